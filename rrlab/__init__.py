@@ -1,0 +1,1 @@
+"""Replay captured CUDA launches on a CPU, bit for bit, and find where a port goes wrong."""

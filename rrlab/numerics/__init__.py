@@ -1,0 +1,1 @@
+"""Number formats, rounding, and the models of tensor cores and approximate functions."""
