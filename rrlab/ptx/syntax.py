@@ -9,6 +9,13 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
+# Bytes of each type that a declaration can name.
+TYPE_SIZES = {
+    **{f"{kind}{8 * size}": size for kind in "bsu" for size in (1, 2, 4, 8)},
+    **{"b128": 16, "f16": 2, "f16x2": 4, "bf16": 2, "bf16x2": 4, "f32": 4, "f64": 8, "pred": 1},
+    **{"texref": 8, "samplerref": 8, "surfref": 8},
+}
+
 
 @dataclass(eq=False, slots=True)
 class Register:
@@ -76,7 +83,10 @@ class AddressOf(NamedTuple):
 
 
 class Address(NamedTuple):
-    """`[base+offset]`, or an image access such as `[handle, {x, y}]`, whose further items are in `rest`."""
+    """`[base+offset]`, or an image access such as `[handle, {x, y}]`, whose further items are in `rest`.
+
+    `name[3]` is the Address of that element, whether an instruction accesses it or (`mov`, `cvta`) takes the address.
+    """
 
     base: Register | Variable | None
     offset: int = 0
@@ -117,10 +127,19 @@ class Not(NamedTuple):
     predicate: Register
 
 
+@dataclass(frozen=True, slots=True)
+class Computed:
+    """An operand with an operation built in: `%r1.b0` and `-%r1` of the video instructions, `%r1+4`, `name[%r1]`."""
+
+    operand: Operand
+    operation: str  # "negate", "add", "index", or a selector such as "b0"
+    argument: Operand = None  # what is added, or the index
+
+
 # An int is an integer literal or a folded constant expression (WARP_SZ is 32). None is the sink `_`.
 Operand: TypeAlias = (
     "Register | Label | Variable | Function | Special | Float | AddressOf | Address | Vector | Arguments | Targets"
-    " | Pair | Not | int | None"
+    " | Pair | Not | Computed | int | None"
 )
 
 
