@@ -1,13 +1,14 @@
 """Parses declarations of registers, variables and parameters."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 from rrlab.errors import suggestion
 from rrlab.ptx.constants import integer, natural
 from rrlab.ptx.initialisers import InitialiserReader
-from rrlab.ptx.scopes import Bank, Scope
+from rrlab.ptx.scopes import Bank, Scope, Symbol
 from rrlab.ptx.syntax import TYPE_SIZES, Register, Variable, Vector
 from rrlab.ptx.tokens import Tokens
 
@@ -77,7 +78,7 @@ class DeclarationReader:
                 scope.declare(name, symbol)
         return parameters
 
-    def _maker(self, specifiers: _Specifiers, owned: list[Variable]) -> partial[Register | Vector | Variable]:
+    def _maker(self, specifiers: _Specifiers, owned: list[Variable]) -> Callable[[str], Symbol]:
         if specifiers.space == "reg":
             return partial(_register, specifiers)
 

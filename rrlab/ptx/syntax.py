@@ -11,9 +11,11 @@ from typing import NamedTuple, TypeAlias
 
 # Bytes of each type that a declaration can name.
 TYPE_SIZES = {
-    **{f"{kind}{8 * size}": size for kind in "bsu" for size in (1, 2, 4, 8)},
-    **{"b128": 16, "f16": 2, "f16x2": 4, "bf16": 2, "bf16x2": 4, "f32": 4, "f64": 8, "pred": 1},
-    **{"texref": 8, "samplerref": 8, "surfref": 8},
+    **dict.fromkeys(("b8", "s8", "u8", "pred"), 1),
+    **dict.fromkeys(("b16", "s16", "u16", "f16", "bf16"), 2),
+    **dict.fromkeys(("b32", "s32", "u32", "f32", "f16x2", "bf16x2"), 4),
+    **dict.fromkeys(("b64", "s64", "u64", "f64", "texref", "samplerref", "surfref"), 8),
+    "b128": 16,
 }
 
 
