@@ -1,0 +1,1 @@
+"""Captures on disk, and the launches and results that they hold."""

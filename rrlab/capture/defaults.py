@@ -1,0 +1,62 @@
+"""The settings that calls on a launch use when they are given none, and the `rrlab.json` that can hold them."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+from rrlab.capture.documents import read_document, write_document
+from rrlab.capture.files import absolute
+from rrlab.errors import CaptureError, Error
+from rrlab.numerics.profiles import profile_named
+
+if TYPE_CHECKING:
+    from rrlab.ptx.syntax import Module
+
+PtxSource: TypeAlias = "str | os.PathLike[str] | Module"
+
+SETTINGS_FILE = "rrlab.json"
+PTX_FOLDER = "ptx"
+
+
+@dataclass(frozen=True)
+class Defaults:
+    """Each is None when nothing sets it."""
+
+    ptx: Path | str | Module | None = None  # a str is PTX text
+    numerics: str | None = None
+    fuse: bool | None = None
+
+
+def resolve_ptx(ptx: PtxSource) -> Path | str | Module:
+    """Make a path absolute, so that it outlives a change of directory."""
+    is_text = isinstance(ptx, str) and ("\n" in ptx or ptx.lstrip().startswith(".version"))
+    if is_text or not isinstance(ptx, str | os.PathLike):
+        return ptx  # type: ignore[return-value]
+    if not os.path.exists(path := absolute(ptx)):
+        raise Error(f"ptx={os.fspath(ptx)!r} is neither PTX text nor a file or folder that exists.")
+    return path
+
+
+def choose_defaults(root: Path, ptx: PtxSource | None, numerics: str | None, fuse: bool | None) -> Defaults:
+    """What the caller gives, or else what the capture at `root` says."""
+    settings_file, ptx_folder = root / SETTINGS_FILE, root / PTX_FOLDER
+    stored = read_document(settings_file, optional=("numerics", "fuse")) if settings_file.exists() else {}
+    if not isinstance(stored.get("numerics", ""), str) or not isinstance(stored.get("fuse", False), bool):
+        raise CaptureError(f'{settings_file}: "numerics" must be the name of a profile, and "fuse" true or false.')
+    if not isinstance(fuse, bool | None):
+        raise Error(f"fuse must be True, False or None, not {fuse!r}.")
+    if ptx is None and ptx_folder.is_dir():
+        ptx = ptx_folder
+    return Defaults(
+        None if ptx is None else resolve_ptx(ptx),
+        stored.get("numerics") if numerics is None else profile_named(numerics).name,
+        stored.get("fuse") if fuse is None else fuse,
+    )
+
+
+def write_settings(root: Path, numerics: str | None, fuse: bool | None) -> None:
+    settings = {"numerics": numerics, "fuse": fuse}
+    write_document(root / SETTINGS_FILE, {name: value for name, value in settings.items() if value is not None})

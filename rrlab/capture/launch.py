@@ -1,0 +1,176 @@
+"""A kernel call, with its memory before the call."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from numpy.typing import DTypeLike
+
+from rrlab.capture.contents import Contents
+from rrlab.capture.defaults import Defaults, PtxSource, resolve_ptx
+from rrlab.capture.files import PathLike
+from rrlab.capture.geometry import Dim3, checked_geometry
+from rrlab.capture.images import Image
+from rrlab.capture.lookup import Lookup
+from rrlab.capture.memory import Allocation, Pointer, word_at
+from rrlab.capture.packing import pack_arguments
+from rrlab.capture.regions import Region
+from rrlab.capture.regions_file import RegionRule
+from rrlab.capture.result import Result, stored_result
+from rrlab.capture.saving import save_launch
+from rrlab.capture.summaries import summarise_launch
+from rrlab.capture.views import view
+from rrlab.errors import CaptureError, Error
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+@dataclass(frozen=True)
+class Recording:
+    """The files that hold the memory after a launch."""
+
+    buffers: Mapping[int, Contents] = field(default_factory=dict)
+    surfaces: Mapping[int, Contents] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Launch:
+    """A kernel call with its memory before the call. It holds paths and sizes, and reads data only on request."""
+
+    kernel: str
+    grid: Dim3
+    block: Dim3
+    shared: int  # bytes of dynamic shared memory
+    args: bytes
+    allocations: Mapping[int, Allocation]  # by id
+    pointers: Mapping[int, Pointer]  # by argument offset
+    images: Mapping[int, Image] = field(default_factory=dict)  # by argument offset
+    defaults: Defaults = field(default_factory=Defaults)
+    path: Path | None = None  # of the launch folder
+    notes: tuple[str, ...] = ()
+    _regions: tuple[Region | RegionRule, ...] = ()
+    _recording: Recording | str = "It was made from arrays. Use rrlab.replay to compute one."  # or why there is none
+    _lost_pointers: Mapping[int, Pointer] = field(default_factory=dict)  # into allocations that were not captured
+    _capture_folders: tuple[Path, ...] = ()
+
+    def __post_init__(self) -> None:
+        vars(self).update(
+            allocations=Lookup("allocation", dict(self.allocations)),
+            pointers=Lookup("pointer at argument offset", dict(self.pointers)),
+            images=Lookup("texture or surface at argument offset", dict(self.images)),
+        )
+
+    @classmethod
+    def from_arrays(
+        cls,
+        ptx: PtxSource,
+        kernel: str,
+        args: Sequence[object],
+        grid: int | Sequence[int],
+        block: int | Sequence[int],
+        shared: int = 0,
+    ) -> Launch:
+        """A launch of `kernel` with one value for each of its parameters.
+
+        An array is copied and passed as a pointer, and becomes a region named `arg0`, `arg1`... after its position.
+        NumPy scalars, structured scalars and bytes are passed by value. None is a null pointer.
+        """
+        if not isinstance(kernel, str) or kernel.split() != [kernel]:
+            raise Error(f"{kernel!r} is not the name of a kernel.")
+        packed = pack_arguments(args)
+        return cls(
+            kernel,
+            *checked_geometry(grid, block, shared),
+            bytes(packed.block),
+            packed.allocations,
+            packed.pointers,
+            defaults=Defaults(resolve_ptx(ptx)),
+            _regions=tuple(packed.regions),
+        )
+
+    @cached_property
+    def regions(self) -> Mapping[str, Region]:
+        """The tensors that are known, by name. Each is checked to fit in its allocation."""
+        regions: dict[str, Region] = {}
+        absent = {}
+        for source in self._regions:
+            region = source if isinstance(source, Region) else source.apply(self.args)
+            is_null = self.args[region.argument : region.argument + 8] == bytes(8)
+            if region.name in regions:
+                raise Error(f"{self.kernel} has two regions named {region.name!r}.")
+            if is_null or region.argument in self._lost_pointers:
+                fault = "is null" if is_null else "points to memory that was not captured"
+                absent[region.name] = f"Region {region.name!r} is not in this launch: its argument {fault}."
+            else:
+                regions[region.name] = region.place(self).region
+        return Lookup("region", regions, absent)
+
+    @property
+    def has_recording(self) -> bool:
+        return isinstance(self._recording, Recording)
+
+    @property
+    def recorded(self) -> Result:
+        """The memory after the launch, as the capture holds it."""
+        if isinstance(recording := self._recording, str):
+            raise CaptureError(f"This launch of {self.kernel} has no recorded result. {recording}")
+        return stored_result(self, recording.buffers, recording.surfaces, "recording", recording.notes)
+
+    def view(
+        self,
+        what: str | int | Region,
+        dtype: DTypeLike | None = None,
+        shape: int | Sequence[int] | None = None,
+        dims: Sequence[str] | None = None,
+    ) -> xr.DataArray:
+        """The values before the launch of a region, or of the image or the memory at an argument offset.
+
+        Memory needs a `dtype`. One entry of `shape` may be -1, for as many as fit in the allocation.
+        """
+        return view(self, None, what, dtype, shape, dims)
+
+    def save(self, folder: PathLike, recorded: Result | None = None) -> Path:
+        """Write a capture of this launch to a new or empty folder. `recorded` takes the place of its own recording."""
+        return save_launch(self, folder, self.recorded if recorded is None and self.has_recording else recorded)
+
+    def __repr__(self) -> str:
+        return summarise_launch(self).text()
+
+    def _repr_html_(self) -> str:
+        return summarise_launch(self).html()
+
+
+_PLAUSIBLE_REACH = 1 << 32  # how far a kernel may be thought to index from one of its pointers
+
+
+def explain_address(launch: Launch, address: int) -> str | None:
+    """A sentence on why the capture lacks the memory at a device address, or None when it gives no hint."""
+    for allocation in launch.allocations.values():
+        if 0 <= address - allocation.base < allocation.size:
+            problem = allocation.problem
+            return problem and f"The address is in alloc {allocation.id}, but {problem}"
+
+    # Of everything that starts below the address, only the nearest can contain it.
+    starts: dict[int, str | None] = {}
+    for offset in range(0, len(launch.args) - 7, 8):
+        word = word_at(launch.args, offset)
+        if offset in launch._lost_pointers:
+            lost = launch._lost_pointers[offset]
+            starts[word - lost.delta] = (
+                f"The argument at offset {offset} points into alloc {lost.allocation} at {word - lost.delta:#x}, "
+                "which the recorder failed to copy from the device."
+            )
+        elif launch.path and word >= _PLAUSIBLE_REACH and offset not in launch.pointers:
+            starts[word] = (
+                f"The argument at offset {offset} holds {word:#x}, but the capture has no memory for it. The bridge "
+                "leaves out what it did not see allocated, and every allocation after the 64th."
+            )
+    starts.update({allocation.base: None for allocation in launch.allocations.values()})
+    below = [start for start in starts if 0 <= address - start < _PLAUSIBLE_REACH]
+    return starts[max(below)] if below else None

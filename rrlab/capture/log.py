@@ -1,0 +1,189 @@
+"""The bridge's log: the only source of samplers, of handles' lifetimes, and of what truncated dump names stood for.
+
+A log can be long, so one pass notes where the lines of interest are, and a line is parsed when it is asked for.
+"""
+
+import bisect
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from rrlab.capture.images import Kind, Sampler
+
+_ADDRESS_MODES = ("wrap", "clamp", "mirror", "border")
+_FILTERS = ("point", "linear")
+_READ_AS_INTEGER, _NORMALIZED_COORDINATES, _SRGB = 0x1, 0x2, 0x10
+_LINEAR_RESOURCES = ("2", "3")
+
+# Each pattern starts with fixed text, which the regex engine finds quickly. Failed calls do not match.
+_HEX = r"((?:0x)?[0-9a-fA-F]{1,16})\b"
+_BRIDGE_LINE = re.compile(r"cuLaunchKernel|launch\[\d|ObjectCreate |cuArray\w*Create|d4rRegisterLinearTexture")
+_CAPTURED = re.compile(r"replay capture launch\[(\d{1,18})\] (\S+)")
+_LAUNCHED = re.compile(r"cuLaunchKernel\[(\d{1,18})\] (\S+)")
+_CREATED = {
+    "texture": re.compile(rf"cuTexObjectCreate .* result=0 object={_HEX}"),
+    "surface": re.compile(rf"cuSurfObjectCreate .* result=0 object={_HEX}"),
+    "array": re.compile(rf"cuArray(?:3D)?Create.* result=0 array={_HEX}"),
+    "linear": re.compile(rf"d4rRegisterLinearTexture object={_HEX}"),
+}
+_DESTROYED = {
+    "texture": re.compile(rf"cuTexObjectDestroy object={_HEX} result=0\b"),
+    "surface": re.compile(rf"cuSurfObjectDestroy object={_HEX} result=0\b"),
+    "array": re.compile(rf"cuArrayDestroy array={_HEX} result=0\b"),
+}
+_DESTROYED["linear"] = _DESTROYED["texture"]
+_SAMPLER = re.compile(r" addr=([0-3]),([0-3]) filter=([01]) flags=0x([0-9a-fA-F]{1,7}) ")
+_RESOURCE = re.compile(rf" type=(\d+) array={_HEX}")
+_ARRAY_SHAPE = re.compile(r" width=(\d{1,9}) height=(\d{1,9})(?: depth=\d+)? format=(\d{1,9}) channels=(\d{1,9})")
+_LINEAR_SHAPE = re.compile(r" (\d{1,9})x(\d{1,9}) format=(\d{1,9}) channels=(\d{1,9})")
+_STATISTICS = re.compile(
+    r"launch\[(\d{1,18})\] \S+ arg\[(\d{1,9})\] (\w+) (\S+) fmt=(-?\d+) bytes=(\d{1,18}) .*?hash=([0-9a-fA-F]{1,16})\b"
+)
+_SYNCHRONIZED = re.compile(r"launch\[(\d{1,18})\] \S+ synchronize result=(\d{1,9})")
+
+
+class LoggedFile(NamedTuple):
+    """What the log says of one dump file."""
+
+    offset: int
+    description: str  # as in the file's full name: KIND-SHAPE-fmtF
+    size: int
+    checksum: int
+
+
+class LoggedTexture(NamedTuple):
+    sampler: Sampler | None = None
+    array: int | None = None
+    is_linear: bool = False  # it reads ordinary device memory, not an array
+    codes: tuple[int, int, int, int] | None = None  # width, height, channels, format
+
+
+@dataclass
+class LoggedLaunch:
+    """Positions in the text. A log that was appended to holds several runs."""
+
+    number: int
+    run_start: int
+    start: int
+    stop: int
+    was_captured: bool
+
+
+class _Event(NamedTuple):
+    position: int
+    creates: bool
+
+
+def is_bridge_log(text: str) -> bool:
+    return _BRIDGE_LINE.search(text) is not None
+
+
+class Log:
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._histories: dict[str, dict[int, list[_Event]]] = {}
+
+    def find(self, number: int | None, kernel: str) -> list[LoggedLaunch]:
+        """The launch in each run that has it. A run that only launched it counts when none captured it."""
+        found = self._launches.get((number, kernel), [])
+        return [each for each in found if each.was_captured] or found
+
+    def files(self, launch: LoggedLaunch) -> list[LoggedFile]:
+        """The dump files of a launch, in the order of writing."""
+        return [
+            LoggedFile(int(offset), f"{kind}-{shape}-fmt{code}", int(size), int(checksum, 16))
+            for number, offset, kind, shape, code, size, checksum in self._within(launch, _STATISTICS)
+            if int(number) == launch.number
+        ]
+
+    def fault(self, launch: LoggedLaunch) -> int:
+        """The CUDA error that the launch ended with, or 0."""
+        codes = (int(code) for number, code in self._within(launch, _SYNCHRONIZED) if int(number) == launch.number)
+        return next(codes, 0)
+
+    def texture(self, launch: LoggedLaunch, handle: int) -> LoggedTexture:
+        """What a handle stood for at the time of a launch."""
+        line = self._creation("texture", handle, launch)
+        resource = _RESOURCE.search(line)
+        array = int(resource[2], 16) if resource and resource[1] not in _LINEAR_RESOURCES else None
+        shape = _LINEAR_SHAPE.search(self._creation("linear", handle, launch))
+        is_linear = bool(shape) or (resource is not None and array is None)
+        if array and not shape:
+            shape = _ARRAY_SHAPE.search(self._creation("array", array, launch))
+        codes = (int(shape[1]), int(shape[2]), int(shape[4]), int(shape[3])) if shape else None
+        return LoggedTexture(_sampler(line), array, is_linear, codes)
+
+    def same_object(self, kind: Kind, handle: int, earlier: LoggedLaunch, later: LoggedLaunch) -> bool:
+        """Whether a handle was neither destroyed nor made anew between two launches."""
+        events = self._history(kind).get(handle, [])
+        return bisect.bisect(events, (earlier.start,)) == bisect.bisect(events, (later.start,))
+
+    def _within(self, launch: LoggedLaunch, pattern: re.Pattern[str]) -> list[tuple[str, ...]]:
+        return pattern.findall(self._text, launch.start, launch.stop)
+
+    def _creation(self, kind: str, handle: int, launch: LoggedLaunch) -> str:
+        """The line that made the object that a handle stood for, or nothing."""
+        events = self._history(kind).get(handle, [])
+        before = bisect.bisect(events, (launch.start,))
+        if not before or not events[before - 1].creates or (start := events[before - 1].position) < launch.run_start:
+            return ""
+        return self._text[start : self._text.find("\n", start)]
+
+    def _history(self, kind: str) -> dict[int, list[_Event]]:
+        if kind not in self._histories:
+            history = defaultdict(list)
+            for pattern, creates in ((_CREATED[kind], True), (_DESTROYED[kind], False)):
+                for match in pattern.finditer(self._text):
+                    history[int(match[1], 16)].append(_Event(match.start(), creates))
+            self._histories[kind] = {handle: sorted(events) for handle, events in history.items()}
+        return self._histories[kind]
+
+    @cached_property
+    def _launches(self) -> dict[tuple[int | None, str], list[LoggedLaunch]]:
+        matches = [*_CAPTURED.finditer(self._text), *_LAUNCHED.finditer(self._text)]
+        launches: dict[tuple[int | None, str], list[LoggedLaunch]] = defaultdict(list)
+        previous = LoggedLaunch(0, 0, 0, 0, was_captured=False)
+        awaits_launch_line = False
+        for match in sorted(matches, key=re.Match.start):
+            number, was_captured = int(match[1]), match.re is _CAPTURED
+            if not (awaits_launch_line and not was_captured and number == previous.number):
+                previous.stop = match.start()
+                run_start = previous.run_start if number > previous.number else previous.start
+                previous = LoggedLaunch(number, run_start, match.start(), len(self._text), was_captured)
+                launches[number, match[2]].append(previous)
+            awaits_launch_line = was_captured
+        return launches
+
+
+def _sampler(line: str) -> Sampler | None:
+    if not (match := _SAMPLER.search(line)):  # also when the descriptor was null
+        return None
+    flags = int(match[4], 16)
+    return Sampler(
+        address=(_ADDRESS_MODES[int(match[1])], _ADDRESS_MODES[int(match[2])]),
+        filter=_FILTERS[int(match[3])],
+        normalized_coordinates=bool(flags & _NORMALIZED_COORDINATES),
+        read_as_integer=bool(flags & _READ_AS_INTEGER),
+        srgb=bool(flags & _SRGB),
+    )
+
+
+def log_text(kernel: str, samplers: Mapping[int, Sampler]) -> str:
+    """A log of one launch, which gives the sampler of each texture handle."""
+    lines = []
+    for handle, sampler in samplers.items():
+        x, y = map(_ADDRESS_MODES.index, sampler.address)
+        flags = (
+            sampler.normalized_coordinates * _NORMALIZED_COORDINATES
+            | sampler.read_as_integer * _READ_AS_INTEGER
+            | sampler.srgb * _SRGB
+        )
+        lines.append(
+            f"cuTexObjectCreate resource=(nil) type=0 array=0x0 texture=(nil) addr={x},{y} "
+            f"filter={_FILTERS.index(sampler.filter)} flags={flags:#x} aniso=0 mipfilter=0 view=(nil) "
+            f"result=0 object={handle:#x}\n"
+        )
+    return "".join(lines) + f"cuLaunchKernel[1] {kernel}\n"

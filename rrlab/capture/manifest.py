@@ -1,0 +1,207 @@
+"""A launch folder's `manifest.txt`, checked against its `args.bin`."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from rrlab.capture.files import read_bytes, read_text
+from rrlab.capture.geometry import Dim3, checked_geometry
+from rrlab.capture.images import Image, Kind, Texels
+from rrlab.capture.layout import ARGS_FILE, MANIFEST_FILE
+from rrlab.capture.memory import Pointer, word_at
+from rrlab.errors import CaptureError, Error
+
+if TYPE_CHECKING:
+    from rrlab.capture.launch import Launch
+
+_KINDS: dict[str, Kind] = {"tex": "texture", "surf": "surface"}
+_SHORT_KINDS = {kind: short for short, kind in _KINDS.items()}
+
+
+class Extent(NamedTuple):
+    base: int
+    size: int
+
+
+class Binding(NamedTuple):
+    kind: Kind
+    image: int | None  # only the image hook says which
+
+
+@dataclass
+class Manifest:
+    args: bytes
+    kernel: str = ""
+    geometry: tuple[Dim3, Dim3, int] = ((0, 0, 0), (0, 0, 0), 0)
+    allocations: dict[int, Extent] = field(default_factory=dict)  # by id
+    images: dict[int, Texels | str] = field(default_factory=dict)  # by id; text says why the texels are unknown
+    pointers: dict[int, Pointer] = field(default_factory=dict)  # these three by argument offset
+    bindings: dict[int, Binding] = field(default_factory=dict)
+    unresolved: dict[int, str] = field(default_factory=dict)
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST_FILE
+    lines = read_text(path).split("\n")
+    manifest = Manifest(read_bytes(folder / ARGS_FILE))
+    seen = set()
+    for number, line in enumerate(lines, 1):
+        keyword, *fields = line.split() or [""]
+        if keyword not in _RECORDS:  # forks of the recorders add records of their own
+            continue
+        syntax, read = _RECORDS[keyword]
+        try:
+            if keyword in seen and keyword in ("kernel", "launch"):
+                raise Error(f"There is a second `{keyword}` line.")
+            read(manifest, fields)
+        except Error as error:
+            raise CaptureError(f"{path}:{number}: {error}") from None
+        except (ValueError, KeyError):
+            raise CaptureError(f"{path}:{number}: Expected `{keyword} {syntax}`, not {line[:200]!r}.") from None
+        seen.add(keyword)
+    for keyword in ("kernel", "launch"):
+        if keyword not in seen:
+            raise CaptureError(f"{path} has no `{keyword}` line. The recording may have been cut short.")
+    if problem := _inconsistency(manifest):
+        raise CaptureError(f"{path}: {problem}")
+    return manifest
+
+
+def _inconsistency(manifest: Manifest) -> str | None:
+    ordered = sorted((extent, key) for key, extent in manifest.allocations.items())
+    for (low, low_id), (high, high_id) in itertools.pairwise(ordered):
+        if low.base + low.size > high.base:
+            return f"Allocs {low_id} and {high_id} overlap."
+    for offset, (key, delta) in manifest.pointers.items():
+        if extent := manifest.allocations.get(key):
+            if delta > extent.size:
+                return f"Pointer {offset} is {delta} bytes into alloc {key}, which has {extent.size}."
+            if (word := word_at(manifest.args, offset)) != extent.base + delta:
+                return f"Pointer {offset} should be {extent.base + delta:#x}, but {ARGS_FILE} holds {word:#x} there."
+    for offset, binding in manifest.bindings.items():
+        if binding.image is not None and binding.image not in manifest.images:
+            return f"The argument at offset {offset} is bound to image {binding.image}, which has no `image` line."
+    return None
+
+
+def _number(text: str, base: int = 10) -> int:
+    if not 0 <= (value := int(text, base)) < 1 << 63:
+        raise ValueError(text)
+    return value
+
+
+def _offset(manifest: Manifest, text: str) -> int:
+    if (offset := _number(text)) + 8 > len(manifest.args):
+        raise Error(f"Offset {offset} is outside {ARGS_FILE}, which has {len(manifest.args)} bytes.")
+    return offset
+
+
+def _kernel(manifest: Manifest, fields: list[str]) -> None:
+    (manifest.kernel,) = fields
+
+
+def _launch(manifest: Manifest, fields: list[str]) -> None:
+    gx, gy, gz, bx, by, bz, shared = map(_number, fields)
+    manifest.geometry = checked_geometry((gx, gy, gz), (bx, by, bz), shared)
+
+
+def _args(manifest: Manifest, fields: list[str]) -> None:
+    (size,) = map(_number, fields)
+    if size != len(manifest.args):
+        raise Error(f"{ARGS_FILE} has {len(manifest.args)} bytes, and should have {size}.")
+
+
+def _alloc(manifest: Manifest, fields: list[str]) -> None:
+    key, base, size = fields
+    extent = Extent(_number(base, 16), _number(size))
+    if manifest.allocations.setdefault(_number(key), extent) != extent:
+        raise Error(f"There is a second, different alloc {key}.")
+
+
+def _pointer(manifest: Manifest, fields: list[str]) -> None:
+    offset, key, delta = fields
+    manifest.pointers[_offset(manifest, offset)] = Pointer(_number(key), _number(delta))
+
+
+def _texture(manifest: Manifest, fields: list[str]) -> None:
+    (offset,) = fields
+    manifest.bindings.setdefault(_offset(manifest, offset), Binding("texture", None))
+
+
+def _surface(manifest: Manifest, fields: list[str]) -> None:
+    (offset,) = fields
+    manifest.bindings.setdefault(_offset(manifest, offset), Binding("surface", None))
+
+
+def _image(manifest: Manifest, fields: list[str]) -> None:
+    key, _kind, _handle, _array, _pitched, width, height, depth, code, channels, original, _row, size, _pitch = fields
+    try:
+        texels = Texels.from_codes(
+            _number(width), _number(height), _number(channels), _number(code, 16), _number(original), _number(depth)
+        )
+    except CaptureError as error:  # the launch is of use without this image
+        manifest.images[_number(key)] = str(error)
+        return
+    if texels.size != _number(size):
+        raise Error(f"Image {key} is said to have {size} bytes, but its shape and format make {texels.size}.")
+    manifest.images[_number(key)] = texels
+
+
+def _image_bind(manifest: Manifest, fields: list[str]) -> None:
+    key, offset, kind = fields
+    manifest.bindings[_offset(manifest, offset)] = Binding(_KINDS[kind], _number(key))
+
+
+def _image_unknown(manifest: Manifest, fields: list[str]) -> None:
+    offset, _handle, *reason = fields
+    manifest.unresolved[_offset(manifest, offset)] = " ".join(reason)
+
+
+_RECORDS: dict[str, tuple[str, Callable[[Manifest, list[str]], None]]] = {
+    "kernel": ("NAME", _kernel),
+    "launch": ("GX GY GZ BX BY BZ SHARED", _launch),
+    "args": ("SIZE", _args),
+    "alloc": ("ID BASE SIZE", _alloc),
+    "pointer": ("OFFSET ID DELTA", _pointer),
+    "texture": ("OFFSET", _texture),
+    "surface": ("OFFSET", _surface),
+    "image": ("ID KIND HANDLE ARRAY PITCHED W H DEPTH FORMAT CHANNELS ORIGINAL ROW_BYTES BYTES PITCH", _image),
+    "image-bind": ("ID OFFSET tex|surf", _image_bind),
+    "image-unknown": ("OFFSET HANDLE REASON", _image_unknown),
+}
+
+
+def manifest_text(launch: Launch) -> str:
+    lines = [
+        f"kernel {launch.kernel}",
+        f"launch {' '.join(map(str, (*launch.grid, *launch.block, launch.shared)))}",
+        f"args {len(launch.args)}",
+    ]
+    lines += [f"alloc {each.id} {each.base:#x} {each.size}" for each in launch.allocations.values()]
+    pointers = {**launch.pointers, **launch._lost_pointers}
+    lines += [f"pointer {offset} {allocation} {delta}" for offset, (allocation, delta) in pointers.items()]
+    described = set()
+    for offset, image in launch.images.items():
+        if image.kind is None:
+            lines.append(f"image-unknown {offset} {image.handle:#x} unresolved in the original capture")
+        elif image.texels is None:
+            lines.append(f"{image.kind} {offset}")
+        else:
+            if image.id not in described:
+                lines.append(_image_line(image, image.kind, image.texels))
+                described.add(image.id)
+            lines.append(f"image-bind {image.id} {offset} {_SHORT_KINDS[image.kind]}")
+    return "\n".join(lines) + "\n"
+
+
+def _image_line(image: Image, kind: Kind, texels: Texels) -> str:
+    original = 0 if texels.requested_format == texels.format else texels.requested_format.code
+    return (
+        f"image {image.id} {_SHORT_KINDS[kind]} {image.handle:#x} {image.id + 1:#x} 0x0 "
+        f"{texels.width} {texels.height} {texels.depth} {texels.format.code:#04x} {texels.channels} {original} "
+        f"{texels.size // texels.shape[0]} {texels.size} 0"
+    )

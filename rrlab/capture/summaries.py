@@ -1,0 +1,109 @@
+"""What the reprs of launches and results show. Nothing here reads bulk data."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rrlab.capture.defaults import Defaults
+from rrlab.capture.images import Image
+from rrlab.capture.regions import Region
+from rrlab.capture.writes import Ranges
+from rrlab.display import Summary, Table, count_text, shape_text, size_text
+from rrlab.errors import Error
+
+if TYPE_CHECKING:
+    from rrlab.capture.launch import Launch
+    from rrlab.capture.result import Result
+
+
+def summarise_launch(launch: Launch) -> Summary:
+    notes = [*launch.notes, *(problem for each in launch.allocations.values() if (problem := each.problem))]
+    try:
+        regions = [_region_row(region) for region in launch.regions.values()]
+    except Error as error:
+        regions = []
+        notes.append(str(error))
+    facts = [
+        ("grid", f"{shape_text(launch.grid)} blocks of {shape_text(launch.block)} threads"),
+        *([("shared", f"{size_text(launch.shared)} dynamic")] if launch.shared else []),
+        ("args", size_text(len(launch.args))),
+        ("recorded", "yes" if launch.has_recording else "no"),
+        *default_facts(launch.defaults),
+        *([("folder", str(launch.path))] if launch.path else []),
+    ]
+    allocations = [
+        (each.id, f"{each.base:#x}", size_text(each.size), _pointers_into(launch, each.id))
+        for each in launch.allocations.values()
+    ]
+    images = [(offset, *_image_row(image)) for offset, image in launch.images.items()]
+    tables = [
+        Table("Allocations", ("id", "base", "size", "arguments"), allocations),
+        Table("Regions", ("name", "argument", "dtype", "shape"), regions),
+        Table("Images", ("argument", "kind", "texels", "sampler", "before the launch"), images),
+    ]
+    return Summary("Launch", launch.kernel, facts, tables, notes)
+
+
+def summarise_result(result: Result) -> Summary:
+    launch, writes = result.launch, result.writes
+    total = math.prod(launch.grid)
+    facts = [("blocks", f"all {total:,}" if result.blocks is None else f"{result.blocks.size:,} of {total:,}")]
+    facts += default_facts(Defaults(None, result.numerics, result.fuse))
+    written = ["written"] if writes else []
+    buffers = [
+        (key, size_text(launch.allocations[key].size), _pointers_into(launch, key))
+        + ((_written_text(writes.of_buffer(key)),) if writes else ())
+        for key in result.buffers
+    ]
+    surfaces = [
+        (key, _texels_text(launch.images[key])) + ((_written_text(writes.of_surface(key)),) if writes else ())
+        for key in result.surfaces
+    ]
+    tables = [
+        Table("Buffers", ("id", "size", "arguments", *written), buffers),
+        Table("Surfaces", ("argument", "texels", *written), surfaces),
+    ]
+    return Summary("Result", f"{result.origin} of {launch.kernel}", facts, tables, result.notes)
+
+
+def default_facts(defaults: Defaults) -> list[tuple[str, str]]:
+    ptx = defaults.ptx
+    if ptx is not None and not isinstance(ptx, Path):
+        ptx = "given as text" if isinstance(ptx, str) else "given as a module"
+    settings = {"ptx": ptx, "numerics": defaults.numerics, "fuse": defaults.fuse}
+    return [(name, str(value)) for name, value in settings.items() if value is not None]
+
+
+def _pointers_into(launch: Launch, allocation: int) -> str:
+    return ", ".join(
+        f"{offset} (+{pointer.delta:#x})" if pointer.delta else str(offset)
+        for offset, pointer in launch.pointers.items()
+        if pointer.allocation == allocation
+    )
+
+
+def _region_row(region: Region) -> tuple[object, ...]:
+    shape = ", ".join(f"{dim}: {length}" for dim, length in zip(region.dims, region.shape, strict=True))
+    layout = f" in planes of {region.planes}" if region.planes else f" by {region.strides}" if region.strides else ""
+    argument = f"{region.argument} (+{region.offset:#x})" if region.offset else region.argument
+    return region.name, argument, region.dtype, f"({shape}){layout}"
+
+
+def _image_row(image: Image) -> tuple[str, ...]:
+    if image.sampler:
+        sampler = f"{image.sampler.filter}, {'/'.join(dict.fromkeys(image.sampler.address))}"
+    else:
+        sampler = "" if image.kind == "surface" else "unknown"
+    return image.kind or "unknown", _texels_text(image), sampler, image.problem or image.origin
+
+
+def _texels_text(image: Image) -> str:
+    if (texels := image.texels) is None:
+        return "unknown"
+    return f"{shape_text((texels.width, texels.shape[0], texels.channels))} {texels.requested_format.name}"
+
+
+def _written_text(ranges: Ranges) -> str:
+    return f"{size_text(ranges.size)} in {count_text(len(ranges), 'range')}" if len(ranges) else "nothing"

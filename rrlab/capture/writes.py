@@ -1,0 +1,118 @@
+"""Which block wrote which bytes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Integers = NDArray[np.int64]
+RawRanges = tuple[ArrayLike, ArrayLike, ArrayLike]
+
+_NOBODY = np.iinfo(np.int64).max
+
+
+@dataclass(frozen=True, eq=False)
+class Ranges:
+    """Sorted, disjoint byte ranges `start[i]:stop[i]`, each written by the block with linear number `block[i]`."""
+
+    start: Integers
+    stop: Integers
+    block: Integers
+
+    @classmethod
+    def merged(cls, start: ArrayLike, stop: ArrayLike, block: ArrayLike) -> "Ranges":
+        """Put ranges in order. Bytes that several blocks wrote go to the lowest."""
+        ranges = cls(*(np.asarray(column, np.int64) for column in (start, stop, block)))
+        ranges = ranges._only(ranges.start < ranges.stop)
+        if not _in_sequence(ranges.start, ranges.stop):
+            starts, stops = np.sort(ranges.start), np.sort(ranges.stop)
+            if _in_sequence(starts, stops):
+                ranges = cls(starts, stops, ranges.block[np.argsort(ranges.start)])
+            else:
+                edges = _distinct(np.sort(np.concatenate([_distinct(starts), _distinct(stops)])))
+                ranges = ranges._cut_at(edges)
+        return ranges._joined()
+
+    def __len__(self) -> int:
+        return self.start.size
+
+    @property
+    def size(self) -> int:
+        """How many bytes were written."""
+        return int((self.stop - self.start).sum())
+
+    def owners(self, offsets: ArrayLike) -> Integers:
+        """The block that wrote the byte at each offset, or -1."""
+        offsets = np.asarray(offsets, np.int64)
+        if not len(self):
+            return np.full(offsets.shape, -1, np.int64)
+        found = np.searchsorted(self.start, offsets, side="right") - 1
+        return np.where((found >= 0) & (offsets < self.stop[found]), self.block[found], -1)
+
+    def _only(self, kept: NDArray[np.bool_]) -> "Ranges":
+        return self if kept.all() else Ranges(self.start[kept], self.stop[kept], self.block[kept])
+
+    def _cut_at(self, edges: Integers) -> "Ranges":
+        """The pieces between neighbouring edges, each with the lowest block that covers it.
+
+        A run of pieces is the union of two spans whose length is a power of two. Spans pass their block down to
+        their halves, so the work does not grow with the length of a range or with how many overlap.
+        """
+        first, last = np.searchsorted(edges, self.start), np.searchsorted(edges, self.stop)
+        levels = np.frexp(last - first)[1] - 1
+        lowest = np.full(edges.size - 1, _NOBODY)
+        for level in range(levels.max(), -1, -1):
+            span = 1 << level
+            lowest[span:] = np.minimum(lowest[span:], lowest[:-span])
+            here = levels == level
+            blocks = self.block[here]
+            np.minimum.at(lowest, first[here], blocks)
+            if span > 1:
+                np.minimum.at(lowest, last[here] - span, blocks)
+        return Ranges(edges[:-1], edges[1:], lowest)._only(lowest != _NOBODY)
+
+    def _joined(self) -> "Ranges":
+        """Make one range of neighbours that touch and have the same block."""
+        apart = (self.start[1:] != self.stop[:-1]) | (self.block[1:] != self.block[:-1])
+        if apart.all():
+            return self
+        opens, closes = np.append(True, apart), np.append(apart, True)
+        return Ranges(self.start[opens], self.stop[closes], self.block[opens])
+
+
+@dataclass(frozen=True, eq=False)
+class Writes:
+    """The written ranges of allocations, by id, and of surfaces, by argument offset.
+
+    A surface's bytes count as in its tightly packed file. A target that nothing wrote has no entry.
+    """
+
+    buffers: Mapping[int, Ranges]
+    surfaces: Mapping[int, Ranges] = field(default_factory=dict)
+
+    @classmethod
+    def from_ranges(cls, buffers: Mapping[int, RawRanges], surfaces: Mapping[int, RawRanges] | None = None) -> "Writes":
+        """Merge (start, stop, block) arrays that may be unsorted and may overlap."""
+        return cls(_merge_each(buffers), _merge_each(surfaces or {}))
+
+    def of_buffer(self, allocation: int) -> Ranges:
+        return self.buffers.get(allocation, _NO_RANGES)
+
+    def of_surface(self, offset: int) -> Ranges:
+        return self.surfaces.get(offset, _NO_RANGES)
+
+
+def _merge_each(targets: Mapping[int, RawRanges]) -> dict[int, Ranges]:
+    return {target: ranges for target, raw in targets.items() if len(ranges := Ranges.merged(*raw))}
+
+
+def _in_sequence(start: Integers, stop: Integers) -> bool:
+    return bool((start[1:] >= stop[:-1]).all())
+
+
+def _distinct(ordered: Integers) -> Integers:
+    return ordered[np.append(True, ordered[1:] != ordered[:-1])]
+
+
+_NO_RANGES = Ranges.merged([], [], [])
