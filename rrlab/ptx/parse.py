@@ -109,5 +109,5 @@ class _ModuleReader:
             function.directives |= directives
         if has_body:
             self._bodies.read(function, scope)
-        elif not tokens.accept(";"):
+        elif not tokens.accept(";") and not tokens.peek().startswith("."):  # ptxas does not insist on the `;`
             raise tokens.unexpected(f"the body of {name} or ';'")

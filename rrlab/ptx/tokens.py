@@ -6,9 +6,9 @@ from rrlab.errors import PtxError
 
 END = ""  # the token after the last
 
-_STRING = r'"(?:[^"\\\n]|\\.)*+"'
+_STRING = r'"[^"\n]*+"'  # PTX has no escapes
 # Comments, line markers and the old form of debug data. A string is matched only to protect a `//` inside it.
-_IGNORED = re.compile(r'//.*|/\*(?s:.*?)(?:\*/|\Z)|"(?:[^"\\\n]|\\.)*+"?|\#[ \t]*(?:line\b|\d).*|@@DWARF.*', re.ASCII)
+_IGNORED = re.compile(r'//.*|/\*(?s:.*?)(?:\*/|\Z)|"[^"\n]*+"?|\#[ \t]*(?:line\b|\d).*|@@DWARF.*', re.ASCII)
 _TOKEN = re.compile(
     rf"""
       [,;{{}}\[\]]
@@ -92,7 +92,7 @@ class Tokens:
     def string(self) -> str:
         if not re.fullmatch(_STRING, self.peek()):
             raise self.unexpected("a quoted string")
-        return re.sub(r'\\([\\"])', r"\1", self.take()[1:-1])
+        return self.take()[1:-1]
 
     def skip_group(self, opening: str, closing: str) -> None:
         """Step over a bracketed group whose content means nothing to a replay."""

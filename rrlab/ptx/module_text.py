@@ -1,0 +1,57 @@
+"""A PTX module that has been found but not parsed."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+from rrlab.ptx.tokens import blank_comments
+from rrlab.text import decode_text
+
+_ENTRY = re.compile(r"\.entry\s+([\w$%]+)", re.ASCII)
+_TARGET = re.compile(r"\.target\s+(\w+)", re.ASCII)
+
+
+@dataclass(frozen=True, repr=False)
+class ModuleText:
+    """The text of one PTX module. Pass it as `ptx=` to replay with this module and no other."""
+
+    name: str  # a file's name, and for an embedded module its number in that file: "nvngx_dlss.dll#117"
+    data: bytes  # as embedded, without the NULs that end it
+
+    @property
+    def text(self) -> str:
+        return decode_text(self.data)
+
+    @property
+    def architecture(self) -> str:
+        """What `.target` says, such as "sm_89"; empty if nothing does."""
+        return self._outline[0]
+
+    @property
+    def entries(self) -> tuple[str, ...]:
+        """The names of its kernels."""
+        return self._outline[1]
+
+    @cached_property
+    def hash(self) -> str:
+        """The 64-bit FNV-1a of `data` in hex, by which d4r identifies a module."""
+        value = 0xCBF29CE484222325
+        for byte in self.data:
+            value = (value ^ byte) * 0x100000001B3 & 0xFFFFFFFFFFFFFFFF
+        return f"{value:016x}"
+
+    @cached_property
+    def _outline(self) -> tuple[str, tuple[str, ...]]:
+        text = self.text
+        if "/" in text:  # embedded text seldom has comments, and a library holds a great deal of it
+            text = blank_comments(text)
+        target = _TARGET.search(text)
+        return target[1] if target else "", tuple(dict.fromkeys(_ENTRY.findall(text)))
+
+    def __repr__(self) -> str:
+        kernels = abridged(self.entries) or "no kernels"
+        return f"<PTX module {self.name}: {self.architecture or 'no target'}, {len(self.data):,} bytes, {kernels}>"
+
+
+def abridged(names: tuple[str, ...] | list[str], shown: int = 4) -> str:
+    return ", ".join(names[:shown]) + (f" and {len(names) - shown} more" if len(names) > shown else "")

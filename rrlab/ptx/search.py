@@ -1,0 +1,95 @@
+"""Collects the PTX modules in a file or a folder."""
+
+import mmap
+import re
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from rrlab.errors import PtxError
+from rrlab.ptx.fatbin import MAX_MODULE_BYTES, read_fatbins
+from rrlab.ptx.module_text import ModuleText
+from rrlab.text import decode_text
+
+PTX_MARK = re.compile(r"\.(?:version|entry)\s")
+_CUDA_MACHINE = (190).to_bytes(2, "little")  # e_machine of a cubin
+
+
+class Search(NamedTuple):
+    where: str
+    modules: tuple[ModuleText, ...]
+    problems: tuple[str, ...] = ()  # damage that may have hidden a module
+    machine_code: tuple[str, ...] = ()  # what was there in place of PTX
+
+
+class _FileVersion(NamedTuple):
+    """Changes when the file does."""
+
+    path: Path
+    stamp: tuple[int, ...]
+
+
+def search_path(path: Path) -> Search:
+    """The modules of a file, of the files directly in a folder, or the one that `FILE#N` names."""
+    try:
+        if path.is_dir():
+            files = sorted(file for file in path.iterdir() if file.is_file() and not file.name.startswith("."))
+            return _search(str(path), tuple(map(_version, files)), in_folder=True)
+        if path.is_file():
+            return _search(str(path), (_version(path),), in_folder=False)
+        name, _, number = path.name.rpartition("#")
+        if name and number.isdecimal() and (path.parent / name).is_file():
+            return _numbered(search_path(path.parent / name), path)
+    except OSError as error:
+        raise PtxError(f"{error.filename or path}: cannot be read: {error.strerror}.") from error
+    raise PtxError(f"{path}: no such file or folder. Give a .ptx file, a fatbin, a DLL, a .so or a folder of them.")
+
+
+def _numbered(search: Search, path: Path) -> Search:
+    modules = tuple(module for module in search.modules if module.name == path.name)
+    if not modules:
+        raise PtxError(f"{path}: no readable module has this number. `rrlab extract` lists those of {search.where}.")
+    return Search(str(path), modules)
+
+
+def _version(path: Path) -> _FileVersion:
+    status = path.stat()
+    return _FileVersion(path.absolute(), (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+
+
+@lru_cache(maxsize=4)
+def _search(where: str, files: tuple[_FileVersion, ...], in_folder: bool) -> Search:
+    found = [_search_file(file.path, may_be_text=not in_folder) for file in files]
+    return Search(
+        where,
+        tuple(module for search in found for module in search.modules),
+        tuple(problem for search in found for problem in search.problems),
+        tuple(sorted({code for search in found for code in search.machine_code})),
+    )
+
+
+def _search_file(path: Path, may_be_text: bool) -> Search:
+    """A `.ptx` file is text. With `may_be_text`, so is any other that reads like PTX."""
+    name = path.name
+    size = path.stat().st_size
+    if size == 0:
+        return Search(name, ())
+    if path.suffix.lower() == ".ptx":
+        if size > MAX_MODULE_BYTES:
+            return Search(name, (), (f"{name}: larger than the limit of {MAX_MODULE_BYTES:,} bytes",))
+        return Search(name, (ModuleText(name, decode_text(path.read_bytes()).encode()),))
+
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        if data[:4] == b"\x7fELF" and data[18:20] == _CUDA_MACHINE:
+            return Search(name, (), machine_code=("a cubin",))
+        contents = read_fatbins(data)
+        if may_be_text and not contents.ptx and size <= MAX_MODULE_BYTES:
+            text = decode_text(data[:])
+            if "\0" not in text and PTX_MARK.search(text):
+                return Search(name, (ModuleText(name, text.encode()),))
+    return Search(
+        name,
+        tuple(ModuleText(f"{name}#{number}", text) for number, text in contents.ptx.items()),
+        tuple(f"{name}: {problem}" for problem in contents.problems),
+        tuple(contents.cubin_architectures),
+    )

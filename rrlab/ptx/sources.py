@@ -1,0 +1,121 @@
+"""From wherever a user keeps PTX to the one kernel that a launch names."""
+
+import os
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import TypeAlias
+
+from rrlab.errors import PtxError, suggestion
+from rrlab.ptx.module_text import ModuleText, abridged
+from rrlab.ptx.parse import parse
+from rrlab.ptx.search import PTX_MARK, Search, search_path
+from rrlab.ptx.syntax import Function, Module
+from rrlab.text import decode_text
+
+__all__ = ["Kernel", "ModuleText", "PtxSource", "find_modules", "load_kernel", "search_source"]
+
+PtxSource: TypeAlias = str | os.PathLike[str] | ModuleText
+
+_CUT_NAME_LENGTH = 127  # d4r's bridge keeps this much of a kernel's name,
+_NO_NAME = "unknown"  # and writes this when it has none
+
+
+@dataclass(frozen=True)
+class Kernel:
+    module: Module
+    entry: Function
+    notes: tuple[str, ...] = ()  # choices and damage that the user should hear of
+
+
+def find_modules(source: PtxSource, kernel: str | None = None) -> list[ModuleText]:
+    """The PTX modules in `source`, in file order; with `kernel`, those that define it.
+
+    `source` is PTX text, or the path of a .ptx file, a fatbin, a DLL, a .so or a folder of them. A replay takes the
+    last module that defines its kernel; pass another from this list as `ptx=` to choose that one.
+    """
+    modules = search_source(source).modules
+    return [module for module in modules if kernel is None or _entries_called(kernel, module)]
+
+
+def load_kernel(source: PtxSource, kernel: str) -> Kernel:
+    """Parse the last module that defines `kernel`. Recent modules are parsed once, so do not change the tree."""
+    search = search_source(source)
+    name = _full_name(kernel, search)
+    *others, chosen = [module for module in search.modules if name in module.entries]
+
+    notes = _skipped(search)
+    if name != kernel:
+        notes.append(f"The capture calls its kernel {kernel}; the only one that fits is {name}.")
+    choice = _choice(name, chosen, others) if others else ""
+    try:
+        module = _parsed(chosen)
+    except PtxError as error:
+        raise PtxError(f"{error} {choice}".rstrip()) from None
+    entry = module.functions.get(name)
+    if entry is None or not entry.defined:
+        raise PtxError(f"{chosen.name}: {name} is declared but has no body. Give the module that defines it.")
+    return Kernel(module, entry, (*notes, choice) if choice else tuple(notes))
+
+
+def search_source(source: PtxSource) -> Search:
+    """Everything in `source`, which must hold some PTX."""
+    if isinstance(source, str) and ("\n" in source or PTX_MARK.search(source)):
+        source = ModuleText("<ptx>", decode_text(source.encode(errors="replace")).encode())
+    if isinstance(source, ModuleText):
+        return Search(source.name, (source,))
+    if not isinstance(source, str | os.PathLike):
+        raise PtxError(f"ptx= takes text, a path or one module from find_modules, not a {type(source).__name__}.")
+    search = search_path(Path(source))
+    if search.modules:
+        return search
+    if search.machine_code:
+        found = (
+            f"only machine code ({', '.join(search.machine_code)}). Build with -gencode code=compute_XX to keep PTX."
+        )
+    else:
+        found = "no PTX. Give a .ptx file, a fatbin, a DLL, a .so or a folder of them."
+    raise PtxError(" ".join([f"{search.where} holds {found}", *_skipped(search)]))
+
+
+def _entries_called(kernel: str, module: ModuleText) -> list[str]:
+    """The kernels that a capture could mean by this name."""
+    if kernel in module.entries:
+        return [kernel]
+    if len(kernel) == _CUT_NAME_LENGTH:
+        return [name for name in module.entries if name.startswith(kernel)]
+    return list(module.entries) if kernel == _NO_NAME else []
+
+
+def _full_name(kernel: str, search: Search) -> str:
+    names = list(dict.fromkeys(name for module in search.modules for name in _entries_called(kernel, module)))
+    if kernel in names:
+        return kernel
+    if len(names) == 1:
+        return names[0]
+    if names:
+        raise PtxError(
+            f"{search.where}: the capture calls its kernel {kernel}, which could be {abridged(names)}. Give a module"
+            " that defines only one of them, or write the full name in a copy of the launch's manifest."
+        )
+    known = list(dict.fromkeys(name for module in search.modules for name in module.entries))
+    advice = suggestion(kernel, known) or f" It has {abridged(known) or 'none'}; check that the capture used this PTX."
+    raise PtxError(" ".join([f"{search.where} has no kernel {kernel}.{advice}", *_skipped(search)]))
+
+
+def _choice(name: str, chosen: ModuleText, others: list[ModuleText]) -> str:
+    listed = abridged([f"{module.name} ({module.architecture})" for module in others])
+    return (
+        f"{len(others) + 1} modules define {name}. Took the last, {chosen.name} ({chosen.architecture}, hash"
+        f" {chosen.hash}), over {listed}. To choose, pass one of rrlab.find_modules(source, kernel) as ptx=, or end"
+        f" the path with its name, such as {others[-1].name}."
+    )
+
+
+def _skipped(search: Search) -> list[str]:
+    return [f"Skipped as damaged: {abridged(search.problems)}."] if search.problems else []
+
+
+@lru_cache(maxsize=32)
+def _parsed(module: ModuleText) -> Module:
+    return parse(module.text, module.name)

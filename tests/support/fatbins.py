@@ -1,0 +1,49 @@
+"""Builds fatbin containers as nvcc does, and files that hold them as a DLL does."""
+
+import struct
+from collections.abc import Iterable
+from itertools import cycle
+
+import lz4.block
+import zstandard
+
+MAGIC = bytes.fromhex("50ed55ba")
+PTX, CUBIN = 1, 2
+CODECS = ("plain", "lz4", "zstd")
+
+
+def entry(text: str, codec: str = "lz4", *, kind: int = PTX, architecture: int = 89, header_size: int = 80) -> bytes:
+    payload = plain = text.encode() + b"\0"
+    flags = 0x11
+    if codec == "lz4":
+        payload, flags = lz4.block.compress(plain, store_size=False), flags | 0x2000
+    elif codec == "zstd":
+        payload, flags = zstandard.compress(plain), flags | 0x8000
+    padded = payload + bytes(-len(payload) % 8)
+
+    header = bytearray(max(header_size, 64))
+    struct.pack_into("<HHIQ", header, 0, kind, 0x0101, header_size, len(padded))
+    struct.pack_into("<I", header, 28, architecture)
+    struct.pack_into("<Q", header, 40, flags)
+    if codec != "plain":
+        struct.pack_into("<I", header, 16, len(payload))
+        struct.pack_into("<Q", header, 56, len(plain))
+    return bytes(header[:header_size]) + padded
+
+
+def container(*entries: bytes) -> bytes:
+    body = b"".join(entries)
+    return MAGIC + struct.pack("<HHQ", 1, 16, len(body)) + body
+
+
+def library(texts: Iterable[str]) -> bytes:
+    """One container for each text, with the codecs in turn, amid filler that holds stray magic numbers."""
+    filler = b"\xcc" * 37 + MAGIC + b"\0" * 23
+    containers = (container(entry(text, codec)) for text, codec in zip(texts, cycle(CODECS)))
+    return b"MZ" + filler + filler.join(containers) + filler + MAGIC + b"\1\0"
+
+
+def empty_module(*kernels: str, architecture: int = 89) -> str:
+    """PTX whose kernels do nothing."""
+    bodies = "".join(f".visible .entry {kernel}()\n{{\nret;\n}}\n" for kernel in kernels)
+    return f".version 8.7\n.target sm_{architecture}\n.address_size 64\n{bodies}"
