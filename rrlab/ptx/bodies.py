@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from rrlab.ptx.constants import natural
-from rrlab.ptx.declarations import LINKAGES, SPACES, DeclarationReader
+from rrlab.ptx.declarations import LINKAGES, SPACES, declare_parameters, declare_variables
 from rrlab.ptx.directives import function_directives, read_file, read_location, skip_pragma
 from rrlab.ptx.operands import operand_list, predicate
 from rrlab.ptx.scopes import Scope
@@ -14,9 +14,8 @@ _LIST_DIRECTIVES = (".callprototype", ".branchtargets", ".calltargets")
 
 
 class BodyReader:
-    def __init__(self, tokens: Tokens, declarations: DeclarationReader, module: Module) -> None:
+    def __init__(self, tokens: Tokens, module: Module) -> None:
         self._tokens = tokens
-        self._declarations = declarations
         self._module = module
         self._labels = _labels_by_scope(tokens.items)
         self._location: Location | None = None
@@ -101,9 +100,9 @@ class BodyReader:
         tokens = self._tokens
         prototype = Function(name, line)
         parameters = Scope(tokens, scope)
-        prototype.returns = self._declarations.parameters(parameters)
+        prototype.returns = declare_parameters(tokens, parameters)
         tokens.expect("_")
-        prototype.parameters = self._declarations.parameters(parameters)
+        prototype.parameters = declare_parameters(tokens, parameters)
         prototype.directives = function_directives(tokens)
         tokens.expect(";")
         return prototype
@@ -130,7 +129,7 @@ class BodyReader:
         word = tokens.peek()
         if word in SPACES or word in LINKAGES:
             extern = word in LINKAGES and tokens.take() == ".extern"
-            self._declarations.variables(scope, function.variables, extern=extern)
+            declare_variables(tokens, scope, function.variables, extern=extern)
         elif word == ".loc":
             self._location = read_location(tokens)
         elif word == ".pragma":

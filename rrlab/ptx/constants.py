@@ -80,11 +80,8 @@ def _conditional(tokens: Tokens, depth: int) -> _Value:
     if_true = _conditional(tokens, depth + 1)
     tokens.expect(":")
     if_false = _conditional(tokens, depth + 1)
-    chosen = if_true if _as_integer(tokens, condition).value else if_false
-    if isinstance(if_true, Float) and isinstance(if_false, Float):
-        return chosen
-    unsigned = _as_integer(tokens, if_true).unsigned | _as_integer(tokens, if_false).unsigned
-    return _wrap(_as_integer(tokens, chosen).value, unsigned)
+    # Measured with ptxas 13.0: the chosen value keeps its own type, though the manual would convert it.
+    return if_true if _as_integer(tokens, condition).value else if_false
 
 
 def _binary(tokens: Tokens, lowest: int, depth: int) -> _Value:

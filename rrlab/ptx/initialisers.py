@@ -1,6 +1,5 @@
 """Parses what follows the `=` of a variable."""
 
-import math
 from collections.abc import Sequence
 from typing import TypeAlias
 
@@ -12,45 +11,27 @@ from rrlab.ptx.tokens import Tokens
 
 Element: TypeAlias = int | Float | AddressOf
 
-MAX_IMPLIED_ZEROS = 1 << 24
 _BYTE_MASKS = {0xFF << 8 * byte: byte for byte in range(8)}
 
 
-class InitialiserReader:
-    """Reads the initialisers of one module. It counts the zeros that short rows imply, since they take no text."""
+def initialiser(tokens: Tokens, scope: Scope, shape: Sequence[int]) -> tuple[list[Element], int]:
+    """The elements in order, and how many rows were given. A first extent of 0 means any number.
 
-    def __init__(self, tokens: Tokens) -> None:
-        self._tokens = tokens
-        self._implied_zeros = 0
-
-    def read(self, scope: Scope, shape: Sequence[int]) -> tuple[list[Element], int]:
-        """The elements in row-major order, and how many rows were given. A first extent of 0 means any number."""
-        tokens = self._tokens
-        if not shape:
-            return [_element(tokens, scope)], 1
-        elements: list[Element] = []
-        rows, row_size = 0, math.prod(shape[1:])
-        tokens.expect("{")
-        while not tokens.accept("}"):
-            if rows:
-                tokens.expect(",")
-            if len(shape) == 1:
-                elements.append(_element(tokens, scope))
-            else:
-                elements += self._zeros(rows * row_size - len(elements))
-                elements += self.read(scope, shape[1:])[0]
-            rows += 1
-            if 0 < shape[0] < rows:
-                raise tokens.error(f"this initialiser has more than {shape[0]} items. Enlarge the array.")
-        return elements, rows
-
-    def _zeros(self, count: int) -> list[Element]:
-        self._implied_zeros += count
-        if self._implied_zeros > MAX_IMPLIED_ZEROS:
-            raise self._tokens.error(
-                f"short rows in initialisers imply more than {MAX_IMPLIED_ZEROS:,} zeros. Use smaller arrays."
-            )
-        return [0] * count
+    Measured with ptxas 13.0: a short row is not padded as in C; the next row's elements follow it directly.
+    """
+    if not shape:
+        return [_element(tokens, scope)], 1
+    elements: list[Element] = []
+    rows, row_shape = 0, shape[1:]
+    tokens.expect("{")
+    while not tokens.accept("}"):
+        if rows:
+            tokens.expect(",")
+        elements += initialiser(tokens, scope, row_shape)[0]
+        rows += 1
+        if 0 < shape[0] < rows:
+            raise tokens.error(f"this initialiser has more than {shape[0]} items. Enlarge the array.")
+    return elements, rows
 
 
 def _element(tokens: Tokens, scope: Scope) -> Element:

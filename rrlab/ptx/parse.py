@@ -4,7 +4,7 @@ import re
 
 from rrlab.ptx.bodies import BodyReader
 from rrlab.ptx.constants import natural
-from rrlab.ptx.declarations import LINKAGES, SPACES, DeclarationReader
+from rrlab.ptx.declarations import LINKAGES, SPACES, declare_parameters, declare_variables
 from rrlab.ptx.directives import function_directives, read_file, skip_pragma, skip_section
 from rrlab.ptx.scopes import Scope
 from rrlab.ptx.syntax import Function, Module
@@ -21,8 +21,7 @@ class _ModuleReader:
         self._module = Module(name, text)
         self._tokens = Tokens(text, name)
         self._scope = Scope(self._tokens)
-        self._declarations = DeclarationReader(self._tokens)
-        self._bodies = BodyReader(self._tokens, self._declarations, self._module)
+        self._bodies = BodyReader(self._tokens, self._module)
         self._aliases: list[tuple[Function, Function]] = []
 
     def read(self) -> Module:
@@ -80,7 +79,7 @@ class _ModuleReader:
         if tokens.peek() in (".entry", ".func"):
             self._function()
         elif tokens.peek() in SPACES:
-            self._declarations.variables(self._scope, self._module.variables, extern=extern)
+            declare_variables(tokens, self._scope, self._module.variables, extern=extern)
         else:
             raise tokens.unexpected("a directive such as '.entry'")
 
@@ -91,13 +90,13 @@ class _ModuleReader:
         if tokens.accept(".attribute"):
             tokens.skip_group("(", ")")
         scope = Scope(tokens, self._scope)
-        returns = [] if is_entry else self._declarations.parameters(scope)
+        returns = [] if is_entry else declare_parameters(tokens, scope)
         name = tokens.name()
         function = self._module.functions.get(name)
         if function is None:
             function = self._module.functions[name] = Function(name, line, is_entry)
             self._scope.declare(name, function)
-        parameters = self._declarations.parameters(scope)
+        parameters = declare_parameters(tokens, scope)
         directives = function_directives(tokens)
 
         has_body = tokens.peek() == "{"

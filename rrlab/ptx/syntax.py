@@ -44,7 +44,7 @@ class Variable:
     align: int
     line: int
     extern: bool = False
-    initial: tuple[int | Float | AddressOf, ...] = ()  # row-major elements; those after the last are zero
+    initial: tuple[int | Float | AddressOf, ...] = ()  # elements from the first on; those after the last are zero
 
 
 @dataclass(eq=False, slots=True)
