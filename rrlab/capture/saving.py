@@ -85,18 +85,20 @@ def _write_buffers(result: Result, folder: Path) -> None:
 
 def _write_ptx(launch: Launch, folder: Path, name: str) -> None:
     source = launch.defaults.ptx
-    if source is None:
-        return
     if not isinstance(source, Path):
-        _write_text(folder / f"{name}.ptx", source if isinstance(source, str) else source.text)
-        return
-    # Listed before anything is copied, and without the staging folder, since the capture may be saved inside the source.
-    files = [path for path in source.rglob("*") if path.is_file() and folder.parent not in path.parents]
-    for file, target in (
-        [(file, file.relative_to(source)) for file in files] if source.is_dir() else [(source, source.name)]
-    ):
-        (folder / target).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(file, folder / target)
+        if source is not None:
+            _write_text(folder / f"{name}.ptx", source if isinstance(source, str) else source.text)
+    elif source.is_dir():
+        # The capture may be saved inside the source folder, and must not be copied into itself.
+        for file in [path for path in source.rglob("*") if path.is_file() and folder.parent not in path.parents]:
+            _copy(file, folder / file.relative_to(source))
+    else:
+        _copy(source, folder / source.name)
+
+
+def _copy(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(source, target)
 
 
 def _write_text(path: Path, text: str) -> None:

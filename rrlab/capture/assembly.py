@@ -1,0 +1,136 @@
+"""Putting a Launch together from its folder and the rest of the capture."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from rrlab.capture.binding import bind_images
+from rrlab.capture.contents import Absent, Contents, InFile
+from rrlab.capture.defaults import SETTINGS_FILE, Defaults
+from rrlab.capture.entries import Entry
+from rrlab.capture.evidence import Evidence
+from rrlab.capture.images import Image
+from rrlab.capture.launch import Launch, Recording
+from rrlab.capture.layout import OUTPUT_FOLDER, allocation_file, image_file
+from rrlab.capture.manifest import Manifest
+from rrlab.capture.memory import Allocation
+from rrlab.capture.regions import Region
+from rrlab.capture.regions_file import RegionRule
+
+_LONGEST_BRIDGE_NAME = 127
+_ZLUDA_HANDLE_SIZES = {272: "texture", 96: "surface"}
+_HOW_TO_RECORD = (
+    "With the bridge, record with D4R_CUDA_LAUNCH_STATS=1 and D4R_CUDA_LAUNCH_DUMP_DIR set, and a "
+    "D4R_CUDA_LAUNCH_STATS_FILTER that lets this kernel through. If the dump is elsewhere, name it with dump=."
+)
+
+
+def assemble_launch(
+    entry: Entry, evidence: Evidence, defaults: Defaults, regions: Sequence[Region | RegionRule]
+) -> Launch:
+    manifest = entry.manifest
+    allocations = _allocations(entry)
+    pointers = {
+        offset: pointer for offset, pointer in sorted(manifest.pointers.items()) if offset not in manifest.bindings
+    }
+    images = bind_images(entry, evidence)
+    if os.path.isdir(output := entry.path / OUTPUT_FOLDER) and not evidence.dump_was_named:
+        recording: Recording | str = _recording_in_folder(output, allocations, images)
+        notes = _possible_handles(manifest, evidence.root)
+    else:
+        recording = _recording_in_dump(entry, evidence, allocations, images)
+        notes = []
+    if len(entry.kernel) == _LONGEST_BRIDGE_NAME:
+        notes.append(f"The kernel's name may be longer: the bridge cuts names at {_LONGEST_BRIDGE_NAME} characters.")
+    if images and (runs := evidence.runs_with(entry)) > 1:
+        notes.append(f"The log holds {runs} runs with this launch. Samplers and handles are those of the last.")
+    lost = {offset: pointer for offset, pointer in pointers.items() if pointer.allocation not in allocations}
+    notes += [f"The recorder failed to copy the memory that argument {offset} points to." for offset in lost]
+    return Launch(
+        entry.kernel,
+        *manifest.geometry,
+        manifest.args,
+        allocations,
+        {offset: pointer for offset, pointer in pointers.items() if offset not in lost},
+        images,
+        defaults,
+        entry.path,
+        tuple(notes),
+        _regions=tuple(regions),
+        _recording=recording,
+        _lost_pointers=lost,
+        _capture_folders=tuple(folder for folder in (evidence.root, entry.path, evidence.dump_folder) if folder),
+    )
+
+
+def _allocations(entry: Entry) -> dict[int, Allocation]:
+    """All but those that only a handle points to: a ZLUDA handle is an address, so the hooks copy its object too."""
+    manifest = entry.manifest
+    behind_handles = {key for offset, (key, _) in manifest.pointers.items() if offset in manifest.bindings}
+    behind_handles -= {key for offset, (key, _) in manifest.pointers.items() if offset not in manifest.bindings}
+    return {
+        key: Allocation(key, base, size, InFile(entry.path / allocation_file(key), size))
+        for key, (base, size) in sorted(manifest.allocations.items())
+        if key not in behind_handles
+    }
+
+
+def _possible_handles(manifest: Manifest, root: Path) -> list[str]:
+    """The plain hook writes a handle as it writes a pointer, so the size of the allocation is the only hint."""
+    if manifest.bindings or os.path.exists(root / SETTINGS_FILE):
+        return []
+    sizes = {key: extent.size for key, extent in manifest.allocations.items()}
+    return [
+        f"Argument {offset} may be a {kind} handle: it points to {sizes[key]} bytes, the size of ZLUDA's {kind} object. "
+        "This recorder keeps no images."
+        for offset, (key, delta) in manifest.pointers.items()
+        if delta == 0 and (kind := _ZLUDA_HANDLE_SIZES.get(sizes.get(key, 0)))
+    ]
+
+
+def _recording_in_folder(
+    folder: Path, allocations: Mapping[int, Allocation], images: Mapping[int, Image]
+) -> Recording | str:
+    buffers = {key: InFile(folder / allocation_file(key), each.size) for key, each in allocations.items()}
+    surfaces = {
+        offset: InFile(folder / image_file(image.id), image.texels.size) if image.texels else Absent(image.origin)
+        for offset, image in images.items()
+        if image.kind == "surface"
+    }
+    return _if_any_readable(Recording(buffers, surfaces))
+
+
+def _recording_in_dump(
+    entry: Entry, evidence: Evidence, allocations: Mapping[int, Allocation], images: Mapping[int, Image]
+) -> Recording | str:
+    if evidence.dump_folder is None:
+        return f"The capture has neither dump/ nor {OUTPUT_FOLDER}/. {_HOW_TO_RECORD}"
+    if entry.number is None:
+        return f"Its folder is not named replay-NUMBER-KERNEL, so its files in {evidence.dump_folder} cannot be found."
+    dump = evidence.dumped(entry)
+    if not dump.by_offset:
+        if code := evidence.fault(entry):
+            return f"The kernel faulted on the device, with CUDA error {code}."
+        return " ".join(dump.notes) or f"{evidence.dump_folder} has no file of launch {entry.number}. {_HOW_TO_RECORD}"
+    buffers: dict[int, Contents] = {}
+    for key, allocation in allocations.items():
+        file = dump.buffers.get(allocation.base)
+        absent = Absent(f"{evidence.dump_folder} has no file of launch {entry.number} with base {allocation.base:#x}.")
+        buffers[key] = file.contents(allocation.size) if file else absent
+    surfaces: dict[int, Contents] = {}
+    for offset, image in images.items():
+        if image.kind == "surface":
+            file = dump.by_offset.get(offset)
+            absent = Absent(image.problem or f"{evidence.dump_folder} has no file of it for launch {entry.number}.")
+            surfaces[offset] = file.contents(image.texels.size) if file and image.texels else absent
+    return _if_any_readable(Recording(buffers, surfaces, tuple(dump.notes)))
+
+
+def _if_any_readable(recording: Recording) -> Recording | str:
+    """A recording with nothing in it would be identical to every result."""
+    problems = []
+    for contents in (*recording.buffers.values(), *recording.surfaces.values()):
+        if (problem := contents.problem()) is None:
+            return recording
+        problems.append(problem)
+    return " ".join([*recording.notes, *problems]) or "It has no captured memory."

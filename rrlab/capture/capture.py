@@ -1,0 +1,223 @@
+"""A folder of recorded launches."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import TypeAlias, overload
+
+import numpy as np
+
+from rrlab.capture.assembly import assemble_launch
+from rrlab.capture.defaults import Defaults, PtxSource, choose_defaults
+from rrlab.capture.entries import BrokenLaunch, Entry, read_entries
+from rrlab.capture.evidence import Evidence
+from rrlab.capture.files import PathLike, absolute
+from rrlab.capture.launch import Launch
+from rrlab.capture.layout import find_layout
+from rrlab.capture.regions import Region
+from rrlab.capture.regions_file import REGIONS_FILE, RegionRule, read_regions
+from rrlab.capture.summaries import default_facts
+from rrlab.display import Summary, Table, count_text, shape_text, size_text
+from rrlab.errors import CaptureError, Error, suggestion
+
+RegionsSource: TypeAlias = PathLike | Region | Sequence[Region] | Mapping[str, Sequence[Region]]
+_RegionsByPattern: TypeAlias = Mapping[str, Sequence[Region | RegionRule]]
+
+_MOST_NAMES_LISTED = 20
+
+
+def open_capture(
+    path: PathLike,
+    *,
+    ptx: "PtxSource | None" = None,
+    numerics: str | None = None,
+    fuse: bool | None = None,
+    regions: RegionsSource | None = None,
+    log: PathLike | None = None,
+    dump: PathLike | None = None,
+) -> "Capture":
+    """Open a capture's root, a folder of launch folders, or one launch folder. No bulk data is read.
+
+    `ptx`, `numerics` and `fuse` become the defaults of every later call on its launches. `regions` is a regions file,
+    Regions by kernel name, or just Regions when there is one kernel. `log` and `dump` name parts that are not in their
+    usual places, by a path from the current folder or from the capture's root.
+    """
+    path = absolute(path)
+    layout = find_layout(path)
+    entries = read_entries(layout.launch_folders)
+    broken = [entry for entry in entries if isinstance(entry, BrokenLaunch)]
+    if len(broken) == len(entries):
+        reasons = [entry.reason for entry in broken[:_MOST_NAMES_LISTED]]
+        raise CaptureError("\n  ".join([f"{path} holds no launch that can be used:", *reasons]))
+    evidence = Evidence(
+        layout.root,
+        _named_part(layout.root, "dump", dump, "folder"),
+        _named_part(layout.root, "log", log, "file"),
+        None if layout.launch_folders == [path] else entries,
+    )
+    kernels = list(dict.fromkeys(entry.kernel for entry in entries if isinstance(entry, Entry)))
+    defaults = choose_defaults(layout.root, ptx, numerics, fuse)
+    return Capture(path, entries, evidence, defaults, _choose_regions(layout.root, regions, kernels))
+
+
+class Capture:
+    """Recorded launches. `launches` has them in order, and `broken` lists the folders that cannot be used."""
+
+    def __init__(
+        self,
+        path: Path,
+        entries: Sequence[Entry | BrokenLaunch],
+        evidence: Evidence,
+        defaults: Defaults,
+        regions: _RegionsByPattern,
+    ) -> None:
+        self.path = path
+        self.defaults = defaults
+        self.broken = tuple(entry for entry in entries if isinstance(entry, BrokenLaunch))
+        self._usable = [entry for entry in entries if isinstance(entry, Entry)]
+        self._evidence = evidence
+        self._regions = regions
+        self._assembled: dict[Path, Launch] = {}
+        # A broken launch keeps its place here, so that it does not shift the frames after it.
+        self._frames: dict[str, list[Entry | BrokenLaunch]] = defaultdict(list)
+        for entry in entries:
+            if entry.kernel:
+                self._frames[entry.kernel].append(entry)
+
+    @property
+    def launches(self) -> Sequence[Launch]:
+        return _Launches(self._usable, self._assemble)
+
+    def launch(self, name: str | None = None, frame: int = 1) -> Launch:
+        """The `frame`-th launch, from 1, of the kernel with this name or this unique part of a name."""
+        kernel = self._kernel_named(name)
+        frames = self._frames[kernel]
+        if isinstance(frame, bool) or not isinstance(frame, int | np.integer) or not 1 <= frame <= len(frames):
+            launches = count_text(len(frames), "launch", "launches")
+            raise CaptureError(f"There is no frame {frame!r}: {kernel} has {launches}, and frames count from 1.")
+        if isinstance(entry := frames[frame - 1], BrokenLaunch):
+            raise CaptureError(f"Frame {frame} of {kernel} is broken: {entry.reason}")
+        return self._assemble(entry)
+
+    def __repr__(self) -> str:
+        return self._summary().text()
+
+    def _repr_html_(self) -> str:
+        return self._summary().html()
+
+    def _kernel_named(self, name: str | None) -> str:
+        if not isinstance(name, str | None):
+            raise Error(f"A kernel is chosen by name, not by {name!r}. To choose by position, index .launches.")
+        if name is not None and name in self._frames:
+            return name
+        matches = [kernel for kernel in self._frames if name is None or name in kernel]
+        if len(matches) == 1:
+            return matches[0]
+        if name is None:
+            raise CaptureError(f"The capture has several kernels. Name one of: {_listed(matches)}.")
+        if matches:
+            raise CaptureError(f"{name!r} is part of several kernels' names. Name one of: {_listed(matches)}.")
+        near = suggestion(name, self._frames)
+        raise CaptureError(f"No kernel's name contains {name!r}.{near} The kernels are: {_listed(self._frames)}.")
+
+    def _assemble(self, entry: Entry) -> Launch:
+        if entry.path not in self._assembled:
+            patterns = [pattern for pattern in self._regions if _matches(entry.kernel, pattern)]
+            regions = [region for pattern in patterns for region in self._regions[pattern]]
+            self._assembled[entry.path] = assemble_launch(entry, self._evidence, self.defaults, regions)
+        return self._assembled[entry.path]
+
+    def _summary(self) -> Summary:
+        kernels = [
+            _kernel_row(kernel, usable)
+            for kernel, frames in self._frames.items()
+            if (usable := [entry for entry in frames if isinstance(entry, Entry)])
+        ]
+        launches = f"{len(self._usable):,}, of {count_text(len(kernels), 'kernel')}"
+        tables = [
+            Table("Kernels", ("kernel", "launches", "grid", "block", "memory"), kernels),
+            Table("Broken launches", ("folder", "reason"), [(each.path.name, each.reason) for each in self.broken]),
+        ]
+        numbers = [entry.number for entry in self._usable if entry.number is not None]
+        notes = []
+        if len(set(numbers)) < len(numbers):
+            notes.append("This recorder numbers each kernel's launches apart, so the order across kernels is unknown.")
+        facts = [("folder", str(self.path)), ("launches", launches), *default_facts(self.defaults)]
+        return Summary("Capture", self.path.name, facts, tables, notes)
+
+
+class _Launches(Sequence[Launch]):
+    """Launches that are assembled when first used, as that can mean reading the dump's names and the log."""
+
+    def __init__(self, entries: Sequence[Entry], assemble: Callable[[Entry], Launch]) -> None:
+        self._entries = entries
+        self._assemble = assemble
+
+    @overload
+    def __getitem__(self, index: int) -> Launch: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[Launch]: ...
+    def __getitem__(self, index: int | slice) -> Launch | Sequence[Launch]:
+        if isinstance(index, slice):
+            return _Launches(self._entries[index], self._assemble)
+        return self._assemble(self._entries[index])
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def __repr__(self) -> str:
+        rows = [(index, entry.kernel, entry.path.name) for index, entry in enumerate(self._entries)]
+        table = Table("Launches", ("index", "kernel", "folder"), rows)
+        return Summary("Capture.launches", f"({len(self):,})", tables=[table]).text()
+
+
+def _kernel_row(kernel: str, entries: Sequence[Entry]) -> tuple[object, ...]:
+    grids = dict.fromkeys(shape_text(entry.manifest.geometry[0]) for entry in entries)
+    blocks = dict.fromkeys(shape_text(entry.manifest.geometry[1]) for entry in entries)
+    memory = max(sum(extent.size for extent in entry.manifest.allocations.values()) for entry in entries)
+    return kernel, len(entries), _listed(grids, 2), _listed(blocks, 2), size_text(memory)
+
+
+def _listed(names: Iterable[str], most: int = _MOST_NAMES_LISTED) -> str:
+    names = list(names)
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def _named_part(root: Path, keyword: str, path: PathLike | None, kind: str) -> Path | None:
+    if path is None:
+        return None
+    exists = os.path.isdir if kind == "folder" else os.path.isfile
+    for candidate in (absolute(path), root / path):
+        if exists(candidate):
+            return candidate
+    raise CaptureError(f"{keyword}={os.fspath(path)!r} is not a {kind}, from here or from {root}.")
+
+
+def _matches(kernel: str, pattern: str) -> bool:
+    return kernel == pattern or fnmatchcase(kernel, pattern)
+
+
+def _choose_regions(root: Path, given: RegionsSource | None, kernels: Sequence[str]) -> _RegionsByPattern:
+    if given is None:
+        return read_regions(root / REGIONS_FILE) if os.path.exists(root / REGIONS_FILE) else {}
+    regions = read_regions(absolute(given)) if isinstance(given, str | os.PathLike) else _by_pattern(given, kernels)
+    if regions and not any(_matches(kernel, pattern) for kernel in kernels for pattern in regions):
+        raise CaptureError(
+            f"The regions are for {_listed(regions)}, but the capture's kernels are: {_listed(kernels)}. "
+            "Give a whole name, or a pattern such as *enc1*."
+        )
+    return regions
+
+
+def _by_pattern(given: object, kernels: Sequence[str]) -> dict[str, list[Region]]:
+    if not isinstance(given, Mapping):
+        if len(kernels) > 1:
+            raise Error("The capture has several kernels. Say which has these regions: regions={KERNEL: [...]}.")
+        given = {"*": given}
+    regions = {pattern: list(each) if isinstance(each, Iterable) else [each] for pattern, each in given.items()}
+    for pattern, group in regions.items():
+        if not isinstance(pattern, str) or not all(isinstance(region, Region) for region in group):
+            raise Error("regions= takes the path of a regions file, Region objects, or those by kernel name.")
+    return regions
