@@ -1,6 +1,7 @@
 """A PTX module that has been found but not parsed."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,6 +10,9 @@ from rrlab.text import decode_text
 
 _ENTRY = re.compile(r"\.entry\s+([\w$%]+)", re.ASCII)
 _TARGET = re.compile(r"\.target\s+(\w+)", re.ASCII)
+
+_CUT_NAME_LENGTH = 127  # d4r's bridge keeps this much of a kernel's name,
+_NO_NAME = "unknown"  # and writes this when it has none
 
 
 @dataclass(frozen=True, repr=False)
@@ -53,5 +57,14 @@ class ModuleText:
         return f"<PTX module {self.name}: {self.architecture or 'no target'}, {len(self.data):,} bytes, {kernels}>"
 
 
-def abridged(names: tuple[str, ...] | list[str], shown: int = 4) -> str:
+def entries_called(kernel: str, module: ModuleText) -> list[str]:
+    """The kernels that a capture could mean by this name."""
+    if kernel in module.entries:
+        return [kernel]
+    if len(kernel) == _CUT_NAME_LENGTH:
+        return [name for name in module.entries if name.startswith(kernel)]
+    return list(module.entries) if kernel == _NO_NAME else []
+
+
+def abridged(names: Sequence[str], shown: int = 4) -> str:
     return ", ".join(names[:shown]) + (f" and {len(names) - shown} more" if len(names) > shown else "")

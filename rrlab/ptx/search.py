@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from rrlab.errors import PtxError
 from rrlab.ptx.fatbin import MAX_MODULE_BYTES, read_fatbins
-from rrlab.ptx.module_text import ModuleText
+from rrlab.ptx.module_text import ModuleText, entries_called
 from rrlab.text import decode_text
 
 PTX_MARK = re.compile(r"\.(?:version|entry)\s")
@@ -20,6 +20,10 @@ class Search(NamedTuple):
     modules: tuple[ModuleText, ...]
     problems: tuple[str, ...] = ()  # damage that may have hidden a module
     machine_code: tuple[str, ...] = ()  # what was there in place of PTX
+
+    def defining(self, kernel: str | None) -> list[ModuleText]:
+        """The modules that define a kernel; all of them for None."""
+        return [module for module in self.modules if kernel is None or entries_called(kernel, module)]
 
 
 class _FileVersion(NamedTuple):

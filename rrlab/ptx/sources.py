@@ -7,18 +7,15 @@ from pathlib import Path
 from typing import TypeAlias
 
 from rrlab.errors import PtxError, suggestion
-from rrlab.ptx.module_text import ModuleText, abridged
+from rrlab.ptx.module_text import ModuleText, abridged, entries_called
 from rrlab.ptx.parse import parse
 from rrlab.ptx.search import PTX_MARK, Search, search_path
 from rrlab.ptx.syntax import Function, Module
 from rrlab.text import decode_text
 
-__all__ = ["Kernel", "ModuleText", "PtxSource", "find_modules", "load_kernel", "search_source"]
+__all__ = ["Kernel", "ModuleText", "PtxSource", "find_modules", "load_kernel", "missing_kernel", "search_source"]
 
 PtxSource: TypeAlias = str | os.PathLike[str] | ModuleText
-
-_CUT_NAME_LENGTH = 127  # d4r's bridge keeps this much of a kernel's name,
-_NO_NAME = "unknown"  # and writes this when it has none
 
 
 @dataclass(frozen=True)
@@ -34,8 +31,7 @@ def find_modules(source: PtxSource, kernel: str | None = None) -> list[ModuleTex
     `source` is PTX text, or the path of a .ptx file, a fatbin, a DLL, a .so or a folder of them. A replay takes the
     last module that defines its kernel; pass another from this list as `ptx=` to choose that one.
     """
-    modules = search_source(source).modules
-    return [module for module in modules if kernel is None or _entries_called(kernel, module)]
+    return search_source(source).defining(kernel)
 
 
 def load_kernel(source: PtxSource, kernel: str) -> Kernel:
@@ -78,17 +74,14 @@ def search_source(source: PtxSource) -> Search:
     raise PtxError(" ".join([f"{search.where} holds {found}", *_skipped(search)]))
 
 
-def _entries_called(kernel: str, module: ModuleText) -> list[str]:
-    """The kernels that a capture could mean by this name."""
-    if kernel in module.entries:
-        return [kernel]
-    if len(kernel) == _CUT_NAME_LENGTH:
-        return [name for name in module.entries if name.startswith(kernel)]
-    return list(module.entries) if kernel == _NO_NAME else []
+def missing_kernel(kernel: str, search: Search) -> PtxError:
+    known = list(dict.fromkeys(name for module in search.modules for name in module.entries))
+    advice = suggestion(kernel, known) or f" It has {abridged(known) or 'none'}; check that this is the right PTX."
+    return PtxError(" ".join([f"{search.where} has no kernel {kernel}.{advice}", *_skipped(search)]))
 
 
 def _full_name(kernel: str, search: Search) -> str:
-    names = list(dict.fromkeys(name for module in search.modules for name in _entries_called(kernel, module)))
+    names = list(dict.fromkeys(name for module in search.modules for name in entries_called(kernel, module)))
     if kernel in names:
         return kernel
     if len(names) == 1:
@@ -98,9 +91,7 @@ def _full_name(kernel: str, search: Search) -> str:
             f"{search.where}: the capture calls its kernel {kernel}, which could be {abridged(names)}. Give a module"
             " that defines only one of them, or write the full name in a copy of the launch's manifest."
         )
-    known = list(dict.fromkeys(name for module in search.modules for name in module.entries))
-    advice = suggestion(kernel, known) or f" It has {abridged(known) or 'none'}; check that the capture used this PTX."
-    raise PtxError(" ".join([f"{search.where} has no kernel {kernel}.{advice}", *_skipped(search)]))
+    raise missing_kernel(kernel, search)
 
 
 def _choice(name: str, chosen: ModuleText, others: list[ModuleText]) -> str:

@@ -19,7 +19,7 @@ PTX = """.version 8.7 .target sm_89 .address_size 64 .file 1 "k.cu"
 t: .branchtargets L; q: .callprototype _ (.param .b32 _);
 L: @!%p1 op.b32 {v.x, _}|%p0, [c + -4, {v.y}], g[1], s1, 1.5, !%p0, -v.x; { call (v.x), f, (1); }
 } .alias f, f; .section .debug { .b8 1 }"""
-WORDS = re.findall(r"[\w.%]+|\S", PTX)
+WORDS = re.findall(r'[\w.%]+|<<|".*"|\S', PTX)
 LIBRARY = library([empty_module("k")] * 3)
 
 
