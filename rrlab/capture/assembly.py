@@ -39,7 +39,7 @@ def assemble_launch(
         notes = _possible_handles(manifest, evidence.root)
     else:
         recording = _recording_in_dump(entry, evidence, allocations, images)
-        notes = []
+        notes = _possible_aliases(entry, evidence) if images else []
     if len(entry.kernel) == _LONGEST_BRIDGE_NAME:
         notes.append(f"The kernel's name may be longer: the bridge cuts names at {_LONGEST_BRIDGE_NAME} characters.")
     if images and (runs := evidence.runs_with(entry)) > 1:
@@ -81,10 +81,23 @@ def _possible_handles(manifest: Manifest, root: Path) -> list[str]:
         return []
     sizes = {key: extent.size for key, extent in manifest.allocations.items()}
     return [
-        f"Argument {offset} may be a {kind} handle: it points to {sizes[key]} bytes, the size of ZLUDA's {kind} object. "
+        f"Argument {offset} may be a {kind} handle: it points to {sizes[key]} bytes, the size of one in ZLUDA. "
         "This recorder keeps no images."
         for offset, (key, delta) in manifest.pointers.items()
         if delta == 0 and (kind := _ZLUDA_HANDLE_SIZES.get(sizes.get(key, 0)))
+    ]
+
+
+def _possible_aliases(entry: Entry, evidence: Evidence) -> list[str]:
+    """The bridge does not say which array a surface writes, so equal dump files are the only hint."""
+    files = evidence.logged_files(entry)
+    checksums = {(file.description, file.checksum): file.offset for file in files}
+    return [
+        f"The texture at argument offset {texture} may be the surface at {file.offset}, as their dumps are equal. "
+        "If so, what it held before the launch was not recorded."
+        for file in files
+        if file.description.startswith("surface")
+        and (texture := checksums.get((file.description.replace("surface", "texture"), file.checksum))) is not None
     ]
 
 

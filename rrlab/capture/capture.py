@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import TypeAlias, overload
+from typing import Any, TypeAlias, overload
 
 import numpy as np
 
@@ -211,7 +211,7 @@ def _choose_regions(root: Path, given: RegionsSource | None, kernels: Sequence[s
     return regions
 
 
-def _by_pattern(given: object, kernels: Sequence[str]) -> dict[str, list[Region]]:
+def _by_pattern(given: Any, kernels: Sequence[str]) -> dict[str, list[Region]]:
     if not isinstance(given, Mapping):
         if len(kernels) > 1:
             raise Error("The capture has several kernels. Say which has these regions: regions={KERNEL: [...]}.")

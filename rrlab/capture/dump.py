@@ -76,7 +76,7 @@ class Dump:
     def _recover(
         self, dump: LaunchDump, name: str, stem: str, manifest: Manifest, logged: Sequence[LoggedFile]
     ) -> None:
-        """Work out which file a truncated name stands for. Its text is never trusted: fmt1 may be what is left of 16."""
+        """Work out what a truncated name stood for. It is never parsed: fmt1 may be what is left of fmt16."""
 
         def fits(offset: int, description: str) -> bool:
             return offset not in dump.by_offset and f"{stem}{offset:03}-{description}.bin".startswith(name)

@@ -32,13 +32,16 @@ class Evidence:
         if self._dump is None or entry.number is None:
             return LaunchDump()
         if entry.path not in self._launch_dumps:
-            files = self._dump.files(entry.number, entry.manifest, lambda: self._logged_files(entry))
+            files = self._dump.files(entry.number, entry.manifest, lambda: self.logged_files(entry))
             self._launch_dumps[entry.path] = files
         return self._launch_dumps[entry.path]
 
     def runs_with(self, entry: Entry) -> int:
         """How many runs in the log have this launch. The last counts, since it overwrote the others' files."""
         return len(self._log.find(entry.number, entry.kernel))
+
+    def logged_files(self, entry: Entry) -> list[LoggedFile]:
+        return self._log.files(launch) if (launch := self._logged(entry)) else []
 
     def fault(self, entry: Entry) -> int:
         return self._log.fault(launch) if (launch := self._logged(entry)) else 0
@@ -61,9 +64,6 @@ class Evidence:
     def _logged(self, entry: Entry) -> LoggedLaunch | None:
         found = self._log.find(entry.number, entry.kernel)
         return found[-1] if found else None
-
-    def _logged_files(self, entry: Entry) -> list[LoggedFile]:
-        return self._log.files(launch) if (launch := self._logged(entry)) else []
 
     @cached_property
     def _dump(self) -> Dump | None:

@@ -1,6 +1,7 @@
 """The sizes of a launch's grid and blocks."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,7 @@ def checked_geometry(grid: object, block: object, shared: object) -> tuple[Dim3,
 
 
 def _dim3(name: str, value: object) -> Dim3:
-    sizes = list(value) if isinstance(value, Iterable) else [value]
+    sizes: list[Any] = list(value) if isinstance(value, Iterable) else [value]
     if not 1 <= len(sizes) <= 3 or not all(isinstance(size, int | np.integer) and 0 < size < _LIMIT for size in sizes):
         raise Error(f"{name} must be 1 to 3 positive 32-bit integers, not {value!r}.")
     x, y, z = (*map(int, sizes), 1, 1)[:3]

@@ -109,6 +109,7 @@ class Result:
             _overlaid(self.surfaces, new_surfaces),
             origin=origin or f"edited {self.origin}",
             blocks=self.blocks,
+            writes=None if self.blocks is None else self.writes,  # of a partial run, only these bytes mean anything
             notes=self.notes,
         )
 

@@ -24,6 +24,10 @@ if TYPE_CHECKING:
 def save_result(result: Result, folder: PathLike) -> Path:
     folder = absolute(folder)
     layout.refuse_inside_capture(folder, result.launch._capture_folders)
+    lacking = [layout.allocation_file(key) for key in result.launch.allocations if key not in result.buffers]
+    lacking += [layout.surface_file(key) for key in result.launch.images if key not in result.surfaces]
+    if stale := [name for name in lacking if os.path.exists(folder / name)]:
+        raise CaptureError(f"{folder} holds {stale[0]}, which this result lacks. Saving there would mix two results.")
     with staged(folder) as staging:
         _write_buffers(result, staging)
         for offset, surface in result.surfaces.items():

@@ -112,7 +112,7 @@ def _in_sequence(start: Integers, stop: Integers) -> bool:
 
 
 def _distinct(ordered: Integers) -> Integers:
-    return ordered[np.append(True, ordered[1:] != ordered[:-1])]
+    return np.compress(np.append(True, ordered[1:] != ordered[:-1]), ordered)
 
 
 _NO_RANGES = Ranges.merged([], [], [])

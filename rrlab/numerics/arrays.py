@@ -33,10 +33,9 @@ def format_of(dtype: Format | DTypeLike) -> Format:
         return dtype
     if isinstance(dtype, str):
         return _FORMATS_BY_NUMPY_NAME.get(dtype) or format_named(dtype)
-    try:
+    if isinstance(dtype, type | np.dtype) and has_format(np.dtype(dtype)):
         return _FORMATS_BY_DTYPE[np.dtype(dtype)]
-    except (KeyError, TypeError):
-        raise Error(f"{dtype} is not an element type. The types are {', '.join(FORMATS)}.") from None
+    raise Error(f"{dtype} is not an element type. The types are {', '.join(FORMATS)}.")
 
 
 def decode(stored: NDArray[Any], element: Format) -> NDArray[Any]:
