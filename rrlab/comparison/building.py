@@ -1,0 +1,134 @@
+"""From the arguments of `compare` to a Comparison."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rrlab.capture.regions import Region
+from rrlab.capture.result import Result
+from rrlab.comparison.arrays import Array, Role, line_up_arrays, substitute
+from rrlab.comparison.blocks import Blocks
+from rrlab.comparison.comparison import Comparison
+from rrlab.comparison.coverage import Coverage, is_partial
+from rrlab.comparison.ignore import Ignored, IgnoreLike
+from rrlab.comparison.layouts import choose_regions
+from rrlab.comparison.pairing import Lineup, line_up
+from rrlab.comparison.partition import Partition
+from rrlab.comparison.summaries import Parties
+from rrlab.comparison.tally import tally_pair
+from rrlab.comparison.tiles import Tiles
+from rrlab.comparison.tolerance import Tolerance
+from rrlab.comparison.windows import differs
+from rrlab.errors import Error
+from rrlab.numerics.profiles import PROFILES
+
+Comparable: TypeAlias = Result | ArrayLike | Mapping[str, ArrayLike]
+_Checked: TypeAlias = Result | Array | dict[str, Array]
+
+_MOST_BLOCKS = 1 << 24  # figures take up to 160 bytes a block
+
+
+class Ownership(NamedTuple):
+    """Results that know which block wrote what, and where they come from or why there are none."""
+
+    results: tuple[Result, ...]
+    source: str
+
+
+def build_comparison(
+    expected: Comparable,
+    actual: Comparable,
+    tolerance: Tolerance,
+    ignore: IgnoreLike,
+    regions: Sequence[Region],
+    borrow: Callable[[Sequence[Result], bool], Ownership],
+) -> Comparison:
+    """`borrow` is asked only when no side lists its writes. It is told whether the answer is worth any work."""
+    sides: dict[Role, _Checked] = {"expected": _checked(expected, "expected"), "actual": _checked(actual, "actual")}
+    results = {role: side for role, side in sides.items() if isinstance(side, Result)}
+    known = tuple(results.values())
+
+    @cache
+    def ownership(is_needed: bool) -> Ownership:
+        if not known:
+            return Ownership((), "arrays have no blocks")
+        listing = {role: result for role, result in results.items() if result.writes is not None}
+        if not listing:
+            return borrow(known, is_needed)
+        return Ownership(tuple(listing.values()), f"from the writes of the {' and the '.join(listing)} side")
+
+    has_partial_side = any(map(is_partial, known))
+    lineup = _line_up(sides, ignore, regions, Coverage(known, ownership(has_partial_side).results))
+    unequal = [pair for pair in lineup.pairs if differs(pair)]
+    partition = _partition(lineup, known, ownership(has_partial_side or bool(unequal)))
+
+    notes = [*lineup.notes, *(note for result in known for note in result.notes)]
+    if unequal:
+        notes += _profile_advice(known)
+    parties = Parties(known[0].launch.kernel if known else None, *map(_described, sides.values()))
+    tallies = {pair: tally_pair(pair, partition, tolerance) if pair in unequal else None for pair in lineup.pairs}
+    return Comparison(parties, replace(lineup, notes=list(dict.fromkeys(notes))), partition, tolerance, tallies)
+
+
+def _checked(side: Comparable, role: Role) -> _Checked:
+    if isinstance(side, Result):
+        return side
+    if isinstance(side, Mapping):
+        return {name: _as_array(values, f"{role}[{name!r}]") for name, values in side.items()}
+    return _as_array(side, role)
+
+
+def _as_array(values: object, what: str) -> Array:
+    if not hasattr(values, "__array__"):
+        raise Error(
+            f"{what} must be a Result or a NumPy array, not {type(values).__name__}. "
+            "Results come from launch.recorded, rrlab.replay and rrlab.load_result."
+        )
+    return np.atleast_1d(np.asarray(values))
+
+
+def _line_up(
+    sides: Mapping[Role, _Checked], ignore: IgnoreLike, regions: Sequence[Region], coverage: Coverage
+) -> Lineup:
+    if not (results := coverage.sides):
+        expected, actual = sides.values()
+        if ignore or regions or not (isinstance(expected, np.ndarray) and isinstance(actual, np.ndarray)):
+            raise Error("Named arrays, ignore= and regions= refer to a launch, so one side must be a Result.")
+        return line_up_arrays(expected, actual)
+    launch = results[0].launch
+    placements = choose_regions([result.launch for result in results], regions)
+    lineup = line_up(results[0], results[-1], placements, Ignored.parse(ignore, launch), coverage)
+    for role, side in sides.items():
+        if not isinstance(side, Result):
+            return substitute(lineup, launch, side, role)
+    return lineup
+
+
+def _partition(lineup: Lineup, sides: tuple[Result, ...], ownership: Ownership) -> Partition:
+    if not ownership.results:
+        return Tiles(lineup.pairs, f"not blocks, since {ownership.source}")
+    if math.prod(ownership.results[0].launch.grid) > _MOST_BLOCKS:
+        return Tiles(lineup.pairs, f"not blocks, since the grid has more than {_MOST_BLOCKS:,}")
+    return Blocks(Coverage(sides, ownership.results), ownership.source)
+
+
+def _described(side: _Checked) -> str:
+    if not isinstance(side, Result):
+        return "arrays" if isinstance(side, dict) else f"array of {side.dtype}"
+    settings = [f"numerics={side.numerics}"] * bool(side.numerics) + ["fuse=True"] * bool(side.fuse)
+    return f"{side.origin} ({', '.join(settings)})" if settings else side.origin
+
+
+def _profile_advice(results: Sequence[Result]) -> list[str]:
+    used = list(dict.fromkeys(result.numerics for result in results if result.numerics))
+    if len(used) > 1:
+        return [f"The sides were computed under different numerics profiles, {' and '.join(used)}."]
+    if not used or (len(results) == 2 and all(result.numerics for result in results)):
+        return []
+    others = [f'numerics="{name}" ({each.description})' for name, each in PROFILES.items() if name != used[0]]
+    return [f"One side was computed under {used[0]}. Other arithmetic may explain this: try {' or '.join(others)}."]

@@ -1,0 +1,133 @@
+"""A comparison in words, tables and plain data."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from rrlab.comparison.differences import difference_table
+from rrlab.comparison.pair import type_text
+from rrlab.comparison.spans import NOBODY
+from rrlab.display import Summary, Table, count_text
+
+if TYPE_CHECKING:
+    from rrlab.comparison.comparison import Comparison
+
+_SHOWN = 5
+_ERROR_HEADINGS = ("max_abs", "max_steps", "psnr")
+_KINDS = {
+    "wrong": "with a wrong value",
+    "signed_zero": "only in the sign of zero (-0 against +0)",
+    "missing": "never stored by the actual side",
+    "stray": "stored by the actual side, and should not be",
+    "unchanged_in_actual": "unchanged on the actual side (perhaps missing stores)",
+    "unchanged_in_expected": "unchanged on the expected side (perhaps stray stores)",
+}
+
+
+@dataclass(frozen=True)
+class Parties:
+    """What is compared, for people."""
+
+    kernel: str | None
+    expected: str
+    actual: str
+
+
+def verdict(diff: Comparison) -> str:
+    lineup, partition = diff._lineup, diff._partition
+    if not lineup.pairs:
+        return "nothing was compared"
+    lack = f"the actual side lacks {' and '.join(lineup.lacking)}"
+    if diff.identical:
+        size = count_text(sum(pair.nbytes for pair in lineup.pairs), "byte")
+        if lineup.lacking:
+            return f"incomplete: {lack}; the other {size} are equal"
+        ran = partition.ran_count
+        return f"identical: {size}" + (
+            f", written by {ran:,} of {partition.count:,} blocks" if ran < partition.count else ""
+        )
+    figures = diff.figures
+    differing = int(figures["differing"])
+    noun = "byte" if figures["untyped"] == differing else "element"
+    text = f"{count_text(differing, noun)} {'differs' if differing == 1 else 'differ'}"
+    if len(diff._ranking):
+        text += f" in {len(diff._ranking):,} of {count_text(partition.ran_count, partition.noun)}"
+    if figures["unowned"]:
+        text += f", {figures['unowned']:,} outside any block"
+    if diff.passed:
+        return f"within {diff._tolerance}: {text}"
+    beyond = f"; {figures['failing']:,} beyond {diff._tolerance}" if diff._tolerance else ""
+    return f"different: {text}{beyond}" + (f"; {lack}" if lineup.lacking else "")
+
+
+def summarise(diff: Comparison) -> Summary:
+    parties, partition, figures = diff._parties, diff._partition, diff.figures
+    facts = [("kernel", parties.kernel)] if parties.kernel else []
+    facts += [("expected", parties.expected), ("actual", parties.actual)]
+    if figures["differing"]:
+        facts += [
+            ("differing", "; ".join(f"{figures[kind]:,} {text}" for kind, text in _KINDS.items() if figures[kind])),
+            ("would pass", _needed_text(diff)),
+            (f"{partition.noun}s", partition.source),
+        ]
+    if figures["nonfinite_expected"] or figures["nonfinite_actual"]:
+        counts = (f"{figures[f'nonfinite_{which}']:,} {which}" for which in ("expected", "actual", "differing"))
+        facts.append(("NaN or infinite", ", ".join(counts)))
+    return Summary("Comparison", diff.verdict, facts, [_outputs(diff), _worst(diff), _examples(diff)], diff.notes)
+
+
+def json_ready(value: object) -> object:
+    if isinstance(value, Mapping):
+        return {key: json_ready(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [json_ready(each) for each in value]
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _needed_text(diff: Comparison) -> str:
+    if needed := diff.tolerance_needed:
+        return "with " + " or ".join(f"{name}={limit}" for name, limit in needed.items())
+    obstacles = {
+        "nonfinite_differing": "a NaN or an infinity differs",
+        "missing": "stores are missing",
+        "stray": "there are stray stores",
+        "untyped": "bytes of unknown type differ (give them a region to see values)",
+    }
+    reasons = [text for name, text in obstacles.items() if diff.figures[name]] or ["an output is lacking"]
+    return f"with no tolerance: {', and '.join(reasons)}"
+
+
+def _outputs(diff: Comparison) -> Table:
+    rows = []
+    for pair in diff._lineup.pairs:
+        figures = diff.outputs[pair.name].figures
+        kind = type_text(pair.layout, pair.element) if pair.element else "unknown (bytes)"
+        counts = f"{figures['elements']:,}", f"{figures['differing']:,}"
+        rows.append((pair.name, kind, pair.place or "", *counts, *_errors(figures)))
+    rows.sort(key=lambda row: row[4] == "0")  # a long table is cut short, and what differs must stay in it
+    return Table("Outputs", ("name", "type", "at", "compared", "differing", *_ERROR_HEADINGS), rows)
+
+
+def _worst(diff: Comparison) -> Table:
+    partition, rows = diff._partition, []
+    for number in diff._ranking[:_SHOWN].tolist():
+        figures = {name: column[number] for name, column in diff._columns.items()}
+        share = f"{figures['differing']:,} of {figures['elements']:,}"
+        rows.append((partition.label(number), share, *_errors(figures)))
+    return Table(f"Worst {partition.noun}s", (partition.noun, "differing", *_ERROR_HEADINGS), rows)
+
+
+def _examples(diff: Comparison) -> Table:
+    """From the worst block, and from outside any block, since no map shows those."""
+    parts = diff._ranking[:1].tolist() + [NOBODY] * bool(diff.figures["unowned"])
+    return difference_table("Examples", [each for part in parts for each in diff._differences(part, _SHOWN)])
+
+
+def _errors(figures: Mapping[str, float]) -> tuple[str, str, str]:
+    if not figures["differing"] or math.isnan(figures["max_abs"]):
+        return "", "", ""
+    psnr = f"{figures['psnr']:.1f} dB" if figures["max_abs"] else "equal values"
+    return f"{figures['max_abs']:.4g}", f"{figures['max_steps']:,.0f}", psnr

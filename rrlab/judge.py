@@ -1,0 +1,64 @@
+"""`compare`, and its search for which block wrote what."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+
+from rrlab.capture import Region, Result
+from rrlab.comparison import Comparison
+from rrlab.comparison.building import Comparable, Ownership, build_comparison
+from rrlab.comparison.ignore import IgnoreLike
+from rrlab.comparison.tolerance import Tolerance
+from rrlab.errors import Error
+
+
+def compare(
+    expected: Comparable,
+    actual: Comparable,
+    *,
+    atol: float | None = None,
+    rtol: float | None = None,
+    steps: int | None = None,
+    ignore: IgnoreLike = (),
+    regions: Region | Iterable[Region] = (),
+    owners: Result | None = None,
+) -> Comparison:
+    """Compare two Results of a launch, byte for byte and block by block.
+
+    Either side may be a NumPy array, or arrays by output name.
+
+    - `atol`, `rtol`, `steps`: an element passes within `atol + rtol * |expected|`, or within `steps` representable
+      values. They decide `.passed`, and never `.identical`.
+    - `ignore`: surface channels, as "56:3" or (56, 3), and bytes, as "alloc0:256-512" or (0, range(256, 512)).
+    - `regions`: tensors besides those that the launch knows. Bytes outside any region are only counted.
+    - `owners`: a Result that knows which block wrote what, for when neither side does. Without it, a launch with PTX
+      is replayed if anything differs, and any other is divided into tiles.
+    """
+    if owners is not None and not (isinstance(owners, Result) and owners.writes is not None):
+        raise Error("owners= takes a Result that knows which block wrote what, such as one from rrlab.replay.")
+    given = list(regions) if isinstance(regions, Iterable) else [regions]
+    if not all(isinstance(region, Region) for region in given):
+        raise Error("regions= takes Region objects. A regions file goes to open_capture(path, regions=FILE).")
+    return build_comparison(expected, actual, Tolerance(atol, rtol, steps), ignore, given, partial(_borrow, owners))
+
+
+def _borrow(owners: Result | None, sides: Sequence[Result], is_needed: bool) -> Ownership:
+    if owners is not None:
+        if _outline(owners) != _outline(sides[0]):
+            raise Error("owners= is a Result of another launch: its kernel or the sizes of its allocations differ.")
+        return Ownership((owners,), f"from the writes of owners= ({owners.origin})")
+    launch = next((side.launch for side in sides if side.launch.defaults.ptx is not None), None)
+    if launch is None:
+        return Ownership((), "neither side lists its writes and there is no PTX to replay")
+    if not is_needed:
+        return Ownership((), "neither side lists its writes and nothing differs; owners= gives blocks")
+
+    from rrlab.interpreter.replay import replay  # slow to import, and most comparisons do not need it
+
+    try:
+        return Ownership((replay(launch),), "from the writes of a replay, as neither side lists its own")
+    except Error as error:
+        return Ownership((), f"neither side lists its writes and the replay to find them failed: {error}")
+
+
+def _outline(result: Result) -> tuple[str, dict[int, int]]:
+    return result.launch.kernel, {key: each.size for key, each in result.launch.allocations.items()}
