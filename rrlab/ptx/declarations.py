@@ -7,6 +7,7 @@ from functools import partial
 
 from rrlab.errors import suggestion
 from rrlab.ptx.constants import integer, natural
+from rrlab.ptx.directives import skip_attribute
 from rrlab.ptx.initialisers import initialiser
 from rrlab.ptx.scopes import Bank, Scope, Symbol
 from rrlab.ptx.syntax import TYPE_SIZES, Register, Variable, Vector
@@ -130,7 +131,7 @@ def _specifiers(tokens: Tokens) -> _Specifiers:
             if not is_pointer:  # after .ptr it describes what is pointed to
                 specifiers.align = align
         elif word == ".attribute":
-            tokens.skip_group("(", ")")
+            skip_attribute(tokens)
         elif word == ".ptr":
             is_pointer = True
         elif not (is_pointer and word in SPACES):

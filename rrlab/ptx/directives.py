@@ -37,6 +37,11 @@ def skip_pragma(tokens: Tokens) -> None:
     tokens.expect(";")
 
 
+def skip_attribute(tokens: Tokens) -> None:
+    """What follows `.attribute`. It holds nothing that could be mistaken for a scope or a label."""
+    tokens.skip_group("(", ")", refusing=("{", "}", ":"))
+
+
 def skip_section(tokens: Tokens) -> None:
     """`.section .debug_info { ... }`."""
     tokens.expect(".section")

@@ -5,7 +5,7 @@ import re
 from rrlab.ptx.bodies import BodyReader
 from rrlab.ptx.constants import natural
 from rrlab.ptx.declarations import LINKAGES, SPACES, declare_parameters, declare_variables
-from rrlab.ptx.directives import function_directives, read_file, skip_pragma, skip_section
+from rrlab.ptx.directives import function_directives, read_file, skip_attribute, skip_pragma, skip_section
 from rrlab.ptx.scopes import Scope
 from rrlab.ptx.syntax import Function, Module
 from rrlab.ptx.tokens import END, Tokens
@@ -88,7 +88,7 @@ class _ModuleReader:
         line = tokens.line
         is_entry = tokens.take() == ".entry"
         if tokens.accept(".attribute"):
-            tokens.skip_group("(", ")")
+            skip_attribute(tokens)
         scope = Scope(tokens, self._scope)
         returns = [] if is_entry else declare_parameters(tokens, scope)
         name = tokens.name()

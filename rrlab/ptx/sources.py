@@ -62,7 +62,7 @@ def search_source(source: PtxSource) -> Search:
         return Search(source.name, (source,))
     if not isinstance(source, str | os.PathLike):
         raise PtxError(f"ptx= takes text, a path or one module from find_modules, not a {type(source).__name__}.")
-    search = search_path(Path(source))
+    search = search_path(Path(os.path.expanduser(source)))
     if search.modules:
         return search
     if search.machine_code:

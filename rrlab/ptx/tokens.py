@@ -1,6 +1,7 @@
 """Splits PTX text into tokens, and walks over them."""
 
 import re
+from collections.abc import Container
 
 from rrlab.errors import PtxError
 
@@ -94,11 +95,13 @@ class Tokens:
             raise self.unexpected("a quoted string")
         return self.take()[1:-1]
 
-    def skip_group(self, opening: str, closing: str) -> None:
+    def skip_group(self, opening: str, closing: str, *, refusing: Container[str] = ()) -> None:
         """Step over a bracketed group whose content means nothing to a replay."""
         self.expect(opening)
         depth = 1
         while depth:
+            if self.peek() in refusing:
+                raise self.unexpected(f"'{closing}'")
             token = self.take()
             depth += (token == opening) - (token == closing)
 

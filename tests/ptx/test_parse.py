@@ -193,6 +193,7 @@ def test_the_largest_recorded_kernel():
         ("mov.b32 %r10, 0;", "%r<10> ends at %r9"),
         ("{ .reg .b32 low; } mov.b32 low, 0;", "low is not declared"),
         ("{ L: } bra L;", "L is not declared"),
+        (".local .attribute(L:) .b8 x; bra L;", "expected ')'"),
         ("L: L:", "stands twice"),
         (".reg .b32 %r3;", "declared twice"),
         (".reg .b33 x;", "Did you mean .b32"),
