@@ -1,0 +1,50 @@
+"""The `rrlab` command. Each subcommand imports what it needs when it runs, so that `--help` is quick."""
+
+import io
+import sys
+import traceback
+from typing import Any
+
+import click
+
+from rrlab.cli.compare import compare
+from rrlab.cli.extract import extract
+from rrlab.cli.info import info
+from rrlab.cli.lab import lab
+from rrlab.cli.output import INPUT_ERRORS, Status, print_error, print_json
+from rrlab.cli.replay import replay
+
+
+class _Commands(click.Group):
+    """Gives every failure its exit status. Python's and click's own is 1, which here means "different"."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
+            raise
+        except KeyboardInterrupt:
+            click.echo("Interrupted.", err=True)
+            sys.exit(Status.INTERRUPTED)
+        except INPUT_ERRORS as error:
+            message = print_error(error)
+        except Exception:
+            traceback.print_exc()
+            message = "This is a bug in rrlab. Please report it with the traceback."
+            click.echo(message, err=True)
+        if ctx.meta.get("json"):
+            print_json({"error": message})
+        sys.exit(Status.UNUSABLE)
+
+
+@click.group(
+    cls=_Commands,
+    commands=[lab, info, replay, compare, extract],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="Exit status: 0 equal or passed, 1 different, 2 unusable input.",
+)
+@click.version_option(package_name="rrlab")
+def main() -> None:
+    """Replay captured CUDA launches on a CPU, bit for bit, and find where a port goes wrong."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a redirect on Windows cannot encode every name
+        sys.stdout.reconfigure(errors="backslashreplace")

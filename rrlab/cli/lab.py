@@ -1,0 +1,39 @@
+"""`rrlab lab`."""
+
+import shutil
+from pathlib import Path
+
+import click
+
+from rrlab.bundled import NOTEBOOKS
+
+FIRST_NOTEBOOK = "01-replay-and-compare.ipynb"
+
+
+@click.command(context_settings={"ignore_unknown_options": True})
+@click.option(
+    "--folder",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="rrlab-notebooks",
+    show_default=True,
+    help="Where your copies of the notebooks are kept.",
+)
+@click.argument("jupyter_options", nargs=-1, type=click.UNPROCESSED)
+def lab(folder: Path, jupyter_options: tuple[str, ...]) -> None:
+    """Open JupyterLab on the first notebook.
+
+    Notebooks that the folder lacks are copied into it; those that it has are left alone. Other options, such as
+    --no-browser or --port=8890, go to JupyterLab.
+    """
+    from jupyterlab.labapp import LabApp
+
+    folder.mkdir(parents=True, exist_ok=True)
+    for notebook in sorted(NOTEBOOKS.glob("*.ipynb")):
+        if not (folder / notebook.name).exists():
+            shutil.copyfile(notebook, folder / notebook.name)  # not its mode: an install may be read-only
+
+    defaults = {"--ServerApp.root_dir": folder.absolute(), "--LabApp.default_url": f"/lab/tree/{FIRST_NOTEBOOK}"}
+    given = {option.partition("=")[0] for option in jupyter_options}
+    LabApp.launch_instance(
+        [*(f"{key}={value}" for key, value in defaults.items() if key not in given), *jupyter_options]
+    )

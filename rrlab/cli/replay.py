@@ -1,0 +1,140 @@
+"""`rrlab replay`."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import click
+
+import rrlab
+from rrlab.cli.criteria import Criteria, criteria_options
+from rrlab.cli.option_groups import option_group
+from rrlab.cli.output import INPUT_ERRORS, Status, json_option, print_error, print_json
+from rrlab.cli.selection import Selection, selection_options
+
+_STATUSES = {
+    "identical": Status.PASSED,
+    "within tolerance": Status.PASSED,
+    "not compared": Status.PASSED,
+    "different": Status.DIFFERENT,
+    "error": Status.UNUSABLE,
+}
+
+
+@dataclass
+class _Settings:
+    blocks: list[tuple[int, ...]] | None
+    threads: int | None
+    out_of_range: Literal["error", "zero"]
+    max_steps: int | None
+
+
+@dataclass
+class _Report:
+    """What became of one launch. The fields are the keys of its JSON."""
+
+    folder: str
+    kernel: str | None
+    outcome: str = "error"
+    error: str | None = None
+    numerics: str | None = None
+    notes: tuple[str, ...] = ()
+    saved: str | None = None
+    comparison: dict[str, object] | None = None
+
+
+def _coordinates(_: click.Context, __: click.Parameter, blocks: tuple[str, ...]) -> list[tuple[int, ...]] | None:
+    for block in blocks:
+        if not re.fullmatch(r" *[0-9]{1,10}(?: *, *[0-9]{1,10}){1,2} *", block):
+            raise click.BadParameter(f"{block!r} is not X,Y or X,Y,Z.")
+    return [tuple(map(int, block.split(","))) for block in blocks] or None
+
+
+_settings_options = option_group(
+    "settings",
+    _Settings,
+    click.option(
+        "--block", "blocks", metavar="X,Y[,Z]", multiple=True, callback=_coordinates, help="Run only this. Repeatable."
+    ),
+    click.option("--threads", metavar="N", type=click.IntRange(min=1), help="CPU threads. Default: every core."),
+    click.option(
+        "--out-of-range",
+        type=click.Choice(["error", "zero"]),
+        default="error",
+        help="With zero, such loads read zeros, such stores are dropped, and both are listed.",
+    ),
+    click.option("--max-steps", metavar="N", type=click.IntRange(min=1), help="Stop a kernel that runs longer."),
+)
+
+
+@click.command()
+@selection_options
+@_settings_options
+@click.option("--out", type=click.Path(file_okay=False, path_type=Path), help="Save the results in this folder.")
+@criteria_options
+@json_option
+def replay(selection: Selection, settings: _Settings, out: Path | None, criteria: Criteria, as_json: bool) -> None:
+    """Replay launches and compare them with their recordings.
+
+    Every launch of the capture is replayed, unless --kernel or --frame chooses one.
+    """
+    reports = list(_replay_all(selection, settings, out, criteria, quiet=as_json))
+    outcomes = Counter(report.outcome for report in reports)
+    if as_json:
+        print_json({"launches": [vars(report) for report in reports]})
+    elif len(reports) > 1:
+        click.echo(f"{len(reports):,} launches: " + ", ".join(f"{count:,} {what}" for what, count in outcomes.items()))
+    sys.exit(max(_STATUSES[outcome] for outcome in outcomes))
+
+
+def _replay_all(
+    selection: Selection, settings: _Settings, out: Path | None, criteria: Criteria, quiet: bool
+) -> Iterator[_Report]:
+    capture = selection.capture
+    launches, broken = (capture.launches, capture.broken) if selection.is_whole_capture else ([selection.launch], ())
+    are_several = len(launches) + len(broken) > 1
+    if are_several and criteria.map_file:
+        raise rrlab.Error("--map draws one launch. Choose it with --kernel or --frame.")
+
+    for launch in launches:
+        name = launch.path.name if launch.path else launch.kernel
+        report = _Report(str(launch.path), launch.kernel)
+        if not quiet:
+            click.secho(name, bold=True)
+        try:
+            _replay_one(launch, settings, out / name if out and are_several else out, criteria, report, quiet)
+        except INPUT_ERRORS as error:
+            report.outcome, report.error = "error", print_error(error)
+        yield report
+    for each in broken:
+        yield _Report(str(each.path), each.kernel, error=print_error(rrlab.Error(each.reason)))
+
+
+def _replay_one(
+    launch: rrlab.Launch, settings: _Settings, out: Path | None, criteria: Criteria, report: _Report, quiet: bool
+) -> None:
+    """Fills in `report` as it goes, so that a late failure keeps what was learnt."""
+    result = rrlab.replay(launch, **vars(settings))
+    report.numerics, report.notes = result.numerics, result.notes
+    if out:
+        report.saved = str(result.save(out))
+    if not launch.has_recording and not criteria.map_file:
+        report.outcome = "not compared"
+        if not quiet:
+            click.echo(f"{result!r}\nNot compared: the capture has no recording of this launch.")
+        return
+
+    comparison = criteria.compare(launch.recorded, result)
+    report.comparison = comparison.summary()
+    report.outcome = (
+        "different" if not comparison.passed else "identical" if comparison.identical else "within tolerance"
+    )
+    if not quiet:
+        click.echo(repr(comparison))
+    criteria.save_map(comparison, launch)

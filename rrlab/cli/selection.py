@@ -1,0 +1,61 @@
+"""The options that name a capture and launches in it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+import rrlab
+from rrlab.cli.option_groups import option_group
+
+if TYPE_CHECKING:
+    from rrlab.ptx.sources import PtxSource
+
+_PATH = click.Path(path_type=Path)
+
+
+@dataclass
+class Selection:
+    path: Path
+    kernel: str | None
+    frame: int | None
+    ptx: Path | None
+    numerics: str | None
+    regions: Path | None
+    log: Path | None
+    dump: Path | None
+
+    @cached_property
+    def capture(self) -> rrlab.Capture:
+        ptx: PtxSource | None = self.ptx
+        if self.ptx and not self.ptx.exists():  # FILE#N
+            ptx = rrlab.find_modules(self.ptx)[-1]
+        return rrlab.open_capture(
+            self.path, ptx=ptx, numerics=self.numerics, regions=self.regions, log=self.log, dump=self.dump
+        )
+
+    @property
+    def is_whole_capture(self) -> bool:
+        return self.kernel is None and self.frame is None
+
+    @property
+    def launch(self) -> rrlab.Launch:
+        return self.capture.launch(self.kernel, self.frame or 1)
+
+
+selection_options = option_group(
+    "selection",
+    Selection,
+    click.argument("path", metavar="CAPTURE", type=_PATH),
+    click.option("--kernel", metavar="NAME", help="Choose a launch by its kernel's name, or a unique part of it."),
+    click.option("--frame", metavar="N", type=click.IntRange(min=1), help="Choose that kernel's Nth launch, from 1."),
+    click.option("--ptx", type=_PATH, help="A .ptx file, fatbin, DLL, .so, folder or FILE#N. Default: CAPTURE/ptx."),
+    click.option("--numerics", metavar="PROFILE", help="Such as sm_90. Default: the capture's, or else ideal."),
+    click.option("--regions", type=_PATH, help="A regions file, which gives the tensors' types and shapes."),
+    click.option("--log", type=_PATH, help="The bridge's log, if it is not in its usual place."),
+    click.option("--dump", type=_PATH, help="The folder of dumps, if it is not in its usual place."),
+)

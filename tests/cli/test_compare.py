@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+
+import rrlab
+from tests.support.recordings import capture_path
+
+CAPTURE = capture_path("window_f16")
+
+
+@pytest.fixture(scope="module")
+def outputs(tmp_path_factory):
+    """The recording as a port would write it, and the same with one binary16 value one step off."""
+    root = tmp_path_factory.mktemp("outputs")
+    recorded = rrlab.open_capture(CAPTURE).launch().recorded
+    changed = np.array(recorded.buffers[1])
+    changed[1000] ^= 1
+    return recorded.save(root / "right"), recorded.replace(buffers={1: changed}).save(root / "wrong")
+
+
+def test_verdicts_and_statuses(run, outputs):
+    right, wrong = outputs
+    assert "identical" in run("compare", CAPTURE, right)
+    assert run("compare", CAPTURE, wrong, "--json", status=1)["comparison"]["figures"]["differing"] == 1
+    assert "identical" in run("compare", CAPTURE, wrong, wrong)
+
+
+@pytest.mark.parametrize(
+    "option", [("--steps", 1), ("--atol", 0.1), ("--rtol", 0.01), ("--ignore", "alloc1:1000-1002")]
+)
+def test_what_makes_a_difference_pass(run, outputs, option):
+    run("compare", CAPTURE, outputs[1], *option)
+
+
+def test_the_map_is_a_png(run, outputs, tmp_path):
+    run("compare", CAPTURE, outputs[1], "--map", tmp_path / "map.png", status=1)
+    assert (tmp_path / "map.png").read_bytes().startswith(b"\x89PNG")
+    assert "absent" in run("compare", CAPTURE, outputs[1], "--map", tmp_path / "absent" / "map.png", status=2)
+
+
+def test_unusable_input(run, outputs, tmp_path):
+    assert "alloc-0.bin" in run("compare", CAPTURE, tmp_path, status=2)
+    assert "--frame" in run("compare", capture_path("temporal_filter"), tmp_path, status=2)
+    assert "one or two" in run("compare", CAPTURE, *outputs, tmp_path, status=2)
