@@ -34,6 +34,5 @@ def lab(folder: Path, jupyter_options: tuple[str, ...]) -> None:
 
     defaults = {"--ServerApp.root_dir": folder.absolute(), "--LabApp.default_url": f"/lab/tree/{FIRST_NOTEBOOK}"}
     given = {option.partition("=")[0] for option in jupyter_options}
-    LabApp.launch_instance(
-        [*(f"{key}={value}" for key, value in defaults.items() if key not in given), *jupyter_options]
-    )
+    options = [f"{key}={value}" for key, value in defaults.items() if key not in given]
+    LabApp.launch_instance([*options, *jupyter_options])  # type: ignore[no-untyped-call]
