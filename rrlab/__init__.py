@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from rrlab.interpreter.replay import replay
     from rrlab.judge import compare
     from rrlab.ptx.sources import find_modules
+    from rrlab.widgets.error_map import error_map
 
 __all__ = [
     "Capture",
@@ -21,6 +22,7 @@ __all__ = [
     "Region",
     "Result",
     "compare",
+    "error_map",
     "example_capture",
     "find_modules",
     "load_result",
@@ -36,6 +38,7 @@ _HOMES = {
     "Region": "rrlab.capture",
     "Result": "rrlab.capture",
     "compare": "rrlab.judge",
+    "error_map": "rrlab.widgets.error_map",
     "example_capture": "rrlab.examples",
     "find_modules": "rrlab.ptx.sources",
     "load_result": "rrlab.capture",

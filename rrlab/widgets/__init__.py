@@ -1,0 +1,1 @@
+"""Views of launches and comparisons. Each is thin: what it shows is also available as plain Python."""

@@ -1,0 +1,261 @@
+"""The per-block error map of a comparison."""
+
+import io
+import math
+import textwrap
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any, Literal
+
+import numpy as np
+import xarray as xr
+from matplotlib import colormaps
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import ListedColormap, LogNorm, Normalize, to_rgba_array
+from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch, Rectangle
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import NDArray
+
+from rrlab.comparison import Comparison
+from rrlab.errors import Error, suggestion
+from rrlab.widgets.panels import NO_CELL, Panel, panels_of
+
+
+class _State(IntEnum):
+    """In rising order of what must stay visible when several blocks share a cell."""
+
+    ABSENT = 0
+    NOT_RUN = 1
+    NO_OUTPUT = 2
+    IDENTICAL = 3
+    UNMEASURED = 4
+    MEASURED = 5
+    NONFINITE = 6
+
+
+# Blue against orange survives every kind of colour blindness. Hatching and crosses need no colour at all.
+_RAMP = ListedColormap(colormaps["Blues"](np.linspace(0.4, 1, 256)))
+_COLOURS = ["white", "none", "#b0b0b0", "#eeeeee", "#f0d442", "none", "#d55e00"]
+_HATCHED: dict[str, Any] = {"facecolor": "white", "edgecolor": "#a0a0a0", "hatch": "////", "linewidth": 0}
+_RING: dict[str, Any] = {"marker": "o", "markerfacecolor": "none", "markeredgecolor": "#e69f00", "linestyle": ""}
+_CROSS: dict[str, Any] = {"marker": "x", "color": "black", "linestyle": ""}
+_UNCLIPPED: dict[str, Any] = {"clip_on": False, "in_layout": False}
+
+_NOT_METRICS = ("ran", "elements", "peak", "nonfinite_expected", "nonfinite_actual")
+_MOST_PANELS = 12
+_MOST_CELLS_A_SIDE = 256  # a cell must cover a pixel, or the one bad block might not be drawn
+_MOST_RULED = 64
+_MOST_MARKS = 500
+_WIDTH = 7.5  # inches
+
+
+class _MapFigure(Figure):
+    """Shows in a notebook without pyplot, which would show it twice and keep it alive."""
+
+    def _repr_png_(self) -> bytes:
+        picture = io.BytesIO()
+        self.savefig(picture, format="png")
+        return picture.getvalue()
+
+
+def error_map(
+    diff: Comparison,
+    metric: str | None = None,
+    *,
+    output: str | None = None,
+    scale: Literal["linear", "log"] = "linear",
+) -> Figure:
+    """Draw one figure of `diff.blocks` over the grid. Darker is worse.
+
+    `metric` is by default "max_abs", or "differing" where bytes of unknown type differ. `output` picks one of
+    `diff.outputs`. The matplotlib Figure shows in a notebook, and has `savefig`.
+    """
+    if not isinstance(diff, Comparison):
+        raise Error(f"error_map takes what rrlab.compare returns, not {type(diff).__name__}.")
+    if scale not in ("linear", "log"):
+        raise Error(f'scale must be "linear" or "log", not {scale!r}.')
+    diff = diff if output is None else diff.outputs[output]
+    if not diff.outputs:
+        raise Error(" ".join(["Nothing was compared, so there is nothing to draw.", *diff.notes]))
+    field = _Field.of(diff, metric or ("differing" if diff.figures["untyped"] else "max_abs"), scale)
+    panels = panels_of(diff.blocks)
+    shown = _worst_panels(panels, field)
+
+    title = textwrap.fill(f"{output}: {diff.verdict}" if output else diff.verdict, 80)
+    if "tile" in diff.blocks.dims:
+        title += "\n" + textwrap.shorten(f"Tiles: {diff.blocks.attrs['source']}", 85)
+    if len(shown) < len(panels):
+        title += f"\nShowing the worst {len(shown)} of {len(panels):,} panels"
+    figure, axes = _frame(shown)
+    figure.suptitle(title, fontsize="medium", parse_math=False)
+    for each, panel in zip(axes, shown, strict=True):
+        _draw(each, panel, field, _MOST_CELLS_A_SIDE // math.isqrt(len(shown) * 2 - 1))
+    _explain(figure, axes, field, diff)
+    return figure
+
+
+@dataclass(frozen=True)
+class _Field:
+    """A state and a shade for each block, flat."""
+
+    metric: str
+    states: NDArray[np.intp]
+    shades: NDArray[np.float64]  # from 0 to 1, which is the worst
+    colours: ScalarMappable | None
+    worst: int | None
+
+    @classmethod
+    def of(cls, diff: Comparison, metric: str, scale: str) -> "_Field":
+        blocks = diff.blocks
+        metrics = [str(name) for name in blocks.data_vars if name not in _NOT_METRICS]
+        if metric not in metrics:
+            raise Error(
+                f"Unknown metric {metric!r}.{suggestion(str(metric), metrics)} There are: {', '.join(metrics)}."
+            )
+        if metric == "psnr" and scale == "log":
+            raise Error('PSNR is logarithmic already. Use scale="linear".')
+        values = _flat(blocks, metric).astype(np.float64)
+        differs, nonfinite = _flat(blocks, "differing") > 0, _flat(blocks, "nonfinite_differing") > 0
+        measured = differs & ~nonfinite & np.isfinite(values) & ((values > 0) | (metric == "psnr"))
+        conditions = {
+            _State.NONFINITE: nonfinite,
+            _State.MEASURED: measured,
+            _State.UNMEASURED: differs,
+            _State.IDENTICAL: _flat(blocks, "elements") > 0,
+            _State.NO_OUTPUT: _flat(blocks, "ran"),
+        }
+        states = np.select(list(conditions.values()), list(conditions), _State.NOT_RUN)
+        shades, colours = np.zeros(len(values)), None
+        if measured.any():
+            norm = _norm(values[measured], metric, scale)
+            shades[measured] = 1 - norm(values[measured]) if metric == "psnr" else norm(values[measured])
+            colours = ScalarMappable(norm, _RAMP.reversed() if metric == "psnr" else _RAMP)
+        return cls(metric, states, shades, colours, _worst_number(diff))
+
+    def severity(self, cells: NDArray[np.intp]) -> NDArray[np.float64]:
+        """The state, plus half the shade: one number whose maximum is what a shared cell should show."""
+        return np.where(cells == NO_CELL, _State.ABSENT, self.states[cells] + self.shades[cells] / 2)
+
+
+def _flat(blocks: xr.Dataset, name: str) -> NDArray[Any]:
+    return blocks[name].values.ravel()
+
+
+def _norm(values: NDArray[np.float64], metric: str, scale: str) -> Normalize:
+    low, high = values.min(), values.max()
+    if scale == "log":
+        return LogNorm(min(low, high / 10), high)
+    return Normalize(low, max(high, low + 1)) if metric == "psnr" else Normalize(0, high)
+
+
+def _worst_number(diff: Comparison) -> int | None:
+    for label in diff.worst_blocks(1):
+        if isinstance(label, str):
+            return int(np.argmax(_flat(diff.blocks, "tile") == label))
+        return int(np.ravel_multi_index(label[::-1], diff.blocks["ran"].shape))
+    return None
+
+
+def _worst_panels(panels: list[Panel], field: _Field) -> list[Panel]:
+    ranked = sorted(range(len(panels)), key=lambda number: -field.severity(panels[number].cells).max())
+    return [panels[number] for number in sorted(ranked[:_MOST_PANELS])]
+
+
+def _box_aspect(panel: Panel) -> float:
+    """Square cells, unless that makes a sliver."""
+    rows, columns = panel.cells.shape
+    return float(np.clip(rows / columns, 0.12, 2))
+
+
+def _frame(panels: list[Panel]) -> tuple[Figure, list[Axes]]:
+    columns = math.ceil(math.sqrt(len(panels)))
+    rows = math.ceil(len(panels) / columns)
+    height = float(np.clip((_WIDTH - 1.5) / columns * max(map(_box_aspect, panels)), 1.2, 4.2))
+    engine = ConstrainedLayoutEngine(h_pad=0.08, w_pad=0.08, compress=True)
+    figure = _MapFigure((_WIDTH, rows * (height + 0.55) + 0.9), dpi=110, layout=engine)
+    return figure, [figure.add_subplot(rows, columns, number + 1) for number in range(len(panels))]
+
+
+def _draw(axes: Axes, panel: Panel, field: _Field, most_cells: int) -> None:
+    rows, columns = panel.cells.shape
+    severity, steps = _pooled(field.severity(panel.cells), most_cells)
+    states = severity.astype(np.intp)
+    picture = np.where((states == _State.MEASURED)[..., None], _RAMP(severity % 1 * 2), to_rgba_array(_COLOURS)[states])
+    if (states == _State.NOT_RUN).any():
+        axes.add_patch(Rectangle((0, 0), 1, 1, transform=axes.transAxes, zorder=-1, **_HATCHED))
+    bottom, right = np.multiply(states.shape, steps) - 0.5
+    axes.imshow(picture, extent=(-0.5, right, bottom, -0.5), interpolation="nearest", aspect="auto")
+    axes.set(xlim=(-0.5, columns - 0.5), ylim=(rows - 0.5, -0.5), box_aspect=_box_aspect(panel))
+    axes.set(xlabel=panel.column_label, ylabel=panel.row_label)
+    axes.set_title(panel.title, fontsize="medium", parse_math=False)
+    axes.spines[:].set_visible(False)  # a frame would cover the outermost blocks of a large grid
+    _set_ticks(axes.xaxis, panel.column_ticks)
+    _set_ticks(axes.yaxis, panel.row_ticks)
+    is_coarse = max(rows, columns) <= _MOST_RULED
+    if is_coarse:
+        axes.vlines(np.arange(1, columns) - 0.5, -0.5, rows - 0.5, "white", linewidth=0.6)
+        axes.hlines(np.arange(1, rows) - 0.5, -0.5, columns - 0.5, "white", linewidth=0.6)
+
+    def centres(chosen: NDArray[np.bool_]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        row, column = ((np.argwhere(chosen) + 0.5) * steps - 0.5).T
+        return column, row
+
+    if max(steps) > 1 and (differing := states > _State.IDENTICAL).sum() <= _MOST_MARKS:  # single pixels are overlooked
+        axes.scatter(*centres(differing), s=16, c=picture[differing], marker="s", linewidths=0, **_UNCLIPPED)
+    if (nonfinite := states == _State.NONFINITE).sum() <= _MOST_MARKS:
+        axes.plot(*centres(nonfinite), markersize=7 if is_coarse else 4, **_CROSS)
+    if field.worst is not None:
+        axes.plot(
+            *np.nonzero(panel.cells == field.worst)[::-1], markersize=15, markeredgewidth=2, **_RING, **_UNCLIPPED
+        )
+
+
+def _pooled(severity: NDArray[np.float64], most: int) -> tuple[NDArray[np.float64], list[int]]:
+    """At most `most` cells a side, each the worst of the blocks in it, and how many those are along each side."""
+    steps = [math.ceil(length / most) for length in severity.shape]
+    for axis, step in enumerate(steps):
+        severity = np.maximum.reduceat(severity, np.arange(0, severity.shape[axis], step), axis)
+    return severity, steps
+
+
+def _set_ticks(axis: Axis, labels: NDArray[np.intp]) -> None:
+    most = 5 if labels.max(initial=0) >= 1000 else 8
+    places = MaxNLocator(most, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]).tick_values(0, max(len(labels) - 1, 1))
+    inside = [int(place) for place in places if 0 <= place < len(labels)]
+    axis.set_ticks(inside, [f"{labels[place]:,}" for place in inside], fontsize="small")
+
+
+def _explain(figure: Figure, axes: list[Axes], field: _Field, diff: Comparison) -> None:
+    if field.colours:
+        is_flat = len(axes) == 1 and (axes[0].get_box_aspect() or 1) < 0.3
+        label = "psnr (dB)" if field.metric == "psnr" else field.metric
+        is_count = field.metric not in ("max_abs", "rms", "psnr") and not isinstance(field.colours.norm, LogNorm)
+        ticks = MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]) if is_count else None
+        location: Literal["bottom", "right"] = "bottom" if is_flat else "right"
+        figure.colorbar(field.colours, ax=axes, label=label, ticks=ticks, location=location, aspect=30)
+    names = {
+        _State.IDENTICAL: "identical",
+        _State.NONFINITE: "NaN or infinity",
+        _State.UNMEASURED: f"differs, but not in {field.metric}",
+        _State.NO_OUTPUT: "nothing compared",
+        _State.NOT_RUN: "not run",
+    }
+    entries: dict[str, Any] = {name: _swatch(state) for state, name in names.items() if (field.states == state).any()}
+    for label in map(str, diff.worst_blocks(1)):
+        entries[f"worst: {label}"] = Line2D([], [], markersize=9, markeredgewidth=2, **_RING)
+    legend = figure.legend(entries.values(), entries, loc="outside lower center", ncols=4, frameon=False)
+    for text in legend.get_texts():
+        text.set(parse_math=False, fontsize="small")
+
+
+def _swatch(state: _State) -> Artist | tuple[Artist, Artist]:
+    if state == _State.NOT_RUN:
+        return Patch(**_HATCHED)
+    patch = Patch(facecolor=_COLOURS[state], edgecolor="#a0a0a0", linewidth=0.5)
+    return (patch, Line2D([], [], **_CROSS)) if state == _State.NONFINITE else patch
