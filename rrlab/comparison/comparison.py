@@ -44,14 +44,13 @@ class Comparison:
 
     @property
     def identical(self) -> bool:
-        """Whether something was compared, and every compared byte is equal."""
-        return bool(self._lineup.pairs) and not self._unequal
+        """Whether every compared byte is equal. Never when nothing was compared, or the actual side lacks an output."""
+        return self._lineup.is_conclusive and not self._unequal
 
     @property
     def passed(self) -> bool:
-        """Whether every difference is within the tolerance, and the actual side lacks no output."""
-        is_whole = bool(self._lineup.pairs) and not self._lineup.lacking
-        return is_whole and not any(self._tally_of(pair)["failing"].any() for pair in self._unequal)
+        """As `identical`, but allowing differences that are within the tolerance."""
+        return self._lineup.is_conclusive and not any(self._tally_of(pair)["failing"].any() for pair in self._unequal)
 
     @property
     def verdict(self) -> str:

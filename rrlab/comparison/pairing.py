@@ -29,6 +29,10 @@ class Lineup:
     notes: list[str] = field(default_factory=list)
     lacking: tuple[str, ...] = ()  # outputs that the expected side changed and the actual side does not have
 
+    @property
+    def is_conclusive(self) -> bool:
+        return bool(self.pairs) and not self.lacking
+
 
 def line_up(
     expected: Result, actual: Result, regions: Sequence[Placement], ignored: Ignored, coverage: Coverage

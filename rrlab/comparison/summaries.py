@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from rrlab.comparison.differences import difference_table
 from rrlab.comparison.pair import type_text
 from rrlab.comparison.spans import NOBODY
@@ -41,7 +43,7 @@ def verdict(diff: Comparison) -> str:
     if not lineup.pairs:
         return "nothing was compared"
     lack = f"the actual side lacks {' and '.join(lineup.lacking)}"
-    if diff.identical:
+    if not diff._unequal:
         size = count_text(sum(pair.nbytes for pair in lineup.pairs), "byte")
         if lineup.lacking:
             return f"incomplete: {lack}; the other {size} are equal"
@@ -84,6 +86,8 @@ def json_ready(value: object) -> object:
         return {key: json_ready(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
         return [json_ready(each) for each in value]
+    if isinstance(value, np.generic):
+        value = value.item()
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
