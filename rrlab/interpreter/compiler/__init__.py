@@ -1,0 +1,1 @@
+"""From a parsed kernel to a Program: decode, lower, allocate, assemble."""

@@ -1,0 +1,184 @@
+"""Find what a kernel reaches, and give each of those variables and functions its address."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from rrlab.errors import PtxError
+from rrlab.interpreter import limits
+from rrlab.interpreter.compiler.literals import literal_bits
+from rrlab.interpreter.declare import Refusal
+from rrlab.interpreter.state import FUNCTION_SPACING, SHARED_START, WINDOWS
+from rrlab.interpreter.register_types import TYPES
+from rrlab.ptx.syntax import (
+    Address,
+    AddressOf,
+    Arguments,
+    Float,
+    Function,
+    Module,
+    Register,
+    Targets,
+    Variable,
+    Vector,
+)
+
+_LIMITS = {"shared": limits.SHARED_BYTES, "const": limits.MODULE_BYTES, "global": limits.MODULE_BYTES}
+
+
+@dataclass
+class Linked:
+    entry: Function
+    functions: list[Function]  # callees before their callers, and the entry last
+    recursive: set[Function]
+    addresses: dict[Variable | Function, int] = field(default_factory=dict)  # each in its own state space
+    sizes: dict[str, int] = field(default_factory=dict)  # by state space; "shared" is where the dynamic part starts
+    initial: dict[Variable, bytes] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def generic_address(self, target: Variable | Function) -> int:
+        return self.addresses[target] + (WINDOWS.get(target.space, 0) if isinstance(target, Variable) else 0)
+
+
+def link(module: Module, entry: Function) -> Linked:
+    uses = _uses(entry)
+    functions = [each for each in _used_first(entry, uses) if isinstance(each, Function) and each.defined]
+    linked = Linked(entry, functions, _recursive(functions, uses))
+    for number, function in enumerate(functions):
+        linked.addresses[function] = WINDOWS["function"] + FUNCTION_SPACING * number
+    parameters = [each for each in entry.parameters if isinstance(each, Variable)]
+    offsets, linked.sizes["param"] = lay_out(parameters)
+    linked.addresses.update(zip(parameters, offsets, strict=True))
+
+    variables = sorted((each for each in uses if isinstance(each, Variable)), key=lambda each: (each.line, each.name))
+    for space in _LIMITS:
+        _place(module, linked, space, [each for each in variables if each.space == space])
+    for variable in variables:
+        if variable.initial:
+            linked.initial[variable] = _initial_bytes(module, linked, variable)
+    if unset := [each.name for each in variables if each.space in ("global", "const") and not each.initial]:
+        linked.notes.append(
+            f"The module's variables {', '.join(unset)} start as zeros: a capture does not hold what the program or "
+            "an earlier launch put there."
+        )
+    return linked
+
+
+def lay_out(items: Iterable[Variable | Register], start: int = 0) -> tuple[list[int], int]:
+    """The offset of each, as C would pack them, and where they end."""
+    offsets = []
+    for item in items:
+        size = size_of(item)
+        offsets.append(aligned_up(start, item.align if isinstance(item, Variable) else size))
+        start = offsets[-1] + size
+    return offsets, start
+
+
+def size_of(item: Variable | Register) -> int:
+    return item.size if isinstance(item, Variable) else max(TYPES[item.type].bits // 8, 1)
+
+
+def aligned_up(offset: int, alignment: int) -> int:
+    return -(-offset // alignment) * alignment
+
+
+def _place(module: Module, linked: Linked, space: str, variables: list[Variable]) -> None:
+    dynamic = [each for each in variables if space == "shared" and each.extern]
+    static = [each for each in variables if each not in dynamic]
+    for each in static:
+        if each.extern or each.type not in TYPES:
+            what = "is defined in another module" if each.extern else f"is a .{each.type}; only handles are supported"
+            raise PtxError(f"{module.name}:{each.line}: {each.name} {what}.")
+    start = SHARED_START if space == "shared" else 0
+    offsets, end = lay_out(static, start)
+    if dynamic:
+        end = aligned_up(end, max(16, *(each.align for each in dynamic)))
+    if end - start > _LIMITS[space]:
+        raise PtxError(
+            f"{module.name}:{(static or dynamic)[-1].line}: the .{space} variables take {end - start:,} bytes, "
+            f"and the limit is {_LIMITS[space]:,}."
+        )
+    base = WINDOWS["module"] if space == "global" else 0
+    linked.addresses.update({each: base + offset for each, offset in zip(static, offsets, strict=True)})
+    linked.addresses.update(dict.fromkeys(dynamic, end))
+    linked.sizes[space] = end
+
+
+def _initial_bytes(module: Module, linked: Linked, variable: Variable) -> bytes:
+    kind = TYPES[variable.type]
+
+    def element(value: int | Float | AddressOf) -> bytes:
+        if isinstance(value, AddressOf):
+            if value.target not in linked.addresses:
+                raise Refusal(f"it holds the address of {value.target.name}, which the module does not define")
+            address = linked.generic_address(value.target) if value.generic else linked.addresses[value.target]
+            value = address + value.offset >> 8 * (value.byte or 0) & (-1 if value.byte is None else 0xFF)
+        return literal_bits(value, kind).to_bytes(kind.bits // 8, "little")
+
+    try:
+        return b"".join(map(element, variable.initial))[: variable.size]
+    except Refusal as error:
+        raise PtxError(f"{module.name}:{variable.line}: {variable.name} cannot be initialised: {error}.") from None
+
+
+_Symbol = Function | Variable
+_Uses = dict[_Symbol, list[_Symbol]]
+
+
+def _uses(entry: Function) -> _Uses:
+    """For all that the entry reaches, what it names directly."""
+    uses: _Uses = {}
+    pending: list[_Symbol] = [entry]
+    while pending:
+        symbol = pending.pop()
+        if symbol not in uses:
+            if isinstance(symbol, Variable):
+                named = _symbols(symbol.initial)
+            else:
+                named = _symbols(operand for statement in symbol.statements for operand in statement.operands)
+            uses[symbol] = [each for each in dict.fromkeys(named) if not (isinstance(each, Function) and each.is_entry)]
+            pending += uses[symbol]
+    return uses
+
+
+def _symbols(operands: Iterable[object]) -> Iterator[_Symbol]:
+    for operand in operands:
+        if isinstance(operand, Register | int):
+            continue
+        if isinstance(operand, Function | Variable):
+            yield operand
+        elif isinstance(operand, AddressOf):
+            yield operand.target
+        elif isinstance(operand, Address):
+            yield from _symbols((operand.base, *operand.rest))
+        elif isinstance(operand, Vector | Arguments | Targets):
+            yield from _symbols(operand.items)
+
+
+def _used_first(start: _Symbol, uses: _Uses) -> list[_Symbol]:
+    """All that `start` reaches, in post-order."""
+    order, seen, path = [], {start}, [(start, iter(uses[start]))]
+    while path:
+        symbol, rest = path[-1]
+        if (following := next((each for each in rest if each not in seen), None)) is None:
+            order.append(symbol)
+            path.pop()
+        else:
+            seen.add(following)
+            path.append((following, iter(uses[following])))
+    return order
+
+
+def _recursive(functions: list[Function], uses: _Uses) -> set[Function]:
+    """The functions that may be entered again before they return. A call through a pointer may lead anywhere."""
+
+    def may_reenter(function: Function) -> bool:
+        reached = _used_first(function, uses)
+        calls_pointer = any(isinstance(each, Function) and not each.defined for each in reached)
+        calls_table = any(isinstance(each, Variable) and any(map(_is_function, uses[each])) for each in reached)
+        return calls_pointer or calls_table or any(function in uses[each] for each in reached)
+
+    return set(filter(may_reenter, functions[:-1]))
+
+
+def _is_function(symbol: _Symbol) -> bool:
+    return isinstance(symbol, Function)

@@ -1,0 +1,41 @@
+"""What in a kernel a capture does not fix: the order of its blocks, and the state of the card."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rrlab.interpreter.access import state_space
+from rrlab.interpreter.compiler.assemble import Program
+from rrlab.interpreter.special import UNREPEATABLE
+from rrlab.interpreter.steps import Step
+
+_COMMUTING = ("add", "min", "max", "and", "or", "xor")
+
+
+def order_dependent_row(program: Program) -> int | None:
+    """The first global atomic operation whose effect depends on the order in which blocks run."""
+    atomics = {row: step for row, step in enumerate(program.steps) if _is_global_atomic(step)}
+    if not atomics:
+        return None
+    used = {id(source) for step in program.steps for source in step.sources}
+    for row, step in atomics.items():
+        assert step.form
+        op = step.form.op
+        if op.operation not in _COMMUTING or op.element().is_float or any(id(each) in used for each in step.results):
+            return row
+    return None
+
+
+def repeatability_notes(program: Program, runs: NDArray[np.int64], threads: int) -> list[str]:
+    notes = list(program.linked.notes)
+    if (row := order_dependent_row(program)) is not None and runs[row]:
+        order = "Blocks ran in rising order" if threads == 1 else f"Blocks ran on {threads} threads in no fixed order"
+        notes.append(f"{program.where(row)} may depend on the order of threads. {order}; a card's order varies.")
+    if read := sorted(UNREPEATABLE & program.lowered.machine.keys()):
+        notes.append(f"The kernel reads {', '.join(read)}. A card's values vary, and those of a replay are made up.")
+    return notes
+
+
+def _is_global_atomic(step: Step) -> bool:
+    if not step.form or step.form.op.mnemonic not in ("atom", "red"):
+        return False
+    return state_space(step.form.op.space) != "shared"

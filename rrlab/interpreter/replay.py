@@ -1,0 +1,98 @@
+"""`replay`: run a launch's PTX on the CPU."""
+
+import operator
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rrlab.capture.geometry import block_numbers
+from rrlab.capture.launch import Launch
+from rrlab.capture.result import Result
+from rrlab.errors import Error, PtxError
+from rrlab.interpreter import limits
+from rrlab.interpreter.compiler.assemble import Program, assemble
+from rrlab.interpreter.launch_checks import check_launch
+from rrlab.interpreter.repeatability import order_dependent_row, repeatability_notes
+from rrlab.interpreter.runtime.scheduler import run_blocks
+from rrlab.interpreter.runtime.workers import Options, Run
+from rrlab.numerics import native
+from rrlab.numerics.profiles import IDEAL, profile_named
+from rrlab.progress import announce, progress_bar
+from rrlab.ptx.sources import PtxSource, load_kernel
+
+
+def replay(
+    launch: Launch,
+    ptx: PtxSource | None = None,
+    numerics: str | None = None,
+    fuse: bool | None = None,
+    blocks: Iterable[Sequence[int]] | None = None,
+    threads: int | None = None,
+    *,
+    out_of_range: Literal["error", "zero"] = "error",
+    max_steps: int | None = None,
+    progress: bool | None = None,
+) -> Result:
+    """Run the launch's kernel on the CPU, and return the memory afterwards.
+
+    - `ptx`, `numerics`, `fuse`: by default the capture's. Without one there, the profile is "ideal".
+    - `blocks`: (x, y) or (x, y, z) tuples; by default the whole grid. They see memory as it was before the launch.
+    - `threads`: by default every core, or one if the result depends on the order of atomic operations.
+    - `out_of_range`: with "zero", such a load gives zeros and such a store is dropped; the Result's notes list them.
+    - `max_steps`: how many statements the warps of one block may run before it counts as an endless loop.
+    - `progress`: False keeps quiet. Otherwise compiling is announced, and a run of over a second shows a bar.
+    """
+    if not isinstance(launch, Launch):
+        raise Error(f"replay takes a Launch, such as capture.launches[0], not a {type(launch).__name__}.")
+    if out_of_range not in ("error", "zero"):
+        raise Error(f'out_of_range must be "error" or "zero", not {out_of_range!r}.')
+    numbers = None if blocks is None else block_numbers(launch.grid, blocks)
+    profile = profile_named(_first_given(numerics, launch.defaults.numerics, IDEAL.name))
+    fuse = _first_given(fuse, launch.defaults.fuse, False)
+    if fuse:
+        raise Error("fuse=True is not implemented: rrlab rounds each mul and add by itself, as --fmad=false does.")
+    if (source := _first_given(ptx, launch.defaults.ptx)) is None:
+        raise PtxError(f"The capture has no PTX for {launch.kernel}. Give ptx= (--ptx) a .ptx file, a DLL or a folder.")
+    kernel = load_kernel(source, launch.kernel)
+    program = assemble(kernel.module, kernel.entry, profile)
+    check_launch(launch, program)
+
+    ordered = order_dependent_row(program)
+    threads = _positive("threads", threads, _cores() if ordered is None else 1)
+    options = Options(threads, out_of_range == "zero", _positive("max_steps", max_steps, limits.BLOCK_STEPS))
+    run = Run(program, launch, numbers, options)
+    if progress is not False and not (program.is_compiled and native.is_compiled(run_blocks)):
+        announce("Compiling this kernel's instructions for your processor. It takes a few seconds, only the first time.")
+    with progress_bar(launch.kernel, run.total, "block", shown=progress is not False) as report:
+        run.execute(report)
+
+    notes = [*kernel.notes, *run.memory.notes, *repeatability_notes(program, run.runs, threads), *run.stray_notes()]
+    return Result(
+        launch,
+        run.memory.buffers,
+        origin="replay",
+        numerics=profile.name,
+        fuse=fuse,
+        blocks=None if numbers is None or len(numbers) == np.prod(launch.grid, dtype=object) else numbers,
+        writes=run.memory.writes(run.logged),
+        notes=notes,
+    )
+
+
+def _first_given(*values: Any) -> Any:
+    return next((value for value in values if value is not None), None)
+
+
+def _positive(name: str, value: int | None, default: int) -> int:
+    if value is None:
+        return default
+    if not isinstance(value, int | np.integer) or value < 1:
+        raise Error(f"{name} must be a positive integer, not {value!r}.")
+    return int(value)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,92 @@
+"""The memory that all blocks of a replay share, at the addresses that the device used."""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rrlab.capture.launch import Launch
+from rrlab.capture.writes import Writes
+from rrlab.errors import CaptureError
+from rrlab.interpreter.compiler.link import Linked
+from rrlab.interpreter.state import SEGMENT, WINDOW_SIZE, WINDOWS, WRITE, Access
+
+
+class _Area(NamedTuple):
+    base: int
+    data: NDArray[np.uint8]
+    allows: int
+    position: int = -1
+
+
+class Memory:
+    """Private copies of a launch's allocations, its arguments, and the module's variables.
+
+    The write log numbers the bytes of all allocations in one sequence, with a gap between neighbours.
+    """
+
+    def __init__(self, launch: Launch, linked: Linked) -> None:
+        usable = [each for each in launch.allocations.values() if not each.problem]
+        _check_addresses(launch)
+        self.buffers = {each.id: each.private_copy() for each in usable}
+        self.notes = [f"Alloc {each.id} is left out: {each.problem}" for each in launch.allocations.values() if each.problem]
+        *starts, self.log_span = itertools.accumulate((each.size + 1 for each in usable), initial=0)
+        self._positions = dict(zip(self.buffers, starts, strict=True))
+
+        everything = Access.GLOBAL | Access.WRITE
+        self._areas = [
+            *(_Area(each.base, self.buffers[each.id], everything, self._positions[each.id]) for each in usable),
+            _Area(WINDOWS["param"], np.frombuffer(launch.args, np.uint8), 0),
+            _Area(WINDOWS["const"], _module_variables(linked, "const"), 0),
+            _Area(WINDOWS["module"], _module_variables(linked, "global"), everything),
+        ]
+        records = [
+            (np.uint64(area.base).view(np.int64), area.data.size, area.data.ctypes.data, 0, area.position, area.allows)
+            for area in self._areas
+            if area.data.size
+        ]
+        self.segments = np.array(records, SEGMENT)
+        self.lock = np.zeros(32, np.uint32)
+
+    def writes(self, logged: list[NDArray[np.void]]) -> Writes:
+        entries = np.concatenate([np.empty(0, WRITE), *logged])
+        targets = np.searchsorted(list(self._positions.values()), entries["start"], side="right") - 1
+        ranges = {}
+        for number, (allocation, position) in enumerate(self._positions.items()):
+            own = entries[targets == number]
+            ranges[allocation] = own["start"] - position, own["stop"] - position, own["block"]
+        return Writes.from_ranges(ranges)
+
+
+def compact_log(entries: NDArray[np.void], span: int) -> NDArray[np.void]:
+    """Join the ranges of each block. A block's entries follow each other, and positions lie below `span`.
+
+    The union of intervals needs only their sorted starts and their sorted stops, which NumPy sorts quickly.
+    """
+    blocks = entries["block"]
+    offsets = np.cumsum(np.diff(blocks, prepend=blocks[:1]) != 0) * span
+    starts, stops = np.sort(entries["start"] + offsets), np.sort(entries["stop"] + offsets)
+    opens = np.append(True, starts[1:] > stops[:-1])[: len(starts)]
+    joined = np.empty(np.count_nonzero(opens), WRITE)
+    joined["start"], joined["stop"] = (starts - offsets)[opens], (stops - offsets)[np.roll(opens, -1)]
+    joined["block"] = blocks[opens]
+    return joined
+
+
+def _module_variables(linked: Linked, space: str) -> NDArray[np.uint8]:
+    data = np.zeros(linked.sizes[space], np.uint8)
+    for variable, initial in linked.initial.items():
+        if variable.space == space:
+            start = linked.addresses[variable] % WINDOW_SIZE
+            data[start : start + len(initial)] = np.frombuffer(initial, np.uint8)
+    return data
+
+
+def _check_addresses(launch: Launch) -> None:
+    reserved = ("the addresses that rrlab reserves", min(WINDOWS.values()), len(WINDOWS) * WINDOW_SIZE)
+    allocations = [(f"alloc {each.id}", each.base, each.size) for each in launch.allocations.values() if each.size]
+    ordered = sorted([reserved, *allocations], key=lambda entry: entry[1])
+    for (name, base, size), (next_name, next_base, _) in itertools.pairwise(ordered):
+        if base + size > next_base:
+            raise CaptureError(f"{launch.path or launch.kernel}: {name} overlaps {next_name} at {next_base:#x}.")

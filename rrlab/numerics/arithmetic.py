@@ -1,0 +1,112 @@
+"""IEEE arithmetic as an H100 does it: one rounding, its NaNs, and its way of flushing subnormals."""
+
+import operator
+from collections.abc import Callable
+
+from rrlab.numerics.floats import (
+    canonical,
+    flush,
+    is_nan,
+    narrow,
+    quieted,
+    replace_bits,
+    round_to_odd,
+    signed_zero_where,
+    two_sum,
+    widen,
+)
+from rrlab.numerics.formats import F16, F32, F64
+from rrlab.numerics.lanes import Value, fused_multiply_add, library_function, rounded, where
+
+INVALID_F64 = 0xFFF8 << 48
+
+
+def add(a: Value, b: Value, mode: str = "rn", ftz: bool = False) -> Value:
+    return _operate(operator.add, (a, b), mode, ftz, nan_order=(b, a))
+
+
+def subtract(a: Value, b: Value, mode: str = "rn", ftz: bool = False) -> Value:
+    return _operate(operator.sub, (a, b), mode, ftz, nan_order=(b, a))
+
+
+def multiply(a: Value, b: Value, mode: str = "rn", ftz: bool = False) -> Value:
+    return _operate(operator.mul, (a, b), mode, ftz, nan_order=(b, a), scaled_by=(0,))
+
+
+def multiply_add(a: Value, b: Value, c: Value, mode: str = "rn", ftz: bool = False) -> Value:
+    function = fused_multiply_add if a.format in (F32, F64) else _multiply_add_to_odd
+    return _operate(function, (a, b, c), mode, ftz, nan_order=(b, c, a), scaled_by=(0, 2))
+
+
+def divide(a: Value, b: Value, mode: str = "rn", ftz: bool = False) -> Value:
+    return _operate(operator.truediv, (a, b), mode, ftz, nan_order=(a, b), scaled_by=(0,))
+
+
+def square_root(a: Value, mode: str = "rn", ftz: bool = False) -> Value:
+    return _operate(lambda x: library_function("sqrt", x), (a,), mode, ftz, nan_order=(a,))
+
+
+def with_nan_rule(result: Value, *operands: Value) -> Value:
+    """The card's NaN: one fixed pattern, except in f64, where the first operand that is NaN comes through."""
+    if result.format is not F64:
+        return canonical(result)
+    result = replace_bits(is_nan(result), INVALID_F64, result)
+    for operand in reversed(operands):
+        result = where(is_nan(operand), quieted(operand), result)
+    return result
+
+
+def extreme(a: Value, b: Value, *, greatest: bool, keep_nan: bool = False) -> Value:
+    """The lesser or the greater, with -0 below +0. One NaN gives the other operand, unless `keep_nan`."""
+    a_wins = _rank(a) > _rank(b) if greatest else _rank(a) < _rank(b)
+    if keep_nan:
+        return canonical(where(is_nan(a) | (a_wins & ~is_nan(b)), a, b))
+    return with_nan_rule_of_result(where(~is_nan(a) & (a_wins | is_nan(b)), a, b))
+
+
+def with_nan_rule_of_result(x: Value) -> Value:
+    """For operations that hand an operand on."""
+    return with_nan_rule(x, x)
+
+
+def _rank(x: Value) -> Value:
+    """An integer that orders as the float does."""
+    return x.signed ^ (x.signed >> x.format.bits - 1 & x.format.sign_bit - 1)
+
+
+def _multiply_add_to_odd(a: Value, b: Value, c: Value) -> Value:
+    """For widened operands, whose product is exact."""
+    return round_to_odd(*two_sum(a * b, c))
+
+
+def _operate(
+    function: Callable[..., Value],
+    operands: tuple[Value, ...],
+    mode: str,
+    ftz: bool,
+    nan_order: tuple[Value, ...],
+    scaled_by: tuple[int, ...] = (),
+) -> Value:
+    """With `ftz`, a result is flushed if it is subnormal when rounded with an unbounded exponent.
+
+    Doubling the operands numbered in `scaled_by` doubles the result, which shows that rounding.
+    """
+    element = operands[0].format
+    inputs = [flush(operand, ftz) for operand in operands]
+    least_normal = 2.0 ** (1 - element.bias)
+    if element not in (F32, F64):
+        # The wide format has over twice the precision, so that its rounding cannot change the final one.
+        wide = function(*(widen(operand, F32 if element is F16 else F64) for operand in inputs))
+        if ftz:
+            wide = signed_zero_where(abs(wide) < least_normal * (1 - 2.0 ** -(element.fraction_bits + 2)), wide)
+        return narrow(wide, element, mode)
+    result = rounded(mode, function, *inputs)
+    if ftz and scaled_by:
+        doubled = [_doubled(operand) if number in scaled_by else operand for number, operand in enumerate(inputs)]
+        result = signed_zero_where(abs(rounded(mode, function, *doubled)) < 2 * least_normal, result)
+    return with_nan_rule(flush(result, ftz), *nan_order)
+
+
+def _doubled(x: Value) -> Value:
+    """Overflow must give infinity under any rounding mode, so values that would overflow are set to it."""
+    return where(abs(x) < 2.0**x.format.bias, x + x, x * float("inf"))

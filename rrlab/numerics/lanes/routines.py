@@ -1,0 +1,101 @@
+"""Turn a function over Values into machine code, through a cache on disk."""
+
+import functools
+import hashlib
+import threading
+from collections.abc import Callable, Sequence
+
+import llvmlite.binding as llvm
+from llvmlite import ir
+from numba.core import config
+
+from rrlab.numerics import cache
+from rrlab.numerics.formats import U32, Format
+from rrlab.numerics.lanes.emitter import builder, emitting, ir_type
+from rrlab.numerics.lanes.values import Value
+
+_PLACEHOLDER = "rrlab.routine"
+_lock = threading.Lock()
+_loaded: dict[str, int] = {}
+
+
+class Routine:
+    """A C function that returns a u32. Making one emits its IR; asking for its address loads or compiles it."""
+
+    def __init__(self, body: Callable[..., Value], parameters: Sequence[Format]) -> None:
+        module = ir.Module()
+        signature = ir.FunctionType(ir_type(U32), [ir_type(parameter) for parameter in parameters])
+        function = ir.Function(module, signature, _PLACEHOLDER)
+        function.attributes.add("nounwind")
+        with emitting(ir.IRBuilder(function.append_basic_block())):
+            arguments = [Value(value, kind, None) for value, kind in zip(function.args, parameters, strict=True)]
+            builder().ret(body(*arguments).ir)
+        self._text = str(module)
+        identity = repr((self._text, llvm.llvm_version_info, _processor(), _optimise.__code__.co_names))
+        self._name = f"rrlab_{hashlib.sha256(identity.encode()).hexdigest()[:32]}"
+
+    @property
+    def is_compiled(self) -> bool:
+        return self._name in _loaded or cache.holds(self._name)
+
+    @property
+    def address(self) -> int:
+        with _lock:
+            if self._name not in _loaded:
+                code = cache.fetch(self._name, lambda: _target().emit_object(self._module()))
+                _engine().add_object_file(llvm.ObjectFileRef.from_data(code))
+                _engine().finalize_object()
+                _loaded[self._name] = _engine().get_function_address(self._name)
+            return _loaded[self._name]
+
+    def assembly(self) -> str:
+        """The machine code as text, for tuning."""
+        return str(_target().emit_assembly(self._module()))
+
+    def _module(self) -> llvm.ModuleRef:
+        module = llvm.parse_assembly(self._text.replace(_PLACEHOLDER, self._name), llvm.create_context())
+        module.triple, module.data_layout = _target().triple, str(_target().target_data)
+        module.verify()
+        _optimise(module)
+        return module
+
+
+def has_half_conversions() -> bool:
+    """Without them LLVM would call helper routines that the JIT lacks, and the process would crash."""
+    triple, _, features = _processor()
+    return triple.startswith(("aarch64", "arm64")) or "+f16c" in features.split(",")
+
+
+@functools.cache
+def _processor() -> tuple[str, str, str]:
+    """Triple, name and features. Numba's NUMBA_CPU_NAME and NUMBA_CPU_FEATURES apply here too."""
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    llvm.initialize_native_asmparser()
+    features = llvm.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
+    return llvm.get_process_triple(), config.CPU_NAME or llvm.get_host_cpu_name(), features
+
+
+def _new_target() -> llvm.TargetMachine:
+    triple, name, features = _processor()
+    target = llvm.Target.from_triple(triple)
+    relocation = "static" if target.name.startswith("x86") else "default"
+    return target.create_target_machine(name, features, opt=2, reloc=relocation, codemodel="jitdefault", jit=True)
+
+
+_target = functools.cache(_new_target)
+
+
+@functools.cache
+def _engine() -> llvm.ExecutionEngine:
+    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_target())  # it takes its target over
+
+
+def _optimise(module: llvm.ModuleRef) -> None:
+    """The IR is already vector code: a few clean-ups do as well as a full pipeline, in a fraction of the time."""
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_loop_rotate_pass()
+    passes.add_aggressive_dce_pass()
+    passes.run(module, llvm.create_pass_builder(_target(), llvm.create_pipeline_tuning_options()))

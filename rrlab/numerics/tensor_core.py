@@ -1,0 +1,240 @@
+"""Floating-point matrix products, D = A B + C, under a numerics profile. The rules are in docs/numerics.md.
+
+Operands come as tiles eight deep in k, which is how fragment registers hold them:
+
+    a   one Value for each eight k, indexed [row][k]
+    b   one Value for each eight k, indexed [column][k], for eight columns
+    c   one Value indexed [row][column], f16 or f32, as is the result
+
+Work goes two rows at a time. A vector holds one row's products for eight columns and two neighbouring k, so that
+the row's operand is a single load repeated, and B needs only its pairs transposed.
+"""
+
+import functools
+import operator
+from collections.abc import Sequence
+
+from rrlab.numerics import arithmetic
+from rrlab.numerics.floats import (
+    canonical,
+    exponent_field,
+    is_finite,
+    magnitude,
+    narrow,
+    on_half_grid,
+    power_of_two,
+    round_to_odd,
+    two_sum,
+    widen,
+)
+from rrlab.numerics.formats import F16, F32, F64, PRED, S8, S16, S32, S64, Format, unsigned
+from rrlab.numerics.fragments import SIDE, transposed
+from rrlab.numerics.lanes import (
+    Buffer,
+    Cell,
+    Value,
+    clamp,
+    concatenate,
+    constant,
+    fused_multiply_add,
+    loop,
+    maximum,
+    minimum,
+    repeat,
+    rounding,
+    scratch,
+    to_integral,
+    when,
+    where,
+)
+from rrlab.numerics.profiles import FusedSum, Profile
+
+_STRIP = 2 * SIDE  # the results of two rows
+_PAIRS_TRANSPOSED = [SIDE // 2 * column + pair for pair in range(SIDE // 2) for column in range(SIDE)]
+
+Tiles = Sequence[Value]
+
+
+def matrix_product(a: Tiles, b: Tiles, c: Value, profile: Profile, *, warpgroup: bool = False) -> Value:
+    """One matrix instruction. tf32 operands are given as f32."""
+    operand_bits = a[0].format.bits
+    if operand_bits == 32:
+        a, b = ([(tile.bits & -1 << 13).view(F32) for tile in tiles] for tiles in (a, b))
+    if operand_bits == 8 and profile.fp8_mma_through_f16 and not warpgroup:
+        return _fp8_through_f16(a, b, c, profile)
+    rule = {8: profile.fp8_sum, 16: profile.half_sum, 32: profile.tf32_sum}[operand_bits]
+    if rule is None:
+        return _exact_sum(a, b, c)
+    depth = SIDE * len(a)
+    for first in range(0, depth, rule.length):
+        c = _fused_sum(a, b, c, range(first, min(first + rule.length, depth)), rule)
+    return c
+
+
+def integer_product(a: Tiles, b: Tiles, c: Value, *, saturating: bool) -> Value:
+    """Exact; the sum wraps, or is clamped once. The products of one instruction add up exactly even in f32."""
+    factors, sums = _Factors(a, b, F32), scratch(S32, len(c))
+    with loop(len(c), _STRIP) as start:
+        sums[start] = factors.plain_sums(start, range(SIDE * len(a))).to(S32)
+    if saturating:
+        return clamp(sums.read(0, len(c)).to(S64) + c.to(S64), S32.lowest, S32.highest).to(S32)
+    return sums.read(0, len(c)) + c
+
+
+class _Factors:
+    """A and B decoded into memory, in the order in which the sums read them."""
+
+    def __init__(self, a: Tiles, b: Tiles, element: Format) -> None:
+        self._tile_length = len(a[0])
+        self._a = Buffer.holding(*(widen(tile, element) for tile in a))
+        pairs = (tile.view(unsigned(2 * tile.format.bits))[_PAIRS_TRANSPOSED].view(tile.format) for tile in b)
+        self._b = Buffer.holding(*(widen(tile, element) for tile in pairs))
+
+    def of_row(self, start: Value, depths: range) -> list[tuple[Value, Value]]:
+        """The factors of the row that starts at element `start`, for each pair of k."""
+        return [
+            (self._a.read(start + (k // SIDE * self._tile_length + k % SIDE), 2).tile(SIDE), self._b.read(SIDE * k, 16))
+            for k in depths[::2]
+        ]
+
+    def plain_sums(self, start: Value, depths: range, negated: bool = False) -> Value:
+        """The sums of two rows in ordinary arithmetic."""
+
+        def row_sum(row: int) -> Value:
+            total = constant(0, self._a.format, _STRIP)
+            for a, b in self.of_row(start + SIDE * row, depths):
+                total = fused_multiply_add(-a if negated else a, b, total)
+            return total
+
+        even, odd = concatenate([row_sum(0), row_sum(1)]).split(2)
+        return even + odd
+
+
+def _fused_sum(a: Tiles, b: Tiles, c: Value, depths: range, rule: FusedSum) -> Value:
+    """Every term is cut towards zero to a whole number of units, and those add exactly."""
+    working = F32 if a[0].format.bias <= F16.bias else F64  # one in which every product is exact
+    factors, addends = _Factors(a, b, working), Buffer.holding(c)
+    exponents = Buffer.holding(_largest_exponents(a, b, depths))
+    results = scratch(c.format, len(c))
+    lowest = rule.lowest_f16 if c.format is F16 else rule.lowest_f32
+
+    with loop(len(c), _STRIP) as start:
+        addend = addends.read(start, _STRIP)
+        top = exponents.read(start, _STRIP).to(S32)
+        top = where(top < 0, lowest, maximum(top - (a[0].format.bias + b[0].format.bias), lowest))
+        own = maximum(exponent_field(addend), 1).to(S32) - c.format.bias
+        top = where(magnitude(addend) == 0, top, maximum(top, own))
+        # The scale leaves the range of f32 only where every product is zero.
+        scale = power_of_two(minimum(rule.kept_bits - top, working.bias), working)
+
+        def row_sum(row: int) -> Value:
+            row_scale = scale[SIDE * row : SIDE * (row + 1)].repeat(2)
+            terms = [(x * y * row_scale).to(S32) for x, y in factors.of_row(start + SIDE * row, depths)]
+            return functools.reduce(operator.add, terms)
+
+        even, odd = concatenate([row_sum(0), row_sum(1)]).split(2)
+        fits_32_bits = len(depths) << rule.kept_bits + 2 <= 1 << 31
+        units = (even + odd).to(F64) if fits_32_bits else even.to(F64) + odd.to(F64)
+        if c.format is F16:
+            units += (widen(addend) * scale).to(S32).to(F64)
+        else:
+            units += to_integral(addend.to(F64) * power_of_two(rule.kept_bits - top, F64), "rz")
+        results[start] = _round_sum(units * power_of_two(top - rule.kept_bits, F64), c.format, rule)
+
+    with when(_any_not_finite([*a, *b, c]), likely=False), loop(len(c), _STRIP) as start:
+        plain = factors.plain_sums(start, depths) + widen(addends.read(start, _STRIP), working)
+        results[start] = where(is_finite(plain), results.read(start, _STRIP), _rounded_to(plain, c.format))
+    return results.read(0, len(c))
+
+
+def _largest_exponents(a: Tiles, b: Tiles, depths: range) -> Value:
+    """For each sum, the largest sum of its factors' exponent fields; negative if every product is zero."""
+    element = S8 if a[0].format.bias <= F16.bias else S16
+    rows = len(a[0]) // SIDE
+
+    def fields(tile: Value) -> Value:
+        return where(magnitude(tile) == 0, element.lowest // 2, maximum(exponent_field(tile), 1).to(element))
+
+    of_a = [fields(tile) for tile in a]
+    of_b = Buffer.holding(*(transposed(fields(tile)) for tile in b))
+    sums = (of_a[k // SIDE][k % SIDE :: SIDE].repeat(SIDE) + of_b.read(SIDE * k, SIDE).tile(rows) for k in depths)
+    return functools.reduce(maximum, sums)
+
+
+def _round_sum(total: Value, element: Format, rule: FusedSum) -> Value:
+    """To nearest for f16, towards zero for f32. A zero is always +0."""
+    if element is F16:
+        return narrow(on_half_grid(total).to(F32), F16)
+    last_place = maximum(exponent_field(total) - F64.bias, 1 - F32.bias) - min(rule.kept_bits, F32.fraction_bits)
+    cut = to_integral(total * power_of_two(-last_place, F64), "rz") * power_of_two(last_place, F64)
+    return (cut + 0).to(F32)
+
+
+def _rounded_to(x: Value, element: Format) -> Value:
+    return canonical(x) if x.format is element else narrow(x, element)
+
+
+def _any_not_finite(tiles: Tiles) -> Value:
+    alike: dict[tuple[Format, int], Value] = {}
+    for tile in tiles:
+        key = tile.format, len(tile)
+        alike[key] = maximum(alike[key], magnitude(tile)) if key in alike else magnitude(tile)
+    return functools.reduce(operator.or_, ((most > element.largest).any() for (element, _), most in alike.items()))
+
+
+def _fp8_through_f16(a: Tiles, b: Tiles, c: Value, profile: Profile) -> Value:
+    """Two f16 sums from zero, over k % 4 in {0, 1} and then the others, and an ordinary addition of C."""
+    assert profile.half_sum
+
+    def half_of(tiles: Tiles, half: int) -> list[Value]:
+        length = len(tiles[0])
+        taken = (2 * half, 2 * half + 1, 2 * half + 4, 2 * half + 5)
+        order = [row + side + k for row in range(0, length, SIDE) for side in (0, length) for k in taken]
+        return [widen(concatenate(tiles[first : first + 2])[order], F16) for first in range(0, len(tiles), 2)]
+
+    total = c.like(0)
+    for half in (0, 1):
+        total = _fused_sum(half_of(a, half), half_of(b, half), total, range(SIDE * len(a) // 2), profile.half_sum)
+    return arithmetic.add(total, c)
+
+
+def _exact_sum(a: Tiles, b: Tiles, c: Value) -> Value:
+    """Sums rounded down and up in f64 enclose the exact one, and nearly always round to the same result."""
+    factors, addends = _Factors(a, b, F64), Buffer.holding(widen(c, F64))
+    depths = range(SIDE * len(a))
+    lower, negated_upper, results = scratch(F64, len(c)), scratch(F64, len(c)), scratch(c.format, len(c))
+    with rounding("rm"), loop(len(c), _STRIP) as start:
+        lower[start] = factors.plain_sums(start, depths) + addends.read(start, _STRIP)
+        negated_upper[start] = factors.plain_sums(start, depths, negated=True) - addends.read(start, _STRIP)
+    with loop(len(c), _STRIP) as start:
+        low, high = lower.read(start, _STRIP), -negated_upper.read(start, _STRIP)
+        results[start] = narrow(low + 0, c.format)
+        with when((low < high).any(), likely=False):
+            unsure = results.read(start, _STRIP).bits != narrow(high + 0, c.format).bits
+            with when(unsure.any(), likely=False):
+                exact = _distil(_terms(factors, start, depths), addends.read(start, _STRIP), len(depths))
+                results[start] = where(unsure, narrow(exact + 0, c.format), results.read(start, _STRIP))
+    return results.read(0, len(c))
+
+
+def _terms(factors: _Factors, start: Value, depths: range) -> Buffer:
+    """The products of two rows, one strip for each k, with room for one more."""
+    terms = scratch(F64, _STRIP * (len(depths) + 1))
+    with loop(_STRIP, SIDE) as row:
+        for pair, (a, b) in enumerate(factors.of_row(start + row, depths)):
+            terms[row + _STRIP * 2 * pair], terms[row + _STRIP * (2 * pair + 1)] = (a * b).split(2)
+    return terms
+
+
+def _distil(terms: Buffer, addend: Value, count: int) -> Value:
+    """The exact sum, rounded to odd. Error-free additions move it into the last terms, until nothing changes."""
+    terms[_STRIP * count] = addend
+    changed = Cell(constant(1, PRED))
+    with repeat(lambda: changed.value):
+        changed.value = 0
+        with loop(_STRIP * count, _STRIP) as index:
+            before = terms.read(index + _STRIP, _STRIP)
+            total, error = two_sum(terms.read(index, _STRIP), before)
+            changed.value |= ((total != before) & is_finite(total)).any()
+            terms[index], terms[index + _STRIP] = error, total
+    return round_to_odd(terms.read(_STRIP * count, _STRIP), terms.read(_STRIP * (count - 1), _STRIP))
