@@ -17,7 +17,7 @@ LAYERS = [
     {"interpreter", "references", "comparison"},
     {"ptx", "capture"},
     {"numerics"},
-    {"bundled", "display", "errors", "text"},
+    {"bundled", "display", "errors", "progress", "text"},
 ]
 DEPTHS = {part: depth for depth, parts in enumerate(LAYERS) for part in parts}
 
