@@ -5,8 +5,7 @@
 In the opcode, `.{x,y}` is a choice and `{.x}` is optional. A word that names a keyword argument, or one of COMMON,
 stands for one of its words. As for ptxas, the order matters only between words that could take the same place.
 
-The operands `d`, `p` and `q` are results, which the function returns; it receives the others by name,
-and for a result, if it asks, the Binding.
+The operands `d`, `p` and `q` are results, which the function returns; it receives the others by name.
 
     a        of the instruction's type      a:u32    of that type, or of the one that a named word chose
     {a}      a list of registers            a:wide   twice as wide as the instruction's type
@@ -15,7 +14,7 @@ and for a result, if it asks, the Binding.
     d|p      a result and an optional one   +d       both read and written
     ; carry  after a semicolon, registers of the machine that the statement does not name; `=carry` is only written
 
-The function may also take `op`, the Modifiers; `profile`, the numerics; and `warp`, the way to the machine.
+The function may also take `op` (the Modifiers), `form` (the Form), `profile` (the numerics) and `warp` (the machine).
 """
 
 import re

@@ -24,9 +24,10 @@ def emit_handler(form: Form, profile: Profile) -> Routine:
         written = [binding for binding in form.bindings if binding.parameter.is_written]
         slots = [[next(items) for _ in binding.widths] for binding in written]
 
-        available: dict[str, Any] = {"op": form.op, "warp": warp, "profile": profile}
+        available: dict[str, Any] = {"op": form.op, "form": form, "warp": warp, "profile": profile}
         for binding in form.bindings:
-            available[binding.parameter.name] = _fetch(warp, binding, items) if binding.parameter.is_read else binding
+            if binding.parameter.is_read:
+                available[binding.parameter.name] = _fetch(warp, binding, items)
         if definition.polls:
             warp.last_poll = _address(warp, next(items))
         wanted = inspect.signature(definition.function).parameters

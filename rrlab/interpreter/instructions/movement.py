@@ -5,7 +5,7 @@ from collections.abc import Callable
 from rrlab.interpreter import access
 from rrlab.interpreter.declare import Modifiers, instruction, require
 from rrlab.interpreter.state import WINDOWS
-from rrlab.interpreter.steps import Binding
+from rrlab.interpreter.steps import Form
 from rrlab.interpreter.warp import Warp
 from rrlab.numerics.formats import U64
 from rrlab.numerics.lanes import Value, fence, interleave
@@ -42,7 +42,8 @@ def pack(a: list[Value]) -> Value:
 
 
 @instruction("mov.{b16,b32,b64,b128} {d}:part, a")
-def unpack(a: Value, d: Binding) -> list[Value]:
+def unpack(form: Form, a: Value) -> list[Value]:
+    d = form.bindings[0]
     return a.view(d.type.element).split(len(d.widths))
 
 

@@ -56,4 +56,5 @@ def spelled(kind: ir.Type, text: str) -> ir.Value:
     """A constant from its text, which is many times quicker than llvmlite's object for each element."""
     value = ir.FormattedConstant(ir.IntType(1), text)
     value.type = kind
+    value.get_reference()  # llvmlite keeps what this returns
     return value
