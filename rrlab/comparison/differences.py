@@ -1,7 +1,7 @@
 """Single differing elements, for people to read."""
 
 import heapq
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,7 +33,11 @@ class Difference:
 
 
 class Differences(list[Difference]):
-    """A list that shows as a table."""
+    """A list that shows as a table: the worst of `total` differing elements."""
+
+    def __init__(self, worst: Iterable[Difference], total: int) -> None:
+        super().__init__(worst)
+        self.total = total
 
     def __repr__(self) -> str:
         return self._summary().text()
@@ -42,7 +46,8 @@ class Differences(list[Difference]):
         return self._summary().html()
 
     def _summary(self) -> Summary:
-        return Summary("Differences", count_text(len(self), "element"), tables=[difference_table("Worst first", self)])
+        title = (f"{len(self):,} of " if len(self) < self.total else "") + count_text(self.total, "element")
+        return Summary("Differences", title, tables=[difference_table("Worst first", self)])
 
 
 def difference_table(title: str, differences: Sequence[Difference]) -> Table:
@@ -63,14 +68,16 @@ def difference_table(title: str, differences: Sequence[Difference]) -> Table:
 def worst_differences(pairs: Sequence[Pair], partition: Partition, part: int | None, limit: int) -> Differences:
     """The elements with the largest errors in one part, or in all. Equal errors keep their order in memory."""
     kept: list[tuple[float, Difference]] = []
+    total = 0
     for pair in pairs:
         for found in _mismatches(pair, partition, part):
+            total += len(found.positions)
             errors = found.distances.error if found.distances else np.zeros(len(found.positions))
             better = np.flatnonzero(errors > (kept[-1][0] if kept and len(kept) == limit else -1))
             chosen = better[np.argsort(-errors[better], kind="stable")[:limit]]
             new = zip(errors[chosen].tolist(), _described(found, chosen.tolist(), partition), strict=True)
             kept = heapq.nlargest(limit, [*kept, *new], key=lambda entry: entry[0])
-    return Differences(difference for _, difference in kept)
+    return Differences((difference for _, difference in kept), total)
 
 
 def _mismatches(pair: Pair, partition: Partition, part: int | None) -> Iterator[Mismatches]:

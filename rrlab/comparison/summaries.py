@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -112,7 +112,7 @@ def _outputs(diff: Comparison) -> Table:
         counts = f"{figures['elements']:,}", f"{figures['differing']:,}"
         rows.append((pair.name, kind, pair.place or "", *counts, *_errors(figures)))
     rows.sort(key=lambda row: row[4] == "0")  # a long table is cut short, and what differs must stay in it
-    return Table("Outputs", ("name", "type", "at", "compared", "differing", *_ERROR_HEADINGS), rows)
+    return _table("Outputs", ("name", "type", "at", "compared", "differing", *_ERROR_HEADINGS), rows)
 
 
 def _worst(diff: Comparison) -> Table:
@@ -121,7 +121,7 @@ def _worst(diff: Comparison) -> Table:
         figures = {name: column[number] for name, column in diff._columns.items()}
         share = f"{figures['differing']:,} of {figures['elements']:,}"
         rows.append((partition.label(number), share, *_errors(figures)))
-    return Table(f"Worst {partition.noun}s", (partition.noun, "differing", *_ERROR_HEADINGS), rows)
+    return _table(f"Worst {partition.noun}s", (partition.noun, "differing", *_ERROR_HEADINGS), rows)
 
 
 def _examples(diff: Comparison) -> Table:
@@ -135,3 +135,9 @@ def _errors(figures: Mapping[str, float]) -> tuple[str, str, str]:
         return "", "", ""
     psnr = f"{figures['psnr']:.1f} dB" if figures["max_abs"] else "equal values"
     return f"{figures['max_abs']:.4g}", f"{figures['max_steps']:,.0f}", psnr
+
+
+def _table(title: str, headings: Sequence[object], rows: Sequence[Sequence[object]]) -> Table:
+    """Without the columns that are empty."""
+    filled = [column for column in range(len(headings)) if any(row[column] for row in rows)]
+    return Table(title, [str(headings[at]) for at in filled], [[row[at] for at in filled] for row in rows])

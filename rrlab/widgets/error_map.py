@@ -242,7 +242,9 @@ def _explain(figure: Figure, axes: list[Axes], field: _Field, diff: Comparison) 
     names = {
         _State.IDENTICAL: "identical",
         _State.NONFINITE: "NaN or infinity",
-        _State.UNMEASURED: f"differs, but not in {field.metric}",
+        _State.UNMEASURED: "within the tolerance"
+        if field.metric == "failing"
+        else f"differs, but not in {field.metric}",
         _State.NO_OUTPUT: "nothing compared",
         _State.NOT_RUN: "not run",
     }

@@ -55,3 +55,10 @@ def test_owners_give_blocks(case):
 def test_the_example_regions_fill_their_allocations(name):
     launch = rrlab.example_capture(name).launches[0]
     assert list(compare(launch.recorded, launch.recorded).outputs) == ["in", "out", "alloc 2"]
+
+
+def test_ideal_arithmetic_differs_from_an_h100_as_another_interpreter_measured(launch):
+    diff = compare(launch.recorded, rrlab.replay(launch, numerics="ideal"))
+    out = diff.outputs["out"].figures
+    assert (out["differing"], round(out["max_abs"], 3), round(out["psnr"], 1)) == (141_857, 0.016, 69.8)
+    assert 'try numerics="sm_90"' in diff.notes[-1]

@@ -51,6 +51,7 @@ def test_the_worst_elements_come_first(case):
     assert [each.index for each in diff.differences(limit=4)] == [(1, 2), (3, 1), (5, 0), (1, 1)]
     assert [each.error for each in diff.differences((1, 0))] == [6, 5, 4]
     assert diff.differences(limit=0) == []
+    assert "4 of 20 elements" in repr(diff.differences(limit=4))
 
 
 def test_misuse_is_explained(case):
