@@ -1,0 +1,43 @@
+"""Every notebook runs from top to bottom, and finds what its text says."""
+
+import inspect
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
+
+
+def replay_and_compare(exact, run, diff, worst, tolerant, **_):
+    assert exact.identical
+    assert (run.numerics, run.blocks) == ("sm_90", None)
+    assert worst == (4, 3, 0)
+    assert set(diff.worst_blocks(48)) == {worst, *((7, y, 0) for y in range(6))}
+    assert diff.figures["psnr"] > 60
+    assert int((tolerant.blocks.failing > 0).sum()) == 1
+
+
+# Each check runs in the notebook's kernel, and takes the notebook's variables as its arguments.
+CHECKS = {"01-replay-and-compare": replay_and_compare}
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_a_notebook_runs_and_its_claims_hold(path, tmp_path):
+    notebook, check = nbformat.read(path, as_version=4), CHECKS[path.stem]
+    notebook.cells.append(nbformat.v4.new_code_cell(f"{inspect.getsource(check)}\n{check.__name__}(**globals())"))
+    NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
+    for cell in notebook.cells:
+        if cell.cell_type == "code" and "error_map(" in cell.source:
+            assert sum("image/png" in output.get("data", {}) for output in cell.outputs) == 1
+
+
+def test_every_notebook_has_a_check():
+    assert [path.stem for path in NOTEBOOKS] == list(CHECKS)
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_a_notebook_is_stored_without_outputs(path):
+    cells = [cell for cell in nbformat.read(path, as_version=4).cells if cell.cell_type == "code"]
+    assert [(cell.outputs, cell.execution_count) for cell in cells] == [([], None)] * len(cells)
