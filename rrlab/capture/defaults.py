@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
@@ -13,9 +14,9 @@ from rrlab.errors import CaptureError, Error
 from rrlab.numerics.profiles import profile_named
 
 if TYPE_CHECKING:
-    from rrlab.ptx.syntax import Module
+    from rrlab.ptx.sources import ModuleText
 
-PtxSource: TypeAlias = "str | os.PathLike[str] | Module"
+PtxSource: TypeAlias = "str | os.PathLike[str] | ModuleText"
 
 SETTINGS_FILE = "rrlab.json"
 PTX_FOLDER = "ptx"
@@ -25,17 +26,18 @@ PTX_FOLDER = "ptx"
 class Defaults:
     """Each is None when nothing sets it."""
 
-    ptx: Path | str | Module | None = None  # a str is PTX text
+    ptx: Path | str | ModuleText | None = None  # a str is PTX text
     numerics: str | None = None
     fuse: bool | None = None
 
 
-def resolve_ptx(ptx: PtxSource) -> Path | str | Module:
+def resolve_ptx(ptx: PtxSource) -> Path | str | ModuleText:
     """Make a path absolute, so that it outlives a change of directory."""
     is_text = isinstance(ptx, str) and ("\n" in ptx or ptx.lstrip().startswith(".version"))
     if is_text or not isinstance(ptx, str | os.PathLike):
         return ptx  # type: ignore[return-value]
-    if not os.path.exists(path := absolute(ptx)):
+    path = absolute(ptx)
+    if not (os.path.exists(path) or os.path.isfile(re.sub(r"#\d+$", "", str(path)))):  # FILE#N is one module of a file
         raise Error(f"ptx={os.fspath(ptx)!r} is neither PTX text nor a file or folder that exists.")
     return path
 

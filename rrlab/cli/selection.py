@@ -13,7 +13,7 @@ import rrlab
 from rrlab.cli.option_groups import option_group
 
 if TYPE_CHECKING:
-    from rrlab.ptx.sources import PtxSource
+    pass
 
 _PATH = click.Path(path_type=Path)
 
@@ -31,11 +31,8 @@ class Selection:
 
     @cached_property
     def capture(self) -> rrlab.Capture:
-        ptx: PtxSource | None = self.ptx
-        if self.ptx and not self.ptx.exists():  # FILE#N
-            ptx = rrlab.find_modules(self.ptx)[-1]
         return rrlab.open_capture(
-            self.path, ptx=ptx, numerics=self.numerics, regions=self.regions, log=self.log, dump=self.dump
+            self.path, ptx=self.ptx, numerics=self.numerics, regions=self.regions, log=self.log, dump=self.dump
         )
 
     @property

@@ -30,13 +30,14 @@ class ElementType:
         return cls(format.name, format)
 
     def values(self, bits: Bits, positions: Indices) -> Reals:
+        values: Reals
         if self.format.bits <= 16:
             values = _value_table(self.format).take(bits)
         else:
             with np.errstate(invalid="ignore"):
                 values = decode(bits, self.format).astype(np.float64)
         if self.full_scale:
-            return np.maximum(values / np.take(self.full_scale, positions % len(self.full_scale)), -1)
+            values = np.maximum(values / np.take(self.full_scale, positions % len(self.full_scale)), -1)
         return values
 
     def steps(self, first: Bits, second: Bits) -> Reals:

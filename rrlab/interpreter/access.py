@@ -34,7 +34,12 @@ def load(warp: Warp, space: Space, address: Value, element: Format, count: int =
     if len(address) == 1:
         host = locate(warp, space, address, element.size * count, mask=constant(1, U32)).hosts[0]
         return [Buffer(host, element)[index].tile(LANES) for index in range(count)]
-    return load_rows(warp, space, address, element.size * count).read(0, LANES * element.size * count).view(element).split(count)
+    return (
+        load_rows(warp, space, address, element.size * count)
+        .read(0, LANES * element.size * count)
+        .view(element)
+        .split(count)
+    )
 
 
 def load_rows(

@@ -21,11 +21,12 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from enum import Enum
+from typing import Any, Protocol, TypeVar
 
 from rrlab.errors import Error
-from rrlab.interpreter.state import Kind
 from rrlab.interpreter.register_types import TYPES
+from rrlab.interpreter.state import Kind
 from rrlab.numerics.formats import Format
 
 COMMON = {
@@ -40,6 +41,12 @@ _PLACE = re.compile(r"\{\.(?P<optional>[^}]+)\}|\.\{(?P<choice>[^}]+)\}|\.(?P<wo
 _OPERAND = re.compile(r"(?P<role>[+=]?)(?P<shape>[{\[#]?)(?P<name>\w+)[}\]]?(?::(?P<type>\w+))?(?P<optional>\??)")
 
 
+class Trait(Enum):
+    LOOSE = "its registers may be wider than its type"
+    POLLS = "it may be what a waiting thread repeats"
+    EXPANDS = "it is rewritten into other steps"
+
+
 class Refusal(Error):
     """Why a statement cannot run. The compiler adds where it is."""
 
@@ -47,6 +54,10 @@ class Refusal(Error):
 def require(condition: object, otherwise: str) -> None:
     if not condition:
         raise Refusal(otherwise)
+
+
+class Declarer(Protocol):
+    def __call__(self, function: _Function, /) -> _Function: ...
 
 
 @dataclass(frozen=True)
@@ -79,8 +90,8 @@ class Definition:
     places: tuple[Place, ...]
     parameters: tuple[Parameter, ...]
     kind: Kind | None  # None for an expansion
-    loose: bool  # registers may be wider than their type
-    polls: bool  # it may be what a waiting thread repeats
+    loose: bool
+    polls: bool
 
     def match(self, words: Sequence[str]) -> "Modifiers | None":
         chosen: dict[int, str] = {}
@@ -127,9 +138,7 @@ DEFINITIONS: dict[str, list[Definition]] = defaultdict(list)  # by mnemonic
 _BY_FUNCTION: dict[Callable[..., Any], list[Definition]] = defaultdict(list)
 
 
-def instruction(
-    syntax: str, kind: Kind | None = Kind.COMPUTE, /, *, loose: bool = False, polls: bool = False, **choices: str
-) -> Callable[[_Function], _Function]:
+def instruction(syntax: str, /, *traits: Kind | Trait, **choices: str) -> Declarer:
     """Declare a function over lanes as the meaning of a form. Declarations can be stacked.
 
     `{add,sub}.s32` declares two mnemonics at once.
@@ -139,19 +148,26 @@ def instruction(
     syntaxes = [name + syntax[several.end() :] for name in several[1].split(",")] if several else [syntax]
     places = tuple(_place(found, COMMON | choices) for found in _PLACE.finditer(opcode))
 
+    kind = next((trait for trait in traits if isinstance(trait, Kind)), Kind.COMPUTE)
+    loose, polls = Trait.LOOSE in traits, Trait.POLLS in traits
+
     def declare(function: _Function) -> _Function:
         for each in syntaxes:
-            definition = Definition(each, function, places, _parameters(operands), kind, loose, polls)
-            DEFINITIONS[mnemonic_of(each)].append(definition)
+            definition = Definition(
+                each, function, places, _parameters(operands), None if Trait.EXPANDS in traits else kind, loose, polls
+            )
+            # Stacked declarations arrive from the bottom up, and are to be tried from the top down.
+            known = DEFINITIONS[mnemonic_of(each)]
+            known.insert(sum(other.function is not function for other in known), definition)
             _BY_FUNCTION[function].append(definition)
         return function
 
     return declare
 
 
-def expansion(syntax: str, **choices: str) -> Callable[[_Function], _Function]:
+def expansion(syntax: str, **choices: str) -> Declarer:
     """Declare a form that is rewritten into other steps. The function gets the Code, `op`, and the parsed operands."""
-    return instruction(syntax, None, loose=False, polls=False, **choices)
+    return instruction(syntax, Trait.EXPANDS, **choices)
 
 
 def mnemonic_of(text: str) -> str:

@@ -1,19 +1,17 @@
 """`replay`: run a launch's PTX on the CPU."""
 
-import operator
 import os
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rrlab.capture.geometry import block_numbers
 from rrlab.capture.launch import Launch
 from rrlab.capture.result import Result
 from rrlab.errors import Error, PtxError
 from rrlab.interpreter import limits
-from rrlab.interpreter.compiler.assemble import Program, assemble
+from rrlab.interpreter.compiler.assemble import assemble
 from rrlab.interpreter.launch_checks import check_launch
 from rrlab.interpreter.repeatability import order_dependent_row, repeatability_notes
 from rrlab.interpreter.runtime.scheduler import run_blocks
@@ -65,7 +63,9 @@ def replay(
     options = Options(threads, out_of_range == "zero", _positive("max_steps", max_steps, limits.BLOCK_STEPS))
     run = Run(program, launch, numbers, options)
     if progress is not False and not (program.is_compiled and native.is_compiled(run_blocks)):
-        announce("Compiling this kernel's instructions for your processor. It takes a few seconds, only the first time.")
+        announce(
+            "Compiling this kernel's instructions for your processor. It takes a few seconds, only the first time."
+        )
     with progress_bar(launch.kernel, run.total, "block", shown=progress is not False) as report:
         run.execute(report)
 

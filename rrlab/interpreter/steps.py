@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol, TypeAlias
 
 from rrlab.interpreter.declare import Modifiers, Parameter
-from rrlab.interpreter.state import Kind
 from rrlab.interpreter.register_types import Type
+from rrlab.interpreter.state import Kind
 from rrlab.ptx.syntax import Arguments, Function, Label, Not, Operand, Register, Statement
 
 

@@ -1,30 +1,33 @@
 """NumPy's names for the formats. These are for looking at values, never for defining arithmetic."""
 
+import functools
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from rrlab.errors import Error
 from rrlab.numerics.formats import BF16, E4M3, E5M2, FORMATS, Format, format_named
 
-_BEYOND_NUMPY = {E4M3: ml_dtypes.float8_e4m3fn, E5M2: ml_dtypes.float8_e5m2, BF16: ml_dtypes.bfloat16}
-_LETTERS = {"unsigned": "u", "signed": "i", "float": "f"}
-_DTYPES: dict[Format, np.dtype[Any]] = {
-    each: np.dtype(_BEYOND_NUMPY.get(each) or f"<{_LETTERS[each.kind]}{each.size}") for each in FORMATS.values()
-}
-_FORMATS_BY_DTYPE = {dtype: each for each, dtype in _DTYPES.items()}
-_FORMATS_BY_NUMPY_NAME = {dtype.name: each for each, dtype in _DTYPES.items()}
+_BEYOND_NUMPY = {E4M3: "float8_e4m3fn", E5M2: "float8_e5m2", BF16: "bfloat16"}
+_KINDS = {"unsigned": "uint", "signed": "int", "float": "float"}
+_NUMPY_NAMES = {each: _BEYOND_NUMPY.get(each, f"{_KINDS[each.kind]}{each.bits}") for each in FORMATS.values()}
+_FORMATS_BY_NUMPY_NAME = {name: each for each, name in _NUMPY_NAMES.items()}
 
 
+@functools.cache
 def dtype_of(element: Format) -> np.dtype[Any]:
     """The dtype whose bytes are those of the format."""
-    return _DTYPES[element]
+    if element not in _BEYOND_NUMPY:
+        return np.dtype(_NUMPY_NAMES[element])
+    import ml_dtypes  # it takes half a second to import, and most launches do without
+
+    dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, _NUMPY_NAMES[element]))
+    return dtype
 
 
 def has_format(dtype: np.dtype[Any]) -> bool:
-    return dtype in _FORMATS_BY_DTYPE
+    return dtype.name in _FORMATS_BY_NUMPY_NAME and dtype.isnative
 
 
 def format_of(dtype: Format | DTypeLike) -> Format:
@@ -34,7 +37,7 @@ def format_of(dtype: Format | DTypeLike) -> Format:
     if isinstance(dtype, str):
         return _FORMATS_BY_NUMPY_NAME.get(dtype) or format_named(dtype)
     if isinstance(dtype, type | np.dtype) and has_format(np.dtype(dtype)):
-        return _FORMATS_BY_DTYPE[np.dtype(dtype)]
+        return _FORMATS_BY_NUMPY_NAME[np.dtype(dtype).name]
     raise Error(f"{dtype} is not an element type. The types are {', '.join(FORMATS)}.")
 
 

@@ -111,40 +111,51 @@ class _Factors:
 
 
 def _fused_sum(a: Tiles, b: Tiles, c: Value, depths: range, rule: FusedSum) -> Value:
-    """Every term is cut towards zero to a whole number of units, and those add exactly."""
+    """Every term is cut towards zero to a whole number of units, and those add exactly.
+
+    The stages are separate loops: as one, its chain of dependent operations is too long for a processor to overlap.
+    """
     working = F32 if a[0].format.bias <= F16.bias else F64  # one in which every product is exact
+    is_special = Cell(_any_not_finite([*a, *b, c]))
     factors, addends = _Factors(a, b, working), Buffer.holding(c)
-    exponents = Buffer.holding(_largest_exponents(a, b, depths))
-    results = scratch(c.format, len(c))
-    lowest = rule.lowest_f16 if c.format is F16 else rule.lowest_f32
+    scalings = _scalings(a, b, c, depths, rule)
+    scales, results = scratch(working, len(c)), scratch(c.format, len(c))
+    fits_32_bits = len(depths) << rule.kept_bits + 2 <= 1 << 31
+    sums = scratch(S32 if fits_32_bits else F64, len(c))
 
+    # A scale leaves the range of f32 only where every product is zero.
+    scales[0] = power_of_two(minimum(scalings.read(0, len(c)).to(S32), working.bias), working)
     with loop(len(c), _STRIP) as start:
-        addend = addends.read(start, _STRIP)
-        top = exponents.read(start, _STRIP).to(S32)
-        top = where(top < 0, lowest, maximum(top - (a[0].format.bias + b[0].format.bias), lowest))
-        own = maximum(exponent_field(addend), 1).to(S32) - c.format.bias
-        top = where(magnitude(addend) == 0, top, maximum(top, own))
-        # The scale leaves the range of f32 only where every product is zero.
-        scale = power_of_two(minimum(rule.kept_bits - top, working.bias), working)
 
-        def row_sum(row: int) -> Value:
-            row_scale = scale[SIDE * row : SIDE * (row + 1)].repeat(2)
-            terms = [(x * y * row_scale).to(S32) for x, y in factors.of_row(start + SIDE * row, depths)]
-            return functools.reduce(operator.add, terms)
+        def row_sum(row: Value) -> Value:
+            scale = scales.read(row, SIDE).repeat(2)
+            return functools.reduce(operator.add, ((x * y * scale).to(S32) for x, y in factors.of_row(row, depths)))
 
-        even, odd = concatenate([row_sum(0), row_sum(1)]).split(2)
-        fits_32_bits = len(depths) << rule.kept_bits + 2 <= 1 << 31
-        units = (even + odd).to(F64) if fits_32_bits else even.to(F64) + odd.to(F64)
+        even, odd = concatenate([row_sum(start), row_sum(start + SIDE)]).split(2)
+        sums[start] = even.to(sums.format) + odd.to(sums.format)
+
+    with loop(len(c), 2 * _STRIP) as start:
+        addend, scaling = addends.read(start, 2 * _STRIP), scalings.read(start, 2 * _STRIP)
         if c.format is F16:
-            units += (widen(addend) * scale).to(S32).to(F64)
+            own = (widen(addend) * scales.read(start, 2 * _STRIP)).to(S32).to(F64)
         else:
-            units += to_integral(addend.to(F64) * power_of_two(rule.kept_bits - top, F64), "rz")
-        results[start] = _round_sum(units * power_of_two(top - rule.kept_bits, F64), c.format, rule)
+            own = to_integral(addend.to(F64) * power_of_two(scaling, F64), "rz")
+        total = (sums.read(start, 2 * _STRIP).to(F64) + own) * power_of_two(-scaling, F64)
+        results[start] = _round_sum(total, c.format, rule)
 
-    with when(_any_not_finite([*a, *b, c]), likely=False), loop(len(c), _STRIP) as start:
+    with when(is_special.value, likely=False), loop(len(c), _STRIP) as start:
         plain = factors.plain_sums(start, depths) + widen(addends.read(start, _STRIP), working)
         results[start] = where(is_finite(plain), results.read(start, _STRIP), _rounded_to(plain, c.format))
     return results.read(0, len(c))
+
+
+def _scalings(a: Tiles, b: Tiles, c: Value, depths: range, rule: FusedSum) -> Buffer:
+    """For each sum, the exponent of the power of two that turns its terms into units."""
+    lowest = rule.lowest_f16 if c.format is F16 else rule.lowest_f32
+    fields = _largest_exponents(a, b, depths).to(S16)
+    top = where(fields < 0, lowest, maximum(fields - (a[0].format.bias + b[0].format.bias), lowest))
+    own = maximum(exponent_field(c), 1).to(S16) - c.format.bias
+    return Buffer.holding(rule.kept_bits - where(magnitude(c) == 0, top, maximum(top, own)))
 
 
 def _largest_exponents(a: Tiles, b: Tiles, depths: range) -> Value:

@@ -1,4 +1,4 @@
-"""Time the opening of a large capture: python -m tests.capture.benchmark"""
+"""Time the opening of a large capture: python -m tests.benchmarks.open_capture"""
 
 import tempfile
 import timeit

@@ -48,7 +48,9 @@ def report_throughput(script, folder):
 
     unit = times.get("baseline")
     if unit:
-        print(f"baseline: {unit * 1e3:.1f} ms a window, so ptxsim.py takes {unit * baseline.PTXSIM_BLOCK:.2f} s a block")
+        print(
+            f"baseline: {unit * 1e3:.1f} ms a window, so ptxsim.py takes {unit * baseline.PTXSIM_BLOCK:.2f} s a block"
+        )
     for name in windows:
         block = times[name] / math.prod(GRID)
         ratio = f", {unit * baseline.PTXSIM_BLOCK / block:,.0f} x ptxsim.py" if unit and "f16" in name else ""
@@ -64,7 +66,9 @@ def report_start_up(folder):
         command = [sys.executable, "-m", "rrlab", "replay", capture_path("window_f16"), "--numerics", "sm_90"]
         subprocess.run(command, env=os.environ | {"RRLAB_CACHE_DIR": str(cache)}, check=True, capture_output=True)
 
-    times = best_times({"an empty": lambda: run(tempfile.mkdtemp(dir=folder)), "a warm": lambda: run(folder / "warm")}, 3)
+    times = best_times(
+        {"an empty": lambda: run(tempfile.mkdtemp(dir=folder)), "a warm": lambda: run(folder / "warm")}, 3
+    )
     for name, seconds in times.items():
         print(f"rrlab replay of window_f16 with {name} compile cache: {seconds:.1f} s in all")
 

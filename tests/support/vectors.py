@@ -20,11 +20,15 @@ def forms(file):
     return [{**form, "file": file} for form in json.loads(str(_archive(file)["index"]))]
 
 
+def given(form):
+    return _archive(form["file"])[form["input"]]
+
+
 def recorded(form):
     return _archive(form["file"])[form["output"]]
 
 
 def replayed(form, **options):
-    arguments = [_archive(form["file"])[form["input"]], np.zeros_like(recorded(form))]
+    arguments = [given(form), np.zeros_like(recorded(form))]
     launch = rrlab.Launch.from_arrays(form["ptx"], "k", arguments, form["grid"], form["block"], form.get("shared", 0))
     return rrlab.replay(launch, **{"numerics": "sm_90", "progress": False, **options}).buffers[1]

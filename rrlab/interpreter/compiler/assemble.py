@@ -118,7 +118,9 @@ def _tabulate(steps: list[Step], number: Callable[[Item], int]) -> tuple[NDArray
     for step in steps:
         guard, flip = (step.guard.predicate, ALL_LANES) if isinstance(step.guard, Not) else (step.guard, 0)
         family = families.setdefault(step.form and step.form.op, len(families))
-        rows.append((0, len(operands), number(guard) if guard else ALWAYS, flip, step.kind, number(step.target), family))
+        rows.append(
+            (0, len(operands), number(guard) if guard else ALWAYS, flip, step.kind, number(step.target), family)
+        )
         operands += map(number, step.results)
         operands += map(number, step.sources)
     return np.array(rows, ROW), np.array(operands, np.int32)

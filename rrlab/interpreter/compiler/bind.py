@@ -6,12 +6,24 @@ from rrlab.interpreter.compiler.decode import ABSENT, parameter_types
 from rrlab.interpreter.compiler.link import Linked
 from rrlab.interpreter.compiler.literals import literal_bits
 from rrlab.interpreter.declare import Modifiers, Parameter, Refusal, require
+from rrlab.interpreter.register_types import TYPES, Type
 from rrlab.interpreter.special import CLOCKS, special_type
 from rrlab.interpreter.state import WINDOWS
 from rrlab.interpreter.steps import Binding, Constant, Form, Item
-from rrlab.interpreter.register_types import TYPES, Type
 from rrlab.numerics.formats import unsigned
-from rrlab.ptx.syntax import Address, AddressOf, Float, Function, Not, Operand, Register, Special, Variable, Vector
+from rrlab.ptx.syntax import (
+    Address,
+    AddressOf,
+    Computed,
+    Float,
+    Function,
+    Not,
+    Operand,
+    Register,
+    Special,
+    Variable,
+    Vector,
+)
 
 _WIDTHS = {name: kind.bits for name, kind in TYPES.items()}
 _TICKS_PER_READING = 1024
@@ -35,7 +47,7 @@ class Binder:
         """The form of a statement, the registers that it writes, and what it reads."""
         results: list[Register] = []
         sources: list[Item] = []
-        bindings = []
+        bindings: list[tuple[Type, tuple[int, ...], int | None]] = []
         for number, (parameter, kind) in enumerate(zip(op.definition.parameters, parameter_types(op), strict=True)):
             operand = self.hidden(parameter.name, parameter.type or "") if parameter.hidden else operands[number]
             if type(operand) is Register and not parameter.shape and _WIDTHS[operand.type] == kind.bits:  # most are
@@ -63,6 +75,10 @@ class Binder:
             return _checked(inverse, kind, loose)
         if isinstance(operand, Special):
             return self._special(operand.name, kind)
+        if isinstance(operand, Computed) and operand.operation == "add":
+            total = Register("sum", f"b{kind.bits}")
+            self._emit(f"add.u{kind.bits}", total, operand.operand, operand.argument)
+            return total
         if isinstance(operand, Variable | Function):
             operand = AddressOf(operand)
         if not isinstance(operand, AddressOf):
@@ -90,7 +106,9 @@ class Binder:
             assert isinstance(operand, int)
             return kind, (), operand
         if isinstance(operand, Address):
-            base, offset = self._address(operand, is_generic=not any(word.split("::")[0] in _SPACES for word in op.words))
+            base, offset = self._address(
+                operand, is_generic=not any(word.split("::")[0] in _SPACES for word in op.words)
+            )
             sources += (base, offset)
             return kind, (width_of(base),), int(isinstance(base, Constant))
 

@@ -8,7 +8,7 @@ from rrlab.errors import suggestion
 from rrlab.interpreter.declare import DEFINITIONS, Modifiers, Parameter, Refusal
 from rrlab.interpreter.register_types import TYPES, Type
 from rrlab.numerics.formats import signed, unsigned
-from rrlab.ptx.syntax import Address, Operand, Pair, Register, Vector
+from rrlab.ptx.syntax import Address, AddressOf, Operand, Pair, Register, Variable, Vector
 
 ABSENT = Vector(())  # stands for an operand that is left out; None is the sink
 
@@ -37,7 +37,9 @@ def readings(opcode: str) -> tuple[Modifiers, ...]:
     known = {word for definition in definitions for place in definition.places for word in place.words}
     if unknown := [word for word in words if word not in known]:
         raise Refusal(f"rrlab does not implement the modifier .{unknown[0]} of {mnemonic}")
-    nearest = max(definitions, key=lambda each: sum(any(word in place.words for place in each.places) for word in words))
+    nearest = max(
+        definitions, key=lambda each: sum(any(word in place.words for place in each.places) for word in words)
+    )
     raise Refusal(f"rrlab implements no form with these modifiers; the nearest is {nearest.syntax.split()[0]}")
 
 
@@ -71,6 +73,8 @@ def _pair(parameters: Sequence[Parameter], operands: Sequence[Operand]) -> list[
         operand = pending.pop() if pending else ABSENT
         if isinstance(operand, Pair):
             operand, second = operand
+        if isinstance(operand, Address) and isinstance(operand.base, Variable) and parameter.shape != "[":
+            operand = AddressOf(operand.base, operand.offset)  # as in mov %r, name[3]
         if isinstance(operand, Address):
             pending += reversed(operand.rest)
         elif isinstance(operand, Vector) and len(operand.items) == 1:

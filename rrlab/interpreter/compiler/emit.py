@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from rrlab.interpreter.declare import require
+from rrlab.interpreter.register_types import Type
 from rrlab.interpreter.state import ALL_LANES, LANES, Fault, Kind
 from rrlab.interpreter.steps import Binding, Form
-from rrlab.interpreter.register_types import Type
 from rrlab.interpreter.warp import Warp, lanes_of, mask_of
 from rrlab.numerics.formats import PRED, S32, U32, U64, signed, unsigned
 from rrlab.numerics.lanes import Buffer, Routine, Value, load, store, when

@@ -7,8 +7,8 @@ from rrlab.errors import PtxError
 from rrlab.interpreter import limits
 from rrlab.interpreter.compiler.literals import literal_bits
 from rrlab.interpreter.declare import Refusal
-from rrlab.interpreter.state import FUNCTION_SPACING, SHARED_START, WINDOWS
 from rrlab.interpreter.register_types import TYPES
+from rrlab.interpreter.state import FUNCTION_SPACING, SHARED_START, WINDOWS
 from rrlab.ptx.syntax import (
     Address,
     AddressOf,

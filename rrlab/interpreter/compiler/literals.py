@@ -3,8 +3,8 @@
 import numpy as np
 
 from rrlab.interpreter.declare import Refusal
-from rrlab.interpreter.state import ALL_LANES
 from rrlab.interpreter.register_types import Type
+from rrlab.interpreter.state import ALL_LANES
 from rrlab.numerics.formats import F16, F32, F64, PRED
 from rrlab.ptx.syntax import Float
 

@@ -8,9 +8,9 @@ from rrlab.interpreter.compiler.calls import Calls
 from rrlab.interpreter.compiler.decode import decode
 from rrlab.interpreter.compiler.link import Linked
 from rrlab.interpreter.declare import Modifiers, Refusal, require
+from rrlab.interpreter.register_types import TYPES
 from rrlab.interpreter.state import ALL_LANES, Kind
 from rrlab.interpreter.steps import Constant, Form, Item, Step
-from rrlab.interpreter.register_types import TYPES
 from rrlab.ptx.syntax import Address, Arguments, Function, Label, Not, Operand, Register, Statement, Targets
 
 _PARAM_SPACE = re.compile(r"\.param(::\w+)?")
@@ -59,7 +59,8 @@ class _Lowering:
         self._function = function
         self.binder.frame = self.calls.begin(function)
         labels = _labels(function)
-        self.items = body = []
+        body: list[Step | Label] = []
+        self.items = body
         for index, self.statement in enumerate(function.statements):
             body += labels.get(index, ())
             try:
@@ -70,7 +71,8 @@ class _Lowering:
         body += labels.get(len(function.statements), ())
 
         self.statement = Statement(f"the start of {function.name}", (), function.line)
-        self.items = prologue = []
+        prologue: list[Step | Label] = []
+        self.items = prologue
         self.calls.enter(body)
         self.statement = Statement(f"the end of {function.name}", (), function.line)
         self.items = body
@@ -118,7 +120,9 @@ class _Lowering:
         if not opcode.startswith(("ld.", "st.")):
             return False
         bases = [operand.base for operand in operands if isinstance(operand, Address)]
-        return not self._function.is_entry or opcode.startswith("st.") or any(map(self.binder.frame.__contains__, bases))
+        return (
+            not self._function.is_entry or opcode.startswith("st.") or any(map(self.binder.frame.__contains__, bases))
+        )
 
     def _prepare_meeting(self, step: Step, form: Form, sources: list[Item]) -> None:
         """Lanes may meet from different statements, so each puts its operand `a` where all of them will look."""

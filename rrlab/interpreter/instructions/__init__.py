@@ -2,13 +2,13 @@
 
 from rrlab.interpreter.instructions import (
     approximate,
+    async_copy,
     atomic,
     bits,
     collective,
     comparison,
     control,
     conversion,
-    async_copy,
     floating,
     integer,
     matrix,
@@ -19,13 +19,13 @@ from rrlab.interpreter.instructions import (
 
 __all__ = [
     "approximate",
+    "async_copy",
     "atomic",
     "bits",
     "collective",
     "comparison",
     "control",
     "conversion",
-    "async_copy",
     "floating",
     "integer",
     "matrix",

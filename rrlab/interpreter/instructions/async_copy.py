@@ -1,11 +1,11 @@
 """cp.async. A copy is made at once, which is one of the orders that a card may choose."""
 
 from rrlab.interpreter import access
-from rrlab.interpreter.declare import Modifiers, instruction, require
+from rrlab.interpreter.declare import instruction, require
 from rrlab.interpreter.state import LANES
 from rrlab.interpreter.warp import Warp, mask_of
-from rrlab.numerics.formats import U8, U32
-from rrlab.numerics.lanes import Buffer, Value, loop, minimum, when, where
+from rrlab.numerics.formats import U32
+from rrlab.numerics.lanes import Buffer, Value, loop, when, where
 
 _OPCODE = "cp.async.{ca,cg}.smem.global{.L2::64B,.L2::128B,.L2::256B}"
 
@@ -21,7 +21,9 @@ def cp_async(warp: Warp, target: Value, source: Value, size: int, taken: Value |
     if taken is None:
         taken = warp.lane.like(size) if ignored is None else where(ignored, 0, warp.lane.like(size))
     whole = mask_of(taken >= size) & warp.mask
-    data = Buffer.holding(access.load_rows(warp, "global", access.for_all_lanes(source), size, whole).read(0, LANES * size))
+    data = Buffer.holding(
+        access.load_rows(warp, "global", access.for_all_lanes(source), size, whole).read(0, LANES * size)
+    )
     with when(mask_of(taken != 0) & warp.mask & ~whole != 0, likely=False), loop(size) as byte:
         partial = mask_of(byte.to(U32) < taken) & warp.mask & ~whole
         loaded = access.load_rows(warp, "global", access.for_all_lanes(source) + byte, 1, partial)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from rrlab.interpreter import access
-from rrlab.interpreter.declare import Modifiers, instruction, require
+from rrlab.interpreter.declare import Declarer, Modifiers, Trait, instruction, require
 from rrlab.interpreter.instructions.bits import LOGIC
 from rrlab.interpreter.state import LANES
 from rrlab.interpreter.warp import Warp
@@ -14,17 +14,16 @@ from rrlab.numerics.lanes import Buffer, Value, interleave, maximum, minimum, wh
 
 _COMMON = "{.relaxed,.acquire,.release,.acq_rel}{.scope}{.space}{.L2::cache_hint}"
 _HALVES = "f16 f16x2 bf16 bf16x2"
-_Declarer = Callable[[Callable[..., object]], Callable[..., object]]
 
 
-def _atom(modifiers: str, operands: str, **choices: str) -> _Declarer:
+def _atom(modifiers: str, operands: str, **choices: str) -> Declarer:
     choices["space"] = "global shared shared::cta shared::cluster"
-    return instruction(f"atom{_COMMON}{modifiers} {{d}}, [a], {operands}, policy:b64?", loose=False, polls=True, **choices)
+    return instruction(f"atom{_COMMON}{modifiers} {{d}}, [a], {operands}, policy:b64?", Trait.POLLS, **choices)
 
 
-def _atom_and_red(modifiers: str, **choices: str) -> _Declarer:
+def _atom_and_red(modifiers: str, **choices: str) -> Declarer:
     choices["space"] = "global shared shared::cta shared::cluster"
-    red = instruction(f"red{_COMMON}{modifiers} [a], {{b}}, policy:b64?", loose=False, polls=False, **choices)
+    red = instruction(f"red{_COMMON}{modifiers} [a], {{b}}, policy:b64?", **choices)
     return lambda function: red(_atom(modifiers, "{b}", **choices)(function))
 
 
@@ -65,7 +64,9 @@ def combine(operation: str, old: Value, b: Value, in_shared: Value) -> Value:
         if old.format is F32:  # only the adder at global memory flushes
             return where(in_shared, arithmetic.add(old, b), arithmetic.add(old, b, ftz=True))
         total = arithmetic.add(old, b)
-        return where(in_shared, total, where(is_nan(b), b, where(is_nan(old), old, total))) if old.format is F64 else total
+        return (
+            where(in_shared, total, where(is_nan(b), b, where(is_nan(old), old, total))) if old.format is F64 else total
+        )
     operations: dict[str, Callable[[Value, Value], Value]] = {
         **LOGIC,
         "add": lambda old, b: old + b,

@@ -98,7 +98,9 @@ def fns(mask: Value, base: Value, offset: Value) -> Value:
     candidates = upward & where(offset == 0, shl(mask.like(1), start), ~_low_bits(mask, start))
     found, wanted = mask.like(-1), where(offset == 0, 1, abs(offset).bits)
     for bit in reversed(range(32)):
-        found = where(count_ones(candidates & (2 << bit) - 1) == wanted, where(is_down, found.like(31 - bit), bit), found)
+        found = where(
+            count_ones(candidates & (2 << bit) - 1) == wanted, where(is_down, found.like(31 - bit), bit), found
+        )
     return found
 
 

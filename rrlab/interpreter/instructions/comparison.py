@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable
 
-from rrlab.interpreter.declare import Modifiers, instruction, require
+from rrlab.interpreter.declare import Declarer, Modifiers, instruction, require
 from rrlab.interpreter.instructions.bits import LOGIC
 from rrlab.interpreter.register_types import TYPES
 from rrlab.numerics.floats import flush, is_nan, widen
@@ -22,11 +22,11 @@ _WORDS = {
 }
 
 
-def _tested(syntax: str, **choices: str) -> Callable[[Callable[..., object]], Callable[..., object]]:
+def _tested(syntax: str, **choices: str) -> Declarer:
     """Declare a form without and with a predicate to combine."""
-    plain = instruction(syntax.replace("{.combine}", ""), loose=False, polls=False, **_WORDS, **choices)
+    plain = instruction(syntax.replace("{.combine}", ""), **_WORDS, **choices)
     combining = syntax.replace("{.combine}", ".combine") + ", c:pred"
-    return lambda function: plain(instruction(combining, loose=False, polls=False, **_WORDS, **choices)(function))
+    return lambda function: plain(instruction(combining, **_WORDS, **choices)(function))
 
 
 @_tested("setp.test{.combine}{.ftz}.type p:pred|q:pred, a, b", type=f"{_ANY} f16 bf16 {_PAIRS}")

@@ -1,6 +1,6 @@
 """Branches, calls, barriers and the stack."""
 
-from rrlab.interpreter.declare import Modifiers, Refusal, expansion, instruction
+from rrlab.interpreter.declare import Modifiers, Refusal, Trait, expansion, instruction
 from rrlab.interpreter.state import SEGMENT, VOTERS, VOTES, Fault, Kind
 from rrlab.interpreter.steps import Code
 from rrlab.interpreter.warp import Warp, mask_of
@@ -78,7 +78,7 @@ def function_number(a: Value, first: int, spacing: int) -> Value:
     return where(a % spacing == 0, minimum((a - first) / spacing, U32.highest), -1).to(U32)
 
 
-@instruction("alloca.{u32,u64} d, size, #alignment?; +stack:u64", loose=True)
+@instruction("alloca.{u32,u64} d, size, #alignment?; +stack:u64", Trait.LOOSE)
 def alloca(warp: Warp, size: Value, alignment: int | None, stack: Value) -> tuple[Value, Value]:
     """The local segment grows with the deepest stack, so that only so much need be cleared for the next block."""
     segment, alignment = Record(warp.field("local_segment"), SEGMENT), max(alignment or 0, 16)

@@ -2,7 +2,7 @@
 
 import operator
 
-from rrlab.interpreter.declare import Modifiers, instruction, require
+from rrlab.interpreter.declare import Modifiers, Trait, instruction, require
 from rrlab.numerics.floats import (
     canonical,
     flush,
@@ -26,7 +26,7 @@ FLOATS = "f16 bf16 f32 f64"
 _TF32_UNUSED = (1 << 13) - 1
 
 
-@instruction("cvt{.sat}.dtype.type d:dtype, a", loose=True, dtype=INTEGERS, type=INTEGERS)
+@instruction("cvt{.sat}.dtype.type d:dtype, a", Trait.LOOSE, dtype=INTEGERS, type=INTEGERS)
 def integer_to_integer(op: Modifiers, a: Value) -> Value:
     target = op.element("dtype")
     if op.sat:
@@ -34,7 +34,7 @@ def integer_to_integer(op: Modifiers, a: Value) -> Value:
     return a.to(target)
 
 
-@instruction("cvt.rnd{.ftz}{.sat}.dtype.type d:dtype, a", loose=True, dtype=FLOATS, type=INTEGERS)
+@instruction("cvt.rnd{.ftz}{.sat}.dtype.type d:dtype, a", Trait.LOOSE, dtype=FLOATS, type=INTEGERS)
 def integer_to_float(op: Modifiers, a: Value) -> Value:
     target = op.element("dtype")
     if target in (F32, F64) and (op.rnd == "rn" or a.format.bits <= target.fraction_bits):
@@ -46,7 +46,7 @@ def integer_to_float(op: Modifiers, a: Value) -> Value:
     return saturate(result) if op.sat else result
 
 
-@instruction("cvt.irnd{.ftz}{.sat}.dtype.type d:dtype, a", loose=True, dtype=INTEGERS, type=FLOATS)
+@instruction("cvt.irnd{.ftz}{.sat}.dtype.type d:dtype, a", Trait.LOOSE, dtype=INTEGERS, type=FLOATS)
 def float_to_integer(op: Modifiers, a: Value) -> Value:
     """It always clamps. NaN gives 0, or only the top bit if either type has 64 bits."""
     target, whole = op.element("dtype"), _whole(op, a)
@@ -55,14 +55,14 @@ def float_to_integer(op: Modifiers, a: Value) -> Value:
     return where(is_nan(whole), target.sign_bit if 64 in (target.bits, a.format.bits) else 0, result)
 
 
-@instruction("cvt.irnd{.ftz}{.sat}.dtype.type d:dtype, a", loose=True, dtype=FLOATS, type=FLOATS)
+@instruction("cvt.irnd{.ftz}{.sat}.dtype.type d:dtype, a", Trait.LOOSE, dtype=FLOATS, type=FLOATS)
 def float_to_whole_float(op: Modifiers, a: Value) -> Value:
     require(op.dtype == op.type, f".{op.irnd} needs both types to be the same")
     result = _converted(_whole(op, a), a.format, "rn")
     return saturate(result) if op.sat else result
 
 
-@instruction("cvt{.rnd}{.ftz}{.sat}.dtype.type d:dtype, a", loose=True, dtype=FLOATS, type=FLOATS)
+@instruction("cvt{.rnd}{.ftz}{.sat}.dtype.type d:dtype, a", Trait.LOOSE, dtype=FLOATS, type=FLOATS)
 def float_to_float(op: Modifiers, a: Value) -> Value:
     target = op.element("dtype")
     require(op.rnd or target.bits >= a.format.bits, "it needs a rounding mode")
@@ -76,10 +76,10 @@ def float_to_float(op: Modifiers, a: Value) -> Value:
     return saturate(result) if op.sat else result
 
 
-@instruction("cvt.{rn,rz}{.relu}{.satfinite}.dtype.f32 d:dtype, a", loose=True, dtype="f16 bf16")
-@instruction("cvt.{rn,rz}{.relu}{.satfinite}.dtype.f32 d:dtype, a, b", loose=True, dtype="f16x2 bf16x2")
-@instruction("cvt.rn.satfinite{.relu}.dtype.f32 d:dtype, a, b", loose=True, dtype="e4m3x2 e5m2x2")
-@instruction("cvt.rn.satfinite{.relu}.dtype.type d:dtype, a", loose=True, dtype="e4m3x2 e5m2x2", type="f16x2")
+@instruction("cvt.{rn,rz}{.relu}{.satfinite}.dtype.f32 d:dtype, a", Trait.LOOSE, dtype="f16 bf16")
+@instruction("cvt.{rn,rz}{.relu}{.satfinite}.dtype.f32 d:dtype, a, b", Trait.LOOSE, dtype="f16x2 bf16x2")
+@instruction("cvt.rn.satfinite{.relu}.dtype.f32 d:dtype, a, b", Trait.LOOSE, dtype="e4m3x2 e5m2x2")
+@instruction("cvt.rn.satfinite{.relu}.dtype.type d:dtype, a", Trait.LOOSE, dtype="e4m3x2 e5m2x2", type="f16x2")
 def to_narrow_floats(op: Modifiers, a: Value, b: Value | None) -> Value:
     """Of two operands, `a` goes to the upper half."""
     values = a if b is None else interleave([b, a])
@@ -87,7 +87,7 @@ def to_narrow_floats(op: Modifiers, a: Value, b: Value | None) -> Value:
     return relu(result) if op.relu else result
 
 
-@instruction("cvt.rn{.relu}.f16x2.type d:f16x2, a", loose=True, type="e4m3x2 e5m2x2")
+@instruction("cvt.rn{.relu}.f16x2.type d:f16x2, a", Trait.LOOSE, type="e4m3x2 e5m2x2")
 def from_fp8(op: Modifiers, a: Value) -> Value:
     return relu(widen(a, F16)) if op.relu else canonical(widen(a, F16))
 

@@ -1,9 +1,7 @@
 """Moves, loads, stores and address conversion."""
 
-from collections.abc import Callable
-
 from rrlab.interpreter import access
-from rrlab.interpreter.declare import Modifiers, instruction, require
+from rrlab.interpreter.declare import Declarer, Modifiers, Trait, instruction, require
 from rrlab.interpreter.state import WINDOWS
 from rrlab.interpreter.steps import Form
 from rrlab.interpreter.warp import Warp
@@ -23,11 +21,11 @@ _WORDS = {
 }
 
 
-def _transfer(syntax: str, polls: bool = False) -> Callable[[Callable[..., object]], Callable[..., object]]:
+def _transfer(syntax: str, *traits: Trait) -> Declarer:
     """Loads and stores share their state spaces, cache hints, types and the operand for a cache policy."""
     opcode, operands = syntax.split(" ", 1)
     return instruction(
-        f"{opcode}{{.space}}{_HINTS}{{.vector}}.type {operands}, policy:b64?", loose=True, polls=polls, **_WORDS
+        f"{opcode}{{.space}}{_HINTS}{{.vector}}.type {operands}, policy:b64?", Trait.LOOSE, *traits, **_WORDS
     )
 
 
@@ -60,9 +58,9 @@ def ld(op: Modifiers, warp: Warp, a: Value) -> list[Value]:
     return access.load(warp, op.space, a, op.element(), _length(op))
 
 
-@_transfer("ld{.weak}.{cg,cv} {d}, [a]", polls=True)
-@_transfer("ld.volatile {d}, [a]", polls=True)
-@_transfer("ld{.mmio}.{relaxed,acquire}.scope {d}, [a]", polls=True)
+@_transfer("ld{.weak}.{cg,cv} {d}, [a]", Trait.POLLS)
+@_transfer("ld.volatile {d}, [a]", Trait.POLLS)
+@_transfer("ld{.mmio}.{relaxed,acquire}.scope {d}, [a]", Trait.POLLS)
 def ld_coherent(op: Modifiers, warp: Warp, a: Value) -> list[Value]:
     """The loads with which a thread can wait for another."""
     values = ld(op, warp, a)

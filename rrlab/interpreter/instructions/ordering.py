@@ -36,7 +36,9 @@ def hint() -> None:
 
 
 @instruction("createpolicy.fractional.first{.second}.b64 d, a:f32?", first=_PRIORITIES, second=_PRIORITIES)
-@instruction("createpolicy.range{.global}.first{.second}.b64 d, [a], b:u32, c:u32", first=_PRIORITIES, second=_PRIORITIES)
+@instruction(
+    "createpolicy.range{.global}.first{.second}.b64 d, [a], b:u32, c:u32", first=_PRIORITIES, second=_PRIORITIES
+)
 @instruction("createpolicy.cvt.L2.b64 d, a")
 def createpolicy() -> Value:
     """A policy is opaque, and no access looks at it."""

@@ -65,10 +65,10 @@ class Diagnosis:
             advice = "If another launch was to write it, a capture cannot show that; set the flag or null the pointer."
         else:
             advice = f"{len(parked):,} blocks wait, and no more can be kept at once."
+        thread = self._thread(machine, block["polled_warp"], block["polled_lane"])
         return (
-            f"{self.program.where(block['polled_row'])} waits for ever on {self._place(address)}, which no running block "
-            f"changes{self._argument(address)}\n  in {self._thread(machine, block['polled_warp'], block['polled_lane'])}. "
-            f"{advice}"
+            f"{self.program.where(block['polled_row'])} waits for ever on {self._place(address)}, which no running "
+            f"block changes{self._argument(address)}\n  in {thread}. {advice}"
         )
 
     def _explain(self, machine: Machine) -> tuple[str, str]:
@@ -79,7 +79,10 @@ class Diagnosis:
             why, advice = self._why_outside(machine, value, size)
             return f"{verb} {size} bytes at {self._place(value)}, but {why}", f"{advice} {_TOLERANCE}".lstrip()
         return {
-            Fault.MISALIGNED: (f"accesses {self._place(value)}, which is not a multiple of {size}", "A card faults too."),
+            Fault.MISALIGNED: (
+                f"accesses {self._place(value)}, which is not a multiple of {size}",
+                "A card faults too.",
+            ),
             Fault.TRAP: ("aborts the kernel", ""),
             Fault.BAD_TARGET: (
                 "jumps to a target that does not exist",
@@ -89,7 +92,10 @@ class Diagnosis:
                 f"names barrier {value} with {size} threads",
                 "Barriers are numbered 0 to 15, and count threads in multiples of 32.",
             ),
-            Fault.PARTIAL_WARP: ("needs all 32 lanes of the warp, but one has exited or never ran", "PTX leaves that open."),
+            Fault.PARTIAL_WARP: (
+                "needs all 32 lanes of the warp, but one has exited or never ran",
+                "PTX leaves that open.",
+            ),
             Fault.STACK_OVERFLOW: (
                 f"overflows the stack of {machine.local.shape[1]:,} bytes",
                 "Check that the recursion ends.",
@@ -137,7 +143,9 @@ class Diagnosis:
         if allocation is None:
             return ""
         delta = address - self.launch.allocations[allocation].base
-        pointers = [(each.delta, offset) for offset, each in self.launch.pointers.items() if each.allocation == allocation]
+        pointers = [
+            (each.delta, offset) for offset, each in self.launch.pointers.items() if each.allocation == allocation
+        ]
         below = [pointer for pointer in pointers if pointer[0] <= delta]
         return f"; the argument at offset {max(below)[1]} points there" if below else ""
 

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from rrlab.capture.launch import Launch
 from rrlab.interpreter.compiler.assemble import Program
+from rrlab.interpreter.register_types import TYPES
 from rrlab.interpreter.runtime.memory import Memory
 from rrlab.interpreter.special import PRESETS, Place
 from rrlab.interpreter.state import (
@@ -23,7 +24,6 @@ from rrlab.interpreter.state import (
     Access,
 )
 from rrlab.interpreter.steps import Constant
-from rrlab.interpreter.register_types import TYPES
 
 
 class Machine(NamedTuple):
@@ -56,7 +56,9 @@ def build_machine(program: Program, launch: Launch, memory: Memory, tolerant: bo
     static_shared = program.linked.sizes["shared"] - SHARED_START
     shared = _aligned_zeros(static_shared + launch.shared)
     local = _aligned_zeros(threads * program.lowered.stack_size).reshape(threads, program.lowered.stack_size)
-    place = Place(np.arange(warps * LANES).reshape(warps, LANES), launch.block, launch.grid, static_shared, launch.shared)
+    place = Place(
+        np.arange(warps * LANES).reshape(warps, LANES), launch.block, launch.grid, static_shared, launch.shared
+    )
     _preset(registers, program, place)
 
     own = [

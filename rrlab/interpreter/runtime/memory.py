@@ -30,7 +30,9 @@ class Memory:
         usable = [each for each in launch.allocations.values() if not each.problem]
         _check_addresses(launch)
         self.buffers = {each.id: each.private_copy() for each in usable}
-        self.notes = [f"Alloc {each.id} is left out: {each.problem}" for each in launch.allocations.values() if each.problem]
+        self.notes = [
+            f"Alloc {each.id} is left out: {each.problem}" for each in launch.allocations.values() if each.problem
+        ]
         *starts, self.log_span = itertools.accumulate((each.size + 1 for each in usable), initial=0)
         self._positions = dict(zip(self.buffers, starts, strict=True))
 

@@ -28,7 +28,7 @@ _BYTES_CLEARED_PER_STEP = 256  # so that starting blocks uses up the budget as r
 def run_blocks(machine: Any, queue: Any, chosen: Any, budget: int, new_blocks: int) -> Any:
     """Go on with the machine's block, and then with up to `new_blocks` more, for about `budget` rows.
 
-    `queue` holds the next ticket and the number of tickets. A ticket indexes `chosen`, or is the block if that is empty.
+    `queue` holds the next ticket and the number of tickets. A ticket indexes `chosen`, or is the block itself.
     """
     block = machine.block[0]
     block.budget = budget
@@ -96,7 +96,9 @@ def _run_warp(machine: Any) -> Outcome:
                 continue
             runs[at] += 1
             if row.kind == Kind.COMPUTE or (row.kind <= Kind.ALIGNED.value and active == warp.alive):
-                events = call_routine(row.handler, block_address, registers, operands + 4 * row.operands, active, active)
+                events = call_routine(
+                    row.handler, block_address, registers, operands + 4 * row.operands, active, active
+                )
                 if events:
                     break
                 at += 1

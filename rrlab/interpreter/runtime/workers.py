@@ -71,7 +71,7 @@ class Run:
     @property
     def runs(self) -> NDArray[np.int64]:
         """For each row, how often a warp ran it."""
-        return np.sum([machine.runs for machine in self._machines], axis=0)
+        return sum((machine.runs for machine in self._machines), np.zeros(len(self._program.steps), np.int64))
 
     def stray_notes(self) -> list[str]:
         return [

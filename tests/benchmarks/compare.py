@@ -1,4 +1,4 @@
-"""Time large comparisons and maps: python -m tests.comparison.benchmark"""
+"""Time large comparisons and maps: python -m tests.benchmarks.compare"""
 
 import timeit
 import tracemalloc

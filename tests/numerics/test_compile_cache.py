@@ -1,0 +1,60 @@
+"""Compiled code across processes, edits, processors and folders that cannot be written."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import rrlab
+
+REPLAY = """
+import rrlab
+launch = rrlab.example_capture({!r}).launches[0]
+print(rrlab.compare(launch.recorded, rrlab.replay(launch)).identical)
+"""
+COUNT = """
+from tests.support.kernels import run
+print(run("bar.red.popc.u32 %r1, 0, 1; add.u32 %r1, %r1, 3; st.global.u32 [%out], %r1;")[0])
+"""
+ROOT = Path(rrlab.__file__).parents[1]
+
+
+def python(code, cache, cwd=None, **variables):
+    environment = os.environ | {"RRLAB_CACHE_DIR": str(cache), "PYTHONPATH": str(Path(__file__).parents[2])} | variables
+    done = subprocess.run([sys.executable, "-c", code], env=environment, cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip(), done.stderr
+
+
+def test_only_the_first_process_compiles_and_says_so(tmp_path):
+    assert python(REPLAY.format("window_f16"), tmp_path)[1].startswith("rrlab: Compiling")
+    files = {file: file.stat().st_mtime_ns for file in tmp_path.rglob("*") if file.is_file()}
+    assert python(REPLAY.format("window_f16"), tmp_path) == ("True", "")
+    assert {file: file.stat().st_mtime_ns for file in tmp_path.rglob("*") if file.is_file()} == files
+
+    for file in (tmp_path / "routines").iterdir():
+        file.write_bytes(file.read_bytes()[:-9])
+    assert python(REPLAY.format("window_f16"), tmp_path)[0] == "True"
+
+
+def test_edits_to_an_instruction_and_to_a_helper_of_the_scheduler_are_noticed(tmp_path):
+    shutil.copytree(ROOT / "rrlab", tmp_path / "rrlab")
+
+    def edit(file, old, new):
+        path = tmp_path / "rrlab" / "interpreter" / file
+        assert old in path.read_text()
+        path.write_text(path.read_text().replace(old, new))
+
+    assert python(COUNT, tmp_path / "cache", tmp_path)[0] == str(32 + 3)
+    edit("instructions/integer.py", "return a + b if", "return a * b if")
+    assert python(COUNT, tmp_path / "cache", tmp_path)[0] == str(32 * 3)
+    edit("runtime/groups.py", "count += 1", "count += 2")
+    assert python(COUNT, tmp_path / "cache", tmp_path)[0] == str(64 * 3)
+
+
+def test_a_plain_processor_without_a_cache_gives_the_same_bits(tmp_path):
+    (tmp_path / "file").touch()
+    code = REPLAY.format("window_f16") + "\n" + REPLAY.format("window_fp8")
+    plain = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NUMBA_CACHE_DIR": str(tmp_path)}
+    assert python(code, tmp_path / "file" / "cache", **plain)[0].split() == ["True", "True"]
