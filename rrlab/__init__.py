@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from rrlab.interpreter.replay import replay
     from rrlab.judge import compare
     from rrlab.ptx.sources import find_modules
+    from rrlab.references.custom import register_reference
     from rrlab.widgets.error_map import error_map
 
 __all__ = [
@@ -27,6 +28,7 @@ __all__ = [
     "find_modules",
     "load_result",
     "open_capture",
+    "register_reference",
     "replay",
 ]
 
@@ -43,6 +45,7 @@ _HOMES = {
     "find_modules": "rrlab.ptx.sources",
     "load_result": "rrlab.capture",
     "open_capture": "rrlab.capture",
+    "register_reference": "rrlab.references.custom",
     "replay": "rrlab.interpreter.replay",
 }
 
