@@ -57,16 +57,19 @@ _GAP = 256
 _DISTINCT_TOKENS = 4096  # a tensor picks its tokens from this many, which keeps 4K quick
 
 
-def layer_launch(name: str, seed: int = 1, size: Pair = (18, 12), shift: Pair = (4, 2)) -> Launch:
-    """A launch of one layer of `SHAPES`. Sizes and shifts are not checked, so that tests can make undefined ones."""
+def layer_launch(name: str, seed: int = 1, size: Pair = (18, 12), shift: Pair = (4, 2), drive: float = 1.0) -> Launch:
+    """A launch of one layer of `SHAPES`. Sizes and shifts are not checked, so that tests can make undefined ones.
+
+    `drive` scales the weights that push scores and merged values into their clamps. At 1, nearly every block has some.
+    """
     shape, random = SHAPES[name], np.random.default_rng([seed, *name.encode()])
     if name.startswith("k-"):
         kernel, args = f"dltss_pwin_{name[2:]}_layer", bytearray(struct.pack("<2i48x2i112x", *size, *shift))
-        groups = [{64: np.concatenate([*_k_weights(random, name)])}, _k_tensors(random, name, size)]
+        groups = [{64: np.concatenate([*_k_weights(random, name, drive)])}, _k_tensors(random, name, size)]
     else:
         padding = 64 if name == "m-enc3_tube" else 32
         kernel, args = f"rrlite_{name[2:]}_4x4", bytearray(struct.pack(f"<8x4i{padding}x", *shift, *size))
-        groups = [{0: np.concatenate([*_m_weights(random, shape)])}, _m_tensors(random, shape, size)]
+        groups = [{0: np.concatenate([*_m_weights(random, shape, drive)])}, _m_tensors(random, shape, size)]
 
     allocations, pointers = {}, {}
     for number, group in enumerate(groups):
@@ -125,7 +128,7 @@ def _m_tensors(random: np.random.Generator, shape: Shape, size: Pair) -> dict[in
     return {40: output, 24: fine, 48: _unwritten(cells * merged)} if merged else {24: fine, 40: output}
 
 
-def _k_weights(random: np.random.Generator, name: str) -> Iterator[Bytes]:
+def _k_weights(random: np.random.Generator, name: str, drive: float) -> Iterator[Bytes]:
     heads, channels, merged, coarse = SHAPES[name]
     if name == "k-enc0":
         yield _bias(random, channels)
@@ -135,7 +138,7 @@ def _k_weights(random: np.random.Generator, name: str) -> Iterator[Bytes]:
         yield _bias(random, 4 * channels)
     yield _gain(random, channels, sqrt(channels))  # the norm does not divide by the number of channels
     for head in range(heads):  # the last head's scores reach their clamp
-        yield _matrix(random, _F16, channels, 3 * 32, 1.25 if head == heads - 1 else 0.6)
+        yield _matrix(random, _F16, channels, 3 * 32, 1.25 * drive if head == heads - 1 else 0.6)
     yield _normal(random, _F16, heads * 64 * 64, 0.05 if name in _POSITION_ONLY else 1.5)
     yield _bias(random, channels)
     yield _matrix(random, _F16, 32 * heads, channels)
@@ -153,14 +156,14 @@ def _k_weights(random: np.random.Generator, name: str) -> Iterator[Bytes]:
         yield _matrix(random, _F16, channels, 48)
 
 
-def _m_weights(random: np.random.Generator, shape: Shape) -> Iterator[Bytes]:
+def _m_weights(random: np.random.Generator, shape: Shape, drive: float) -> Iterator[Bytes]:
     heads, channels, merged, coarse = shape
     if coarse:
         yield _matrix(random, _E4M3, coarse, 4 * channels)
         yield _bias(random, 4 * channels)
     yield _gain(random, channels, sqrt(channels))
     for head in range(heads):  # the last head's scores reach their clamp
-        yield _matrix(random, _E4M3, channels, 32, 1.5 if head == heads - 1 else 0.5)
+        yield _matrix(random, _E4M3, channels, 32, 1.5 * drive if head == heads - 1 else 0.5)
         yield _matrix(random, _E4M3, channels, 32)
         yield _normal(random, _F16, 16 * 16, 4.0)
         yield _matrix(random, _E4M3, 32, channels, 0.6)
@@ -173,7 +176,7 @@ def _m_weights(random: np.random.Generator, shape: Shape) -> Iterator[Bytes]:
         if chunk == 0:
             yield _bias(random, channels)
     if merged:  # some results pass the merge clamp, so that the two variants differ
-        yield _matrix(random, _E4M3, 4 * channels, merged, 1.75)
+        yield _matrix(random, _E4M3, 4 * channels, merged, 1.75 * drive)
         yield _bias(random, merged)
 
 
