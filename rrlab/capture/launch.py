@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from rrlab.capture.contents import Contents
-from rrlab.capture.defaults import Defaults, PtxSource, resolve_ptx
-from rrlab.capture.files import PathLike
+from rrlab.capture.defaults import Defaults, resolve_ptx
+from rrlab.capture.editing import with_argument, with_buffer, with_region
+from rrlab.capture.files import PathLike, absolute
 from rrlab.capture.geometry import Dim3, checked_geometry
 from rrlab.capture.images import Image
+from rrlab.capture.layout import refuse_inside_capture
 from rrlab.capture.lookup import Lookup
 from rrlab.capture.memory import Allocation, Pointer, word_at
 from rrlab.capture.packing import pack_arguments
@@ -25,6 +27,7 @@ from rrlab.capture.saving import save_launch
 from rrlab.capture.summaries import summarise_launch
 from rrlab.capture.views import view
 from rrlab.errors import CaptureError, Error
+from rrlab.ptx.module_text import PtxSource
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -57,6 +60,7 @@ class Launch:
     _regions: tuple[Region | RegionRule, ...] = ()
     _recording: Recording | str = "It was made from arrays. Use rrlab.replay to compute one."  # or why there is none
     _lost_pointers: Mapping[int, Pointer] = field(default_factory=dict)  # into allocations that were not captured
+    _possible_handles: frozenset[int] = frozenset()  # offsets of pointers that may be handles, and no tensors
     _capture_folders: tuple[Path, ...] = ()
 
     def __post_init__(self) -> None:
@@ -135,6 +139,40 @@ class Launch:
         """
         return view(self, None, what, dtype, shape, dims)
 
+    def replace(
+        self,
+        regions: Mapping[str, ArrayLike] | None = None,
+        *,
+        args: Mapping[int, object] | None = None,
+        buffers: Mapping[int, ArrayLike] | None = None,
+        grid: int | Sequence[int] | None = None,
+        block: int | Sequence[int] | None = None,
+        shared: int | None = None,
+    ) -> Launch:
+        """A copy with other values in some regions (by name), other arguments or another geometry.
+
+        `args` has values as in `from_arrays`, by byte offset. `buffers` has the bytes of whole allocations, by id.
+        Regions are filled last, so their shapes follow new arguments. Any change drops the recording.
+        """
+        for keyword, given in (("regions", regions), ("args", args), ("buffers", buffers)):
+            if not isinstance(given, Mapping | None):
+                raise Error(f"{keyword}= takes a dict of what is to change, not a {type(given).__name__}.")
+        old = self.grid, self.block, self.shared
+        new = checked_geometry(
+            *(was if now is None else now for was, now in zip(old, (grid, block, shared), strict=True))
+        )
+        launch = self if new == old else replace(self, grid=new[0], block=new[1], shared=new[2])
+        for offset, value in (args or {}).items():
+            launch = with_argument(launch, offset, value)
+        for allocation, data in (buffers or {}).items():
+            launch = with_buffer(launch, allocation, data)
+        for name, values in (regions or {}).items():
+            launch = with_region(launch, name, values)
+        if launch is self:
+            return self
+        notes = (*self.notes, f"This is a changed copy of {self.path}.") if self.path else self.notes
+        return replace(launch, path=None, notes=notes, _recording="It was changed. Use rrlab.replay to compute one.")
+
     def save(self, folder: PathLike, recorded: Result | None = None) -> Path:
         """Write a capture of this launch to a new or empty folder. `recorded` takes the place of its own recording."""
         return save_launch(self, folder, self.recorded if recorded is None and self.has_recording else recorded)
@@ -144,6 +182,11 @@ class Launch:
 
     def _repr_html_(self) -> str:
         return summarise_launch(self).html()
+
+
+def refuse_inside_its_capture(launch: Launch, path: PathLike) -> None:
+    """Stop a write to the capture that the launch came from, or to the parts of any other."""
+    refuse_inside_capture(absolute(path), launch._capture_folders)
 
 
 _PLAUSIBLE_REACH = 1 << 32  # how far a kernel may be thought to index from one of its pointers
@@ -166,7 +209,7 @@ def explain_address(launch: Launch, address: int) -> str | None:
                 f"The argument at offset {offset} points into alloc {lost.allocation} at {word - lost.delta:#x}, "
                 "which the recorder failed to copy from the device."
             )
-        elif launch.path and word >= _PLAUSIBLE_REACH and offset not in launch.pointers:
+        elif launch._capture_folders and word >= _PLAUSIBLE_REACH and offset not in launch.pointers:
             starts[word] = (
                 f"The argument at offset {offset} holds {word:#x}, but the capture has no memory for it. The bridge "
                 "leaves out what it did not see allocated, and every allocation after the 64th."
