@@ -8,44 +8,62 @@ from rrlab.errors import Error
 if TYPE_CHECKING:
     from rrlab.capture import Capture, Launch, Region, Result, load_result, open_capture
     from rrlab.comparison import Comparison
-    from rrlab.examples import example_capture
+    from rrlab.comparison.runs import CaptureComparison, LaunchComparison
+    from rrlab.examples import example_capture, example_port
     from rrlab.interpreter.replay import replay
     from rrlab.judge import compare
     from rrlab.ptx.sources import find_modules
     from rrlab.references.custom import register_reference
+    from rrlab.references.inspection import stages, weights
+    from rrlab.references.reference import reference
+    from rrlab.references.stage_comparison import compare_stages
     from rrlab.widgets.error_map import error_map
 
 __all__ = [
     "Capture",
+    "CaptureComparison",
     "Comparison",
     "Error",
     "Launch",
+    "LaunchComparison",
     "Region",
     "Result",
     "compare",
+    "compare_stages",
     "error_map",
     "example_capture",
+    "example_port",
     "find_modules",
     "load_result",
     "open_capture",
+    "reference",
     "register_reference",
     "replay",
+    "stages",
+    "weights",
 ]
 
 # Each name is imported on first use, so that `import rrlab` does not wait for Numba or xarray.
 _HOMES = {
     "Capture": "rrlab.capture",
+    "CaptureComparison": "rrlab.comparison.runs",
     "Comparison": "rrlab.comparison",
     "Launch": "rrlab.capture",
+    "LaunchComparison": "rrlab.comparison.runs",
     "Region": "rrlab.capture",
     "Result": "rrlab.capture",
     "compare": "rrlab.judge",
     "error_map": "rrlab.widgets.error_map",
     "example_capture": "rrlab.examples",
+    "example_port": "rrlab.examples",
     "find_modules": "rrlab.ptx.sources",
     "load_result": "rrlab.capture",
     "open_capture": "rrlab.capture",
     "register_reference": "rrlab.references.custom",
+    "reference": "rrlab.references.reference",
+    "stages": "rrlab.references.inspection",
+    "weights": "rrlab.references.inspection",
+    "compare_stages": "rrlab.references.stage_comparison",
     "replay": "rrlab.interpreter.replay",
 }
 

@@ -15,9 +15,9 @@ LAYERS = [
     {"widgets"},
     {"examples", "judge"},
     {"interpreter", "references", "comparison"},
-    {"ptx", "capture"},
+    {"ptx", "capture", "networks"},
     {"numerics"},
-    {"bundled", "display", "errors", "progress", "text"},
+    {"bundled", "display", "errors", "options", "progress", "text"},
 ]
 DEPTHS = {part: depth for depth, parts in enumerate(LAYERS) for part in parts}
 

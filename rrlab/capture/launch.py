@@ -16,6 +16,7 @@ from rrlab.capture.editing import with_argument, with_buffer, with_region
 from rrlab.capture.files import PathLike, absolute
 from rrlab.capture.geometry import Dim3, checked_geometry
 from rrlab.capture.images import Image
+from rrlab.capture.layer_regions import known_regions
 from rrlab.capture.layout import refuse_inside_capture
 from rrlab.capture.lookup import Lookup
 from rrlab.capture.memory import Allocation, Pointer, word_at
@@ -103,7 +104,7 @@ class Launch:
         """The tensors that are known, by name. Each is checked to fit in its allocation."""
         regions: dict[str, Region] = {}
         absent = {}
-        for source in self._regions:
+        for source in self._regions or known_regions(self.kernel, self.args):
             region = source if isinstance(source, Region) else source.apply(self.args)
             is_null = self.args[region.argument : region.argument + 8] == bytes(8)
             if region.name in regions:

@@ -1,8 +1,8 @@
 """`replay`: run a launch's PTX on the CPU."""
 
-import os
+import math
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -11,15 +11,26 @@ from rrlab.capture.launch import Launch
 from rrlab.capture.result import Result
 from rrlab.errors import Error, PtxError
 from rrlab.interpreter import limits
-from rrlab.interpreter.compiler.assemble import assemble
+from rrlab.interpreter.compiler.assemble import Program, assemble
 from rrlab.interpreter.launch_checks import check_launch
 from rrlab.interpreter.repeatability import order_dependent_row, repeatability_notes
 from rrlab.interpreter.runtime.scheduler import run_blocks
 from rrlab.interpreter.runtime.workers import Options, Run
+from rrlab.interpreter.state import LANES, Kind
 from rrlab.numerics import native
-from rrlab.numerics.profiles import IDEAL, profile_named
+from rrlab.numerics.profiles import choose_profile
+from rrlab.options import core_count, first_given, positive
 from rrlab.progress import announce, progress_bar
 from rrlab.ptx.sources import PtxSource, load_kernel
+
+_COMPILED_UNNOTICED = 50  # handlers, which take about a second
+_JUMPS = (Kind.BRANCH, Kind.SWITCH, Kind.EXIT)
+
+
+class Replay(Result):
+    """A Result that also has `statements`: how many a block ran, not counting branches, with its warps in step."""
+
+    statements: int
 
 
 def replay(
@@ -33,7 +44,7 @@ def replay(
     out_of_range: Literal["error", "zero"] = "error",
     max_steps: int | None = None,
     progress: bool | None = None,
-) -> Result:
+) -> Replay:
     """Run the launch's kernel on the CPU, and return the memory afterwards.
 
     - `ptx`, `numerics`, `fuse`: by default the capture's. Without one there, the profile is "ideal".
@@ -48,21 +59,21 @@ def replay(
     if out_of_range not in ("error", "zero"):
         raise Error(f'out_of_range must be "error" or "zero", not {out_of_range!r}.')
     numbers = None if blocks is None else block_numbers(launch.grid, blocks)
-    profile = profile_named(_first_given(numerics, launch.defaults.numerics, IDEAL.name))
-    fuse = _first_given(fuse, launch.defaults.fuse, False)
+    profile = choose_profile(numerics, launch.defaults.numerics)
+    fuse = first_given(fuse, launch.defaults.fuse, False)
     if fuse:
         raise Error("fuse=True is not implemented: rrlab rounds each mul and add by itself, as --fmad=false does.")
-    if (source := _first_given(ptx, launch.defaults.ptx)) is None:
+    if (source := first_given(ptx, launch.defaults.ptx)) is None:
         raise PtxError(f"The capture has no PTX for {launch.kernel}. Give ptx= (--ptx) a .ptx file, a DLL or a folder.")
     kernel = load_kernel(source, launch.kernel)
     program = assemble(kernel.module, kernel.entry, profile)
     check_launch(launch, program)
 
     ordered = order_dependent_row(program)
-    threads = _positive("threads", threads, _cores() if ordered is None else 1)
-    options = Options(threads, out_of_range == "zero", _positive("max_steps", max_steps, limits.BLOCK_STEPS))
+    threads = positive("threads", threads, core_count() if ordered is None else 1)
+    options = Options(threads, out_of_range == "zero", positive("max_steps", max_steps, limits.BLOCK_STEPS))
     run = Run(program, launch, numbers, options)
-    if progress is not False and not (program.is_compiled and native.is_compiled(run_blocks)):
+    if progress is not False and (program.uncompiled > _COMPILED_UNNOTICED or not native.is_compiled(run_blocks)):
         announce(
             "Compiling this kernel's instructions for your processor. It takes a few seconds, only the first time."
         )
@@ -70,7 +81,7 @@ def replay(
         run.execute(report)
 
     notes = [*kernel.notes, *run.memory.notes, *repeatability_notes(program, run.runs, threads), *run.stray_notes()]
-    return Result(
+    result = Replay(
         launch,
         run.memory.buffers,
         origin="replay",
@@ -80,19 +91,12 @@ def replay(
         writes=run.memory.writes(run.logged),
         notes=notes,
     )
+    result.statements = _statements_per_block(program, run, launch)
+    return result
 
 
-def _first_given(*values: Any) -> Any:
-    return next((value for value in values if value is not None), None)
-
-
-def _positive(name: str, value: int | None, default: int) -> int:
-    if value is None:
-        return default
-    if not isinstance(value, int | np.integer) or value < 1:
-        raise Error(f"{name} must be a positive integer, not {value!r}.")
-    return int(value)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def _statements_per_block(program: Program, run: Run, launch: Launch) -> int:
+    """A statement counts as often as the average warp ran it, rounded up."""
+    warps = run.total * -(-math.prod(launch.block) // LANES)
+    last_rows = {id(step.statement): row for row, step in enumerate(program.steps) if step.kind not in _JUMPS}
+    return int((-(-run.runs[list(last_rows.values())] // warps)).sum())

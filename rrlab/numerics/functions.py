@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from rrlab.numerics import arithmetic, interpolator
 from rrlab.numerics.floats import canonical, flush, is_tiny, narrow, replace_bits, widen
-from rrlab.numerics.formats import F64, U16, U32
+from rrlab.numerics.formats import BF16, F16, F64, U16, U32
 from rrlab.numerics.lanes import Value, fused_multiply_add, library_function, lookup, where
 from rrlab.numerics.profiles import Profile
 
@@ -18,10 +18,11 @@ _LIBRARY_NAMES = {"ex2": "exp2", "lg2": "log2"}
 
 def approximate(name: str, x: Value, profile: Profile, ftz: bool = False) -> Value:
     """ex2, lg2, rcp, rsqrt, sqrt, sin, cos or tanh, in the format of `x`."""
+    if x.format is F16 or (x.format is BF16 and profile.interpolated_functions):
+        table = _measured_table(f"{name}.{x.format}") if profile.interpolated_functions else _exact_table(name)
+        return lookup(table, x.view(U16).to(U32)).view(x.format)
     if not profile.interpolated_functions:
         return correctly_rounded(name, x, ftz)
-    if x.format.bits == 16:
-        return lookup(_half_table(f"{name}.{x.format}"), x.view(U16).to(U32)).view(x.format)
     if x.format is F64:
         return interpolator.double(name, x) if ftz else _refined_rsqrt(x)
     return canonical(interpolator.single(name, x) if ftz else _with_subnormals(name, x))
@@ -81,7 +82,16 @@ def _refined_rsqrt(x: Value) -> Value:
 
 
 @functools.cache
-def _half_table(name: str) -> NDArray[Any]:
+def _exact_table(name: str) -> NDArray[np.uint16]:
+    """`correctly_rounded` for every f16, which is quicker to look up than to compute."""
+    with np.errstate(all="ignore"):
+        operands = np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float64)
+        results = getattr(np, _LIBRARY_NAMES.get(name, name))(operands).astype(np.float16)
+    return np.where(np.isnan(results), np.uint16(F16.nan), results.view(np.uint16))
+
+
+@functools.cache
+def _measured_table(name: str) -> NDArray[Any]:
     """What an H100 returns for each of the 65,536 operands."""
     with (resources.files(__package__) / "tables" / "half_functions.npz").open("rb") as file:
         return np.asarray(np.load(file)[name])

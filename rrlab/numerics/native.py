@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 
+from rrlab.errors import Error
 from rrlab.numerics import cache
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -44,6 +46,14 @@ def native_entry(function: _Function) -> _Function:
 def is_compiled(entry: Any) -> bool:
     """Whether calling an entry is likely to be quick."""
     return bool(entry.signatures) or any(_cache_folder(entry.py_func.__module__).glob(f"*/*{entry.__name__}*.nbc"))
+
+
+def check_float_mode() -> None:
+    if np.float32(2.0**-126) / np.float32(2) * np.float32(2) != np.float32(2.0**-126):
+        raise Error(
+            "This process flushes subnormal numbers to zero, so rrlab would give wrong bits. A library built with "
+            "-ffast-math, or torch.set_flush_denormal(True), switches that on."
+        )
 
 
 @functools.cache

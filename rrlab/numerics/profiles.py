@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from rrlab.errors import Error, suggestion
+from rrlab.options import first_given
 
 
 @dataclass(frozen=True)
@@ -49,3 +50,8 @@ def profile_named(name: str) -> Profile:
         known = ", ".join(PROFILES)
         raise Error(f"Unknown numerics profile {name!r}.{suggestion(str(name), PROFILES)} The profiles are {known}.")
     return PROFILES[name]
+
+
+def choose_profile(given: str | None, default: str | None) -> Profile:
+    """The caller's, or else the capture's, or else the ideal one."""
+    return profile_named(first_given(given, default, IDEAL.name))

@@ -38,8 +38,9 @@ class Program:
     _unlinked_rows: NDArray[np.void]
 
     @property
-    def is_compiled(self) -> bool:
-        return all(routine.is_compiled for routine in self.routines.values())
+    def uncompiled(self) -> int:
+        """How many of its handlers the cache lacks."""
+        return sum(not routine.is_compiled for routine in self.routines.values())
 
     @functools.cached_property
     def rows(self) -> NDArray[np.void]:

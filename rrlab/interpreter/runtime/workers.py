@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rrlab.capture.launch import Launch
-from rrlab.errors import Error, ReplayError
+from rrlab.errors import ReplayError
 from rrlab.interpreter import limits
 from rrlab.interpreter.compiler.assemble import Program
 from rrlab.interpreter.runtime.diagnosis import Diagnosis
@@ -19,6 +19,7 @@ from rrlab.interpreter.runtime.machine import Machine, build_machine
 from rrlab.interpreter.runtime.memory import Memory, compact_log
 from rrlab.interpreter.runtime.scheduler import run_blocks
 from rrlab.interpreter.state import LOG_LENGTH, LOG_RESERVE, Outcome
+from rrlab.numerics.native import check_float_mode
 
 _BUDGET = 1 << 19  # rows between two looks at the world: some tens of milliseconds at worst
 _ALL = 1 << 62
@@ -90,7 +91,7 @@ class Run:
 
     def _work(self, workers: int) -> deque[Machine]:
         """Returns the blocks that still wait when no more can start."""
-        _check_float_mode()
+        check_float_mode()
         parked: deque[Machine] = deque()
         spare: list[Machine] = []
         while self._start_more(parked, spare, workers):
@@ -176,11 +177,3 @@ def _block_number(machine: Machine) -> int:
 
 def _progress(machine: Machine) -> int:
     return int(machine.block["progress"][0])
-
-
-def _check_float_mode() -> None:
-    if np.float32(2.0**-126) / np.float32(2) * np.float32(2) != np.float32(2.0**-126):
-        raise Error(
-            "This process flushes subnormal numbers to zero, so a replay would give wrong bits. A library built with "
-            "-ffast-math, or torch.set_flush_denormal(True), switches that on."
-        )

@@ -20,7 +20,7 @@ from rrlab.numerics.lanes.elementwise import (
 )
 from rrlab.numerics.lanes.half import half_to_single, single_to_half
 from rrlab.numerics.lanes.memory import Buffer, Record, exchange, gather, load, lookup, scratch, store
-from rrlab.numerics.lanes.routines import Routine, has_half_conversions
+from rrlab.numerics.lanes.routines import Routine, has_half_conversions, has_wide_vectors
 from rrlab.numerics.lanes.values import Value, concatenate, constant, interleave
 
 __all__ = [
@@ -39,6 +39,7 @@ __all__ = [
     "gather",
     "half_to_single",
     "has_half_conversions",
+    "has_wide_vectors",
     "interleave",
     "leading_zeros",
     "leave",

@@ -66,6 +66,11 @@ def has_half_conversions() -> bool:
     return triple.startswith(("aarch64", "arm64")) or "+f16c" in features.split(",")
 
 
+def has_wide_vectors() -> bool:
+    """Whether there are 32 registers of 64 bytes, and not about a quarter of that."""
+    return "+avx512f" in _processor()[2].split(",")
+
+
 @functools.cache
 def _processor() -> tuple[str, str, str]:
     """Triple, name and features. Numba's NUMBA_CPU_NAME and NUMBA_CPU_FEATURES apply here too."""

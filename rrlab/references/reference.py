@@ -1,0 +1,94 @@
+"""`reference`: what a launch should compute, by a model of its kernel."""
+
+import math
+import queue
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rrlab.capture.geometry import block_numbers
+from rrlab.capture.launch import Launch
+from rrlab.capture.result import Result
+from rrlab.networks.call import LayerCall
+from rrlab.numerics.native import is_compiled
+from rrlab.numerics.profiles import Profile, choose_profile
+from rrlab.options import core_count, positive
+from rrlab.progress import announce, progress_bar
+from rrlab.references.custom import custom_reference
+from rrlab.references.engine import Bytes, Engine, choose_variant, run_windows
+
+_LARGEST_BATCH = 64  # blocks; some tens of milliseconds at worst
+
+
+def reference(
+    launch: Launch,
+    variant: str | None = None,
+    numerics: str | None = None,
+    blocks: Iterable[Sequence[int]] | None = None,
+    threads: int | None = None,
+    *,
+    layer: str | None = None,
+    progress: bool | None = None,
+) -> Result:
+    """The memory after a launch of a K or M layer, or of a kernel given to `register_reference`.
+
+    - `variant`: "fragment" (the default), "legacy" or "vendor" for K; "clamp" (the default) or "noclamp" for M.
+    - `numerics`: the profile for matrix steps and functions; by default the capture's, or else "ideal".
+    - `blocks`, `threads`, `progress`: as for `replay`.
+    - `layer`: a name such as "k-enc2", for a kernel that has another name than the layer's.
+    """
+    if layer is None and isinstance(launch, Launch) and (own := custom_reference(launch, variant, numerics, blocks)):
+        return own
+    call = LayerCall.of(launch, layer)
+    variant, profile = choose_variant(call, variant), choose_profile(numerics, launch.defaults.numerics)
+    everything = math.prod(launch.grid)
+    numbers = np.arange(everything) if blocks is None else block_numbers(launch.grid, blocks)
+    written = {
+        key: launch.allocations[key].private_copy() for key in {each.allocation for each in call.outputs.values()}
+    }
+    _run(call, variant, profile, written, numbers, positive("threads", threads, core_count()), progress is not False)
+    unchanged = {key: each.read() for key, each in launch.allocations.items() if not (each.problem or key in written)}
+    return Result(
+        call.launch,
+        dict(sorted((unchanged | written).items())),
+        origin=f"{call.layer.name} reference ({variant})",
+        numerics=profile.name,
+        blocks=None if len(numbers) == everything else numbers,
+        writes=call.writes(numbers),
+    )
+
+
+def _run(
+    call: LayerCall,
+    variant: str,
+    profile: Profile,
+    buffers: dict[int, Bytes],
+    numbers: NDArray[np.int64],
+    threads: int,
+    shown: bool,
+) -> None:
+    batches = np.array_split(numbers, max(min(len(numbers), 4 * threads), len(numbers) // _LARGEST_BATCH))
+    idle: queue.SimpleQueue[Engine] = queue.SimpleQueue()
+    idle.put(first := Engine(call, variant, profile, buffers))
+    if shown and not is_compiled(run_windows):
+        announce("Compiling the reference model for your processor. It takes a few seconds, only the first time.")
+    first.run(numbers[:0])
+
+    def work(batch: NDArray[np.int64]) -> int:
+        try:
+            engine = idle.get_nowait()
+        except queue.Empty:
+            engine = Engine(call, variant, profile, buffers)
+        engine.run(batch)
+        idle.put(engine)
+        return len(batch)
+
+    with (
+        ThreadPoolExecutor(threads, "rrlab") as pool,
+        progress_bar(call.layer.name, len(numbers), "block", shown) as report,
+    ):
+        done = 0
+        for count in pool.map(work, batches):  # leaving this early cancels the rest
+            report(done := done + count)
