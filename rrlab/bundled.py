@@ -7,3 +7,4 @@ _ROOT = _PACKAGE / "_bundle" if (_PACKAGE / "_bundle").is_dir() else _PACKAGE.pa
 
 NOTEBOOKS = _ROOT / "notebooks"
 EXAMPLE_CAPTURES = _ROOT / "data.example" / "captures"
+EXAMPLE_PORTS = _ROOT / "data.example" / "ports"

@@ -1,18 +1,30 @@
-"""The captures that ship with the package."""
+"""The captures and faulty ports that ship with the package."""
 
-from rrlab.bundled import EXAMPLE_CAPTURES
+from pathlib import Path
+
+from rrlab.bundled import EXAMPLE_CAPTURES, EXAMPLE_PORTS
 from rrlab.capture import Capture, open_capture
 from rrlab.errors import CaptureError, suggestion
 
 
 def example_capture(name: str = "window_f16") -> Capture:
-    """Open a capture recorded on an H100: "window_f16", "window_fp8" or "temporal_filter".
+    """Open a capture recorded on an H100: "window_f16", "window_fp8", "temporal_filter", "k_enc2" or "m_enc1".
 
     It holds its PTX, and replays with numerics="sm_90" unless told otherwise.
     """
-    names = sorted(folder.name for folder in EXAMPLE_CAPTURES.iterdir() if folder.is_dir())
+    return open_capture(_folder(EXAMPLE_CAPTURES, "example", name), numerics="sm_90")
+
+
+def example_port(name: str) -> Path:
+    """The output folder of a port, with a planted fault, of the example capture "k_enc2" or "m_enc1".
+
+    The port computes as numerics="ideal" does. `stages-X-Y.npz` holds intermediate values of its worst block, (X, Y).
+    """
+    return _folder(EXAMPLE_PORTS, "example port", name)
+
+
+def _folder(parent: Path, kind: str, name: str) -> Path:
+    names = sorted(folder.name for folder in parent.iterdir() if folder.is_dir())
     if name not in names:
-        raise CaptureError(
-            f"There is no example {name!r}.{suggestion(str(name), names)} There are: {', '.join(names)}."
-        )
-    return open_capture(EXAMPLE_CAPTURES / name, numerics="sm_90")
+        raise CaptureError(f"There is no {kind} {name!r}.{suggestion(str(name), names)} There are: {', '.join(names)}.")
+    return parent / name
