@@ -1,16 +1,33 @@
-"""`compare`, and its search for which block wrote what."""
+"""`compare`, and the replays that it may need."""
 
 from collections.abc import Iterable, Sequence
 from functools import partial
+from typing import overload
 
-from rrlab.capture import Region, Result
+from rrlab.capture import Capture, Launch, Region, Result
 from rrlab.comparison import Comparison
 from rrlab.comparison.building import Comparable, Ownership, build_comparison
 from rrlab.comparison.ignore import IgnoreLike
+from rrlab.comparison.runs.captures import CaptureComparison, compare_captures
+from rrlab.comparison.runs.launches import LaunchComparison, Method, compare_launches, settle
 from rrlab.comparison.tolerance import Tolerance
 from rrlab.errors import Error
 
 
+@overload
+def compare(
+    expected: Capture,
+    actual: Capture,
+    *,
+    atol: float | None = None,
+    rtol: float | None = None,
+    steps: int | None = None,
+) -> CaptureComparison: ...
+@overload
+def compare(
+    expected: Launch, actual: Launch, *, atol: float | None = None, rtol: float | None = None, steps: int | None = None
+) -> LaunchComparison: ...
+@overload
 def compare(
     expected: Comparable,
     actual: Comparable,
@@ -21,7 +38,18 @@ def compare(
     ignore: IgnoreLike = (),
     regions: Region | Iterable[Region] = (),
     owners: Result | None = None,
-) -> Comparison:
+) -> Comparison: ...
+def compare(
+    expected: Comparable | Capture | Launch,
+    actual: Comparable | Capture | Launch,
+    *,
+    atol: float | None = None,
+    rtol: float | None = None,
+    steps: int | None = None,
+    ignore: IgnoreLike = (),
+    regions: Region | Iterable[Region] = (),
+    owners: Result | None = None,
+) -> Comparison | CaptureComparison | LaunchComparison:
     """Compare two Results of a launch, byte for byte and block by block.
 
     Either side may be a NumPy array, or arrays by output name.
@@ -32,13 +60,45 @@ def compare(
     - `regions`: tensors besides those that the launch knows. Bytes outside any region are only counted.
     - `owners`: a Result that knows which block wrote what, for when neither side does. Without it, a launch with PTX
       is replayed if anything differs, and any other is divided into tiles.
+
+    Two Captures of the same frames, or one Launch from each, are compared by their recordings, with memory paired by
+    argument offset. That finds the first launch whose inputs agree and whose outputs differ. Only tolerances apply.
     """
+    tolerance = Tolerance(atol, rtol, steps)
+    if isinstance(expected, Capture | Launch) or isinstance(actual, Capture | Launch):
+        if ignore or regions or owners is not None:
+            raise Error("ignore=, regions= and owners= are for Results. Give a capture its regions in open_capture.")
+        return _compare_runs(expected, actual, Method(tolerance, partial(_borrow, None), _replay_both))
     if owners is not None and not (isinstance(owners, Result) and owners.writes is not None):
         raise Error("owners= takes a Result that knows which block wrote what, such as one from rrlab.replay.")
     given = list(regions) if isinstance(regions, Iterable) else [regions]
     if not all(isinstance(region, Region) for region in given):
         raise Error("regions= takes Region objects. A regions file goes to open_capture(path, regions=FILE).")
-    return build_comparison(expected, actual, Tolerance(atol, rtol, steps), ignore, given, partial(_borrow, owners))
+    return build_comparison(expected, actual, tolerance, ignore, given, partial(_borrow, owners))
+
+
+def _compare_runs(expected: object, actual: object, method: Method) -> CaptureComparison | LaunchComparison:
+    if isinstance(expected, Capture) and isinstance(actual, Capture):
+        return compare_captures(expected, actual, method)
+    if isinstance(expected, Launch) and isinstance(actual, Launch):
+        launch = compare_launches(expected, actual, method)
+        return settle(launch) if launch.outcome == "may diverge" else launch
+    raise Error(
+        f"A {type(expected).__name__} cannot be compared with a {type(actual).__name__}. Give two Captures, two "
+        "Launches, or two Results, such as launch.recorded and rrlab.replay(launch)."
+    )
+
+
+def _replay_both(expected: Launch, actual: Launch) -> tuple[Result, Result] | None:
+    defaults = next((each.defaults for each in (expected, actual) if each.defaults.ptx is not None), None)
+    if defaults is None:
+        return None
+
+    from rrlab.interpreter.replay import replay  # slow to import, and most comparisons do not need it
+
+    # Only whether the two agree matters, so any arithmetic will do as long as it is the same.
+    run = partial(replay, ptx=defaults.ptx, numerics=defaults.numerics or "ideal", fuse=False)
+    return run(expected), run(actual)
 
 
 def _borrow(owners: Result | None, sides: Sequence[Result], is_needed: bool) -> Ownership:

@@ -36,9 +36,11 @@ def assemble_launch(
     images = bind_images(entry, evidence)
     if os.path.isdir(output := entry.path / OUTPUT_FOLDER) and not evidence.dump_was_named:
         recording: Recording | str = _recording_in_folder(output, allocations, images)
-        notes = _possible_handles(manifest, evidence.root)
+        handles = _possible_handles(manifest, evidence.root)
+        notes = list(handles.values())
     else:
         recording = _recording_in_dump(entry, evidence, allocations, images)
+        handles = {}
         notes = _possible_aliases(entry, evidence) if images else []
     if len(entry.kernel) == _LONGEST_BRIDGE_NAME:
         notes.append(f"The kernel's name may be longer: the bridge cuts names at {_LONGEST_BRIDGE_NAME} characters.")
@@ -59,6 +61,7 @@ def assemble_launch(
         _regions=tuple(regions),
         _recording=recording,
         _lost_pointers=lost,
+        _possible_handles=frozenset(handles),
         _capture_folders=tuple(folder for folder in (evidence.root, entry.path, evidence.dump_folder) if folder),
     )
 
@@ -75,17 +78,17 @@ def _allocations(entry: Entry) -> dict[int, Allocation]:
     }
 
 
-def _possible_handles(manifest: Manifest, root: Path) -> list[str]:
+def _possible_handles(manifest: Manifest, root: Path) -> dict[int, str]:
     """The plain hook writes a handle as it writes a pointer, so the size of the allocation is the only hint."""
     if manifest.bindings or os.path.exists(root / SETTINGS_FILE):
-        return []
+        return {}
     sizes = {key: extent.size for key, extent in manifest.allocations.items()}
-    return [
-        f"Argument {offset} may be a {kind} handle: it points to {sizes[key]} bytes, the size of one in ZLUDA. "
+    return {
+        offset: f"Argument {offset} may be a {kind} handle: it points to {sizes[key]} bytes, the size of one in ZLUDA. "
         "This recorder keeps no images."
         for offset, (key, delta) in manifest.pointers.items()
         if delta == 0 and (kind := _ZLUDA_HANDLE_SIZES.get(sizes.get(key, 0)))
-    ]
+    }
 
 
 def _possible_aliases(entry: Entry, evidence: Evidence) -> list[str]:

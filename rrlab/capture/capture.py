@@ -1,8 +1,9 @@
 """A folder of recorded launches."""
 
+import itertools
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, TypeAlias, overload
@@ -10,7 +11,7 @@ from typing import Any, TypeAlias, overload
 import numpy as np
 
 from rrlab.capture.assembly import assemble_launch
-from rrlab.capture.defaults import Defaults, PtxSource, choose_defaults
+from rrlab.capture.defaults import Defaults, choose_defaults
 from rrlab.capture.entries import BrokenLaunch, Entry, read_entries
 from rrlab.capture.evidence import Evidence
 from rrlab.capture.files import PathLike, absolute
@@ -21,6 +22,7 @@ from rrlab.capture.regions_file import REGIONS_FILE, RegionRule, read_regions
 from rrlab.capture.summaries import default_facts
 from rrlab.display import Summary, Table, count_text, shape_text, size_text
 from rrlab.errors import CaptureError, Error, suggestion
+from rrlab.ptx.module_text import PtxSource
 
 RegionsSource: TypeAlias = PathLike | Region | Sequence[Region] | Mapping[str, Sequence[Region]]
 _RegionsByPattern: TypeAlias = Mapping[str, Sequence[Region | RegionRule]]
@@ -31,7 +33,7 @@ _MOST_NAMES_LISTED = 20
 def open_capture(
     path: PathLike,
     *,
-    ptx: "PtxSource | None" = None,
+    ptx: PtxSource | None = None,
     numerics: str | None = None,
     fuse: bool | None = None,
     regions: RegionsSource | None = None,
@@ -77,6 +79,7 @@ class Capture:
         self.defaults = defaults
         self.broken = tuple(entry for entry in entries if isinstance(entry, BrokenLaunch))
         self._usable = [entry for entry in entries if isinstance(entry, Entry)]
+        self._entries = entries
         self._evidence = evidence
         self._regions = regions
         self._assembled: dict[Path, Launch] = {}
@@ -140,12 +143,25 @@ class Capture:
             Table("Kernels", ("kernel", "launches", "grid", "block", "memory"), kernels),
             Table("Broken launches", ("folder", "reason"), [(each.path.name, each.reason) for each in self.broken]),
         ]
-        numbers = [entry.number for entry in self._usable if entry.number is not None]
-        notes = []
-        if len(set(numbers)) < len(numbers):
-            notes.append("This recorder numbers each kernel's launches apart, so the order across kernels is unknown.")
+        notes = [reason] if (reason := why_unordered(self)) else []
         facts = [("folder", str(self.path)), ("launches", launches), *default_facts(self.defaults)]
         return Summary("Capture", self.path.name, facts, tables, notes)
+
+
+def occurrences(capture: Capture) -> list[tuple[str, int]]:
+    """The kernel and the frame of each launch, in the capture's order. Broken ones count if their kernel is known."""
+    counts: dict[str, Iterator[int]] = defaultdict(lambda: itertools.count(1))
+    return [(entry.kernel, next(counts[entry.kernel])) for entry in capture._entries if entry.kernel]
+
+
+def why_unordered(capture: Capture) -> str | None:
+    """Why the capture's order is not the one in which its kernels ran, or None when it is."""
+    numbers = [entry.number for entry in capture._usable]
+    if None in numbers and len(numbers) > 1:
+        return "Some launch folders have no number, so the order of the launches is unknown."
+    if len(set(numbers)) < len(numbers):
+        return "This recorder numbers each kernel's launches apart, so the order across kernels is unknown."
+    return None
 
 
 class _Launches(Sequence[Launch]):

@@ -1,22 +1,15 @@
 """The settings that calls on a launch use when they are given none, and the `rrlab.json` that can hold them."""
 
-from __future__ import annotations
-
 import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
 
 from rrlab.capture.documents import read_document, write_document
 from rrlab.capture.files import absolute
 from rrlab.errors import CaptureError, Error
 from rrlab.numerics.profiles import profile_named
-
-if TYPE_CHECKING:
-    from rrlab.ptx.sources import ModuleText
-
-PtxSource: TypeAlias = "str | os.PathLike[str] | ModuleText"
+from rrlab.ptx.module_text import ModuleText, PtxSource
 
 SETTINGS_FILE = "rrlab.json"
 PTX_FOLDER = "ptx"

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from numpy.typing import NDArray
 
-from rrlab.capture.contents import Bytes, Contents
+from rrlab.capture.contents import Bytes, Contents, Zeros
 from rrlab.errors import CaptureError
 from rrlab.numerics.arrays import dtype_of
 from rrlab.numerics.formats import F16, F32, S8, S16, S32, U8, U16, U32, Format
@@ -115,6 +115,11 @@ class Image:
     def problem(self) -> str | None:
         """Why the contents cannot be read, or None when they can."""
         return self._contents.problem()
+
+    @property
+    def is_known(self) -> bool:
+        """Whether the contents before the launch come from the capture, and are neither lost nor assumed."""
+        return self.problem is None and not isinstance(self._contents, Zeros)
 
     def read(self) -> NDArray[Any]:
         """The stored elements before the launch: (H, W, C), read-only."""

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from rrlab.capture.contents import Contents
 from rrlab.capture.defaults import Defaults, resolve_ptx
-from rrlab.capture.editing import with_argument, with_buffer, with_region
+from rrlab.capture.editing import with_arguments, with_buffer, with_region
 from rrlab.capture.files import PathLike, absolute
 from rrlab.capture.geometry import Dim3, checked_geometry
 from rrlab.capture.images import Image
@@ -163,8 +163,7 @@ class Launch:
             *(was if now is None else now for was, now in zip(old, (grid, block, shared), strict=True))
         )
         launch = self if new == old else replace(self, grid=new[0], block=new[1], shared=new[2])
-        for offset, value in (args or {}).items():
-            launch = with_argument(launch, offset, value)
+        launch = with_arguments(launch, args or {})
         for allocation, data in (buffers or {}).items():
             launch = with_buffer(launch, allocation, data)
         for name, values in (regions or {}).items():

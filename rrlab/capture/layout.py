@@ -55,6 +55,11 @@ def find_layout(path: Path) -> Layout:
     )
 
 
+def is_capture(path: Path) -> bool:
+    """Whether `find_layout` would find launches there."""
+    return _is_launch_folder(path) or _is_root(path) or bool(launch_folders_in(path))
+
+
 def launch_folders_in(folder: Path) -> list[Path]:
     """The children that are launch folders, or the remains of one."""
     if not os.path.isdir(folder):

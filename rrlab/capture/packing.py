@@ -1,6 +1,6 @@
 """Turning NumPy values into an argument block and allocations."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -37,16 +37,15 @@ def pack_arguments(args: Sequence[object]) -> Packed:
     if not isinstance(args, list | tuple):
         raise Error(f"args must be a list with one value for each parameter, not {type(args).__name__}.")
     packed = Packed()
-    arrays = {position: _checked_array(position, arg) for position, arg in enumerate(args) if _is_array(arg)}
+    arrays = {position: checked_array(position, arg) for position, arg in enumerate(args) if _is_array(arg)}
     pointers: dict[int, Pointer] = {}
-    base = _FIRST_BASE
     for number, group in enumerate(_overlapping_groups(arrays)):
+        base = base_after(packed.allocations.values())
         packed.allocations[number], deltas = _allocate(number, base, [arrays[position] for position in group])
         pointers.update({position: Pointer(number, delta) for position, delta in zip(group, deltas, strict=True)})
-        base += (packed.allocations[number].size // _SPACING + 2) * _SPACING
     for position, arg in enumerate(args):
         if position not in arrays:
-            packed.append(*_by_value(position, arg))
+            packed.append(*by_value(position, arg))
             continue
         pointer = pointers[position]
         offset = packed.append((packed.allocations[pointer.allocation].base + pointer.delta).to_bytes(8, "little"), 8)
@@ -56,11 +55,16 @@ def pack_arguments(args: Sequence[object]) -> Packed:
     return packed
 
 
+def base_after(allocations: Iterable[Allocation]) -> int:
+    """An address for one more allocation, well clear of these."""
+    return max((((each.base + each.size) // _SPACING + 2) * _SPACING for each in allocations), default=_FIRST_BASE)
+
+
 def _is_array(arg: object) -> bool:
     return isinstance(arg, np.ndarray)
 
 
-def _checked_array(position: int, arg: object) -> NDArray[Any]:
+def checked_array(position: int, arg: object) -> NDArray[Any]:
     array = np.asarray(arg)
     _check_dtype(position, array.dtype)
     if array.ndim == 0:
@@ -105,7 +109,7 @@ def _region(name: str, offset: int, array: NDArray[Any]) -> Region:
     return Region(name, offset, array.dtype, array.shape, strides=strides)
 
 
-def _by_value(position: int, arg: object) -> tuple[bytes, int]:
+def by_value(position: int, arg: object) -> tuple[bytes, int]:
     """The bytes of an argument, and their alignment."""
     if arg is None:
         return bytes(8), 8

@@ -18,12 +18,11 @@ from rrlab.capture.layout import MANIFEST_FILE, allocation_file, image_file, sur
 from rrlab.capture.lookup import Lookup, OnDemand
 from rrlab.capture.regions import Region
 from rrlab.capture.saving import save_result
+from rrlab.capture.storing import as_buffer, revised
 from rrlab.capture.summaries import summarise_result
 from rrlab.capture.views import view
 from rrlab.capture.writes import Writes
 from rrlab.errors import CaptureError, Error
-from rrlab.numerics.arrays import encode
-from rrlab.numerics.formats import Format
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -55,7 +54,7 @@ class Result:
         notes: Iterable[str] = (),
     ) -> None:
         self.launch = launch
-        self.buffers: Mapping[int, Bytes] = _checked("allocation", buffers, partial(_as_buffer, launch))
+        self.buffers: Mapping[int, Bytes] = _checked("allocation", buffers, partial(as_buffer, launch))
         self.surfaces: Mapping[int, NDArray[Any]] = _checked(_SURFACE, surfaces or {}, partial(_as_surface, launch))
         self.origin = origin
         self.numerics = numerics
@@ -91,16 +90,16 @@ class Result:
 
         Values are rounded to the stored type. Elements that keep their value keep their bits, even NaNs.
         """
-        new_buffers = {key: _as_buffer(self.launch, key, data).copy() for key, data in (buffers or {}).items()}
+        new_buffers = {key: as_buffer(self.launch, key, data).copy() for key, data in (buffers or {}).items()}
         for name, values in (regions or {}).items():
             region = self.launch.regions[name]
             placement = region.place(self.launch)
             if placement.allocation not in new_buffers:
                 new_buffers[placement.allocation] = self.buffers[placement.allocation].copy()
             buffer = new_buffers[placement.allocation]
-            placement.write(buffer, _revised(placement.read(buffer), values, region.format, f"Region {name!r}"))
+            placement.write(buffer, revised(placement.read(buffer), values, region.format, f"Region {name!r}"))
         new_surfaces = {
-            key: _revised(self.surfaces[key], values, _texels(self.launch, key).format.element, f"Surface {key}")
+            key: revised(self.surfaces[key], values, _texels(self.launch, key).format.element, f"Surface {key}")
             for key, values in (surfaces or {}).items()
         }
         return Result(
@@ -197,14 +196,6 @@ def _overlaid(old: _Arrays, new: _Arrays) -> _Arrays:
     return OnDemand({key: partial((new if key in new else old).__getitem__, key) for key in sorted({*old, *new})})
 
 
-def _as_buffer(launch: Launch, allocation: int, data: ArrayLike) -> Bytes:
-    size = launch.allocations[allocation].size
-    array = np.frombuffer(data, np.uint8) if isinstance(data, bytes) else np.asarray(data)
-    if array.dtype.hasobject or array.nbytes != size:
-        raise Error(f"Alloc {allocation} has {size:,} bytes, but its array has {array.nbytes:,} of {array.dtype}.")
-    return bytes_of(array)
-
-
 def _as_surface(launch: Launch, offset: int, data: ArrayLike) -> NDArray[Any]:
     texels, array = _texels(launch, offset), np.asarray(data)
     if array.shape != texels.shape or array.nbytes != texels.size:
@@ -217,14 +208,3 @@ def _as_surface(launch: Launch, offset: int, data: ArrayLike) -> NDArray[Any]:
 
 def _texels(launch: Launch, offset: int) -> Texels:
     return launch.images[offset]._known_texels()
-
-
-def _revised(old: NDArray[Any], values: ArrayLike, element: Format, what: str) -> NDArray[Any]:
-    array = np.asarray(values)
-    if array.shape != old.shape or array.dtype.kind in "OSUc":
-        raise Error(f"{what} takes real numbers of shape {old.shape}, not {array.dtype} of shape {array.shape}.")
-    new = encode(array, element).copy()
-    if element.is_float and array.dtype != old.dtype:
-        with np.errstate(invalid="ignore"):
-            np.copyto(new, old, where=np.isnan(old) & np.isnan(new))
-    return new

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -59,7 +58,7 @@ def save_launch(launch: Launch, folder: PathLike, recorded: Result | None) -> Pa
 
 
 def _check_is_whole_result(launch: Launch, recorded: Result) -> None:
-    if (recorded.launch.kernel, recorded.launch.args) != (launch.kernel, launch.args):
+    if any(getattr(recorded.launch, name) != getattr(launch, name) for name in ("kernel", "args", "grid", "block")):
         raise CaptureError(f"The {recorded.origin} is the result of another launch, of {recorded.launch.kernel}.")
     if recorded.blocks is not None:
         raise CaptureError(f"The {recorded.origin} ran only some blocks, so it cannot serve as a recording.")
@@ -88,21 +87,16 @@ def _write_buffers(result: Result, folder: Path) -> None:
 
 
 def _write_ptx(launch: Launch, folder: Path, name: str) -> None:
-    source = launch.defaults.ptx
-    if not isinstance(source, Path):
-        if source is not None:
-            _write_text(folder / f"{name}.ptx", source if isinstance(source, str) else source.text)
-    elif source.is_dir():
-        # The capture may be saved inside the source folder, and must not be copied into itself.
-        for file in [path for path in source.rglob("*") if path.is_file() and folder.parent not in path.parents]:
-            _copy(file, folder / file.relative_to(source))
-    else:
-        _copy(source, folder / source.name)
+    """Of a library or a folder, only the modules with this kernel: the rest is large, and seldom ours to pass on."""
+    from rrlab.ptx.sources import find_modules  # imports the parser, which opening a capture does not need
 
-
-def _copy(source: Path, target: Path) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    shutil.copyfile(source, target)
+    if (source := launch.defaults.ptx) is None:
+        return
+    modules = find_modules(source)
+    if len(modules) > 1:
+        modules = find_modules(source, launch.kernel)
+    for number, module in enumerate(modules):
+        _write_text(folder / (f"{name}-{number:04}.ptx" if modules[1:] else f"{name}.ptx"), module.text)
 
 
 def _write_text(path: Path, text: str) -> None:

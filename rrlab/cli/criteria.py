@@ -22,13 +22,14 @@ class Criteria:
     def compare(self, expected: rrlab.Result, actual: rrlab.Result) -> rrlab.Comparison:
         return rrlab.compare(expected, actual, ignore=self.ignore, atol=self.atol, rtol=self.rtol, steps=self.steps)
 
-    def save_map(self, comparison: rrlab.Comparison, launch: rrlab.Launch) -> None:
+    def save_map(self, comparison: rrlab.Comparison, *launches: rrlab.Launch) -> None:
         if self.map_file is None:
             return
-        from rrlab.capture.layout import refuse_inside_capture
+        from rrlab.capture.launch import refuse_inside_its_capture
         from rrlab.widgets.error_map import error_map
 
-        refuse_inside_capture(self.map_file.absolute(), launch._capture_folders)
+        for launch in launches:
+            refuse_inside_its_capture(launch, self.map_file)
         error_map(comparison).savefig(self.map_file, format="png")
 
 

@@ -40,13 +40,16 @@ class Ownership(NamedTuple):
     source: str
 
 
+Borrow: TypeAlias = Callable[[Sequence[Result], bool], Ownership]
+
+
 def build_comparison(
     expected: Comparable,
     actual: Comparable,
     tolerance: Tolerance,
     ignore: IgnoreLike,
     regions: Sequence[Region],
-    borrow: Callable[[Sequence[Result], bool], Ownership],
+    borrow: Borrow,
 ) -> Comparison:
     """`borrow` is asked only when no side lists its writes. It is told whether the answer is worth any work."""
     sides: dict[Role, _Checked] = {"expected": _checked(expected, "expected"), "actual": _checked(actual, "actual")}
@@ -64,13 +67,23 @@ def build_comparison(
 
     has_partial_side = any(map(is_partial, known))
     lineup = _line_up(sides, ignore, regions, Coverage(known, ownership(has_partial_side).results))
-    unequal = [pair for pair in lineup.pairs if differs(pair)]
-    partition = _partition(lineup, known, ownership(has_partial_side or bool(unequal)))
-
-    notes = [*lineup.notes, *(note for result in known for note in result.notes)]
-    if unequal:
-        notes += _profile_advice(known)
     parties = Parties(known[0].launch.kernel if known else None, *map(_described, sides.values()))
+    return compare_lineup(parties, lineup, known, tolerance, lambda differ: ownership(has_partial_side or differ))
+
+
+def compare_lineup(
+    parties: Parties,
+    lineup: Lineup,
+    sides: tuple[Result, ...],
+    tolerance: Tolerance,
+    ownership: Callable[[bool], Ownership],
+) -> Comparison:
+    """`ownership` is told whether anything differs."""
+    unequal = [pair for pair in lineup.pairs if differs(pair)]
+    partition = _partition(lineup, sides, ownership(bool(unequal)))
+    notes = [*lineup.notes, *(note for result in sides for note in result.notes)]
+    if unequal:
+        notes += _profile_advice(sides)
     tallies = {pair: tally_pair(pair, partition, tolerance) if pair in unequal else None for pair in lineup.pairs}
     return Comparison(parties, replace(lineup, notes=list(dict.fromkeys(notes))), partition, tolerance, tallies)
 

@@ -3,10 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-import numpy as np
-
-from rrlab.capture.contents import Zeros
-from rrlab.capture.images import Image
 from rrlab.capture.regions import Placement, Region
 from rrlab.capture.result import Result
 from rrlab.comparison.coverage import Coverage, targets_of, written_by
@@ -15,7 +11,7 @@ from rrlab.comparison.ignore import Ignored
 from rrlab.comparison.layouts import bytes_held, overlap_notes
 from rrlab.comparison.pair import Pair, Place, Side, Target, type_text
 from rrlab.comparison.spans import Spans
-from rrlab.comparison.texels import channel_bits, channel_count, channel_type
+from rrlab.comparison.texels import channel_bits, image_layout
 from rrlab.display import count_text
 from rrlab.errors import Error
 from rrlab.numerics.formats import U8
@@ -86,10 +82,7 @@ def _describe(result: Result, target: Target) -> tuple[Region, ElementType | Non
     if target.kind == "alloc":
         size = result.launch.allocations[target.key].size
         return Region(str(target), 0, U8, size, ["byte"]), None, Place(target, 0, size, 1)
-    texels = result.launch.images[target.key]._known_texels()
-    element, shape = channel_type(texels), (*texels.shape[:2], channel_count(texels))
-    layout = Region(str(target), target.key, element.format, shape, ["y", "x", "channel"])
-    return layout, element, Place(target, 0, texels.size, texels.size // int(np.prod(shape)))
+    return image_layout(str(target), target.key, result.launch.images[target.key]._known_texels())
 
 
 def _side(result: Result, place: Place) -> Side:
@@ -102,12 +95,8 @@ def _side(result: Result, place: Place) -> Side:
     return Side(
         channel_bits(result.surfaces[key], texels),
         written and place.elements(written),
-        lambda: channel_bits(image.read(), texels) if _start_is_known(image) else None,
+        lambda: channel_bits(image.read(), texels) if image.is_known else None,
     )
-
-
-def _start_is_known(image: Image) -> bool:
-    return image.problem is None and not isinstance(image._contents, Zeros)
 
 
 def _is_output(result: Result, target: Target) -> bool:
@@ -121,7 +110,7 @@ def _narrowed(pair: Pair, writes: Sequence[Spans]) -> Pair:
 
 def _surface(whole: Pair, target: Target, ignored: Ignored, coverage: Coverage, notes: list[str]) -> Pair:
     pair = replace(whole, channels=ignored.channels_kept(target, whole.layout.shape[-1]))
-    if coverage.ran is not None or all(_start_is_known(side.launch.images[target.key]) for side in coverage.sides):
+    if coverage.ran is not None or all(side.launch.images[target.key].is_known for side in coverage.sides):
         return pair
     unknown = f"The contents of {target} before the launch are unknown"
     if all(side.writes is None for side in coverage.sides):

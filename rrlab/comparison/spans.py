@@ -27,6 +27,11 @@ class Spans:
         return cls(start, stop, np.broadcast_to(owner, start.shape))
 
     @classmethod
+    def of_mask(cls, mask: Mask) -> Self:
+        edges = np.flatnonzero(np.diff(mask, prepend=False, append=False))
+        return cls.of(edges[::2], edges[1::2])
+
+    @classmethod
     def union(cls, parts: Iterable["Spans"]) -> Self:
         parts = [cls.of(), *parts]
         start = np.sort(np.concatenate([part.start for part in parts]), kind="stable")
@@ -59,6 +64,9 @@ class Spans:
         """What lies in `low:high`, counted from `low`."""
         part = slice(self.stop.searchsorted(low, "right"), self.start.searchsorted(high))
         return Spans(np.maximum(self.start[part], low) - low, np.minimum(self.stop[part], high) - low, self.owner[part])
+
+    def shifted(self, distance: int) -> "Spans":
+        return Spans(self.start + distance, self.stop + distance, self.owner)
 
     def in_units(self, size: int) -> "Spans":
         """The units of `size` positions that are touched. One that two spans share goes to the first."""

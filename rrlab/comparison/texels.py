@@ -1,12 +1,15 @@
 """Surfaces as channels with values, whatever their array format."""
 
+import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rrlab.capture.images import Texels
+from rrlab.capture.regions import Region
 from rrlab.comparison.elements import Bits, ElementType, bits_of
+from rrlab.comparison.pair import Place, Target
 from rrlab.numerics.formats import U16
 
 _PACKED = "unorm10_10_10_2"
@@ -25,6 +28,12 @@ def channel_type(texels: Texels) -> ElementType:
     if "norm" in texels.requested_format.name and not stored.is_float:
         return ElementType(texels.requested_format.name.partition("x")[0], stored, (stored.highest,))
     return ElementType.plain(stored)
+
+
+def image_layout(name: str, offset: int, texels: Texels) -> tuple[Region, ElementType, Place]:
+    element, shape = channel_type(texels), (*texels.shape[:2], channel_count(texels))
+    layout = Region(name, offset, element.format, shape, ["y", "x", "channel"])
+    return layout, element, Place(Target("surface", offset), 0, texels.size, texels.size // math.prod(shape))
 
 
 def channel_bits(stored: NDArray[Any], texels: Texels) -> Bits:

@@ -1,9 +1,11 @@
 """A PTX module that has been found but not parsed."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeAlias
 
 from rrlab.ptx.tokens import blank_comments
 from rrlab.text import decode_text
@@ -55,6 +57,9 @@ class ModuleText:
     def __repr__(self) -> str:
         kernels = abridged(self.entries) or "no kernels"
         return f"<PTX module {self.name}: {self.architecture or 'no target'}, {len(self.data):,} bytes, {kernels}>"
+
+
+PtxSource: TypeAlias = str | os.PathLike[str] | ModuleText
 
 
 def entries_called(kernel: str, module: ModuleText) -> list[str]:

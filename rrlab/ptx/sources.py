@@ -4,18 +4,15 @@ import os
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import TypeAlias
 
 from rrlab.errors import PtxError, suggestion
-from rrlab.ptx.module_text import ModuleText, abridged, entries_called
+from rrlab.ptx.module_text import ModuleText, PtxSource, abridged, entries_called
 from rrlab.ptx.parse import parse
 from rrlab.ptx.search import PTX_MARK, Search, search_path
 from rrlab.ptx.syntax import Function, Module
 from rrlab.text import decode_text
 
 __all__ = ["Kernel", "ModuleText", "PtxSource", "find_modules", "load_kernel", "missing_kernel", "search_source"]
-
-PtxSource: TypeAlias = str | os.PathLike[str] | ModuleText
 
 
 @dataclass(frozen=True)

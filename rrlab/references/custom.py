@@ -83,8 +83,8 @@ def _memory_after(launch: Launch, outputs: object) -> Result:
     regions = {}
     memory: dict[str, dict[int, ArrayLike]] = {"alloc": {}, "surface": {}}
     for name, values in outputs.items():
-        if found := _MEMORY_NAME.fullmatch(str(name)):
-            memory[found[1]][int(found[2])] = values
+        if parts := _MEMORY_NAME.fullmatch(str(name)):
+            memory[parts[1]][int(parts[2])] = values
         else:
             regions[name] = values
     return Result.from_arrays(launch, regions, buffers=memory["alloc"], surfaces=memory["surface"])

@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 import rrlab
+from tests.support.captures import write_bridge
+from tests.support.chains import chain
 from tests.support.recordings import capture_path
 
 CAPTURE = capture_path("window_f16")
@@ -41,3 +43,18 @@ def test_unusable_input(run, outputs, tmp_path):
     assert "alloc-0.bin" in run("compare", CAPTURE, tmp_path, status=2)
     assert "--frame" in run("compare", capture_path("temporal_filter"), tmp_path, status=2)
     assert "one or two" in run("compare", CAPTURE, *outputs, tmp_path, status=2)
+
+
+def test_two_captures(run, tmp_path):
+    off, same = write_bridge(tmp_path / "off", chain(1)), write_bridge(tmp_path / "same", chain(2))
+    on = write_bridge(tmp_path / "on", chain(3, faults={("mid", 2): 70}))
+    assert "identical: 6 launches" in run("compare", off, same)
+    assert "frame 2 of mid is the first" in run("compare", off, on, "--map", tmp_path / "map.png", status=1)
+    assert (tmp_path / "map.png").read_bytes().startswith(b"\x89PNG")
+    assert run("compare", off, on, "--json", status=1)["captures"]["first"]["kernel"] == "mid"
+    run("compare", off, on, "--kernel", "mid")
+    last = run("compare", off, on, "--kernel", "end", "--frame", 2, "--json", status=1)["launch"]
+    assert (last["outcome"], last["inputs"]["figures"]["differing"]) == ("inputs differ", 1)
+    assert "never changes" in run("compare", off, on, "--map", on / "map.png", status=2)
+    assert "--ignore" in run("compare", off, on, "--ignore", "alloc0", status=2)
+    assert "nothing was compared" in run("compare", off, CAPTURE, status=2)

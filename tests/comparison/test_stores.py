@@ -107,5 +107,5 @@ def test_results_of_other_launches_are_refused(case):
         compare(case.run, computed(make_launch(case.before), case.right, wrote={}))
     with pytest.raises(rrlab.Error, match="another launch"):
         compare(case.port, case.port, owners=computed(make_launch(longer), longer, wrote={}))
-    with pytest.raises(rrlab.Error, match="must be a Result or a NumPy array, not Launch"):
+    with pytest.raises(rrlab.Error, match="A Launch cannot be compared with a Result"):
         compare(case.launch, case.run)
