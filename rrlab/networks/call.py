@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from rrlab.capture.launch import Launch
 from rrlab.capture.layer_regions import layer_regions
 from rrlab.capture.regions import Placement, Region
-from rrlab.capture.writes import RawRanges, Writes
+from rrlab.capture.writes import Writes
 from rrlab.errors import CaptureError, Error, suggestion
 from rrlab.networks.layers import LAYERS, LAYERS_BY_KERNEL, PLANE, WINDOW, Layer, Tensor
 from rrlab.networks.weights import weight_layout
@@ -83,13 +83,14 @@ class LayerCall:
 
     def writes(self, blocks: NDArray[np.int64]) -> Writes:
         """What the blocks with these linear numbers store."""
-        ranges: dict[int, list[RawRanges]] = {}
+        ranges: dict[int, list[NDArray[np.int64]]] = {}
         for tensor in self.layer.tensors:
             if tensor.is_output:
                 ranges.setdefault(self.regions[tensor.name].allocation, []).append(self._rows_written(tensor, blocks))
         return Writes.from_ranges({key: tuple(np.hstack(parts)) for key, parts in ranges.items()})
 
-    def _rows_written(self, tensor: Tensor, blocks: NDArray[np.int64]) -> RawRanges:
+    def _rows_written(self, tensor: Tensor, blocks: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Starts, stops and blocks."""
         placement, side = self.regions[tensor.name], WINDOW >> tensor.is_half_size
         height, width, channels = placement.region.shape
         run = PLANE if placement.region.planes else channels
@@ -101,7 +102,7 @@ class LayerCall:
             for x in (left, left + side)
         )
         inside = (y >= 0) & (y < height)
-        return start[inside], stop[inside], block[inside]
+        return np.array([start[inside], stop[inside], block[inside]])
 
 
 def _weights_region(layer: Layer) -> Region:

@@ -58,7 +58,8 @@ class _Cursor:
 
 @functools.cache
 def weight_layout(layer: Layer) -> WeightLayout:
-    at, found = _Cursor(layer.format), {}
+    at = _Cursor(layer.format)
+    found: dict[str, Offsets] = {}
     if layer.embeds_from:
         found |= {"be": at.vector(layer.channels), "We": at.matrix(layer.embeds_from, layer.channels)}
     if layer.expands_from:

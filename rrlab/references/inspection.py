@@ -66,10 +66,10 @@ def stages(
     place = (*map(int, block), 0)[:2]
     attributes = {"layer": call.layer.name, "block": place, "variant": variant, "numerics": profile.name}
     dataset = _labelled(xr.Dataset(variables, attrs=attributes))
-    for dim, prefix in (("token", ""), ("cell", "cell_")):
+    for dim in ("token", "cell"):
         if dim in dataset.dims:
             x, y = call.coordinates(place, is_half_size=dim == "cell")
-            dataset = dataset.assign_coords({f"{prefix}x": (dim, x), f"{prefix}y": (dim, y)})
+            dataset = dataset.assign_coords({f"{dim}_x": (dim, x), f"{dim}_y": (dim, y)})
     return dataset
 
 

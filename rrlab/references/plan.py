@@ -58,8 +58,8 @@ class Plan:
 
     def rearrange(self, matrix: Matrix, how: Callable[[Matrix], Matrix]) -> Matrix:
         """A copy in another order, which `how` gives with NumPy's indexing."""
-        rows, columns = np.indices(matrix.shape)
-        offsets = np.ascontiguousarray(how(rows * matrix.strides[0] + columns * matrix.strides[1]), np.uint32)
+        own = np.tensordot(matrix.strides, np.indices(matrix.shape), 1)
+        offsets = np.ascontiguousarray(how(own), np.uint32)
         result = new_matrix(offsets.shape, format_of(matrix))
         self._add(operations.rearrangement(format_of(matrix)), result, matrix, offsets)
         return result

@@ -108,5 +108,7 @@ def _decoded(bits: NDArray[Any], element: Format, stage: xr.DataArray) -> NDArra
 
 
 def _differs(expected: NDArray[Any], actual: NDArray[Any], atol: float, rtol: float) -> NDArray[np.bool_]:
-    agrees = np.isclose(actual, expected, rtol, atol, equal_nan=True)
-    return ~agrees if atol or rtol else ~agrees | ((expected == 0) & (np.signbit(expected) != np.signbit(actual)))
+    agrees: NDArray[np.bool_] = np.isclose(actual, expected, rtol, atol, equal_nan=True)
+    if not (atol or rtol):
+        agrees &= (expected != 0) | (np.signbit(expected) == np.signbit(actual))
+    return ~agrees
