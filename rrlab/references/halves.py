@@ -47,10 +47,10 @@ class Half:
         return Half(arithmetic.multiply_add(self.value, self._operand(factor), self._operand(addend)))
 
     def clamp(self, limit: float, keep_nan: bool = True) -> Half:
-        """To [-limit, limit]. PTX's max and then min would turn a NaN into -limit."""
+        """To [-limit, limit]. PTX's min and then max would turn a NaN into the limit."""
         bound = self._operand(limit).bits
         clamped = where(abs(self.value).bits > bound, self.value.bits & F16.sign_bit | bound, self.value.bits)
-        return Half(where(is_nan(self.value), F16.nan if keep_nan else bound | F16.sign_bit, clamped).view(F16))
+        return Half(where(is_nan(self.value), F16.nan if keep_nan else bound, clamped).view(F16))
 
     def at_least_zero(self, keep_nan: bool) -> Half:
         return Half(arithmetic.extreme(self.value, self.value.like(0), greatest=True, keep_nan=keep_nan))

@@ -54,7 +54,7 @@ def test_a_token_of_zeros_spreads_nan_unless_clamps_drop_it():
     launch = launch.replace({"input": tokens})
     kept, dropped = (rrlab.stages(launch, (0, 0), variant) for variant in ("fragment", "vendor"))
     assert kept.exponentials[:, :, 26].isnull().all()
-    assert (dropped.exponentials[:, :, 26] == np.uint16(0x0017).view(np.float16)).all()  # as for a score of -30
+    assert (dropped.exponentials[:, :, 26] == np.uint16(0x6130).view(np.float16)).all()  # as for a score of 30
     assert rrlab.reference(launch).view("output")[:8, :8].isnull().all()
 
 
