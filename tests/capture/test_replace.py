@@ -85,7 +85,7 @@ def test_bad_changes(capture, change, cause):
         capture.launches[0].replace(**change)
 
 
-@pytest.mark.parametrize("suffix", ["", "#1"])
+@pytest.mark.parametrize("suffix", ["", "#2"])
 def test_saving_keeps_only_the_kernels_module_of_a_library(capture, tmp_path, suffix):
     (tmp_path / "a.dll").write_bytes(library([empty_module("secret"), PTX, empty_module("other")]))
     saved = rrlab.open_capture(capture.path, ptx=f"{tmp_path / 'a.dll'}{suffix}").launches[0].save(tmp_path / "saved")
