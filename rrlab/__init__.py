@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from rrlab.references.inspection import stages, weights
     from rrlab.references.reference import reference
     from rrlab.references.stage_comparison import compare_stages
+    from rrlab.validation.validate import validate
+    from rrlab.validation.validation import Validation
     from rrlab.widgets.error_map import error_map
 
 __all__ = [
@@ -28,6 +30,7 @@ __all__ = [
     "LaunchComparison",
     "Region",
     "Result",
+    "Validation",
     "compare",
     "compare_stages",
     "error_map",
@@ -40,6 +43,7 @@ __all__ = [
     "register_reference",
     "replay",
     "stages",
+    "validate",
     "weights",
 ]
 
@@ -52,6 +56,7 @@ _HOMES = {
     "LaunchComparison": "rrlab.comparison.runs",
     "Region": "rrlab.capture",
     "Result": "rrlab.capture",
+    "Validation": "rrlab.validation.validation",
     "compare": "rrlab.judge",
     "error_map": "rrlab.widgets.error_map",
     "example_capture": "rrlab.examples",
@@ -62,6 +67,7 @@ _HOMES = {
     "register_reference": "rrlab.references.custom",
     "reference": "rrlab.references.reference",
     "stages": "rrlab.references.inspection",
+    "validate": "rrlab.validation.validate",
     "weights": "rrlab.references.inspection",
     "compare_stages": "rrlab.references.stage_comparison",
     "replay": "rrlab.interpreter.replay",

@@ -13,6 +13,7 @@ LAYERS = [
     {"cli"},
     {"__init__"},
     {"widgets"},
+    {"validation"},
     {"examples", "judge"},
     {"interpreter", "references", "comparison"},
     {"ptx", "capture", "networks"},

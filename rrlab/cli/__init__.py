@@ -13,6 +13,7 @@ from rrlab.cli.info import info
 from rrlab.cli.lab import lab
 from rrlab.cli.output import INPUT_ERRORS, Status, print_error, print_json
 from rrlab.cli.replay import replay
+from rrlab.cli.validate import validate
 
 
 class _Commands(click.Group):
@@ -39,9 +40,9 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[lab, info, replay, compare, extract],
+    commands=[lab, info, replay, compare, validate, extract],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    epilog="Exit status: 0 equal or passed, 1 different, 2 unusable input.",
+    epilog="Exit status: 0 equal or passed, 1 different or failed, 2 unusable input.",
 )
 @click.version_option(package_name="rrlab")
 def main() -> None:

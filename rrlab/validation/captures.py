@@ -1,0 +1,154 @@
+"""Validating every layer of a capture."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from rrlab.capture import Capture, Launch, Result, load_result
+from rrlab.capture.files import PathLike, absolute
+from rrlab.display import Summary, Table, count_text
+from rrlab.errors import CaptureError, Error, suggestion
+from rrlab.networks.call import LayerCall
+from rrlab.networks.layers import LAYERS, LAYERS_BY_KERNEL, Layer
+from rrlab.progress import progress_bar
+from rrlab.validation.lines import fail_line
+from rrlab.validation.request import Request
+from rrlab.validation.running import validate_call
+
+
+@dataclass(frozen=True)
+class Row:
+    """What became of one launch. It is plain data, so that a long capture does not keep every layer in memory."""
+
+    folder: str
+    kernel: str | None
+    outcome: Literal["passed", "failed", "error", "skipped"]
+    error: str | None = None
+    validation: dict[str, Any] | None = None
+    lines: tuple[str, ...] = ()
+
+
+class CaptureValidation:
+    """What `rrlab.validate` found in each launch of a capture."""
+
+    def __init__(self, rows: Sequence[Row]) -> None:
+        self.rows = tuple(rows)
+
+    @property
+    def passed(self) -> bool:
+        """Whether every K and M layer passed, and no launch is broken."""
+        return {row.outcome for row in self.rows} - {"skipped"} == {"passed"}
+
+    @property
+    def verdict(self) -> str:
+        """The outcome in one line."""
+        counts: Counter[str] = Counter(row.outcome for row in self.rows)
+        words = {"passed": "passed", "failed": "failed", "error": "could not be checked", "skipped": "skipped"}
+        shares = ", ".join(f"{counts[outcome]:,} {text}" for outcome, text in words.items() if outcome in counts)
+        outcome = "passed" if self.passed else "failed" if counts["failed"] else "incomplete"
+        return f"{outcome}: of {count_text(len(self.rows), 'launch', 'launches')}, {shares}"
+
+    def summary(self) -> dict[str, Any]:
+        """Plain data for strict JSON."""
+        return {"verdict": self.verdict, "passed": self.passed, "launches": [asdict(row) for row in self.rows]}
+
+    def __bool__(self) -> bool:
+        raise Error("A validation is neither true nor false. Ask for .passed.")
+
+    def __repr__(self) -> str:
+        return self._summary().text()
+
+    def _repr_html_(self) -> str:
+        return self._summary().html()
+
+    def _summary(self) -> Summary:
+        columns = ("launch", "outcome", "against", "blocks", "failing", "not byte-identical")
+        rows = [row for row in self.rows if row.outcome != "skipped"]
+        notes = [f"{Path(row.folder).name}: {_trouble(row)}" for row in rows if row.outcome != "passed"]
+        if skipped := dict.fromkeys(str(row.kernel) for row in self.rows if row.outcome == "skipped"):
+            notes.append(f"Skipped, as not a K or M layer: {', '.join(skipped)}.")
+        return Summary("CaptureValidation", self.verdict, (), [Table("Layers", columns, [*map(_cells, rows)])], notes)
+
+
+def _trouble(row: Row) -> str:
+    if row.validation is None:
+        return str(row.error)
+    gates = {name: check["faults"] for name, check in row.validation["checks"].items() if check["gated"]}
+    faults = [f"{name}: {fault}." for name, faults in gates.items() for fault in faults]
+    return " ".join([*faults, *row.validation["notes"]])
+
+
+def _cells(row: Row) -> tuple[str, ...]:
+    if row.validation is None:
+        return Path(row.folder).name, row.outcome, "", "", "", ""
+    blocks, faulty = row.validation["blocks"], " and ".join(row.validation["at_fault"])
+    return (
+        Path(row.folder).name,
+        f"{faulty} {row.outcome}".lstrip(),
+        row.validation["against"],
+        f"{blocks['checked']:,} of {blocks['total']:,}",
+        f"{blocks['failed']:,}",
+        f"{blocks['differing']:,}",
+    )
+
+
+def validate_capture(capture: Capture, port: PathLike, request: Request) -> CaptureValidation:
+    port = absolute(port)
+    if not os.path.isdir(port):
+        raise CaptureError(f"{port} is not a folder.")
+    launches = capture.launches if request.layer is None else launches_of_layer(capture, request.layer)
+    is_alone = len(launches) == 1 and not capture.broken
+    rows = []
+    with progress_bar(capture.path.name, len(launches), "launch") as report:
+        for launch in launches:
+            rows.append(_row(launch, port if is_alone else port / _folder_name(launch), request))
+            report(len(rows))
+    rows += [Row(str(each.path), each.kernel, "error", each.reason) for each in capture.broken]
+    if all(row.outcome == "skipped" for row in rows):
+        raise CaptureError(f"{capture.path} has no launch of a K or M layer. Name a renamed kernel's layer in full.")
+    return CaptureValidation(rows)
+
+
+def load_port(launch: Launch, folder: PathLike) -> Result:
+    """From the folder in it that is named after the launch, or else from the folder itself."""
+    inner = absolute(folder) / _folder_name(launch)
+    return load_result(launch, inner if os.path.isdir(inner) else folder)
+
+
+def layers_named(name: str) -> list[Layer]:
+    """A bare name such as "enc1" can be one of K's and one of M's."""
+    if layers := [layer for layer in LAYERS.values() if name in (layer.name, layer.short, layer.kernel)]:
+        return layers
+    raise Error(f"Unknown layer {name!r}.{suggestion(str(name), LAYERS)} The layers are {', '.join(LAYERS)}.")
+
+
+def launches_of_layer(capture: Capture, name: str) -> list[Launch]:
+    """Those with the layer's kernel; or a capture's only launch, which `LayerCall` then accepts or refuses."""
+    kernels = [layer.kernel for layer in layers_named(name)]
+    if found := [launch for launch in capture.launches if launch.kernel in kernels]:
+        return found
+    if len(capture.launches) == 1:
+        return list(capture.launches)
+    reasons = [each.reason for each in capture.broken if each.kernel in kernels]
+    raise CaptureError(" ".join([f"{capture.path} has no usable launch of {' or '.join(kernels)}.", *reasons[:1]]))
+
+
+def _folder_name(launch: Launch) -> str:
+    return launch.path.name if launch.path else launch.kernel
+
+
+def _row(launch: Launch, folder: Path, request: Request) -> Row:
+    row = Row(str(launch.path), launch.kernel, "skipped")
+    if (layer := LAYERS_BY_KERNEL.get(launch.kernel)) is None and request.layer is None:
+        return row
+    try:
+        validation = validate_call(LayerCall.of(launch, request.layer), load_port(launch, folder), request)
+        outcome: Literal["passed", "failed"] = "passed" if validation.passed else "failed"
+        return replace(row, outcome=outcome, validation=validation.summary(), lines=tuple(validation.lines()))
+    except (Error, OSError) as error:
+        has_ptx = request.ptx_for(launch) is not None
+        lines = (fail_line(layer.network, has_ptx, str(error)),) if layer else ()
+        return replace(row, outcome="error", error=str(error), lines=lines)

@@ -1,0 +1,104 @@
+"""Computing what one launch should give, and checking a port against it."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from rrlab.capture import Launch, Result
+from rrlab.capture.geometry import Dim3
+from rrlab.errors import Error
+from rrlab.interpreter.replay import Replay, replay
+from rrlab.networks.call import LayerCall
+from rrlab.ptx.sources import PtxSource
+from rrlab.references import network_k, network_m
+from rrlab.references.engine import choose_variant
+from rrlab.references.reference import reference
+from rrlab.validation.check import Check, Side
+from rrlab.validation.limits import Limits
+from rrlab.validation.request import Request
+from rrlab.validation.sampling import sample_blocks
+from rrlab.validation.stores import stray_stores
+from rrlab.validation.validation import Validation
+
+_WORST = 2
+
+
+def validate_call(call: LayerCall, port: Result, request: Request) -> Validation:
+    _check_is_result_of(call, port)
+    launch, variant = call.launch, choose_variant(call, request.variant)
+    blocks = request.blocks if request.sample is None else sample_blocks(launch.grid, request.sample)
+    source = request.ptx_for(launch)
+    if source is None and request.worst is not None:
+        raise Error("worst= says how many blocks to replay, and there is no PTX.")
+
+    limits, strays = Limits.of(call.layer.network, request.real_capture), list(stray_stores(call, port))
+    model = _model(call, variant, blocks, request)
+    port_model = Check(call, Side("port", port), model, limits, strays)
+    notes = [*port.notes, *_unchecked_memory(launch, port)]
+    if source is None:
+        notes += _advice(port_model, variant, request)
+        return Validation(port_model, variant=variant, architecture=request.architecture, notes=notes)
+
+    replayed, listed = blocks, None if blocks is None else port_model.ranking
+    if request.sample is not None:
+        # A block that is known to fail against the model must not escape by having a small error.
+        kept = {*port_model.ranking[: request.worst or _WORST], *port_model.having("failed")}
+        replayed = listed = [block for block in port_model.ranking if block in kept]
+    ptx = Side("PTX", _replay(launch, source, request, replayed))
+    port_ptx = Check(call, port_model.actual, ptx, limits, strays)
+    model_ptx = Check(call, model, ptx, limits, list(stray_stores(call, ptx.result)))
+    telling = model_ptx if port_ptx.passed and not model_ptx.passed else port_ptx
+    return Validation(
+        port_model,
+        port_ptx,
+        model_ptx,
+        variant=variant,
+        architecture=request.architecture,
+        listed=listed or telling.ranking[: request.worst or _WORST],
+        count_statements=partial(_statements, launch, source, request),
+        notes=[*notes, *ptx.result.notes, *_advice(model_ptx, variant, request)],
+    )
+
+
+def _model(call: LayerCall, variant: str, blocks: Sequence[Sequence[int]] | None, request: Request) -> Side:
+    result = reference(call.launch, variant, request.numerics, blocks, request.threads, layer=call.layer.name)
+    return Side("model", result)
+
+
+def _replay(launch: Launch, source: PtxSource, request: Request, blocks: Sequence[Sequence[int]] | None) -> Replay:
+    return replay(launch, source, request.numerics, fuse=False, blocks=blocks, threads=request.threads)
+
+
+def _statements(launch: Launch, source: PtxSource, request: Request, block: Dim3) -> int:
+    return _replay(launch, source, request, [block]).statements
+
+
+def _check_is_result_of(call: LayerCall, port: Result) -> None:
+    launch = call.launch
+    sizes = [{key: each.size for key, each in side.allocations.items()} for side in (launch, port.launch)]
+    if (port.launch.kernel, port.launch.args) != (launch.kernel, launch.args) or sizes[0] != sizes[1]:
+        raise Error(f"The port's result ({port.origin}) is of another launch, of {port.launch.kernel}.")
+    if port.blocks is not None:
+        raise Error(f"The port's result ({port.origin}) ran only some blocks. To check only some, pass blocks=.")
+    for name, place in call.outputs.items():
+        if place.allocation not in port.buffers:
+            raise Error(f"The port's result ({port.origin}) lacks alloc {place.allocation}, which holds {name!r}.")
+
+
+def _unchecked_memory(launch: Launch, port: Result) -> Iterator[str]:
+    for key, allocation in launch.allocations.items():
+        if key not in port.buffers or allocation.problem:
+            yield f"Alloc {key} is not known both before and after the launch, so a stray store there goes unseen."
+
+
+def _advice(check: Check, variant: str, request: Request) -> Iterator[str]:
+    """When most blocks fail against the model, the cause is more often a setting than a bug."""
+    call = check.call
+    if 2 * check.count("failed") <= check.count("ran") and check.expected.name == "model":
+        return
+    other = check.actual if check.expected.name == "model" else check.expected
+    for worst in check.having("failed")[:1]:
+        for each in (network_k if call.layer.network == "K" else network_m).VARIANTS:
+            if each != variant and Check(call, other, _model(call, each, [worst], request), check.limits).passed:
+                yield f'Try variant="{each}": the {other.name} agrees with it in block {worst}, the worst.'
+        if other.name == "port" and call.launch.defaults.numerics not in (None, request.numerics):
+            yield f'If the port ran on the chip of the capture, try numerics="{call.launch.defaults.numerics}".'

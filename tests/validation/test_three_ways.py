@@ -1,0 +1,89 @@
+"""The port and the model against replayed PTX, without the blind spots of d4r's script."""
+
+import numpy as np
+import pytest
+
+import rrlab
+from tests.support.layers import layer_launch
+from tests.support.ports import edited, stand_in, tokens_of, with_byte
+
+
+def replayed(validation):
+    return [line.split()[2] for line in validation.lines() if line.startswith("PTX_REFERENCE")]
+
+
+@pytest.mark.parametrize(("name", "variant", "bad"), [("k_enc2", "vendor", [2]), ("m_enc1", None, [2, 1])])
+def test_the_example_ports_fail_in_their_bad_blocks(name, variant, bad):
+    launch, correct = stand_in(name)
+    validation = rrlab.validate(launch, rrlab.example_port(name), variant=variant)
+    assert (validation.at_fault, validation.worst_blocks()) == (("port",), [(x, 1, 0) for x in bad])
+    assert validation.comparisons["model against PTX"].identical
+    assert replayed(validation) == [f"{'window' if variant else 'block'}=2,1"]  # the lines stop at a failure
+    assert rrlab.validate(launch, correct, variant=variant).verdict == (
+        "passed against the PTX: 12 of 12 blocks checked, all byte-identical"
+    )
+
+
+@pytest.mark.parametrize("name", ["k_enc2", "m_enc1"])
+def test_an_h100_passes_under_its_own_numerics(name):
+    launch, _ = stand_in(name)
+    validation = rrlab.validate(launch, launch.recorded, numerics="sm_90", variant="vendor" if "k" in name else None)
+    assert validation.passed
+    assert [each.identical for each in validation.comparisons.values()] == [True] * 3
+
+
+def test_a_fault_outside_the_sample_is_found_and_a_sample_says_how_small_it_is():
+    launch, ptx = layer_launch("m-enc1", size=(44, 30)), stand_in("m_enc1")[0].defaults.ptx
+    port = edited(rrlab.reference(launch), "output", (9, 9, 0), lambda bits: bits ^ 0x10)
+    assert rrlab.validate(launch, port, ptx=ptx, real_capture=True).worst_blocks() == [(1, 1, 0)]
+    assert rrlab.validate(launch, port, ptx=ptx, real_capture=True, sample=1).verdict.startswith(
+        "passed against the PTX: only 2 of 24 blocks checked (the worst of 8 against the model)"
+    )
+
+
+def test_a_stray_store_fails_a_sample():
+    launch, correct = stand_in("m_enc1")
+    assert rrlab.validate(launch, with_byte(correct, 1, 0, 7), sample=12).at_fault == ("port",)
+
+
+def test_named_blocks_are_all_replayed():
+    launch, correct = stand_in("m_enc1")
+    validation = rrlab.validate(launch, correct, blocks=[(3, 2), (0, 1), (1, 0)], worst=2)
+    assert replayed(validation) == ["block=0,1", "block=1,0", "block=3,2"]
+    assert validation.lines()[-1] == "PASS M_PTX_REFERENCE layer=enc1 blocks=3 nan_inf=0"
+
+
+def test_a_nan_ranks_worst():
+    launch, correct = stand_in("m_enc1")
+    wrong = edited(correct, "output", np.s_[:, :, 0], lambda _: 0x7E)
+    validation = rrlab.validate(launch, edited(wrong, "output", (17, 23, 5), lambda _: 0x7F), sample=12, worst=1)
+    assert validation.worst_blocks(1) == [(3, 2, 0)]
+    assert [line.split()[0] for line in validation.lines()] == ["PTX_REFERENCE", "FAIL"]
+
+
+def test_a_sampled_block_that_fails_by_steps_is_not_crowded_out_by_larger_errors():
+    launch, port = stand_in("m_enc1")
+    magnitudes = np.abs(port.view("output").values)
+    for block, size, flipped in (((1, 1), 1.0, 1), ((2, 1), 1.0, 1), ((1, 0), 2**-7, 2)):
+        chosen = np.zeros(magnitudes.shape, bool)
+        chosen[tokens_of(block)] = True
+        index = tuple(np.argwhere(chosen & (magnitudes == size))[0])
+        port = edited(port, "output", index, lambda bits, flipped=flipped: bits ^ flipped)
+    validation = rrlab.validate(launch, port, real_capture=True, sample=12)
+    assert (validation.passed, validation.worst_blocks(1)) == (False, [(1, 0, 0)])
+
+
+def test_a_model_that_leaves_the_ptx_fails_and_the_port_is_not_blamed():
+    launch, correct = stand_in("m_enc1")
+    validation = rrlab.validate(launch, correct, variant="noclamp")
+    assert (validation.passed, validation.at_fault, validation.worst_blocks()) == (False, ("model",), [])
+    assert validation.verdict.endswith("the port passes and the model fails in 2")
+    assert validation.lines()[-1].startswith(
+        "FAIL M_PTX_REFERENCE the port agrees with the PTX, but the model does not"
+    )
+    assert any('variant="clamp"' in note for note in validation.notes)
+
+
+def test_ptx_can_be_left_out():
+    launch, correct = stand_in("m_enc1")
+    assert list(rrlab.validate(launch, correct, ptx=False).comparisons) == ["port against model"]
