@@ -1,8 +1,11 @@
 """`compare`, and the replays that it may need."""
 
+import math
 from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import overload
+
+import numpy as np
 
 from rrlab.capture import Capture, Launch, Region, Result
 from rrlab.comparison import Comparison
@@ -12,6 +15,7 @@ from rrlab.comparison.runs.captures import CaptureComparison, compare_captures
 from rrlab.comparison.runs.launches import LaunchComparison, Method, compare_launches, settle
 from rrlab.comparison.tolerance import Tolerance
 from rrlab.errors import Error
+from rrlab.networks.call import LayerCall
 
 
 @overload
@@ -59,7 +63,7 @@ def compare(
     - `ignore`: surface channels, as "56:3" or (56, 3), and bytes, as "alloc0:256-512" or (0, range(256, 512)).
     - `regions`: tensors besides those that the launch knows. Bytes outside any region are only counted.
     - `owners`: a Result that knows which block wrote what, for when neither side does. Without it, a launch with PTX
-      is replayed if anything differs, and any other is divided into tiles.
+      is replayed if anything differs, a K or M layer has its windows, and any other is divided into tiles.
 
     Two Captures of the same frames, or one Launch from each, are compared by their recordings, with memory paired by
     argument offset. That finds the first launch whose inputs agree and whose outputs differ. Only tolerances apply.
@@ -106,6 +110,11 @@ def _borrow(owners: Result | None, sides: Sequence[Result], is_needed: bool) -> 
         if _outline(owners) != _outline(sides[0]):
             raise Error("owners= is a Result of another launch: its kernel or the sizes of its allocations differ.")
         return Ownership((owners,), f"from the writes of owners= ({owners.origin})")
+    replayed = _from_replay(sides, is_needed)
+    return replayed if replayed.results else _from_layer(sides[0].launch) or replayed
+
+
+def _from_replay(sides: Sequence[Result], is_needed: bool) -> Ownership:
     launch = next((side.launch for side in sides if side.launch.defaults.ptx is not None), None)
     if launch is None:
         return Ownership((), "neither side lists its writes and there is no PTX to replay")
@@ -118,6 +127,16 @@ def _borrow(owners: Result | None, sides: Sequence[Result], is_needed: bool) -> 
         return Ownership((replay(launch),), "from the writes of a replay, as neither side lists its own")
     except Error as error:
         return Ownership((), f"neither side lists its writes and the replay to find them failed: {error}")
+
+
+def _from_layer(launch: Launch) -> Ownership | None:
+    """Where each block of a K or M layer writes is known without running it."""
+    try:
+        call = LayerCall.of(launch)
+    except Error:
+        return None
+    model = Result(launch, {}, origin="layer", writes=call.writes(np.arange(math.prod(launch.grid))))
+    return Ownership((model,), f"from the windows of {call.layer.name}, as neither side lists its writes")
 
 
 def _outline(result: Result) -> tuple[str, dict[int, int]]:

@@ -26,9 +26,10 @@ class Defaults:
 
 def resolve_ptx(ptx: PtxSource) -> Path | str | ModuleText:
     """Make a path absolute, so that it outlives a change of directory."""
-    is_text = isinstance(ptx, str) and ("\n" in ptx or ptx.lstrip().startswith(".version"))
-    if is_text or not isinstance(ptx, str | os.PathLike):
-        return ptx  # type: ignore[return-value]
+    if isinstance(ptx, ModuleText) or (isinstance(ptx, str) and ("\n" in ptx or ptx.lstrip().startswith(".version"))):
+        return ptx
+    if not isinstance(ptx, str | os.PathLike):
+        raise Error(f"ptx= takes text, a path or one module from find_modules, not a {type(ptx).__name__}.")
     path = absolute(ptx)
     if not (os.path.exists(path) or os.path.isfile(re.sub(r"#\d+$", "", str(path)))):  # FILE#N is one module of a file
         raise Error(f"ptx={os.fspath(ptx)!r} is neither PTX text nor a file or folder that exists.")

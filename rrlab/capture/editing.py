@@ -70,7 +70,7 @@ def with_region(launch: Launch, name: str, values: ArrayLike) -> Launch:
     placement = launch.regions[name].place(launch)
     allocation = launch.allocations[placement.allocation]
     old = placement.read(allocation.read())
-    new = revised(old, values, placement.region.format, f"Region {name!r}")
+    new = revised(old, values, placement.region.format, placement.region.dims, f"Region {name!r}")
     if np.array_equal(bytes_of(new), bytes_of(old)):
         return launch
     return _with_contents(launch, allocation, _Patched(allocation._contents, placement, new))

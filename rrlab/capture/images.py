@@ -13,6 +13,8 @@ from rrlab.numerics.formats import F16, F32, S8, S16, S32, U8, U16, U32, Format
 
 Kind = Literal["texture", "surface"]
 
+IMAGE_DIMS = ("y", "x", "channel")
+
 
 @dataclass(frozen=True)
 class ArrayFormat:

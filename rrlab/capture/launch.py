@@ -25,6 +25,7 @@ from rrlab.capture.regions import Region
 from rrlab.capture.regions_file import RegionRule
 from rrlab.capture.result import Result, stored_result
 from rrlab.capture.saving import save_launch
+from rrlab.capture.storing import check_are_dicts
 from rrlab.capture.summaries import summarise_launch
 from rrlab.capture.views import view
 from rrlab.errors import CaptureError, Error
@@ -74,7 +75,7 @@ class Launch:
     @classmethod
     def from_arrays(
         cls,
-        ptx: PtxSource,
+        ptx: PtxSource | None,
         kernel: str,
         args: Sequence[object],
         grid: int | Sequence[int],
@@ -95,7 +96,7 @@ class Launch:
             bytes(packed.block),
             packed.allocations,
             packed.pointers,
-            defaults=Defaults(resolve_ptx(ptx)),
+            defaults=Defaults(None if ptx is None else resolve_ptx(ptx)),
             _regions=tuple(packed.regions),
         )
 
@@ -155,9 +156,7 @@ class Launch:
         `args` has values as in `from_arrays`, by byte offset. `buffers` has the bytes of whole allocations, by id.
         Regions are filled last, so their shapes follow new arguments. Any change drops the recording.
         """
-        for keyword, given in (("regions", regions), ("args", args), ("buffers", buffers)):
-            if not isinstance(given, Mapping | None):
-                raise Error(f"{keyword}= takes a dict of what is to change, not a {type(given).__name__}.")
+        check_are_dicts(regions=regions, args=args, buffers=buffers)
         old = self.grid, self.block, self.shared
         new = checked_geometry(
             *(was if now is None else now for was, now in zip(old, (grid, block, shared), strict=True))
@@ -175,6 +174,8 @@ class Launch:
 
     def save(self, folder: PathLike, recorded: Result | None = None) -> Path:
         """Write a capture of this launch to a new or empty folder. `recorded` takes the place of its own recording."""
+        if not isinstance(recorded, Result | None):
+            raise Error(f"recorded= takes a Result, such as one from rrlab.replay, not a {type(recorded).__name__}.")
         return save_launch(self, folder, self.recorded if recorded is None and self.has_recording else recorded)
 
     def __repr__(self) -> str:

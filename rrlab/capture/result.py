@@ -13,12 +13,12 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from rrlab.capture.contents import Absent, Bytes, Contents, InFile
 from rrlab.capture.files import PathLike, absolute, bytes_of
-from rrlab.capture.images import Texels
+from rrlab.capture.images import IMAGE_DIMS, Texels
 from rrlab.capture.layout import MANIFEST_FILE, allocation_file, image_file, surface_file
 from rrlab.capture.lookup import Lookup, OnDemand
 from rrlab.capture.regions import Region
 from rrlab.capture.saving import save_result
-from rrlab.capture.storing import as_buffer, revised
+from rrlab.capture.storing import as_buffer, check_are_dicts, revised
 from rrlab.capture.summaries import summarise_result
 from rrlab.capture.views import view
 from rrlab.capture.writes import Writes
@@ -90,6 +90,7 @@ class Result:
 
         Values are rounded to the stored type. Elements that keep their value keep their bits, even NaNs.
         """
+        check_are_dicts(regions=regions, buffers=buffers, surfaces=surfaces)
         new_buffers = {key: as_buffer(self.launch, key, data).copy() for key, data in (buffers or {}).items()}
         for name, values in (regions or {}).items():
             region = self.launch.regions[name]
@@ -97,9 +98,12 @@ class Result:
             if placement.allocation not in new_buffers:
                 new_buffers[placement.allocation] = self.buffers[placement.allocation].copy()
             buffer = new_buffers[placement.allocation]
-            placement.write(buffer, revised(placement.read(buffer), values, region.format, f"Region {name!r}"))
+            stored = revised(placement.read(buffer), values, region.format, region.dims, f"Region {name!r}")
+            placement.write(buffer, stored)
         new_surfaces = {
-            key: revised(self.surfaces[key], values, _texels(self.launch, key).format.element, f"Surface {key}")
+            key: revised(
+                self.surfaces[key], values, _texels(self.launch, key).format.element, IMAGE_DIMS, f"Surface {key}"
+            )
             for key, values in (surfaces or {}).items()
         }
         return Result(
@@ -135,6 +139,8 @@ class Result:
 
 def load_result(launch: Launch, folder: PathLike) -> Result:
     """Open the output folder of a port: an `alloc-ID.bin` for every allocation of the launch."""
+    if not hasattr(launch, "allocations"):  # Launch imports this module, so it cannot be named here
+        raise Error(f"load_result takes a Launch first, such as capture.launches[0], not a {type(launch).__name__}.")
     folder = absolute(folder)
     if not os.path.isdir(folder):
         raise CaptureError(f"{folder} is not a folder. A port's runner may need it made before the run.")

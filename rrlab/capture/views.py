@@ -6,8 +6,10 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from rrlab.capture.images import IMAGE_DIMS
 from rrlab.capture.regions import Region
 from rrlab.errors import Error
 from rrlab.numerics.arrays import decode, format_of
@@ -29,6 +31,8 @@ def view(
     dims: Sequence[str] | None,
 ) -> xr.DataArray:
     """Values in a result, or before the launch when there is none."""
+    if not isinstance(what, str | Region | int | np.integer):
+        raise Error(f"view takes a region, its name or an argument offset, not {what!r}.")
     if isinstance(what, str | Region) or what in launch.images:
         if not (dtype is None and shape is None and dims is None):
             raise Error("A region or an image has its own dtype, shape and dims. Give those only with a pointer.")
@@ -46,7 +50,7 @@ def _region_at(
     if dtype is None:
         raise Error(f"The type of the memory at argument offset {offset} is unknown. Name it: view({offset}, 'f16').")
     lengths = list(shape) if isinstance(shape, Iterable) else [-1 if shape is None else shape]
-    if lengths.count(-1) == 1:
+    if lengths.count(-1) == 1 and all(isinstance(length, int | np.integer) for length in lengths):
         room = (launch.allocations[allocation].size - delta) // format_of(dtype).size
         lengths[lengths.index(-1)] = room // max(-math.prod(lengths), 1)
     return Region(f"argument {offset}", offset, dtype, lengths, dims)
@@ -69,7 +73,7 @@ def _view_image(launch: Launch, result: Result | None, offset: int) -> xr.DataAr
     else:
         stored = result.surfaces[offset if offset in surfaces else surfaces[0]]
     attrs = {"format": texels.requested_format.name}
-    return _labelled(stored, texels.format.element, f"{image.kind} {offset}", ("y", "x", "channel"), attrs)
+    return _labelled(stored, texels.format.element, f"{image.kind} {offset}", IMAGE_DIMS, attrs)
 
 
 def _labelled(

@@ -9,8 +9,10 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rrlab.capture.images import IMAGE_DIMS
 from rrlab.capture.regions import Region
 from rrlab.capture.result import Result
+from rrlab.capture.storing import as_array
 from rrlab.comparison.arrays import Array, Role, line_up_arrays, substitute
 from rrlab.comparison.blocks import Blocks
 from rrlab.comparison.comparison import Comparison
@@ -52,7 +54,11 @@ def build_comparison(
     borrow: Borrow,
 ) -> Comparison:
     """`borrow` is asked only when no side lists its writes. It is told whether the answer is worth any work."""
-    sides: dict[Role, _Checked] = {"expected": _checked(expected, "expected"), "actual": _checked(actual, "actual")}
+    orders = _dimension_orders(expected, actual, regions)
+    sides: dict[Role, _Checked] = {
+        "expected": _checked(expected, "expected", orders),
+        "actual": _checked(actual, "actual", orders),
+    }
     results = {role: side for role, side in sides.items() if isinstance(side, Result)}
     known = tuple(results.values())
 
@@ -88,21 +94,30 @@ def compare_lineup(
     return Comparison(parties, replace(lineup, notes=list(dict.fromkeys(notes))), partition, tolerance, tallies)
 
 
-def _checked(side: Comparable, role: Role) -> _Checked:
+def _dimension_orders(expected: Comparable, actual: Comparable, given: Sequence[Region]) -> list[Sequence[str]]:
+    """What a labelled array may have to be transposed to."""
+    launches = [side.launch for side in (expected, actual) if isinstance(side, Result)]
+    if not launches:
+        return [getattr(expected, "dims", ())]
+    regions = [*given, *(region for launch in launches for region in launch.regions.values())]
+    return [region.dims for region in regions] + [IMAGE_DIMS] * bool(launches[0].images)
+
+
+def _checked(side: Comparable, role: Role, orders: Sequence[Sequence[str]]) -> _Checked:
     if isinstance(side, Result):
         return side
     if isinstance(side, Mapping):
-        return {name: _as_array(values, f"{role}[{name!r}]") for name, values in side.items()}
-    return _as_array(side, role)
+        return {name: _as_array(values, f"{role}[{name!r}]", orders) for name, values in side.items()}
+    return _as_array(side, role, orders)
 
 
-def _as_array(values: object, what: str) -> Array:
+def _as_array(values: object, what: str, orders: Sequence[Sequence[str]]) -> Array:
     if not hasattr(values, "__array__"):
         raise Error(
             f"{what} must be a Result or a NumPy array, not {type(values).__name__}. "
-            "Results come from launch.recorded, rrlab.replay and rrlab.load_result."
+            "Results come from launch.recorded, rrlab.replay and rrlab.load_result, and captures from open_capture."
         )
-    return np.atleast_1d(np.asarray(values))
+    return np.atleast_1d(as_array(values, what, orders))
 
 
 def _line_up(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rrlab.capture.images import Texels
+from rrlab.capture.images import IMAGE_DIMS, Texels
 from rrlab.capture.regions import Region
 from rrlab.comparison.elements import Bits, ElementType, bits_of
 from rrlab.comparison.pair import Place, Target
@@ -32,7 +32,7 @@ def channel_type(texels: Texels) -> ElementType:
 
 def image_layout(name: str, offset: int, texels: Texels) -> tuple[Region, ElementType, Place]:
     element, shape = channel_type(texels), (*texels.shape[:2], channel_count(texels))
-    layout = Region(name, offset, element.format, shape, ["y", "x", "channel"])
+    layout = Region(name, offset, element.format, shape, IMAGE_DIMS)
     return layout, element, Place(Target("surface", offset), 0, texels.size, texels.size // math.prod(shape))
 
 

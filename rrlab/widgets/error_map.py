@@ -77,7 +77,9 @@ def error_map(
     `diff.outputs`. The matplotlib Figure shows in a notebook, and has `savefig`.
     """
     if not isinstance(diff, Comparison):
-        raise Error(f"error_map takes what rrlab.compare returns, not {type(diff).__name__}.")
+        raise Error(
+            f"error_map takes a Comparison, such as diff.first.outputs for captures, not {type(diff).__name__}."
+        )
     if scale not in ("linear", "log"):
         raise Error(f'scale must be "linear" or "log", not {scale!r}.')
     diff = diff if output is None else diff.outputs[output]

@@ -90,3 +90,29 @@ def test_saving_keeps_only_the_kernels_module_of_a_library(capture, tmp_path, su
     (tmp_path / "a.dll").write_bytes(library([empty_module("secret"), PTX, empty_module("other")]))
     saved = rrlab.open_capture(capture.path, ptx=f"{tmp_path / 'a.dll'}{suffix}").launches[0].save(tmp_path / "saved")
     assert list(files_in(saved / "ptx").values()) == [PTX.encode()]
+
+
+def test_labelled_arrays_are_matched_by_their_dimensions():
+    launch = rrlab.Launch.from_arrays(PTX, "top", [np.arange(9.0).reshape(3, 3)], 1, 1)
+    result, turned = rrlab.Result.from_arrays(launch), launch.view("arg0").T
+    assert (launch.replace({"arg0": turned}).view("arg0").values == np.arange(9).reshape(3, 3)).all()
+    assert rrlab.compare(result.replace({"arg0": turned}), turned).identical
+    assert rrlab.compare(turned, launch.view("arg0")).identical
+    assert not rrlab.compare(result, turned.values).identical
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda launch: launch.view([8]), "argument offset"),
+        (lambda launch: launch.view(8, "f16", (-1, "a")), "whole numbers"),
+        (lambda launch: launch.save(launch.path.parents[2] / "new", np.zeros(3)), "takes a Result"),
+        (lambda launch: launch.recorded.replace([1]), "takes a dict"),
+        (lambda launch: launch.replace({"in": [[1], [1, 2]]}), "not an array"),
+        (lambda launch: rrlab.load_result(launch.path, launch), "takes a Launch first"),
+        (lambda launch: rrlab.open_capture(launch.path, ptx=PTX.encode()), "not a bytes"),
+    ],
+)
+def test_arguments_of_the_wrong_kind(capture, call, cause):
+    with pytest.raises(rrlab.Error, match=cause):
+        call(capture.launches[0])

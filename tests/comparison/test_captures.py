@@ -9,6 +9,7 @@ import pytest
 import rrlab
 from tests.support.captures import Array, Buffer, Call, Pointer, Surface, Texture, write_bridge, write_hook
 from tests.support.chains import COUNT, KERNELS, PTX, REGIONS, chain
+from tests.support.layers import layer_launch
 
 FAULT = {("mid", 2): 70}
 
@@ -57,7 +58,7 @@ def test_an_arena_without_regions_leaves_a_doubt(tmp_path):
     diff = compared(tmp_path, chain(1, True), chain(2, True, FAULT))
     assert (diff.first.kernel, diff.first.frame, diff.first.outcome) == ("mid", 2, "may diverge")
     assert "known inputs" in diff.verdict
-    assert f"from byte {4 * COUNT}" in diff.first.reason
+    assert f"argument 0 + {4 * COUNT}" in diff.first.reason
     assert diff.first.outputs.figures["differing"] == 1
 
 
@@ -175,3 +176,13 @@ def test_what_cannot_be_compared(tmp_path):
     diff = rrlab.compare(rrlab.open_capture(tmp_path, regions=REGIONS), other)
     assert diff.verdict == "nothing was compared"
     assert "f32 4 on the other" in diff.launches[0].reason
+
+
+def test_a_layer_has_blocks_without_ptx(tmp_path):
+    launch = layer_launch("k-enc2", size=(18, 12), shift=(0, 0))
+    for name, value in (("a", 1), ("b", 2)):
+        output = np.ones(launch.regions["output"].shape)
+        output[9, 17, 5] = value
+        launch.save(tmp_path / name, rrlab.Result.from_arrays(launch, {"output": output}))
+    diff = rrlab.compare(rrlab.open_capture(tmp_path / "a"), rrlab.open_capture(tmp_path / "b"))
+    assert diff.first.outputs.worst_blocks() == [(17 // 8, 9 // 8, 0)]

@@ -3,7 +3,6 @@ import pytest
 
 import rrlab
 from rrlab.references import custom
-from rrlab.references.custom import custom_reference
 from tests.support.captures import Array, Buffer, Call, Pointer, Surface, write_bridge, write_hook
 from tests.support.chains import COUNT, PTX, REGIONS, chain
 
@@ -29,27 +28,27 @@ def add_one(launch):
 
 def test_a_fault_is_placed_in_its_block_or_its_tile(root, launch):
     assert rrlab.register_reference("mid")(add_one) is add_one
-    diff = rrlab.compare(custom_reference(launch), launch.recorded)
+    diff = rrlab.compare(rrlab.reference(launch), launch.recorded)
     assert (diff.figures["differing"], diff.worst_blocks()) == (1, [(2, 0, 0)])
     assert "reference add_one" in repr(diff)
-    assert rrlab.compare(custom_reference(launch, blocks=[(1, 0)]), launch.recorded).identical
+    assert rrlab.compare(rrlab.reference(launch, blocks=[(1, 0)]), launch.recorded).identical
     without_ptx = rrlab.open_capture(root, regions=REGIONS).launch("mid")
-    assert rrlab.compare(custom_reference(without_ptx), without_ptx.recorded).worst_blocks() == ["out[64:72]"]
+    assert rrlab.compare(rrlab.reference(without_ptx), without_ptx.recorded).worst_blocks() == ["out[64:72]"]
 
 
 def test_the_latest_registration_that_matches_counts(launch):
     rrlab.register_reference("mi", add_one)
-    assert custom_reference(launch) is None
+    assert custom.custom_reference(launch) is None
     for value, pattern in enumerate(["mid", "m*", "mid"]):
         rrlab.register_reference(pattern, lambda _, value=value: {"out": np.full(COUNT, value)})
-        assert (custom_reference(launch).view("out") == value).all()
+        assert (rrlab.reference(launch).view("out") == value).all()
 
 
 def test_options_reach_the_function_or_are_refused(launch):
     rrlab.register_reference("mid", lambda _, variant="1": {"out": np.full(COUNT, int(variant))})
-    assert (custom_reference(launch, variant="7").view("out") == 7).all()
+    assert (rrlab.reference(launch, variant="7").view("out") == 7).all()
     with pytest.raises(rrlab.Error, match=r"cannot be called with .*numerics='sm_90'"):
-        custom_reference(launch, numerics="sm_90")
+        rrlab.reference(launch, numerics="sm_90")
 
 
 def test_surfaces_and_whole_allocations(tmp_path):
@@ -57,7 +56,7 @@ def test_surfaces_and_whole_allocations(tmp_path):
     call = Call("k", {0: Pointer(Buffer(1 << 40, 4, b"aaaa", b"bbbb")), 8: surface})
     launch = rrlab.open_capture(write_hook(tmp_path, [call], images=True)).launch()
     rrlab.register_reference("k", lambda _: {"alloc 0": b"bbbb", "surface 8": [[[1], [2]]]})
-    assert rrlab.compare(launch.recorded, custom_reference(launch)).identical
+    assert rrlab.compare(launch.recorded, rrlab.reference(launch)).identical
 
 
 @pytest.mark.parametrize(
@@ -74,7 +73,7 @@ def test_surfaces_and_whole_allocations(tmp_path):
 def test_unusable_results(launch, returned, cause):
     rrlab.register_reference("mid", lambda _: returned)
     with pytest.raises(rrlab.Error, match=cause):
-        custom_reference(launch)
+        rrlab.reference(launch)
 
 
 def test_bad_registrations():

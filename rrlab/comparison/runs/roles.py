@@ -26,7 +26,7 @@ class Roles:
     settings: list[str] = field(default_factory=list)  # arguments and samplers that differ
     doubts: list[str] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)  # possible outputs that cannot be compared
-    omissions: list[str] = field(default_factory=list)  # memory that differs and is left out, though it may be theirs
+    omissions: dict[str, int] = field(default_factory=dict)  # where memory of open extent first differed, by name
 
 
 def find_roles(expected: Result, actual: Result) -> Roles:
@@ -36,6 +36,8 @@ def find_roles(expected: Result, actual: Result) -> Roles:
     )
     for tensor in tensors.paired:
         _assign(tensor, roles)
+    if places := ", ".join(f"{name} + {first:,}" for name, first in roles.omissions.items()):
+        roles.doubts.append(f"Memory differed before the launch from {places}, which the kernel may read.")
     return roles
 
 
@@ -61,11 +63,7 @@ def _assign(tensor: Tensor, roles: Roles) -> None:
             if untouched.size:
                 roles.leftovers.append(replace(before, scope=untouched))
         elif extent is Extent.OPEN:
-            roles.omissions.append(pair.name)
-            roles.doubts.append(
-                f"Before the launch, the memory at {pair.name} differed from byte {first:,} on, and how much of it "
-                "the kernel reads is unknown."
-            )
+            roles.omissions[pair.name] = first
     if changed:
         roles.outputs.append(output)
 
