@@ -42,6 +42,8 @@ def compare(selection: Selection, folders: tuple[Path, ...], criteria: Criteria,
 
 def _compare_results(selection: Selection, folders: tuple[Path, ...], criteria: Criteria, as_json: bool) -> Status:
     capture = selection.capture
+    if absent := [folder for folder in folders if not folder.is_dir()]:
+        raise rrlab.Error(f"{absent[0]} is not a folder. Give a port's output folder, or a second capture.")
     if selection.is_whole_capture and len(capture.launches) + len(capture.broken) > 1:
         raise rrlab.Error(f"{capture.path} has several launches. Choose one with --kernel or --frame.")
     launch = selection.launch

@@ -100,7 +100,7 @@ def _dimension_orders(expected: Comparable, actual: Comparable, given: Sequence[
     if not launches:
         return [getattr(expected, "dims", ())]
     regions = [*given, *(region for launch in launches for region in launch.regions.values())]
-    return [region.dims for region in regions] + [IMAGE_DIMS] * bool(launches[0].images)
+    return [*(region.dims for region in regions), *[IMAGE_DIMS] * bool(launches[0].images)]
 
 
 def _checked(side: Comparable, role: Role, orders: Sequence[Sequence[str]]) -> _Checked:

@@ -56,5 +56,6 @@ def test_two_captures(run, tmp_path):
     last = run("compare", off, on, "--kernel", "end", "--frame", 2, "--json", status=1)["launch"]
     assert (last["outcome"], last["inputs"]["figures"]["differing"]) == ("inputs differ", 1)
     assert "never changes" in run("compare", off, on, "--map", on / "map.png", status=2)
+    assert "not a folder" in run("compare", off, tmp_path / "misspelt", status=2)
     assert "--ignore" in run("compare", off, on, "--ignore", "alloc0", status=2)
     assert "nothing was compared" in run("compare", off, CAPTURE, status=2)
