@@ -19,8 +19,17 @@ def replay_and_compare(exact, run, diff, worst, tolerant, **_):
     assert int((tolerant.blocks.failing > 0).sum()) == 1
 
 
+def validate_a_port(validation, block, found, wrong_from, right_up_to, **_):
+    assert validation.at_fault == ("port",)
+    assert validation.worst_blocks() == [block] == [(2, 1, 0)]
+    assert found.first == "probabilities"
+    assert not found.differs.scores.any()
+    assert right_up_to < wrong_from
+    assert wrong_from > 21.64
+
+
 # Each check runs in the notebook's kernel, and takes the notebook's variables as its arguments.
-CHECKS = {"01-replay-and-compare": replay_and_compare}
+CHECKS = {"01-replay-and-compare": replay_and_compare, "02-validate-a-port": validate_a_port}
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)

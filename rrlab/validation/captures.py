@@ -15,6 +15,7 @@ from rrlab.networks.call import LayerCall
 from rrlab.networks.layers import LAYERS, LAYERS_BY_KERNEL, Layer
 from rrlab.progress import progress_bar
 from rrlab.validation.lines import fail_line
+from rrlab.validation.outcome import Outcome
 from rrlab.validation.request import Request
 from rrlab.validation.running import validate_call
 
@@ -31,7 +32,7 @@ class Row:
     lines: tuple[str, ...] = ()
 
 
-class CaptureValidation:
+class CaptureValidation(Outcome):
     """What `rrlab.validate` found in each launch of a capture."""
 
     def __init__(self, rows: Sequence[Row]) -> None:
@@ -54,15 +55,6 @@ class CaptureValidation:
     def summary(self) -> dict[str, Any]:
         """Plain data for strict JSON."""
         return {"verdict": self.verdict, "passed": self.passed, "launches": [asdict(row) for row in self.rows]}
-
-    def __bool__(self) -> bool:
-        raise Error("A validation is neither true nor false. Ask for .passed.")
-
-    def __repr__(self) -> str:
-        return self._summary().text()
-
-    def _repr_html_(self) -> str:
-        return self._summary().html()
 
     def _summary(self) -> Summary:
         columns = ("launch", "outcome", "against", "blocks", "failing", "not byte-identical")

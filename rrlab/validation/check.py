@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from rrlab.capture import Result
 from rrlab.capture.geometry import Dim3
-from rrlab.comparison.elements import Reals
+from rrlab.comparison.elements import ElementType, Reals
 from rrlab.display import count_text
 from rrlab.judge import compare
 from rrlab.networks.call import LayerCall
@@ -21,6 +21,8 @@ from rrlab.validation.stores import Stray, outgoing_flags, untouched_tokens
 
 if TYPE_CHECKING:
     import xarray as xr
+
+_PIECE = 1 << 16  # elements at a time, so that their values stay in the cache
 
 
 class Side(NamedTuple):
@@ -105,8 +107,10 @@ class Check:
     def failure_of(self, block: Dim3) -> str:
         """Why a block fails, or nothing if it passes."""
         figures, actual, expected = self.figures_of(block), self.actual.name, self.expected.name
+        if not figures["elements"]:
+            return f"the {expected} stores nothing"
         causes = {
-            "untouched": ("token", f"left by the {actual} as before the launch (missing stores)"),
+            "untouched": ("token", f"left unchanged by the {actual}"),
             "missing": ("element", f"never stored by the {actual}"),
             "stray": ("element", f"stored by the {actual} and not by the {expected}"),
             "untyped": ("byte", "changed outside the layer's tensors"),
@@ -127,6 +131,21 @@ class Check:
             for memory in self._output_memory
         )
         return expected.astype(np.float64), actual.astype(np.float64)
+
+    def differing_values(self) -> Iterator[tuple[Reals, Reals]]:
+        """Pieces of the stored lists, in any order, that take in every differing element."""
+        if self.expected.result.blocks is not None or self.actual.result.blocks is not None:
+            yield from map(self.stored_lists, self.having("differing"))
+            return
+        element = ElementType.plain(self.call.layer.format)
+        for name, place in self.call.outputs.items():
+            expected, actual = (
+                memory[name][place.start : place.stop].view(f"u{element.format.size}") for memory in self._output_memory
+            )
+            for start in range(0, len(expected), _PIECE):
+                piece = slice(start, start + _PIECE)
+                at = start + np.flatnonzero(expected[piece] != actual[piece])
+                yield element.values(expected[at], at), element.values(actual[at], at)
 
     @cached_property
     def _output_memory(self) -> list[dict[str, NDArray[np.uint8]]]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 import numpy as np
 
 from rrlab.capture.geometry import Dim3
+from rrlab.comparison.elements import Reals
 from rrlab.validation.check import Check
 
 _LEAST_DIVISOR = 0.001
@@ -27,7 +28,7 @@ def model_lines(check: Check, reason: str | None, architecture: str | None) -> l
     lines = []
     if not check.count("nonfinite"):
         figures = _pooled(check)
-        lines.append(_metrics_line(label, _MODEL_METRICS[network], figures, check, check.having("differing")))
+        lines.append(_metrics_line(label, _MODEL_METRICS[network], figures, check.differing_values()))
         if network == "K":
             lines.append(
                 f"K_REPLAY_LIMIT windows={checked} max_abs_limit={limits.max_abs_at(figures['peak']):.9g} "
@@ -50,9 +51,10 @@ def ptx_lines(
             f"PTX_REFERENCE {layer} {_BLOCK_WORD[network]}={block[0]},{block[1]} statements={statements(block)}"
         )
         for label, check in (("PTX_VS_NATIVE", port), ("PTX_VS_NUMPY", model)):
-            if (figures := check.figures_of(block))["nonfinite"]:
+            figures = check.figures_of(block)
+            if figures["nonfinite"] or not figures["elements"]:
                 break
-            lines.append(_metrics_line(label, _PTX_METRICS[network], figures, check, [block]))
+            lines.append(_metrics_line(label, _PTX_METRICS[network], figures, [check.stored_lists(block)]))
         if port.figures_of(block)["failed"]:
             break
     if reason:
@@ -70,13 +72,13 @@ def _pooled(check: Check) -> dict[str, float]:
 
 
 def _metrics_line(
-    label: str, names: Sequence[str], figures: Mapping[str, float], check: Check, blocks: Iterable[Dim3]
+    label: str, names: Sequence[str], figures: Mapping[str, float], lists: Iterable[tuple[Reals, Reals]]
 ) -> str:
-    lists = map(check.stored_lists, blocks)
+    """`lists` are for `max_rel`, whose least divisor a Comparison does not have."""
     relative = (np.abs(actual - expected) / np.maximum(np.abs(expected), _LEAST_DIVISOR) for expected, actual in lists)
     metrics = {
         **figures,
-        "max_rel": max((each.max() for each in relative), default=0),
+        "max_rel": max((each.max(initial=0) for each in relative), default=0),
         "psnr_db": figures["psnr"],
         "identical": 1 - (figures["differing"] - figures["signed_zero"]) / figures["elements"],
         "max_fp8_steps": figures["max_steps"],

@@ -35,7 +35,9 @@ def validate_call(call: LayerCall, port: Result, request: Request) -> Validation
     port_model = Check(call, Side("port", port), model, limits, strays)
     notes = [*port.notes, *_unchecked_memory(launch, port)]
     if source is None:
-        notes += _advice(port_model, variant, request)
+        if _fails_widely(port_model):
+            notes += _variant_advice(port_model, port_model.actual, variant, request)
+        notes += _numerics_advice(port_model, request)
         return Validation(port_model, variant=variant, architecture=request.architecture, notes=notes)
 
     replayed, listed = blocks, None if blocks is None else port_model.ranking
@@ -46,6 +48,11 @@ def validate_call(call: LayerCall, port: Result, request: Request) -> Validation
     ptx = Side("PTX", _replay(launch, source, request, replayed))
     port_ptx = Check(call, port_model.actual, ptx, limits, strays)
     model_ptx = Check(call, model, ptx, limits, list(stray_stores(call, ptx.result)))
+    notes += [
+        *ptx.result.notes,
+        *_variant_advice(model_ptx, ptx, variant, request),
+        *_numerics_advice(port_ptx, request),
+    ]
     telling = model_ptx if port_ptx.passed and not model_ptx.passed else port_ptx
     return Validation(
         port_model,
@@ -55,7 +62,7 @@ def validate_call(call: LayerCall, port: Result, request: Request) -> Validation
         architecture=request.architecture,
         listed=listed or telling.ranking[: request.worst or _WORST],
         count_statements=partial(_statements, launch, source, request),
-        notes=[*notes, *ptx.result.notes, *_advice(model_ptx, variant, request)],
+        notes=notes,
     )
 
 
@@ -90,15 +97,21 @@ def _unchecked_memory(launch: Launch, port: Result) -> Iterator[str]:
             yield f"Alloc {key} is not known both before and after the launch, so a stray store there goes unseen."
 
 
-def _advice(check: Check, variant: str, request: Request) -> Iterator[str]:
-    """When most blocks fail against the model, the cause is more often a setting than a bug."""
+def _fails_widely(check: Check) -> bool:
+    """Then the cause is more often a setting than a bug."""
+    return 2 * check.count("failed") > check.count("ran")
+
+
+def _variant_advice(check: Check, other: Side, variant: str, request: Request) -> Iterator[str]:
+    """`check` is of the model and `other`."""
     call = check.call
-    if 2 * check.count("failed") <= check.count("ran") and check.expected.name == "model":
-        return
-    other = check.actual if check.expected.name == "model" else check.expected
     for worst in check.having("failed")[:1]:
         for each in (network_k if call.layer.network == "K" else network_m).VARIANTS:
             if each != variant and Check(call, other, _model(call, each, [worst], request), check.limits).passed:
                 yield f'Try variant="{each}": the {other.name} agrees with it in block {worst}, the worst.'
-        if other.name == "port" and call.launch.defaults.numerics not in (None, request.numerics):
-            yield f'If the port ran on the chip of the capture, try numerics="{call.launch.defaults.numerics}".'
+
+
+def _numerics_advice(port_check: Check, request: Request) -> Iterator[str]:
+    own = port_check.call.launch.defaults.numerics
+    if own not in (None, request.numerics) and _fails_widely(port_check):
+        yield f'If the port ran on the chip of the capture, try numerics="{own}".'

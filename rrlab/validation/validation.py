@@ -14,6 +14,7 @@ from rrlab.display import Summary, Table, count_text
 from rrlab.errors import Error
 from rrlab.validation.check import Check
 from rrlab.validation.lines import model_lines, ptx_lines
+from rrlab.validation.outcome import Outcome
 from rrlab.validation.statistics import statistics
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 _SHOWN = 5
 
 
-class Validation:
+class Validation(Outcome):
     """What `rrlab.validate` found. The port is judged against the PTX if that was replayed, or else the model."""
 
     def __init__(
@@ -127,15 +128,6 @@ class Validation:
         }
         return {name: json_ready(value) for name, value in content.items()}
 
-    def __bool__(self) -> bool:
-        raise Error("A validation is neither true nor false. Ask for .passed.")
-
-    def __repr__(self) -> str:
-        return self._summary().text()
-
-    def _repr_html_(self) -> str:
-        return self._summary().html()
-
     @property
     def _total(self) -> int:
         return math.prod(self._call.launch.grid)
@@ -198,6 +190,6 @@ def _block_row(check: Check, block: Dim3) -> tuple[object, ...]:
     return (
         block,
         f"{figures['differing']:,} of {figures['elements']:,}",
-        *(("",) * len(errors) if figures["nonfinite"] else errors),
+        *(("",) * len(errors) if figures["nonfinite"] or not figures["elements"] else errors),
         check.failure_of(block) or "within the limits",
     )

@@ -91,7 +91,7 @@ def test_a_missing_store_fails(model):
     port = edited(model, "merged", (5, 9), lambda bits: np.iinfo(bits.dtype).max)
     validation = rrlab.validate(model.launch, port, real_capture=True)
     assert validation.worst_blocks() == [(2, 1, 0)]
-    assert "1 token left by the port as before the launch" in validation.lines()[-1]
+    assert "1 token left unchanged by the port" in validation.lines()[-1]
 
 
 def test_a_missing_store_fails_though_the_stale_value_is_within_the_limits(model):

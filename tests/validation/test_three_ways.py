@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import rrlab
+from tests.support.fatbins import empty_module
 from tests.support.layers import layer_launch
 from tests.support.ports import edited, stand_in, tokens_of, with_byte
 
@@ -29,6 +30,7 @@ def test_an_h100_passes_under_its_own_numerics(name):
     launch, _ = stand_in(name)
     validation = rrlab.validate(launch, launch.recorded, numerics="sm_90", variant="vendor" if "k" in name else None)
     assert validation.passed
+    assert 'try numerics="sm_90"' in rrlab.validate(launch, launch.recorded).notes[-1]
     assert [each.identical for each in validation.comparisons.values()] == [True] * 3
 
 
@@ -82,6 +84,21 @@ def test_a_model_that_leaves_the_ptx_fails_and_the_port_is_not_blamed():
         "FAIL M_PTX_REFERENCE the port agrees with the PTX, but the model does not"
     )
     assert any('variant="clamp"' in note for note in validation.notes)
+
+
+@pytest.mark.parametrize("sample", [None, 12])
+@pytest.mark.parametrize("is_idle", [False, True])
+def test_ptx_that_stores_nothing_passes_nothing(sample, is_idle):
+    launch, correct = stand_in("m_enc1")
+    ptx = empty_module(launch.kernel).replace("()", "(.param .align 8 .b8 arguments[56])")
+    validation = rrlab.validate(
+        launch, rrlab.Result.from_arrays(launch) if is_idle else correct, ptx=ptx, sample=sample
+    )
+    assert validation.at_fault == ("port", "model")
+    cause = "the PTX stores nothing" if is_idle else "stored by the port and not by the PTX"
+    assert cause in validation.lines()[-1]
+    assert cause in repr(validation)
+    assert not validation.summary()["passed"]
 
 
 def test_ptx_can_be_left_out():
