@@ -3,7 +3,7 @@
     @instruction("mad.{hi,lo}{.sat}.type d, a, b, c", type="s32 u32")
 
 In the opcode, `.{x,y}` is a choice and `{.x}` is optional. A word that names a keyword argument, or one of COMMON,
-stands for one of its words. As for ptxas, the order matters only between words that could take the same place.
+stands for one of its words. As for ptxas, order matters only among types, and among words that fit the same place.
 
 The operands `d`, `p` and `q` are results, which the function returns; it receives the others by name.
 
@@ -28,6 +28,7 @@ from rrlab.errors import Error
 from rrlab.interpreter.register_types import TYPES
 from rrlab.interpreter.state import Kind
 from rrlab.numerics.formats import Format
+from rrlab.numerics.profiles import Aspect
 
 COMMON = {
     "rnd": "rn rz rm rp",
@@ -44,6 +45,7 @@ _OPERAND = re.compile(r"(?P<role>[+=]?)(?P<shape>[{\[#]?)(?P<name>\w+)[}\]]?(?::
 class Trait(Enum):
     LOOSE = "its registers may be wider than its type"
     POLLS = "it may be what a waiting thread repeats"
+    SELECTS = "its operands may be negated, or name a part of a register"
     EXPANDS = "it is rewritten into other steps"
 
 
@@ -89,9 +91,8 @@ class Definition:
     function: Callable[..., Any]
     places: tuple[Place, ...]
     parameters: tuple[Parameter, ...]
-    kind: Kind | None  # None for an expansion
-    loose: bool
-    polls: bool
+    kind: Kind
+    traits: frozenset[Trait | Aspect]
 
     def match(self, words: Sequence[str]) -> "Modifiers | None":
         chosen: dict[int, str] = {}
@@ -101,6 +102,9 @@ class Definition:
                 return None
             chosen[number] = word
         if any(not place.optional and number not in chosen for number, place in enumerate(self.places)):
+            return None
+        type_places = [number for number, word in chosen.items() if word in TYPES]
+        if type_places != sorted(type_places):
             return None
         named = {name: word for number, word in chosen.items() if (name := self.places[number].name)}
         return Modifiers(self, tuple(words), named)
@@ -138,10 +142,10 @@ DEFINITIONS: dict[str, list[Definition]] = defaultdict(list)  # by mnemonic
 _BY_FUNCTION: dict[Callable[..., Any], list[Definition]] = defaultdict(list)
 
 
-def instruction(syntax: str, /, *traits: Kind | Trait, **choices: str) -> Declarer:
+def instruction(syntax: str, /, *traits: Kind | Trait | Aspect, **choices: str) -> Declarer:
     """Declare a function over lanes as the meaning of a form. Declarations can be stacked.
 
-    `{add,sub}.s32` declares two mnemonics at once.
+    `{add,sub}.s32` declares two mnemonics at once. An Aspect says that the profile decides the form's bits.
     """
     opcode, _, operands = syntax.partition(" ")
     several = re.match(r"\{([\w,]+)\}", opcode)
@@ -149,13 +153,11 @@ def instruction(syntax: str, /, *traits: Kind | Trait, **choices: str) -> Declar
     places = tuple(_place(found, COMMON | choices) for found in _PLACE.finditer(opcode))
 
     kind = next((trait for trait in traits if isinstance(trait, Kind)), Kind.COMPUTE)
-    loose, polls = Trait.LOOSE in traits, Trait.POLLS in traits
+    flags = frozenset(trait for trait in traits if not isinstance(trait, Kind))
 
     def declare(function: _Function) -> _Function:
         for each in syntaxes:
-            definition = Definition(
-                each, function, places, _parameters(operands), None if Trait.EXPANDS in traits else kind, loose, polls
-            )
+            definition = Definition(each, function, places, _parameters(operands), kind, flags)
             # Stacked declarations arrive from the bottom up, and are to be tried from the top down.
             known = DEFINITIONS[mnemonic_of(each)]
             known.insert(sum(other.function is not function for other in known), definition)

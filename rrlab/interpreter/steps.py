@@ -28,6 +28,7 @@ class Binding(NamedTuple):
     type: Type
     widths: tuple[int, ...]  # of its registers; none if it is left out, or is a Python int
     value: int | None = None  # that Python int; for an address, 1 if all lanes have the same
+    selectors: tuple[str, ...] = ()  # such as "negate" and "b0"
 
 
 class Form(NamedTuple):
@@ -35,6 +36,9 @@ class Form(NamedTuple):
 
     op: Modifiers
     bindings: tuple[Binding, ...]
+
+    def binding(self, name: str) -> Binding:
+        return next(binding for binding in self.bindings if binding.parameter.name == name)
 
 
 @dataclass(slots=True, eq=False)

@@ -14,6 +14,7 @@ import functools
 import operator
 from collections.abc import Sequence
 
+from rrlab.errors import Error
 from rrlab.numerics import arithmetic
 from rrlab.numerics.floats import (
     canonical,
@@ -60,8 +61,10 @@ def matrix_product(a: Tiles, b: Tiles, c: Value, profile: Profile, *, warpgroup:
     operand_bits = a[0].format.bits
     if operand_bits == 32:
         a, b = ([(tile.bits & -1 << 13).view(F32) for tile in tiles] for tiles in (a, b))
-    if operand_bits == 8 and profile.fp8_mma_through_f16 and not warpgroup:
-        return _fp8_through_f16(a, b, c, profile)
+    if operand_bits == 8 and profile.fp8_mma == "absent":
+        raise Error(f"the chips of the profile {profile.name} have no fp8 matrix instructions; choose a later one")
+    if operand_bits == 8 and profile.fp8_mma != "native" and not warpgroup:
+        return _fp8_through_f16(a, b, c, profile) if profile.fp8_mma == "through_f16" else _fp8_through_f32(a, b, c)
     rule = {8: profile.fp8_sum, 16: profile.half_sum, 32: profile.tf32_sum}[operand_bits]
     if rule is None:
         return _exact_sum(a, b, c)
@@ -207,6 +210,14 @@ def _fp8_through_f16(a: Tiles, b: Tiles, c: Value, profile: Profile) -> Value:
     for half in (0, 1):
         total = _fused_sum(half_of(a, half), half_of(b, half), total, range(SIDE * len(a) // 2), profile.half_sum)
     return arithmetic.add(total, c)
+
+
+def _fp8_through_f32(a: Tiles, b: Tiles, c: Value) -> Value:
+    """Sixteen products at a time into an f32 accumulator, and then one rounding."""
+    total = widen(c)
+    for first in range(0, len(a), 2):
+        total = _exact_sum(a[first : first + 2], b[first : first + 2], total)
+    return _rounded_to(total, c.format)
 
 
 def _exact_sum(a: Tiles, b: Tiles, c: Value) -> Value:

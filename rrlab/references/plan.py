@@ -69,7 +69,7 @@ class Plan:
         result = new_matrix((len(a), b.shape[1]), F16) if out is None else out
         addend = np.broadcast_to(np.zeros(b.shape[1], np.uint16) if start is None else start, result.shape)
         element = format_of(a)
-        if (self.profile.half_sum if element is F16 else self.profile.fp8_sum) is None:
+        if self.profile.half_sum is None and (element is F16 or self.profile.fp8_mma == "native"):
             routine, a, b = operations.ideal_chain(32 // element.size), self._as_doubles(a), self._as_doubles(b)
         else:
             routine = operations.chip_chain(element, self.profile)

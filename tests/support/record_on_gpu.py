@@ -27,9 +27,9 @@ def open_device() -> None:
     call("cuCtxSetCurrent", context)
 
 
-def load_kernel(ptx: Path, name: str) -> c_void_p:
+def load_kernel(ptx: bytes, name: str) -> c_void_p:
     module, kernel = c_void_p(), c_void_p()
-    call("cuModuleLoadData", byref(module), ptx.read_bytes())
+    call("cuModuleLoadData", byref(module), ptx)
     call("cuModuleGetFunction", byref(kernel), module, name.encode())
     return kernel
 
@@ -58,7 +58,7 @@ def record(capture: Path) -> None:
     args = create_string_buffer((folder / "args.bin").read_bytes())
     for offset, key, delta in manifest["pointer"]:
         struct.pack_into("<Q", args, int(offset), addresses[key].value + int(delta))
-    call("cuLaunchKernel", load_kernel(ptx, name), *map(int, geometry), None, byref(c_void_p(addressof(args))), None)
+    call("cuLaunchKernel", load_kernel(ptx.read_bytes(), name), *map(int, geometry), None, byref(c_void_p(addressof(args))), None)
     call("cuCtxSynchronize")
 
     (capture / "dump").mkdir(exist_ok=True)

@@ -7,13 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from rrlab.errors import PtxError
+from rrlab.errors import Error, PtxError
 from rrlab.interpreter import limits
 from rrlab.interpreter.compiler.allocate import Slots, allocate
 from rrlab.interpreter.compiler.emit import emit_handler
 from rrlab.interpreter.compiler.link import Linked, link
 from rrlab.interpreter.compiler.lower import Lowered, lower
-from rrlab.interpreter.declare import Refusal
 from rrlab.interpreter.state import ALL_LANES, ALWAYS, ROW
 from rrlab.interpreter.steps import Form, Item, Step
 from rrlab.numerics.lanes import Routine
@@ -87,7 +86,7 @@ def _emit_handlers(steps: list[Step], profile: Profile, refusals: list[tuple[Sta
     for form, statement in {step.form: step.statement for step in reversed(steps) if step.form}.items():
         try:
             routines[form] = _handler(form, profile)
-        except Refusal as refusal:
+        except Error as refusal:
             refusals.append((statement, str(refusal)))
     return routines
 

@@ -1,11 +1,12 @@
 """Turn the operands of a statement into the registers and constants of a step."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from rrlab.interpreter.compiler.decode import ABSENT, parameter_types
 from rrlab.interpreter.compiler.link import Linked
 from rrlab.interpreter.compiler.literals import literal_bits
-from rrlab.interpreter.declare import Modifiers, Parameter, Refusal, require
+from rrlab.interpreter.declare import Modifiers, Parameter, Refusal, Trait, require
 from rrlab.interpreter.register_types import TYPES, Type
 from rrlab.interpreter.special import CLOCKS, special_type
 from rrlab.interpreter.state import WINDOWS
@@ -47,7 +48,7 @@ class Binder:
         """The form of a statement, the registers that it writes, and what it reads."""
         results: list[Register] = []
         sources: list[Item] = []
-        bindings: list[tuple[Type, tuple[int, ...], int | None]] = []
+        bindings: list[tuple[Any, ...]] = []  # the fields of a Binding, but for the parameter
         for number, (parameter, kind) in enumerate(zip(op.definition.parameters, parameter_types(op), strict=True)):
             operand = self.hidden(parameter.name, parameter.type or "") if parameter.hidden else operands[number]
             if type(operand) is Register and not parameter.shape and _WIDTHS[operand.type] == kind.bits:  # most are
@@ -57,7 +58,10 @@ class Binder:
                     sources.append(operand)
                 bindings.append((kind, (kind.bits,), None))
             else:
-                bindings.append(self._bind(op, parameter, kind, operand, results, sources))
+                selectors: tuple[str, ...] = ()
+                while Trait.SELECTS in op.definition.traits and isinstance(operand, Computed) and not operand.argument:
+                    operand, selectors = operand.operand, (*selectors, operand.operation)
+                bindings.append((*self._bind(op, parameter, kind, operand, results, sources), selectors))
         key = (op, *bindings)
         if (form := self._forms.get(key)) is None:
             paired = zip(op.definition.parameters, bindings, strict=True)
@@ -118,10 +122,10 @@ class Binder:
             kind = Type(unsigned(kind.bits // len(items)))
         bound: Sequence[Register | Constant] = ()
         if parameter.is_written:
-            bound = written = [self._result(item, kind, op.definition.loose) for item in items]
+            bound = written = [self._result(item, kind, Trait.LOOSE in op.definition.traits) for item in items]
             results += written
         if parameter.is_read:
-            bound = [self.source(item, kind, op.definition.loose) for item in items]
+            bound = [self.source(item, kind, Trait.LOOSE in op.definition.traits) for item in items]
             sources += bound
         return kind, tuple(map(width_of, bound)), None
 

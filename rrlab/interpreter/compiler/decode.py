@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import rrlab.interpreter.instructions  # noqa: F401 (importing it fills DEFINITIONS)
 from rrlab.errors import suggestion
-from rrlab.interpreter.declare import DEFINITIONS, Modifiers, Parameter, Refusal
+from rrlab.interpreter.declare import DEFINITIONS, Modifiers, Parameter, Refusal, Trait
 from rrlab.interpreter.register_types import TYPES, Type
 from rrlab.numerics.formats import signed, unsigned
 from rrlab.ptx.syntax import Address, AddressOf, Operand, Pair, Register, Variable, Vector
@@ -17,7 +17,7 @@ def decode(opcode: str, operands: Sequence[Operand]) -> tuple[Modifiers, Sequenc
     """The statement's modifiers, and an operand for each parameter that is not hidden."""
     candidates = readings(opcode)
     for op in candidates:
-        if op.definition.kind is None:
+        if Trait.EXPANDS in op.definition.traits:
             return op, operands
         if (paired := _pair(op.definition.parameters, operands)) is not None:
             return op, paired

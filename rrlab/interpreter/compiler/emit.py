@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
-from rrlab.interpreter.declare import require
+from rrlab.interpreter.declare import Trait, require
 from rrlab.interpreter.register_types import Type
 from rrlab.interpreter.state import ALL_LANES, LANES, Fault, Kind
 from rrlab.interpreter.steps import Binding, Form
@@ -28,7 +28,7 @@ def emit_handler(form: Form, profile: Profile) -> Routine:
         for binding in form.bindings:
             if binding.parameter.is_read:
                 available[binding.parameter.name] = _fetch(warp, binding, items)
-        if definition.polls:
+        if Trait.POLLS in definition.traits:
             warp.last_poll = _address(warp, next(items))
         wanted = inspect.signature(definition.function).parameters
         returned = definition.function(**{name: available.get(name) for name in wanted})

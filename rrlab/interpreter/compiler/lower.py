@@ -7,7 +7,7 @@ from rrlab.interpreter.compiler.bind import Binder, width_of
 from rrlab.interpreter.compiler.calls import Calls
 from rrlab.interpreter.compiler.decode import decode
 from rrlab.interpreter.compiler.link import Linked
-from rrlab.interpreter.declare import Modifiers, Refusal, require
+from rrlab.interpreter.declare import Modifiers, Refusal, Trait, require
 from rrlab.interpreter.register_types import TYPES
 from rrlab.interpreter.state import ALL_LANES, Kind
 from rrlab.interpreter.steps import Constant, Form, Item, Step
@@ -83,12 +83,12 @@ class _Lowering:
         if ".param" in opcode and self._is_in_frame(opcode, operands):
             opcode = _PARAM_SPACE.sub(".local", opcode)
         op, paired = decode(opcode, operands)
-        if op.definition.kind is None:
+        if Trait.EXPANDS in op.definition.traits:
             _expand(self, op, operands)
             return
         form, results, sources = self.binder.bind(op, paired)
         step = Step(op.definition.kind, self.statement, self._guard(), results, sources, form)
-        if op.definition.polls:
+        if Trait.POLLS in op.definition.traits:
             sources.append(Register("last poll", "b64"))
         if step.kind is Kind.COLLECTIVE:
             self._prepare_meeting(step, form, sources)

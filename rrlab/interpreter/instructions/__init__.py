@@ -14,6 +14,7 @@ from rrlab.interpreter.instructions import (
     matrix,
     movement,
     ordering,
+    video,
     wmma,
 )
 
@@ -31,5 +32,6 @@ __all__ = [
     "matrix",
     "movement",
     "ordering",
+    "video",
     "wmma",
 ]

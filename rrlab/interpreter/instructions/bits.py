@@ -101,20 +101,20 @@ def fns(mask: Value, base: Value, offset: Value) -> Value:
         found = where(
             count_ones(candidates & (2 << bit) - 1) == wanted, where(is_down, found.like(31 - bit), bit), found
         )
-    return found
+    return where(offset == S32.lowest, 0, found)
 
 
 @instruction("bfe.type d, a, b:u32, c:u32", type=FIELDED)
 def bfe(a: Value, b: Value, c: Value) -> Value:
     """The `c` bits from bit `b` up."""
-    return _extended(shr(a, b & 0xFF), c & 0xFF)
+    return _extended(shr(a, _bit_count(a, b)), _bit_count(a, c))
 
 
 @instruction("bfi.{b32,b64} d, a, b, c:u32, e:u32")
 def bfi(a: Value, b: Value, c: Value, e: Value) -> Value:
     """Put the low `e` bits of `a` into `b` at bit `c`."""
-    field = shl(_low_bits(a, e & 0xFF), c & 0xFF)
-    return b & ~field | shl(a, c & 0xFF) & field
+    field = shl(_low_bits(a, _bit_count(a, e)), _bit_count(a, c))
+    return b & ~field | shl(a, _bit_count(a, c)) & field
 
 
 @instruction("szext.{clamp,wrap}.{u32,s32} d, a, b:u32")
@@ -143,6 +143,11 @@ def prmt(op: Modifiers, a: Value, b: Value, c: Value) -> Value:
 
 def _amount(op: Modifiers, n: Value) -> Value:
     return minimum(n, 32) if op.clamp else n & 31
+
+
+def _bit_count(of: Value, n: Value) -> Value:
+    """The manual takes the low byte. An H100 does so only for 32-bit values."""
+    return n & 0xFF if of.format.bits == 32 else n
 
 
 def _joined(high: Value, low: Value) -> Value:

@@ -66,8 +66,8 @@ def float_to_whole_float(op: Modifiers, a: Value) -> Value:
 def float_to_float(op: Modifiers, a: Value) -> Value:
     target = op.element("dtype")
     require(op.rnd or target.bits >= a.format.bits, "it needs a rounding mode")
-    if not (op.ftz or op.sat) and (a.format, target) == (BF16, F32):
-        return widen(a)
+    if not (op.ftz or op.sat) and (a.format, target) in ((BF16, F32), (F32, F32), (F64, F64)):
+        return widen(a, target)  # these only move bits, so a NaN keeps them
     if op.ftz and a.format is F32 and target is not F16:
         a = canonical(flush(a))
     result = _converted(a, target, op.rnd or "rn")

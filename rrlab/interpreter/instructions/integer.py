@@ -86,12 +86,12 @@ def dot_product(op: Modifiers, a: Value, b: Value, c: Value) -> Value:
 @instruction("{add,sub}.cc.type d, a, b; =carry:pred", type=CHAINED)
 @instruction("{addc,subc}{.cc}.type d, a, b; +carry:pred", type=CHAINED)
 def add_with_carry(op: Modifiers, a: Value, b: Value, carry: Value | None) -> tuple[Value, Value | None]:
-    """After a subtraction the flag is a borrow."""
+    """A subtraction adds the complement, so its flag is set if there was no borrow. Code that mixes both sees that."""
     if op.mnemonic.startswith("add"):
         total, carry_out = _carried_sum(a.bits, b.bits, carry)
-        return total, carry_out if op.cc else carry
-    difference, no_borrow = _carried_sum(a.bits, ~b.bits, a == a if carry is None else ~carry)
-    return difference, ~no_borrow if op.cc else carry
+    else:
+        total, carry_out = _carried_sum(a.bits, ~b.bits, a == a if carry is None else carry)
+    return total, carry_out if op.cc else carry
 
 
 @instruction("mad.{hi,lo}.cc.type d, a, b, c; =carry:pred", type=CHAINED)

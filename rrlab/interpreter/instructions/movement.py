@@ -41,7 +41,7 @@ def pack(a: list[Value]) -> Value:
 
 @instruction("mov.{b16,b32,b64,b128} {d}:part, a")
 def unpack(form: Form, a: Value) -> list[Value]:
-    d = form.bindings[0]
+    d = form.binding("d")
     return a.view(d.type.element).split(len(d.widths))
 
 
