@@ -1,9 +1,14 @@
-"""Between the fragment registers of mma.sync and the tiles that rrlab.numerics.tensor_core works on."""
+"""Between fragment registers and the tiles that rrlab.numerics.tensor_core works on.
+
+Read across all lanes, a register of most layouts is already a matrix of 8 rows of 16 bytes, so `a_tiles`, `b_tiles`
+and `accumulator` hardly move anything. `elements_at` and `registers_of` follow any Layout.
+"""
 
 from collections.abc import Sequence
 
-from rrlab.numerics.formats import U32, Format
+from rrlab.numerics.formats import U8, U32, Format
 from rrlab.numerics.lanes import Value, concatenate, interleave
+from rrlab.numerics.layouts import Layout, Position
 
 SIDE = 8
 
@@ -47,3 +52,23 @@ def accumulator_registers(matrix: Value) -> list[Value]:
     if matrix.format.bits == 16:
         return [band.view(U32) for band in bands]
     return [register.bits for band in bands for register in band.split(2)]
+
+
+def nibbles_as_bytes(registers: Sequence[Value], element: Format) -> list[Value]:
+    """Twice as many registers, of s8 or u8. That reorders k, in A and B alike."""
+    pairs = [register.view(U8) for register in registers]
+    return [(half.view(element) >> 4).view(U32) for half in [*(pair << 4 for pair in pairs), *pairs]]
+
+
+def elements_at(registers: Sequence[Value], layout: Layout, element: Format, positions: Sequence[Position]) -> Value:
+    """Zero for a position outside the matrices."""
+    held = concatenate(registers).view(element)
+    numbers = {position: number for number, position in enumerate(layout.positions.values())}
+    return concatenate([held, held.like(0)])[[numbers.get(position, len(held)) for position in positions]]
+
+
+def registers_of(elements: Value, layout: Layout, positions: Sequence[Position]) -> list[Value]:
+    """The inverse of `elements_at`."""
+    numbers = {position: number for number, position in enumerate(positions)}
+    held = elements[[numbers[position] for position in layout.positions.values()]].view(U32)
+    return [held[first : first + layout.lanes] for first in range(0, len(held), layout.lanes)]

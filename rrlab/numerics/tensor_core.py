@@ -1,4 +1,4 @@
-"""Floating-point matrix products, D = A B + C, under a numerics profile. The rules are in docs/numerics.md.
+"""Floating-point matrix products, D = A B + C, under a numerics profile. The rules are in docs/matrices.md.
 
 Operands come as tiles eight deep in k, which is how fragment registers hold them:
 
@@ -56,8 +56,14 @@ _PAIRS_TRANSPOSED = [SIDE // 2 * column + pair for pair in range(SIDE // 2) for 
 Tiles = Sequence[Value]
 
 
-def matrix_product(a: Tiles, b: Tiles, c: Value, profile: Profile, *, warpgroup: bool = False) -> Value:
-    """One matrix instruction. tf32 operands are given as f32."""
+def matrix_product(
+    a: Tiles, b: Tiles, c: Value, profile: Profile, *, warpgroup: bool = False, result: Format | None = None
+) -> Value:
+    """One matrix instruction. tf32 operands are given as f32. With f16 operands, `result` may differ from C's type."""
+    if result and result is not c.format:
+        if profile.half_sum is None:
+            return _exact_sum(a, b, c, result)
+        return _rounded_to(matrix_product(a, b, widen(c), profile), result)
     operand_bits = a[0].format.bits
     if operand_bits == 32:
         a, b = ([(tile.bits & -1 << 13).view(F32) for tile in tiles] for tiles in (a, b))
@@ -67,7 +73,7 @@ def matrix_product(a: Tiles, b: Tiles, c: Value, profile: Profile, *, warpgroup:
         return _fp8_through_f16(a, b, c, profile) if profile.fp8_mma == "through_f16" else _fp8_through_f32(a, b, c)
     rule = {8: profile.fp8_sum, 16: profile.half_sum, 32: profile.tf32_sum}[operand_bits]
     if rule is None:
-        return _exact_sum(a, b, c)
+        return _exact_sum(a, b, c, c.format)
     depth = SIDE * len(a)
     for first in range(0, depth, rule.length):
         c = _fused_sum(a, b, c, range(first, min(first + rule.length, depth)), rule)
@@ -216,26 +222,26 @@ def _fp8_through_f32(a: Tiles, b: Tiles, c: Value) -> Value:
     """Sixteen products at a time into an f32 accumulator, and then one rounding."""
     total = widen(c)
     for first in range(0, len(a), 2):
-        total = _exact_sum(a[first : first + 2], b[first : first + 2], total)
+        total = _exact_sum(a[first : first + 2], b[first : first + 2], total, F32)
     return _rounded_to(total, c.format)
 
 
-def _exact_sum(a: Tiles, b: Tiles, c: Value) -> Value:
+def _exact_sum(a: Tiles, b: Tiles, c: Value, result: Format) -> Value:
     """Sums rounded down and up in f64 enclose the exact one, and nearly always round to the same result."""
     factors, addends = _Factors(a, b, F64), Buffer.holding(widen(c, F64))
     depths = range(SIDE * len(a))
-    lower, negated_upper, results = scratch(F64, len(c)), scratch(F64, len(c)), scratch(c.format, len(c))
+    lower, negated_upper, results = scratch(F64, len(c)), scratch(F64, len(c)), scratch(result, len(c))
     with rounding("rm"), loop(len(c), _STRIP) as start:
         lower[start] = factors.plain_sums(start, depths) + addends.read(start, _STRIP)
         negated_upper[start] = factors.plain_sums(start, depths, negated=True) - addends.read(start, _STRIP)
     with loop(len(c), _STRIP) as start:
         low, high = lower.read(start, _STRIP), -negated_upper.read(start, _STRIP)
-        results[start] = narrow(low + 0, c.format)
+        results[start] = narrow(low + 0, result)
         with when((low < high).any(), likely=False):
-            unsure = results.read(start, _STRIP).bits != narrow(high + 0, c.format).bits
+            unsure = results.read(start, _STRIP).bits != narrow(high + 0, result).bits
             with when(unsure.any(), likely=False):
                 exact = _distil(_terms(factors, start, depths), addends.read(start, _STRIP), len(depths))
-                results[start] = where(unsure, narrow(exact + 0, c.format), results.read(start, _STRIP))
+                results[start] = where(unsure, narrow(exact + 0, result), results.read(start, _STRIP))
     return results.read(0, len(c))
 
 

@@ -1,0 +1,168 @@
+"""Which element of a matrix each lane's registers hold. docs/matrices.md has the same as tables, and the evidence.
+
+Number a lane's elements through its registers, low bits first. In every layout, each set bit of the lane's number and
+of the element's number moves a fixed step: "r8" is eight rows down, "c2" two columns right, "m1" the next matrix, and
+"r0" nowhere, which makes copies. A is M x K, B is K x N, and C and D are M x N.
+"""
+
+import re
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from rrlab.numerics.formats import FORMATS
+
+ELEMENT_BITS = {name: element.bits for name, element in FORMATS.items()} | {"tf32": 32, "s4": 4, "u4": 4, "b1": 1}
+
+
+class Shape(NamedTuple):
+    m: int
+    n: int
+    k: int
+
+    @staticmethod
+    def named(word: str) -> "Shape":
+        """From the like of m16n8k16."""
+        return Shape(*map(int, re.findall(r"\d+", word)))
+
+
+class Position(NamedTuple):
+    matrix: int  # 0, but for the instructions that work on several
+    row: int
+    column: int
+
+
+class Slot(NamedTuple):
+    lane: int  # up to 127 in a warpgroup
+    register: int
+    low_bit: int
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A fragment of `count` elements a lane, each of `bits` bits. The steps are listed from the lowest bit up."""
+
+    bits: int
+    count: int
+    lane_steps: tuple[str, ...]
+    element_steps: tuple[str, ...]
+
+    @property
+    def lanes(self) -> int:
+        return 1 << len(self.lane_steps)
+
+    @property
+    def per_register(self) -> int:
+        return _per_register(self.bits)
+
+    @property
+    def registers(self) -> int:
+        return self.count // self.per_register
+
+    @property
+    def extent(self) -> Position:
+        """The numbers of matrices, rows and columns."""
+        return Position(*(last + 1 for last in self.position(self.lanes - 1, self.count - 1)))
+
+    @property
+    def transposed(self) -> "Layout":
+        swap = str.maketrans("rc", "cr")
+        lanes, elements = (
+            tuple(step.translate(swap) for step in each) for each in (self.lane_steps, self.element_steps)
+        )
+        return replace(self, lane_steps=lanes, element_steps=elements)
+
+    def position(self, lane: int, element: int) -> Position:
+        moved, number = dict.fromkeys("mrc", 0), element * self.lanes + lane
+        for bit, step in enumerate(self.lane_steps + self.element_steps):
+            if number >> bit & 1:
+                moved[step[0]] += int(step[1:])
+        return Position(*moved.values())
+
+    @cached_property
+    def positions(self) -> dict[Slot, Position]:
+        """What every slot holds, in the order of registers, then lanes, then bits."""
+        return {
+            Slot(lane, register, part * self.bits): self.position(lane, register * self.per_register + part)
+            for register in range(self.registers)
+            for lane in range(self.lanes)
+            for part in range(self.per_register)
+        }
+
+    def slots_of(self, position: Position) -> list[Slot]:
+        """More than one where the fragment has copies."""
+        return [slot for slot, held in self.positions.items() if held == position]
+
+
+def mma_layout(shape: Shape, role: str, type_name: str, order: str | None = None) -> Layout:
+    """The role is a, b, c or d. Only m8n8k4 on f16 has a choice of `order`, row or col, for A and B."""
+    bits = ELEMENT_BITS[type_name]
+    if role == "b":
+        opposite = "col" if order == "row" else "row"
+        return mma_layout(Shape(shape.n, shape.m, shape.k), "a", type_name, opposite).transposed
+    if shape == (8, 8, 4) and bits < 64:
+        return _layout(bits, *_FOUR_PRODUCTS[(order or "row") if role == "a" else type_name])
+    if role == "a":
+        return _factor(bits, shape.k, before_k=_doubling("r", 8, shape.m))
+    return _accumulator(bits, shape)
+
+
+def wmma_layout(shape: Shape, role: str, type_name: str) -> Layout:
+    """As measured on sm_90. The order in memory makes no difference."""
+    bits = ELEMENT_BITS[type_name]
+    if shape.n > shape.m:  # the card multiplies the transposes
+        return wmma_layout(Shape(shape.n, shape.m, shape.k), {"a": "b", "b": "a"}.get(role, role), type_name).transposed
+    if role == "a":
+        layout = _factor(bits, shape.k, _doubling("r", 8, min(shape.m, 16)), _doubling("r", 16, shape.m))
+    elif role == "b":
+        layout = _factor(bits, shape.k, after_k=_doubling("r", 8, shape.n)).transposed
+    else:
+        return _accumulator(bits, shape)
+    copies = ("r0",) * (4 - len(layout.element_steps)) if type_name == "f16" else ()
+    return replace(layout, count=layout.count << len(copies), element_steps=layout.element_steps + copies)
+
+
+def wgmma_layout(shape: Shape, role: str, type_name: str) -> Layout:
+    """Of A or D. Each of the four warps has sixteen rows."""
+    layout = mma_layout(shape._replace(m=16), role, type_name)
+    count = layout.count if role == "a" else shape.n // 2
+    return replace(layout, count=count, lane_steps=(*layout.lane_steps, "r16", "r32"))
+
+
+def moved_layout(matrices: int = 1, *, transposed: bool = False) -> Layout:
+    """Of ldmatrix and stmatrix, whose rows are those in memory. movmatrix turns one of the two into the other."""
+    layout = _layout(16, _PAIRS_IN_ROWS, f"c1 {_doubling('m', 1, matrices)}")
+    return layout.transposed if transposed else layout
+
+
+_PAIRS_IN_ROWS = "c2 c4 r1 r2 r4"
+_FOUR_PRODUCTS = {  # the steps of lanes and of elements in mma.m8n8k4: for A by its order, and for C by its type
+    "row": ("r1 r2 m1 m2 r4", "c1 c2"),
+    "col": ("c1 c2 m1 m2 r4", "r1 r2"),
+    "f16": ("r1 r2 m1 m2 r4", "c1 c2 c4"),
+    "f32": ("r1 c2 m1 m2 r4", "c1 r2 c4"),
+}
+
+
+def _factor(bits: int, depth: int, before_k: str = "", after_k: str = "") -> Layout:
+    """Across the lanes, a register is eight rows of four runs along k."""
+    run = _per_register(bits)
+    elements = f"{_doubling('c', 1, run)} {before_k} {_doubling('c', 4 * run, depth)} {after_k}"
+    return _layout(bits, f"c{run} c{2 * run} r1 r2 r4", elements)
+
+
+def _accumulator(bits: int, shape: Shape) -> Layout:
+    return _layout(bits, _PAIRS_IN_ROWS, f"c1 {_doubling('r', 8, shape.m)} {_doubling('c', 8, shape.n)}")
+
+
+def _layout(bits: int, lanes: str, elements: str) -> Layout:
+    return Layout(bits, 1 << len(elements.split()), tuple(lanes.split()), tuple(elements.split()))
+
+
+def _doubling(axis: str, first: int, stop: int) -> str:
+    """Steps that start at `first` and double while they are below `stop`."""
+    return " ".join(f"{axis}{first << power}" for power in range(stop.bit_length()) if first << power < stop)
+
+
+def _per_register(bits: int) -> int:
+    return max(32 // bits, 1)
