@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING
 from rrlab.errors import Error
 
 if TYPE_CHECKING:
-    from rrlab.capture import Capture, Launch, Region, Result, load_result, open_capture
+    from rrlab.capture import Capture, Launch, Region, Result, Surface, Texture, load_result, open_capture
     from rrlab.comparison import Comparison
     from rrlab.comparison.runs import CaptureComparison, LaunchComparison
     from rrlab.examples import example_capture, example_port
     from rrlab.interpreter.replay import replay
     from rrlab.judge import compare
+    from rrlab.numerics_search import find_numerics
     from rrlab.ptx.sources import find_modules
     from rrlab.references.custom import register_reference
     from rrlab.references.inspection import stages, weights
@@ -30,6 +31,8 @@ __all__ = [
     "LaunchComparison",
     "Region",
     "Result",
+    "Surface",
+    "Texture",
     "Validation",
     "compare",
     "compare_stages",
@@ -37,6 +40,7 @@ __all__ = [
     "example_capture",
     "example_port",
     "find_modules",
+    "find_numerics",
     "load_result",
     "open_capture",
     "reference",
@@ -56,6 +60,8 @@ _HOMES = {
     "LaunchComparison": "rrlab.comparison.runs",
     "Region": "rrlab.capture",
     "Result": "rrlab.capture",
+    "Surface": "rrlab.capture",
+    "Texture": "rrlab.capture",
     "Validation": "rrlab.validation.validation",
     "compare": "rrlab.judge",
     "error_map": "rrlab.widgets.error_map",
@@ -70,6 +76,7 @@ _HOMES = {
     "validate": "rrlab.validation.validate",
     "weights": "rrlab.references.inspection",
     "compare_stages": "rrlab.references.stage_comparison",
+    "find_numerics": "rrlab.numerics_search",
     "replay": "rrlab.interpreter.replay",
 }
 

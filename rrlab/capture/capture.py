@@ -4,6 +4,7 @@ import itertools
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, TypeAlias, overload
@@ -19,6 +20,7 @@ from rrlab.capture.launch import Launch
 from rrlab.capture.layout import find_layout
 from rrlab.capture.regions import Region
 from rrlab.capture.regions_file import REGIONS_FILE, RegionRule, read_regions
+from rrlab.capture.samplers import Samplers, check_offsets, checked_samplers, with_samplers
 from rrlab.capture.summaries import default_facts
 from rrlab.display import Summary, Table, count_text, shape_text, size_text
 from rrlab.errors import CaptureError, Error, suggestion
@@ -37,6 +39,7 @@ def open_capture(
     numerics: str | None = None,
     fuse: bool | None = None,
     regions: RegionsSource | None = None,
+    samplers: Samplers | None = None,
     log: PathLike | None = None,
     dump: PathLike | None = None,
 ) -> "Capture":
@@ -44,7 +47,8 @@ def open_capture(
 
     `ptx`, `numerics` and `fuse` become the defaults of every later call on its launches. `regions` is a regions file,
     Regions by kernel name, or just Regions when there is one kernel. `log` and `dump` name parts that are not in their
-    usual places, by a path from the current folder or from the capture's root.
+    usual places, by a path from the current folder or from the capture's root. `samplers` sets those of textures,
+    by argument offset, in every launch that has one there: {48: "linear,clamp,normalized"}.
     """
     path = absolute(path)
     layout = find_layout(path)
@@ -61,7 +65,10 @@ def open_capture(
     )
     kernels = list(dict.fromkeys(entry.kernel for entry in entries if isinstance(entry, Entry)))
     defaults = choose_defaults(layout.root, ptx, numerics, fuse)
-    return Capture(path, entries, evidence, defaults, _choose_regions(layout.root, regions, kernels))
+    if samplers := checked_samplers(samplers):
+        bindings = [each for entry in entries if isinstance(entry, Entry) for each in entry.manifest.bindings.items()]
+        check_offsets(samplers, {offset for offset, binding in bindings if binding.kind == "texture"})
+    return Capture(path, entries, evidence, defaults, _choose_regions(layout.root, regions, kernels), samplers)
 
 
 class Capture:
@@ -74,6 +81,7 @@ class Capture:
         evidence: Evidence,
         defaults: Defaults,
         regions: _RegionsByPattern,
+        samplers: Samplers,
     ) -> None:
         self.path = path
         self.defaults = defaults
@@ -82,6 +90,7 @@ class Capture:
         self._entries = entries
         self._evidence = evidence
         self._regions = regions
+        self._samplers = samplers
         self._assembled: dict[Path, Launch] = {}
         # A broken launch keeps its place here, so that it does not shift the frames after it.
         self._frames: dict[str, list[Entry | BrokenLaunch]] = defaultdict(list)
@@ -129,7 +138,8 @@ class Capture:
         if entry.path not in self._assembled:
             patterns = [pattern for pattern in self._regions if _matches(entry.kernel, pattern)]
             regions = [region for pattern in patterns for region in self._regions[pattern]]
-            self._assembled[entry.path] = assemble_launch(entry, self._evidence, self.defaults, regions)
+            launch = assemble_launch(entry, self._evidence, self.defaults, regions)
+            self._assembled[entry.path] = replace(launch, images=with_samplers(launch.images, self._samplers))
         return self._assembled[entry.path]
 
     def _summary(self) -> Summary:

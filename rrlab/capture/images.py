@@ -1,4 +1,4 @@
-"""Textures and surfaces: CUDA's array formats, samplers, and the image that an argument refers to."""
+"""Textures and surfaces: CUDA's array formats, and the image that an argument refers to."""
 
 import math
 from dataclasses import dataclass, field
@@ -10,6 +10,7 @@ from rrlab.capture.contents import Bytes, Contents, Zeros
 from rrlab.errors import CaptureError
 from rrlab.numerics.arrays import dtype_of
 from rrlab.numerics.formats import F16, F32, S8, S16, S32, U8, U16, U32, Format
+from rrlab.numerics.sampler import Sampler
 
 Kind = Literal["texture", "surface"]
 
@@ -24,6 +25,15 @@ class ArrayFormat:
     name: str
     element: Format
     elements: int | None = None  # stored for each texel, when the code fixes that
+
+    @property
+    def family(self) -> str:
+        """The name without the number of channels."""
+        return self.name.partition("x")[0]
+
+    @property
+    def is_packed(self) -> bool:
+        return self.family == "unorm10_10_10_2"
 
 
 def _normalised(first_code: int, name: str, element: Format) -> list[ArrayFormat]:
@@ -71,6 +81,11 @@ class Texels:
         return self.depth * self.height, self.width, self.format.elements or self.channels
 
     @property
+    def is_normalised(self) -> bool:
+        """Whether the format itself makes fractions of its codes."""
+        return "norm" in self.requested_format.name
+
+    @property
     def size(self) -> int:
         return math.prod(self.shape) * self.format.element.size
 
@@ -80,17 +95,6 @@ class Texels:
 
     def read(self, contents: Contents) -> NDArray[Any]:
         return self.arrange(contents.read())
-
-
-@dataclass(frozen=True)
-class Sampler:
-    """How a texture is sampled. The border colour is never recorded."""
-
-    address: tuple[str, str]  # for x and y: wrap, clamp, mirror or border
-    filter: str  # point or linear
-    normalized_coordinates: bool
-    read_as_integer: bool
-    srgb: bool
 
 
 @dataclass(frozen=True)

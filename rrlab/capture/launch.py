@@ -85,7 +85,8 @@ class Launch:
         """A launch of `kernel` with one value for each of its parameters.
 
         An array is copied and passed as a pointer, and becomes a region named `arg0`, `arg1`... after its position.
-        NumPy scalars, structured scalars and bytes are passed by value. None is a null pointer.
+        NumPy scalars, structured scalars and bytes are passed by value. None is a null pointer or handle.
+        A `Texture` or a `Surface` is copied and passed as a handle.
         """
         if not isinstance(kernel, str) or kernel.split() != [kernel]:
             raise Error(f"{kernel!r} is not the name of a kernel.")
@@ -96,6 +97,7 @@ class Launch:
             bytes(packed.block),
             packed.allocations,
             packed.pointers,
+            packed.images,
             defaults=Defaults(None if ptx is None else resolve_ptx(ptx)),
             _regions=tuple(packed.regions),
         )
@@ -126,7 +128,8 @@ class Launch:
         """The memory after the launch, as the capture holds it."""
         if isinstance(recording := self._recording, str):
             raise CaptureError(f"This launch of {self.kernel} has no recorded result. {recording}")
-        return stored_result(self, recording.buffers, recording.surfaces, "recording", recording.notes)
+        notes = [*recording.notes, *([f"Recorded on {device}."] if (device := self.defaults.device) else [])]
+        return stored_result(self, recording.buffers, recording.surfaces, "recording", notes)
 
     def view(
         self,

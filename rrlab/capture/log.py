@@ -5,15 +5,16 @@ A log can be long, so one pass notes where the lines of interest are, and a line
 
 import bisect
 import re
+import struct
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from rrlab.capture.images import Kind, Sampler
+from rrlab.capture.images import Kind
+from rrlab.numerics.sampler import ADDRESS_MODES, Sampler
 
-_ADDRESS_MODES = ("wrap", "clamp", "mirror", "border")
 _FILTERS = ("point", "linear")
 _READ_AS_INTEGER, _NORMALIZED_COORDINATES, _SRGB = 0x1, 0x2, 0x10
 _LINEAR_RESOURCES = ("2", "3")
@@ -36,6 +37,7 @@ _DESTROYED = {
 }
 _DESTROYED["linear"] = _DESTROYED["texture"]
 _SAMPLER = re.compile(r" addr=([0-3]),([0-3]) filter=([01]) flags=0x([0-9a-fA-F]{1,7}) ")
+_BORDER = re.compile(r" border=([0-9a-f]{32}) ")  # four floats; only in logs that rrlab writes
 _RESOURCE = re.compile(rf" type=(\d+) array={_HEX}")
 _ARRAY_SHAPE = re.compile(r" width=(\d{1,9}) height=(\d{1,9})(?: depth=\d+)? format=(\d{1,9}) channels=(\d{1,9})")
 _LINEAR_SHAPE = re.compile(r" (\d{1,9})x(\d{1,9}) format=(\d{1,9}) channels=(\d{1,9})")
@@ -161,13 +163,14 @@ class Log:
 def _sampler(line: str) -> Sampler | None:
     if not (match := _SAMPLER.search(line)):  # also when the descriptor was null
         return None
-    flags = int(match[4], 16)
+    flags, border = int(match[4], 16), _BORDER.search(line)
     return Sampler(
-        address=(_ADDRESS_MODES[int(match[1])], _ADDRESS_MODES[int(match[2])]),
+        address=(ADDRESS_MODES[int(match[1])], ADDRESS_MODES[int(match[2])]),
         filter=_FILTERS[int(match[3])],
         normalized_coordinates=bool(flags & _NORMALIZED_COORDINATES),
         read_as_integer=bool(flags & _READ_AS_INTEGER),
         srgb=bool(flags & _SRGB),
+        border=struct.unpack(">4f", bytes.fromhex(border[1])) if border else None,
     )
 
 
@@ -175,15 +178,16 @@ def log_text(kernel: str, samplers: Mapping[int, Sampler]) -> str:
     """A log of one launch, which gives the sampler of each texture handle."""
     lines = []
     for handle, sampler in samplers.items():
-        x, y = map(_ADDRESS_MODES.index, sampler.address)
+        x, y = map(ADDRESS_MODES.index, sampler.address)
         flags = (
             sampler.normalized_coordinates * _NORMALIZED_COORDINATES
             | sampler.read_as_integer * _READ_AS_INTEGER
             | sampler.srgb * _SRGB
         )
+        border = f"border={struct.pack('>4f', *sampler.border).hex()} " if sampler.border else ""
         lines.append(
             f"cuTexObjectCreate resource=(nil) type=0 array=0x0 texture=(nil) addr={x},{y} "
             f"filter={_FILTERS.index(sampler.filter)} flags={flags:#x} aniso=0 mipfilter=0 view=(nil) "
-            f"result=0 object={handle:#x}\n"
+            f"{border}result=0 object={handle:#x}\n"
         )
     return "".join(lines) + f"cuLaunchKernel[1] {kernel}\n"

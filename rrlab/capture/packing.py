@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from rrlab.capture.contents import InMemory
 from rrlab.capture.files import bytes_of
+from rrlab.capture.image_arguments import Surface, Texture, images_of
+from rrlab.capture.images import Image
 from rrlab.capture.memory import Allocation, Pointer
 from rrlab.capture.regions import Region
 from rrlab.errors import Error
@@ -25,6 +27,7 @@ class Packed:
     block: bytearray = field(default_factory=bytearray)
     allocations: dict[int, Allocation] = field(default_factory=dict)
     pointers: dict[int, Pointer] = field(default_factory=dict)
+    images: dict[int, Image] = field(default_factory=dict)
     regions: list[Region] = field(default_factory=list)
 
     def append(self, data: bytes, alignment: int) -> int:
@@ -43,7 +46,11 @@ def pack_arguments(args: Sequence[object]) -> Packed:
         base = base_after(packed.allocations.values())
         packed.allocations[number], deltas = _allocate(number, base, [arrays[position] for position in group])
         pointers.update({position: Pointer(number, delta) for position, delta in zip(group, deltas, strict=True)})
+    images = images_of({position: arg for position, arg in enumerate(args) if isinstance(arg, Texture | Surface)})
     for position, arg in enumerate(args):
+        if image := images.get(position):
+            packed.images[packed.append(image.handle.to_bytes(8, "little"), 8)] = image
+            continue
         if position not in arrays:
             packed.append(*by_value(position, arg))
             continue

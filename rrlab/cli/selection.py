@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -21,14 +22,23 @@ class Selection:
     frame: int | None
     ptx: Path | None
     numerics: str | None
+    fuse: bool | None
     regions: Path | None
+    samplers: dict[int | str, str]
     log: Path | None
     dump: Path | None
 
     @cached_property
     def capture(self) -> rrlab.Capture:
         return rrlab.open_capture(
-            self.path, ptx=self.ptx, numerics=self.numerics, regions=self.regions, log=self.log, dump=self.dump
+            self.path,
+            ptx=self.ptx,
+            numerics=self.numerics,
+            fuse=self.fuse,
+            regions=self.regions,
+            samplers=self.samplers,
+            log=self.log,
+            dump=self.dump,
         )
 
     @property
@@ -40,6 +50,11 @@ class Selection:
         return self.capture.launch(self.kernel, self.frame or 1)
 
 
+def _by_offset(_: click.Context, __: click.Parameter, samplers: tuple[str, ...]) -> dict[int | str, str]:
+    parts = (sampler.partition("=") for sampler in samplers)
+    return {int(key) if re.fullmatch("[0-9]{1,9}", key) else key: words for key, _, words in parts}
+
+
 selection_options = option_group(
     "selection",
     Selection,
@@ -48,7 +63,18 @@ selection_options = option_group(
     click.option("--frame", metavar="N", type=click.IntRange(min=1), help="Choose that kernel's Nth launch, from 1."),
     click.option("--ptx", type=_PATH, help="A .ptx file, fatbin, DLL, .so, folder or FILE#N. Default: CAPTURE/ptx."),
     click.option("--numerics", metavar="PROFILE", help="Such as sm_90. Default: the capture's, or else ideal."),
+    click.option(
+        "--fuse/--no-fuse", default=None, help="Contract mul and add as a driver does. Default: the capture's."
+    ),
     click.option("--regions", type=_PATH, help="A regions file, which gives the tensors' types and shapes."),
+    click.option(
+        "--sampler",
+        "samplers",
+        metavar="OFFSET=WORDS",
+        multiple=True,
+        callback=_by_offset,
+        help="A texture's sampler, as 48=linear,clamp,normalized. The offset may be `unknown`. Repeatable.",
+    ),
     click.option("--log", type=_PATH, help="The bridge's log, if it is not in its usual place."),
     click.option("--dump", type=_PATH, help="The folder of dumps, if it is not in its usual place."),
 )

@@ -14,6 +14,7 @@ import numpy as np
 LANES = 32
 ALL_LANES = 0xFFFFFFFF
 BARRIERS = 16
+WARPS = 32  # of the largest block
 
 # Offsets in every register file.
 ALWAYS = 0  # a true predicate: the guard of a statement that has none
@@ -62,6 +63,7 @@ class Event(IntEnum):
     STRAY = 2  # it went out of range, and that is being tolerated
     LOG_FULL = 4
     FAULT = 8
+    PRINT = 16  # `fault_value` has the lanes that call printf
 
 
 class Outcome(IntEnum):
@@ -74,7 +76,8 @@ class Outcome(IntEnum):
     FIRST_STRAY = 4  # of its row
     FAULT = 5
     DEADLOCK = 6
-    TURN_OVER = 7  # of one warp; never leaves the scheduler
+    PRINT = 7
+    TURN_OVER = 8  # of one warp; never leaves the scheduler
 
 
 class Fault(IntEnum):
@@ -86,6 +89,15 @@ class Fault(IntEnum):
     BAD_BARRIER = 6
     PARTIAL_WARP = 7
     STACK_OVERFLOW = 8
+    BAD_IMAGE = 32  # the value is a handle, and the size a Use
+    OUTSIDE_IMAGE = 33  # the value has x and y
+    MISALIGNED_IN_IMAGE = 34
+    NOT_SHARED = 16
+    MBARRIER_COUNT = 17
+    MBARRIER_OVERRUN = 18
+    BULK_SIZE = 19
+    OTHER_BLOCK = 20
+    ASSERTION = 64
 
 
 class Access(IntEnum):
@@ -159,10 +171,14 @@ BLOCK = _record(
     "segments",  # this and the following are host addresses
     "shared_segment",
     "local_segment",
+    "images",
     "log",
     "lock",  # held during atomic operations
     "segment_count",
     "log_count",
+    "counted_block",  # the one that the next two belong to
+    products=(np.int64, WARPS),  # how many wgmma each warp has run
+    cluster_arrivals=(np.int64, WARPS),
     arrived=(np.int64, BARRIERS),
     needed=(np.int64, BARRIERS),
     votes=(np.int64, BARRIERS),

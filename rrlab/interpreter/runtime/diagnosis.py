@@ -7,7 +7,10 @@ import numpy as np
 
 from rrlab.capture.launch import Launch, explain_address
 from rrlab.interpreter.compiler.assemble import Program
+from rrlab.interpreter.images import Use
+from rrlab.interpreter.runtime.image_table import why_unusable
 from rrlab.interpreter.runtime.machine import Machine
+from rrlab.interpreter.runtime.peek import lanes_of, read_string
 from rrlab.interpreter.state import LANES, SHARED_START, WINDOW_SIZE, WINDOWS, Fault, Wait
 
 _NEAR = 1 << 24  # an address this close to an allocation is described as a miss of it
@@ -59,21 +62,35 @@ class Diagnosis:
         machine = min(parked, key=lambda each: each.block["number"][0])
         block = machine.block[0]
         address = int(block["polled_address"]) % (1 << 64)
-        if self.is_partial:
+        where = self.program.where(block["polled_row"])
+        thread = self._thread(machine, block["polled_warp"], block["polled_lane"])
+        if not address:
+            return f"{where} waits for ever for threads that have exited or never get there\n  in {thread}."
+        if _window(address)[0] == "shared":
+            advice = "Only its own block can change that; for an mbarrier, check the counts of arrivals and bytes."
+        elif self.is_partial:
             advice = "Only some blocks were run; add those that it waits for, or run the whole grid."
         elif all_started:
             advice = "If another launch was to write it, a capture cannot show that; set the flag or null the pointer."
         else:
             advice = f"{len(parked):,} blocks wait, and no more can be kept at once."
-        thread = self._thread(machine, block["polled_warp"], block["polled_lane"])
         return (
-            f"{self.program.where(block['polled_row'])} waits for ever on {self._place(address)}, which no running "
+            f"{where} waits for ever on {self._place(address)}, which no running "
             f"block changes{self._argument(address)}\n  in {thread}. {advice}"
         )
 
     def _explain(self, machine: Machine) -> tuple[str, str]:
         block = machine.block[0]
         fault, value, size = Fault(block["fault"]), int(block["fault_value"]) % (1 << 64), int(block["fault_size"])
+        if fault is Fault.ASSERTION:
+            return self._assertion(machine), ""
+        if fault is Fault.BAD_IMAGE:
+            return why_unusable(self.launch, value, Use(size))
+        if fault in (Fault.OUTSIDE_IMAGE, Fault.MISALIGNED_IN_IMAGE):
+            x, y = np.array([value], np.uint64).view(np.int32)
+            if fault is Fault.OUTSIDE_IMAGE:
+                return f"accesses x = {x}, y = {y}, which is outside its surface", f"A card faults too. {_TOLERANCE}"
+            return f"accesses byte {x} of row {y}, which is not a multiple of the access's size", "A card faults too."
         if fault in (Fault.READ, Fault.WRITE):
             verb = "reads" if fault is Fault.READ else "writes"
             why, advice = self._why_outside(machine, value, size)
@@ -96,11 +113,28 @@ class Diagnosis:
                 "needs all 32 lanes of the warp, but one has exited or never ran",
                 "PTX leaves that open.",
             ),
+            Fault.NOT_SHARED: (f"needs an address in shared memory, but has {self._place(value)}", ""),
+            Fault.MBARRIER_COUNT: (f"expects {value:,} arrivals", "An mbarrier counts from 1 to 1,048,575."),
+            Fault.MBARRIER_OVERRUN: (
+                f"brings more arrivals than the mbarrier at {self._place(value)} has pending",
+                "Check that it is initialised, and with which count.",
+            ),
+            Fault.BULK_SIZE: (f"moves {value:,} bytes, which is not a multiple of 16", "PTX leaves that open."),
+            Fault.OTHER_BLOCK: (
+                f"asks for block {value} of its cluster",
+                "rrlab does not implement clusters of several blocks.",
+            ),
             Fault.STACK_OVERFLOW: (
                 f"overflows the stack of {machine.local.shape[1]:,} bytes",
                 "Check that the recursion ends.",
             ),
         }[fault]
+
+    def _assertion(self, machine: Machine) -> str:
+        row, warp, lane = (int(machine.block[name][0]) for name in ("row", "warp", "fault_lane"))
+        values = [int(lanes_of(machine, self.program, warp, each)[lane]) for each in self.program.steps[row].sources]
+        condition, file, function = (read_string(machine, LANES * warp + lane, values[each]) for each in (0, 1, 3))
+        return f"fails the assertion `{condition}` of {function} at {file}:{values[2]}"
 
     def _why_outside(self, machine: Machine, address: int, size: int) -> tuple[str, str]:
         space, offset = _window(address)

@@ -80,6 +80,7 @@ def build_machine(program: Program, launch: Launch, memory: Memory, tolerant: bo
         "segment_count": len(segments),
         "shared_segment": segments[shared_at:].ctypes.data,
         "local_segment": segments[local_at:].ctypes.data,
+        "images": memory.images.records.ctypes.data,
         "log": log.ctypes.data,
         "lock": memory.lock.ctypes.data,
     }.items():

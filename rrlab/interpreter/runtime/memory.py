@@ -10,6 +10,8 @@ from rrlab.capture.launch import Launch
 from rrlab.capture.writes import Writes
 from rrlab.errors import CaptureError
 from rrlab.interpreter.compiler.link import Linked
+from rrlab.interpreter.images import SURFACE_ADDRESSES
+from rrlab.interpreter.runtime.image_table import ImageTable
 from rrlab.interpreter.state import SEGMENT, WINDOW_SIZE, WINDOWS, WRITE, Access
 
 
@@ -21,24 +23,26 @@ class _Area(NamedTuple):
 
 
 class Memory:
-    """Private copies of a launch's allocations, its arguments, and the module's variables.
+    """Private copies of a launch's allocations and surfaces, its arguments, and the module's variables.
 
-    The write log numbers the bytes of all allocations in one sequence, with a gap between neighbours.
+    The write log numbers the bytes of all allocations and surfaces in one sequence, with a gap between neighbours.
     """
 
-    def __init__(self, launch: Launch, linked: Linked) -> None:
+    def __init__(self, launch: Launch, linked: Linked, images: ImageTable) -> None:
+        self.images = images
         usable = [each for each in launch.allocations.values() if not each.problem]
         _check_addresses(launch)
         self.buffers = {each.id: each.private_copy() for each in usable}
         self.notes = [
             f"Alloc {each.id} is left out: {each.problem}" for each in launch.allocations.values() if each.problem
         ]
-        *starts, self.log_span = itertools.accumulate((each.size + 1 for each in usable), initial=0)
-        self._positions = dict(zip(self.buffers, starts, strict=True))
-
+        self.notes += images.notes()
         everything = Access.GLOBAL | Access.WRITE
+        logged = [_Area(each.base, self.buffers[each.id], everything) for each in usable]
+        logged += [_Area(store.address, store.rows, Access.WRITE) for store in images.writable]
+        *self._starts, self.log_span = itertools.accumulate((area.data.size + 1 for area in logged), initial=0)
         self._areas = [
-            *(_Area(each.base, self.buffers[each.id], everything, self._positions[each.id]) for each in usable),
+            *(area._replace(position=start) for area, start in zip(logged, self._starts, strict=True)),
             _Area(WINDOWS["param"], np.frombuffer(launch.args, np.uint8), 0),
             _Area(WINDOWS["const"], _module_variables(linked, "const"), 0),
             _Area(WINDOWS["module"], _module_variables(linked, "global"), everything),
@@ -53,12 +57,17 @@ class Memory:
 
     def writes(self, logged: list[NDArray[np.void]]) -> Writes:
         entries = np.concatenate([np.empty(0, WRITE), *logged])
-        targets = np.searchsorted(list(self._positions.values()), entries["start"], side="right") - 1
-        ranges = {}
-        for number, (allocation, position) in enumerate(self._positions.items()):
+        targets = np.searchsorted(self._starts, entries["start"], side="right") - 1
+        ranges = []
+        for number, position in enumerate(self._starts):
             own = entries[targets == number]
-            ranges[allocation] = own["start"] - position, own["stop"] - position, own["block"]
-        return Writes.from_ranges(ranges)
+            ranges.append((own["start"] - position, own["stop"] - position, own["block"]))
+        surfaces = {
+            offset: (store.unpadded(start), store.unpadded(stop), block)
+            for store, (start, stop, block) in zip(self.images.writable, ranges[len(self.buffers) :], strict=True)
+            for offset in store.surfaces
+        }
+        return Writes.from_ranges(dict(zip(self.buffers, ranges, strict=False)), surfaces)
 
 
 def compact_log(entries: NDArray[np.void], span: int) -> NDArray[np.void]:
@@ -87,8 +96,9 @@ def _module_variables(linked: Linked, space: str) -> NDArray[np.uint8]:
 
 def _check_addresses(launch: Launch) -> None:
     reserved = ("the addresses that rrlab reserves", min(WINDOWS.values()), len(WINDOWS) * WINDOW_SIZE)
+    surfaces = ("the addresses that rrlab gives surfaces", SURFACE_ADDRESSES, SURFACE_ADDRESSES)
     allocations = [(f"alloc {each.id}", each.base, each.size) for each in launch.allocations.values() if each.size]
-    ordered = sorted([reserved, *allocations], key=lambda entry: entry[1])
+    ordered = sorted([reserved, surfaces, *allocations], key=lambda entry: entry[1])
     for (name, base, size), (next_name, next_base, _) in itertools.pairwise(ordered):
         if base + size > next_base:
             raise CaptureError(f"{launch.path or launch.kernel}: {name} overlaps {next_name} at {next_base:#x}.")

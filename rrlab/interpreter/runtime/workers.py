@@ -15,11 +15,14 @@ from rrlab.errors import ReplayError
 from rrlab.interpreter import limits
 from rrlab.interpreter.compiler.assemble import Program
 from rrlab.interpreter.runtime.diagnosis import Diagnosis
+from rrlab.interpreter.runtime.image_table import ImageTable
 from rrlab.interpreter.runtime.machine import Machine, build_machine
 from rrlab.interpreter.runtime.memory import Memory, compact_log
+from rrlab.interpreter.runtime.printing import Printer
 from rrlab.interpreter.runtime.scheduler import run_blocks
 from rrlab.interpreter.state import LOG_LENGTH, LOG_RESERVE, Outcome
 from rrlab.numerics.native import check_float_mode
+from rrlab.numerics.profiles import Profile
 
 _BUDGET = 1 << 19  # rows between two looks at the world: some tens of milliseconds at worst
 _ALL = 1 << 62
@@ -32,6 +35,7 @@ class Options:
     threads: int
     tolerant: bool
     max_steps: int
+    profile: Profile
 
 
 class Run:
@@ -39,11 +43,12 @@ class Run:
 
     def __init__(self, program: Program, launch: Launch, blocks: NDArray[np.int64] | None, options: Options) -> None:
         self._program, self._launch, self._options = program, launch, options
-        self.memory = Memory(launch, program.linked)
+        self.memory = Memory(launch, program.linked, ImageTable(launch, program, options.profile))
         self.total = int(np.prod(launch.grid, dtype=object)) if blocks is None else len(blocks)
         self._chosen = np.empty(0, np.int64) if blocks is None else blocks
         self._queue = np.array([0, self.total], np.int64)
         self._diagnosis = Diagnosis(program, launch, is_partial=blocks is not None)
+        self.printer = Printer(program)
         self._machines: list[Machine] = []
         self.logged: list[NDArray[np.void]] = []
         self._first_strays: dict[int, tuple[int, str]] = {}  # by row: the lowest block, and what happened there
@@ -148,8 +153,10 @@ class Run:
                 return bool(outcome == Outcome.FINISHED)
             if outcome == Outcome.FIRST_STRAY:
                 self._note_stray(machine)
+            elif outcome == Outcome.PRINT:
+                self.printer.serve(machine)
             elif outcome == Outcome.FAULT:
-                self._fail(block["number"], ReplayError(self._diagnosis.fault(machine)))
+                self._fail(block["number"], ReplayError(self._diagnosis.fault(machine) + self._last_words(machine)))
             elif outcome == Outcome.DEADLOCK:
                 self._fail(block["number"], ReplayError(self._diagnosis.deadlock(machine)))
             if block["steps"] > max_steps:
@@ -160,6 +167,10 @@ class Run:
             self._queue[1] = 0
             if not self._failure or number < self._failure[0]:
                 self._failure = number, error
+
+    def _last_words(self, machine: Machine) -> str:
+        printed = self.printer.text(_block_number(machine))
+        return printed and f"\nThe block had printed:\n{printed[-2000:].rstrip()}"
 
     def _note_stray(self, machine: Machine) -> None:
         row, stray = int(machine.block["row"][0]), (_block_number(machine), self._diagnosis.stray(machine))

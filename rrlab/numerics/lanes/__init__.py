@@ -4,7 +4,7 @@ A function over Values runs once, while a routine is being emitted. Python's `if
 emitted, and `where`, `when` and `loop` choose at run time. This is the only package that imports llvmlite.
 """
 
-from rrlab.numerics.lanes.control import Cell, fence, leave, loop, repeat, rounded, rounding, when
+from rrlab.numerics.lanes.control import Cell, call, fence, leave, loop, repeat, rounded, rounding, when
 from rrlab.numerics.lanes.elementwise import (
     clamp,
     count_ones,
@@ -29,6 +29,7 @@ __all__ = [
     "Record",
     "Routine",
     "Value",
+    "call",
     "clamp",
     "concatenate",
     "constant",

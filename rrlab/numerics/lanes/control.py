@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from llvmlite import ir
 
-from rrlab.numerics.formats import U64
+from rrlab.numerics.formats import U32, U64
 from rrlab.numerics.lanes.emitter import builder, call_intrinsic, stack_slot
 from rrlab.numerics.lanes.memory import Buffer
 from rrlab.numerics.lanes.values import Value, aligned, constant
@@ -62,6 +62,13 @@ def loop(stop: Value | int, step: int = 1) -> Iterator[Value]:
 def leave(result: Value) -> None:
     """Return from the routine. Nothing may follow in the same `when`."""
     builder().ret(result.ir)
+
+
+def call(routine: Value, *arguments: Value) -> Value:
+    """Call the Routine at an address."""
+    signature = ir.FunctionType(ir.IntType(32), [argument.ir.type for argument in arguments])
+    pointer = builder().inttoptr(routine.ir, ir.PointerType(signature))
+    return Value(builder().call(pointer, [argument.ir for argument in arguments]), U32, None)
 
 
 def fence() -> None:
