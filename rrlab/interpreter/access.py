@@ -18,7 +18,7 @@ from rrlab.interpreter.state import (
 )
 from rrlab.interpreter.warp import Warp, lanes_of, mask_of
 from rrlab.numerics import lanes
-from rrlab.numerics.formats import S64, U8, U32, U64, Format, unsigned
+from rrlab.numerics.formats import U8, U32, U64, Format, unsigned
 from rrlab.numerics.lanes import Buffer, Cell, Record, Value, constant, loop, repeat, trailing_zeros, when, where
 
 Space = str | None  # as an opcode spells it; None for generic addresses
@@ -27,6 +27,22 @@ Space = str | None  # as an opcode spells it; None for generic addresses
 class Located(NamedTuple):
     hosts: Value  # for each lane, where its bytes are on the host; lanes outside the mask point at zeros
     mask: Value  # the lanes that have an address
+
+
+class RegisterList:
+    """32-bit registers that a loop can index, so that a long list makes no long handler. All lanes are written."""
+
+    def __init__(self, warp: Warp, slots: Buffer, count: int) -> None:
+        self._registers, self._slots, self._count = warp.registers, slots, count
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, index: Value) -> Value:
+        return lanes.load(self._registers + self._slots[index].to(U64), U32, LANES)
+
+    def __setitem__(self, index: Value, value: Value) -> None:
+        lanes.store(self._registers + self._slots[index].to(U64), value)
 
 
 def load(warp: Warp, space: Space, address: Value, element: Format, count: int = 1) -> list[Value]:
@@ -85,7 +101,7 @@ def update(warp: Warp, space: Space, address: Value, like: Value, function: Call
     count = len(like) // LANES
     hosts, mask = locate(warp, space, address, like.format.size * count, write=True)
     each, results = Buffer.holding(hosts), Buffer.holding(like.like(0))
-    with _locked(warp, needed=state_space(space) != "shared"), each_lane(mask) as lane:
+    with locked(warp, needed=state_space(space) != "shared"), each_lane(mask) as lane:
         results[lane * count] = old = lanes.load(each[lane], like.format, count)
         new = function(old, lane)
         with when((new.bits != old.bits).any()):  # a failed compare must not undo another host thread's plain store
@@ -126,6 +142,15 @@ def is_in_window(space: str, address: Value) -> Value:
     return address - WINDOWS[space] < WINDOW_SIZE
 
 
+def shared_address(warp: Warp, space: Space, address: Value) -> Value:
+    """Each lane's offset in shared memory, for instructions whose generic addresses must point there."""
+    address = for_all_lanes(address)
+    if space is None:
+        address = address.to(U64)
+        warp.fail_in(mask_of(~is_in_window("shared", address)) & warp.mask, Fault.NOT_SHARED, address)
+    return address.to(U32)
+
+
 def locate(
     warp: Warp, space: Space, address: Value, size: int, *, write: bool = False, mask: Value | None = None
 ) -> Located:
@@ -161,10 +186,29 @@ def locate(
     return Located(hosts.value, found.value)
 
 
-def log_writes(warp: Warp, positions: Value, size: int, mask: Value) -> None:
+def locate_range(
+    warp: Warp, space: Space, lane: Value, address: Value, size: Value, alignment: int, *, write: bool = False
+) -> tuple[Buffer, Value]:
+    """Like `locate`, for one lane's long range of shared or global memory. Returns also how many bytes are there."""
+    space, address = state_space(space), generic(space, address)
+    with when(address % alignment != 0, likely=False):
+        warp.describe_fault(Fault.MISALIGNED, lane, address, alignment)
+        warp.fail()
+    segment = _segment(warp, space, address)
+    offset, limit = address - segment["base"].view(U64), _offset_limit(segment, space, 1, write)
+    inside = lanes.minimum(size, where(offset < limit, limit - offset, 0) & -alignment)
+    with when(inside < size, likely=False):
+        _go_astray(warp, Fault.WRITE if write else Fault.READ, lane, address, size)
+    if write and space == "global":
+        with when((segment["position"] >= 0) & (inside > 0)):
+            log_writes(warp, (offset + segment["position"].view(U64)).tile(LANES), inside, constant(1, U32))
+    return Buffer(offset + segment["host"].view(U64), U8), inside
+
+
+def log_writes(warp: Warp, positions: Value, size: Value | int, mask: Value) -> None:
     """Add one range for each run of neighbouring lanes."""
     follows = mask_of(positions == positions[[0, *range(LANES - 1)]] + size) & mask & mask << 1
-    each, lasts = Buffer.holding(positions.view(S64)), Cell(mask & ~(follows >> 1))
+    each, lasts = Buffer.holding(positions), Cell(mask & ~(follows >> 1))
     count = Cell(warp.field("log_count"))
     with each_lane(mask & ~follows) as first:
         entry = Record(warp.field("log") + count.value * WRITE.itemsize, WRITE)
@@ -205,16 +249,18 @@ def _offset_limit(segment: Record, space: Space, size: int, write: bool) -> Valu
     return where(segment["allows"] & needs == needs, lanes.maximum(segment["size"] - (size - 1), 0), 0).view(U64)
 
 
-def _go_astray(warp: Warp, fault: Fault, lane: Value, address: Value, size: int) -> None:
+def _go_astray(warp: Warp, fault: Fault, lane: Value, address: Value, size: Value | int) -> None:
     with when(warp.events.value & Event.STRAY == 0):
-        warp.describe_fault(fault, lane, address, size)
+        warp.describe_fault(fault, lane, address)
+        warp.block["fault_size"] = size
     with when(warp.block["tolerant"] == 0):
         warp.fail()
     warp.signal(Event.STRAY)
 
 
 @contextmanager
-def _locked(warp: Warp, needed: bool) -> Iterator[None]:
+def locked(warp: Warp, needed: bool) -> Iterator[None]:
+    """Keep other blocks' atomic operations out. Nothing in the body may fail."""
     if needed:
         with repeat(lambda: lanes.exchange(warp.field("lock"), constant(1, U32)) != 0):
             pass

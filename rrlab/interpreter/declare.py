@@ -46,6 +46,7 @@ class Trait(Enum):
     LOOSE = "its registers may be wider than its type"
     POLLS = "it may be what a waiting thread repeats"
     SELECTS = "its operands may be negated, or name a part of a register"
+    IN_PLACE = "its list +{d} is a RegisterList, which it reads and writes itself"
     EXPANDS = "it is rewritten into other steps"
 
 

@@ -1,4 +1,6 @@
-"""What in a kernel a capture does not fix: the order of its blocks, and the state of the card."""
+"""Where a card may give other bits than a replay: the order of blocks, the card's state, and its arithmetic."""
+
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,6 +9,7 @@ from rrlab.interpreter.access import state_space
 from rrlab.interpreter.compiler.assemble import Program
 from rrlab.interpreter.special import UNREPEATABLE
 from rrlab.interpreter.steps import Step
+from rrlab.numerics.profiles import Aspect, Profile
 
 _COMMUTING = ("add", "min", "max", "and", "or", "xor")
 
@@ -35,7 +38,21 @@ def repeatability_notes(program: Program, runs: NDArray[np.int64], threads: int)
     return notes
 
 
+def approximation_notes(program: Program, runs: NDArray[np.int64], profile: Profile) -> list[str]:
+    """List the executed instructions whose bits come from a rule that was not measured."""
+    ran = {(step.form.op.definition, step.statement.opcode) for step in compress(program.steps, runs) if step.form}
+    notes = []
+    for aspect in Aspect:
+        opcodes = sorted({opcode for definition, opcode in ran if aspect in definition.traits})
+        if opcodes and (evidence := profile.evidence(aspect)) != "measured":
+            basis = "are those of no chip" if evidence == "defined" else f"are {evidence}, not measured"
+            notes.append(f"The {aspect.value} of {profile.name} {basis}, so these are approximated: {', '.join(opcodes)}.")
+    return notes
+
+
 def _is_global_atomic(step: Step) -> bool:
-    if not step.form or step.form.op.mnemonic not in ("atom", "red"):
+    if not step.form:
         return False
-    return state_space(step.form.op.space) != "shared"
+    op = step.form.op
+    is_scalar = op.mnemonic in ("atom", "red") and "async" not in op.words
+    return (is_scalar or (op.mnemonic == "cp" and "reduce" in op.words)) and state_space(op.space) != "shared"

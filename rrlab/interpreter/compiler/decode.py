@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import rrlab.interpreter.instructions  # noqa: F401 (importing it fills DEFINITIONS)
 from rrlab.errors import suggestion
 from rrlab.interpreter.declare import DEFINITIONS, Modifiers, Parameter, Refusal, Trait
+from rrlab.interpreter.left_out import left_out_feature
 from rrlab.interpreter.register_types import TYPES, Type
 from rrlab.numerics.formats import signed, unsigned
 from rrlab.ptx.syntax import Address, AddressOf, Operand, Pair, Register, Variable, Vector
@@ -28,6 +29,8 @@ def decode(opcode: str, operands: Sequence[Operand]) -> tuple[Modifiers, Sequenc
 @functools.lru_cache(maxsize=4096)
 def readings(opcode: str) -> tuple[Modifiers, ...]:
     """The definitions that the opcode fits."""
+    if feature := left_out_feature(opcode):
+        raise Refusal(f"rrlab does not implement {feature}")
     mnemonic, *words = opcode.split(".")
     definitions = DEFINITIONS.get(mnemonic)
     if not definitions:

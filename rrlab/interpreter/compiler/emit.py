@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
+from rrlab.interpreter.access import RegisterList
 from rrlab.interpreter.declare import Trait, require
 from rrlab.interpreter.register_types import Type
 from rrlab.interpreter.state import ALL_LANES, LANES, Fault, Kind
@@ -20,12 +21,17 @@ def emit_handler(form: Form, profile: Profile) -> Routine:
         warp, definition = Warp(block, registers, mask, members), form.op.definition
         if definition.kind is Kind.ALIGNED:
             warp.fail_in(~mask, Fault.PARTIAL_WARP)
-        items = (Buffer(operands, S32)[index] for index in itertools.count())
-        written = [binding for binding in form.bindings if binding.parameter.is_written]
+        available: dict[str, Any] = {"op": form.op, "form": form, "warp": warp, "profile": profile}
+        bindings, first_item = form.bindings, 0
+        if Trait.IN_PLACE in definition.traits:
+            count = len(bindings[0].widths)
+            available["d"] = RegisterList(warp, Buffer(operands, U32), count)
+            bindings, first_item = bindings[1:], 2 * count  # the list is there as results, and again as sources
+        items = (Buffer(operands, S32)[index] for index in itertools.count(first_item))
+        written = [binding for binding in bindings if binding.parameter.is_written]
         slots = [[next(items) for _ in binding.widths] for binding in written]
 
-        available: dict[str, Any] = {"op": form.op, "form": form, "warp": warp, "profile": profile}
-        for binding in form.bindings:
+        for binding in bindings:
             if binding.parameter.is_read:
                 available[binding.parameter.name] = _fetch(warp, binding, items)
         if Trait.POLLS in definition.traits:
