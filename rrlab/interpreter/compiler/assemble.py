@@ -13,6 +13,7 @@ from rrlab.interpreter.compiler.allocate import Slots, allocate
 from rrlab.interpreter.compiler.emit import emit_handler
 from rrlab.interpreter.compiler.link import Linked, link
 from rrlab.interpreter.compiler.lower import Lowered, lower
+from rrlab.interpreter.compiler.rewrite import Assembler
 from rrlab.interpreter.state import ALL_LANES, ALWAYS, ROW
 from rrlab.interpreter.steps import Form, Item, Step
 from rrlab.numerics.lanes import Routine
@@ -56,11 +57,11 @@ class Program:
 
 
 @functools.lru_cache(maxsize=32)
-def assemble(module: Module, entry: Function, profile: Profile) -> Program:
+def assemble(module: Module, entry: Function, profile: Profile, fuse: bool = False) -> Program:
     if module.address_size != 64:
         raise PtxError(f"{module.name}: rrlab runs only modules with .address_size 64.")
     linked = link(module, entry)
-    lowered = lower(linked)
+    lowered = lower(linked, Assembler(fuse, profile.interpolated_functions))
     steps = [step for step in lowered.code if isinstance(step, Step)]
     routines = _emit_handlers(steps, profile, lowered.refusals)
     if lowered.refusals:

@@ -7,6 +7,8 @@ from rrlab.interpreter.compiler.bind import Binder, width_of
 from rrlab.interpreter.compiler.calls import Calls
 from rrlab.interpreter.compiler.decode import decode
 from rrlab.interpreter.compiler.link import Linked
+from rrlab.interpreter.compiler.order import order_blocks
+from rrlab.interpreter.compiler.rewrite import Assembler, rewrite
 from rrlab.interpreter.declare import Modifiers, Refusal, Trait, require
 from rrlab.interpreter.register_types import TYPES
 from rrlab.interpreter.state import ALL_LANES, Kind
@@ -29,9 +31,9 @@ class Lowered:
     refusals: list[tuple[Statement, str]] = field(default_factory=list)
 
 
-def lower(linked: Linked) -> Lowered:
+def lower(linked: Linked, assembler: Assembler) -> Lowered:
     lowering = _Lowering(linked)
-    code = [item for function in linked.functions for item in lowering.function(function)]
+    code = [item for function in linked.functions for item in lowering.function(function, assembler)]
     calls = lowering.calls
     calls.finish()
     return Lowered(
@@ -55,20 +57,22 @@ class _Lowering:
         self.items: list[Step | Label] = []
         self.statement = Statement("", (), 0)
 
-    def function(self, function: Function) -> list[Step | Label]:
+    def function(self, function: Function, assembler: Assembler) -> list[Step | Label]:
         self._function = function
         self.binder.frame = self.calls.begin(function)
-        labels = _labels(function)
+        labels, rewritten = _labels(function), rewrite(function, assembler)
         body: list[Step | Label] = []
         self.items = body
         for index, self.statement in enumerate(function.statements):
             body += labels.get(index, ())
             try:
                 require(not self.statement.opcode.startswith("rrlab"), "there is no such instruction")
-                self.emit(self.statement.opcode, *self.statement.operands)
+                for opcode, operands in rewritten.get(index) or [self.statement[:2]]:
+                    self.emit(opcode, *operands)
             except Refusal as refusal:
                 self.refusals.append((self.statement, str(refusal)))
         body += labels.get(len(function.statements), ())
+        body = order_blocks(body, self.calls.end_label)
 
         self.statement = Statement(f"the start of {function.name}", (), function.line)
         prologue: list[Step | Label] = []

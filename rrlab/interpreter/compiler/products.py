@@ -1,0 +1,176 @@
+"""Find the products of a function, and follow each through copies and negations to the statements that use it."""
+
+import functools
+import re
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from rrlab.interpreter.compiler.constants import Constants
+from rrlab.interpreter.compiler.flow import Flow, Version
+from rrlab.ptx.syntax import Operand, Register, Statement, Vector
+
+_ARITHMETIC = re.compile(
+    r"(?P<mnemonic>mul|add|sub|neg|div|rcp)(?:\.(?P<mode>rn|approx|full))?(?P<ftz>\.ftz)?(?P<sat>\.sat)?"
+    r"\.(?P<type>f32|f64|b?f16(?:x2)?)"
+)
+_COPY = re.compile(r"mov\.[busf]\d+|cvt\.f32\.f32|cvt\.f64\.f64")
+_ONES = {"f32": (0x3F800000, 31), "f64": (0x3FF << 52, 63), "f16": (0x3C00, 15), "bf16": (0x3F80, 15)}  # and sign bits
+# These only compute: the assembler drops them if nothing needs the result, and turns their guards into selections.
+_COMPUTING = re.compile(
+    r"(abs|add|and|bfe|bfi|bfind|bmsk|brev|clz|cnot|copysign|cos|cvt|cvta|div|dp2a|dp4a|ex2|fma|lg2|lop3|mad|mad24|max"
+    r"|min|mov|mul|mul24|neg|not|or|popc|prmt|rcp|rem|rsqrt|sad|selp|set|setp|shf|shl|shr|sin|slct|sqrt|sub|szext|tanh"
+    r"|testp|xor)\.(?!.*\bcc\b)"
+)
+
+
+class Arithmetic(NamedTuple):
+    mnemonic: str
+    mode: str | None
+    ftz: bool
+    sat: bool
+    type: str
+
+
+@dataclass(eq=False, slots=True)
+class Product:
+    position: int
+    arithmetic: Arithmetic
+    users: list[int] = field(default_factory=list)  # a position for each use; negative where it meets other versions
+
+
+class Products:
+    def __init__(self, flow: Flow, constants: Constants, has_function_unit: bool) -> None:
+        self._flow, self._constants, self._has_function_unit = flow, constants, has_function_unit
+        self._products: dict[int, Product] = {}
+        self._copies: dict[Version, tuple[Version, bool]] = {}  # the original, and whether the copy is negated
+        self._packed: dict[Version, list[tuple[Version, bool]]] = {}
+        self._unpacked: dict[Version, tuple[Version, int, int]] = {}  # the whole, which part, and of how many
+        for position, statement in enumerate(flow.statements):
+            if statement.guard is None and len(statement.operands) > 1:
+                if arithmetic := arithmetic_of(statement):
+                    self._note_arithmetic(position, arithmetic, *statement.operands)
+                elif _is_copy(statement.opcode):
+                    self._note_move(position, *statement.operands[:2])
+        self.live = self._find_users()
+
+    def behind(self, operand: Operand, position: int) -> tuple[Product | None, bool]:
+        """The product that an operand holds, and whether it is negated."""
+        if type(operand) is not Register:
+            return None, False
+        (writer, _), negated = self._original(operand, position)
+        return self._products.get(writer), negated
+
+    def _original(self, register: Register, position: int) -> tuple[Version, bool]:
+        version = self._flow.version(register, position)
+        return self._copies.get(version) or (version, False)
+
+    def _note_arithmetic(self, position: int, arithmetic: Arithmetic, *operands: Operand) -> None:
+        result, *sources = operands
+        mnemonic, mode, ftz, sat, type_name = arithmetic
+        is_quotient = self._has_function_unit and type_name == "f32" and mode in ("approx", "full")
+        if sat or not (mnemonic in ("mul", "neg") or is_quotient):
+            return
+        if copied := self._copied(position, arithmetic, sources):
+            source, negates = copied
+            original, negated = self._original(source, position)
+            product = self._products.get(original[0])
+            if not ftz or (product and product.arithmetic.ftz):
+                assert type(result) is Register
+                self._copies[position, result] = original, negated != negates
+                return
+        if type_name in ("f32", "f64") and all(self._constants.has(source, position) for source in sources):
+            return
+        if mnemonic == "div" and mode == "approx" and ftz and self._unit(sources[0], position, type_name) is not None:
+            return
+        if (mnemonic == "mul" and not mode) or (is_quotient and (mnemonic == "div" or not ftz)):
+            self._products[position] = Product(position, arithmetic)
+
+    def _copied(self, position: int, arithmetic: Arithmetic, sources: list[Operand]) -> tuple[Register, bool] | None:
+        """The operand that a neg, or a scaling by 1 or -1, hands on, and whether it changes the sign."""
+        if arithmetic.mnemonic == "neg":  # of bf16x2 it is an fma
+            return (sources[0], True) if type(sources[0]) is Register and arithmetic.type != "bf16x2" else None
+        for source, factor in {"mul": (sources, sources[::-1]), "div": (sources,)}.get(arithmetic.mnemonic, ()):
+            if type(source) is Register and (negates := self._unit(factor, position, arithmetic.type)) is not None:
+                return source, negates
+        return None
+
+    def _unit(self, operand: Operand, position: int, type_name: str) -> bool | None:
+        """False for 1, True for -1, and None for anything else."""
+        if type_name not in _ONES or (bits := self._constants.bits(operand, position, type_name)) is None:
+            return None
+        one, sign = _ONES[type_name]
+        return {one: False, one | 1 << sign: True}.get(bits)
+
+    def _note_move(self, position: int, result: Operand, source: Operand) -> None:
+        if type(result) is Register and type(source) is Register:
+            self._copies[position, result] = self._original(source, position)
+        elif type(result) is Register and type(source) is Vector:
+            parts = [self._original(item, position) for item in source.items if type(item) is Register]
+            if parts and len(parts) == len(source.items):
+                self._note_packing((position, result), parts)
+        elif type(result) is Vector and type(source) is Register:
+            whole, negated = self._original(source, position)
+            parts = self._packed.get(whole, [])
+            for number, item in enumerate(result.items):
+                if type(item) is Register and not negated:
+                    if len(parts) == len(result.items):
+                        self._copies[position, item] = parts[number]
+                    else:
+                        self._unpacked[position, item] = whole, number, len(result.items)
+
+    def _note_packing(self, version: Version, parts: list[tuple[Version, bool]]) -> None:
+        """Parts that are put back as they were make a copy."""
+        origins = [None if negated else self._unpacked.get(part) for part, negated in parts]
+        if origins[0] and origins == [(origins[0][0], number, len(parts)) for number in range(len(parts))]:
+            self._copies[version] = origins[0][0], False
+        else:
+            self._packed[version] = parts
+
+    def _find_users(self) -> set[int]:
+        """Walk back from the statements that have effects, so that dead code uses nothing. Returns those reached."""
+        flow, copies, products = self._flow, self._copies, self._products
+        live = {position for position, each in enumerate(flow.statements) if not only_computes(each.opcode)}
+        merges: set[Version] = set()
+        pending: list[int | Version] = list(live)
+        for user in pending:
+            if isinstance(user, int):
+                position, versions = user, [flow.version(register, user) for register in flow.reads(user)]
+            else:
+                position, versions = user[0], flow.merged(user)
+            for version in versions:
+                original = copies[version][0] if version in copies else version
+                writer = original[0]
+                if writer in products:
+                    products[writer].users.append(position)
+                if writer >= 0 and writer not in live:
+                    live.add(writer)
+                    pending.append(writer)
+                elif writer < 0 and original not in merges:
+                    merges.add(original)
+                    pending.append(original)
+        return live
+
+
+def arithmetic_of(statement: Statement) -> Arithmetic | None:
+    """None also for a malformed statement, which lowering will refuse."""
+    arithmetic = _parse(statement.opcode)
+    if arithmetic is None or len(statement.operands) != (2 if arithmetic.mnemonic in ("neg", "rcp") else 3):
+        return None
+    return arithmetic if type(statement.operands[0]) is Register else None
+
+
+@functools.lru_cache(maxsize=4096)
+def only_computes(opcode: str) -> bool:
+    return bool(_COMPUTING.match(opcode))
+
+
+@functools.lru_cache(maxsize=4096)
+def _is_copy(opcode: str) -> bool:
+    return bool(_COPY.fullmatch(opcode))
+
+
+@functools.lru_cache(maxsize=4096)
+def _parse(opcode: str) -> Arithmetic | None:
+    if not (found := _ARITHMETIC.fullmatch(opcode)):
+        return None
+    return Arithmetic(found["mnemonic"], found["mode"], bool(found["ftz"]), bool(found["sat"]), found["type"])
