@@ -12,7 +12,7 @@ def example_capture(name: str = "window_f16") -> Capture:
 
     It holds its PTX, and replays with numerics="sm_90" unless told otherwise.
     """
-    return open_capture(_folder(EXAMPLE_CAPTURES, "example", name), numerics="sm_90")
+    return open_capture(_folder(EXAMPLE_CAPTURES, "example", name))
 
 
 def example_port(name: str) -> Path:

@@ -14,7 +14,7 @@ LAYERS = [
     {"__init__"},
     {"widgets"},
     {"validation"},
-    {"examples", "judge"},
+    {"examples", "judge", "numerics_search"},
     {"interpreter", "references", "comparison"},
     {"ptx", "capture", "networks"},
     {"numerics"},

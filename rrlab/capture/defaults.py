@@ -13,6 +13,7 @@ from rrlab.ptx.module_text import ModuleText, PtxSource
 
 SETTINGS_FILE = "rrlab.json"
 PTX_FOLDER = "ptx"
+_D4R_DEVICE = 'a Radeon through ZLUDA, not on NVIDIA hardware, {}; numerics="zluda" models that'
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Defaults:
     ptx: Path | str | ModuleText | None = None  # a str is PTX text
     numerics: str | None = None
     fuse: bool | None = None
+    device: str | None = None  # what the recordings were made on
 
 
 def resolve_ptx(ptx: PtxSource) -> Path | str | ModuleText:
@@ -39,9 +41,13 @@ def resolve_ptx(ptx: PtxSource) -> Path | str | ModuleText:
 def choose_defaults(root: Path, ptx: PtxSource | None, numerics: str | None, fuse: bool | None) -> Defaults:
     """What the caller gives, or else what the capture at `root` says."""
     settings_file, ptx_folder = root / SETTINGS_FILE, root / PTX_FOLDER
-    stored = read_document(settings_file, optional=("numerics", "fuse")) if settings_file.exists() else {}
+    stored = read_document(settings_file, optional=("numerics", "fuse", "device")) if settings_file.exists() else {}
     if not isinstance(stored.get("numerics", ""), str) or not isinstance(stored.get("fuse", False), bool):
         raise CaptureError(f'{settings_file}: "numerics" must be the name of a profile, and "fuse" true or false.')
+    if not isinstance(device := stored.get("device"), str | None):
+        raise CaptureError(f'{settings_file}: "device" must be text.')
+    if not settings_file.exists():  # d4r's recorders write neither that file nor any PTX
+        device = _D4R_DEVICE.format("if d4r recorded it" if ptx_folder.is_dir() else "as all of d4r's captures are")
     if not isinstance(fuse, bool | None):
         raise Error(f"fuse must be True, False or None, not {fuse!r}.")
     if ptx is None and ptx_folder.is_dir():
@@ -50,9 +56,10 @@ def choose_defaults(root: Path, ptx: PtxSource | None, numerics: str | None, fus
         None if ptx is None else resolve_ptx(ptx),
         stored.get("numerics") if numerics is None else profile_named(numerics).name,
         stored.get("fuse") if fuse is None else fuse,
+        device,
     )
 
 
-def write_settings(root: Path, numerics: str | None, fuse: bool | None) -> None:
-    settings = {"numerics": numerics, "fuse": fuse}
+def write_settings(root: Path, numerics: str | None, fuse: bool | None, device: str | None) -> None:
+    settings = {"numerics": numerics, "fuse": fuse, "device": device}
     write_document(root / SETTINGS_FILE, {name: value for name, value in settings.items() if value is not None})

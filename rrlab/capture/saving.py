@@ -49,7 +49,8 @@ def save_launch(launch: Launch, folder: PathLike, recorded: Result | None) -> Pa
         if recorded is not None:
             _write_after(recorded, launch_folder / layout.OUTPUT_FOLDER)
         _write_ptx(launch, root / PTX_FOLDER, name)
-        write_settings(root, launch.defaults.numerics, launch.defaults.fuse)
+        device = launch.defaults.device if recorded and recorded.origin == "recording" else None
+        write_settings(root, launch.defaults.numerics, launch.defaults.fuse, device)
         if launch.regions:
             write_regions(root / REGIONS_FILE, launch.kernel, launch.regions.values())
         if samplers := {image.handle: image.sampler for image in launch.images.values() if image.sampler}:

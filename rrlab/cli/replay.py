@@ -45,6 +45,7 @@ class _Report:
     error: str | None = None
     numerics: str | None = None
     notes: tuple[str, ...] = ()
+    printed: str = ""
     saved: str | None = None
     comparison: dict[str, object] | None = None
 
@@ -121,7 +122,9 @@ def _replay_one(
 ) -> None:
     """Fills in `report` as it goes, so that a late failure keeps what was learnt."""
     result = rrlab.replay(launch, **vars(settings))
-    report.numerics, report.notes = result.numerics, result.notes
+    report.numerics, report.notes, report.printed = result.numerics, result.notes, result.printed
+    if not quiet:
+        click.echo(result.printed, nl=False)
     if out:
         report.saved = str(result.save(out))
     if not launch.has_recording and not criteria.map_file:

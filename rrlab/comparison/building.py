@@ -158,5 +158,8 @@ def _profile_advice(results: Sequence[Result]) -> list[str]:
         return [f"The sides were computed under different numerics profiles, {' and '.join(used)}."]
     if not used or (len(results) == 2 and all(result.numerics for result in results)):
         return []
-    others = [f'numerics="{name}" ({each.description})' for name, each in PROFILES.items() if name != used[0]]
-    return [f"One side was computed under {used[0]}. Other arithmetic may explain this: try {' or '.join(others)}."]
+    others = ", ".join(f'"{name}" ({each.description})' for name, each in PROFILES.items() if name != used[0])
+    return [
+        f"One side was computed under {used[0]}. Other arithmetic may explain this: rrlab.find_numerics(launch) tries "
+        f"fuse= both ways, and numerics={others}."
+    ]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rrlab.interpreter.declare import Refusal
-from rrlab.interpreter.state import ALL_LANES, LANES
+from rrlab.interpreter.state import ALL_LANES, GRID_WORKSPACE, LANES
 
 
 class Place(NamedTuple):
@@ -65,6 +65,8 @@ PRESETS: dict[str, _Value] = {
     "%dynamic_smem_size": lambda place: place.dynamic_shared,
     "%total_smem_size": lambda place: -(-(place.static_shared + place.dynamic_shared) // 128) * 128,
     "%cluster_nctarank": _fixed(1),
+    "%envreg1": _fixed(GRID_WORKSPACE >> 32),  # where cooperative groups keep the barrier of the grid
+    "%envreg2": _fixed(GRID_WORKSPACE & 0xFFFFFFFF),
     "%nsmid": _fixed(132),
     "%nwarpid": _fixed(64),
     **{

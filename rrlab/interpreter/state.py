@@ -27,6 +27,8 @@ WINDOW_SIZE = 1 << 32
 _WINDOW_NAMES = ("shared", "local", "const", "param", "function", "module")
 WINDOWS = {name: 0xF000_0000_0000 + number * WINDOW_SIZE for number, name in enumerate(_WINDOW_NAMES)}
 SHARED_START = 1024  # as on an H100, which reserves what lies below
+# The module's window starts with what a driver keeps for a launch.
+GRID_WORKSPACE, HEAP_TOP, MODULE_START = WINDOWS["module"], WINDOWS["module"] + 64, 256
 FUNCTION_SPACING = 16  # between the addresses of functions
 
 LOG_LENGTH = 1 << 14

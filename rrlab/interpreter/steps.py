@@ -57,6 +57,8 @@ class Step:
 class Code(Protocol):
     """What an expansion writes to. Its steps belong to the statement being expanded, and have that one's guard."""
 
+    heap: int  # its address
+
     def emit(self, opcode: str, *operands: Operand) -> None:
         """Add an ordinary instruction."""
 

@@ -13,7 +13,7 @@ from rrlab.capture.layer_regions import layer_regions
 from rrlab.capture.regions import Placement, Region
 from rrlab.capture.writes import Writes
 from rrlab.errors import CaptureError, Error, suggestion
-from rrlab.networks.layers import LAYERS, LAYERS_BY_KERNEL, PLANE, WINDOW, Layer, Tensor
+from rrlab.networks.layers import LAYERS, LAYERS_BY_KERNEL, PLANE, WINDOW, Layer, Tensor, layers_named
 from rrlab.networks.weights import weight_layout
 
 
@@ -118,9 +118,7 @@ def _choose_layer(kernel: str, name: str | None) -> Layer:
                 'layer under another name, say which, as in layer="k-enc2"; or add one with rrlab.register_reference.'
             )
         return own
-    named = [layer for layer in LAYERS.values() if name in (layer.name, layer.short, layer.kernel)]
-    if not named:
-        raise Error(f"Unknown layer {name!r}.{suggestion(str(name), LAYERS)} The layers are {', '.join(LAYERS)}.")
+    named = layers_named(name)
     if own in named:
         return own
     if name in LAYERS and not kernel.startswith(("dltss_", "rrlite_")):

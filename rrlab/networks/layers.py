@@ -4,6 +4,7 @@ import struct
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from rrlab.errors import Error, suggestion
 from rrlab.numerics.formats import E4M3, F16, Format
 
 WINDOW = 8  # a block covers this many tokens along each axis
@@ -101,3 +102,10 @@ LAYERS = {
     )
 }
 LAYERS_BY_KERNEL = {layer.kernel: layer for layer in LAYERS.values()}
+
+
+def layers_named(name: str) -> list[Layer]:
+    """A bare name such as "enc1" can be one of K's and one of M's."""
+    if layers := [layer for layer in LAYERS.values() if name in (layer.name, layer.short, layer.kernel)]:
+        return layers
+    raise Error(f"Unknown layer {name!r}.{suggestion(str(name), LAYERS)} The layers are {', '.join(LAYERS)}.")

@@ -10,9 +10,9 @@ from typing import Any, Literal
 from rrlab.capture import Capture, Launch, Result, load_result
 from rrlab.capture.files import PathLike, absolute
 from rrlab.display import Summary, Table, count_text
-from rrlab.errors import CaptureError, Error, suggestion
+from rrlab.errors import CaptureError, Error
 from rrlab.networks.call import LayerCall
-from rrlab.networks.layers import LAYERS, LAYERS_BY_KERNEL, Layer
+from rrlab.networks.layers import LAYERS_BY_KERNEL, layers_named
 from rrlab.progress import progress_bar
 from rrlab.validation.lines import fail_line
 from rrlab.validation.outcome import Outcome
@@ -108,13 +108,6 @@ def load_port(launch: Launch, folder: PathLike) -> Result:
     """From the folder in it that is named after the launch, or else from the folder itself."""
     inner = absolute(folder) / _folder_name(launch)
     return load_result(launch, inner if os.path.isdir(inner) else folder)
-
-
-def layers_named(name: str) -> list[Layer]:
-    """A bare name such as "enc1" can be one of K's and one of M's."""
-    if layers := [layer for layer in LAYERS.values() if name in (layer.name, layer.short, layer.kernel)]:
-        return layers
-    raise Error(f"Unknown layer {name!r}.{suggestion(str(name), LAYERS)} The layers are {', '.join(LAYERS)}.")
 
 
 def launches_of_layer(capture: Capture, name: str) -> list[Launch]:

@@ -9,7 +9,8 @@ HEADER = ".version 8.7\n.target sm_90\n.address_size 64\n"
 _OPENING = (
     ".visible .entry k(.param .u64 in, .param .u64 out) { .reg .pred %p<8>; .reg .b16 %h<8>; .reg .b32 %r<16>; "
     ".reg .b64 %rd<8>, %in, %out, %mine; .reg .b32 %t, %b, %i; ld.param.u64 %in, [in]; ld.param.u64 %out, [out]; "
-    "mov.u32 %t, %tid.x; mov.u32 %b, %ctaid.x; mad.lo.u32 %i, %b, %ntid.x, %t; mad.wide.u32 %mine, %i, 4, %out;\n"
+    "mov.u32 %t, %tid.x; mov.u32 %b, %ctaid.x; mov.u32 %i, %ntid.x; mad.lo.u32 %i, %b, %i, %t; "
+    "mad.wide.u32 %mine, %i, 4, %out;\n"
 )
 FIRST_LINE = 5
 

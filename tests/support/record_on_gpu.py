@@ -11,11 +11,9 @@ import sys
 from ctypes import CDLL, addressof, byref, c_int, c_size_t, c_uint64, c_void_p, create_string_buffer
 from pathlib import Path
 
-DRIVER = CDLL("libcuda.so.1")
-
 
 def call(function: str, *arguments: object) -> None:
-    if status := getattr(DRIVER, function)(*arguments):
+    if status := getattr(CDLL("libcuda.so.1"), function)(*arguments):
         sys.exit(f"{function} failed with CUresult {status}.")
 
 
@@ -58,7 +56,14 @@ def record(capture: Path) -> None:
     args = create_string_buffer((folder / "args.bin").read_bytes())
     for offset, key, delta in manifest["pointer"]:
         struct.pack_into("<Q", args, int(offset), addresses[key].value + int(delta))
-    call("cuLaunchKernel", load_kernel(ptx.read_bytes(), name), *map(int, geometry), None, byref(c_void_p(addressof(args))), None)
+    call(
+        "cuLaunchKernel",
+        load_kernel(ptx.read_bytes(), name),
+        *map(int, geometry),
+        None,
+        byref(c_void_p(addressof(args))),
+        None,
+    )
     call("cuCtxSynchronize")
 
     (capture / "dump").mkdir(exist_ok=True)

@@ -14,6 +14,7 @@ from rrlab.interpreter import limits
 from rrlab.interpreter.compiler.allocate import lasting_registers
 from rrlab.interpreter.compiler.link import Linked, aligned_up, lay_out, size_of
 from rrlab.interpreter.declare import require
+from rrlab.interpreter.instructions.system import SYSTEM_CALLS
 from rrlab.interpreter.state import FUNCTION_SPACING, WINDOWS, Kind
 from rrlab.interpreter.steps import Code, Item, Step
 from rrlab.ptx.syntax import Address, Arguments, Function, Label, Operand, Register, Variable
@@ -52,7 +53,7 @@ class Calls:
 
     def begin(self, function: Function) -> dict[Variable, int]:
         """Start on a function. Returns the offsets of its variables."""
-        self._function, self._end = function, Label("return", 0)
+        self._function, self.end_label = function, Label("return", 0)
         self._offsets, start = ({}, 0) if function.is_entry else _signature(function)
         variables = [each for each in function.variables if each.space in ("local", "param")]
         offsets, self._size = lay_out(variables, start)
@@ -90,15 +91,15 @@ class Calls:
         if self._function.is_entry:
             self._code.control(Kind.EXIT)
         else:
-            self._code.control(Kind.BRANCH, target=self._end)
+            self._code.control(Kind.BRANCH, target=self.end_label)
 
     def end(self) -> None:
         """Add the epilogue."""
         code = self._code
+        code.items.append(self.end_label)
         if self._function.is_entry:
             code.control(Kind.EXIT)
             return
-        code.items.append(self._end)
         for result in self._function.returns:
             if isinstance(result, Register):
                 self._store(Address(self._frame, self._offsets[result]), result, size_of(result))
@@ -125,9 +126,31 @@ class Calls:
         self.headroom = max(self.headroom, aligned_up(size, self._alignment))
         for formal, argument in zip(signature.parameters, arguments.items, strict=True):
             self._store(Address(self._stack, offsets[formal]), argument, size_of(formal))
+        if isinstance(callee, Function) and not callee.defined and callee.name in SYSTEM_CALLS:
+            self._call_system(callee, offsets)
+        else:
+            self._jump_and_return(callee)
+        for formal, result in zip(signature.returns, results.items, strict=True):
+            self._load(result, Address(self._stack, offsets[formal]), size_of(formal))
+
+    def _call_system(self, callee: Function, offsets: dict[Variable | Register, int]) -> None:
+        opcode, *types = SYSTEM_CALLS[callee.name]
+        results, sources = ([Register(callee.name, kind) for kind in kinds] for kinds in types)
+        shapes = [list(map(size_of, each)) for each in (results, sources, callee.returns, callee.parameters)]
+        require(shapes[:2] == shapes[2:], f"{callee.name} is not declared as the driver defines it")
+        for formal, register in zip(callee.parameters, sources, strict=True):
+            self._load(register, Address(self._stack, offsets[formal]), size_of(formal))
+        self._code.emit(opcode, *results, *sources)
+        for formal, register in zip(callee.returns, results, strict=True):
+            self._store(Address(self._stack, offsets[formal]), register, size_of(formal))
+
+    def _jump_and_return(self, callee: Operand) -> None:
+        code = self._code
         code.emit("st.local.u32", Address(self._stack, _RETURN_TO), len(self._returns))
         if isinstance(callee, Function):
-            require(callee in self.starts, f"{callee.name} is not defined in this module")
+            require(
+                callee in self.starts, f"{callee.name} is not defined in this module, and rrlab does not provide it"
+            )
             code.control(Kind.BRANCH, target=self.starts[callee])
         else:
             number = Register("callee", "u32")
@@ -136,8 +159,6 @@ class Calls:
             code.control(Kind.SWITCH, number, len(callees), *callees)
         self._returns.append(Label("after call", 0))
         code.items.append(self._returns[-1])
-        for formal, result in zip(signature.returns, results.items, strict=True):
-            self._load(result, Address(self._stack, offsets[formal]), size_of(formal))
 
     @property
     def _frame(self) -> Register:

@@ -7,8 +7,9 @@ from rrlab.errors import PtxError
 from rrlab.interpreter import limits
 from rrlab.interpreter.compiler.literals import literal_bits
 from rrlab.interpreter.declare import Refusal
+from rrlab.interpreter.instructions.system import HEAP_ALIGNMENT, SYSTEM_CALLS
 from rrlab.interpreter.register_types import TYPES
-from rrlab.interpreter.state import FUNCTION_SPACING, SHARED_START, WINDOWS
+from rrlab.interpreter.state import FUNCTION_SPACING, MODULE_START, SHARED_START, WINDOWS
 from rrlab.ptx.syntax import (
     Address,
     AddressOf,
@@ -33,6 +34,7 @@ class Linked:
     addresses: dict[Variable | Function, int] = field(default_factory=dict)  # each in its own state space
     sizes: dict[str, int] = field(default_factory=dict)  # by state space; "shared" is where the dynamic part starts
     initial: dict[Variable, bytes] = field(default_factory=dict)
+    heap: int = 0  # where it starts among the global variables
     notes: list[str] = field(default_factory=list)
 
     def generic_address(self, target: Variable | Function) -> int:
@@ -52,6 +54,10 @@ def link(module: Module, entry: Function) -> Linked:
     variables = sorted((each for each in uses if isinstance(each, Variable)), key=lambda each: (each.line, each.name))
     for space in _LIMITS:
         _place(module, linked, space, [each for each in variables if each.space == space])
+    if any(isinstance(each, Function) and each.name == "malloc" and not each.defined for each in uses):
+        linked.heap = aligned_up(linked.sizes["global"], HEAP_ALIGNMENT)
+        linked.sizes["global"] = linked.heap + limits.HEAP_BYTES
+        linked.notes.append("The kernel calls malloc. Its addresses are not a card's, and it never gives null.")
     for variable in variables:
         if variable.initial:
             linked.initial[variable] = _initial_bytes(module, linked, variable)
@@ -88,7 +94,7 @@ def _place(module: Module, linked: Linked, space: str, variables: list[Variable]
         if each.extern or each.type not in TYPES:
             what = "is defined in another module" if each.extern else f"is a .{each.type}; only handles are supported"
             raise PtxError(f"{module.name}:{each.line}: {each.name} {what}.")
-    start = SHARED_START if space == "shared" else 0
+    start = {"shared": SHARED_START, "global": MODULE_START}.get(space, 0)
     offsets, end = lay_out(static, start)
     if dynamic:
         end = aligned_up(end, max(16, *(each.align for each in dynamic)))
@@ -173,11 +179,15 @@ def _recursive(functions: list[Function], uses: _Uses) -> set[Function]:
 
     def may_reenter(function: Function) -> bool:
         reached = _used_first(function, uses)
-        calls_pointer = any(isinstance(each, Function) and not each.defined for each in reached)
+        calls_pointer = any(_is_prototype(each) for each in reached)
         calls_table = any(isinstance(each, Variable) and any(map(_is_function, uses[each])) for each in reached)
         return calls_pointer or calls_table or any(function in uses[each] for each in reached)
 
     return set(filter(may_reenter, functions[:-1]))
+
+
+def _is_prototype(symbol: _Symbol) -> bool:
+    return isinstance(symbol, Function) and not symbol.defined and symbol.name not in SYSTEM_CALLS
 
 
 def _is_function(symbol: _Symbol) -> bool:

@@ -11,7 +11,7 @@ from rrlab.interpreter.compiler.order import order_blocks
 from rrlab.interpreter.compiler.rewrite import Assembler, rewrite
 from rrlab.interpreter.declare import Modifiers, Refusal, Trait, require
 from rrlab.interpreter.register_types import TYPES
-from rrlab.interpreter.state import ALL_LANES, Kind
+from rrlab.interpreter.state import ALL_LANES, WINDOWS, Kind
 from rrlab.interpreter.steps import Constant, Form, Item, Step
 from rrlab.ptx.syntax import Address, Arguments, Function, Label, Not, Operand, Register, Statement, Targets
 
@@ -52,6 +52,7 @@ class _Lowering:
 
     def __init__(self, linked: Linked) -> None:
         self.binder = Binder(linked, self.emit)
+        self.heap = WINDOWS["module"] + linked.heap
         self.calls = Calls(linked, self)
         self.refusals: list[tuple[Statement, str]] = []
         self.items: list[Step | Label] = []
@@ -93,7 +94,7 @@ class _Lowering:
         form, results, sources = self.binder.bind(op, paired)
         step = Step(op.definition.kind, self.statement, self._guard(), results, sources, form)
         if Trait.POLLS in op.definition.traits:
-            sources.append(Register("last poll", "b64"))
+            sources.append(self.hidden(f"poll {len(self.binder.machine)}", "b64"))  # hidden, so it outlasts calls
         if step.kind is Kind.COLLECTIVE:
             self._prepare_meeting(step, form, sources)
         self.items.append(step)

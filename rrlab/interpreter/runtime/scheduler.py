@@ -136,6 +136,8 @@ def _handle_events(machine: Any, at: int, mask: int, events: int) -> Outcome:
     if events & Event.STALE.value:
         wait, block.polled_row, block.polled_warp = Wait.YIELDED.value, at, block.warp
     add_group(machine.warps[block.warp], at + 1, mask, wait, 0)
+    if events & Event.PRINT.value:
+        return Outcome.PRINT
     if events & Event.STRAY.value:
         machine.strays[at] += 1
         if machine.strays[at] == 1:

@@ -1,0 +1,39 @@
+"""Read a stopped block's registers and memory from Python."""
+
+import ctypes
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rrlab.interpreter.compiler.assemble import Program
+from rrlab.interpreter.compiler.bind import width_of
+from rrlab.interpreter.runtime.machine import Machine
+from rrlab.interpreter.state import LANES
+from rrlab.interpreter.steps import Constant, Item
+from rrlab.ptx.syntax import Register
+
+_LONGEST_STRING = 1 << 16
+
+
+def lanes_of(machine: Machine, program: Program, warp: int, item: Item) -> NDArray[Any]:
+    """A writable view of a register that is no predicate."""
+    assert isinstance(item, Register | Constant)
+    start, size = program.slots.offsets[item], width_of(item) // 8
+    return machine.registers[warp].view(np.uint8)[start : start + LANES * size].view(f"u{size}")
+
+
+def read_bytes(machine: Machine, thread: int, address: int, most: int) -> bytes:
+    """Up to `most` bytes at a generic address: fewer, or none, where the memory ends."""
+    for segment in machine.segments:
+        offset = address - int(segment["base"]) % (1 << 64)
+        if 0 <= offset < segment["size"]:
+            host = int(segment["host"]) + thread * int(segment["stride"]) + offset
+            return ctypes.string_at(host, min(most, int(segment["size"]) - offset))
+    return b""
+
+
+def read_string(machine: Machine, thread: int, address: int) -> str:
+    if not address:
+        return "(null)"
+    return read_bytes(machine, thread, address, _LONGEST_STRING).partition(b"\0")[0].decode(errors="replace")
