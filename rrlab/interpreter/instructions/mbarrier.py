@@ -1,4 +1,4 @@
-"""mbarrier. A barrier is one word of shared memory, with the fields of an H100's:
+"""mbarrier. A barrier is one word of shared memory, whose upper half has the fields of the states of an H200:
 
 bit 63: phase | 43-62: minus the pending arrivals | 42: only bytes are pending | 21-41: bytes | 1-20: minus the expected
 """
@@ -62,8 +62,8 @@ def inval(op: Modifiers, warp: Warp, a: Value) -> None:
 @instruction(f"{_ARRIVE}{{.noComplete}}{{.space}}.b64 d, [a], count:u32?", space=_ANY_BLOCK)
 @instruction(f"{_ARRIVE}.expect_tx{{.space}}.b64 d, [a], size:u32", space=_ANY_BLOCK)
 def arrive(op: Modifiers, warp: Warp, a: Value, count: Value | None, size: Value | None) -> Value:
-    """Returns the barrier as it was."""
-    return _arrive(warp, access.shared_address(warp, op.space, a), count, size, drops=op.arrive_drop)
+    """The state is the upper half of the barrier as it was. A card leaves the lower half undefined."""
+    return _arrive(warp, access.shared_address(warp, op.space, a), count, size, drops=op.arrive_drop) & -1 << 32
 
 
 @instruction("cp.async.mbarrier.arrive{.noinc}{.smem}.b64 [a]")
