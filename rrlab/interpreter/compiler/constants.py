@@ -3,7 +3,7 @@
 import functools
 import re
 
-from rrlab.interpreter.compiler.flow import Flow, Version, results_of
+from rrlab.interpreter.compiler.flow import Flow, results_of
 from rrlab.interpreter.compiler.literals import literal_bits
 from rrlab.interpreter.declare import Refusal
 from rrlab.interpreter.register_types import TYPES
@@ -16,11 +16,10 @@ _FOLDED = re.compile(
     r"|(add|sub|mul|neg|abs|min|max)(\.rn)?(\.ftz)?(\.sat)?\.f(32|64)"
     r"|(ex2|lg2|rcp|rsqrt|sqrt|sin|cos|div)\.(approx|full)(\.ftz)?\.f32"
 )
-_MERGES_SEARCHED = 64  # for one operand, which keeps the work linear
 
 
 class Constants:
-    """Tells which operands are constant. It knows the bits only of literals and their copies: the run computes the rest."""
+    """Tells which operands are constant. It knows the bits only of copied literals; the run computes the rest."""
 
     def __init__(self, flow: Flow) -> None:
         self._flow = flow
@@ -62,15 +61,9 @@ class Constants:
 
     def _origin(self, register: Register, position: int) -> int | None:
         """The position of a statement that gives the register its value, if that is the same constant on every path."""
-        versions: list[Version] = [self._flow.version(register, position)]
-        origins = []
-        for version in versions:
-            if version[0] in self._bits:
-                origins.append(version[0])
-            elif version[0] >= 0 or len(versions) > _MERGES_SEARCHED:
-                return None
-            else:
-                versions += [each for each in dict.fromkeys(self._flow.merged(version)) if each not in versions]
+        origins = [writer for writer, _ in self._flow.origins(self._flow.version(register, position))]
+        if not all(origin in self._bits for origin in origins):
+            return None
         values = {self._bits[origin] for origin in origins}
         return origins[0] if len(origins) == 1 or (len(values) == 1 and None not in values) else None
 

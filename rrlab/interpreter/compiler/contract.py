@@ -1,15 +1,11 @@
 """Choose the additions that NVIDIA's assembler turns into an fma. docs/fusion.md has the evidence."""
 
-import functools
-import re
+from collections import Counter
 from typing import NamedTuple
 
 from rrlab.interpreter.compiler.constants import Constants
 from rrlab.interpreter.compiler.flow import Flow
-from rrlab.interpreter.compiler.products import Product, Products, arithmetic_of, only_computes
-
-# The assembler writes these out as code with branches.
-_BRANCHING = re.compile(r"(div|rcp|sqrt)\.r[nzmp]\.|(div|rem)\.[su]64|call|membar|fence")
+from rrlab.interpreter.compiler.products import Product, Products, arithmetic_of, branches, only_computes
 
 
 class Term(NamedTuple):
@@ -23,21 +19,21 @@ class Term(NamedTuple):
 def contract(flow: Flow, constants: Constants, has_function_unit: bool) -> dict[int, Term]:
     """By the position of an add or sub, the term that is not rounded."""
     products = Products(flow, constants, has_function_unit)
-    additions = _additions(flow, products, _stretches(flow, constants, products.live))
+    additions = _additions(flow, products, _stretches(flow, constants))
     chosen: dict[int, Term] = {}
     for position, terms in additions.items():
-        if lone := [term for term in terms if len(term.product.users) == 1]:
+        lone = [term for term in terms if term.product.uses == 1]
+        if lone and not lone[0].product.arithmetic.type.endswith("x2"):  # packed types get no head start
             chosen[position] = lone[0]
 
     # A product with several uses is contracted only while it may still vanish altogether.
-    absorbed = {(position, term.product) for position, terms in additions.items() for term in terms}
-    shared = {term.product for terms in additions.values() for term in terms}
-    shared = {product for product in shared if all((user, product) in absorbed for user in product.users)}
+    absorbed = Counter(term.product for terms in additions.values() for term in terms)
+    shared = {product for product, count in absorbed.items() if count == product.uses}
     for position, winner in chosen.items():
         shared -= {term.product for term in additions[position] if term is not winner}
     for position, terms in additions.items():
         if position not in chosen and (rivals := [term for term in terms if term.product in shared]):
-            chosen[position] = winner = min(rivals, key=lambda term: len(term.product.users))
+            chosen[position] = winner = min(rivals, key=lambda term: term.product.uses)
             shared -= {term.product for term in terms if term is not winner}
     return chosen
 
@@ -56,7 +52,7 @@ def _additions(flow: Flow, products: Products, stretches: list[int]) -> dict[int
                 products.behind(each, position) for each in statement.operands[1:]
             )
             if product
-            and stretches[product.position] == stretches[position]
+            and (product.travels or stretches[product.position] == stretches[position])
             and (product.arithmetic.type, product.arithmetic.ftz) == (addition.type, addition.ftz)
         ]
         if len(terms) == 1 or (terms and terms[0].product is not terms[1].product):
@@ -64,18 +60,11 @@ def _additions(flow: Flow, products: Products, stretches: list[int]) -> dict[int
     return additions
 
 
-def _stretches(flow: Flow, constants: Constants, live: set[int]) -> list[int]:
+def _stretches(flow: Flow, constants: Constants) -> list[int]:
     """Number the basic blocks as the assembler sees them, by position."""
     stretches, splits = [], 0
     for position, (opcode, _, _, guard, _) in enumerate(flow.statements):
-        if _branches(opcode):
-            splits += position in live
-        elif guard is not None and not only_computes(opcode) and not constants.has(guard, position):
-            splits += 1
+        is_skipped = guard is not None and not only_computes(opcode) and not constants.has(guard, position)
+        splits += is_skipped or branches(opcode)
         stretches.append(flow.blocks[position] + splits)
     return stretches
-
-
-@functools.lru_cache(maxsize=4096)
-def _branches(opcode: str) -> bool:
-    return bool(_BRANCHING.match(opcode))

@@ -27,12 +27,14 @@ from rrlab.ptx.syntax import (
 Version: TypeAlias = tuple[int, Register]
 
 _JUMPS = ("bra", "brx", "ret", "exit", "trap")
+_MERGES_SEARCHED = 64  # for one version, which keeps the work linear
 
 
 class Flow:
     """The statements that can be reached, block by block. A position is an index into `statements`."""
 
     def __init__(self, function: Function) -> None:
+        self.kernel_parameters = set(function.parameters if function.is_entry else ())
         written = [*function.statements, Statement("ret", (), function.line)]
         blocks, self._predecessors = _blocks(written)
         self.indices = [index for block in blocks for index in block]  # in the function
@@ -58,6 +60,17 @@ class Flow:
         if len(writers := self._writers.get(register, ())) <= 1:
             return [(writer, register) for writer in writers]
         return [self._latest(register, each, self._starts[each + 1]) for each in self._predecessors[block]]
+
+    def origins(self, version: Version) -> list[Version]:
+        """The written versions that may reach this one; or itself, if they are too far to look for."""
+        seen, pending = {version}, [version]
+        for each in pending:
+            if len(pending) > _MERGES_SEARCHED:
+                return [version]
+            if each[0] < 0:
+                pending += (fresh := [merged for merged in dict.fromkeys(self.merged(each)) if merged not in seen])
+                seen.update(fresh)
+        return [each for each in pending if each[0] >= 0]
 
     def reads(self, position: int) -> list[Register]:
         """A guarded statement also reads its results, since it may leave them as they are."""

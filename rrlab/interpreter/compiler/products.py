@@ -2,12 +2,12 @@
 
 import functools
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from rrlab.interpreter.compiler.constants import Constants
 from rrlab.interpreter.compiler.flow import Flow, Version
-from rrlab.ptx.syntax import Operand, Register, Statement, Vector
+from rrlab.ptx.syntax import Address, Operand, Register, Statement, Variable, Vector
 
 _ARITHMETIC = re.compile(
     r"(?P<mnemonic>mul|add|sub|neg|div|rcp)(?:\.(?P<mode>rn|approx|full))?(?P<ftz>\.ftz)?(?P<sat>\.sat)?"
@@ -21,6 +21,8 @@ _COMPUTING = re.compile(
     r"|min|mov|mul|mul24|neg|not|or|popc|prmt|rcp|rem|rsqrt|sad|selp|set|setp|shf|shl|shr|sin|slct|sqrt|sub|szext|tanh"
     r"|testp|xor)\.(?!.*\bcc\b)"
 )
+# The assembler writes these out as code with branches.
+_BRANCHING = re.compile(r"(div|rcp|sqrt)\.r[nzmp]\.|(div|rem)\.[su]64|call|(membar|fence)\.(?!proxy|mbarrier)")
 
 
 class Arithmetic(NamedTuple):
@@ -35,7 +37,8 @@ class Arithmetic(NamedTuple):
 class Product:
     position: int
     arithmetic: Arithmetic
-    users: list[int] = field(default_factory=list)  # a position for each use; negative where it meets other versions
+    travels: bool  # to other basic blocks
+    uses: int = 0  # meeting other versions of its register, at a guard or a label, is one too
 
 
 class Products:
@@ -43,6 +46,7 @@ class Products:
         self._flow, self._constants, self._has_function_unit = flow, constants, has_function_unit
         self._products: dict[int, Product] = {}
         self._copies: dict[Version, tuple[Version, bool]] = {}  # the original, and whether the copy is negated
+        self._holders: set[Register] = set()  # of a product, at some time
         self._packed: dict[Version, list[tuple[Version, bool]]] = {}
         self._unpacked: dict[Version, tuple[Version, int, int]] = {}  # the whole, which part, and of how many
         for position, statement in enumerate(flow.statements):
@@ -51,7 +55,7 @@ class Products:
                     self._note_arithmetic(position, arithmetic, *statement.operands)
                 elif _is_copy(statement.opcode):
                     self._note_move(position, *statement.operands[:2])
-        self.live = self._find_users()
+        self.live = self._count_uses()
 
     def behind(self, operand: Operand, position: int) -> tuple[Product | None, bool]:
         """The product that an operand holds, and whether it is negated."""
@@ -62,10 +66,13 @@ class Products:
 
     def _original(self, register: Register, position: int) -> tuple[Version, bool]:
         version = self._flow.version(register, position)
+        if version[0] < 0 and register in self._holders and len(origins := self._flow.origins(version)) == 1:
+            version = origins[0]
         return self._copies.get(version) or (version, False)
 
     def _note_arithmetic(self, position: int, arithmetic: Arithmetic, *operands: Operand) -> None:
         result, *sources = operands
+        assert type(result) is Register
         mnemonic, mode, ftz, sat, type_name = arithmetic
         is_quotient = self._has_function_unit and type_name == "f32" and mode in ("approx", "full")
         if sat or not (mnemonic in ("mul", "neg") or is_quotient):
@@ -75,20 +82,46 @@ class Products:
             original, negated = self._original(source, position)
             product = self._products.get(original[0])
             if not ftz or (product and product.arithmetic.ftz):
-                assert type(result) is Register
-                self._copies[position, result] = original, negated != negates
+                self._note_copy((position, result), original, negated != negates)
                 return
         if type_name in ("f32", "f64") and all(self._constants.has(source, position) for source in sources):
             return
         if mnemonic == "div" and mode == "approx" and ftz and self._unit(sources[0], position, type_name) is not None:
             return
         if (mnemonic == "mul" and not mode) or (is_quotient and (mnemonic == "div" or not ftz)):
-            self._products[position] = Product(position, arithmetic)
+            if mnemonic == "mul":
+                travels = any(self._needs_no_register(source, position) for source in sources)
+            else:
+                is_unscaled = mode == "approx" and ftz and self._needs_no_register(sources[0], position)
+                travels = is_unscaled or self._constants.has(sources[-1], position)
+            self._products[position] = Product(position, arithmetic, travels)
+            self._holders.add(result)
+
+    def _needs_no_register(self, operand: Operand, position: int) -> bool:
+        """A constant, a parameter of the kernel, or a fixed place in constant memory."""
+        if self._constants.has(operand, position):
+            return True
+        if type(operand) is not Register:
+            return False
+        (writer, _), _ = self._original(operand, position)
+        if writer < 0:
+            return False
+        load = self._flow.statements[writer]
+        address = load.operands[-1]
+        if not load.opcode.startswith("ld.") or type(address) is not Address or type(address.base) is not Variable:
+            return False
+        return address.base.space == "const" or address.base in self._flow.kernel_parameters
+
+    def _note_copy(self, copy: Version, original: Version, negated: bool) -> None:
+        self._copies[copy] = original, negated
+        if original[0] in self._products:
+            self._holders.add(copy[1])
 
     def _copied(self, position: int, arithmetic: Arithmetic, sources: list[Operand]) -> tuple[Register, bool] | None:
         """The operand that a neg, or a scaling by 1 or -1, hands on, and whether it changes the sign."""
-        if arithmetic.mnemonic == "neg":  # of bf16x2 it is an fma
-            return (sources[0], True) if type(sources[0]) is Register and arithmetic.type != "bf16x2" else None
+        if arithmetic.mnemonic == "neg":
+            is_free = arithmetic.type == "f32" or not (arithmetic.ftz or arithmetic.type == "bf16x2")
+            return (sources[0], True) if type(sources[0]) is Register and is_free else None
         for source, factor in {"mul": (sources, sources[::-1]), "div": (sources,)}.get(arithmetic.mnemonic, ()):
             if type(source) is Register and (negates := self._unit(factor, position, arithmetic.type)) is not None:
                 return source, negates
@@ -103,7 +136,7 @@ class Products:
 
     def _note_move(self, position: int, result: Operand, source: Operand) -> None:
         if type(result) is Register and type(source) is Register:
-            self._copies[position, result] = self._original(source, position)
+            self._note_copy((position, result), *self._original(source, position))
         elif type(result) is Register and type(source) is Vector:
             parts = [self._original(item, position) for item in source.items if type(item) is Register]
             if parts and len(parts) == len(source.items):
@@ -126,7 +159,7 @@ class Products:
         else:
             self._packed[version] = parts
 
-    def _find_users(self) -> set[int]:
+    def _count_uses(self) -> set[int]:
         """Walk back from the statements that have effects, so that dead code uses nothing. Returns those reached."""
         flow, copies, products = self._flow, self._copies, self._products
         live = {position for position, each in enumerate(flow.statements) if not only_computes(each.opcode)}
@@ -134,14 +167,13 @@ class Products:
         pending: list[int | Version] = list(live)
         for user in pending:
             if isinstance(user, int):
-                position, versions = user, [flow.version(register, user) for register in flow.reads(user)]
+                versions = [self._original(register, user)[0] for register in flow.reads(user)]
             else:
-                position, versions = user[0], flow.merged(user)
-            for version in versions:
-                original = copies[version][0] if version in copies else version
+                versions = [copies[each][0] if each in copies else each for each in flow.merged(user)]
+            for original in versions:
                 writer = original[0]
                 if writer in products:
-                    products[writer].users.append(position)
+                    products[writer].uses += 1
                 if writer >= 0 and writer not in live:
                     live.add(writer)
                     pending.append(writer)
@@ -161,7 +193,12 @@ def arithmetic_of(statement: Statement) -> Arithmetic | None:
 
 @functools.lru_cache(maxsize=4096)
 def only_computes(opcode: str) -> bool:
-    return bool(_COMPUTING.match(opcode))
+    return bool(_COMPUTING.match(opcode)) and not branches(opcode)
+
+
+@functools.lru_cache(maxsize=4096)
+def branches(opcode: str) -> bool:
+    return bool(_BRANCHING.match(opcode))
 
 
 @functools.lru_cache(maxsize=4096)

@@ -11,7 +11,7 @@ from rrlab.interpreter.compiler.contract import Term, contract
 from rrlab.interpreter.compiler.flow import Flow
 from rrlab.interpreter.compiler.products import Product
 from rrlab.interpreter.register_types import TYPES
-from rrlab.ptx.syntax import Function, Operand, Register
+from rrlab.ptx.syntax import Float, Function, Operand, Register
 
 Instruction: TypeAlias = tuple[str, tuple[Operand, ...]]
 
@@ -51,7 +51,7 @@ class _Rewriter:
     def fuse(self, position: int, term: Term) -> None:
         opcode, (result, *sources), *_ = self.flow.statements[position]
         mnemonic, modifiers = opcode.split(".", 1)
-        subtracted = {"add": None, "sub": 1}[mnemonic]
+        subtracted = 1 if mnemonic == "sub" else None  # which side
         signs = ".minus_product" * (term.negated != (subtracted == term.side)) + ".minus_c" * (
             subtracted == 1 - term.side
         )
@@ -61,11 +61,8 @@ class _Rewriter:
     def _factors(self, product: Product, user: int) -> tuple[Operand, ...]:
         """Operands that hold the two factors when the user runs."""
         statement = self.flow.statements[product.position]
-        sources, is_plain = statement.operands[1:], product.arithmetic.mnemonic == "mul"
-        registers = [source for source in sources if type(source) is Register]
-        if is_plain and all(
-            self.flow.version(each, user) == self.flow.version(each, product.position) for each in registers
-        ):
+        sources = statement.operands[1:]
+        if product.arithmetic.mnemonic == "mul" and all(self._lasts(each, product.position, user) for each in sources):
             return sources
         if product not in self._kept:
             type_name = f"b{TYPES[product.arithmetic.type].bits}"
@@ -73,3 +70,9 @@ class _Rewriter:
             own = self.instructions.setdefault(product.position, [(statement.opcode, statement.operands)])
             own.insert(0, (f"rrlab.factors.{own[0][0].removeprefix('rrlab.')}", (*kept, *sources)))
         return self._kept[product]
+
+    def _lasts(self, operand: Operand, start: int, end: int) -> bool:
+        flow = self.flow
+        if type(operand) is not Register:
+            return isinstance(operand, int | Float)
+        return flow.blocks[start] == flow.blocks[end] and flow.version(operand, start) == flow.version(operand, end)
