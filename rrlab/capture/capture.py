@@ -65,7 +65,8 @@ def open_capture(
     )
     kernels = list(dict.fromkeys(entry.kernel for entry in entries if isinstance(entry, Entry)))
     defaults = choose_defaults(layout.root, ptx, numerics, fuse)
-    if samplers := checked_samplers(samplers):
+    samplers = checked_samplers(samplers)
+    if samplers:
         bindings = [each for entry in entries if isinstance(entry, Entry) for each in entry.manifest.bindings.items()]
         check_offsets(samplers, {offset for offset, binding in bindings if binding.kind == "texture"})
     return Capture(path, entries, evidence, defaults, _choose_regions(layout.root, regions, kernels), samplers)

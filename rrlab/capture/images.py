@@ -64,6 +64,7 @@ class Texels:
     format: ArrayFormat  # of the stored bytes
     requested_format: ArrayFormat  # what the application asked for, which decides how a texel is read
     depth: int = 1
+    is_untyped: bool = False  # linear memory, recorded as a row of bytes without its format
 
     @classmethod
     def from_codes(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -138,7 +138,7 @@ def _surface(manifest: Manifest, fields: list[str]) -> None:
 
 
 def _image(manifest: Manifest, fields: list[str]) -> None:
-    key, _kind, _handle, _array, _pitched, width, height, depth, code, channels, original, _row, size, _pitch = fields
+    key, _kind, _handle, array, _pitched, width, height, depth, code, channels, original, _row, size, _pitch = fields
     try:
         texels = Texels.from_codes(
             _number(width), _number(height), _number(channels), _number(code, 16), _number(original), _number(depth)
@@ -148,7 +148,8 @@ def _image(manifest: Manifest, fields: list[str]) -> None:
         return
     if texels.size != _number(size):
         raise Error(f"Image {key} is said to have {size} bytes, but its shape and format make {texels.size}.")
-    manifest.images[_number(key)] = texels
+    is_row_of_bytes = texels.shape == (1, texels.size, 1)
+    manifest.images[_number(key)] = replace(texels, is_untyped=is_row_of_bytes and _number(array, 16) == 0)
 
 
 def _image_bind(manifest: Manifest, fields: list[str]) -> None:
@@ -199,9 +200,10 @@ def manifest_text(launch: Launch) -> str:
 
 
 def _image_line(image: Image, kind: Kind, texels: Texels) -> str:
+    array = 0 if texels.is_untyped else image.id + 1
     original = 0 if texels.requested_format == texels.format else texels.requested_format.code
     return (
-        f"image {image.id} {_SHORT_KINDS[kind]} {image.handle:#x} {image.id + 1:#x} 0x0 "
+        f"image {image.id} {_SHORT_KINDS[kind]} {image.handle:#x} {array:#x} 0x0 "
         f"{texels.width} {texels.height} {texels.depth} {texels.format.code:#04x} {texels.channels} {original} "
         f"{texels.size // texels.shape[0]} {texels.size} 0"
     )

@@ -14,6 +14,7 @@ import numpy as np
 
 from rrlab.interpreter.access import for_all_lanes
 from rrlab.interpreter.declare import Modifiers, require
+from rrlab.interpreter.register_types import TYPES
 from rrlab.interpreter.state import LANES, Fault
 from rrlab.interpreter.warp import Warp, mask_of
 from rrlab.numerics import lanes
@@ -32,8 +33,7 @@ class Use(IntEnum):
     STORE = 3  # four channels, and addresses in the next two
     RAW = 4  # this and the following have no routine
     TEXTURE_QUERY = 5
-    SAMPLER_QUERY = 6
-    SURFACE_QUERY = 7
+    SURFACE_QUERY = 6
 
     @property
     def kind(self) -> str:
@@ -46,7 +46,7 @@ IMAGE = np.dtype(
         *((name, np.uint64) for name in ("handle", "host", "address", "pitch")),
         ("routines", np.uint64, Use.RAW),
         ("allows", np.int32),  # a bit for each Use
-        *((name, np.int32) for name in ("width", "height", "texel_size", "is_signed", "normalized_coords")),
+        *((name, np.int32) for name in ("width", "height", "texel_size", "is_signed")),
     ],
     align=True,
 )
@@ -54,7 +54,7 @@ IMAGE = np.dtype(
 
 @contextmanager
 def each_image(warp: Warp, handles: Value, use: Use) -> Iterator[tuple[Warp, Record]]:
-    """Loop over the images of the running lanes, with the part of the warp that names each. Null handles are skipped."""
+    """Loop over the images of the running lanes, with the part of the warp that names each. Handle 0 is skipped."""
     handles = for_all_lanes(handles.to(U64))
     each, left = Buffer.holding(handles), Cell(warp.mask & mask_of(handles != 0))
     with repeat(lambda: left.value != 0):
@@ -74,9 +74,9 @@ def each_image(warp: Warp, handles: Value, use: Use) -> Iterator[tuple[Warp, Rec
 def use_of(op: Modifiers) -> Use | None:
     match op.mnemonic:
         case "tex":
-            return Use.FETCH if op.ctype == "s32" else Use.SAMPLE
+            return Use.FETCH if [word for word in op.words if word in TYPES][-1] == "s32" else Use.SAMPLE
         case "txq":
-            return Use.SAMPLER_QUERY if op.query == "normalized_coords" else Use.TEXTURE_QUERY
+            return Use.TEXTURE_QUERY
         case "sust":
             return Use.STORE if "p" in op.words else Use.RAW
     return {"tld4": Use.GATHER, "suld": Use.RAW, "sured": Use.RAW, "suq": Use.SURFACE_QUERY}.get(op.mnemonic)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rrlab.numerics.floats import flush, is_finite, is_nan, replace_bits, with_sign_of
-from rrlab.numerics.formats import F16, F32, F64, S8, S32, U8, Format
+from rrlab.numerics.formats import F16, F32, F64, S8, S32, Format
 from rrlab.numerics.lanes import Value, clamp, maximum, minimum, to_integral, where
 from rrlab.numerics.profiles import Profile
 from rrlab.numerics.texels import Channel, decode
@@ -81,8 +81,7 @@ class Blend:
     def of(self, codes: Sequence[Value], channel: Channel) -> Value:
         """The bits of the f32 result."""
         if channel.is_normalised and not self._is_exact:
-            terms = [(weight * _STEPS).to(S32) * code for weight, code in zip(self._weights, codes, strict=True)]
-            return _from_weighted_codes(_sum(terms), channel.element)
+            return _of_codes(codes, [(weight * _STEPS).to(S32) for weight in self._weights], channel.element)
         if channel.is_normalised:
             scale = channel.element.highest
             return (self._weighted([maximum(code, -scale).to(F64) for code in codes]) / scale).to(F32).bits
@@ -113,21 +112,32 @@ class Blend:
         all_negative_zeros = functools.reduce(operator.and_, (texel.bits == F32.sign_bit for texel in texels))
         beyond = _sum([where(is_finite(texel), 0, texel) for texel in texels])
         result = where(is_finite(beyond), where(all_negative_zeros, -0.0, result), beyond)
-        return replace_bits(is_nan(result), F32.nan & -1 << F32.fraction_bits - element.fraction_bits, result)
+        return _with_filter_nan(result, element)
 
 
 def gathered(code: Value, channel: Channel, profile: Profile) -> Value:
-    """The bits that tld4 gives for a texel: NVIDIA's passes through the filter's 16-bit codes."""
-    if channel.is_normalised and profile.filtering == "nvidia":
-        return _from_weighted_codes(code * _STEPS, channel.element)
-    return decode(code, channel)
+    """The bits that tld4 gives for a texel: NVIDIA's passes through the filter, with the whole weight."""
+    if profile.filtering == "exact" or channel.is_integer:
+        return decode(code, channel)
+    if channel.is_normalised:
+        return _of_codes([code], [code.like(_STEPS)], channel.element)
+    return _with_filter_nan(flush(decode(code, channel).view(F32)), channel.element).bits
 
 
-def _from_weighted_codes(total: Value, element: Format) -> Value:
-    if element is S8:
-        code = total + ((total >> 4) + (total >> 12) + 4 >> 3)
-    else:
-        code = total * (257 if element is U8 else 1) + 128 >> 8
+def _with_filter_nan(x: Value, element: Format) -> Value:
+    """The canonical NaN of the texels' format, widened."""
+    return replace_bits(is_nan(x), F32.nan & -1 << F32.fraction_bits - element.fraction_bits, x)
+
+
+def _of_codes(codes: Sequence[Value], weights: Sequence[Value], element: Format) -> Value:
+    """NVIDIA blends normalised codes into a 16-bit one. Unsigned codes are first widened by repeating their bits."""
+    if not element.is_signed:
+        copies = -(-16 // element.bits)
+        codes = [
+            code * ((1 << copies * element.bits) // element.highest) >> copies * element.bits - 16 for code in codes
+        ]
+    total = _sum([weight * code for weight, code in zip(weights, codes, strict=True)])
+    code = total + ((total >> 4) + (total >> 12) + 4 >> 3) if element is S8 else total + 128 >> 8
     return maximum(code.to(F32) / (32767 if element.is_signed else 65535), -1.0).bits
 
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from rrlab.numerics.floats import is_nan, narrow, saturate, widen
-from rrlab.numerics.formats import F16, F32, F64, S32, U16, U32, Format
+from rrlab.numerics.formats import F16, F32, F64, S32, U16, U32, Format, unsigned
 from rrlab.numerics.lanes import Value, clamp, maximum, to_integral, where
 from rrlab.numerics.profiles import Profile
 
@@ -60,6 +60,8 @@ def _quantised(x: Value, element: Format, rule: str) -> Value:
         return to_integral(x.to(F64) * scale, "rn").to(S32)
     if rule == "zluda":
         return ((x * scale).to(F64) + 0.5).to(S32)
+    if element.bits == 2:  # the leading four bits of a 10-bit code, rounded again
+        return ((_quantised(x, unsigned(10), rule) >> 6) + 2) / 5
     unit = 2.0 ** -(scale.bit_length() + 4)
     cut = to_integral(x.to(F64) / unit, "rz") * unit
     return (cut * scale + (0.5 - unit)).to(S32)

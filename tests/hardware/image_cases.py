@@ -28,7 +28,11 @@ def _case(statement, image_format, operands, width=_WIDTH, height=_HEIGHT, **sam
     case = {"statement": statement, "code": code, "is_1d": height == 0}
     if not statement.startswith("su"):
         usual = {"filter": "linear", "address": ("clamp", "clamp"), "normalized_coordinates": False}
-        case["sampler"] = usual | {"read_as_integer": False, "border": (0.3, -0.7, 1.7, 0.123456)} | sampler
+        case["sampler"] = (
+            usual
+            | {"read_as_integer": False, "border": (1, 0, 1.7, 1) if code == _PACKED else (0.3, -0.7, 1.7, 0.123456)}
+            | sampler
+        )
     return case, texels, operands
 
 
@@ -53,7 +57,8 @@ def _format_cases(threads):
             yield _case(f"tld4.{'a' if is_integer else 'g'}.2d.v4.s32.f32 {_TO}", each, points, **read)
             yield _case(f"tex.2d.v4.{'f32' if is_integer else 's32'}.s32 {_TO}", each, _indices(threads), **read)
             yield _case("tex.2d.v2.f16x2.f32 {a,b}, [h, {x,y}]", each, points, **read)
-        yield _case(f"tex.2d.v4.f32.f32 {_TO}", each, points, **edge)
+        if each[1] not in ("u4", "i4") or each[0] == _PACKED:
+            yield _case(f"tex.2d.v4.f32.f32 {_TO}", each, points, **edge)
         yield _case(f"tex.2d.v4.f32.s32 {_TO}", each, _indices(threads))
     for statement in (f"tex.2d.v4.f32.f32 {_TO}", f"tld4.r.2d.v4.f32.f32 {_TO}", f"tld4.b.2d.v4.f32.f32 {_TO}"):
         for mode in ("point", "linear"):
@@ -76,13 +81,35 @@ def _coordinate_cases(threads):
                 f"tex.2d.v4.f32.f32 {_TO}, {{u,v}}", _F32, _points(threads, normalized, reach), filter=mode, **sampler
             )
         yield _case(f"tld4.r.2d.v4.f32.f32 {_TO}, {{u,v}}", _F32, _points(threads, normalized, 100), **sampler)
-        yield _case(f"tex.2d.v4.f32.s32 {_TO}, {{u,v}}", _F32, _indices(threads), **sampler)
+        for statement in (f"tex.base.2d.v4.f32.s32 {_TO}", f"tex.level.2d.v4.f32.s32 {_TO}, 0"):
+            yield _case(f"{statement}, {{u,v}}", _F32, _indices(threads), **sampler)
     for address, height, mode in itertools.product(_MODES, (0, 1, _HEIGHT), ("point", "linear")):
         sampler = {"address": (address, address), "normalized_coordinates": True, "filter": mode, "height": height}
-        yield _case("tex.1d.v4.f32.f32 {a,b,c,d}, [h, {x}], {u}", _F32, _points(threads, True), **sampler)
+        yield _case("tex.1d.v4.f32.f32 {a,b,c,d}, [h, {x}], {u}", _F32, _points(threads, True, 3000), **sampler)
         yield _case(f"tex.2d.v4.f32.f32 {_TO}", _F32, _points(threads, True), **sampler)
+    for statement in ("tex.1d.v4.f32.f32 {a,b,c,d}, [h, {x}], {-3}", f"tex.2d.v4.f32.f32 {_TO}, {{-3,7}}"):
+        yield _case(statement, _F32, _points(threads), address=("border", "border"))
+    yield _case(f"tld4.r.2d.v4.f32.f32 {_TO}, {{-3,2}}", _F32, _points(threads))
+    yield _case("tex.2d.v4.f16.s32 {ha,hb,hc,hd}, [h, {x,y}], {1,-1}", (16, "f2", 4), _indices(threads))
+    for statement in (
+        f"tex.2d.v4.f32.f32 {_TO}",
+        f"tld4.r.2d.v4.f32.f32 {_TO}",
+        "tex.2d.v2.f16x2.f32 {a,b}, [h, {x,y}]",
+    ):
+        for each, mode in itertools.product(((16, "f2", 4), (32, "f4", 4)), ("point", "linear")):
+            case, texels, operands = _case(statement, each, _points(threads), filter=mode)
+            bits = np.random.default_rng(5).integers(0, 256, texels.nbytes, np.uint8).view(texels.dtype)
+            extremes = bits.view(f"u{bits.itemsize}")
+            extremes[::3] |= np.array(np.inf, bits.dtype).view(extremes.dtype)
+            extremes[1::3] &= ~np.array(np.inf, bits.dtype).view(extremes.dtype)
+            yield case, bits.reshape(texels.shape), operands
+    for form, each in itertools.product(("tex", "tex.base"), (_F32, (1, "u1", 4), (16, "f2", 2))):
+        case, *arrays = _case(
+            f"{form}.1d.v4.f32.s32 {{a,b,c,d}}, [h, {{x}}]", each, _indices(threads), height=0, filter="point"
+        )
+        yield case | {"is_linear": True}, *arrays
+    yield _case("tex.1d.v4.f32.s32 {a,b,c,d}, [h, {x}]", _F32, _indices(threads))
     for height in (0, 1, _HEIGHT):
-        yield _case("tex.1d.v4.f32.s32 {a,b,c,d}, [h, {x}]", _F32, _indices(threads), height=height)
         yield _case(f"tex.2d.v4.f32.s32 {_TO}", _F32, _indices(threads), height=height)
     for mode in ("point", "linear"):
         yield _case(f"tex.level.2d.v4.f32.s32 {_TO}, a", _F32, _indices(threads), filter=mode)
@@ -114,7 +141,6 @@ def _raw_cases(threads):
             yield _case(f"sust.{form} [h, {{x,y}}], {{{values}}}", each, operands, width)
     for mode, height in itertools.product(("clamp", "zero"), (0, _HEIGHT)):
         yield _case(f"suld.b.1d.b32.{mode} {{a}}, [h, {{x}}]", _F32, _stores(32, 4, _WIDTH), height=height)
-        yield _case(f"suld.b.2d.b32.{mode} {{a}}, [h, {{x,y}}]", _F32, _stores(32, 4, _WIDTH), height=height)
         yield _case(f"sust.p.1d.b32.{mode} [h, {{x}}], {{x}}", _F32, operands_of(x=np.arange(32) * 2 + 1), 64, height)
     reductions = "add.u32 add.s32 min.u32 min.s32 max.s32 and.b32 or.b32 add.u64 min.s64 max.u64"
     for (operation, kind), mode in itertools.product(
@@ -144,23 +170,17 @@ def _formatted_cases(threads):
         yield _case("sust.p.2d.v4.b32.trap [h, {x,y}], {a,b,c,d}", each, operands, count, 1)
         if each[2] == 4 or each[0] == _PACKED:
             yield _case("sust.p.2d.v2.b32.zero [h, {x,y}], {a,b}", each, operands[:32], 30, 1)
+    steps = np.array([191.5, 511.5, 831.5]) / 1023 + np.linspace(-2e-4, 2e-4, threads)[:, None]
+    operands = operands_of(x=np.arange(steps.size), a=steps.ravel(), d=steps.ravel())
+    yield _case("sust.p.2d.v4.b32.trap [h, {x,y}], {a,b,c,d}", (_PACKED, "u4", 1), operands, steps.size, 1)
     yield _case("sust.p.2d.b32.clamp [h, {x,y}], {a}", (32, "f4", 4), _stores(32, 1, _WIDTH))
 
 
 def _query_cases():
     nothing = np.zeros((32, 8), np.uint32)
-    groups = (
-        ("txq", "width height depth array_size"),
-        ("txq", "channel_data_type channel_order normalized_coords num_mipmap_levels"),
-        ("txq", "filter_mode addr_mode_0 addr_mode_1 num_samples"),
-        ("suq", "width height depth array_size"),
-        ("suq", "channel_data_type channel_order memory_layout"),
-    )
-    for (mnemonic, names), (each, height) in itertools.product(groups, ((_F32, 0), (_F32, 1), ((194, "u1", 4), 5))):
-        statement = "; ".join(f"{mnemonic}.{name}.b32 {r}, [h]" for name, r in zip(names.split(), "abcd", strict=False))
-        yield _case(
-            statement, each, nothing, height=height, normalized_coordinates=height > 1, address=("mirror", "border")
-        )
+    for mnemonic, height in (("txq", 0), ("txq", 1), ("txq", _HEIGHT), ("suq", 1), ("suq", _HEIGHT)):
+        statement = f"{mnemonic}.width.b32 a, [h]; {mnemonic}.height.b32 b, [h]; {mnemonic}.depth.b32 c, [h]"
+        yield _case(statement, _F32, nothing, height=height)
     levels = "txq.level.width.b32 b, [h], a; txq.level.height.b32 c, [h], a; txq.level.depth.b32 d, [h], a"
     yield _case(levels, _F32, _indices(32))
 

@@ -18,7 +18,8 @@ from tests.hardware.image_cases import all_cases
 from tests.support import record_on_gpu as driver
 from tests.support.image_kernels import kernel_text
 
-_HOST, _ARRAY = 1, 3
+_HOST, _ARRAY = 1, 3  # kinds of memory
+_LINEAR = 2  # a kind of resource
 _ADDRESS_MODES = ("wrap", "clamp", "mirror", "border")
 
 
@@ -30,8 +31,11 @@ def _copy(array, texels, to_device):
     driver.call("cuMemcpy2D_v2", ends + struct.pack("<2Q", texels[0].nbytes, len(texels)))
 
 
-def _handle(case, array):
+def _handle(case, array, texels):
     handle, resource = c_uint64(), struct.pack("<2Q", 0, array.value).ljust(144, b"\0")
+    if case.get("is_linear"):
+        fields = _LINEAR, driver.upload(texels.tobytes()).value, case["code"], texels.shape[2], texels.nbytes
+        resource = struct.pack("<2Q2IQ", *fields).ljust(144, b"\0")
     if sampler := case.get("sampler"):
         x, y = map(_ADDRESS_MODES.index, sampler["address"])
         flags = sampler["read_as_integer"] | sampler["normalized_coordinates"] << 1
@@ -56,7 +60,7 @@ def run(case, texels, operands):
     shape = width, 0 if case["is_1d"] else height, 0, case["code"], 4 if case["code"] == 80 else channels
     driver.call("cuArray3DCreate_v2", byref(array), struct.pack("<3Q4I", *shape, 0 if "sampler" in case else 2, 0))
     _copy(array, texels, to_device=True)
-    values = _handle(case, array), driver.upload(operands.tobytes()), driver.upload(bytes(16 * len(operands)))
+    values = _handle(case, array, texels), driver.upload(operands.tobytes()), driver.upload(bytes(16 * len(operands)))
     arguments = (c_void_p * 3)(*map(addressof, values))
     driver.call(
         "cuLaunchKernel", _kernel(case["statement"]), len(operands) // 32, 1, 1, 32, 1, 1, 0, None, arguments, None

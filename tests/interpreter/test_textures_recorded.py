@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import rrlab
+from rrlab.capture.images import ARRAY_FORMATS
 from rrlab.numerics.sampler import Sampler
 from tests.support.image_kernels import image_launch, operands_of, results
 from tests.support.recordings import capture_path
@@ -14,6 +15,8 @@ from tests.support.recordings import capture_path
 _DATA = Path(__file__).parents[1] / "data"
 _H100 = np.load(_DATA / "textures.npz")
 _H100_CASES = json.loads(str(_H100["index"]))
+_H200 = dict(np.load(_DATA / "images.npz"))
+_H200_CASES = json.loads(str(_H200["index"]))
 _STATEMENTS = {
     "tex": "tex.2d.v4.f32.f32 {a,b,c,d}, [h, {x,y}]",
     "tex.level": "tex.level.2d.v4.f32.f32 {a,b,c,d}, [h, {x,y}], 0f00000000",
@@ -57,3 +60,22 @@ def test_a_formatted_store_gives_the_h100s_bits(name):
     surface = rrlab.Surface(np.zeros_like(stored), format=_H100_CASES[name]["format"])
     run = _replay("sust.p.2d.b32.trap [h, {x,y}], {a}", surface, operands_of(x=np.arange(len(values)), a=values))
     assert run.surfaces[0].tobytes() == stored.tobytes()
+
+
+@pytest.mark.parametrize("case", _H200_CASES, ids=lambda case: f"{case['statement'][:32]}-{case['code']}")
+def test_a_statement_does_what_it_does_on_an_h200(case):
+    def part(name, dtype=np.uint32):
+        return _H200["data"][slice(*case[name])].copy().view(dtype)
+
+    texels, name = part("texels", case["dtype"]).reshape(case["shape"]), ARRAY_FORMATS[case["code"]].name
+    image = rrlab.Surface(texels, format=name)
+    if fields := case.get("sampler"):
+        sampler = Sampler(**fields | {"address": tuple(fields["address"]), "border": tuple(fields["border"])})
+        image = rrlab.Texture(texels, sampler, format=name)
+    if "failure" in case:
+        with pytest.raises(rrlab.Error, match="A card faults too"):
+            _replay(case["statement"], image, part("in").reshape(-1, 8))
+        return
+    run = _replay(case["statement"], image, part("in").reshape(-1, 8))
+    np.testing.assert_array_equal(results(run).ravel(), part("out"))
+    assert run.surfaces.get(0, texels).tobytes() == part("after", np.uint8).tobytes()

@@ -52,7 +52,7 @@ class _Texels:
 
     def store(self, warp: Warp) -> None:
         word = unsigned(min(8 * self._size, 32))
-        words = self._packed([self._slot(number, U32) for number in range(4)])
+        words = self._packed(self._encoded([self._slot(number, U32) for number in range(4)]))
         access.store(warp, None, lanes.load(self.slots.at(4 * LANES), U64, LANES), [each.to(word) for each in words])
 
     def fetch(self) -> None:
@@ -114,7 +114,9 @@ class _Texels:
         host, pitch, size = self.image["host"], self.image["pitch"], self._size
         hosts = [host + y.bits.to(U64) * pitch + x.bits.to(U64) * size for x, y in zip(columns, rows, strict=True)]
         if borders:
-            border = Buffer.holding(*self._packed([constant(each, F32, 1).bits for each in colour or (0,) * 4]))
+            values = [constant(each, F32, 1).bits for each in colour or (0,) * 4]
+            is_integer = self.channels[0].is_integer  # then the low bits count, and nothing is clamped
+            border = Buffer.holding(*self._packed(values if is_integer else self._encoded(values)))
             hosts = [where(beyond, border.address, each) for beyond, each in zip(borders, hosts, strict=True)]
         count, word = len(hosts) * LANES, unsigned(min(8 * size, 32))
         each, words = Buffer.holding(*hosts), lanes.scratch(U32, count * size // word.size)
@@ -148,11 +150,13 @@ class _Texels:
         for number in range(4):
             self.slots[number * LANES] = constant(0, U32, LANES)
 
-    def _packed(self, values: Sequence[Value]) -> list[Value]:
-        """The u32 words of the texels that a formatted store makes of four channels."""
-        words, bit = [values[0].like(0)] * -(-self._size // 4), 0
-        for channel, value in zip(self.channels, values, strict=False):
-            code = encode(value, channel, self.profile).bits & (1 << channel.element.bits) - 1
-            words[bit // 32] |= code << bit % 32
+    def _encoded(self, values: Sequence[Value]) -> list[Value]:
+        return [encode(value, each, self.profile).bits for each, value in zip(self.channels, values, strict=False)]
+
+    def _packed(self, codes: Sequence[Value]) -> list[Value]:
+        """The u32 words of texels with these codes."""
+        words, bit = [codes[0].like(0)] * -(-self._size // 4), 0
+        for channel, code in zip(self.channels, codes, strict=False):
+            words[bit // 32] |= (code & (1 << channel.element.bits) - 1) << bit % 32
             bit += channel.element.bits
         return words

@@ -1,5 +1,7 @@
 """suld, sust and sured. The x of a .b form counts bytes, and that of a .p form texels."""
 
+import functools
+
 from rrlab.interpreter import access
 from rrlab.interpreter.declare import Modifiers, Trait, instruction, require
 from rrlab.interpreter.images import Use, call_routine, each_image, with_lanes, x_and_y
@@ -7,7 +9,7 @@ from rrlab.interpreter.instructions.atomic import combine
 from rrlab.interpreter.state import LANES, Event, Fault
 from rrlab.interpreter.warp import Warp, mask_of
 from rrlab.numerics.formats import PRED, S32, U32, U64
-from rrlab.numerics.lanes import Buffer, Cell, Record, Value, clamp, constant, trailing_zeros, when
+from rrlab.numerics.lanes import Buffer, Cell, Record, Value, clamp, constant, trailing_zeros, when, where
 from rrlab.numerics.profiles import Aspect
 
 _CHOICES = {"geometry": "1d 2d", "mode": "trap clamp zero", "vector": "v2 v4"}
@@ -54,14 +56,19 @@ def formatted_sust(op: Modifiers, warp: Warp, a: Value, b: list[Value], c: list[
     "sured.p.operation.geometry.type.mode [a], {b}:s32, c", operation="add min max and or", type="b32 b64", **_CHOICES
 )
 def sured(op: Modifiers, warp: Warp, a: Value, b: list[Value], c: Value) -> None:
+    """In a .p form, the surface's format says whether values are signed."""
     operands = Buffer.holding(c)
 
-    def update(old: Value, lane: Value) -> Value:
-        return combine(op.operation, old, operands.read(lane, 1), in_shared=constant(0, PRED))
+    def update(image: Record, old: Value, lane: Value) -> Value:
+        operand, in_shared = operands.read(lane, 1), constant(0, PRED)
+        new = combine(op.operation, old, operand, in_shared)
+        if "b" in op.words:
+            return new
+        return where(image["is_signed"] != 0, combine(op.operation, old.signed, operand.signed, in_shared).bits, new)
 
     with each_image(warp, a, Use.RAW) as (part, image):
         part, address = _locate(op, part, image, b, constant(c.format.size, S32))
-        access.update(part, None, address, c, update)
+        access.update(part, None, address, c, functools.partial(update, image))
     warp.note_progress()
 
 
@@ -81,6 +88,8 @@ def _locate(op: Modifiers, warp: Warp, image: Record, coordinates: list[Value], 
     columns = image["width"] * image["texel_size"] >> trailing_zeros(size)
     nearest_column, nearest_row = clamp(column, 0, columns - 1), clamp(y, 0, image["height"] - 1)
     inside = mask_of(nearest_column >= 0 if op.clamp else (column.bits < columns.bits) & (y == nearest_row))
+    if op.geometry == "1d":
+        inside = where(image["height"] == 1, inside, 0)
     if op.trap:
         with when(warp.mask & ~inside != 0, likely=False):
             lane = trailing_zeros(warp.mask & ~inside)

@@ -36,8 +36,8 @@ class Store(NamedTuple):
         return self.texels.size // len(self.rows)
 
     def unpadded(self, positions: NDArray[np.int64]) -> NDArray[np.int64]:
-        row, column = np.divmod(positions, self.rows.shape[1])
-        return row * self.row_size + column
+        pitch: int = self.rows.shape[1]
+        return positions - positions // pitch * (pitch - self.row_size)
 
 
 class ImageTable:
@@ -60,7 +60,7 @@ class ImageTable:
 
     def surfaces(self) -> dict[int, NDArray[Any]]:
         """What they hold now, by argument offset."""
-        arrays = {}
+        arrays: dict[int, NDArray[Any]] = {}
         for store in self.writable:
             arrays |= dict.fromkeys(store.surfaces, store.texels.arrange(bytes_of(store.rows[:, : store.row_size])))
         return dict(sorted(arrays.items()))
@@ -93,7 +93,6 @@ class ImageTable:
             "height": texels.height,
             "texel_size": store.row_size // texels.width,
             "is_signed": texels.format.element.is_signed,
-            "normalized_coords": bool(image.sampler and image.sampler.normalized_coordinates),
         }.items():
             record[name] = value
         for use in uses:
@@ -127,6 +126,8 @@ def _objection(image: Image, use: Use) -> str:
         return image.problem or image.origin
     if texels.depth > 1:
         return "3D and layered images are not implemented."
+    if texels.is_untyped:
+        return "It reads linear memory, whose format the image hook does not record."
     if texels.shape[2] not in (1, 2, 4) or not texels.width or texels.height > _LONGEST_SIDE:
         return f"CUDA has no array of shape {texels.shape}."
     if texels.size // texels.height > _LONGEST_SIDE:
@@ -142,6 +143,8 @@ def _objection(image: Image, use: Use) -> str:
             f'Its sampler is unknown. Set it with samplers={{OFFSET: "{EXAMPLE}"}} (--sampler OFFSET={EXAMPLE}), '
             "or as it was, or give the bridge's log."
         )
+    if texels.format.is_packed and "border" in sampler.address and any(0 < x < 1 for x in sampler.border or ()):
+        return "A border colour between 0 and 1 is not implemented for 10:10:10:2."
     if sampler.srgb:
         return "sRGB textures are not implemented."
     if use is Use.SAMPLE and sampler.filter == "linear" and _channels(image, texels)[0].is_integer:
