@@ -74,7 +74,7 @@ def load_rows(
 
 
 def store(warp: Warp, space: Space, address: Value, values: Sequence[Value]) -> None:
-    """Store each lane's values side by side. Where lanes share an address, the highest wins."""
+    """Store each lane's values side by side. Where lanes share an address, the lowest wins, as on an H100."""
     store_rows(warp, space, address, lanes.interleave(values), len(values) * values[0].format.size)
 
 
@@ -87,7 +87,8 @@ def store_rows(warp: Warp, space: Space, address: Value, data: Value, size: int)
         lanes.store(hosts[0], data)
     with when(~at_once):
         each, pieces = Buffer.holding(hosts), Buffer.holding(data.view(U8))
-        with each_lane(mask) as lane:
+        with each_lane(lanes.reverse_bits(mask)) as from_top:
+            lane = LANES - 1 - from_top
             lanes.store(each[lane], _bytes_at(pieces.at(lane * size), size))
     if state_space(space) not in ("shared", "local"):
         warp.note_progress()

@@ -31,6 +31,8 @@ def _problem(launch: Launch, program: Program) -> str | None:
         return f"takes {shared:,} bytes of shared memory, and the limit is {limits.SHARED_BYTES:,}"
     if len(launch.args) < sizes["param"]:
         return f"has {len(launch.args)} bytes of arguments, and the kernel takes {sizes['param']}. Is this its PTX?"
-    if math.prod(directives.get("reqnctapercluster", ())) > 1 or "explicitcluster" in directives:
+    if math.prod(directives.get("reqnctapercluster", ())) > 1 or (
+        "explicitcluster" in directives and "reqnctapercluster" not in directives
+    ):
         return "runs in clusters, which rrlab does not implement"
     return None

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rrlab.interpreter.declare import Refusal
-from rrlab.interpreter.state import ALL_LANES, GRID_WORKSPACE, LANES
+from rrlab.interpreter.state import ALL_LANES, GRID_WORKSPACE, LANES, SHARED_START
 
 
 class Place(NamedTuple):
@@ -34,6 +34,12 @@ CLOCKS = {"%clock": "u32", "%clock64": "u64", "%globaltimer": "u64", "%globaltim
 
 # These depend on when and where the card ran the block, which a capture does not say.
 UNREPEATABLE = {*CLOCKS, "%clock_hi", "%globaltimer_hi", "%smid", "%nsmid", "%warpid", "%nwarpid", "%gridid"}
+
+# Where libraries find their part of the shared memory below SHARED_START. Only a kernel that asks may go there.
+RESERVED_SHARED = {
+    f"%reserved_smem_offset_{name}": offset
+    for name, offset in {"begin": 0, "end": 288, "cap": SHARED_START, "0": 0, "1": 0}.items()
+}
 
 
 def _fixed(value: int) -> _Value:
@@ -64,6 +70,8 @@ PRESETS: dict[str, _Value] = {
     "%lanemask_gt": lambda place: -2 << place.lane & ALL_LANES,
     "%dynamic_smem_size": lambda place: place.dynamic_shared,
     "%total_smem_size": lambda place: -(-(place.static_shared + place.dynamic_shared) // 128) * 128,
+    "%aggr_smem_size": lambda place: SHARED_START + place.static_shared + place.dynamic_shared,
+    **{name: _fixed(offset) for name, offset in RESERVED_SHARED.items()},
     "%cluster_nctarank": _fixed(1),
     "%envreg1": _fixed(GRID_WORKSPACE >> 32),  # where cooperative groups keep the barrier of the grid
     "%envreg2": _fixed(GRID_WORKSPACE & 0xFFFFFFFF),

@@ -1,6 +1,7 @@
 import numpy as np
 
-from tests.support.kernels import run
+import rrlab
+from tests.support.kernels import launch_of, output, run
 
 LANE = np.arange(32)
 
@@ -82,3 +83,24 @@ def test_lanes_call_different_functions_through_a_table():
 def test_scopes_keep_registers_of_one_name_apart():
     body = "{ .reg .u32 x; mov.u32 x, 1; { .reg .u32 x; mov.u32 x, 2; } st.global.u32 [%mine], x; }"
     assert (run(body) == 1).all()
+
+
+def test_a_lock_taken_in_a_function_is_handed_on():
+    declarations = ".func (.reg .u32 old) take(.reg .u64 at) { atom.cas.b32 old, [at], 0, 1; }"
+    body = """
+        TRY: call (%r1), take, (%in); setp.ne.u32 %p1, %r1, 0; @%p1 bra TRY;
+        ld.volatile.global.u32 %r2, [%out]; add.u32 %r2, %r2, 1; st.volatile.global.u32 [%out], %r2;
+        atom.exch.b32 %r1, [%in], 0;
+    """
+    launch = launch_of(body, grid=2, block=256, declarations=declarations)
+    assert output(rrlab.replay(launch, max_steps=1_000_000))[0] == 512
+
+
+def test_blocks_meet_at_the_barrier_of_the_grid():
+    body = """
+        mov.u32 %r1, %envreg1; mov.u32 %r2, %envreg2; mov.b64 %rd1, {%r2, %r1};
+        st.global.u32 [%mine], %i; red.release.gpu.add.u32 [%rd1+4], 1;
+        WAIT: ld.acquire.gpu.u32 %r1, [%rd1+4]; setp.lt.u32 %p1, %r1, 1600; @%p1 bra WAIT;
+        sub.u32 %r1, 1599, %i; mad.wide.u32 %rd2, %r1, 4, %out; ld.global.u32 %r1, [%rd2]; st.global.u32 [%mine+6400], %r1;
+    """  # noqa: E501
+    np.testing.assert_array_equal(run(body, grid=50, words=3200)[1600:], np.arange(1600)[::-1])

@@ -169,7 +169,7 @@ class Calls:
         return self._code.hidden("stack", "u64")
 
     def _store(self, address: Address, value: Operand, size: int) -> None:
-        if isinstance(value, Variable):
+        if isinstance(value, Variable) and value.space == "param":
             self._copy(address, Address(value), min(size, value.size), value.align)
             return
         if isinstance(value, Register) and value.type == "pred":

@@ -11,7 +11,7 @@ from rrlab.interpreter.images import Use
 from rrlab.interpreter.runtime.image_table import why_unusable
 from rrlab.interpreter.runtime.machine import Machine
 from rrlab.interpreter.runtime.peek import lanes_of, read_string
-from rrlab.interpreter.state import LANES, SHARED_START, WINDOW_SIZE, WINDOWS, Fault, Wait
+from rrlab.interpreter.state import LANES, WINDOW_SIZE, WINDOWS, Fault, Wait
 
 _NEAR = 1 << 24  # an address this close to an allocation is described as a miss of it
 _LISTED_WAITS = 8
@@ -147,7 +147,7 @@ class Diagnosis:
             extent = "is not usable" if missing else f"has {self.launch.allocations[allocation].size:#x} bytes"
             return f"alloc {allocation} {extent}", advice
         segments = machine.segments[machine.segments["base"] // WINDOW_SIZE == address // WINDOW_SIZE]
-        start = SHARED_START if space == "shared" else 0
+        start = int(segments["base"][0]) % WINDOW_SIZE if len(segments) else 0
         end = start + int(segments["size"].sum())
         if start <= offset <= end - size:
             return "that memory does not allow this access", ""

@@ -9,7 +9,7 @@ from rrlab.capture.launch import Launch
 from rrlab.interpreter.compiler.assemble import Program
 from rrlab.interpreter.register_types import TYPES
 from rrlab.interpreter.runtime.memory import Memory
-from rrlab.interpreter.special import PRESETS, Place
+from rrlab.interpreter.special import PRESETS, RESERVED_SHARED, Place
 from rrlab.interpreter.state import (
     ALL_LANES,
     ALWAYS,
@@ -54,7 +54,8 @@ def build_machine(program: Program, launch: Launch, memory: Memory, tolerant: bo
     warps = -(-threads // LANES)
     registers = _aligned_zeros(warps * program.slots.size).reshape(warps, -1)
     static_shared = program.linked.sizes["shared"] - SHARED_START
-    shared = _aligned_zeros(static_shared + launch.shared)
+    first_shared = 0 if RESERVED_SHARED.keys() & program.lowered.machine.keys() else SHARED_START
+    shared = _aligned_zeros(program.linked.sizes["shared"] + launch.shared - first_shared)
     local = _aligned_zeros(threads * program.lowered.stack_size).reshape(threads, program.lowered.stack_size)
     place = Place(
         np.arange(warps * LANES).reshape(warps, LANES), launch.block, launch.grid, static_shared, launch.shared
@@ -62,7 +63,7 @@ def build_machine(program: Program, launch: Launch, memory: Memory, tolerant: bo
     _preset(registers, program, place)
 
     own = [
-        (WINDOWS["shared"] + SHARED_START, shared.size, shared.ctypes.data, 0, -1, Access.WRITE),
+        (WINDOWS["shared"] + first_shared, shared.size, shared.ctypes.data, 0, -1, Access.WRITE),
         (WINDOWS["local"], 0, local.ctypes.data, local.shape[1], -1, Access.WRITE),
     ]
     segments = np.concatenate([memory.segments, np.array(own, SEGMENT)])

@@ -1,0 +1,55 @@
+import dataclasses
+
+import pytest
+
+import rrlab
+from tests.support import captures
+from tests.support.kernels import launch_of
+from tests.support.recordings import capture_path
+
+
+def settings(search):
+    return {(trial.numerics, trial.fuse) for trial in search.matches}
+
+
+@pytest.mark.parametrize(("dump", "fuse"), [("dump", False), ("dump-fused", True)])
+def test_an_h100_recording_is_explained_by_chips_that_compute_alike(dump, fuse):
+    search = rrlab.find_numerics(rrlab.open_capture(capture_path("window_fp8"), dump=dump).launches[0])
+    assert settings(search) == {("sm_90", fuse), ("sm_100", fuse)}
+    assert f'numerics="sm_90", fuse={fuse} gives the recording' in repr(search)
+    assert "no fp8 matrix instructions" in search._repr_html_()
+
+
+def test_a_large_grid_is_sampled_and_says_so():
+    launch = dataclasses.replace(rrlab.example_capture().launches[0], grid=(80, 60, 1))
+    search = rrlab.find_numerics(launch)
+    assert ("sm_90", False) in settings(search)
+    assert "8 of 4,800 blocks" in repr(search)
+
+
+def test_a_result_that_no_arithmetic_explains():
+    launch = launch_of("st.global.u32 [%mine], 1;")
+    assert "none matches" in repr(rrlab.find_numerics(launch, rrlab.Result.from_arrays(launch)))
+
+
+@pytest.mark.parametrize(("numerics", "basis"), [("ideal", "those of no chip"), ("sm_89", "published, not measured")])
+def test_a_comparison_lists_what_its_profile_approximates(numerics, basis):
+    launch = rrlab.example_capture().launches[0]
+    notes = rrlab.compare(launch.recorded, rrlab.replay(launch, numerics=numerics, blocks=[(0, 0)])).notes
+    assert any(basis in note and "mma.sync.aligned.m16n8k16" in note for note in notes)
+    assert any("ex2.approx.f16x2, rcp.approx.ftz.f32" in note for note in notes)
+
+
+def test_a_measured_profile_and_statements_that_did_not_run_are_not_listed():
+    assert rrlab.replay(rrlab.example_capture().launches[0], blocks=[(0, 0)]).notes == ()
+    assert rrlab.replay(launch_of("ret; ex2.approx.f32 %r1, %r1;"), numerics="ideal").notes == ()
+
+
+@pytest.mark.parametrize("write", [captures.write_bridge, captures.write_hook])
+def test_a_recording_says_what_it_was_made_on(write, tmp_path):
+    call = captures.Call("k", {0: captures.Pointer(captures.Buffer(0x7F0000000000, 64))})
+    launch = rrlab.open_capture(write(tmp_path / "d4r", [call])).launches[0]
+    copy = rrlab.open_capture(launch.save(tmp_path / "copy")).launches[0]
+    for each in (launch, copy):
+        assert "Radeon through ZLUDA, not on NVIDIA" in repr(rrlab.compare(each.recorded, each.recorded))
+    assert rrlab.example_capture().launches[0].recorded.notes == ("Recorded on an NVIDIA H100.",)
