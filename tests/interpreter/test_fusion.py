@@ -1,0 +1,57 @@
+"""What the assembler contracts and folds, against what cards gave."""
+
+import numpy as np
+import pytest
+
+import rrlab
+from tests.support import kernels, vectors
+from tests.support.recordings import capture_path
+
+SEQUENCES = [form for form in vectors.forms("instructions.npz") if form["family"] == "fusion"]
+RECORDED = vectors.forms("fusion.npz")
+BEYOND_THE_MODEL = {"f16 loops 3"}  # docs/fusion.md says where it is unsure
+
+
+@pytest.mark.parametrize("form", SEQUENCES + RECORDED, ids=lambda form: form["name"])
+def test_a_kernel_gives_the_bytes_of_the_drivers_code(form, request):
+    if form["name"] in BEYOND_THE_MODEL:
+        request.applymarker(pytest.mark.xfail(strict=True, raises=AssertionError))
+    np.testing.assert_array_equal(vectors.replayed(form, fuse=True), vectors.recorded(form))
+
+
+@pytest.mark.parametrize("case", ["axpy_stride", "window_f16", "window_fp8"])
+def test_a_launch_gives_the_bytes_of_the_drivers_code(case):
+    launch = rrlab.open_capture(capture_path(case), numerics="sm_90", fuse=True, dump="dump-fused").launch()
+    run = rrlab.replay(launch)
+    for key, recorded in launch.recorded.buffers.items():
+        np.testing.assert_array_equal(run.buffers[key], recorded)
+    assert any("model of a compiler" in note for note in run.notes)
+    assert not rrlab.compare(launch.recorded, rrlab.replay(launch, fuse=False)).identical
+
+
+@pytest.mark.parametrize(
+    "form", [form for form in RECORDED if form["family"] == "folding"], ids=lambda form: form["name"]
+)
+def test_constants_are_folded_without_fusion_too(form):
+    np.testing.assert_array_equal(vectors.replayed(form, fuse=False), vectors.recorded(form))
+
+
+@pytest.mark.parametrize(("factor", "is_fused"), [("ld.param.f32 %r2, [scale]", True), ("mov.b32 %r2, %r1", False)])
+def test_a_kernel_parameter_takes_its_product_past_a_branch(factor, is_fused):
+    """4097 * 4097 is 16785409, which f32 rounds to 16785408."""
+    ptx = f"""{kernels.HEADER}.entry k(.param .u64 data, .param .f32 scale) {{
+        .reg .b32 %r<4>; .reg .b64 %rd; .reg .pred %p;
+        ld.param.u64 %rd, [data]; ld.global.f32 %r1, [%rd]; {factor}; mul.f32 %r3, %r1, %r2;
+        setp.eq.u32 %p, %r1, 0; @%p ret; sub.f32 %r3, %r3, 16785408.0; st.global.f32 [%rd], %r3; }}"""
+    launch = rrlab.Launch.from_arrays(ptx, "k", [np.float32([4097]), np.float32(4097)], 1, 1)
+    for fuse in (True, False, True):
+        assert rrlab.replay(launch, fuse=fuse).buffers[0].view(np.float32)[0] == (fuse and is_fused)
+
+
+@pytest.mark.parametrize(
+    "statement",
+    ["add.f32 %r3, %r2", "add.f32 %rd1, %r2, %r1", "add.f32 %r3, %r2, [%in]", "neg.f32 %r3", "div.full.f32 2.0", "mov"],
+)
+def test_a_malformed_statement_is_refused_by_its_own_name(statement):
+    with pytest.raises(rrlab.Error, match=f":{kernels.FIRST_LINE}: {statement.split()[0]}"):
+        kernels.run(f"mul.f32 %r2, %r1, %r1; {statement}; st.global.b32 [%mine], %r3;", fuse=True)
