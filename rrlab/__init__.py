@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from rrlab import widgets as widgets  # its own names are lazy too
 from rrlab.errors import Error
 
 if TYPE_CHECKING:
