@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from rrlab.examples import example_capture, example_port
     from rrlab.interpreter.replay import replay
     from rrlab.judge import compare
+    from rrlab.layouts.fragment import Fragment
+    from rrlab.layouts.lookup import fragments
     from rrlab.numerics_search import find_numerics
     from rrlab.ptx.sources import find_modules
     from rrlab.references.custom import register_reference
@@ -28,6 +30,7 @@ __all__ = [
     "CaptureComparison",
     "Comparison",
     "Error",
+    "Fragment",
     "Launch",
     "LaunchComparison",
     "Region",
@@ -42,6 +45,7 @@ __all__ = [
     "example_port",
     "find_modules",
     "find_numerics",
+    "fragments",
     "load_result",
     "open_capture",
     "reference",
@@ -57,6 +61,8 @@ _HOMES = {
     "Capture": "rrlab.capture",
     "CaptureComparison": "rrlab.comparison.runs",
     "Comparison": "rrlab.comparison",
+    "Fragment": "rrlab.layouts.fragment",
+    "fragments": "rrlab.layouts.lookup",
     "Launch": "rrlab.capture",
     "LaunchComparison": "rrlab.comparison.runs",
     "Region": "rrlab.capture",
