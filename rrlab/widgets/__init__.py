@@ -4,14 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from rrlab.widgets.block_map import ErrorMap
     from rrlab.widgets.stepper import Stepper
 
 __all__ = [
+    "ErrorMap",
     "Stepper",
 ]
 
 # Each name is imported on first use, so that a script that shows nothing does not wait for ipywidgets.
 _HOMES = {
+    "ErrorMap": "rrlab.widgets.block_map",
     "Stepper": "rrlab.widgets.stepper",
 }
 
