@@ -14,7 +14,7 @@ LAYERS = [
     {"__init__"},
     {"reports", "widgets"},
     {"layouts", "validation"},
-    {"examples", "judge", "numerics_search"},
+    {"examples", "debugger", "judge", "numerics_search"},
     {"interpreter", "references", "comparison"},
     {"ptx", "capture", "networks"},
     {"numerics"},

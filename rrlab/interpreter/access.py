@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from rrlab.interpreter.state import (
+    ACCESSED,
     LANES,
     LOG_LENGTH,
     LOG_RESERVE,
@@ -91,7 +92,7 @@ def store_rows(warp: Warp, space: Space, address: Value, data: Value, size: int)
             lane = LANES - 1 - from_top
             lanes.store(each[lane], _bytes_at(pieces.at(lane * size), size))
     if state_space(space) not in ("shared", "local"):
-        warp.note_progress()
+        warp.block["stores"] += 1
 
 
 def update(warp: Warp, space: Space, address: Value, like: Value, function: Callable[[Value, Value], Value]) -> Value:
@@ -184,6 +185,7 @@ def locate(
             _go_astray(warp, Fault.WRITE if write else Fault.READ, lane, each[lane], size)
             found.value &= ~(1 << lane)
         left.value &= found.value & ~inside
+    _trace_access(warp, address, size, write, found.value if len(address) == LANES else warp.mask * found.value)
     return Located(hosts.value, found.value)
 
 
@@ -203,6 +205,7 @@ def locate_range(
     if write and space == "global":
         with when((segment["position"] >= 0) & (inside > 0)):
             log_writes(warp, (offset + segment["position"].view(U64)).tile(LANES), inside, constant(1, U32))
+    _trace_access(warp, address, inside, write, (inside > 0).to(U32) << lane.to(U32))
     return Buffer(offset + segment["host"].view(U64), U8), inside
 
 
@@ -229,6 +232,16 @@ def each_lane(mask: Value) -> Iterator[Value]:
     with repeat(lambda: left.value != 0):
         yield trailing_zeros(left.value)
         left.value &= left.value - 1
+
+
+def _trace_access(warp: Warp, address: Value, size: Value | int, write: bool, mask: Value) -> None:
+    with when(warp.block["trace"] != 0, likely=False):
+        record = Record(warp.field("accesses"), ACCESSED)
+        record["entry"], record["size"], record["is_write"], record["mask"] = warp.block["trace"], size, write, mask
+        lanes.store(record.at("addresses"), for_all_lanes(address))
+        warp.block["accesses"] += ACCESSED.itemsize
+        with when(warp.block["accesses"] > warp.block["accesses_end"]):
+            warp.signal(Event.LOG_FULL)
 
 
 def _segment(warp: Warp, space: Space, address: Value) -> Record:

@@ -46,7 +46,9 @@ def approximation_notes(program: Program, runs: NDArray[np.int64], profile: Prof
         opcodes = sorted({opcode for definition, opcode in ran if aspect in definition.traits})
         if opcodes and (evidence := profile.evidence(aspect)) != "measured":
             basis = "are those of no chip" if evidence == "defined" else f"are {evidence}, not measured"
-            notes.append(f"The {aspect.value} of {profile.name} {basis}, so these are approximated: {', '.join(opcodes)}.")
+            notes.append(
+                f"The {aspect.value} of {profile.name} {basis}, so these are approximated: {', '.join(opcodes)}."
+            )
     return notes
 
 

@@ -134,6 +134,10 @@ SEGMENT = _record(
 
 WRITE = _record("start", "stop", "block")
 
+# What a traced block notes of each row, and of each access to memory.
+TRACED = np.dtype([(name, np.uint32) for name in ("row", "warp", "mask", "active", "met")])
+ACCESSED = _record("entry", "size", "is_write", "mask", addresses=(np.uint64, LANES))
+
 # Lanes that are at the same row for the same reason form a group. The running group is not in the list.
 WARP = _record(
     "alive",
@@ -152,7 +156,8 @@ BLOCK = _record(
     "budget",  # rows that may still run in this call
     "steps",  # rows run in this block
     "turn",  # backward branches left before the running lanes yield
-    "progress",  # counts the stores and the polls that saw something new
+    "progress",  # counts the polls that saw something new, and the like
+    "stores",  # to memory that other blocks see. A block that only stores and polls is still waiting
     "last_progress",
     "idle_turns",  # in a row, that ended in a stale poll without any progress
     "patience",  # idle turns after which the block is reported as waiting
@@ -176,6 +181,9 @@ BLOCK = _record(
     "images",
     "log",
     "lock",  # held during atomic operations
+    "trace",  # where the next TRACED goes, or 0
+    "accesses",  # the same for ACCESSED
+    "accesses_end",
     "segment_count",
     "log_count",
     "counted_block",  # the one that the next two belong to

@@ -106,7 +106,7 @@ def test_a_short_dump_file_is_left_out_with_a_note(tmp_path, layer):
     next((write_bridge(tmp_path, [layer]) / "dump").glob("*arg040*")).write_bytes(b"abc")
     recorded = open_capture(tmp_path).launch().recorded
     assert list(recorded.buffers) == [0]
-    assert recorded.notes[0].startswith("Alloc 1 is left out")
+    assert recorded.notes[-1].startswith("Alloc 1 is left out")
     with pytest.raises(CaptureError, match="too short"):
         recorded.buffers[1]
 
@@ -124,7 +124,7 @@ def test_the_log_restores_truncated_names(tmp_path, layer, kept):
     assert launch.images[48].read().dtype == np.float16
     assert launch.recorded.buffers[1].view(np.float32)[9] == 9
     assert launch.recorded.surfaces[56][1, 4, 0] == 9
-    assert all("truncated" in note for note in launch.recorded.notes)
+    assert all("truncated" in note for note in launch.recorded.notes[:-1])
 
 
 def test_without_the_log_a_truncated_name_serves_only_a_buffer(tmp_path, layer):
@@ -132,7 +132,7 @@ def test_without_the_log_a_truncated_name_serves_only_a_buffer(tmp_path, layer):
     launch = open_capture(tmp_path).launch()
     assert launch.recorded.buffers[1].view(np.float32)[9] == 9
     assert launch.images[48].shape is None
-    assert any("fmt1 is truncated" in note and "not used" in note for note in launch.recorded.notes)
+    assert any("fmt1 is truncated" in note and "not used" in note for note in launch.recorded.notes[:-1])
 
 
 def test_of_names_that_collide_the_last_is_left_and_its_hash_is_checked(tmp_path, layer):

@@ -131,14 +131,14 @@ def test_choosing_a_kernel(tmp_path):
 
 def test_defaults_come_from_arguments_then_from_the_capture(tmp_path, layer, monkeypatch):
     root = write_bridge(tmp_path / "capture", [layer])
-    assert dataclasses.astuple(open_capture(root).launch().defaults) == (None, None, None)
+    assert dataclasses.astuple(open_capture(root).launch().defaults)[:3] == (None, None, None)
     (root / "ptx").mkdir()
     (root / "rrlab.json").write_text('{"version": 1, "numerics": "sm_90", "fuse": true}')
-    assert dataclasses.astuple(open_capture(root / FOLDER).launch().defaults) == (root / "ptx", "sm_90", True)
+    assert dataclasses.astuple(open_capture(root / FOLDER).launch().defaults)[:3] == (root / "ptx", "sm_90", True)
     (tmp_path / "a.dll").touch()
     monkeypatch.chdir(tmp_path)
     launch = open_capture("capture", ptx="a.dll", numerics="ideal", fuse=False).launch()
-    assert dataclasses.astuple(launch.defaults) == (tmp_path / "a.dll", "ideal", False)
+    assert dataclasses.astuple(launch.defaults)[:3] == (tmp_path / "a.dll", "ideal", False)
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,9 @@ def test_every_launch_is_replayed_into_a_folder_of_its_own(run, tmp_path):
     capture = capture_path("mma_f16")
     assert "2 launches: 2 identical" in run("replay", capture, "--numerics", "sm_90", "--out", tmp_path)
     assert {each.name for each in tmp_path.iterdir()} == {each.name for each in (capture / "replay").iterdir()}
-    assert outcomes(run("replay", capture, "--kernel", "f16_f32", "--json", status=1)) == ["different"]
+    assert outcomes(run("replay", capture, "--kernel", "f16_f32", "--numerics", "ideal", "--json", status=1)) == [
+        "different"
+    ]
 
 
 def test_some_blocks(run):

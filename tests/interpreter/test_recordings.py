@@ -11,18 +11,20 @@ from tests.support.recordings import CASES, capture_path
 
 FORMS = [
     form
-    for file in ("instructions.npz", "control.npz")
+    for file in ("instructions.npz", "control.npz", "semantics.npz")
     for form in vectors.forms(file)
-    if form["family"] not in ("fusion", "wgmma")
+    if form["family"] != "fusion"
 ]
 
 
-@pytest.mark.parametrize("case", [case for case, tier in CASES.items() if tier in ("core", "approx")])
+@pytest.mark.parametrize("case", CASES)
 def test_a_launch_gives_the_cards_bytes(case):
     for launch in rrlab.open_capture(capture_path(case), numerics="sm_90").launches:
         run = rrlab.replay(launch)
         for key, recorded in launch.recorded.buffers.items():
             np.testing.assert_array_equal(run.buffers[key], recorded)
+        for key, recorded in launch.recorded.surfaces.items():
+            assert run.surfaces[key].tobytes() == recorded.tobytes()
         assert rrlab.compare(launch.recorded, run).identical
 
 

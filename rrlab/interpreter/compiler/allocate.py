@@ -37,13 +37,14 @@ class Slots:
         self.size += -self.size % _CACHE_LINE
 
 
-def allocate(code: list[Step | Label], machine: Mapping[str, Register]) -> Slots:
+def allocate(code: list[Step | Label], machine: Mapping[str, Register], keep_all: bool) -> Slots:
     steps = [step for step in code if isinstance(step, Step)]
     slots = Slots({machine[name]: CTAID + 4 * LANES * axis for name, axis in BLOCK_INDICES.items() if name in machine})
     slots.place(register for name, register in machine.items() if name in PRESETS)
     slots.place({item: None for step in steps for item in (*step.sources, step.target) if type(item) is Constant})
     start = slots.size
-    slots.place([*lasting_registers(code), *machine.values()])
+    lasting = [register for step in steps for register in _registers(step)] if keep_all else lasting_registers(code)
+    slots.place([*lasting, *machine.values()])
     slots.cleared = range(start, slots.size)
 
     last_uses = {register: step for step in steps for register in _registers(step) if register not in slots.offsets}

@@ -57,16 +57,19 @@ class Program:
 
 
 @functools.lru_cache(maxsize=32)
-def assemble(module: Module, entry: Function, profile: Profile, fuse: bool = False) -> Program:
+def assemble(
+    module: Module, entry: Function, profile: Profile, fuse: bool = False, keep_registers: bool = False
+) -> Program:
+    """ptxas contracts nothing in a debug build. With `keep_registers`, no two registers share a slot."""
     if module.address_size != 64:
         raise PtxError(f"{module.name}: rrlab runs only modules with .address_size 64.")
     linked = link(module, entry)
-    lowered = lower(linked, Assembler(fuse, profile.interpolated_functions))
+    lowered = lower(linked, Assembler(fuse and "debug" not in module.target, profile.interpolated_functions))
     steps = [step for step in lowered.code if isinstance(step, Step)]
     routines = _emit_handlers(steps, profile, lowered.refusals)
     if lowered.refusals:
         raise PtxError(_list_refusals(module, lowered.refusals))
-    slots = allocate(lowered.code, lowered.machine)
+    slots = allocate(lowered.code, lowered.machine, keep_registers)
     for what, size, limit in (
         ("registers of a warp", slots.size, limits.REGISTER_FILE_BYTES),
         ("local variables of a thread", lowered.stack_size, limits.LOCAL_BYTES),

@@ -75,7 +75,7 @@ class Diagnosis:
         else:
             advice = f"{len(parked):,} blocks wait, and no more can be kept at once."
         return (
-            f"{where} waits for ever on {self._place(address)}, which no running "
+            f"{where} waits for ever on {self.place(address)}, which no running "
             f"block changes{self._argument(address)}\n  in {thread}. {advice}"
         )
 
@@ -94,10 +94,10 @@ class Diagnosis:
         if fault in (Fault.READ, Fault.WRITE):
             verb = "reads" if fault is Fault.READ else "writes"
             why, advice = self._why_outside(machine, value, size)
-            return f"{verb} {size} bytes at {self._place(value)}, but {why}", f"{advice} {_TOLERANCE}".lstrip()
+            return f"{verb} {size} bytes at {self.place(value)}, but {why}", f"{advice} {_TOLERANCE}".lstrip()
         return {
             Fault.MISALIGNED: (
-                f"accesses {self._place(value)}, which is not a multiple of {size}",
+                f"accesses {self.place(value)}, which is not a multiple of {size}",
                 "A card faults too.",
             ),
             Fault.TRAP: ("aborts the kernel", ""),
@@ -113,10 +113,10 @@ class Diagnosis:
                 "needs all 32 lanes of the warp, but one has exited or never ran",
                 "PTX leaves that open.",
             ),
-            Fault.NOT_SHARED: (f"needs an address in shared memory, but has {self._place(value)}", ""),
+            Fault.NOT_SHARED: (f"needs an address in shared memory, but has {self.place(value)}", ""),
             Fault.MBARRIER_COUNT: (f"expects {value:,} arrivals", "An mbarrier counts from 1 to 1,048,575."),
             Fault.MBARRIER_OVERRUN: (
-                f"brings more arrivals than the mbarrier at {self._place(value)} has pending",
+                f"brings more arrivals than the mbarrier at {self.place(value)} has pending",
                 "Check that it is initialised, and with which count.",
             ),
             Fault.BULK_SIZE: (f"moves {value:,} bytes, which is not a multiple of 16", "PTX leaves that open."),
@@ -154,7 +154,7 @@ class Diagnosis:
         advice = "Check the launch's dynamic shared size." if space == "shared" else ""
         return f"that memory spans {start:#x} to {end:#x}", advice
 
-    def _place(self, address: int) -> str:
+    def place(self, address: int) -> str:
         space, offset = _window(address)
         if space:
             return f"{space} memory {offset:#x}"

@@ -26,8 +26,9 @@ def join_collective(warp: Any, row: int, mask: int, membermask: int) -> None:
 
 
 @native
-def complete_collectives(warp: Any, rows: Any, operands: int, block: int, registers: int) -> None:
-    """Run each collective whose living members have all come, from one statement or from several of its family."""
+def complete_collectives(warp: Any, rows: Any, operands: int, block: int, registers: int) -> int:
+    """Run each collective whose living members have all come, from any statements of its family. Returns the lanes."""
+    met = 0
     for group in range(warp.groups):
         if warp.waits[group] == Wait.ALIGNED and warp.masks[group] == warp.alive:
             warp.waits[group] = Wait.READY
@@ -45,6 +46,8 @@ def complete_collectives(warp: Any, rows: Any, operands: int, block: int, regist
                 call_routine(row.handler, block, registers, operands + 4 * row.operands, warp.masks[other], present)
                 warp.rows[other] += 1
                 warp.waits[other], warp.keys[other] = Wait.READY, 0
+        met |= present
+    return met
 
 
 @native

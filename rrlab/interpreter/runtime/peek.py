@@ -23,13 +23,18 @@ def lanes_of(machine: Machine, program: Program, warp: int, item: Item) -> NDArr
     return machine.registers[warp].view(np.uint8)[start : start + LANES * size].view(f"u{size}")
 
 
+def view_of(segment: np.void, thread: int = 0) -> NDArray[np.uint8]:
+    """A segment's bytes, for as long as its machine and Memory live."""
+    host = int(segment["host"]) + thread * int(segment["stride"])
+    return np.frombuffer((ctypes.c_uint8 * int(segment["size"])).from_address(host), np.uint8)
+
+
 def read_bytes(machine: Machine, thread: int, address: int, most: int) -> bytes:
     """Up to `most` bytes at a generic address: fewer, or none, where the memory ends."""
     for segment in machine.segments:
         offset = address - int(segment["base"]) % (1 << 64)
         if 0 <= offset < segment["size"]:
-            host = int(segment["host"]) + thread * int(segment["stride"]) + offset
-            return ctypes.string_at(host, min(most, int(segment["size"]) - offset))
+            return view_of(segment, thread)[offset : offset + most].tobytes()
     return b""
 
 

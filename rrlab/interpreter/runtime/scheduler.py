@@ -16,10 +16,11 @@ from rrlab.interpreter.runtime.meetings import (
     release_if_complete,
     take_alike,
 )
-from rrlab.interpreter.state import ALL_LANES, BARRIERS, CTAID, LANES, Event, Fault, Kind, Outcome, Wait
-from rrlab.numerics.lanes.intrinsics import address_of, call_routine, load_word, take_ticket
+from rrlab.interpreter.state import ALL_LANES, BARRIERS, CTAID, LANES, TRACED, Event, Fault, Kind, Outcome, Wait
+from rrlab.numerics.lanes.intrinsics import address_of, call_routine, load_word, store_word, take_ticket
 from rrlab.numerics.native import native, native_entry
 
+_TRACED_SIZE = TRACED.itemsize
 _TURN = 1 << 16  # backward branches
 _BYTES_CLEARED_PER_STEP = 256  # so that starting blocks uses up the budget as running them does
 
@@ -78,6 +79,7 @@ def _run_warp(machine: Any) -> Outcome:
     warp = machine.warps[block.warp]
     block_address, operands = address_of(machine.block), address_of(machine.operands)
     registers = address_of(machine.registers) + block.warp * machine.registers.strides[0]
+    is_traced = block.trace != 0
     while True:
         at = lowest_ready_row(warp)
         if at == NOWHERE:
@@ -91,6 +93,8 @@ def _run_warp(machine: Any) -> Outcome:
             budget -= 1
             row = rows[at]
             active = mask & (load_word(registers + row.guard) ^ row.flip)
+            if is_traced:
+                _trace(block, at, mask, active)
             if active == 0:
                 at += 1
                 continue
@@ -124,6 +128,13 @@ def _run_warp(machine: Any) -> Outcome:
             add_group(warp, at, mask, Wait.READY.value, 0)
             if budget <= 0:
                 return Outcome.OUT_OF_BUDGET
+
+
+@native
+def _trace(block: Any, at: int, mask: int, active: int) -> None:
+    for field, value in enumerate((at, block.warp, mask, active, 0)):
+        store_word(block.trace + 4 * field, value)
+    block.trace += _TRACED_SIZE
 
 
 @native
@@ -175,7 +186,9 @@ def _control(machine: Any, at: int, active: int, registers: int) -> bool:
     elif not join_barrier(block, warp, at, active, operands, registers):
         block.fault, block.fault_lane = Fault.BAD_BARRIER, first_lane(active)
         return False
-    complete_collectives(warp, machine.rows, all_operands, address_of(machine.block), registers)
+    met = complete_collectives(warp, machine.rows, all_operands, address_of(machine.block), registers)
+    if block.trace:
+        store_word(block.trace - 4, met)
     number = arrive_if_whole(block, warp, machine.rows)
     for each in range(BARRIERS if warp.alive == 0 else number + 1):
         if block.arrived[each]:

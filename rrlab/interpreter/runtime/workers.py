@@ -187,4 +187,4 @@ def _block_number(machine: Machine) -> int:
 
 
 def _progress(machine: Machine) -> int:
-    return int(machine.block["progress"][0])
+    return int(machine.block["progress"][0] + machine.block["stores"][0])

@@ -32,6 +32,14 @@ def load_word(typing_context: Any, address: Any) -> Any:
 
 
 @intrinsic
+def store_word(typing_context: Any, address: Any, value: Any) -> Any:
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[1], builder.inttoptr(arguments[0], _U32.as_pointer()))
+
+    return types.void(types.int64, types.uint32), generate
+
+
+@intrinsic
 def take_ticket(typing_context: Any, address: Any) -> Any:
     """The i64 at an address, which is incremented atomically."""
 

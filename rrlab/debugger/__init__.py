@@ -1,0 +1,1 @@
+"""One block under a microscope: its trace, stepping through it, and what follows from it."""

@@ -1,0 +1,175 @@
+"""Record one block, and then put a machine in the state that it had at any time."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rrlab.capture.result import Result
+from rrlab.debugger.trace import Trace, lane_flags
+from rrlab.interpreter.compiler.bind import width_of
+from rrlab.interpreter.runtime.diagnosis import Diagnosis
+from rrlab.interpreter.runtime.machine import Machine, build_machine
+from rrlab.interpreter.runtime.memory import Memory, compact_log
+from rrlab.interpreter.runtime.peek import read_bytes, view_of
+from rrlab.interpreter.runtime.printing import Printer
+from rrlab.interpreter.runtime.scheduler import run_blocks
+from rrlab.interpreter.runtime.workers import Run
+from rrlab.interpreter.setup import Setup
+from rrlab.interpreter.state import ACCESSED, LANES, LOG_RESERVE, TRACED, Access, Outcome
+from rrlab.interpreter.steps import Constant
+from rrlab.numerics.native import check_float_mode
+from rrlab.ptx.syntax import Register
+
+_CHUNK = 1 << 15  # rows that are recorded in one go
+_PATIENCE = 1 << 14  # idle turns after which a block that runs alone waits in vain
+_CHECKPOINT_BYTES = 256 << 20
+_LEAST_INTERVAL = 1 << 12  # running this many rows takes about as long as restoring a checkpoint
+_PAGE = 256
+
+
+class _Block:
+    """A machine with one block started on it."""
+
+    def __init__(self, setup: Setup, number: int, earlier_first: bool) -> None:
+        check_float_mode()
+        earlier = Run(setup.program, setup.launch, np.arange(number * earlier_first), setup.options)
+        if earlier.total:
+            earlier.execute(lambda _: None)
+        self.memory: Memory = earlier.memory
+        self.machine: Machine = build_machine(setup.program, setup.launch, self.memory, setup.options.tolerant)
+        self.state: Any = self.machine.block[0]
+        self.state["patience"] = _PATIENCE
+        self._printer = Printer(setup.program)
+        self._arguments = self.machine, np.array([0, 1], np.int64), np.array([number], np.int64)
+        run_blocks(*self._arguments, 0, 1)
+        # Going round Numba's dispatcher makes a single step several times quicker.
+        self._run: Callable[..., int] = run_blocks.get_overload(run_blocks.signatures[0])  # type: ignore[attr-defined]
+
+    def run(self, rows: int) -> int:
+        self.state["log_count"] = 0
+        outcome = self._run(*self._arguments, rows, 0)
+        if outcome == Outcome.PRINT:
+            self._printer.serve(self.machine)
+        return outcome
+
+
+class Player:
+    """`error` says why the block stopped early. Its last entry is then the one that failed, or the last that ran."""
+
+    def __init__(self, setup: Setup, number: int, earlier_first: bool = False) -> None:
+        self.setup, self.program = setup, setup.program
+        self.diagnosis = Diagnosis(setup.program, setup.launch, is_partial=True)
+        self.error: str | None = None
+        self.strays: list[str] = []
+        self.trace, self.result = self._record(_Block(setup, number, earlier_first), number)
+
+        self._block = _Block(setup, number, earlier_first)
+        self.machine, self.memory = self._block.machine, self._block.memory
+        machine = self.machine
+        self._arrays = [
+            machine.block,
+            machine.warps,
+            machine.registers,
+            machine.shared,
+            machine.local,
+            machine.segments,
+        ]
+        self._written = self._written_bytes()
+        size = sum(each.nbytes for each in self._arrays) + sum(len(indices) for _, indices in self._written)
+        self._interval = max(len(self.trace) * size // _CHECKPOINT_BYTES + 1, _LEAST_INTERVAL)
+        self._checkpoints = [self._checkpoint()]
+
+    @property
+    def time(self) -> int:
+        return int(self._block.state["steps"])
+
+    def seek(self, time: int) -> None:
+        nearest = min(time // self._interval, len(self._checkpoints) - 1)
+        if not nearest * self._interval <= self.time <= time:
+            self._restore(self._checkpoints[nearest])
+        while self.time < time:
+            next_checkpoint = len(self._checkpoints) * self._interval
+            self._block.run(min(time, next_checkpoint) - self.time)
+            if self.time == next_checkpoint:
+                self._checkpoints.append(self._checkpoint())
+
+    def register(self, item: Register | Constant, time: int) -> NDArray[Any]:
+        """[warp][lane] of unsigned bits, or of bools. 128 bits come as two u64 on a last axis. Copy it to keep it."""
+        self.seek(time)
+        start, width = self.program.slots.offsets[item], width_of(item)
+        data = self.machine.registers.view(np.uint8)[:, start : start + LANES * width // 8]
+        if width == 1:
+            return lane_flags(data.view(np.uint32)[:, 0])
+        return data.view(np.uint64).reshape(-1, LANES, 2) if width == 128 else data.view(f"u{width // 8}")
+
+    def read(self, address: int, size: int, time: int, thread: int = 0) -> bytes:
+        self.seek(time)
+        return read_bytes(self.machine, thread, address, size)
+
+    def _record(self, block: _Block, number: int) -> tuple[Trace, Result]:
+        setup, state, machine = self.setup, block.state, block.machine
+        entries, accesses = np.empty(_CHUNK, TRACED), np.empty(_CHUNK + LOG_RESERVE, ACCESSED)
+        state["accesses_end"] = accesses[_CHUNK:].ctypes.data
+        all_entries, all_accesses, logged = bytearray(), bytearray(), []
+        while state["number"] >= 0 and self.error is None:
+            state["trace"], state["accesses"], time = entries.ctypes.data, accesses.ctypes.data, int(state["steps"])
+            outcome = block.run(min(_CHUNK, setup.options.max_steps - time))
+            new = accesses[: (state["accesses"] - accesses.ctypes.data) // ACCESSED.itemsize]
+            new["entry"] = time + (new["entry"] - entries.ctypes.data) // TRACED.itemsize - 1
+            all_accesses += new.tobytes()
+            all_entries += entries[: state["steps"] - time].tobytes()
+            logged.append(compact_log(machine.log[: state["log_count"]], block.memory.log_span))
+            self.error = self._explain(outcome, machine)
+        result = Result(
+            setup.launch,
+            block.memory.buffers,
+            block.memory.images.surfaces(),
+            origin="debugged replay",
+            numerics=setup.options.profile.name,
+            fuse=setup.fuse,
+            blocks=[number],
+            writes=block.memory.writes(logged),
+            notes=[*setup.notes, *block.memory.notes, *self.strays, *filter(None, [self.error])],
+        )
+        return Trace(self.program, np.frombuffer(all_entries, TRACED), np.frombuffer(all_accesses, ACCESSED)), result
+
+    def _explain(self, outcome: int, machine: Machine) -> str | None:
+        if outcome == Outcome.FIRST_STRAY:
+            self.strays.append(f"Out of range: {self.diagnosis.stray(machine)}.")
+        if outcome == Outcome.FAULT:
+            return self.diagnosis.fault(machine)
+        if outcome == Outcome.DEADLOCK:
+            return self.diagnosis.deadlock(machine)
+        if outcome == Outcome.WAITING:
+            wait = self.diagnosis.endless_wait([machine], all_started=True).partition(". Only some blocks")[0]
+            return f"{wait}. The block runs alone; earlier_first=True runs the earlier blocks before it."
+        if outcome != Outcome.FINISHED and machine.block["steps"][0] >= self.setup.options.max_steps:
+            return self.diagnosis.too_long(machine, self.setup.options.max_steps)
+        return None
+
+    def _written_bytes(self) -> list[tuple[NDArray[np.uint8], NDArray[np.int64]]]:
+        """Of the memory outside the machine, the pages that the block writes: all that a checkpoint needs of it."""
+        writes = self.trace.accesses[self.trace.accesses["is_write"] == 1]
+        flags = lane_flags(writes["mask"])
+        starts, sizes = writes["addresses"][flags], np.repeat(writes["size"], flags.sum(axis=1))
+        written = []
+        for segment in self.memory.segments[self.memory.segments["allows"] & Access.WRITE != 0]:
+            offsets = (starts - segment["base"].view(np.uint64)).view(np.int64)
+            inside = (offsets >= 0) & (offsets < segment["size"])
+            firsts, lasts = offsets[inside] // _PAGE, (offsets + sizes - 1)[inside] // _PAGE
+            spans = np.unique(np.stack([firsts, lasts])[:, lasts > firsts], axis=1).T
+            pages = np.unique(np.concatenate([firsts, *(np.arange(first, last + 1) for first, last in spans)]))
+            indices = (_PAGE * pages[:, None] + np.arange(_PAGE)).ravel()
+            written.append((view_of(segment), indices[indices < segment["size"]]))
+        return written
+
+    def _checkpoint(self) -> list[NDArray[Any]]:
+        return [*(each.copy() for each in self._arrays), *(data[indices] for data, indices in self._written)]
+
+    def _restore(self, checkpoint: list[NDArray[Any]]) -> None:
+        for array, saved in zip(self._arrays, checkpoint, strict=False):
+            array[...] = saved
+        for (data, indices), saved in zip(self._written, checkpoint[len(self._arrays) :], strict=True):
+            data[indices] = saved

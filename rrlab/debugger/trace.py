@@ -1,0 +1,129 @@
+"""The whole history of one block, as arrays."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rrlab.interpreter.compiler.assemble import Program
+from rrlab.interpreter.state import LANES, WINDOW_SIZE, WINDOWS, Kind
+from rrlab.interpreter.steps import Step
+from rrlab.ptx.syntax import Register
+
+Indices = NDArray[np.int64]
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """An entry is one row run by one group of lanes. "Time t" is just before entry t.
+
+    - `entries`: TRACED records. `mask` is the group, and `active` those of it whose guard held. `met` has the lanes whose
+      collective ran at the end of the entry because it had waited; a collective of a whole warp runs at once.
+    - `accesses`: ACCESSED records in order, with generic addresses. `mask` leaves out lanes that were out of range. An
+      atomic operation is one write.
+    """
+
+    program: Program
+    entries: NDArray[np.void]
+    accesses: NDArray[np.void]
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def step_of(self, entry: int) -> Step:
+        return self.program.steps[int(self.entries["row"][entry])]
+
+    def warp_of(self, entry: int) -> int:
+        return int(self.entries["warp"][entry])
+
+    @cached_property
+    def starts(self) -> Indices:
+        """The entry at which each of the user's steps begins, and then the number of entries."""
+        statements = [id(step.statement) for step in self.program.steps]
+        continues = np.append(False, np.diff(statements) == 0)
+        rows, warps = self.entries["row"].astype(np.int64), self.entries["warp"]
+        follows = continues[rows[1:]] & (np.diff(rows) == 1) & (warps[1:] == warps[:-1])
+        return np.flatnonzero(np.concatenate([[True], ~follows, [True]])[: len(self) + 1])
+
+    def step_number(self, entry: int) -> int:
+        return int(np.searchsorted(self.starts, entry, side="right")) - 1
+
+    def accesses_of(self, entry: int) -> NDArray[np.void]:
+        return self.accesses[slice(*np.searchsorted(self._access_entries, [entry, entry + 1]))]
+
+    def entries_of_row(self, row: int) -> Indices:
+        order, bounds = self._by_row
+        return order[bounds[row] : bounds[row + 1]]
+
+    def last_write(self, register: Register, thread: int, time: int) -> int | None:
+        """The entry that gave a thread's register its value."""
+        latest = -1
+        for row in self._writing_rows.get(register, ()):
+            entries = self.entries_of_row(row)
+            entries = entries[np.searchsorted(entries, latest) : np.searchsorted(entries, time)]
+            latest = entries[self.involves(entries, thread)].max(initial=latest)
+        return None if latest < 0 else int(latest)
+
+    def involves(self, entries: Indices, thread: int) -> NDArray[np.bool_]:
+        chosen = self.entries[entries]
+        return np.asarray((chosen["warp"] == thread // LANES) & (chosen["active"] >> thread % LANES & 1 == 1))
+
+    def completion(self, entry: int, thread: int) -> int:
+        """The entry at whose end a statement takes effect: itself, unless it is a collective that had to wait."""
+        warp, bit = thread // LANES, 1 << thread % LANES
+        if self.step_of(entry).kind is not Kind.COLLECTIVE:
+            return entry
+        for later in range(entry, len(self)):
+            record = self.entries[later]
+            if record["warp"] == warp and later > entry and record["mask"] & bit:
+                break
+            if record["warp"] == warp and record["met"] & bit:
+                return later
+        return entry
+
+    def stores_to(self, address: int, thread: int = 0) -> list[tuple[int, int]]:
+        """The (access, lane) of every store to a byte, in order. Local memory is that of the thread."""
+        starts, sizes, accesses, lanes = self._stores
+        nearest = max(address - int(sizes.max(initial=1)) + 1, 0)
+        near = slice(*np.searchsorted(starts, np.array([nearest, address + 1], np.uint64)))
+        covers = np.uint64(address) - starts[near] < sizes[near]
+        pairs = zip(accesses[near][covers].tolist(), lanes[near][covers].tolist(), strict=True)
+        if 0 <= address - WINDOWS["local"] < WINDOW_SIZE:
+            return sorted(pair for pair in pairs if self.thread_of(*pair) == thread)
+        return sorted(pairs, key=lambda pair: (pair[0], -pair[1]))  # of one statement's lanes, the lowest wins
+
+    def thread_of(self, access: int, lane: int) -> int:
+        return LANES * self.warp_of(self.accesses["entry"][access]) + lane
+
+    @cached_property
+    def _access_entries(self) -> Indices:
+        return self.accesses["entry"].copy()
+
+    @cached_property
+    def _by_row(self) -> tuple[Indices, Indices]:
+        order = np.argsort(self.entries["row"], kind="stable")
+        return order, np.searchsorted(self.entries["row"][order], np.arange(len(self.program.steps) + 1))
+
+    @cached_property
+    def _writing_rows(self) -> dict[Register, list[int]]:
+        rows: dict[Register, list[int]] = {}
+        for row, step in enumerate(self.program.steps):
+            for register in step.results:
+                rows.setdefault(register, []).append(row)
+        return rows
+
+    @cached_property
+    def _stores(self) -> tuple[NDArray[np.uint64], NDArray[np.uint32], NDArray[np.uint32], NDArray[np.uint8]]:
+        """Every lane's store, by address."""
+        accesses, lanes = np.nonzero(lane_flags(self.accesses["mask"] * self.accesses["is_write"]))
+        starts = self.accesses["addresses"][accesses, lanes]
+        order = np.argsort(starts)
+        accesses = accesses.astype(np.uint32)[order]
+        return starts[order], self.accesses["size"].astype(np.uint32)[accesses], accesses, lanes.astype(np.uint8)[order]
+
+
+def lane_flags(masks: NDArray[np.integer] | int) -> NDArray[np.bool_]:
+    """A last axis of 32 flags in place of each mask."""
+    bytes_ = np.array(masks, "<u4")[..., None].view(np.uint8)
+    return np.unpackbits(bytes_, axis=-1, bitorder="little").view(np.bool_)

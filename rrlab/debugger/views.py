@@ -1,0 +1,108 @@
+"""A block's state as labelled arrays."""
+
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import DTypeLike, NDArray
+
+from rrlab.capture.launch import Launch
+from rrlab.debugger.cells import bits_of, matrix_cells, value_of
+from rrlab.debugger.player import Player
+from rrlab.debugger.trace import Trace
+from rrlab.errors import Error
+from rrlab.interpreter.compiler.bind import width_of
+from rrlab.interpreter.runtime.peek import view_of
+from rrlab.interpreter.state import WINDOW_SIZE, WINDOWS
+from rrlab.numerics.arrays import decode, format_of
+from rrlab.numerics.formats import Format
+from rrlab.numerics.layouts import Position
+from rrlab.ptx.syntax import Register
+
+MATRIX_DIMS = {"a": ("m", "k"), "b": ("k", "n"), "c": ("m", "n"), "d": ("m", "n")}
+_SPACES = ("shared", "local", "const", "param")
+
+
+def timeline(trace: Trace) -> xr.Dataset:
+    last = trace.entries[trace.starts[1:] - 1]
+    lines = np.array([step.statement.line for step in trace.program.steps], np.int32)
+    columns = {"line": lines[last["row"]], "warp": last["warp"].copy(), "mask": last["active"].copy()}
+    return xr.Dataset({name: ("step", column) for name, column in columns.items()})
+
+
+def register(player: Player, item: Register, time: int, dtype: Format | DTypeLike, threads: int) -> xr.DataArray:
+    width, held = width_of(item), player.register(item, time)
+    bits = held.reshape(-1, *held.shape[2:])[:threads].copy()
+    values: NDArray[Any]
+    if width == 1:
+        values, name = bits, "pred"
+    elif isinstance(dtype, str) and dtype == "hex":
+        values = np.array([f"0x{each.tobytes()[::-1].hex()}" for each in bits])
+        name = "hex"
+    else:
+        element = dtype if isinstance(dtype, Format) else format_of(dtype)
+        element = format_of("u64") if element.bits > 64 else element
+        if element.bits > width:
+            raise Error(f"{item.name} has {width} bits, too few for {element}.")
+        parts = decode(bits.reshape(threads, -1).view(f"u{element.size}"), element)
+        values, name = parts if parts.shape[1] > 1 else parts[:, 0], element.name
+    coordinates = {"thread": np.arange(threads)}
+    return xr.DataArray(values, coordinates, ("thread", "part")[: values.ndim], item.name, {"format": name})
+
+
+def address_of(launch: Launch, place: int | tuple[int | str, int]) -> int:
+    """The generic address of a device address, (allocation, offset) or (state space, address)."""
+    space, offset = place if isinstance(place, tuple) and len(place) == 2 else (None, place)
+    if not isinstance(offset, Integral) or not 0 <= int(offset) < 1 << 64:
+        raise Error(f'{place!r} is not an address, an (allocation, offset) or a ("shared", address).')
+    if space is None:
+        return int(offset)
+    if isinstance(space, str) and space not in _SPACES:
+        raise Error(f"There is no memory {space!r}. Give an allocation's id, or one of {', '.join(_SPACES)}.")
+    if int(offset) >= (WINDOW_SIZE if isinstance(space, str) else launch.allocations[space].size):
+        raise Error(f"Offset {int(offset):#x} is outside {space if isinstance(space, str) else f'alloc {space}'}.")
+    return int(offset) + (WINDOWS[space] if isinstance(space, str) else launch.allocations[space].base)
+
+
+def memory(
+    player: Player, time: int, space: int | str, dtype: DTypeLike, start: int | None, count: int | None, thread: int
+) -> xr.DataArray:
+    """Shared memory does not begin at 0; what lies before it is left out."""
+    player.seek(time)
+    element, origin = format_of(dtype), address_of(player.setup.launch, (space, 0))
+    bases = player.machine.segments["base"].view(np.uint64) - np.uint64(origin)
+    found = np.flatnonzero(bases < (WINDOW_SIZE if isinstance(space, str) else 1))
+    data = view_of(player.machine.segments[found[0]], thread) if len(found) else np.zeros(0, np.uint8)
+    first = int(bases[found[0]]) if len(found) else 0
+    if not all(each is None or (isinstance(each, Integral) and each >= 0) for each in (start, count)):
+        raise Error(f"start and count cannot be {start!r} and {count!r}.")
+    start = max(start or 0, first)
+    data = data[start - first :][: None if count is None else count * element.size]
+    values = decode(data[: len(data) // element.size * element.size].copy().view(f"u{element.size}"), element)
+    offsets = start + element.size * np.arange(len(values))
+    return xr.DataArray(values, {"offset": offsets}, "offset", str(space), {"format": element.name})
+
+
+def matrices(player: Player, entry: int) -> xr.Dataset:
+    variables = {}
+    for role in MATRIX_DIMS:
+        cells = matrix_cells(player.trace, entry, role)
+        element = next(iter(cells.values())).format
+        bits = {position: bits_of(player, cell) for position, cell in cells.items()}
+        if element.bits >= 8:
+            stored = as_matrix(role, bits, f"u{element.size}")
+            matrix = stored.copy(data=decode(stored.values, element))
+        else:
+            matrix = as_matrix(role, {position: value_of(each, element) for position, each in bits.items()}, np.int8)
+        variables[role.upper()] = matrix.assign_attrs(format=element.name)
+    return xr.Dataset(variables, attrs={"instruction": player.trace.step_of(entry).statement.opcode})
+
+
+def as_matrix(role: str, elements: Mapping[Position, Any], dtype: DTypeLike) -> xr.DataArray:
+    """With a dimension "product" only for the one instruction that computes four."""
+    array = np.zeros(np.max(list(elements), axis=0) + 1, dtype)
+    array[tuple(np.transpose(list(elements)))] = np.array(list(elements.values()), dtype)
+    matrix = xr.DataArray(array, dims=("product", *MATRIX_DIMS[role]))
+    return matrix if len(array) > 1 else matrix[0]

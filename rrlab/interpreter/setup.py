@@ -1,0 +1,65 @@
+"""From a launch and a user's options to a program that is ready to run."""
+
+from dataclasses import dataclass, replace
+
+from rrlab.capture.launch import Launch
+from rrlab.capture.samplers import Samplers, check_offsets, checked_samplers, with_samplers
+from rrlab.errors import Error, PtxError
+from rrlab.interpreter.compiler.assemble import Program, assemble
+from rrlab.interpreter.launch_checks import check_launch
+from rrlab.interpreter.repeatability import order_dependent_row
+from rrlab.interpreter.runtime.scheduler import run_blocks
+from rrlab.interpreter.runtime.workers import Options
+from rrlab.numerics import native
+from rrlab.numerics.profiles import choose_profile
+from rrlab.options import core_count, first_given
+from rrlab.progress import announce
+from rrlab.ptx.sources import PtxSource, load_kernel
+
+_COMPILED_UNNOTICED = 50  # handlers, which take about a second
+
+
+@dataclass(frozen=True)
+class Setup:
+    launch: Launch  # with the user's samplers
+    program: Program
+    options: Options
+    fuse: bool
+    notes: tuple[str, ...]
+
+
+def set_up(
+    launch: Launch,
+    ptx: PtxSource | None,
+    numerics: str | None,
+    fuse: bool | None,
+    samplers: Samplers | None,
+    out_of_range: str,
+    max_steps: int,
+    keep_registers: bool = False,
+) -> Setup:
+    if not isinstance(launch, Launch):
+        raise Error(f"A Launch is needed, such as capture.launches[0], not a {type(launch).__name__}.")
+    if out_of_range not in ("error", "zero"):
+        raise Error(f'out_of_range must be "error" or "zero", not {out_of_range!r}.')
+    if samplers := checked_samplers(samplers):
+        check_offsets(samplers, {offset for offset, image in launch.images.items() if image.kind == "texture"})
+        launch = replace(launch, images=with_samplers(launch.images, samplers))
+    profile = choose_profile(numerics, launch.defaults.numerics)
+    fuse = first_given(fuse, launch.defaults.fuse, False)
+    if not isinstance(fuse, bool):
+        raise Error(f"fuse must be True, False or None, not {fuse!r}.")
+    if (source := first_given(ptx, launch.defaults.ptx)) is None:
+        raise PtxError(f"The capture has no PTX for {launch.kernel}. Give ptx= (--ptx) a .ptx file, a DLL or a folder.")
+    kernel = load_kernel(source, launch.kernel)
+    program = assemble(kernel.module, kernel.entry, profile, fuse, keep_registers)
+    check_launch(launch, program)
+    threads = core_count() if order_dependent_row(program) is None else 1
+    return Setup(launch, program, Options(threads, out_of_range == "zero", max_steps, profile), fuse, kernel.notes)
+
+
+def announce_compiling(program: Program) -> None:
+    if program.uncompiled > _COMPILED_UNNOTICED or not native.is_compiled(run_blocks):
+        announce(
+            "Compiling this kernel's instructions for your processor. It takes a few seconds, only the first time."
+        )
