@@ -1,4 +1,4 @@
-"""The dense WMMA instructions of RDNA 3 and RDNA 4, in the steps of numerics/layouts.py. docs/fragments.md has sources."""
+"""The dense WMMA instructions of RDNA 3 and RDNA 4, in the steps of numerics/layouts.py. See docs/fragments.md."""
 
 from typing import NamedTuple
 

@@ -20,7 +20,7 @@ _MOST_TABLE_COLUMNS = 16
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fragment:
-    """An element is (row, column), or (matrix, row, column) where there are several. A slot is (lane, register, low_bit).
+    """An element is (row, column), or (matrix, row, column) among several. A slot is (lane, register, low_bit).
 
     `slots` and `elements` hold every answer as labelled arrays; `slots_of` and `element_in` give one.
     """
@@ -97,7 +97,9 @@ class Fragment:
         shown = [(register, part * self.bits) for register, part in np.argwhere((self._held != EMPTY).any(0)).tolist()]
         notes = list(self.notes)
         if len(shown) > _MOST_TABLE_COLUMNS:
-            notes.append(f"The table has a lane's first {_MOST_TABLE_COLUMNS} elements; .elements has all {len(shown)}.")
+            notes.append(
+                f"The table has a lane's first {_MOST_TABLE_COLUMNS} elements; .elements has all {len(shown)}."
+            )
             del shown[_MOST_TABLE_COLUMNS:]
         heads = [f"r{register}" + (f"[{bit + self.bits - 1}:{bit}]" if parts > 1 else "") for register, bit in shown]
         rows = [

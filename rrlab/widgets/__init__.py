@@ -4,17 +4,34 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from rrlab.widgets.block_detail import BlockDetail
     from rrlab.widgets.block_map import ErrorMap
+    from rrlab.widgets.fragment_viewer import FragmentViewer
+    from rrlab.widgets.image_viewer import ImageViewer
+    from rrlab.widgets.pickers import BlockPicker, LaunchPicker
+    from rrlab.widgets.stage_viewer import StageViewer
     from rrlab.widgets.stepper import Stepper
 
 __all__ = [
+    "BlockPicker",
+    "LaunchPicker",
+    "ImageViewer",
+    "StageViewer",
+    "BlockDetail",
     "ErrorMap",
+    "FragmentViewer",
     "Stepper",
 ]
 
 # Each name is imported on first use, so that a script that shows nothing does not wait for ipywidgets.
 _HOMES = {
+    "BlockPicker": "rrlab.widgets.pickers",
+    "LaunchPicker": "rrlab.widgets.pickers",
+    "ImageViewer": "rrlab.widgets.image_viewer",
+    "StageViewer": "rrlab.widgets.stage_viewer",
+    "BlockDetail": "rrlab.widgets.block_detail",
     "ErrorMap": "rrlab.widgets.block_map",
+    "FragmentViewer": "rrlab.widgets.fragment_viewer",
     "Stepper": "rrlab.widgets.stepper",
 }
 

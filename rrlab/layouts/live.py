@@ -1,0 +1,85 @@
+"""What a fragment holds in a block that is stopped on its instruction."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rrlab.debugger.cells import Cell, Held, Stored, bits_of, matrix_cells, value_of
+from rrlab.debugger.debugger import Debugger
+from rrlab.debugger.dependencies import cause_of
+from rrlab.debugger.operands import format_named, is_product, results_of, sources_of
+from rrlab.debugger.searches import steps_with
+from rrlab.interpreter.state import LANES
+from rrlab.interpreter.steps import Step
+from rrlab.layouts.fragment import Fragment, Numbers
+from rrlab.layouts.nvidia import MNEMONICS
+from rrlab.ptx.syntax import Register
+
+_WARPGROUP = 4
+
+
+def opcode(debugger: Debugger) -> str | None:
+    """Of the matrix instruction that a whole warp is about to run, if any."""
+    step = debugger._trace.step_of(debugger._entries[-1])
+    is_running = debugger.step < debugger.steps and debugger.mask == (1 << LANES) - 1
+    return step.statement.opcode if is_running and _has_fragments(step) else None
+
+
+def run_to_matrix(debugger: Debugger, *, backwards: bool) -> bool:
+    return debugger._first(steps_with(debugger._trace, _has_fragments), opcode, backwards)
+
+
+class LiveFragment:
+    """Results are as the step leaves them. Of a wgmma, only the current warp's rows are known: `span` numbers those."""
+
+    def __init__(self, debugger: Debugger, fragment: Fragment) -> None:
+        self._player, trace, entry = debugger._player, debugger._trace, debugger._entries[-1]
+        step, role = trace.step_of(entry), fragment.matrix.lower()
+        sources, results = sources_of(step), results_of(step)
+        is_result = bool(results) and (role == "d" or ".load." in fragment.instruction)
+        operand = (
+            results["d"]
+            if is_result
+            else sources.get(
+                "b" if ".store." in fragment.instruction else role, sources.get("d") if role == "c" else None
+            )
+        )
+        items = operand.items if operand else ()
+        self.registers = [item.name if isinstance(item, Register) else "constant" for item in items]
+
+        self._cells: list[Cell]
+        if is_product(step):
+            self._cells = [cell for _, cell in sorted(matrix_cells(trace, entry, role).items())]
+        else:
+            # A move does not say what its 16 bits mean, so go by the statements that use the register.
+            used = debugger._names.format_of(items[0]) if isinstance(items[0], Register) else None
+            named = format_named("u16" if fragment.type == "b16" else fragment.type)
+            element = used if used and fragment.type == "b16" and used.bits == 16 else named
+            first = fragment.slots.isel(copy=0, missing_dims="ignore")
+            slots = zip(*(first[name].data.ravel().tolist() for name in ("lane", "register", "low_bit")), strict=True)
+            self._cells = [
+                Held(entry + is_result, LANES * debugger.warp + lane, items[register], bit, element)
+                for lane, register, bit in slots
+            ]
+        start = debugger.warp % _WARPGROUP * len(self._cells) if fragment.instruction.startswith("wgmma") else 0
+        self.span = start, start + len(self._cells)
+
+    def values(self) -> NDArray[np.float64]:
+        return np.array([value_of(bits_of(self._player, cell), cell.format) for cell in self._cells], np.float64)
+
+    def origins(self) -> Numbers:
+        """A row of allocations and a row of offsets, as in `Debugger.origins`."""
+        return np.array([self._origin(cell) for cell in self._cells]).T
+
+    def _origin(self, cell: Cell) -> tuple[int, int]:
+        while (cause := cause_of(self._player, cell)) and cause.is_copy:
+            cell = cause.inputs[0]
+        if isinstance(cell, Stored) and cause is None:
+            for each in self._player.setup.launch.allocations.values():
+                if 0 <= cell.address - each.base < each.size:
+                    return each.id, cell.address - each.base
+        return -1, -1
+
+
+def _has_fragments(step: Step) -> bool:
+    name = step.statement.opcode
+    return name.partition(".")[0] in MNEMONICS and (is_product(step) or not name.startswith("wgmma"))

@@ -1,0 +1,178 @@
+"""`FragmentViewer`: a matrix beside the lanes that hold it."""
+
+import math
+from typing import Any
+
+import numpy as np
+import traitlets
+
+from rrlab.debugger.debugger import Debugger
+from rrlab.errors import Error
+from rrlab.layouts import live
+from rrlab.layouts.fragment import Fragment, chosen_matrix
+from rrlab.layouts.lookup import EXAMPLES, fragments, matrices_of, opcode_of
+from rrlab.widgets.base import View, script, stylesheet
+
+_MOST_ELEMENTS = 1 << 15  # a browser draws this many cells twice in about a second
+
+
+class FragmentViewer(View):
+    """Shows what `rrlab.fragments` does, or follows a Debugger and adds the values of the matrix instruction it is on.
+
+    `element` and `slot` are the selection, and setting one sets the other. `show` is "layout", "values" or "origins".
+    """
+
+    _esm = script("fragment_viewer")
+    _css = stylesheet("fragment_viewer")
+
+    instruction = traitlets.Unicode().tag(sync=True)
+    matrix = traitlets.Unicode().tag(sync=True)
+    show = traitlets.Enum(("layout", "values", "origins"), "layout").tag(sync=True)
+    element = traitlets.Any(None)
+    slot = traitlets.Any(None).tag(sync=True)
+
+    _examples = traitlets.Any(EXAMPLES).tag(sync=True)
+    _sheet = traitlets.Any().tag(sync=True)
+    _status = traitlets.Unicode().tag(sync=True)
+    _seek = traitlets.Any((0, 0)).tag(sync=True)  # a direction, and a count that makes each click a change
+
+    def __init__(self, source: str | Debugger = EXAMPLES[0], matrix: str | None = None, **traits: Any) -> None:
+        self.debugger = source if isinstance(source, Debugger) else None
+        self._is_linking = False
+        source = traits.pop("instruction", source)
+        name = live.opcode(source) or EXAMPLES[0] if isinstance(source, Debugger) else opcode_of(source)
+        self.fragment = _drawable(name, matrix)
+        selection = {key: traits.pop(key) for key in ("element", "slot") if key in traits}
+        traits.setdefault("show", "values" if self.debugger else "layout")
+        super().__init__(instruction=name, matrix=self.fragment.matrix, **traits)
+        self.observe(self._load, ["instruction", "matrix", "show"])
+        self.observe(self._link, ["element", "slot"])
+        self.observe(self._run_to_next, "_seek")
+        self._load()
+        for key, value in selection.items():
+            setattr(self, key, value)
+        if self.debugger:
+            self.debugger.listeners.append(self._follow)
+
+    def close(self) -> None:
+        debugger = getattr(self, "debugger", None)
+        if debugger and self._follow in debugger.listeners:
+            debugger.listeners.remove(self._follow)
+        super().close()
+
+    @traitlets.validate("instruction")
+    def _check_instruction(self, proposal: Any) -> str:
+        name = opcode_of(proposal.value)
+        _drawable(name, self._matrix_for(name))
+        return name
+
+    @traitlets.validate("matrix")
+    def _check_matrix(self, proposal: Any) -> str:
+        return _drawable(self.instruction, proposal.value).matrix
+
+    @traitlets.validate("element")
+    def _check_element(self, proposal: Any) -> tuple[int, ...] | None:
+        if proposal.value is None:
+            return None
+        return self.fragment.element_in(*self.fragment.slots_of(*np.ravel(proposal.value).tolist())[0])
+
+    @traitlets.validate("slot")
+    def _check_slot(self, proposal: Any) -> tuple[int, ...] | None:
+        if proposal.value is None:
+            return None
+        if np.shape(proposal.value) != (3,):
+            raise Error(f"A slot is (lane, register, low_bit), not {proposal.value!r}.")
+        self.fragment.element_in(*proposal.value)
+        lane, register, bit = map(int, proposal.value)
+        return lane, register, bit - bit % self.fragment.bits
+
+    def _matrix_for(self, name: str) -> str:
+        """The present choice, if the instruction has such a matrix."""
+        names, present = matrices_of(name), self.fragment.matrix
+        return chosen_matrix(name, present if present in names else None, names)
+
+    def _link(self, change: Any) -> None:
+        if self._is_linking:
+            return
+        self._is_linking = True
+        try:
+            if change.name == "slot":
+                self.element = change.new and self.fragment.element_in(*change.new)
+            else:
+                self.slot = change.new and self.fragment.slots_of(*change.new)[0]
+        finally:
+            self._is_linking = False
+
+    def _load(self, _change: Any = None) -> None:
+        """The selected element stays selected if the matrix keeps its shape, so that layouts can be compared."""
+        if self.matrix not in matrices_of(self.instruction):
+            self.matrix = self._matrix_for(self.instruction)  # which calls this again
+            return
+        before, self.fragment = self.fragment, fragments(self.instruction, self.matrix)
+        with self.hold_sync():
+            if self.fragment.shape != before.shape or self.element is None:
+                self.element = self.slot = None
+            elif self.slot not in (slots := self.fragment.slots_of(*self.element)):
+                self.slot = slots[0]
+            self._draw()
+
+    def _draw(self) -> None:
+        fragment, debugger = self.fragment, self.debugger
+        sheet: dict[str, Any] = {
+            **{name: getattr(fragment, name) for name in ("matrix", "type", "shape", "bits")},
+            "matrices": matrices_of(self.instruction),
+            "notes": [*fragment.notes, f"Evidence: {fragment.evidence}."],
+            "slots": fragment._held.shape,
+            "held": fragment._held.astype("<i4").tobytes(),
+            "shows": ["layout"],
+        }
+        if fragment._offsets is not None:
+            sheet |= {"shows": ["layout", "origins"], "offsets": _doubles(fragment._offsets)}
+        if debugger and live.opcode(debugger) == self.instruction:
+            self._status = f"Step {debugger.step:,}, line {debugger.line}, warp {debugger.warp}"
+            with self._errors_in_place():
+                self._add_live(sheet, debugger)
+        elif debugger:
+            self._status = f"Step {debugger.step:,} is not on this instruction, so only its layout is shown."
+        self._sheet = sheet | {"show": self.show if self.show in sheet["shows"] else "layout"}
+
+    def _add_live(self, sheet: dict[str, Any], debugger: Debugger) -> None:
+        held = live.LiveFragment(debugger, self.fragment)
+        sheet |= {"names": held.registers, "span": held.span, "values": _doubles(held.values())}
+        sheet["shows"] = ["layout", "values", "origins"]
+        if self.show == "origins":  # on request, since it follows every element back
+            allocations, offsets = held.origins()
+            sheet |= {"allocations": _doubles(allocations), "offsets": _doubles(offsets)}
+
+    def _follow(self) -> None:
+        assert self.debugger
+        self._error = ""
+        with self._errors_in_place():
+            name = live.opcode(self.debugger) or self.instruction
+            if name == self.instruction:
+                self._draw()
+            else:
+                self.instruction = name
+
+    def _run_to_next(self, change: Any) -> None:
+        backwards = change.new[0] < 0
+        if self.debugger and not live.run_to_matrix(self.debugger, backwards=backwards):
+            self._error = f"No matrix instruction runs {'before' if backwards else 'after'} this step."
+
+    def _picture(self) -> str:
+        """The layout alone: values may be weights."""
+        return self.fragment._repr_html_()
+
+
+def _drawable(name: str, matrix: str | None) -> Fragment:
+    fragment = fragments(name, matrix)
+    if (size := math.prod(fragment.shape)) > _MOST_ELEMENTS:
+        raise Error(
+            f"{fragment.matrix} of {name} has {size:,} elements, too many to draw. View k-tile or m-tile, "
+            "or look elements up with rrlab.fragments."
+        )
+    return fragment
+
+
+def _doubles(array: Any) -> bytes:
+    return np.asarray(array, "<f8").tobytes()
