@@ -21,9 +21,11 @@ if TYPE_CHECKING:
     from rrlab.references.inspection import stages, weights
     from rrlab.references.reference import reference
     from rrlab.references.stage_comparison import compare_stages
+    from rrlab.reports.report import report
     from rrlab.validation.validate import validate
     from rrlab.validation.validation import Validation
     from rrlab.widgets.error_map import error_map
+    from rrlab.widgets.why import why
 
 __all__ = [
     "Capture",
@@ -51,9 +53,11 @@ __all__ = [
     "reference",
     "register_reference",
     "replay",
+    "report",
     "stages",
     "validate",
     "weights",
+    "why",
 ]
 
 # Each name is imported on first use, so that `import rrlab` does not wait for Numba or xarray.
@@ -84,6 +88,8 @@ _HOMES = {
     "weights": "rrlab.references.inspection",
     "compare_stages": "rrlab.references.stage_comparison",
     "find_numerics": "rrlab.numerics_search",
+    "report": "rrlab.reports.report",
+    "why": "rrlab.widgets.why",
     "replay": "rrlab.interpreter.replay",
 }
 

@@ -37,6 +37,13 @@ def cause_of(player: Player, cell: Cell) -> Cause | None:
     return None if entry is None else _Statement(player, entry, cell.thread).computed(cell)
 
 
+def original_of(player: Player, cell: Cell) -> tuple[Cell, Cause | None]:
+    """Back through moves and conversions, to where the value was computed or found."""
+    while (cause := cause_of(player, cell)) and cause.is_copy:
+        cell = cause.inputs[0]
+    return cell, cause
+
+
 class _Statement:
     """One thread's part in one entry. Each rule gives the cell that a result is a copy of, or None if it cannot tell."""
 

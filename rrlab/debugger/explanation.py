@@ -12,7 +12,7 @@ import numpy as np
 import xarray as xr
 
 from rrlab.debugger.cells import Cell, Held, Stored, bits_of, matrix_cells, value_of
-from rrlab.debugger.dependencies import Cause, cause_of
+from rrlab.debugger.dependencies import Cause, cause_of, original_of
 from rrlab.debugger.player import Player
 from rrlab.debugger.views import as_matrix
 from rrlab.display import Summary, Table
@@ -81,15 +81,18 @@ class Explanation:
 
     @cached_property
     def chain(self) -> tuple[Link, ...]:
-        """One path all the way back. At each statement it follows a NaN or infinity, or else the input made last."""
+        """One path all the way back. At each statement it follows a NaN or infinity, or else the input computed last."""
         links: list[Link] = []
         cell, cause = self._visible(self._root)
         while len(links) < _LONGEST_CHAIN:
             links.append(self._link(cell, cause, len(links), len(links) - 1 if links else None))
             if not (inputs := _variables(cause)):
                 break
-            wants_nonfinite = not math.isfinite(links[-1].value)
-            cell, cause = max(map(self._visible, inputs), key=lambda pair: self._interest(*pair, wants_nonfinite))
+            if not math.isfinite(links[-1].value):
+                inputs = [each for each in inputs if not self._is_finite(each)] or inputs
+            # The cells of one register nearly always have the same past, so one stands for all.
+            distinct = {each.register if isinstance(each, Held) else None: each for each in reversed(inputs)}
+            cell, cause = self._visible(max(distinct.values(), key=self._when_computed))
         return tuple(links)
 
     def __repr__(self) -> str:
@@ -124,9 +127,13 @@ class Explanation:
                 return cell, cause
             cell = cause.inputs[0]
 
-    def _interest(self, cell: Cell, cause: Cause | None, wants_nonfinite: bool) -> tuple[bool, int]:
-        is_wanted = wants_nonfinite and not math.isfinite(value_of(bits_of(self.debugger._player, cell), cell.format))
-        return is_wanted, cause.entry if cause else -1
+    def _is_finite(self, cell: Cell) -> bool:
+        return math.isfinite(value_of(bits_of(self.debugger._player, cell), cell.format))
+
+    def _when_computed(self, cell: Cell) -> int:
+        """What was only loaded counts as older than anything computed, and an undefined register as the oldest."""
+        original, cause = original_of(self.debugger._player, cell)
+        return cause.entry if cause else -1 if isinstance(original, Stored) else -2
 
     def _link(self, cell: Cell, cause: Cause | None, depth: int, parent: int | None) -> Link:
         player, trace = self.debugger._player, self.debugger._trace
@@ -167,9 +174,8 @@ def operand_origins(player: Player, entry: int, role: str) -> xr.Dataset:
     allocations = player.setup.launch.allocations.values()
     found = {}
     for position, cell in matrix_cells(player.trace, entry, role).items():
-        while (cause := cause_of(player, cell)) and cause.is_copy:
-            cell = cause.inputs[0]
-        address = cell.address if isinstance(cell, Stored) and cause is None else -1
+        original, cause = original_of(player, cell)
+        address = original.address if isinstance(original, Stored) and cause is None else -1
         places = ((each.id, address - each.base) for each in allocations if 0 <= address - each.base < each.size)
         found[position] = next(places, (-1, -1))
     return xr.Dataset(

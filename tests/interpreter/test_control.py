@@ -104,3 +104,12 @@ def test_blocks_meet_at_the_barrier_of_the_grid():
         sub.u32 %r1, 1599, %i; mad.wide.u32 %rd2, %r1, 4, %out; ld.global.u32 %r1, [%rd2]; st.global.u32 [%mine+6400], %r1;
     """  # noqa: E501
     np.testing.assert_array_equal(run(body, grid=50, words=3200)[1600:], np.arange(1600)[::-1])
+
+
+def test_a_block_that_stores_while_it_waits_still_lets_a_later_one_run():
+    body = """
+        setp.eq.u32 %p1, %b, 1; @%p1 st.volatile.global.u32 [%in], 7;
+        WAIT: st.global.u32 [%mine], %r1; ld.volatile.global.u32 %r1, [%in]; setp.eq.u32 %p1, %r1, 0; @%p1 bra WAIT;
+        st.global.u32 [%mine], %r1;
+    """
+    assert (output(rrlab.replay(launch_of(body, grid=2), threads=1, max_steps=1_000_000)) == 7).all()

@@ -55,3 +55,9 @@ def test_a_kernel_parameter_takes_its_product_past_a_branch(factor, is_fused):
 def test_a_malformed_statement_is_refused_by_its_own_name(statement):
     with pytest.raises(rrlab.Error, match=f":{kernels.FIRST_LINE}: {statement.split()[0]}"):
         kernels.run(f"mul.f32 %r2, %r1, %r1; {statement}; st.global.b32 [%mine], %r3;", fuse=True)
+
+
+def test_a_debug_build_contracts_nothing():
+    launch = rrlab.open_capture(capture_path("axpy_stride")).launches[0]
+    text = rrlab.find_modules(launch.defaults.ptx)[0].text.replace(".target sm_75", ".target sm_75, debug")
+    assert rrlab.compare(launch.recorded, rrlab.replay(launch, text, fuse=True)).identical

@@ -28,7 +28,10 @@ def recorded(form):
     return _archive(form["file"])[form["output"]]
 
 
-def replayed(form, **options):
+def launch_of(form):
     arguments = [given(form), np.zeros_like(recorded(form))]
-    launch = rrlab.Launch.from_arrays(form["ptx"], "k", arguments, form["grid"], form["block"], form.get("shared", 0))
-    return rrlab.replay(launch, **{"numerics": "sm_90", "progress": False, **options}).buffers[1]
+    return rrlab.Launch.from_arrays(form["ptx"], "k", arguments, form["grid"], form["block"], form.get("shared", 0))
+
+
+def replayed(form, **options):
+    return rrlab.replay(launch_of(form), **{"numerics": "sm_90", "progress": False, **options}).buffers[1]

@@ -1,0 +1,33 @@
+"""`why`. It lies among the views so that its Debugger shows as the stepper."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from rrlab.capture import Launch, Result
+from rrlab.capture.samplers import Samplers
+from rrlab.debugger.debugger import Debugger
+from rrlab.debugger.explanation import Explanation
+from rrlab.debugger.symptom import explain_element
+from rrlab.ptx.sources import PtxSource
+
+
+def why(
+    launch: Launch,
+    output: str,
+    index: int | Sequence[int],
+    ptx: PtxSource | None = None,
+    numerics: str | None = None,
+    fuse: bool | None = None,
+    *,
+    samplers: Samplers | None = None,
+    out_of_range: Literal["error", "zero"] = "error",
+    run: Result | None = None,
+) -> Explanation:
+    """The block, thread and store that wrote an element, and the statements and values behind it.
+
+    `output` is named as in a Comparison: a region, "surface 56" with (y, x, channel), or "alloc 0" with a byte offset.
+    The launch is replayed to find the block, unless `run` is such a replay. The other options are those of `replay`.
+    The Explanation's `debugger` is stopped at the store.
+    """
+    options = {"ptx": ptx, "numerics": numerics, "fuse": fuse, "samplers": samplers, "out_of_range": out_of_range}
+    return explain_element(Debugger, launch, output, index, run, **options)
