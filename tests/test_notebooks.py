@@ -10,13 +10,14 @@ from nbclient import NotebookClient
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
 
 
-def replay_and_compare(exact, run, diff, worst, tolerant, **_):
+def tour(exact, run, diff, worst, tolerant, report, **_):
     assert exact.identical
     assert (run.numerics, run.blocks) == ("sm_90", None)
     assert worst == (4, 3, 0)
     assert set(diff.worst_blocks(48)) == {worst, *((7, y, 0) for y in range(6))}
     assert diff.figures["psnr"] > 60
     assert int((tolerant.blocks.failing > 0).sum()) == 1
+    assert diff.verdict in report.read_text(encoding="utf-8")
 
 
 def validate_a_port(validation, block, found, wrong_from, right_up_to, **_):
@@ -28,8 +29,15 @@ def validate_a_port(validation, block, found, wrong_from, right_up_to, **_):
     assert wrong_from > 21.64
 
 
+def bring_your_own_capture(found, diff, report, doubled, **_):
+    assert ("sm_90", False) in [(each.numerics, each.fuse) for each in found.matches]
+    assert diff.identical
+    assert "passed: of 1 launch, 1 passed" in report.read_text(encoding="utf-8")
+    assert doubled.tolist() == list(range(0, 16, 2))
+
+
 # Each check runs in the notebook's kernel, and takes the notebook's variables as its arguments.
-CHECKS = {"01-replay-and-compare": replay_and_compare, "02-validate-a-port": validate_a_port}
+CHECKS = {"01-tour": tour, "02-validate-a-port": validate_a_port, "07-bring-your-own-capture": bring_your_own_capture}
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)

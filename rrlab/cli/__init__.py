@@ -13,6 +13,7 @@ from rrlab.cli.info import info
 from rrlab.cli.lab import lab
 from rrlab.cli.output import INPUT_ERRORS, Status, print_error, print_json
 from rrlab.cli.replay import replay
+from rrlab.cli.report import report
 from rrlab.cli.validate import validate
 
 
@@ -40,7 +41,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[lab, info, replay, compare, validate, extract],
+    commands=[lab, info, replay, compare, validate, report, extract],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="Exit status: 0 equal or passed, 1 different or failed, 2 unusable input.",
 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,7 +18,7 @@ class Criteria:
     atol: float | None
     rtol: float | None
     steps: int | None
-    map_file: Path | None
+    map_file: Path | None = None
 
     def compare(self, expected: rrlab.Result, actual: rrlab.Result) -> rrlab.Comparison:
         return rrlab.compare(expected, actual, ignore=self.ignore, atol=self.atol, rtol=self.rtol, steps=self.steps)
@@ -25,17 +26,15 @@ class Criteria:
     def save_map(self, comparison: rrlab.Comparison, *launches: rrlab.Launch) -> None:
         if self.map_file is None:
             return
-        from rrlab.capture.launch import refuse_inside_its_capture
+        from rrlab.reports.saving import save_file
         from rrlab.widgets.error_map import error_map
 
-        for launch in launches:
-            refuse_inside_its_capture(launch, self.map_file)
-        error_map(comparison).savefig(self.map_file, format="png")
+        picture = io.BytesIO()
+        error_map(comparison).savefig(picture, format="png")
+        save_file(self.map_file, picture.getvalue(), launches)
 
 
-criteria_options = option_group(
-    "criteria",
-    Criteria,
+_COMPARING = (
     click.option(
         "--ignore",
         metavar="WHAT",
@@ -45,6 +44,12 @@ criteria_options = option_group(
     click.option("--atol", type=click.FloatRange(min=0), metavar="X", help="Pass values this close."),
     click.option("--rtol", type=click.FloatRange(min=0), metavar="X", help="Pass values this close, relatively."),
     click.option("--steps", type=click.IntRange(min=0), metavar="N", help="Pass values N representable steps apart."),
+)
+comparing_options = option_group("criteria", Criteria, *_COMPARING)
+criteria_options = option_group(
+    "criteria",
+    Criteria,
+    *_COMPARING,
     click.option(
         "--map",
         "map_file",

@@ -7,7 +7,7 @@ import click
 
 from rrlab.bundled import NOTEBOOKS
 
-FIRST_NOTEBOOK = "01-replay-and-compare.ipynb"
+FIRST_NOTEBOOK = "01-tour.ipynb"
 
 
 @click.command(context_settings={"ignore_unknown_options": True})

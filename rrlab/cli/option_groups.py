@@ -15,7 +15,8 @@ def option_group(name: str, holder: type[Any], *options: _Decorator) -> _Decorat
     def decorate(command: _Command) -> _Command:
         @wraps(command)
         def gather(**values: object) -> None:
-            grouped = holder(**{field.name: values.pop(field.name) for field in dataclasses.fields(holder)})
+            names = [field.name for field in dataclasses.fields(holder) if field.name in values]
+            grouped = holder(**{each: values.pop(each) for each in names})
             command(**values, **{name: grouped})
 
         decorated: _Command = gather

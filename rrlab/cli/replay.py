@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import sys
 from collections import Counter
 from collections.abc import Iterator
@@ -16,7 +15,7 @@ import rrlab
 from rrlab.cli.criteria import Criteria, criteria_options
 from rrlab.cli.option_groups import option_group
 from rrlab.cli.output import INPUT_ERRORS, Status, json_option, print_error, print_json
-from rrlab.cli.selection import Selection, selection_options
+from rrlab.cli.selection import Selection, coordinates, selection_options
 
 _STATUSES = {
     "identical": Status.PASSED,
@@ -50,18 +49,11 @@ class _Report:
     comparison: dict[str, object] | None = None
 
 
-def _coordinates(_: click.Context, __: click.Parameter, blocks: tuple[str, ...]) -> list[tuple[int, ...]] | None:
-    for block in blocks:
-        if not re.fullmatch(r" *[0-9]{1,10}(?: *, *[0-9]{1,10}){1,2} *", block):
-            raise click.BadParameter(f"{block!r} is not X,Y or X,Y,Z.")
-    return [tuple(map(int, block.split(","))) for block in blocks] or None
-
-
 _settings_options = option_group(
     "settings",
     _Settings,
     click.option(
-        "--block", "blocks", metavar="X,Y[,Z]", multiple=True, callback=_coordinates, help="Run only this. Repeatable."
+        "--block", "blocks", metavar="X,Y[,Z]", multiple=True, callback=coordinates, help="Run only this. Repeatable."
     ),
     click.option("--threads", metavar="N", type=click.IntRange(min=1), help="CPU threads. Default: every core."),
     click.option(

@@ -1,4 +1,4 @@
-"""The options that name a capture and launches in it."""
+"""The options that name a capture, and launches and blocks in it."""
 
 from __future__ import annotations
 
@@ -48,6 +48,14 @@ class Selection:
     @property
     def launch(self) -> rrlab.Launch:
         return self.capture.launch(self.kernel, self.frame or 1)
+
+
+def coordinates(_: click.Context, __: click.Parameter, blocks: tuple[str, ...]) -> list[tuple[int, ...]] | None:
+    """The callback of a repeatable option that names blocks."""
+    for block in blocks:
+        if not re.fullmatch(r" *[0-9]{1,10}(?: *, *[0-9]{1,10}){1,2} *", block):
+            raise click.BadParameter(f"{block!r} is not X,Y or X,Y,Z.")
+    return [tuple(map(int, block.split(","))) for block in blocks] or None
 
 
 def _by_offset(_: click.Context, __: click.Parameter, samplers: tuple[str, ...]) -> dict[int | str, str]:

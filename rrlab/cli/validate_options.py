@@ -10,7 +10,7 @@ import click
 
 import rrlab
 from rrlab.cli.option_groups import option_group
-from rrlab.cli.replay import _coordinates
+from rrlab.cli.selection import coordinates
 
 _PATH = click.Path(path_type=Path)
 _COUNT = click.IntRange(min=1)
@@ -125,9 +125,7 @@ settings_options = option_group(
 coverage_options = option_group(
     "coverage",
     Coverage,
-    click.option(
-        "--block", "named", metavar="X,Y", multiple=True, callback=_coordinates, help="Only this. Repeatable."
-    ),
+    click.option("--block", "named", metavar="X,Y", multiple=True, callback=coordinates, help="Only this. Repeatable."),
     click.option("--candidate-blocks", "candidates", metavar="N", type=_COUNT, help="Check only a sample of N blocks."),
     click.option(
         "--blocks",

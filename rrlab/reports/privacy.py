@@ -1,0 +1,95 @@
+"""What a report may hold. Every text of a section passes through `Privacy.text` on its way into the page."""
+
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Self
+
+from rrlab.errors import Error, suggestion
+
+_WITHHELD = "[withheld, as it may quote PTX]"
+# A message about a line of a file. What follows may quote that line, a variable's name or the kernel's printf.
+_LOCATION = re.compile(r"(?<=\S):\d+: ")
+_PLACE = r"(?:alloc \d+ [+-]|\w+ memory|address) 0x[0-9a-f]+"
+# The only parts of such a message that are kept, so that a new kind of message is private until it is listed here.
+_HARMLESS = re.compile(
+    rf"(?:reads|writes) \d+ bytes at {_PLACE}(?:, but alloc \d+ has 0x[0-9a-f]+ bytes)?"
+    rf"|accesses {_PLACE}, which is not a multiple of \d+"
+    r"|is in a deadlock|waits for ever|is still running after [\d,]+ statements|aborts the kernel"
+    r"|may depend on the order of threads|in block \([\d, ]+\), thread \([\d, ]+\)"
+)
+_QUOTATIONS = (
+    (re.compile(r"(these are approximated): .*", re.DOTALL), rf"\1: {_WITHHELD}"),
+    (re.compile(r"(The module's variables) .*? (start as zeros)"), r"\1 \2"),
+)
+
+_ROOT = re.compile(r"(?<![\w./<~\\-])(?:(?:file://)?~?/(?![/\s])|[A-Za-z]:[\\/]+|\\{2,}(?=\w))")
+_SEPARATOR = re.compile(r"[\\/]")
+_FOLDERS = re.compile(r"(?:[^\s\\/<>]+[\\/]+|[^\n\\/<>:]+\\+)*")  # a backslash proves that spaces were a name's
+_LONGEST_PATH = 4096
+
+
+@dataclass(frozen=True)
+class Privacy:
+    """Each field is a word of `include=`."""
+
+    paths: bool = False
+    ptx: bool = False
+    values: bool = False
+
+    @classmethod
+    def including(cls, include: str | Iterable[str]) -> Self:
+        known = [each.name for each in fields(cls)]
+        words = list(include) if isinstance(include, Iterable) and not isinstance(include, str) else [include]
+        for word in words:
+            if word not in known:
+                raise Error(f"include= takes {', '.join(known)}, not {word!r}.{suggestion(str(word), known)}")
+        return cls(**dict.fromkeys(words, True))
+
+    @property
+    def statement(self) -> str:
+        names = {"ptx": "PTX text", "values": "values from memory", "paths": "full local paths"}
+        held = [text for name, text in names.items() if getattr(self, name)]
+        lacked = [text for text in names.values() if text not in held]
+        sentences = [f"It may hold {' and '.join(held)}."] * bool(held)
+        return " ".join([*sentences, *[f"It holds no {', no '.join(lacked)}."] * bool(lacked)])
+
+    def text(self, value: object) -> str:
+        text = str(value) if self.ptx else _without_ptx(str(value))
+        return text if self.paths else _without_paths(text)
+
+    def word(self, word: str | Path) -> str:
+        """One word of a command."""
+        if isinstance(word, str):
+            return self.text(word)
+        text = str(word) if self.paths else word.name
+        return f"./{text}" if text.startswith("-") else text
+
+
+def _without_ptx(text: str) -> str:
+    if location := _LOCATION.search(text):
+        start, rest = text[: location.end()], text[location.end() :]
+        if start.rpartition(":")[0].rpartition(":")[0].endswith("manifest.txt"):
+            return start + re.sub(r", not ['\"].*", ".", rest, flags=re.DOTALL)
+        kept = dict.fromkeys(_HARMLESS.findall(rest))
+        return f"{start}{' '.join(kept)}. The rest is {_WITHHELD}" if kept else start + _WITHHELD
+    for pattern, replacement in _QUOTATIONS:
+        text = pattern.sub(replacement, text)
+    return text
+
+
+def _without_paths(text: str) -> str:
+    """Leaves each absolute path its last name."""
+    kept, at = [], 0
+    while root := _ROOT.search(text, at):
+        # Only the disk can tell a space in a folder's name from the end of a path.
+        ends = [each.end() for each in _SEPARATOR.finditer(text, root.end(), root.end() + _LONGEST_PATH)]
+        is_local = not root[0].startswith("\\")
+        real = [end for end in ends if is_local and os.path.isdir(text[root.start() : end])]
+        folders = _FOLDERS.match(text, max(real, default=root.end()))
+        assert folders
+        kept += [text[at : root.start()], root[0] if folders.end() == root.end() else "…/"]
+        at = folders.end()
+    return "".join([*kept, text[at:]])
