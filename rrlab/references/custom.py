@@ -43,6 +43,10 @@ def register_reference(kernel: str, function: Model | None = None) -> Callable[.
     return function
 
 
+def has_custom_reference(launch: Launch) -> bool:
+    return any(fnmatchcase(launch.kernel, pattern) for pattern in _models)
+
+
 def custom_reference(
     launch: Launch,
     variant: str | None = None,
