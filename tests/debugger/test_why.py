@@ -1,0 +1,102 @@
+import numpy as np
+import pytest
+
+import rrlab
+from rrlab.debugger.debugger import Debugger
+from tests.support.kernels import launch_of
+from tests.support.recordings import capture_path
+
+LOAD = "mad.wide.u32 %rd1, %t, 4, %in; ld.global.u32 %r1, [%rd1];\n"
+
+
+def test_a_chain_goes_through_shared_memory_and_a_shuffle_to_the_load():
+    body = f""".shared .u32 tile[64]; {LOAD} add.u32 %r1, %r1, 1000;
+        shfl.sync.bfly.b32 %r2, %r1, 5, 31, -1;
+        mov.u32 %r3, tile; mad.lo.u32 %r4, %t, 4, %r3; st.shared.u32 [%r4], %r2; bar.sync 0;
+        mad.lo.s32 %r4, %t, -4, %r3; ld.shared.u32 %r5, [%r4+252];
+        st.global.u32 [%mine], %r5;"""
+    found = rrlab.why(launch_of(body, np.arange(64, dtype=np.uint32), grid=3, block=64), "arg1", 128 + 2)
+    assert (found.block, found.thread, found.debugger.line) == ((2, 0, 0), 2, 10)
+    assert [(link.line, link.thread, link.register or link.memory, link.value) for link in found.chain] == [
+        (10, 2, "alloc 1 + 0x208", 1056),
+        (9, 2, "%r5", 1056),
+        (8, 61, "shared memory 0x4f4", 1056),
+        (7, 61, "%r2", 1056),
+        (6, 56, "%r1", 1056),
+        (5, 56, "%r1", 56),
+        (None, 56, "alloc 0 + 0xe0", 56),
+    ]
+    assert "alloc 0 + 0xe0" in found._repr_html_()
+
+
+def test_a_shuffle_from_another_branch_names_what_that_branch_offered():
+    body = f"""{LOAD} setp.lt.u32 %p1, %t, 16; @%p1 bra LOW;
+        add.u32 %r2, %r1, 100; shfl.sync.bfly.b32 %r3, %r2, 16, 31, -1; bra DONE;
+        LOW: shfl.sync.bfly.b32 %r3, %r1, 16, 31, -1;
+        DONE: st.global.u32 [%mine], %r3;"""
+    launch = launch_of(body, np.arange(32, dtype=np.uint32))
+    for thread, values in ((3, [119, 119, 119, 19, 19]), (20, [4, 4, 4, 4])):
+        assert [link.value for link in rrlab.why(launch, "arg1", thread).chain] == values
+
+
+def test_a_chain_follows_the_nan_and_names_undefined_registers():
+    body = f"{LOAD} sqrt.rn.f32 %r2, %r1;\n add.f32 %r3, %r9, %r1;\n mul.f32 %r4, %r2, %r3;"
+    debugger = Debugger(launch_of(body, np.full(32, -4, np.float32)))
+    debugger.resume()
+    found = debugger.why("%r4", 0)
+    assert [link.line for link in found.chain] == [8, 6, 5, None]
+    assert ("%r9", "undefined") in [(link.register, link.statement) for link in found.links]
+
+
+def test_an_element_of_a_product_comes_from_its_row_and_its_column():
+    launch = rrlab.example_capture().launches[0]
+    found = rrlab.why(launch, "out", (13, 30, 5))
+    assert found.links[0].value == launch.recorded.view("out")[13, 30, 5]
+    product = next(number for number, link in enumerate(found.links) if link.statement.startswith("mma"))
+    addend, *factors = [link.value for link in found.links if link.parent == product]
+    assert len(factors) == 32
+    assert addend + np.dot(factors[::2], factors[1::2]) == pytest.approx(found.links[product].value, abs=2e-3)
+    assert found.chain[-1].memory.startswith("alloc")
+    assert {"shfl", "ex2", "rsqrt"} <= {link.statement.partition(".")[0] for link in found.chain}
+
+
+@pytest.mark.parametrize(
+    "case", ["mma_f16", "mma_e4m3", "mma_bf16_tf32_int8", "wmma_gemm", "triton_matmul_mma", "triton_attention_wgmma"]
+)
+@pytest.mark.parametrize("matrix", ["A", "B"])
+def test_every_factor_is_found_where_it_was_loaded_from(case, matrix):
+    launch = rrlab.open_capture(capture_path(case)).launches[0]
+    debugger = Debugger(launch)
+    assert any(debugger.run_to(opcode=each) for each in ("mma", "wmma.mma", "wgmma.mma_async"))
+    values, origins = debugger.matrices()[matrix], debugger.origins(matrix)
+    (allocation,) = np.unique(origins.allocation)
+    assert len(np.unique(origins.offset)) == origins.offset.size
+    stored = debugger.memory(int(allocation), values.attrs["format"])
+    np.testing.assert_array_equal(stored.sel(offset=origins.offset), values)
+
+
+def test_the_layout_of_weights_is_recovered():
+    launch = rrlab.example_capture("k_enc2").launches[0]
+    debugger, weights = Debugger(launch, (1, 1)), rrlab.weights(launch)
+    debugger.run_to(opcode="wmma.mma")
+    offsets = debugger.origins("B").offset.values - launch.pointers[64].delta
+    assert any(np.array_equal(offsets, weights[f"W{name}_offset"][:16, :16]) for name in "qkv")
+    assert (debugger.origins("A").allocation == -1).all()
+
+
+def test_a_texel_leads_to_its_store():
+    launch = rrlab.example_capture("temporal_filter").launches[1]
+    offset = next(offset for offset, image in launch.images.items() if image.kind == "surface")
+    found = rrlab.why(launch, f"surface {offset}", (9, 17, 0))
+    assert found.debugger.statement.startswith("sust")
+    assert (found.block, found.thread) == ((1, 1, 0), 16 * 1 + 1)
+    assert any(link.statement.startswith("tex") for link in found.links)
+
+
+@pytest.mark.parametrize(
+    ("output", "index", "message"),
+    [("arg0", 0, "No block writes"), ("arg1", 99, "no element"), ("alloc 1", (1, 2), "no element"), ("arg", 0, "arg1")],
+)
+def test_what_nothing_wrote_is_refused(output, index, message):
+    with pytest.raises(rrlab.Error, match=message):
+        rrlab.why(launch_of("st.global.u32 [%mine], 1;"), output, index)
