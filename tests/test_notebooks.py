@@ -29,6 +29,21 @@ def validate_a_port(validation, block, found, wrong_from, right_up_to, **_):
     assert wrong_from > 21.64
 
 
+def fragment_layouts(gather, row_steps, column_steps, formula, offsets, known, **_):
+    assert gather.sel(lane=0).to_numpy().tolist() == [[0, 2], [16, 18], [4, 6], [20, 22]]
+    assert (row_steps, column_steps) == ({1: 1, 2: 2, 4: 16, 8: 32, 16: 4}, {1: 64, 2: 128, 4: 256})
+    assert (formula == offsets).all()
+    assert (known[:, :8] == formula).all()
+
+
+def what_arithmetic_changes(profiles, spread, fusion, search, **_):
+    assert profiles.differing["sm_90"] == 0
+    assert profiles.differing["ideal"] > 9000
+    assert (spread.blocks.failing > 0).all()
+    assert fusion["differing"] > 2000
+    assert [(each.numerics, each.fuse) for each in search.matches] == [("sm_120", True)]
+
+
 def bring_your_own_capture(found, diff, report, doubled, **_):
     assert ("sm_90", False) in [(each.numerics, each.fuse) for each in found.matches]
     assert diff.identical
@@ -37,7 +52,13 @@ def bring_your_own_capture(found, diff, report, doubled, **_):
 
 
 # Each check runs in the notebook's kernel, and takes the notebook's variables as its arguments.
-CHECKS = {"01-tour": tour, "02-validate-a-port": validate_a_port, "07-bring-your-own-capture": bring_your_own_capture}
+CHECKS = {
+    "01-tour": tour,
+    "02-validate-a-port": validate_a_port,
+    "05-fragment-layouts": fragment_layouts,
+    "06-what-arithmetic-changes": what_arithmetic_changes,
+    "07-bring-your-own-capture": bring_your_own_capture,
+}
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
