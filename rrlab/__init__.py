@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from rrlab.reports.report import report
     from rrlab.validation.validate import validate
     from rrlab.validation.validation import Validation
+    from rrlab.widgets.debug import debug
     from rrlab.widgets.error_map import error_map
     from rrlab.widgets.why import why
 
@@ -42,6 +43,7 @@ __all__ = [
     "Validation",
     "compare",
     "compare_stages",
+    "debug",
     "error_map",
     "example_capture",
     "example_port",
@@ -75,6 +77,7 @@ _HOMES = {
     "Texture": "rrlab.capture",
     "Validation": "rrlab.validation.validation",
     "compare": "rrlab.judge",
+    "debug": "rrlab.widgets.debug",
     "error_map": "rrlab.widgets.error_map",
     "example_capture": "rrlab.examples",
     "example_port": "rrlab.examples",

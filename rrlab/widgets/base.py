@@ -36,6 +36,10 @@ def stylesheet(name: str) -> str:
     return "\n".join((_FOLDER / f"{each}.css").read_text(encoding="utf-8") for each in ("base", name))
 
 
+class Refused(Error, traitlets.TraitError):
+    """What a trait's validator raises: only after a TraitError is a change from the browser rolled back."""
+
+
 class View(anywidget.AnyWidget):
     """A subclass sets `_esm = script(NAME)` and `_css = stylesheet(NAME)`, and defines `_picture`."""
 

@@ -1,0 +1,271 @@
+// The stepper. It uses only get, set, on, off and save_changes of its model.
+//
+// Without a kernel, give it a stand-in model over the JSON of `excerpt` in stepper_data.py, whose `set` calls the
+// listeners of "change:NAME". That state has `step`, `thread`, `_program`, `_text` and `_frames`, a frame for
+// each step of the excerpt. Where `_frames` is present, the controls that need a kernel are left out.
+
+import { element, view } from "./base.js";
+import { createListing } from "./stepper_listing.js";
+import { createTimeline } from "./stepper_timeline.js";
+
+const LANES = 32;
+const LEAP = 100;
+const DEEPEST = 24; // levels of indentation
+const NONFINITE = /nan|inf/i;
+
+const counted = (number) => number.toLocaleString("en");
+const textOf = (data) => (typeof data === "string" ? data : new TextDecoder().decode(data));
+const wordsOf = (data) => new Uint32Array(data.buffer.slice(data.byteOffset, data.byteOffset + data.byteLength));
+const labelled = (text, control) => element("label", {}, element("span", { className: "rr-muted" }, text), " ", control);
+const optionsOf = (names) => names.map((name) => element("option", {}, name));
+const classes = (flags) => Object.keys(flags).filter((name) => flags[name]).join(" ");
+const hint = (text) => element("p", { className: "rr-hint rr-muted" }, text);
+
+/** The cells of one lane's register, lowest part first. */
+function valueCells({ name, step, values, before, bits }, lane) {
+  return values[lane].map((value, part) => {
+    const old = before?.[lane][part] ?? value;
+    const className = classes({ "rr-opens": !part, "rr-changed": old !== value, "rr-nonfinite": NONFINITE.test(value) });
+    const title = old === value ? bits[lane] : `${bits[lane]}, was ${old}`;
+    return element("td", { className, title, dataset: { register: name, part, step } }, value);
+  });
+}
+
+/** A row for each lane, and a column for each part of each register. */
+function laneTable({ shownWarp, active, groups }, chosen, threads) {
+  const registers = groups.flatMap((group) => group.registers);
+  const heading = (spanned, ...content) => {
+    const colSpan = spanned.reduce((sum, { values }) => sum + values[0].length, 0);
+    return element("th", { colSpan, className: "rr-opens" }, content);
+  };
+  const titles = groups.map((group) => heading(group.registers, group.title));
+  const names = registers.map((each) => heading([each], each.name, " ", element("small", {}, each.format)));
+  const rows = Array.from({ length: Math.min(LANES, threads - shownWarp * LANES) }, (_, lane) => {
+    const thread = shownWarp * LANES + lane;
+    const isActive = (active >>> lane) & 1;
+    const title = `Lane ${lane} ${isActive ? "runs" : "does not run"} this step`;
+    return element(
+      "tr",
+      { className: classes({ "rr-idle": !isActive, "rr-chosen": thread === chosen }), dataset: { thread } },
+      element("th", { title }, `${thread} ${isActive ? "●" : "○"}`),
+      registers.flatMap((register) => valueCells(register, lane)),
+    );
+  });
+  const head = [element("tr", {}, element("th"), titles), element("tr", {}, element("th", {}, "thread"), names)];
+  return element("table", {}, element("thead", {}, head), element("tbody", {}, rows));
+}
+
+/** Each link is followed by those that it was computed from. */
+function chainTable(links) {
+  const rows = links.map(({ step, line, thread, where, value, bits, statement, depth }, index) =>
+    element(
+      "tr",
+      { dataset: step === null ? {} : { link: index, place: `${step} ${thread}` } },
+      element("td", { style: { paddingLeft: `${6 + 10 * Math.min(depth, DEEPEST)}px` } }, depth ? "└ " : "", where),
+      element("td", { className: classes({ "rr-nonfinite": NONFINITE.test(value) }), title: bits }, value),
+      [thread, step, line].map((number) => element("td", {}, String(number ?? ""))),
+      element("td", { title: statement }, statement),
+    ),
+  );
+  const titles = ["where", "value", "thread", "step", "line", "made by"].map((title) => element("th", {}, title));
+  return element("table", {}, element("thead", {}, element("tr", {}, titles)), element("tbody", {}, rows));
+}
+
+function memoryTable(rows) {
+  const cell = (value) => element("td", { className: classes({ "rr-nonfinite": NONFINITE.test(value) }) }, value);
+  const row = ([offset, ...values]) => element("tr", {}, element("th", {}, offset), values.map(cell));
+  return element("table", {}, element("tbody", {}, rows.map(row)));
+}
+
+/** A box that keeps its place when its content is replaced. */
+function scrollBox(className) {
+  const node = element("div", { className: `${className} rr-box rr-mono`, tabIndex: -1 });
+  return { node, show: (...content) => node.replaceChildren(...content) };
+}
+
+function whyPanel({ model, watch, change }) {
+  const title = element("span");
+  const branching = element("input", { type: "checkbox", onchange: () => change({ _branching: branching.checked }) });
+  const choice = element("label", { className: "rr-muted" }, branching, " every input, not one path");
+  const box = scrollBox("rr-chain");
+  const node = element("details", { className: "rr-why" }, element("summary", {}, "Why ", title), choice, box.node);
+  box.node.onclick = (event) => {
+    const link = model.get("_chain").links?.[event.target.closest("[data-link]")?.dataset.link];
+    if (link) change({ step: link.step, thread: link.thread });
+  };
+  watch("_branching", () => (branching.checked = model.get("_branching")));
+  watch("_chain", () => {
+    const { question, links } = model.get("_chain");
+    title.textContent = question ?? "";
+    choice.hidden = !links;
+    box.show(links ? chainTable(links) : hint("Click a lane's value to see the statements and values behind it."));
+    box.node.scrollTop = 0;
+    node.open = true;
+  });
+  watch(["_chain", "step", "thread"], () => {
+    const here = `${model.get("step")} ${model.get("thread")}`;
+    for (const row of box.node.querySelectorAll(`.rr-chosen, [data-place="${here}"]`)) {
+      row.classList.toggle("rr-chosen", row.dataset.place === here);
+    }
+  });
+  return node;
+}
+
+function memoryPanel({ model, watch, change }) {
+  const { spaces, memoryFormats } = model.get("_program");
+  const space = element("select", {}, optionsOf(spaces));
+  const format = element("select", {}, optionsOf(memoryFormats));
+  const start = element("input", { className: "rr-mono", size: 10, value: "0x0" });
+  const ask = () =>
+    change({ _memory_view: node.open ? { space: space.value, format: format.value, start: start.value } : {} });
+  const pageButton = (label, name) => {
+    const onclick = () => {
+      start.value = model.get("_memory")[name] ?? start.value;
+      ask();
+    };
+    return element("button", { onclick }, label);
+  };
+  const extent = element("span", { className: "rr-muted" });
+  const controls = [labelled("space", space), labelled("offset", start), labelled("as", format)];
+  const pages = [pageButton("Previous", "previous"), pageButton("Next", "next")];
+  const toolbar = element("div", { className: "rr-toolbar", onchange: ask }, controls, pages, extent);
+  const box = scrollBox("rr-bytes");
+  const summary = element("summary", {}, "Memory");
+  const node = element("details", { className: "rr-memory", ontoggle: ask }, summary, toolbar, box.node);
+  space.onchange = () => (start.value = "0x0");
+  watch("_memory", () => {
+    const { rows = [], note = "" } = model.get("_memory");
+    extent.textContent = note;
+    box.show(memoryTable(rows));
+  });
+  return node;
+}
+
+function buildStepper(context) {
+  const { model, root, watch, change } = context;
+  const program = model.get("_program");
+  const baked = model.get("_frames");
+  const frame = () => (baked ? baked[model.get("step")] : model.get("_frame")) ?? {};
+
+  // The nonce makes the same command twice a change.
+  const command = (name, ...values) => baked || change({ _command: { name, values, nonce: Math.random() } });
+  const goTo = (step) => change({ step: Math.min(Math.max(step, program.first), program.last) });
+  const move = (steps) => goTo(model.get("step") + steps);
+  const toggleBreakpoint = (line) => {
+    if (baked || !line) return;
+    const lines = new Set(model.get("breakpoints"));
+    if (!lines.delete(line)) lines.add(line);
+    change({ breakpoints: [...lines] });
+  };
+  const actions = [
+    { label: "Start", keys: ["Home"], run: () => goTo(program.first) },
+    { label: "◂◂ Reverse", keys: ["C"], help: "To the previous breakpoint", live: true, run: () => command("resume", true) },
+    { label: "◂ Back", keys: ["ArrowUp", "ArrowLeft"], run: () => move(-1) },
+    { label: "Step ▸", keys: ["ArrowDown", "ArrowRight"], run: () => move(1) },
+    { label: "Continue ▸▸", keys: ["c"], help: "To the next breakpoint", live: true, run: () => command("resume", false) },
+    { label: "End", keys: ["End"], run: () => goTo(program.last) },
+    { label: "First NaN", keys: ["n"], help: "To the first NaN or infinity", live: true, run: () => command("nonfinite") },
+    { keys: ["PageUp"], run: () => move(-LEAP) },
+    { keys: ["PageDown"], run: () => move(LEAP) },
+    { keys: ["b"], live: true, run: () => toggleBreakpoint(frame().line) },
+    { keys: ["."], run: () => listing.reveal() },
+  ].filter(({ live }) => !(live && baked));
+  const buttons = actions
+    .filter(({ label }) => label)
+    .map(({ label, keys, help, run }) => {
+      const key = keys[0].replace("Arrow", "").replace(/^[A-Z]$/, "Shift+$&");
+      return element("button", { title: `${help ? `${help}. ` : ""}Key: ${key}`, onclick: run }, label);
+    });
+
+  const numberInput = (min, max, take) => {
+    const input = element("input", { type: "number", min, max, style: { width: `${String(max).length + 7}ch` } });
+    input.onchange = () => Number.isInteger(input.valueAsNumber) && take(input.valueAsNumber);
+    return input;
+  };
+  const stepInput = numberInput(program.first, program.last, goTo);
+  const threadInput = numberInput(0, program.threads - 1, (thread) => change({ thread }));
+  const format = element("select", { onchange: () => change({ format: format.value }) }, optionsOf(program.formats));
+  const watched = element("input", { className: "rr-mono", size: 14, placeholder: "%r1 %f2" });
+  watched.onchange = () => change({ watched: watched.value.split(/[\s,]+/).filter(Boolean) });
+
+  const timeline = createTimeline(goTo);
+  const listing = createListing({ onToggle: toggleBreakpoint, onVisit: (...values) => command("visit", ...values) });
+  const status = element("div", { className: "rr-status" });
+  const lanes = scrollBox("rr-lanes");
+  lanes.node.onclick = (event) => {
+    const row = event.target.closest("[data-thread]");
+    if (!row) return;
+    const { register, part, step } = event.target.dataset;
+    const thread = Number(row.dataset.thread);
+    change({ thread });
+    if (register) command("explain", register, thread, Number(part), Number(step));
+  };
+
+  Object.assign(root, { className: "rr-stepper tex2jax_ignore mathjax_ignore", tabIndex: 0 });
+  root.append(
+    element(
+      "div",
+      { className: "rr-toolbar" },
+      element("span", { className: "rr-buttons" }, buttons),
+      labelled("step", stepInput),
+      element("span", { className: "rr-muted rr-grow" }, `of ${counted(program.steps)}`),
+      !baked && [labelled("thread", threadInput), labelled("format", format), labelled("watch", watched)],
+    ),
+    timeline.node,
+    status,
+    element("div", { className: "rr-columns" }, listing.node, lanes.node),
+    ...(baked ? [] : [whyPanel(context), memoryPanel(context)]),
+  );
+
+  root.onkeydown = (event) => {
+    if (event.ctrlKey || event.metaKey || event.altKey) return;
+    const action = actions.find(({ keys }) => keys.includes(event.key));
+    // To a notebook, arrows select cells and letters cut or convert them.
+    if (action || event.key.length === 1) event.stopPropagation();
+    if (!action || event.target.matches("input, select")) return;
+    event.preventDefault();
+    action.run();
+  };
+
+  function drawStatus() {
+    const { line, warp, mask, source, ending } = frame();
+    const facts = line ? [`line ${line}`, `warp ${warp}`, `mask ${mask}`, source] : [];
+    const notice = model.get("_notice") || ending;
+    status.replaceChildren(
+      element("b", {}, program.title),
+      ...facts.filter(Boolean).map((fact) => element("span", {}, fact)),
+      notice ? element("span", { className: "rr-notice", role: "status" }, notice) : "",
+    );
+  }
+
+  timeline.setCourse(program);
+  watch(["_text", "_runs"], () => {
+    const runs = model.get("_runs");
+    listing.setText(textOf(model.get("_text")), runs?.byteLength ? wordsOf(runs) : null);
+  });
+  watch("step", () => {
+    stepInput.value = model.get("step");
+    timeline.setStep(model.get("step"));
+  });
+  watch([baked ? "step" : "_frame", "thread"], () => {
+    const shown = frame();
+    threadInput.value = model.get("thread");
+    if (!shown.groups) return;
+    listing.setCurrent(shown.line);
+    lanes.show(laneTable(shown, model.get("thread"), program.threads));
+    root.dataset.step = shown.step;
+  });
+  watch([baked ? "step" : "_frame", "_notice"], drawStatus);
+  if (!baked) {
+    watch("breakpoints", () => listing.setBreakpoints(model.get("breakpoints")));
+    watch("format", () => (format.value = model.get("format")));
+    watch("watched", () => (watched.value = model.get("watched").join(" ")));
+    change({ _shown: true });
+  }
+  return () => {
+    listing.close();
+    timeline.close();
+  };
+}
+
+export default view(buildStepper);

@@ -1,0 +1,177 @@
+"""The stepper: a view of a Debugger. stepper_data.py computes what it shows."""
+
+from typing import Any
+
+import traitlets
+
+from rrlab.debugger.debugger import Debugger
+from rrlab.debugger.explanation import Explanation
+from rrlab.display import Summary
+from rrlab.errors import Error, suggestion
+from rrlab.interpreter.state import LANES
+from rrlab.widgets import stepper_data as data
+from rrlab.widgets.base import Refused, View, script, stylesheet
+
+
+class Stepper(View):
+    """Step through a block. It follows the Debugger, and the Debugger follows it.
+
+    - `step`: the step about to run.
+    - `thread`: the chosen thread, whose warp is shown. After a move it is the same lane of the warp that runs.
+    - `format`: how registers are shown, such as "hex", "s32" or "f16"; "auto" goes by the statement.
+    - `breakpoints`: a list of lines.
+    - `watched`: the names of registers to show at every step.
+    - `explanation`: what the "why" panel shows, from `explain`, `Debugger.why` or `rrlab.why`.
+    """
+
+    _esm = script("stepper")
+    _css = stylesheet("stepper")
+
+    step = traitlets.CInt().tag(sync=True)
+    thread = traitlets.CInt().tag(sync=True)
+    format = traitlets.Unicode("auto").tag(sync=True)
+    breakpoints = traitlets.List(traitlets.CInt()).tag(sync=True)
+    watched = traitlets.List(traitlets.Unicode()).tag(sync=True)
+    explanation = traitlets.Instance(Explanation, allow_none=True)
+
+    # From the browser. Until it sets `_shown`, the state holds no PTX or data for a headless run to save.
+    _shown = traitlets.Bool().tag(sync=True)
+    _command = traitlets.Dict().tag(sync=True)
+    _branching = traitlets.Bool().tag(sync=True)
+    _memory_view = traitlets.Dict().tag(sync=True)
+    # To the browser.
+    _program = traitlets.Dict().tag(sync=True)
+    _text = traitlets.Bytes().tag(sync=True)
+    _runs = traitlets.Bytes().tag(sync=True)
+    _frame = traitlets.Dict().tag(sync=True)
+    _chain = traitlets.Dict().tag(sync=True)
+    _memory = traitlets.Dict().tag(sync=True)
+    _notice = traitlets.Unicode().tag(sync=True)
+
+    def __init__(self, debugger: Debugger, **traits: Any) -> None:
+        if not isinstance(debugger, Debugger):
+            raise Error(f"Stepper takes a debugger, such as rrlab.debug(launch), not a {type(debugger).__name__}.")
+        self.debugger = debugger
+        chosen = {name: traits.pop(name) for name in ("step", "thread", "breakpoints") if name in traits}
+        super().__init__(_program=data.program(debugger, 0, debugger.steps), **traits)
+        self._follow()
+        debugger.listeners.append(self._follow)
+        for name, value in chosen.items():  # the step first, since the thread follows it
+            setattr(self, name, value)
+
+    def explain(self, register: str, thread: int | None = None, part: int = 0) -> Explanation:
+        """Show why a register has its value: by default in the chosen thread. `part` is that of a packed register."""
+        thread = self.thread if thread is None else thread
+        self.explanation = explanation = data.explain(self.debugger, register, thread, self.format, part)
+        return explanation
+
+    def close(self) -> None:
+        if hasattr(self, "debugger") and self._follow in self.debugger.listeners:
+            self.debugger.listeners.remove(self._follow)
+        super().close()
+
+    def __repr__(self) -> str:
+        return f"<rrlab.widgets.Stepper {self._program['title']}, step {self.step:,} of {self.debugger.steps:,}>"
+
+    def _picture(self) -> str:
+        debugger = self.debugger
+        facts = [
+            ("step", f"{self.step:,} of {debugger.steps:,}"),
+            ("line", debugger.line),
+            ("warp", f"{debugger.warp}, lanes {debugger.mask:#010x}"),
+            ("thread", self.thread),
+        ]
+        notes = ["The block stops early."] if debugger.error else []
+        return Summary("widgets.Stepper", self._program["title"], facts, notes=notes).html()
+
+    @traitlets.validate("step")
+    def _check_step(self, proposal: Any) -> int:
+        step, steps = int(proposal.value), self.debugger.steps
+        if not -steps <= step <= steps:
+            raise Refused(f"There is no step {step}: the block has {steps:,}.")
+        return step + steps if step < 0 else step
+
+    @traitlets.validate("thread")
+    def _check_thread(self, proposal: Any) -> int:
+        if not 0 <= proposal.value < self.debugger.threads:
+            raise Refused(f"There is no thread {proposal.value}: the block has {self.debugger.threads}.")
+        return int(proposal.value)
+
+    @traitlets.validate("format")
+    def _check_format(self, proposal: Any) -> str:
+        if (name := str(proposal.value)) not in data.FORMATS:
+            known = f"{suggestion(name, data.FORMATS)} There are: {', '.join(data.FORMATS)}."
+            raise Refused(f"Unknown format {name!r}.{known}")
+        return name
+
+    @traitlets.validate("watched")
+    def _check_watched(self, proposal: Any) -> list[str]:
+        try:
+            return [str(self.debugger.register(name).name) for name in proposal.value]
+        except Error as error:
+            raise Refused(str(error)) from None
+
+    @traitlets.validate("explanation")
+    def _check_explanation(self, proposal: Any) -> Any:
+        if proposal.value and proposal.value.debugger.result is not self.debugger.result:
+            raise Refused("This explanation is of another run. Show it in Stepper(explanation.debugger).")
+        return proposal.value
+
+    def _follow(self) -> None:
+        """Take the Debugger's position, and send all that changes in one message."""
+        debugger = self.debugger
+        with self.hold_sync(), self.hold_trait_notifications():
+            self.step, self.breakpoints, self._notice = debugger.step, sorted(debugger.breakpoints), ""
+            self.thread = min(LANES * debugger.warp + self.thread % LANES, debugger.threads - 1)
+
+    @traitlets.observe("step")
+    def _move(self, _: Any) -> None:
+        with self.hold_sync():
+            if self.step != self.debugger.step:
+                self.debugger.goto(self.step)
+            self._draw()
+
+    @traitlets.observe("breakpoints")
+    def _set_breakpoints(self, change: Any) -> None:
+        """Only the difference counts, since code may have added to the Debugger's set meanwhile."""
+        self.debugger.breakpoints.difference_update(set(change.old or ()) - set(change.new))
+        self.debugger.breakpoints.update(change.new)
+
+    @traitlets.observe("_shown")
+    def _send_listing(self, _: Any) -> None:
+        self._text, self._runs = self.debugger.text.encode(errors="replace"), data.runs_by_line(self.debugger)
+
+    @traitlets.observe("_shown", "thread", "format", "watched", "_memory_view")
+    def _draw(self, _: Any = None) -> None:
+        if self._shown:
+            with self._errors_in_place():
+                self._frame = data.frame(self.debugger, self.thread // LANES, self.format, self.watched)
+                view = self._memory_view
+                self._memory = data.memory_page(self.debugger, self.thread, **view) if view else {}
+
+    @traitlets.observe("_shown", "explanation", "_branching")
+    def _draw_chain(self, _: Any) -> None:
+        if self._shown:
+            self._chain = data.chain(self.explanation, self._branching) if self.explanation else {}
+
+    @traitlets.observe("_command")
+    def _obey(self, _: Any) -> None:
+        debugger = self.debugger
+        match [self._command["name"], *self._command["values"]]:
+            case ["resume", backwards]:
+                debugger.resume(backwards)
+            case ["visit", line, backwards]:
+                if not debugger.run_to(line, backwards=backwards):
+                    self._notice = f"Line {line} does not run {'before' if backwards else 'after'} this step."
+            case ["nonfinite"]:
+                self._find_nonfinite()
+            case ["explain", register, thread, part, step]:
+                self.explanation = data.explain(data.cursor_at(debugger, step), register, thread, self.format, part)
+
+    def _find_nonfinite(self) -> None:
+        cursor = data.cursor_at(self.debugger, 0)
+        if cursor.run_to_nonfinite():
+            self.debugger.goto(cursor.step)
+            self._notice = "This step makes the block's first NaN or infinity."
+        else:
+            self._notice = "The block makes no NaN or infinity."

@@ -1,0 +1,204 @@
+"""What the stepper shows, as JSON. It needs no widget, so a page without a kernel can carry it."""
+
+import copy
+from collections.abc import Iterator, Sequence
+from pathlib import PureWindowsPath
+from typing import Any
+
+import numpy as np
+
+from rrlab.debugger.debugger import Debugger
+from rrlab.debugger.explanation import Explanation, Link
+from rrlab.display import size_text
+from rrlab.errors import Error
+from rrlab.interpreter.state import LANES
+from rrlab.numerics.arrays import format_of
+
+Json = dict[str, Any]
+
+TYPES = ("u8", "s8", "u16", "s16", "u32", "s32", "u64", "s64", "e4m3", "e5m2", "f16", "bf16", "f32", "f64")
+FORMATS = ("auto", "hex", *TYPES)
+
+_TIMELINE_POINTS = 2048
+_MEMORY_ROWS, _MEMORY_ROW_BYTES = 12, 32
+_CONTEXT_LINES = 12  # around each statement of an excerpt
+
+
+def cursor_at(debugger: Debugger, step: int) -> Debugger:
+    """A second position in the same run, whose moves nobody hears of."""
+    cursor = copy.copy(debugger)
+    cursor.listeners = []
+    cursor.goto(step)
+    return cursor
+
+
+def program(debugger: Debugger, first: int, last: int) -> Json:
+    """What is the same at every step from `first` to `last`."""
+    sampled = np.linspace(first, last, min(last - first + 1, _TIMELINE_POINTS)).round().astype(np.int64)
+    course = debugger.timeline.isel(step=np.minimum(sampled, debugger.steps - 1))
+    return {
+        "title": f"{debugger.launch.kernel}, block {debugger.block}",
+        "steps": debugger.steps,
+        "threads": debugger.threads,
+        "first": first,
+        "last": last,
+        "lines": course["line"].values.tolist(),
+        "warps": course["warp"].values.tolist(),
+        "formats": FORMATS,
+        "memoryFormats": FORMATS[1:],
+        "spaces": list(_spaces(debugger)),
+    }
+
+
+def runs_by_line(debugger: Debugger) -> bytes:
+    return np.bincount(debugger.timeline["line"].values).astype("<u4").tobytes()
+
+
+def frame(debugger: Debugger, warp: int, format: str, watched: Sequence[str] = ()) -> Json:
+    """The current step, and the registers around it in the lanes of one warp."""
+    step, source = debugger.step, debugger.source
+    is_running = step < debugger.steps and warp == debugger.warp
+
+    def columns(cursor: Debugger, names: Sequence[str]) -> list[Json]:
+        return [_column(cursor, name, warp, format) for name in names]
+
+    def written(by: int) -> list[Json]:
+        before, after = cursor_at(debugger, by), cursor_at(debugger, by + 1)
+        names = after.changed() if before.warp == warp else []
+        pairs = zip(columns(before, names), columns(after, names), strict=True)
+        return [new | {"before": old["values"]} for old, new in pairs]
+
+    # In order of time, since going back costs more than going on.
+    changed = written(step - 1) if step else []
+    followed, read = columns(debugger, watched), columns(debugger, debugger.operands() if is_running else [])
+    results = written(step) if is_running else []
+    groups = {"watched": followed, "will write": results, "reads": read, "last step wrote": changed}
+    ending = "The block has ended." if step == debugger.steps else None
+    return {
+        "step": step,
+        "line": debugger.line,
+        "warp": debugger.warp,
+        "mask": f"{debugger.mask:#010x}",
+        "source": source and f"{PureWindowsPath(source[0]).name}:{source[1]}",  # splits at either kind of slash
+        "ending": debugger.error if debugger.error and step >= debugger.steps - 1 else ending,
+        "shownWarp": warp,
+        "active": debugger.mask if is_running else 0,
+        "groups": [{"title": title, "registers": each} for title, each in groups.items() if each],
+    }
+
+
+def explain(debugger: Debugger, name: str, thread: int, format: str, part: int = 0) -> Explanation:
+    """Of one part of a register, as it is shown in a format."""
+    bits = _bits_in(str(debugger.register(name, "hex").values[0]))
+    shown = _format_for(debugger, name, format, bits)
+    dtype = None if shown == "pred" else f"u{min(bits, 64)}" if shown == "hex" else shown
+    return debugger.why(name, thread, part=part, dtype=dtype)
+
+
+def chain(explanation: Explanation, branching: bool) -> Json:
+    """One path all the way back, or the tree of the nearest inputs."""
+    links = list(_depth_first(explanation.links)) if branching else explanation.chain
+    rows = [
+        {
+            "step": link.step,
+            "line": link.line,
+            "thread": link.thread,
+            "statement": link.statement,
+            "where": link.memory or f"{link.register or ''}{f' from bit {link.low_bit}' if link.low_bit else ''}",
+            "value": _number(link.value, link.format),
+            "bits": f"{link.bits:#x} as {link.format}",
+            "depth": link.depth if branching else 0,
+        }
+        for link in links
+    ]
+    return {"question": "is {where} {value} in thread {thread}?".format_map(rows[0]), "links": rows}
+
+
+def memory_page(debugger: Debugger, thread: int, space: str, format: str, start: str) -> Json:
+    """Rows of an offset and the values from there on. `start` is as the user typed it."""
+    try:
+        first = int(start, 0)
+    except ValueError:
+        raise Error(f"{start!r} is not an offset. Write one as 4096 or 0x1000.") from None
+    place, element = _spaces(debugger)[space], format_of("u32" if format == "hex" else format)
+    across, page = _MEMORY_ROW_BYTES // element.size, _MEMORY_ROWS * _MEMORY_ROW_BYTES
+    found = debugger.memory(place, element.name, first, _MEMORY_ROWS * across + 1, thread)
+    offsets, values = found["offset"].values.tolist(), found.values[: _MEMORY_ROWS * across].tolist()
+    texts = [f"{value:08x}" if format == "hex" else _number(value, format) for value in values]
+    extent = f"of thread {thread}" if place == "local" else ""
+    if isinstance(place, int):
+        extent = f"of {size_text(debugger.launch.allocations[place].size)}"
+    return {
+        "rows": [[f"{offsets[index]:#x}", *texts[index : index + across]] for index in range(0, len(texts), across)],
+        "previous": f"{max(first - page, 0):#x}",
+        "next": f"{offsets[-1]:#x}" if len(offsets) > len(texts) else None,
+        "note": extent if texts else f"There is no {space} memory from {first:#x} on.",
+    }
+
+
+def excerpt(debugger: Debugger, steps: range, format: str = "auto") -> Json:
+    """The state of a stand-in model for stepper.js. It holds register values, and the PTX around these steps."""
+    steps = range(max(steps.start, 0), min(steps.stop, debugger.steps + 1))
+    if not steps:
+        raise Error(f"The excerpt has none of the block's {debugger.steps:,} steps.")
+    cursors = (cursor_at(debugger, step) for step in steps)
+    frames = {each.step: frame(each, each.warp, format) for each in cursors}
+    near = {each["line"] + offset for each in frames.values() for offset in range(-_CONTEXT_LINES, _CONTEXT_LINES + 1)}
+    lines = debugger.text.split("\n")[: max(near)]
+    kept = (line if number in near and ".file" not in line else "" for number, line in enumerate(lines, 1))
+    step = debugger.step if debugger.step in steps else steps[0]
+    return {
+        "step": step,
+        "thread": LANES * frames[step]["warp"],
+        "_program": program(debugger, steps[0], steps[-1]),
+        "_text": "\n".join(kept),
+        "_frames": frames,
+    }
+
+
+def _spaces(debugger: Debugger) -> dict[str, int | str]:
+    allocations = {f"alloc {each.id}": each.id for each in debugger.launch.allocations.values()}
+    return {"shared": "shared", **allocations, "local": "local", "const": "const", "param": "param"}
+
+
+def _column(debugger: Debugger, name: str, warp: int, format: str) -> Json:
+    """`values` has a list of parts for each lane."""
+    lanes = slice(LANES * warp, LANES * (warp + 1))
+    bits = [str(each) for each in debugger.register(name, "hex").values[lanes].tolist()]
+    shown = _format_for(debugger, name, format, _bits_in(bits[0]))
+    if shown in ("hex", "pred"):
+        values = [[each.lower()] for each in bits]
+    else:
+        parts = debugger.register(name, shown).values[lanes].reshape(len(bits), -1).tolist()
+        values = [[_number(part, shown) for part in lane] for lane in parts]
+    return {"name": name, "step": debugger.step, "format": shown, "values": values, "bits": bits}
+
+
+def _bits_in(hexadecimal: str) -> int:
+    """A predicate reads True or False instead."""
+    return 4 * (len(hexadecimal) - 2) if hexadecimal.startswith("0x") else 1
+
+
+def _format_for(debugger: Debugger, name: str, wanted: str, bits: int) -> str:
+    """A register too narrow for the wanted format keeps its own. Wide integers are mostly addresses."""
+    if bits > 1 and (wanted == "hex" or (wanted != "auto" and format_of(wanted).bits <= bits)):
+        return wanted
+    own = str(debugger.register(name).attrs["format"])
+    return "hex" if own in ("u64", "s64") else own
+
+
+def _number(value: float | int, format: str) -> str:
+    """With enough digits to tell neighbours in the format apart."""
+    if not isinstance(value, float) or format == "f64":
+        return str(value)
+    return str(np.float32(value)) if format == "f32" else f"{value:.5g}"
+
+
+def _depth_first(links: Sequence[Link]) -> Iterator[Link]:
+    inputs: dict[int | None, list[int]] = {}
+    for number, link in enumerate(links):
+        inputs.setdefault(link.parent, []).append(number)
+    pending = [0]
+    while pending:
+        yield links[number := pending.pop()]
+        pending += reversed(inputs.get(number, []))

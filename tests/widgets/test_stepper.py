@@ -1,0 +1,161 @@
+"""The stepper without a browser. `set_state` is how a browser's changes arrive."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+import rrlab
+from rrlab.widgets import Stepper
+from rrlab.widgets.stepper_data import excerpt
+from tests.support.kernels import FIRST_LINE, launch_of
+from tests.support.stepped import flip_launch, line_of
+
+
+def shown(debugger, **traits):
+    stepper = Stepper(debugger, **traits)
+    stepper.set_state({"_shown": True})
+    return stepper
+
+
+@pytest.fixture
+def stepper():
+    return shown(rrlab.debug(flip_launch()))
+
+
+def command(stepper, name, *values):
+    stepper.set_state({"_command": {"name": name, "values": list(values), "nonce": stepper.step}})
+
+
+def columns(stepper, title):
+    groups = [group for group in stepper._frame["groups"] if group["title"] == title]
+    return {each["name"]: each["values"] for group in groups for each in group["registers"]}
+
+
+def test_the_stepper_and_the_debugger_follow_each_other(stepper):
+    debugger = stepper.debugger
+    stepper.step = 3
+    assert debugger.step == 3
+    stepper.thread = 5
+    debugger.run_to(line_of("ld.global"), thread=32)
+    assert (stepper.step, stepper.thread, stepper._frame["line"]) == (debugger.step, 37, line_of("ld.global"))
+    stepper.close()
+    assert debugger.listeners == []
+
+
+def test_a_frame_has_the_registers_around_the_step(stepper):
+    stepper.debugger.run_to(line_of("rcp"), thread=0)
+    assert columns(stepper, "reads")["%y"][:5] == [["3.0"], ["2.0"], ["1.0"], ["0.0"], ["-1.0"]]
+    assert columns(stepper, "will write")["%z"][:4] == [["0.33333334"], ["0.5"], ["1.0"], ["inf"]]
+    assert list(columns(stepper, "last step wrote")) == ["%y"]
+    assert stepper._frame["source"] == "flip.cu:9"
+
+
+@pytest.mark.parametrize(
+    ("format", "three"),
+    [("hex", ["0x40400000"]), ("s32", ["1077936128"]), ("bf16", ["0", "3"]), ("f16", ["0", "2.125"]), ("f64", ["3.0"])],
+)
+def test_formats(stepper, format, three):
+    stepper.debugger.run_to(line_of("rcp"), thread=0)
+    stepper.format = format
+    assert columns(stepper, "reads")["%y"][0] == three
+
+
+def test_the_mask_leaves_out_lanes_whose_guard_is_false(stepper):
+    stepper.debugger.run_to(line_of("st.global"), thread=32)
+    assert stepper._frame["active"] == 0xFF
+    assert columns(stepper, "reads")["%p"][7:9] == [["true"], ["false"]]
+    stepper.thread, stepper.watched = 0, ["%t"]
+    assert (stepper._frame["active"], columns(stepper, "watched")["%t"][31]) == (0, ["31"])
+
+
+def test_breakpoints_from_both_sides_are_kept(stepper):
+    stepper.debugger.breakpoints.add(line_of("rcp"))
+    stepper.set_state({"breakpoints": [line_of("ld.global")]})
+    command(stepper, "resume", False)
+    assert stepper.debugger.line == line_of("ld.global")
+    assert stepper.breakpoints == [line_of("ld.global"), line_of("rcp")]
+    stepper.breakpoints = []
+    assert stepper.debugger.breakpoints == set()
+
+
+def test_the_first_infinity_is_found_from_anywhere_and_explained(stepper):
+    stepper.step = stepper.debugger.steps
+    command(stepper, "nonfinite")
+    assert (stepper.debugger.line, stepper.debugger.warp) == (line_of("rcp"), 0)
+    command(stepper, "explain", "%z", 3, 0, stepper.step + 1)
+    for branching in (False, True):
+        stepper.set_state({"_branching": branching})
+        links = stepper._chain["links"]
+        assert (links[0]["value"], links[-1]["where"]) == ("inf", "alloc 0 + 0xf0")
+        assert (line_of("st.shared"), 60) in [(link["line"], link["thread"]) for link in links]
+
+
+def test_memory_is_shown_as_it_is_at_the_step(stepper):
+    stepper.set_state({"_memory_view": {"space": "alloc 1", "format": "f32", "start": "0x4"}})
+    assert stepper._memory["rows"][0][:4] == ["0x4", "0.0", "0.0", "0.0"]
+    stepper.step = stepper.debugger.steps
+    assert stepper._memory["rows"][0][:4] == ["0x4", "0.5", "1.0", "inf"]
+    stepper.set_state({"_memory_view": {"space": "shared", "format": "hex", "start": "ten"}})
+    assert "'ten' is not an offset" in stepper._error
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "message"),
+    [
+        ("step", 10**6, "no step 1000000"),
+        ("thread", 64, "no thread 64"),
+        ("format", "fp16", "Did you mean f16"),
+        ("watched", ["%w"], "no register '%w'"),
+    ],
+)
+def test_a_bad_value_is_raised_to_code_and_shown_to_a_browser(stepper, name, value, message):
+    before = getattr(stepper, name)
+    with pytest.raises(rrlab.Error, match=message):
+        setattr(stepper, name, value)
+    stepper.set_state({name: value})
+    assert message in stepper._error
+    assert getattr(stepper, name) == before
+
+
+def test_a_misspelt_keyword_and_a_foreign_explanation_are_refused(stepper):
+    with pytest.raises(rrlab.Error, match="Did you mean thread"):
+        Stepper(stepper.debugger, thraed=1)
+    with pytest.raises(rrlab.Error, match="another run"):
+        stepper.explanation = rrlab.debug(flip_launch()).why("%t", 0)
+
+
+def test_an_error_in_a_users_callback_is_shown(stepper):
+    stepper.observe(lambda _: 1 / 0, "thread")
+    stepper.set_state({"thread": 1})
+    assert stepper._error.startswith("ZeroDivisionError")
+
+
+def test_every_step_of_a_faulting_block_with_a_short_warp_is_drawn():
+    stepper = shown(rrlab.debug(launch_of("ld.global.u32 %r0, [%in+4096];", block=40)), thread=31)
+    for step in range(stepper.debugger.steps + 1):
+        stepper.step = step
+        assert stepper._error == ""
+    assert (stepper._frame["line"], stepper._frame["ending"]) == (FIRST_LINE, stepper.debugger.error)
+
+
+def test_a_saved_notebook_gets_no_ptx_and_no_path():
+    debugger = rrlab.debug(flip_launch())
+    debugger.run_to(line_of("rcp"))
+    bundle, _ = debugger._repr_mimebundle_()
+    saved = repr([bundle, debugger.stepper.get_state()])
+    assert "flip" in bundle["text/html"]
+    assert [text for text in ("rcp.rn", "secret") if text in saved] == []
+
+
+def test_an_excerpt_is_json_without_paths_and_moves_nothing(stepper):
+    state = json.loads(text := json.dumps(excerpt(stepper.debugger, range(2, 6))))
+    assert (list(state["_frames"]), state["step"], stepper.step) == (["2", "3", "4", "5"], 2, 0)
+    assert "ld.global" in text
+    assert "secret" not in text
+
+
+def test_a_debugger_loads_no_widget_library_until_it_is_shown():
+    code = "import sys, rrlab; rrlab.widgets, rrlab.debug; print(*{'ipywidgets', 'matplotlib'} & sys.modules.keys())"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split() == []
