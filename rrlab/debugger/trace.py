@@ -119,8 +119,8 @@ class Trace:
         accesses, lanes = np.nonzero(lane_flags(self.accesses["mask"] * self.accesses["is_write"]))
         starts = self.accesses["addresses"][accesses, lanes]
         order = np.argsort(starts)
-        accesses = accesses.astype(np.uint32)[order]
-        return starts[order], self.accesses["size"].astype(np.uint32)[accesses], accesses, lanes.astype(np.uint8)[order]
+        numbers = accesses.astype(np.uint32)[order]
+        return starts[order], self.accesses["size"].astype(np.uint32)[numbers], numbers, lanes.astype(np.uint8)[order]
 
 
 def lane_flags(masks: NDArray[np.integer] | int) -> NDArray[np.bool_]:

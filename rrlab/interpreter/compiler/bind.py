@@ -60,7 +60,8 @@ class Binder:
             else:
                 selectors: tuple[str, ...] = ()
                 while Trait.SELECTS in op.definition.traits and isinstance(operand, Computed) and not operand.argument:
-                    operand, selectors = operand.operand, (*selectors, operand.operation)
+                    selectors += (operand.operation,)
+                    operand = operand.operand
                 bindings.append((*self._bind(op, parameter, kind, operand, results, sources), selectors))
         key = (op, *bindings)
         if (form := self._forms.get(key)) is None:

@@ -20,13 +20,13 @@ def lanes_of(machine: Machine, program: Program, warp: int, item: Item) -> NDArr
     """A writable view of a register that is no predicate."""
     assert isinstance(item, Register | Constant)
     start, size = program.slots.offsets[item], width_of(item) // 8
-    return machine.registers[warp].view(np.uint8)[start : start + LANES * size].view(f"u{size}")
+    return machine.registers.view(np.uint8)[warp, start : start + LANES * size].view(f"u{size}")
 
 
 def view_of(segment: np.void, thread: int = 0) -> NDArray[np.uint8]:
     """A segment's bytes, for as long as its machine and Memory live."""
     host = int(segment["host"]) + thread * int(segment["stride"])
-    return np.frombuffer((ctypes.c_uint8 * int(segment["size"])).from_address(host), np.uint8)
+    return np.asarray((ctypes.c_uint8 * int(segment["size"])).from_address(host), np.uint8)
 
 
 def read_bytes(machine: Machine, thread: int, address: int, most: int) -> bytes:
