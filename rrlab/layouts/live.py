@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from rrlab.debugger.cells import Cell, Held, Stored, bits_of, matrix_cells, value_of
 from rrlab.debugger.debugger import Debugger
-from rrlab.debugger.dependencies import cause_of
+from rrlab.debugger.dependencies import original_of
 from rrlab.debugger.operands import format_named, is_product, results_of, sources_of
 from rrlab.debugger.searches import steps_with
 from rrlab.interpreter.state import LANES
@@ -71,8 +71,7 @@ class LiveFragment:
         return np.array([self._origin(cell) for cell in self._cells]).T
 
     def _origin(self, cell: Cell) -> tuple[int, int]:
-        while (cause := cause_of(self._player, cell)) and cause.is_copy:
-            cell = cause.inputs[0]
+        cell, cause = original_of(self._player, cell)
         if isinstance(cell, Stored) and cause is None:
             for each in self._player.setup.launch.allocations.values():
                 if 0 <= cell.address - each.base < each.size:

@@ -113,7 +113,11 @@ export default view(({ model, root, watch, change }) => {
     spellcheck: false,
     "aria-label": "Instruction",
     title: "Type or paste an instruction, or clear the box to see examples",
+    dataset: { lmSuppressShortcuts: true },
     onchange: () => instruction.value && change({ instruction: instruction.value }),
+    onkeydown: ({ key }) => {
+      if (key === "Enter") instruction.onchange();
+    },
   });
   instruction.setAttribute("list", list.id);
   const choices = (name) => element("span", { className: "rr-choices", role: "group", "aria-label": name });

@@ -11,7 +11,7 @@ from rrlab.errors import Error
 from rrlab.layouts import live
 from rrlab.layouts.fragment import Fragment, chosen_matrix
 from rrlab.layouts.lookup import EXAMPLES, fragments, matrices_of, opcode_of
-from rrlab.widgets.base import View, script, stylesheet
+from rrlab.widgets.base import Refused, View, script, stylesheet
 
 _MOST_ELEMENTS = 1 << 15  # a browser draws this many cells twice in about a second
 
@@ -62,13 +62,18 @@ class FragmentViewer(View):
 
     @traitlets.validate("instruction")
     def _check_instruction(self, proposal: Any) -> str:
-        name = opcode_of(proposal.value)
-        _drawable(name, self._matrix_for(name))
-        return name
+        try:
+            name = opcode_of(proposal.value)
+            return _drawable(name, self._matrix_for(name)).instruction
+        except Error as error:
+            raise Refused(error) from None
 
     @traitlets.validate("matrix")
     def _check_matrix(self, proposal: Any) -> str:
-        return _drawable(self.instruction, proposal.value).matrix
+        try:
+            return _drawable(self.instruction, proposal.value).matrix
+        except Error as error:
+            raise Refused(error) from None
 
     @traitlets.validate("element")
     def _check_element(self, proposal: Any) -> tuple[int, ...] | None:
