@@ -26,4 +26,5 @@ dependencies:
   - pytest-xdist
   - pip
   - pip:
+      - playwright
       - --editable .

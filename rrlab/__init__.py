@@ -10,6 +10,9 @@ if TYPE_CHECKING:
     from rrlab.capture import Capture, Launch, Region, Result, Surface, Texture, load_result, open_capture
     from rrlab.comparison import Comparison
     from rrlab.comparison.runs import CaptureComparison, LaunchComparison
+    from rrlab.debugger.checks.check import check
+    from rrlab.debugger.divergence import first_divergence
+    from rrlab.debugger.probes import compare_probes, propose_probes
     from rrlab.examples import example_capture, example_port
     from rrlab.interpreter.replay import replay
     from rrlab.judge import compare
@@ -26,6 +29,7 @@ if TYPE_CHECKING:
     from rrlab.validation.validation import Validation
     from rrlab.widgets.debug import debug
     from rrlab.widgets.error_map import error_map
+    from rrlab.widgets.explorer import explore
     from rrlab.widgets.why import why
 
 __all__ = [
@@ -41,17 +45,22 @@ __all__ = [
     "Surface",
     "Texture",
     "Validation",
+    "check",
     "compare",
+    "compare_probes",
     "compare_stages",
     "debug",
     "error_map",
     "example_capture",
     "example_port",
+    "explore",
     "find_modules",
     "find_numerics",
+    "first_divergence",
     "fragments",
     "load_result",
     "open_capture",
+    "propose_probes",
     "reference",
     "register_reference",
     "replay",
@@ -78,9 +87,14 @@ _HOMES = {
     "Validation": "rrlab.validation.validation",
     "compare": "rrlab.judge",
     "debug": "rrlab.widgets.debug",
+    "check": "rrlab.debugger.checks.check",
+    "first_divergence": "rrlab.debugger.divergence",
+    "compare_probes": "rrlab.debugger.probes",
+    "propose_probes": "rrlab.debugger.probes",
     "error_map": "rrlab.widgets.error_map",
     "example_capture": "rrlab.examples",
     "example_port": "rrlab.examples",
+    "explore": "rrlab.widgets.explorer",
     "find_modules": "rrlab.ptx.sources",
     "load_result": "rrlab.capture",
     "open_capture": "rrlab.capture",

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from rrlab.widgets.block_detail import BlockDetail
     from rrlab.widgets.block_map import ErrorMap
+    from rrlab.widgets.explorer import Explorer
     from rrlab.widgets.fragment_viewer import FragmentViewer
     from rrlab.widgets.image_viewer import ImageViewer
     from rrlab.widgets.pickers import BlockPicker, LaunchPicker
@@ -13,18 +14,20 @@ if TYPE_CHECKING:
     from rrlab.widgets.stepper import Stepper
 
 __all__ = [
-    "BlockPicker",
-    "LaunchPicker",
-    "ImageViewer",
-    "StageViewer",
     "BlockDetail",
+    "BlockPicker",
     "ErrorMap",
+    "Explorer",
     "FragmentViewer",
+    "ImageViewer",
+    "LaunchPicker",
+    "StageViewer",
     "Stepper",
 ]
 
 # Each name is imported on first use, so that a script that shows nothing does not wait for ipywidgets.
 _HOMES = {
+    "Explorer": "rrlab.widgets.explorer",
     "BlockPicker": "rrlab.widgets.pickers",
     "LaunchPicker": "rrlab.widgets.pickers",
     "ImageViewer": "rrlab.widgets.image_viewer",

@@ -54,7 +54,7 @@ export default view(({ model, root, watch, change }) => {
   const panels = menu("Part", (chosen) => ((panelNumber = chosen), draw()));
   const map = cellCanvas("Error map", (cell) => numbers[cell] >= 0 && change({ block: layer.label(numbers[cell]) }));
   const legend = element("div", { className: "rr-legend" });
-  const readout = element("div", { className: "rr-readout" });
+  const readout = element("div", { className: "rr-reading" });
   const toolbar = element("div", { className: "rr-toolbar" }, [outputs, metrics, scales, panels].map((each) => each.node));
   root.append(toolbar, element("div", { className: "rr-figures" }, map.node, readout), legend);
 

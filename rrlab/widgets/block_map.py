@@ -11,6 +11,7 @@ from rrlab.comparison.partition import Label
 from rrlab.errors import Error
 from rrlab.widgets.base import View, script, stylesheet
 from rrlab.widgets.error_map import error_map
+from rrlab.widgets.menus import checks
 from rrlab.widgets.panels import Panel, panels_of
 
 _METRICS = ("max_abs", "max_steps", "rms", "psnr", "differing", "failing")
@@ -36,15 +37,15 @@ class ErrorMap(View):
         traits.setdefault("metric", "differing" if diff.figures["untyped"] else "max_abs")
         super().__init__(_layers=[_layer(diff, output) for output in (None, *offered)], **traits)
 
-    @traitlets.validate("block")
-    def _check_block(self, proposal: Any) -> Label | None:
-        return checked_block(self.diff, proposal.value)
+    @checks("block")
+    def _check_block(self, value: Any) -> Label | None:
+        return checked_block(self.diff, value)
 
-    @traitlets.validate("output")
-    def _check_output(self, proposal: Any) -> Any:
-        if all(layer["output"] != proposal.value for layer in self._layers):
-            self._layers = [*self._layers, _layer(self.diff, proposal.value)]
-        return proposal.value
+    @checks("output")
+    def _check_output(self, value: Any) -> Any:
+        if all(layer["output"] != value for layer in self._layers):
+            self._layers = [*self._layers, _layer(self.diff, value)]
+        return value
 
     def _picture(self) -> bytes:
         scale = "log" if self.scale == "log" and self.metric != "psnr" else "linear"

@@ -70,7 +70,7 @@ export function colourBar(colours, low, high) {
  */
 export function cellCanvas(name, pick) {
   const canvas = element("canvas", { tabIndex: 0, role: "img", "aria-label": name });
-  const cursor = element("div", { className: "rr-cursor", hidden: true });
+  const cursor = element("div", { className: "rr-picked-cell", hidden: true });
   const tip = element("div", { className: "rr-tip", role: "tooltip", hidden: true });
   const ticks = element("div", { className: "rr-ticks" });
   const area = element("div", { className: "rr-area" }, canvas, ticks, cursor);
@@ -112,6 +112,7 @@ export function cellCanvas(name, pick) {
   };
 
   function select(cell) {
+    if (!shown) return;
     selected = cell;
     cursor.hidden = cell < 0;
     const [[x, y], width, height] = [centre(cell), Math.max(across, 8), Math.max(down, 8)];

@@ -19,3 +19,17 @@ export const plainOptions = (values) => values.map((value) => [value, String(val
 
 /** A block as people write it, or a tile's label. */
 export const blockText = (block) => (Array.isArray(block) ? `(${block.join(", ")})` : block);
+
+/** The menus that Python lists in `_menus`, each as its trait, its label, and [value, text] options. */
+export function traitMenus({ model, watch, change }) {
+  const node = element("span", { style: { display: "contents" } });
+  const made = new Map(); // kept, so that a menu holds the focus while its options change
+  watch("_menus", () => {
+    for (const each of made.values()) each.node.hidden = true;
+    for (const { trait, label, options, chosen } of model.get("_menus")) {
+      if (!made.has(trait)) node.append(made.set(trait, menu(label, (value) => change({ [trait]: value }))).get(trait).node);
+      made.get(trait).offer(options, chosen, 1);
+    }
+  });
+  return node;
+}
