@@ -173,7 +173,7 @@ def _validation(
         )
     keywords = {name: value for name, value in vars(validating).items() if name not in ("validate", "no_ptx")}
     keywords |= {"ptx": False if validating.no_ptx else None, "numerics": selection.numerics, "blocks": blocks}
-    return rrlab.validate(_chosen(selection), folders[0], **keywords)  # type: ignore[arg-type]
+    return rrlab.validate(_chosen(selection), folders[0], **keywords)
 
 
 def _chosen(selection: Selection) -> rrlab.Capture | rrlab.Launch:

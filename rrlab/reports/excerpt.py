@@ -6,6 +6,8 @@ from rrlab.errors import Error
 from rrlab.reports.privacy import Privacy
 from rrlab.reports.section import Baked, Section
 
+_REACH = 100  # steps on each side of the debugger's own
+
 
 def excerpt_section(debugger: object, privacy: Privacy) -> Section:
     if not (privacy.ptx and privacy.values):
@@ -18,7 +20,8 @@ def excerpt_section(debugger: object, privacy: Privacy) -> Section:
 
     if not isinstance(debugger, Debugger):
         raise Error(f"excerpt= takes a debugger, such as one from rrlab.debug, not a {type(debugger).__name__}.")
-    traits = _cleaned(excerpt(debugger), privacy)
+    steps = range(debugger.step - _REACH, debugger.step + _REACH + 1)
+    traits = _cleaned(excerpt(debugger, steps), privacy)
     program = traits["_program"]
     return Section(
         f"{debugger.launch.kernel}, block {debugger.block}",

@@ -69,7 +69,7 @@ class _Page:
         opened = [id(part) for part in section.parts if part.views or part.status in ("failed", "error")][:_MOST_OPEN]
         return "".join(
             [
-                f'<dl class="facts">{facts}</dl>',
+                f'<dl class="facts">{facts}</dl>' if facts else "",
                 *map(self._view, section.views),
                 *(self._table(table) for table in section.tables),
                 *(f'<p class="note">{self.text(note)}</p>' for note in section.notes),
@@ -90,6 +90,8 @@ class _Page:
         clean = self._privacy.text
         rows = [list(map(clean, row)) for row in table.rows]
         html = Table(clean(table.title), list(map(clean, table.columns)), rows).html()
+        if style == "hashes":  # few readers want them
+            html = html.replace("<details open>", "<details>", 1)
         return f'<div class="table {style}">{html}</div>' if rows else ""
 
     def _view(self, view: Baked) -> str:

@@ -9,7 +9,7 @@ from typing import Self
 
 from rrlab.errors import Error, suggestion
 
-_WITHHELD = "[withheld, as it may quote PTX]"
+_WITHHELD = "[withheld, as it may quote PTX: --include ptx shows it]"
 # A message about a line of a file. What follows may quote that line, a variable's name or the kernel's printf.
 _LOCATION = re.compile(r"(?<=\S):\d+: ")
 _PLACE = r"(?:alloc \d+ [+-]|\w+ memory|address) 0x[0-9a-f]+"
@@ -21,7 +21,7 @@ _HARMLESS = re.compile(
     r"|may depend on the order of threads|in block \([\d, ]+\), thread \([\d, ]+\)"
 )
 _QUOTATIONS = (
-    (re.compile(r"(these are approximated): .*", re.DOTALL), rf"\1: {_WITHHELD}"),
+    (re.compile(r"these are approximated: .*", re.DOTALL), "the instructions that use them are approximated."),
     (re.compile(r"(The module's variables) .*? (start as zeros)"), r"\1 \2"),
 )
 

@@ -7,29 +7,46 @@ from pathlib import Path
 import numpy as np
 
 import rrlab
+from rrlab.networks.call import LayerCall
 from tests.benchmarks.compare import halves
 from tests.support.browser import browser_page
+from tests.support.layers import layer_launch
+from tests.support.ports import edited
 
 
-def measure(grid, folder):
+def noisy_comparison(grid):
     run, port, bits = halves(grid[0] * grid[1] * 256, grid)
     bits ^= np.random.default_rng(1).integers(0, 64, bits.size, np.uint16)  # random figures compress worst
-    diff = rrlab.compare(run, port)
+    return rrlab.compare(run, port)
+
+
+def noisy_validation(name, size):
+    launch = layer_launch(name, size=size)
+    port = rrlab.reference(launch)
+    for output in LayerCall.of(launch).outputs:
+        port = edited(
+            port, output, ..., lambda bits: bits ^ np.random.default_rng(1).integers(0, 8, bits.shape, bits.dtype)
+        )
+    return rrlab.validate(launch, port)
+
+
+def measure(diff, folder):
     start = time.perf_counter()
     path = rrlab.report(diff, folder / "report.html")
     written = time.perf_counter() - start
     with browser_page(path.as_uri()) as page:
         start = time.perf_counter()
         page.goto(path.as_uri())
-        page.locator(".rr-readout").get_by_text("block").wait_for()
+        page.locator(".rr-reading").get_by_text("block").wait_for()
         drawn = time.perf_counter() - start
     print(
-        f"{grid[0] * grid[1]:,} blocks that all differ: {path.stat().st_size / 1e6:.2f} MB, "
+        f"{type(diff).__name__} of {diff.blocks.ran.size:,} blocks that all differ: {path.stat().st_size / 1e6:.2f} MB, "
         f"written in {written:.2f} s, opened and drawn in {drawn:.2f} s"
     )
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        for grid in (8, 6, 1), (241, 136, 1), (481, 271, 1):  # the last two: 8x8 windows at half of 4K, and at 4K
-            measure(grid, Path(folder))
+        for grid in (8, 6, 1), (241, 136, 1), (481, 271, 1):  # larger than any layer at 4K, but for the first
+            measure(noisy_comparison(grid), Path(folder))
+        measure(noisy_validation("k-enc0", (960, 544)), Path(folder))

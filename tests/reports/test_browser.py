@@ -16,6 +16,7 @@ HOSTILE = "</script><img/src=x/onerror=document.title='markup'><!--\"&amp;"
 def opened(path):
     problems = []
     with browser_page(path.as_uri(), offline=True) as page:
+        page.set_default_timeout(30_000)
         page.on("pageerror", lambda error: problems.append(error))
         page.on("console", lambda message: message.type == "error" and problems.append(message.text))
         page.goto(path.as_uri())
@@ -29,7 +30,7 @@ def test_the_map_answers_to_hover_click_and_menus(tmp_path):
     out[20:28, 28:36] += 1  # the window of block (4, 3)
     out[0, 0, 0] += 4
     with opened(rrlab.report(rrlab.compare(run, run.replace({"out": out})), tmp_path / "report.html")) as page:
-        readout, canvas = page.locator(".rr-readout"), page.locator("canvas").first
+        readout, canvas = page.locator(".rr-reading"), page.locator("canvas").first
         readout.get_by_text("block (0, 0").wait_for()
         box = canvas.bounding_box()
         page.mouse.move(box["x"] + box["width"] * 4.5 / 8, box["y"] + box["height"] * 3.5 / 6)
@@ -51,7 +52,7 @@ def test_hostile_text_stays_text_and_an_excerpt_steps(tmp_path):
     path = rrlab.report(diff, tmp_path / "report.html", include=["ptx", "values"], excerpt=debugger)
     assert b"secret" not in Report(path).everything  # the folder in the PTX's .file line
     with opened(path) as page:
-        page.locator(".rr-readout").get_by_text(HOSTILE).wait_for()
+        page.locator(".rr-reading").get_by_text(HOSTILE).wait_for()
         assert page.title() == page.locator("h1").inner_text() == HOSTILE
         page.get_by_role("button", name="Step ▸").click()
         page.locator(".rr-current").get_by_text("[out]").wait_for()

@@ -14,6 +14,7 @@ from click.testing import CliRunner
 import rrlab
 from rrlab.cli import main
 from rrlab.reports.section import Section, section_of
+from tests.benchmarks.reports import noisy_comparison
 from tests.support.captures import Buffer, Call, Pointer, write_bridge
 from tests.support.reports import Report, report_of
 
@@ -166,3 +167,9 @@ def test_a_new_kind_of_subject_needs_one_function(tmp_path):
 
     section_of.register(Builds, lambda builds, _: Section("Builds", "passed", f"all in {builds.folder} <agree>"))
     assert "all in …/builds <agree>" in report_of(Builds("/home/someone/builds"), tmp_path).text
+
+
+def test_the_report_of_a_4k_layer_is_small(tmp_path):
+    diff = noisy_comparison((241, 136, 1))
+    assert int((diff.blocks.differing > 0).sum()) == 241 * 136
+    assert rrlab.report(diff, tmp_path / "report.html").stat().st_size < 5e6 / 2  # a validation may have two maps
