@@ -20,13 +20,15 @@ def tour(exact, run, diff, worst, tolerant, report, **_):
     assert diff.verdict in report.read_text(encoding="utf-8")
 
 
-def validate_a_port(validation, block, found, wrong_from, right_up_to, **_):
+def validate_a_port(validation, block, found, wrong_from, right_up_to, bench, **_):
     assert validation.at_fault == ("port",)
     assert validation.worst_blocks() == [block] == [(2, 1, 0)]
     assert found.first == "probabilities"
     assert not found.differs.scores.any()
     assert right_up_to < wrong_from
     assert wrong_from > 21.64
+    assert (bench.debugger.block, bench.stages.stage) == (block, "probabilities")
+    assert "st.global" in bench.debugger.statement
 
 
 def fragment_layouts(gather, row_steps, column_steps, formula, offsets, known, **_):
@@ -51,10 +53,19 @@ def bring_your_own_capture(found, diff, report, doubled, **_):
     assert doubled.tolist() == list(range(0, 16, 2))
 
 
+def step_through_a_kernel(out, debugger, lane, why, window, stepper, **_):
+    assert [each for each in range(32) if out[each] != 0] == [lane] == [19]
+    assert [link.value for link in why.chain] == [float("inf"), 130, 130]
+    assert debugger.stepper.step == debugger.step > why.step
+    assert window.statement.startswith("mma.sync")
+    assert (stepper.step, stepper.thread) == (window.step, 5)
+
+
 # Each check runs in the notebook's kernel, and takes the notebook's variables as its arguments.
 CHECKS = {
     "01-tour": tour,
     "02-validate-a-port": validate_a_port,
+    "04-step-through-a-kernel": step_through_a_kernel,
     "05-fragment-layouts": fragment_layouts,
     "06-what-arithmetic-changes": what_arithmetic_changes,
     "07-bring-your-own-capture": bring_your_own_capture,

@@ -15,7 +15,8 @@ export function element(tag, properties = {}, ...children) {
 
 /** Calls `redraw` when the theme changes, for a canvas, which CSS cannot recolour. Returns how to stop. */
 export function onThemeChange(redraw) {
-  const observer = new MutationObserver(redraw);
+  // JupyterLab hides everything while it changes the theme, and a hidden canvas has no size.
+  const observer = new MutationObserver(() => requestAnimationFrame(redraw));
   observer.observe(document.body, { attributeFilter: ["data-jp-theme-name", "data-jp-theme-light"] });
   const scheme = matchMedia("(prefers-color-scheme: dark)");
   scheme.addEventListener("change", redraw);

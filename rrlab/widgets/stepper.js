@@ -190,7 +190,9 @@ function buildStepper(context) {
 
   const timeline = createTimeline(goTo);
   const listing = createListing({ onToggle: toggleBreakpoint, onVisit: (...values) => command("visit", ...values) });
-  const status = element("div", { className: "rr-status" });
+  const status = element("span", { className: "rr-grow" });
+  const statement = element("span", { className: "rr-mono" });
+  const notice = element("span", { className: "rr-notice", role: "status" });
   const lanes = scrollBox("rr-lanes");
   lanes.node.onclick = (event) => {
     const row = event.target.closest("[data-thread]");
@@ -209,10 +211,16 @@ function buildStepper(context) {
       element("span", { className: "rr-buttons" }, buttons),
       labelled("step", stepInput),
       element("span", { className: "rr-muted rr-grow" }, `of ${counted(program.steps)}`),
-      !baked && [labelled("thread", threadInput), labelled("format", format), labelled("watch", watched)],
+      element("b", {}, program.title),
     ),
     timeline.node,
-    status,
+    element(
+      "div",
+      { className: "rr-toolbar" },
+      status,
+      !baked && [labelled("thread", threadInput), labelled("format", format), labelled("watch", watched)],
+    ),
+    element("div", { className: "rr-statement" }, statement, notice),
     element("div", { className: "rr-columns" }, listing.node, lanes.node),
     ...(baked ? [] : [whyPanel(context), memoryPanel(context)]),
   );
@@ -230,12 +238,10 @@ function buildStepper(context) {
   function drawStatus() {
     const { line, warp, mask, source, ending } = frame();
     const facts = line ? [`line ${line}`, `warp ${warp}`, `mask ${mask}`, source] : [];
-    const notice = model.get("_notice") || ending;
-    status.replaceChildren(
-      element("b", {}, program.title),
-      ...facts.filter(Boolean).map((fact) => element("span", {}, fact)),
-      notice ? element("span", { className: "rr-notice", role: "status" }, notice) : "",
-    );
+    status.textContent = facts.filter(Boolean).join(" · ");
+    statement.textContent = statement.title = frame().statement ?? "";
+    notice.textContent = model.get("_notice") || ending || "";
+    notice.hidden = !notice.textContent;
   }
 
   timeline.setCourse(program);

@@ -52,6 +52,7 @@ class Stepper(View):
         if not isinstance(debugger, Debugger):
             raise Error(f"Stepper takes a debugger, such as rrlab.debug(launch), not a {type(debugger).__name__}.")
         self.debugger = debugger
+        self._drawn: object = None  # what `_frame` is of
         chosen = {name: traits.pop(name) for name in ("step", "thread", "breakpoints") if name in traits}
         super().__init__(_program=data.program(debugger, 0, debugger.steps), **traits)
         self._follow()
@@ -140,12 +141,15 @@ class Stepper(View):
     @traitlets.observe("_shown")
     def _send_listing(self, _: Any) -> None:
         self._text, self._runs = self.debugger.text.encode(errors="replace"), data.runs_by_line(self.debugger)
+        data.warm_up(self.debugger)
 
     @traitlets.observe("_shown", "thread", "format", "watched", "_memory_view")
     def _draw(self, _: Any = None) -> None:
         if self._shown:
             with self._errors_in_place():
-                self._frame = data.frame(self.debugger, self.thread // LANES, self.format, self.watched)
+                choice = self.thread // LANES, self.format, tuple(self.watched)
+                if self._drawn != (wanted := (self.debugger.step, choice)):
+                    self._frame, self._drawn = data.frame(self.debugger, *choice), wanted
                 view = self._memory_view
                 self._memory = data.memory_page(self.debugger, self.thread, **view) if view else {}
 

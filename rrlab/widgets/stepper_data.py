@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterator, Sequence
 from pathlib import PureWindowsPath
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,8 +11,10 @@ from rrlab.debugger.debugger import Debugger
 from rrlab.debugger.explanation import Explanation, Link
 from rrlab.display import size_text
 from rrlab.errors import Error
+from rrlab.interpreter.compiler.bind import width_of
 from rrlab.interpreter.state import LANES
-from rrlab.numerics.arrays import format_of
+from rrlab.numerics.arrays import decode, format_of
+from rrlab.ptx.syntax import Register
 
 Json = dict[str, Any]
 
@@ -24,12 +26,53 @@ _MEMORY_ROWS, _MEMORY_ROW_BYTES = 12, 32
 _CONTEXT_LINES = 12  # around each statement of an excerpt
 
 
+class _Shown(NamedTuple):
+    """A register and its format. It reads beneath `Debugger.register`, whose labels cost more than all the rest."""
+
+    debugger: Debugger
+    register: Register
+    format: str
+
+    @classmethod
+    def of(cls, debugger: Debugger, name: str, wanted: str) -> "_Shown":
+        """A register too narrow for the wanted format keeps its own. Wide integers are mostly addresses."""
+        register, own = debugger._names.find(name, debugger._time)
+        if (width := width_of(register)) == 1:
+            return cls(debugger, register, "pred")
+        if wanted == "hex" or (wanted != "auto" and format_of(wanted).bits <= width):
+            return cls(debugger, register, wanted)
+        return cls(debugger, register, "hex" if own.bits >= 64 and not own.is_float else own.name)
+
+    @property
+    def dtype(self) -> str | None:
+        return {"pred": None, "hex": f"u{min(width_of(self.register), 64)}"}.get(self.format, self.format)
+
+    def column(self, step: int, warp: int) -> Json:
+        """Just before a step. `values` has a list of parts for each lane."""
+        held = self.debugger._player.register(self.register, int(self.debugger._trace.starts[step]))[warp]
+        lanes = held.reshape(LANES, -1)
+        bits = [str(lane[0]).lower() if self.format == "pred" else f"0x{lane.tobytes()[::-1].hex()}" for lane in lanes]
+        if self.format in ("hex", "pred"):
+            values = [[each] for each in bits]
+        else:
+            element = format_of(self.format)
+            parts = decode(lanes.view(f"u{element.size}"), element).tolist()
+            values = [[_number(part, self.format) for part in lane] for lane in parts]
+        return {"name": self.register.name, "step": step, "format": self.format, "values": values, "bits": bits}
+
+
 def cursor_at(debugger: Debugger, step: int) -> Debugger:
     """A second position in the same run, whose moves nobody hears of."""
     cursor = copy.copy(debugger)
     cursor.listeners = []
     cursor.goto(step)
     return cursor
+
+
+def warm_up(debugger: Debugger) -> None:
+    """Build now the checkpoints and tables that would hold up some later step."""
+    debugger._player.seek(len(debugger._trace))
+    _ = debugger._names._declared
 
 
 def program(debugger: Debugger, first: int, last: int) -> Json:
@@ -59,24 +102,26 @@ def frame(debugger: Debugger, warp: int, format: str, watched: Sequence[str] = (
     step, source = debugger.step, debugger.source
     is_running = step < debugger.steps and warp == debugger.warp
 
-    def columns(cursor: Debugger, names: Sequence[str]) -> list[Json]:
-        return [_column(cursor, name, warp, format) for name in names]
+    def written_by(by: int) -> list[Json]:
+        writer = cursor_at(debugger, by)
+        names = cursor_at(debugger, by + 1).changed() if writer.warp == warp else []
+        shown = [_Shown.of(writer, name, format) for name in names]
+        before = [each.column(by, warp)["values"] for each in shown]
+        return [each.column(by + 1, warp) | {"before": old} for each, old in zip(shown, before, strict=True)]
 
-    def written(by: int) -> list[Json]:
-        before, after = cursor_at(debugger, by), cursor_at(debugger, by + 1)
-        names = after.changed() if before.warp == warp else []
-        pairs = zip(columns(before, names), columns(after, names), strict=True)
-        return [new | {"before": old["values"]} for old, new in pairs]
+    def now(names: Sequence[str]) -> list[Json]:
+        return [_Shown.of(debugger, name, format).column(step, warp) for name in names]
 
     # In order of time, since going back costs more than going on.
-    changed = written(step - 1) if step else []
-    followed, read = columns(debugger, watched), columns(debugger, debugger.operands() if is_running else [])
-    results = written(step) if is_running else []
+    changed = written_by(step - 1) if step else []
+    followed, read = now(watched), now(debugger.operands() if is_running else [])
+    results = written_by(step) if is_running else []
     groups = {"watched": followed, "will write": results, "reads": read, "last step wrote": changed}
     ending = "The block has ended." if step == debugger.steps else None
     return {
         "step": step,
         "line": debugger.line,
+        "statement": debugger.statement,
         "warp": debugger.warp,
         "mask": f"{debugger.mask:#010x}",
         "source": source and f"{PureWindowsPath(source[0]).name}:{source[1]}",  # splits at either kind of slash
@@ -89,10 +134,7 @@ def frame(debugger: Debugger, warp: int, format: str, watched: Sequence[str] = (
 
 def explain(debugger: Debugger, name: str, thread: int, format: str, part: int = 0) -> Explanation:
     """Of one part of a register, as it is shown in a format."""
-    bits = _bits_in(str(debugger.register(name, "hex").values[0]))
-    shown = _format_for(debugger, name, format, bits)
-    dtype = None if shown == "pred" else f"u{min(bits, 64)}" if shown == "hex" else shown
-    return debugger.why(name, thread, part=part, dtype=dtype)
+    return debugger.why(name, thread, part=part, dtype=_Shown.of(debugger, name, format).dtype)
 
 
 def chain(explanation: Explanation, branching: bool) -> Json:
@@ -111,7 +153,7 @@ def chain(explanation: Explanation, branching: bool) -> Json:
         }
         for link in links
     ]
-    return {"question": "is {where} {value} in thread {thread}?".format_map(rows[0]), "links": rows}
+    return {"question": "does {where} hold {value} in thread {thread}?".format_map(rows[0]), "links": rows}
 
 
 def memory_page(debugger: Debugger, thread: int, space: str, format: str, start: str) -> Json:
@@ -159,32 +201,6 @@ def excerpt(debugger: Debugger, steps: range, format: str = "auto") -> Json:
 def _spaces(debugger: Debugger) -> dict[str, int | str]:
     allocations = {f"alloc {each.id}": each.id for each in debugger.launch.allocations.values()}
     return {"shared": "shared", **allocations, "local": "local", "const": "const", "param": "param"}
-
-
-def _column(debugger: Debugger, name: str, warp: int, format: str) -> Json:
-    """`values` has a list of parts for each lane."""
-    lanes = slice(LANES * warp, LANES * (warp + 1))
-    bits = [str(each) for each in debugger.register(name, "hex").values[lanes].tolist()]
-    shown = _format_for(debugger, name, format, _bits_in(bits[0]))
-    if shown in ("hex", "pred"):
-        values = [[each.lower()] for each in bits]
-    else:
-        parts = debugger.register(name, shown).values[lanes].reshape(len(bits), -1).tolist()
-        values = [[_number(part, shown) for part in lane] for lane in parts]
-    return {"name": name, "step": debugger.step, "format": shown, "values": values, "bits": bits}
-
-
-def _bits_in(hexadecimal: str) -> int:
-    """A predicate reads True or False instead."""
-    return 4 * (len(hexadecimal) - 2) if hexadecimal.startswith("0x") else 1
-
-
-def _format_for(debugger: Debugger, name: str, wanted: str, bits: int) -> str:
-    """A register too narrow for the wanted format keeps its own. Wide integers are mostly addresses."""
-    if bits > 1 and (wanted == "hex" or (wanted != "auto" and format_of(wanted).bits <= bits)):
-        return wanted
-    own = str(debugger.register(name).attrs["format"])
-    return "hex" if own in ("u64", "s64") else own
 
 
 def _number(value: float | int, format: str) -> str:

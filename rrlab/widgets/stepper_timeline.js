@@ -10,6 +10,7 @@ export function createTimeline(onSeek) {
   let course = { first: 0, last: 0, lines: [], warps: [] };
 
   function draw() {
+    if (!node.clientWidth) return;
     const { lines, warps } = course;
     const width = (canvas.width = node.clientWidth * devicePixelRatio);
     const height = (canvas.height = node.clientHeight * devicePixelRatio);

@@ -1,0 +1,101 @@
+"""The speed of the stepper, and the memory of a long block: python -m tests.benchmarks.stepper [--browser]"""
+
+import argparse
+import resource
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+import rrlab
+from tests.support.browser import jupyter_lab
+from tests.support.kernels import launch_of
+
+MOVES = 200
+LINES = 70_000
+_WINDOW = "import rrlab; debugger = rrlab.debug(rrlab.example_capture().launches[0], (3, 1)); debugger"
+_LISTING = f"""import sys; sys.path.insert(0, {str(Path(__file__).parents[2])!r})
+from tests.support.kernels import launch_of
+rrlab.debug(launch_of("add.u32 %r0, %r0, %t;\\n" * {LINES}))"""
+# Each gives milliseconds: from typing a step until its registers are laid out, and between frames while scrolling.
+_TIME_MOVES = """async (root, steps) => {
+    const input = root.querySelector("input"), times = [];
+    for (const step of steps) {
+        const start = performance.now();
+        await new Promise((resolve) => {
+            const observer = new MutationObserver(() => root.dataset.step == step && resolve(observer.disconnect()));
+            observer.observe(root, { attributeFilter: ["data-step"] });
+            input.value = step;
+            input.dispatchEvent(new Event("change"));
+        });
+        root.offsetHeight;
+        times.push(performance.now() - start);
+        await new Promise((resolve) => setTimeout(resolve, 60));
+    }
+    return times;
+}"""
+_TIME_SCROLLING = """async (listing, pixels) => {
+    const times = [];
+    for (let last = await new Promise(requestAnimationFrame); times.length < 200; last += times.at(-1)) {
+        listing.scrollTop += pixels;
+        times.push((await new Promise(requestAnimationFrame)) - last);
+    }
+    return times;
+}"""
+
+
+def print_times(name, milliseconds):
+    median, most, worst = np.percentile(milliseconds, [50, 95, 100])
+    print(f"{name}: median {median:.1f} ms, 95 % within {most:.1f} ms, worst {worst:.1f} ms")
+
+
+def moves(steps):
+    middle = steps // 2
+    return {
+        "step": list(range(middle, middle + MOVES)),
+        "step back": list(range(middle, middle - MOVES, -1)),
+        "jump": np.random.default_rng(0).choice(steps, MOVES, replace=False).tolist(),
+    }
+
+
+def report_moves(name, debugger):
+    debugger.stepper.set_state({"_shown": True})
+    for kind, steps in moves(debugger.steps).items():
+        times = []
+        for step in steps:
+            start = time.perf_counter()
+            debugger.stepper.set_state({"step": step})
+            times.append(1e3 * (time.perf_counter() - start))
+        print_times(f"{name}, {kind}, in Python", times)
+
+
+def report_long_block():
+    loop = "L: add.u32 %r0, %r0, 1; st.global.u32 [%mine], %r0; setp.lt.u32 %p0, %r0, 31250; @%p0 bra L;"
+    debugger = rrlab.debug(launch_of(f"mov.u32 %r0, 0; {loop}", block=256))
+    report_moves(f"{debugger.steps:,} steps", debugger)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    print(f"{debugger.steps:,} steps, a quarter of them stores: the process peaked at {peak / 1e6:.0f} MB")
+
+
+def report_browser(steps):
+    with tempfile.TemporaryDirectory() as folder, jupyter_lab(folder) as lab:
+        root = lab.run(_WINDOW).locator(".rr-stepper[data-step]")
+        for kind, chosen in moves(steps).items():
+            print_times(f"window_f16, {kind}, in JupyterLab", root.evaluate(_TIME_MOVES, chosen[:60]))
+        listing = lab.run(_LISTING).locator(".rr-stepper[data-step] .rr-listing")
+        listing.scroll_into_view_if_needed()
+        for pixels in (50, 5000):
+            print_times(f"{LINES:,} lines, a frame that scrolls {pixels} px", listing.evaluate(_TIME_SCROLLING, pixels))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--browser", action="store_true", help="also measure in JupyterLab and Chromium")
+    options = parser.parse_args()
+    report_long_block()
+    window = rrlab.debug(rrlab.example_capture().launches[0], (3, 1))
+    report_moves("window_f16", window)
+    if options.browser:
+        report_browser(window.steps)
