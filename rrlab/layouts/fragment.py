@@ -124,14 +124,6 @@ def spread(layout: Layout) -> tuple[tuple[int, ...], Numbers]:
     return tuple(extent if extent.matrix > 1 else extent[1:]), numbers.reshape(layout.lanes, layout.registers, -1)
 
 
-def chosen_matrix(instruction: str, matrix: str | None, names: Sequence[str]) -> str:
-    """The first of the names, unless `matrix` is another of them in either case."""
-    for name in names:
-        if matrix is None or str(matrix).lower() == name.lower():
-            return name
-    raise Error(f"{instruction} has no matrix {matrix!r} in registers. It has {', '.join(names)}.")
-
-
 def _inside(names: Sequence[str], index: Sequence[int], sizes: Sequence[int]) -> tuple[int, ...]:
     try:
         whole = tuple(map(operator.index, index))

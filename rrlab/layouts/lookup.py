@@ -4,7 +4,7 @@ import re
 
 from rrlab.errors import Error, suggestion
 from rrlab.layouts import amd, nvidia, tilings
-from rrlab.layouts.fragment import Fragment, chosen_matrix
+from rrlab.layouts.fragment import Fragment
 
 EXAMPLES = (*nvidia.EXAMPLES, *tilings.NAMES, *amd.EXAMPLES)
 _AMD_PREFIXES = ("rdna", "v_wmma", "v_swmmac")
@@ -18,7 +18,7 @@ def fragments(instruction: str, matrix: str | None = None) -> Fragment:
     fragments("k-enc2", "W1")                               # with byte offsets; "k-tile" and "m-tile" are one tile
     """
     name = opcode_of(instruction)
-    matrix = chosen_matrix(name, matrix, matrices_of(name))
+    matrix = _chosen_matrix(name, matrix, matrices_of(name))
     if name in tilings.NAMES:
         return tilings.fragment(name, matrix)
     return amd.fragment(name, matrix) if name.lower().startswith(_AMD_PREFIXES) else nvidia.fragment(name, matrix)
@@ -42,3 +42,11 @@ def opcode_of(statement: str) -> str:
     if not isinstance(statement, str):
         raise Error(f"An instruction is a string, such as {EXAMPLES[0]!r}, not a {type(statement).__name__}.")
     return re.split(r"[\s{\[;]", re.sub(r"^\s*(@\S+\s+)?", "", statement), maxsplit=1)[0]
+
+
+def _chosen_matrix(instruction: str, matrix: str | None, names: list[str]) -> str:
+    """The first of the names, unless `matrix` is another of them in either case."""
+    for name in names:
+        if matrix is None or str(matrix).lower() == name.lower():
+            return name
+    raise Error(f"{instruction} has no matrix {matrix!r} in registers. It has {', '.join(names)}.")

@@ -40,17 +40,18 @@ class Sheet {
   }
 
   /** What both sides show of an element, or null for the layout itself. */
-  label(number, show) {
+  label(slot, show) {
     if (show === "layout") return null;
-    const found = this.datum(show === "values" ? this.values : this.offsets, number);
+    const found = this.datum(show === "values" ? this.values : this.offsets, slot);
     if (found === undefined) return "";
     if (show === "values") return briefly(found);
     return found < 0 ? "·" : found.toString(16);
   }
 
-  /** Undefined where it is not known, as in the other warps of a warpgroup. */
-  datum(array, number) {
-    return array?.[number - (this.span?.[0] ?? 0)];
+  /** Undefined where it is not known, as in a warpgroup's other warps, and in copies, which a kernel need not fill. */
+  datum(array, slot) {
+    const number = this.held[slot];
+    return slot === this.slotsOf[number][0] ? array?.[number - (this.span?.[0] ?? 0)] : undefined;
   }
 
   describe(slot) {
@@ -59,14 +60,14 @@ class Sheet {
     const where = `lane ${lane}, ${this.registerName(register)}, bits ${this.bitsFrom(low)}`;
     if (number < 0) return `${where}: not used`;
     const copies = this.slotsOf[number].length - 1;
-    const known = this.datum(this.values, number);
+    const known = this.datum(this.values, slot);
     const value = known === undefined ? "" : ` = ${exactly(known)}`;
     const name = `${this.matrix}[${unravel(number, this.shape).join(", ")}]`;
-    return `${name}${value} is in ${where}${copies ? ` (and ${copies} more)` : ""}${this.origin(number)}`;
+    return `${name}${value} is in ${where}${copies ? ` (and ${copies} more)` : ""}${this.origin(slot)}`;
   }
 
-  origin(number) {
-    const [allocation, offset] = [this.allocations, this.offsets].map((array) => this.datum(array, number));
+  origin(slot) {
+    const [allocation, offset] = [this.allocations, this.offsets].map((array) => this.datum(array, slot));
     if (offset === undefined) return "";
     if (allocation === undefined) return `, at byte ${hexOffset(offset)}`;
     return allocation < 0 ? ", and was not loaded from a buffer" : `, loaded from alloc ${allocation} + ${hexOffset(offset)}`;
@@ -85,11 +86,9 @@ function drawTables(sheet, show) {
     return element("td", { className, dataset: { slot } }, text);
   };
 
-  const byElement = sheet.slotsOf.map(([slot], number) =>
-    cell(slot, sheet.label(number, show) ?? String(sheet.place(slot)[0])),
-  );
+  const byElement = sheet.slotsOf.map(([slot]) => cell(slot, sheet.label(slot, show) ?? String(sheet.place(slot)[0])));
   const bySlot = Array.from(sheet.held, (number, slot) =>
-    cell(slot, number < 0 ? "" : (sheet.label(number, show) ?? unravel(number, sheet.shape).join(","))),
+    cell(slot, number < 0 ? "" : (sheet.label(slot, show) ?? unravel(number, sheet.shape).join(","))),
   );
   const cut = (cells, length, number) => cells.slice(number * length, (number + 1) * length);
   const matrices = sequence(byElement.length / (rows * columns), (matrix) =>

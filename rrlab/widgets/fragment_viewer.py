@@ -9,11 +9,11 @@ import traitlets
 from rrlab.debugger.debugger import Debugger
 from rrlab.errors import Error
 from rrlab.layouts import live
-from rrlab.layouts.fragment import Fragment, chosen_matrix
+from rrlab.layouts.fragment import Fragment
 from rrlab.layouts.lookup import EXAMPLES, fragments, matrices_of, opcode_of
 from rrlab.widgets.base import Refused, View, script, stylesheet
 
-_MOST_ELEMENTS = 1 << 15  # a browser draws this many cells twice in about a second
+_MOST_ELEMENTS = 1 << 15  # each is a cell on both sides
 
 
 class FragmentViewer(View):
@@ -42,10 +42,12 @@ class FragmentViewer(View):
         source = traits.pop("instruction", source)
         name = live.opcode(source) or EXAMPLES[0] if isinstance(source, Debugger) else opcode_of(source)
         self.fragment = _drawable(name, matrix)
+        self._preferred = self.fragment.matrix  # outlasts instructions that have no such matrix
         selection = {key: traits.pop(key) for key in ("element", "slot") if key in traits}
         traits.setdefault("show", "values" if self.debugger else "layout")
         super().__init__(instruction=name, matrix=self.fragment.matrix, **traits)
-        self.observe(self._load, ["instruction", "matrix", "show"])
+        self.observe(self._choose, ["instruction", "matrix"])
+        self.observe(lambda _: self._draw(), "show")
         self.observe(self._link, ["element", "slot"])
         self.observe(self._run_to_next, "_seek")
         self._load()
@@ -92,9 +94,8 @@ class FragmentViewer(View):
         return lane, register, bit - bit % self.fragment.bits
 
     def _matrix_for(self, name: str) -> str:
-        """The present choice, if the instruction has such a matrix."""
-        names, present = matrices_of(name), self.fragment.matrix
-        return chosen_matrix(name, present if present in names else None, names)
+        names = matrices_of(name)
+        return self._preferred if self._preferred in names else names[0]
 
     def _link(self, change: Any) -> None:
         if self._is_linking:
@@ -108,11 +109,16 @@ class FragmentViewer(View):
         finally:
             self._is_linking = False
 
-    def _load(self, _change: Any = None) -> None:
+    def _choose(self, change: Any) -> None:
+        if change.name == "matrix" and self.matrix != self._matrix_for(self.instruction):
+            self._preferred = self.matrix
+        if self.matrix == (matrix := self._matrix_for(self.instruction)):
+            self._load()
+        else:
+            self.matrix = matrix  # which calls this again
+
+    def _load(self) -> None:
         """The selected element stays selected if the matrix keeps its shape, so that layouts can be compared."""
-        if self.matrix not in matrices_of(self.instruction):
-            self.matrix = self._matrix_for(self.instruction)  # which calls this again
-            return
         before, self.fragment = self.fragment, fragments(self.instruction, self.matrix)
         with self.hold_sync():
             if self.fragment.shape != before.shape or self.element is None:

@@ -66,6 +66,14 @@ def test_element_and_slot_set_each_other():
     assert (viewer.matrix, viewer.element, viewer.slot) == ("W", None, None)
 
 
+def test_the_chosen_matrix_outlasts_an_instruction_without_it():
+    viewer = FragmentViewer(MMA, "B")
+    viewer.instruction = "ldmatrix.m8n8.x4.b16"
+    assert viewer.fragment.matrix == "D"
+    viewer.instruction = MMA
+    assert viewer.fragment.matrix == "B"
+
+
 @pytest.mark.parametrize(
     "keywords", [{"elment": (0, 0)}, {"element": (16, 0)}, {"slot": (0, 0)}, {"matrix": "E"}, {"instruction": "add"}]
 )
