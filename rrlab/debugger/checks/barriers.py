@@ -1,0 +1,113 @@
+"""Follow a block's barriers and warp-wide statements: whom they order, and who left before them."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from rrlab.debugger.checks.clocks import Clock, Clocks, Threads
+from rrlab.debugger.checks.history import Event, History, lanes_in
+from rrlab.interpreter.state import ALL_LANES, LANES, Kind
+
+
+@dataclass
+class _Meeting:
+    """One use of a barrier."""
+
+    needed: int  # warps
+    clock: Clock
+    arrived: dict[int, int] = field(default_factory=dict)  # the lanes of warps that are not yet whole
+    whole: list[int] = field(default_factory=list)
+    waiting: dict[int, list[Event]] = field(default_factory=dict)  # by warp
+
+
+class Barriers:
+    def __init__(self, history: History, clocks: Clocks) -> None:
+        self._history, self._clocks = history, clocks
+        self._alive = [ALL_LANES >> max(LANES * (warp + 1) - history.threads, 0) for warp in range(history.warps)]
+        self._exits = np.full(history.warps * LANES, -1)  # the entry of each thread's
+        self._open: dict[int, _Meeting] = {}
+        self._waits_at: dict[int, int] = {}  # by warp, for whole ones
+        self._gathering: dict[tuple[int, int], int] = {}  # by warp and membermask, the lanes that have come
+
+    def see(self, event: Event) -> None:
+        if event.warp in self._waits_at:  # it goes on, so all that the barrier lacked have exited
+            self._close(self._waits_at[event.warp])
+        kind = event.step.kind
+        if kind in (Kind.ALIGNED, Kind.COLLECTIVE):
+            self._gather(event)
+        elif kind in (Kind.SYNC, Kind.ARRIVE):
+            self._arrive(event)
+        elif kind is Kind.EXIT:
+            self._alive[event.warp] &= ~event.active
+            self._exits[event.threads] = event.entry
+            for number in list(self._open):
+                self._count(number, event.warp)
+
+    def _gather(self, event: Event) -> None:
+        alive, groups = self._alive[event.warp], {ALL_LANES: event.active}
+        if event.step.kind is Kind.COLLECTIVE:
+            masks = self._history.numbers(event, event.step.target).tolist()
+            groups = {masks[lane]: 0 for lane in event.lanes}
+            for lane in event.lanes.tolist():
+                groups[masks[lane]] |= 1 << lane
+        for members, lanes in groups.items():
+            present = lanes | self._gathering.pop((event.warp, members), 0)
+            self._clocks.meet(event.warp * LANES + lanes_in(present), event.entry, is_whole_warp=present == alive)
+            if members & alive & ~present:
+                self._gathering[event.warp, members] = present
+
+    def _arrive(self, event: Event) -> None:
+        number, count = (int(self._history.numbers(event, item)[event.lanes[0]]) for item in event.step.sources[:2])
+        clock = self._clocks.release(event.threads, event.entry)
+        meeting = self._open.setdefault(number, _Meeting(count // LANES or self._history.warps, clock))
+        meeting.clock = np.maximum(meeting.clock, clock)
+        meeting.arrived[event.warp] = meeting.arrived.get(event.warp, 0) | event.active
+        if event.step.kind is Kind.SYNC:
+            meeting.waiting.setdefault(event.warp, []).append(event)
+        self._count(number, event.warp)
+
+    def _count(self, number: int, warp: int) -> None:
+        meeting = self._open[number]
+        if warp in meeting.arrived and not self._alive[warp] & ~meeting.arrived[warp]:
+            del meeting.arrived[warp]
+            meeting.whole.append(warp)
+            if warp in meeting.waiting:
+                self._waits_at[warp] = number
+            if len(meeting.whole) >= meeting.needed:
+                self._close(number)
+
+    def _close(self, number: int) -> None:
+        meeting = self._open.pop(number)
+        waiting = [events for warp, events in meeting.waiting.items() if warp in meeting.whole]
+        if not waiting:
+            return
+        gone = np.flatnonzero(self._exits >= 0)
+        if len(meeting.whole) >= meeting.needed:
+            gone = gone[np.isin(gone // LANES, meeting.whole)]
+        if len(gone):
+            meeting.clock = np.maximum(meeting.clock, self._clocks.release(gone, int(self._exits[gone].max())))
+            self._report_early_exit(waiting[0][0], number, gone)
+        for events in waiting:
+            del self._waits_at[events[0].warp]
+            self._report_parted_warp(events)
+        self._clocks.share(np.concatenate([event.threads for events in waiting for event in events]), meeting.clock)
+
+    def _report_early_exit(self, event: Event, number: int, gone: Threads) -> None:
+        left = self._history.event(int(self._exits[gone[0]])).step.statement
+        how = f"at {left.opcode}" if left.opcode.startswith("the ") else f"on line {left.line}"
+        message = (
+            f"Barrier {number} opens without {len(gone):,} of its threads, the first of which exited {how}. "
+            "A card allows that, but a shader's barrier does not."
+        )
+        self._history.report("early exit", "warning", event, gone[0], message, count=len(gone), other_line=left.line)
+
+    def _report_parted_warp(self, events: list[Event]) -> None:
+        first = events[0].step.statement
+        for event in events:
+            words = event.step.statement.opcode.split(".")
+            if event.step.statement is not first and (words[0] == "bar" or "aligned" in words):
+                message = (
+                    f"Other lanes of the warp wait on line {first.line}, but this form needs all on one statement."
+                )
+                where = (event, event.threads[0], message)
+                self._history.report("parted warp", "warning", *where, count=len(event.lanes), other_line=first.line)

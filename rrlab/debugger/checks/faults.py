@@ -1,0 +1,58 @@
+"""Accesses that are out of range or misaligned, and whatever else stops a block."""
+
+import re
+
+import numpy as np
+
+from rrlab.debugger.checks.history import History
+from rrlab.interpreter.state import LANES, Fault, Wait
+
+_KINDS = {Fault.MISALIGNED: "misaligned", Fault.MISALIGNED_IN_IMAGE: "misaligned"}
+_ONE_ACCESS = ("ld", "ldu", "st", "atom", "red")
+
+
+def find_faults(history: History) -> None:
+    """The block must have run with out_of_range="zero"."""
+    if history.player.strays:
+        _find_strays(history)
+    if history.player.error:
+        _report_stop(history, history.player.error)
+
+
+def _find_strays(history: History) -> None:
+    """The machine counts them by row, so run each entry of those rows by itself."""
+    player, machine = history.player, history.player.machine
+    player.seek(len(history.trace))
+    for event in history.events(rows=machine.strays > 0):
+        player.seek(event.entry)
+        before = machine.strays[event.row]
+        player.seek(event.entry + 1)
+        if machine.strays[event.row] > before:
+            assert event.step.form
+            is_simple = event.step.form.op.mnemonic in _ONE_ACCESS
+            count = len(event.lanes) - len(event.accesses[0].lanes) if is_simple else 1
+            thread = event.warp * LANES + machine.block["fault_lane"][0]
+            message = _own_words(history, event.row, player.diagnosis.stray(machine).rpartition(", first in")[0])
+            history.report("out of range", "error", event, thread, message, count=count)
+
+
+def _report_stop(history: History, error: str) -> None:
+    player, machine = history.player, history.player.machine
+    player.seek(len(history.trace))
+    block, event = machine.block[0], history.event(len(history.trace) - 1)
+    thread = event.warp * LANES + (event.mask & -event.mask).bit_length() - 1
+    waits = np.concatenate([warp["waits"][: warp["groups"]] for warp in machine.warps])
+    if block["fault"] and error == player.diagnosis.fault(machine):
+        kind, thread = _KINDS.get(Fault(block["fault"]), "fault"), event.warp * LANES + block["fault_lane"]
+        history.report(kind, "error", event, thread, _own_words(history, event.row, error))
+    elif (waits > Wait.YIELDED).all():
+        history.report("deadlock", "error", event, thread, " ".join(error.split()))
+    else:
+        history.report("unfinished", "warning", event, thread, " ".join(error.split()))
+    history.tally.note("A block stopped early, and what it would have done afterwards is not checked.")
+
+
+def _own_words(history: History, row: int, text: str) -> str:
+    """A diagnosis without the statement and the thread, which a finding has already."""
+    text = re.sub(r"\n  in block [^.]*", "", text.removeprefix(history.program.where(row)))
+    return f"It{text.removesuffix('.')}."

@@ -1,0 +1,120 @@
+"""What the checks find, grouped by statement."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, overload
+
+from rrlab.capture.geometry import Dim3
+from rrlab.display import Summary, Table, count_text
+
+Severity = Literal["error", "warning", "note"]
+_RANKS: tuple[Severity, ...] = ("error", "warning", "note")
+_LISTED_OUTPUTS = 3
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One fault of one statement. `block`, `thread` (linear), `step` and `message` tell of its first occurrence.
+
+    - `count`: how often a thread met it, in all checked blocks.
+    - `reaches`: the outputs, branches and addresses that an undefined value gets to, in that block.
+    - `other_line`: of the earlier access in a race, or of the statement by which threads missed a barrier.
+    """
+
+    kind: str
+    severity: Severity
+    line: int
+    statement: str
+    block: Dim3
+    thread: int
+    step: int
+    message: str
+    count: int = 1
+    reaches: tuple[str, ...] = ()
+    other_line: int | None = None
+
+    def __repr__(self) -> str:
+        return (
+            f"{self.severity}: {self.kind} on line {self.line}: {self.statement}\n  {self._story()}\n"
+            f"  {count_text(self.count, 'time')}, first in block {self.block}, thread {self.thread}, step {self.step}"
+        )
+
+    def _story(self) -> str:
+        if not self.reaches:
+            return self.message + (" It reaches no output." if self.severity == "note" else "")
+        more = len(self.reaches) - _LISTED_OUTPUTS
+        listed = "; ".join(self.reaches[:_LISTED_OUTPUTS]) + (f"; and {more:,} more" if more > 0 else "")
+        return f"{self.message} It reaches {listed}."
+
+
+class Tally:
+    """Gathers the findings of several blocks, and what could not be judged."""
+
+    def __init__(self) -> None:
+        self._findings: dict[Hashable, Finding] = {}
+        self.notes: dict[str, None] = {}
+
+    def add(self, finding: Finding, subject: Hashable = None) -> None:
+        """Findings of one statement stay apart if they have different subjects, such as two registers."""
+        key = (finding.kind, finding.line, finding.statement, finding.other_line, subject)
+        if known := self._findings.get(key):
+            finding = replace(min(known, finding, key=_rank), count=known.count + finding.count)
+        self._findings[key] = finding
+
+    def note(self, text: str) -> None:
+        self.notes[text] = None
+
+    def ranked(self) -> list[Finding]:
+        return sorted(self._findings.values(), key=lambda finding: (_rank(finding), finding.line))
+
+
+class Findings(Sequence[Finding]):
+    """The findings of `rrlab.check`, the gravest first. `notes` says what was not judged."""
+
+    def __init__(self, kernel: str, blocks: Sequence[Dim3], tally: Tally) -> None:
+        self._kernel, self._findings = kernel, tally.ranked()
+        self.blocks, self.notes = tuple(blocks), tuple(tally.notes)
+
+    @property
+    def ok(self) -> bool:
+        """Whether no finding is an error."""
+        return all(finding.severity != "error" for finding in self)
+
+    @overload
+    def __getitem__(self, index: int) -> Finding: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Finding]: ...
+    def __getitem__(self, index: int | slice) -> Finding | list[Finding]:
+        return self._findings[index]
+
+    def __len__(self) -> int:
+        return len(self._findings)
+
+    def __repr__(self) -> str:
+        listed = [repr(finding) for finding in self[:12]]
+        listed += [f"... and {len(self) - len(listed):,} more"] * (len(self) > len(listed))
+        notes = [f"Note: {note}" for note in self.notes]
+        return "\n".join([Summary("Findings", self._title()).text(), *listed, *notes])
+
+    def _repr_html_(self) -> str:
+        rows = [
+            (
+                f"{each.severity}: {each.kind}",
+                f"{each.line}: {each.statement}",
+                each._story(),
+                f"block {each.block}, thread {each.thread}, step {each.step}",
+                f"{each.count:,}",
+            )
+            for each in self
+        ]
+        table = Table("Findings", ("kind", "statement", "what happens", "first in", "times"), rows)
+        return Summary("Findings", self._title(), (), [table], self.notes).html()
+
+    def _title(self) -> str:
+        counts = {rank: sum(finding.severity == rank for finding in self) for rank in _RANKS}
+        found = ", ".join(count_text(count, rank) for rank, count in counts.items() if count)
+        return f"{self._kernel}: {found or 'nothing found'} in {count_text(len(self.blocks), 'block')}"
+
+
+def _rank(finding: Finding) -> int:
+    return _RANKS.index(finding.severity)

@@ -1,0 +1,46 @@
+"""No false alarms in kernels that are right, and no silence when their barriers are taken out."""
+
+import re
+
+import pytest
+
+import rrlab
+from rrlab.debugger.debugger import Debugger
+from tests.interpreter import test_producers
+from tests.interpreter.test_producers import captures  # noqa: F401
+from tests.support.recordings import CASES, capture_path
+
+
+def alarms(launch):
+    last = [size - 1 for size in launch.grid]
+    return {each.kind for each in rrlab.check(launch, [last]) if each.severity != "note"}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_what_compute_sanitizer_passes_has_no_errors(case):
+    leaves_early = case == "collatz_rounds"  # as it was written to
+    for launch in rrlab.open_capture(capture_path(case)).launches:
+        assert alarms(launch) == ({"early exit"} if leaves_early else set())
+
+
+@pytest.mark.parametrize("case", test_producers.CASES)
+def test_compilers_kernels_are_clean(captures, case):  # noqa: F811
+    (launch,) = rrlab.open_capture(captures / case, numerics="sm_90").launches
+    assert alarms(launch) == set()
+
+
+@pytest.mark.parametrize(
+    ("case", "opcode"),
+    [
+        ("transpose_tiles", "bar.sync"),
+        ("block_scan", "bar.sync"),
+        ("histogram", "bar.sync"),
+        ("triton_matmul_mma", "bar.sync"),
+        ("triton_matmul_mma", "cp.async.wait_group"),
+        ("triton_attention_wgmma", "bar.sync"),
+    ],
+)
+def test_a_kernel_without_its_waits_has_races(case, opcode):
+    launch = rrlab.open_capture(capture_path(case)).launches[0]
+    broken = re.sub(rf"{opcode}\s+\w+;", "", Debugger(launch).text)
+    assert "race" in {each.kind for each in rrlab.check(launch, [(0,)], ptx=broken)}

@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+
+import rrlab
+from rrlab.debugger.debugger import Debugger
+from tests.support.kernels import FIRST_LINE, launch_of
+from tests.support.recordings import capture_path
+
+LOAD = "mad.wide.u32 %rd1, %t, 4, %in; ld.global.u32 %r1, [%rd1];"
+
+
+def debug(*lines, data=(0,) * 64, block=64, **options):
+    return Debugger(launch_of("\n".join(lines), data, block=block), **options)
+
+
+def test_equal_runs_do_not_diverge():
+    assert rrlab.first_divergence(debug(LOAD), debug(LOAD)) is None
+
+
+def test_two_inputs_part_at_the_load():
+    data = np.zeros(64, np.uint32)
+    data[40] = 7
+    a, b = debug("", LOAD), debug("", LOAD, data=data)
+    found = rrlab.first_divergence(a, b)
+    assert (found.line, found.thread, found.register, found.values) == (FIRST_LINE + 1, 40, "%r1", (0, 7))
+    a.goto(found.step)
+    assert (a.statement, a.warp) == (found.statement, 1)
+    assert "%r1 differs" in repr(found)
+
+
+def test_fusion_shows_in_the_sum_and_not_in_the_product():
+    lines = (LOAD, "mul.f32 %r2, %r1, %r1;", "add.f32 %r3, %r2, 0fCB801000;", "st.global.u32 [%mine], %r3;")
+    data = np.full(64, 4097, np.float32)  # whose square is 1 more than the nearest f32
+    found = rrlab.first_divergence(debug(*lines, data=data, fuse=False), debug(*lines, data=data, fuse=True))
+    assert (found.line, found.register, found.values, found.paths_part) == (FIRST_LINE + 2, "%r3", (0.0, 1.0), None)
+
+
+def test_a_difference_that_a_loop_overwrites_is_found():
+    loop = "mov.u32 %r1, 0; again: setp.eq.u32 %p1, %r1, 3; selp.u32 %r2, {}, 0, %p1; add.u32 %r1, %r1, 1;"
+    end = "setp.lt.u32 %p2, %r1, 9; @%p2 bra again;"
+    assert rrlab.first_divergence(debug(loop.format(5), end), debug(loop.format(6), end)).values == (5, 6)
+
+
+def test_an_edit_may_move_lines_and_rename_registers():
+    a = debug("mov.u32 %r1, 0x3C003C00;", "add.f16x2 %r2, %r1, %r1;")
+    b = debug("", "", "mov.u32 %r5, 0x3C003C00;", "mul.f16x2 %r6, %r5, %r5;")
+    found = rrlab.first_divergence(a, b)
+    assert (found.line, found.register, found.values, found.bits) == (FIRST_LINE + 1, "%r2", (2, 1), (0x4000, 0x3C00))
+
+
+def test_a_shuffle_that_waited_is_blamed_itself():
+    lines = "setp.eq.u32 %p1, %t, 0; @%p1 shfl.sync.idx.b32 %r1, %t, {}, 31, -1;\n@!%p1 shfl.sync.idx.b32 %r2, %t, 0, 31, -1;"
+    found = rrlab.first_divergence(debug(lines.format(3)), debug(lines.format(4)))
+    assert (found.line, found.thread, found.values) == (FIRST_LINE, 0, (3, 4))
+
+
+def test_control_flow():
+    lines = "setp.eq.u32 %p1, %t, {}; setp.eq.u32 %p2, %t, 35;\n@{} bra over;\nmov.u32 %r1, 1; over:"
+    a = debug(lines.format(37, "%p1"))
+    guard = rrlab.first_divergence(a, debug(lines.format(37, "%p2")))
+    assert (guard.register, guard.line, guard.thread, guard.paths_part) == (None, FIRST_LINE + 1, 35, guard.step)
+    assert "control flow parts" in guard._repr_html_()
+    predicate = rrlab.first_divergence(a, debug(lines.format(38, "%p1")))
+    assert (predicate.register, predicate.thread, predicate.values) == ("%p1", 37, (1, 0))
+    assert predicate.paths_part == predicate.step + 2
+
+
+def test_two_profiles_of_a_network_layer_part_at_a_function_or_a_product():
+    launch = rrlab.open_capture(capture_path("window_f16")).launches[0]
+    found = rrlab.first_divergence(Debugger(launch, numerics="sm_90"), Debugger(launch, numerics="ideal"))
+    assert "mma" in found.statement or "approx" in found.statement
+    assert found.values[0] == pytest.approx(found.values[1], rel=0.01)
+
+
+def test_unlike_runs_are_refused():
+    with pytest.raises(rrlab.Error, match="same statements"):
+        rrlab.first_divergence(debug(LOAD), debug(""))
+    with pytest.raises(rrlab.Error, match="different sizes"):
+        rrlab.first_divergence(debug(LOAD), debug(LOAD, block=32))
+    with pytest.raises(rrlab.Error, match="two Debuggers"):
+        rrlab.first_divergence(debug(LOAD), None)
