@@ -103,6 +103,7 @@ def report(
 
     The file holds no PTX text, values from memory or full local paths, unless --include says so.
     """
+    from rrlab.reports.comparisons import with_launch
     from rrlab.reports.privacy import Privacy
     from rrlab.reports.report import describe, write_report
     from rrlab.reports.saving import checked_target
@@ -122,6 +123,8 @@ def report(
     else:
         subject = _comparison(selection, folders, blocks, criteria)
     section = replace(describe(subject, file.out, privacy, excerpt), command=click.get_current_context().meta["words"])
+    if isinstance(subject, rrlab.Comparison) and not section.launches:
+        section = with_launch(section, selection.launch)
     path = write_report(section, file.out, file.title, privacy)
     if as_json:
         print_json({"report": str(path), "outcome": section.status, "verdict": section.verdict})

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rrlab.capture import Result
+from rrlab.capture import Launch, Result
 from rrlab.comparison import Comparison
 from rrlab.comparison.blocks import Blocks
 from rrlab.comparison.runs import CaptureComparison, LaunchComparison
@@ -28,15 +28,13 @@ _IGNORED = re.compile(
 @section_of.register
 def comparison_section(diff: Comparison, privacy: Privacy) -> Section:
     summary, partition, sides = summarise(diff), diff._partition, _sides(diff)
-    launches = [side.launch for side in sides[:1]]
     size = sum(pair.nbytes for pair in diff._lineup.pairs)
     coverage = f"{partition.ran_count:,} of {count_text(partition.count, partition.noun)}, {count_text(size, 'byte')}"
-    return Section(
+    section = Section(
         diff._parties.kernel or "Two arrays",
         "passed" if diff.passed else "failed",
         diff.verdict,
         [
-            *(fact for launch in launches for fact in launch_facts(launch)),
             *(fact for fact in summary.facts if fact[0] != "kernel"),
             ("coverage", coverage),
             ("tolerance", str(diff._tolerance) or "none: only equal bits pass"),
@@ -44,10 +42,17 @@ def comparison_section(diff: Comparison, privacy: Privacy) -> Section:
         _shareable(summary.tables, privacy),
         summary.notes,
         [baked_map("Error map", diff)] if diff._lineup.pairs else [],
-        [*(each for launch in launches for each in input_hashes(launch)), *output_hashes(diff)],
+        list(output_hashes(diff)),
         _command(diff, sides),
         launches=[side.launch for side in sides],
     )
+    return with_launch(section, sides[0].launch) if sides else section
+
+
+def with_launch(section: Section, launch: Launch) -> Section:
+    """Adds the launch's place, grid and hashes."""
+    facts, hashes = [*launch_facts(launch), *section.facts], [*input_hashes(launch), *section.hashes]
+    return replace(section, facts=facts, hashes=hashes, launches=[launch, *section.launches])
 
 
 @section_of.register

@@ -40,8 +40,8 @@ def measure(diff, folder):
         page.locator(".rr-reading").get_by_text("block").wait_for()
         drawn = time.perf_counter() - start
     print(
-        f"{type(diff).__name__} of {diff.blocks.ran.size:,} blocks that all differ: {path.stat().st_size / 1e6:.2f} MB, "
-        f"written in {written:.2f} s, opened and drawn in {drawn:.2f} s"
+        f"{type(diff).__name__} of {diff.blocks.ran.size:,} blocks that all differ: "
+        f"{path.stat().st_size / 1e6:.2f} MB, written in {written:.2f} s, opened and drawn in {drawn:.2f} s"
     )
 
 

@@ -60,6 +60,12 @@ def test_a_ports_folder(tmp_path, monkeypatch):
     assert reproduced(report_of(diff, tmp_path, include="paths"), tmp_path, 1) == diff.verdict
 
 
+def test_the_command_hashes_the_inputs_of_a_port_that_is_right(tmp_path):
+    launch = rrlab.example_capture().launches[0]
+    command(launch.path, launch.recorded.save(tmp_path / "port"), "--out", tmp_path / "r.html", status=0)
+    assert sha256(launch.path / "args.bin") in Report(tmp_path / "r.html").text
+
+
 def test_arrays_and_nothing_at_all(tmp_path):
     report = report_of(rrlab.compare(np.zeros(9), np.full(9, np.nan), atol=1), tmp_path)
     assert "9 elements differ" in report.text
