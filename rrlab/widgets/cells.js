@@ -43,7 +43,11 @@ export function keepDrawn(node, draw) {
     requestAnimationFrame(draw);
   });
   resizing.observe(node);
-  const stopTheme = onThemeChange(draw);
+  const stopTheme = onThemeChange(() => {
+    width = NaN; // JupyterLab hides the page while it changes theme, so wait until there is a width again
+    resizing.unobserve(node);
+    resizing.observe(node);
+  });
   return () => {
     resizing.disconnect();
     stopTheme();

@@ -75,7 +75,8 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
     """
 
     def __init__(self, source: LaunchPicker | Launch, sides: SidePicker, variant: str | None, dumps: Dumps) -> None:
-        super().__init__()
+        super().__init__(layout={"padding": "4px 8px"})
+        self.add_class("rr-widget")
         self.launches = source if isinstance(source, LaunchPicker) else None
         self.sides = sides
         self.blocks: BlockPicker | None = None
@@ -155,7 +156,8 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
             self.detail = BlockDetail(self.diff)
             self.map = ErrorMap(self.diff, block=self.detail.block)
             if not isinstance(self.detail.block, str):
-                self.blocks = BlockPicker(self.launch, self.diff.worst_blocks(5), block=self.detail.block)
+                worst = [block for block in self.diff.worst_blocks(5) if isinstance(block, tuple)]
+                self.blocks = BlockPicker(self.launch, worst, block=self.detail.block)
             for view in filter(None, (self.blocks, self.map, self.detail)):
                 view.observe(self._follow_block, "block")
             self.map.observe(self._follow_output, "output")
@@ -197,6 +199,8 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
         try:
             self.explanation = self._explain(change.owner.output, change.new)
         except Error as error:
+            if self._debugger:
+                self._show_causes()
             self._say(str(error))
             return
         self._show_causes()

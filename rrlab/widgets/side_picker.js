@@ -6,8 +6,15 @@ export default view((context) => {
   const folder = element("input", { placeholder: "a port's output folder", size: 24, "aria-label": "A port's output folder" });
   folder.onchange = () => folder.value && change({ _typed_folder: folder.value });
   const verdict = element("b", { role: "status" });
-  const notes = element("div", { className: "rr-reading rr-muted", style: { minHeight: 0 } });
+  const count = element("summary", { style: { cursor: "pointer" } });
+  const lines = element("div", { className: "rr-reading" });
+  const notes = element("details", { className: "rr-muted" }, count, lines);
   root.append(element("div", { className: "rr-toolbar" }, traitMenus(context), folder), verdict, notes);
   watch("_verdict", () => (verdict.textContent = model.get("_verdict")));
-  watch("_notes", () => (notes.textContent = model.get("_notes")));
+  watch("_notes", () => {
+    const { length } = model.get("_notes");
+    notes.hidden = !length;
+    count.textContent = `${length} ${length === 1 ? "note" : "notes"} on this comparison`;
+    lines.textContent = model.get("_notes").join("\n");
+  });
 });

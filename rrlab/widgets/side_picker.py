@@ -36,7 +36,7 @@ class SidePicker(MenuView):
     diff = traitlets.Instance(Comparison, allow_none=True, read_only=True)
     _typed_folder = traitlets.Unicode().tag(sync=True)
     _verdict = traitlets.Unicode().tag(sync=True)
-    _notes = traitlets.Unicode().tag(sync=True)
+    _notes = traitlets.Any(()).tag(sync=True)
 
     def __init__(
         self, expected: Side | None, actual: Side | None, variant: str | None, tolerance: Mapping[str, Any]
@@ -93,7 +93,7 @@ class SidePicker(MenuView):
                 self.results = {name: self.results.get(name) or self._result(launch, name) for name in {*sides}}
                 diff = compare(self.results[self.expected], self.results[self.actual], **self._tolerance)
             self._verdict = "Not compared." if diff is None else diff.verdict
-        self._notes = "" if diff is None else "\n".join(diff.notes)
+        self._notes = () if diff is None else diff.notes
         self.set_trait("diff", diff)
 
     def _names(self, launch: Launch) -> list[str]:
