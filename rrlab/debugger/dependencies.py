@@ -44,6 +44,16 @@ def original_of(player: Player, cell: Cell) -> tuple[Cell, Cause | None]:
     return cell, cause
 
 
+def loaded_from(player: Player, cell: Cell) -> tuple[int, int]:
+    """The allocation and offset of which a cell is a copy, or (-1, -1)."""
+    original, cause = original_of(player, cell)
+    if isinstance(original, Stored) and cause is None:
+        for each in player.setup.launch.allocations.values():
+            if 0 <= original.address - each.base < each.size:
+                return each.id, original.address - each.base
+    return -1, -1
+
+
 class _Statement:
     """One thread's part in one entry. Each rule gives the cell that a result is a copy of, or None if it cannot tell."""
 

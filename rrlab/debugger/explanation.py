@@ -12,7 +12,7 @@ import numpy as np
 import xarray as xr
 
 from rrlab.debugger.cells import Cell, Held, Stored, bits_of, matrix_cells, value_of
-from rrlab.debugger.dependencies import Cause, cause_of, original_of
+from rrlab.debugger.dependencies import Cause, cause_of, loaded_from, original_of
 from rrlab.debugger.player import Player
 from rrlab.debugger.views import as_matrix
 from rrlab.display import Summary, Table
@@ -171,13 +171,7 @@ class Explanation:
 
 def operand_origins(player: Player, entry: int, role: str) -> xr.Dataset:
     """Follow each element back through moves and conversions. One that was computed has -1 for both."""
-    allocations = player.setup.launch.allocations.values()
-    found = {}
-    for position, cell in matrix_cells(player.trace, entry, role).items():
-        original, cause = original_of(player, cell)
-        address = original.address if isinstance(original, Stored) and cause is None else -1
-        places = ((each.id, address - each.base) for each in allocations if 0 <= address - each.base < each.size)
-        found[position] = next(places, (-1, -1))
+    found = {position: loaded_from(player, cell) for position, cell in matrix_cells(player.trace, entry, role).items()}
     return xr.Dataset(
         {
             name: as_matrix(role, {position: place[number] for position, place in found.items()}, np.int64)

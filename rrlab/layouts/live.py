@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from rrlab.debugger.cells import Cell, Held, Stored, bits_of, matrix_cells, value_of
+from rrlab.debugger.cells import Cell, Held, bits_of, matrix_cells, value_of
 from rrlab.debugger.debugger import Debugger
-from rrlab.debugger.dependencies import original_of
+from rrlab.debugger.dependencies import loaded_from
 from rrlab.debugger.operands import format_named, is_product, results_of, sources_of
 from rrlab.debugger.searches import steps_with
 from rrlab.interpreter.state import LANES
@@ -68,15 +68,7 @@ class LiveFragment:
 
     def origins(self) -> Numbers:
         """A row of allocations and a row of offsets, as in `Debugger.origins`."""
-        return np.array([self._origin(cell) for cell in self._cells]).T
-
-    def _origin(self, cell: Cell) -> tuple[int, int]:
-        cell, cause = original_of(self._player, cell)
-        if isinstance(cell, Stored) and cause is None:
-            for each in self._player.setup.launch.allocations.values():
-                if 0 <= cell.address - each.base < each.size:
-                    return each.id, cell.address - each.base
-        return -1, -1
+        return np.array([loaded_from(self._player, cell) for cell in self._cells]).T
 
 
 def _has_fragments(step: Step) -> bool:

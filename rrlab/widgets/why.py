@@ -5,10 +5,10 @@ from typing import Literal
 
 from rrlab.capture import Launch, Result
 from rrlab.capture.samplers import Samplers
-from rrlab.debugger.debugger import Debugger
 from rrlab.debugger.explanation import Explanation
 from rrlab.debugger.symptom import explain_element
 from rrlab.ptx.sources import PtxSource
+from rrlab.widgets.debug import debug
 
 
 def why(
@@ -30,4 +30,4 @@ def why(
     The Explanation's `debugger` is stopped at the store.
     """
     options = {"ptx": ptx, "numerics": numerics, "fuse": fuse, "samplers": samplers, "out_of_range": out_of_range}
-    return explain_element(Debugger, launch, output, index, run, **options)
+    return explain_element(debug, launch, output, index, run, **options)
