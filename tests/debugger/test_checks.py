@@ -57,6 +57,13 @@ def test_an_undefined_register_is_followed_to_the_output():
         (".local .b32 l; st.local.u32 [l], %r4; ld.local.u32 %r3, [l];", 4),
         ("st.global.u32 [%mine], %r4; ld.global.u32 %r3, [%mine];", 4),
         ("st.global.u32 [%mine], %r4; mov.u32 %r3, 0;", 0),
+        ("st.shared.u32 [s], 0; bar.sync 0; red.shared.add.u32 [s], %r4; bar.sync 0; ld.shared.u32 %r3, [s];", 128),
+        (
+            "st.global.u32 [%mine], %r4; cp.async.ca.shared.global [%r1], [%mine], 4; cp.async.wait_all;"
+            "ld.shared.u32 %r3, [%r1];",
+            4,
+        ),
+        ("@%p0 shfl.sync.idx.b32 %r3, %t, 5, 31, -1; @!%p0 shfl.sync.idx.b32 %r3, %r4, 0, 31, -1;", 4),
         ("movmatrix.sync.aligned.m8n8.trans.b16 %r3, %r4;", 4),
         # Lane 5 holds part of row 1 of A, which makes 8 halves of D, and of column 1 of B, which makes 8 in %r3.
         ("mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 {%r3, %r5}, {%r4, %t}, {%t}, {%t, %t};", 16),
@@ -80,6 +87,22 @@ def test_only_the_bytes_that_depend_on_an_undefined_value_are_reached(way, size)
 def test_undefined_values_rank_by_what_they_reach():
     findings = check("mov.u32 %r5, %r6;", "@%p5 bra over; over:", "mov.u32 %r3, %r7;", OUT)
     assert [each[1:] for each in brief(findings)] == [("error", 2), ("warning", 1), ("note", 0)]
+
+
+def test_the_registers_of_one_statement_make_one_finding():
+    (found,) = check("add.u32 %r3, %r4, %r5;", OUT)
+    assert (found.message, found.count) == ("It reads %r4, %r5, which the thread has not written.", 64)
+
+
+def test_unwritten_shared_memory_is_followed_through_wmma():
+    (found,) = check(
+        "@%p0 st.shared.v4.u32 [s], {0, 0, 0, 0}; bar.sync 0;",  # the first half of row 0
+        "wmma.load.c.sync.aligned.row.m16n16k16.shared.f16 {%r3, %r4, %r5, %r6}, [s], 16;",
+        "wmma.store.d.sync.aligned.col.m16n16k16.global.f16 [%out], {%r3, %r4, %r5, %r6}, 16;",
+        block=32,
+        words=128,
+    )
+    assert found.reaches[0].startswith("496 bytes from alloc 1 + 0x2,")
 
 
 def test_a_register_of_a_function_is_undefined_at_each_call():
@@ -200,6 +223,13 @@ def test_a_warp_that_takes_no_part_in_a_named_barrier_may_leave():
 def test_lanes_at_different_aligned_barriers():
     assert brief(check("@%p0 bar.sync 0;", "@!%p0 bar.sync 0;", block=32)) == [("parted warp", "warning", 1)]
     assert list(check("@%p0 barrier.sync 0;", "@!%p0 barrier.sync 0;", block=32)) == []
+
+
+def test_a_block_that_waits_for_an_earlier_one():
+    body = "again: ld.volatile.global.u32 %r1, [%out]; setp.ne.u32 %p1, %r1, %b; @%p1 bra again; bar.sync 0;"
+    launch = launch_of(body + "st.volatile.global.u32 [%out], 1;", grid=2)
+    assert [(each.kind, each.block) for each in rrlab.check(launch)] == [("unfinished", (1, 0, 0))]
+    assert list(rrlab.check(launch, earlier_first=True)) == []
 
 
 def test_a_deadlock_is_a_finding():

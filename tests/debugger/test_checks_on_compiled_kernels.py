@@ -13,7 +13,7 @@ from tests.support.recordings import CASES, capture_path
 
 def alarms(launch):
     last = [size - 1 for size in launch.grid]
-    return {each.kind for each in rrlab.check(launch, [last]) if each.severity != "note"}
+    return {each.kind for each in rrlab.check(launch, [last], max_steps=60_000) if each.severity != "note"}
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -26,7 +26,8 @@ def test_what_compute_sanitizer_passes_has_no_errors(case):
 @pytest.mark.parametrize("case", test_producers.CASES)
 def test_compilers_kernels_are_clean(captures, case):  # noqa: F811
     (launch,) = rrlab.open_capture(captures / case, numerics="sm_90").launches
-    assert alarms(launch) == set()
+    waits_for_other_blocks = case == "triton/split_k_ordered"
+    assert alarms(launch) <= ({"unfinished"} if waits_for_other_blocks else set())
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,8 @@ def test_an_edit_may_move_lines_and_rename_registers():
 
 
 def test_a_shuffle_that_waited_is_blamed_itself():
-    lines = "setp.eq.u32 %p1, %t, 0; @%p1 shfl.sync.idx.b32 %r1, %t, {}, 31, -1;\n@!%p1 shfl.sync.idx.b32 %r2, %t, 0, 31, -1;"
+    lines = "setp.eq.u32 %p1, %t, 0; @%p1 shfl.sync.idx.b32 %r1, %t, {}, 31, -1;\n"
+    lines += "@!%p1 shfl.sync.idx.b32 %r2, %t, 0, 31, -1;"
     found = rrlab.first_divergence(debug(lines.format(3)), debug(lines.format(4)))
     assert (found.line, found.thread, found.values) == (FIRST_LINE, 0, (3, 4))
 

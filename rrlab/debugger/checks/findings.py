@@ -54,9 +54,8 @@ class Tally:
         self._findings: dict[Hashable, Finding] = {}
         self.notes: dict[str, None] = {}
 
-    def add(self, finding: Finding, subject: Hashable = None) -> None:
-        """Findings of one statement stay apart if they have different subjects, such as two registers."""
-        key = (finding.kind, finding.line, finding.statement, finding.other_line, subject)
+    def add(self, finding: Finding) -> None:
+        key = (finding.kind, finding.line, finding.statement, finding.other_line)
         if known := self._findings.get(key):
             finding = replace(min(known, finding, key=_rank), count=known.count + finding.count)
         self._findings[key] = finding

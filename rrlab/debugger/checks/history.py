@@ -1,7 +1,7 @@
 """A block's trace as the checks read it: event by event, with the values of registers on request."""
 
 import functools
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +17,8 @@ from rrlab.interpreter.compiler.bind import width_of
 from rrlab.interpreter.state import LANES, WINDOW_SIZE, WINDOWS, Kind
 from rrlab.interpreter.steps import Constant, Item, Step
 from rrlab.ptx.syntax import Register
+
+_MOST_OF_UNFINISHED = 100_000  # entries; most such blocks only spin
 
 
 class Access(NamedTuple):
@@ -57,10 +59,14 @@ class History:
         self.threads, self.warps = debugger.threads, len(self.player.machine.warps)
         self.shared_size = self.program.linked.sizes["shared"] + debugger.launch.shared
         self.place = self.player.diagnosis.place
+        self._length = len(self.trace) - bool(self.player.error)
+        if self.player.error and self._length > _MOST_OF_UNFINISHED:
+            self._length = _MOST_OF_UNFINISHED
+            tally.note(f"Of a block that does not finish, about the first {_MOST_OF_UNFINISHED:,} steps are checked.")
 
     def events(self, rows: NDArray[np.bool_] | None = None) -> Iterator[Event]:
         """Of all rows or of some, up to the entry at which the block failed."""
-        entries = self.trace.entries[: len(self.trace) - bool(self.player.error)]
+        entries = self.trace.entries[: self._length]
         chosen = np.arange(len(entries)) if rows is None else np.flatnonzero(rows[entries["row"]])
         accessing, steps = set(self.trace.accesses["entry"].tolist()), self.program.steps
         for part in np.array_split(chosen, len(chosen) // 4096 + 1):
@@ -83,19 +89,10 @@ class History:
         data = self.bytes(event, item)
         return data.view(f"u{data.shape[1]}")[:, 0].astype(np.int64)
 
-    def report(
-        self,
-        kind: str,
-        severity: Severity,
-        event: Event,
-        thread: Any,
-        message: str,
-        subject: Hashable = None,
-        **rest: Any,
-    ) -> None:
+    def report(self, kind: str, severity: Severity, event: Event, thread: Any, message: str, **rest: Any) -> None:
         statement, step = event.step.statement, self.trace.step_number(event.entry)
         where = (statement.line, self._names.text(statement), self._block, int(thread), step)
-        self.tally.add(Finding(kind, severity, *where, message, **rest), subject)
+        self.tally.add(Finding(kind, severity, *where, message, **rest))
 
     def _accesses(self, entry: int, step: Step) -> tuple[Access, ...]:
         accesses: list[Access] = []

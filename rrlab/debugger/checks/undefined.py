@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from rrlab.debugger.checks import fragments
 from rrlab.debugger.checks.history import Access, Event, History, lanes_in, operands_of, size_of
-from rrlab.debugger.checks.spread import Marks, Operands, by_lane, spread, union
+from rrlab.debugger.checks.spread import Marks, Operands, by_lane, spread, union, union_of_all
 from rrlab.display import count_text
 from rrlab.interpreter.compiler.allocate import lasting_registers
 from rrlab.interpreter.state import ALL_LANES, LANES, WINDOW_SIZE, WINDOWS, Kind
@@ -22,17 +22,18 @@ from rrlab.interpreter.steps import Item
 from rrlab.numerics.layouts import moved_layout
 from rrlab.ptx.syntax import Not, Register
 
+_REGISTER, _SHARED = "undefined register", "unwritten shared memory"
 _ADDRESSES = ("a", "target", "source", "barrier", "stride", "a_descriptor", "b_descriptor")
 
 
 @dataclass
 class _Origin:
     mark: int
-    kind: str
-    event: Event
+    event: Event  # the first, with its first thread
     thread: int
-    message: str
+    subjects: list[str] = field(default_factory=list)  # what that thread reads: registers, or a place
     count: int = 0
+    counted: int = -1  # the last entry in the count
     outputs: list[str] = field(default_factory=list)
     decisions: dict[str, None] = field(default_factory=dict)
 
@@ -42,16 +43,16 @@ def find_undefined(history: History) -> None:
     for event in _as_they_take_effect(history):
         follower.see(event)
     follower.find_outputs()
-    for (_, subject), origin in follower.origins.items():
+    for (_, kind), origin in follower.origins.items():
+        who = "the thread has not" if kind == _REGISTER else "no thread has"
         history.report(
-            origin.kind,
+            kind,
             "error" if origin.outputs else "warning" if origin.decisions else "note",
             origin.event,
             origin.thread,
-            origin.message,
+            f"It reads {', '.join(origin.subjects)}, which {who} written.",
             count=origin.count,
             reaches=(*origin.outputs, *origin.decisions),
-            subject=subject and subject.name,
         )
 
 
@@ -70,7 +71,7 @@ def _as_they_take_effect(history: History) -> Iterator[Event]:
 class _Follower:
     def __init__(self, history: History) -> None:
         self._history, lowered = history, history.program.lowered
-        self.origins: dict[tuple[int, Register | None], _Origin] = {}  # by row, and the register if it is one
+        self.origins: dict[tuple[int, str], _Origin] = {}  # by row and kind
         exposed = set(lasting_registers(lowered.code)) - set(lowered.machine.values())
         self._unwritten = [dict.fromkeys(exposed, ALL_LANES) for _ in range(history.warps)]
         self._marks: list[dict[Item, Marks]] = [{} for _ in range(history.warps)]
@@ -124,16 +125,17 @@ class _Follower:
         if missing and not _is_machinery(event):
             lanes = lanes_in(missing)
             marks = np.zeros((LANES, size_of(item)), object) if marks is None else marks.copy()
-            marks[lanes] = self._originate(
-                event, item, lanes, f"It reads {item.name}, which the thread has not written."
-            )
+            marks[lanes] = self._originate(event, _REGISTER, lanes, item.name)
         return marks
 
-    def _originate(self, event: Event, register: Register | None, lanes: NDArray[np.intp], message: str) -> int:
-        kind = "undefined register" if register else "unwritten shared memory"
-        fresh = _Origin(1 << len(self.origins), kind, event, event.warp * LANES + int(lanes[0]), message)
-        origin = self.origins.setdefault((event.row, register), fresh)
-        origin.count += len(lanes)
+    def _originate(self, event: Event, kind: str, lanes: NDArray[np.intp], subject: str) -> int:
+        fresh = _Origin(1 << len(self.origins), event, event.warp * LANES + int(lanes[0]))
+        origin = self.origins.setdefault((event.row, kind), fresh)
+        is_further_register = kind == _REGISTER and origin.event is event and origin.thread == fresh.thread
+        if origin is fresh or (is_further_register and subject not in origin.subjects):
+            origin.subjects.append(subject)
+        if origin.counted != event.entry:
+            origin.count, origin.counted = origin.count + len(lanes), event.entry
         return origin.mark
 
     def _write(self, event: Event, results: list[Marks] | None) -> None:
@@ -162,7 +164,7 @@ class _Follower:
             marks[register][lanes] |= guard[lanes]
 
     def _decides(self, event: Event, marks: Marks, what: str) -> None:
-        if mark := union(marks, axis=None):
+        if mark := union_of_all(marks):
             for origin in self.origins.values():
                 if mark & origin.mark:
                     origin.decisions[f"{what} on line {event.step.statement.line}"] = None
@@ -229,7 +231,7 @@ class _Follower:
                 old = _each_lane(reads, loaded) * ("exch" not in op.words)
                 image = (old | by_lane(operands, "bc"))[access.lanes].repeat(access.size, axis=1)
                 for address in np.unique(access.addresses) if _updates(event) else ():
-                    image[access.addresses == address] = union(image[access.addresses == address], axis=None)
+                    image[access.addresses == address] = union_of_all(image[access.addresses == address])
             self._store(event, access, image)
 
     def _multiply(self, event: Event, operands: Operands, loaded: list[Marks]) -> list[Marks]:
@@ -255,7 +257,7 @@ class _Follower:
         return bool(self._history.bytes(event, operands_of(event.step)["scale_d"][0]).any())
 
     def _reach_surface(self, event: Event, marks: Marks) -> None:
-        mark, output = union(marks, axis=None), f"a surface, stored on line {event.step.statement.line}"
+        mark, output = union_of_all(marks), f"a surface, stored on line {event.step.statement.line}"
         for origin in self.origins.values():
             if mark & origin.mark and output not in origin.outputs:
                 origin.outputs.append(output)
@@ -270,10 +272,8 @@ class _Follower:
                 marks = self._shared[offsets]
                 if is_unwritten.any():
                     place = self._history.place(WINDOWS["shared"] + int(offsets[is_unwritten][0]))
-                    message = f"It reads {place}, which no thread has written."
-                    marks[is_unwritten] = self._originate(
-                        event, None, access.lanes[inside][is_unwritten.any(1)], message
-                    )
+                    lanes = access.lanes[inside][is_unwritten.any(axis=1)]
+                    marks[is_unwritten] = self._originate(event, _SHARED, lanes, place)
                 image = np.zeros((len(inside), access.size), object)
                 image[inside] = marks
         if self._elsewhere and not inside.all():
