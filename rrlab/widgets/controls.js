@@ -33,3 +33,13 @@ export function traitMenus({ model, watch, change }) {
   });
   return node;
 }
+
+/** Makes Enter commit an input. A notebook would otherwise take the key, and edit the cell. */
+export function commitOnEnter(input) {
+  input.onkeydown = (event) => {
+    if (event.key !== "Enter") return;
+    event.stopPropagation();
+    event.preventDefault();
+    input.onchange();
+  };
+}

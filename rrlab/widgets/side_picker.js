@@ -1,10 +1,11 @@
 import { element, view } from "./base.js";
-import { traitMenus } from "./controls.js";
+import { commitOnEnter, traitMenus } from "./controls.js";
 
 export default view((context) => {
   const { model, root, watch, change } = context;
   const folder = element("input", { placeholder: "a port's output folder", size: 24, "aria-label": "A port's output folder" });
   folder.onchange = () => folder.value && change({ _typed_folder: folder.value });
+  commitOnEnter(folder);
   const verdict = element("b", { role: "status" });
   const count = element("summary", { style: { cursor: "pointer" } });
   const lines = element("div", { className: "rr-reading" });
