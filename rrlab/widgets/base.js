@@ -37,6 +37,10 @@ export function view(build) {
       const banner = element("div", { className: "rr-error", role: "alert", hidden: true });
       const frame = element("div", { className: "rr-widget" }, banner, root);
       el.append(frame);
+      // JupyterLab cancels a plain Enter, and then no input would take what was typed.
+      frame.onkeydown = (event) => {
+        if (event.key === "Enter" && !(event.shiftKey || event.ctrlKey || event.metaKey)) event.stopPropagation();
+      };
 
       const show = (message) => Object.assign(banner, { textContent: message ?? "", hidden: !message });
       const guarded = (action) => () => {

@@ -227,6 +227,7 @@ function buildStepper(context) {
 
   root.onkeydown = (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey) return;
+    if (event.key === "Enter" && event.target.matches("input")) root.focus({ preventScroll: true });
     const action = actions.find(({ keys }) => keys.includes(event.key));
     // To a notebook, arrows select cells and letters cut or convert them.
     if (action || event.key.length === 1) event.stopPropagation();
