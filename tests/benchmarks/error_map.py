@@ -40,4 +40,6 @@ if __name__ == "__main__":
         for grid in ((150, 100), (480, 270)):
             lab.run(SET_UP.format(*grid))
             opened, changed = (min(lab.page.evaluate(job) for _ in range(ROUNDS)) for job in (OPEN, CHANGE_METRIC))
-            print(f"{grid[0] * grid[1]:,} blocks that all differ: opens in {opened:.0f} ms, redraws in {changed:.0f} ms")
+            print(
+                f"{grid[0] * grid[1]:,} blocks that all differ: opens in {opened:.0f} ms, redraws in {changed:.0f} ms"
+            )

@@ -1,10 +1,13 @@
 """The workbench's views, driven through their traits."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import rrlab
 from rrlab import Region, widgets
+from rrlab.capture.defaults import Defaults
 from tests.support.results import computed, make_launch, recording, shares
 
 
@@ -154,3 +157,11 @@ def test_every_view_leaves_a_picture_without_paths_or_ptx(bench):
 def test_bad_arguments_are_refused(capture, options, message):
     with pytest.raises(rrlab.Error, match=message):
         rrlab.explore(capture, **options)
+
+
+def test_without_ptx_only_the_stepper_is_lacking(capture):
+    launch = replace(capture.launches[0], defaults=Defaults())
+    bench = rrlab.explore(launch, "reference ideal", rrlab.example_port("k_enc2"), variant="vendor")
+    bench.detail.element = bench.diff.differences(limit=1)[0].index
+    assert (bench.stages.block, bench.explanation) == ((2, 1, 0), None)
+    assert "PTX" in bench._note.value
