@@ -69,7 +69,7 @@ def matrix_cells(trace: Trace, entry: int, role: str) -> dict[Position, Cell]:
 
 
 def _cells_in_shared(trace: Trace, entry: int, role: str, element: Format) -> dict[Position, Cell]:
-    """A wgmma reads A in one access, and B in one for each eight columns: rows of 16 bytes, for each half of K in turn."""
+    """A wgmma reads A in one access, and B in one for each eight columns: rows of 16 bytes, by halves of K."""
     form = trace.step_of(entry).form
     assert form
     shape, addresses = Shape.named(form.op.named["shape"]), trace.accesses_of(entry)["addresses"]

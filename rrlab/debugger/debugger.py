@@ -174,7 +174,7 @@ class Debugger:
         on_statement: Callable[[Debugger], object] | None = None,
         on_matrix: Callable[[Debugger, xr.Dataset], object] | None = None,
     ) -> None:
-        """Run to the end, calling the hooks before each step; the second with `matrices()`. One that returns True stops."""
+        """Run on, calling the hooks before each step; the second with `matrices()`. One that returns True stops."""
         products = set(searches.steps_with(self._trace, is_product).tolist())
 
         def visit(_: Debugger) -> bool:
@@ -195,7 +195,7 @@ class Debugger:
         return self._names.visible(self._entries_of(self._step - 1), results_of) if self._step else []
 
     def register(self, name: str, dtype: DTypeLike | None = None) -> xr.DataArray:
-        """In every thread. `dtype` is "hex" or a type such as "s32" or "e4m3"; by default what the kernel takes it for."""
+        """In every thread. `dtype` is "hex" or a type such as "e4m3"; by default what the kernel takes it for."""
         register, own = self._names.find(name, self._time)
         return views.register(self._player, register, self._time, own if dtype is None else dtype, self.threads)
 

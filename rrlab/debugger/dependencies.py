@@ -55,7 +55,7 @@ def loaded_from(player: Player, cell: Cell) -> tuple[int, int]:
 
 
 class _Statement:
-    """One thread's part in one entry. Each rule gives the cell that a result is a copy of, or None if it cannot tell."""
+    """One thread's part in one entry. Each rule gives the cell that a result is a copy of, or None."""
 
     def __init__(self, player: Player, entry: int, thread: int) -> None:
         self._player, self._trace, self._entry, self._thread = player, player.trace, entry, thread
@@ -233,7 +233,7 @@ class _Statement:
         return layout if op.order == "row" else layout.transposed
 
     def _pieces(self) -> list[int]:
-        """The addresses of a matrix's equal pieces, in order. Where a tolerated stray left a gap, one is still there."""
+        """The addresses of a matrix's equal pieces, in order."""
         count = max(int(mask).bit_length() for mask in self._accesses["mask"])
         return list(self._accesses["addresses"][:, :count].ravel().tolist())
 

@@ -81,7 +81,7 @@ class Explanation:
 
     @cached_property
     def chain(self) -> tuple[Link, ...]:
-        """One path all the way back. At each statement it follows a NaN or infinity, or else the input computed last."""
+        """One path all the way back. It follows a NaN or infinity, or else the input computed last."""
         links: list[Link] = []
         cell, cause = self._visible(self._root)
         while len(links) < _LONGEST_CHAIN:

@@ -18,8 +18,8 @@ Indices = NDArray[np.int64]
 class Trace:
     """An entry is one row run by one group of lanes. "Time t" is just before entry t.
 
-    - `entries`: TRACED records. `mask` is the group, and `active` those of it whose guard held. `met` has the lanes whose
-      collective ran at the end of the entry because it had waited; a collective of a whole warp runs at once.
+    - `entries`: TRACED records. `mask` is the group, and `active` those of it whose guard held. `met` has the lanes
+      whose collective had waited, and ran at the end of the entry; a collective of a whole warp runs at once.
     - `accesses`: ACCESSED records in order, with generic addresses. `mask` leaves out lanes that were out of range. An
       atomic operation is one write.
     """

@@ -41,14 +41,16 @@ def atomics():
         kind = form.rpartition(".")[2]
         bits = TYPES[kind].bits
         body = f""".shared .align 8 .b8 cells[{8 * THREADS}]; .reg .b{bits} old, x, y; {_OPERANDS}
-            ld.global.b{bits} x, [%rd1]; ld.global.b{bits} y, [%rd1+8]; mov.u64 %rd3, cells; mad.wide.u32 %rd3, %t, 8, %rd3;
+            ld.global.b{bits} x, [%rd1]; ld.global.b{bits} y, [%rd1+8]; mov.u64 %rd3, cells;
+            mad.wide.u32 %rd3, %t, 8, %rd3;
             {"mov.u64 %rd3, %rd2;" * (space == "global")} st.{space}.b{bits} [%rd3], x;
             atom.{space}.{form} old, [%rd3], y{", 5" * ("cas" in form)};
             ld.volatile.{space}.b{bits} x, [%rd3]; st.global.b{bits} [%rd2+8], x; st.global.b{bits} [%rd2+16], old;"""
         yield f"atom.{space}.{form}", body, (kind, kind)
     vectors = [f"{name}.noftz.v2.{kind}" for name in ("add", "min", "max") for kind in ("f16x2", "bf16x2")]
     for form in ("add.v2.f32", *vectors):
-        body = f"""{_OPERANDS} ld.global.u32 %r1, [%rd1]; ld.global.u32 %r2, [%rd1+8]; st.global.v2.u32 [%rd2], {{%r1, %r2}};
+        body = f"""{_OPERANDS} ld.global.u32 %r1, [%rd1]; ld.global.u32 %r2, [%rd1+8];
+            st.global.v2.u32 [%rd2], {{%r1, %r2}};
             atom.global.{form} {{%r3, %r4}}, [%rd2], {{%r2, %r1}}; st.global.v2.u32 [%rd2+8], {{%r3, %r4}};"""
         yield f"atom.global.{form}", body, (form.rpartition(".")[2],) * 2
 
@@ -61,14 +63,16 @@ def single_cases():
     )
     bodies = {
         "special registers": f".shared .b8 few[300]; st.volatile.shared.u8 [few], 0; {reads}",
-        "lanes that store to one address": "shr.u32 %r1, %t, 3; mad.wide.u32 %rd1, %r1, 4, %out; st.global.u32 [%rd1], %t;",
+        "lanes that store to one address": """shr.u32 %r1, %t, 3; mad.wide.u32 %rd1, %r1, 4, %out;
+            st.global.u32 [%rd1], %t;""",
         "lanes that store to one shared address": """.shared .u32 cells[32]; shr.u32 %r1, %t, 3; mov.u32 %r2, cells;
             mad.lo.u32 %r2, %r1, 4, %r2; st.shared.u32 [%r2], %t; bar.sync 0; ld.shared.u32 %r1, [%r2];
             st.global.u32 [%mine], %r1;""",
         "lanes that exchange at one address": """shr.u32 %r1, %t, 3; mad.wide.u32 %rd1, %r1, 4, %out;
             atom.global.exch.b32 %r1, [%rd1+1024], %t; st.global.u32 [%mine], %r1;""",
         "a shuffle from an exited lane": """ld.global.u32 %r2, [%in+8]; add.u32 %r2, %r2, %t; and.b32 %r1, %t, 16;
-            setp.ne.u32 %p1, %r1, 0; @%p1 exit; shfl.sync.down.b32 %r1, %r2, 8, 31, 0xFFFF; st.global.u32 [%mine], %r1;""",
+            setp.ne.u32 %p1, %r1, 0; @%p1 exit; shfl.sync.down.b32 %r1, %r2, 8, 31, 0xFFFF;
+            st.global.u32 [%mine], %r1;""",
         "an elected lane": """and.b32 %r1, %t, 31; setp.lt.u32 %p1, %r1, 5; @%p1 exit; elect.sync %r1|%p2, 0xFFFFFFE0;
             @%p2 add.u32 %r1, %r1, 100; st.global.u32 [%mine], %r1;""",
     }

@@ -13,7 +13,7 @@ Every form that rrlab runs. Any other is refused by name before the run starts. 
 by `python -m tests.support.coverage`; [Architecture](architecture.md#adding-an-instruction) says how to add one.
 
 `.{a,b}` is a choice, and `{.a}` is optional. Among the operands, `{a}` is a list of registers, `[a]` an address, `#a` a
-literal, and `a?` may be left out. A few combinations of the words shown are refused too, mostly those that ptxas rejects.
+literal, and `a?` may be left out. A few combinations of the words shown are refused too, mostly illegal ones.
 """
 
 

@@ -119,7 +119,7 @@ class Calls:
             step.sources = [*step.sources, len(self._returns), *self._returns]
 
     def call(self, callee: Operand, arguments: Arguments, results: Arguments, signature: Function) -> None:
-        code, (offsets, size) = self._code, _signature(signature)
+        offsets, size = _signature(signature)
         require(len(arguments.items) == len(signature.parameters), f"{signature.name} takes other arguments")
         require(len(results.items) == len(signature.returns), f"{signature.name} has other results")
         require(size <= limits.LOCAL_BYTES, f"the arguments of {signature.name} take {size:,} bytes")
