@@ -13,7 +13,7 @@ LAYERS = [
     {"cli"},
     {"__init__"},
     {"reports", "widgets"},
-    {"layouts", "validation"},
+    {"layouts", "ports", "validation"},
     {"examples", "debugger", "judge", "numerics_search"},
     {"interpreter", "references", "comparison"},
     {"ptx", "capture", "networks"},

@@ -1,0 +1,1 @@
+"""Running ports against a capture: Vulkan stages, runner cases and candidate builds."""
