@@ -27,6 +27,7 @@ _PATIENCE = 1 << 14  # idle turns after which a block that runs alone waits in v
 _CHECKPOINT_BYTES = 256 << 20
 _LEAST_INTERVAL = 1 << 12  # running this many rows takes about as long as restoring a checkpoint
 _PAGE = 256
+_ACCESSES_AT_ONCE = 1 << 14  # arrays with an element for each lane would dwarf the trace
 
 
 class _Block:
@@ -151,17 +152,17 @@ class Player:
 
     def _written_bytes(self) -> list[tuple[NDArray[np.uint8], NDArray[np.int64]]]:
         """Of the memory outside the machine, the pages that the block writes: all that a checkpoint needs of it."""
-        writes = self.trace.accesses[self.trace.accesses["is_write"] == 1]
-        flags = lane_flags(writes["mask"])
-        starts, sizes = writes["addresses"][flags], np.repeat(writes["size"], flags.sum(axis=1))
+        segments = self.memory.segments[self.memory.segments["allows"] & Access.WRITE != 0]
+        pages = [np.empty(0, np.int64) for _ in segments]
+        for first in range(0, len(self.trace.accesses), _ACCESSES_AT_ONCE):
+            accesses = self.trace.accesses[first : first + _ACCESSES_AT_ONCE]
+            flags = lane_flags(accesses["mask"] * accesses["is_write"])
+            starts, sizes = accesses["addresses"][flags], np.repeat(accesses["size"], flags.sum(axis=1))
+            for i, segment in enumerate(segments):
+                pages[i] = np.union1d(pages[i], _pages_touched(segment, starts, sizes))
         written = []
-        for segment in self.memory.segments[self.memory.segments["allows"] & Access.WRITE != 0]:
-            offsets = (starts - segment["base"].view(np.uint64)).view(np.int64)
-            inside = (offsets >= 0) & (offsets < segment["size"])
-            firsts, lasts = offsets[inside] // _PAGE, (offsets + sizes - 1)[inside] // _PAGE
-            spans = np.unique(np.stack([firsts, lasts])[:, lasts > firsts], axis=1).T
-            pages = np.unique(np.concatenate([firsts, *(np.arange(first, last + 1) for first, last in spans)]))
-            indices = (_PAGE * pages[:, None] + np.arange(_PAGE)).ravel()
+        for segment, touched in zip(segments, pages, strict=True):
+            indices = (_PAGE * touched[:, None] + np.arange(_PAGE)).ravel()
             written.append((view_of(segment), indices[indices < segment["size"]]))
         return written
 
@@ -173,3 +174,11 @@ class Player:
             array[...] = saved
         for (data, indices), saved in zip(self._written, checkpoint[len(self._arrays) :], strict=True):
             data[indices] = saved
+
+
+def _pages_touched(segment: np.void, starts: NDArray[np.uint64], sizes: NDArray[np.int64]) -> NDArray[np.int64]:
+    offsets = (starts - segment["base"].view(np.uint64)).view(np.int64)
+    inside = (offsets >= 0) & (offsets < segment["size"])
+    firsts, lasts = offsets[inside] // _PAGE, (offsets + sizes - 1)[inside] // _PAGE
+    spans = np.unique(np.stack([firsts, lasts])[:, lasts > firsts], axis=1).T
+    return np.concatenate([firsts, *(np.arange(first, last + 1) for first, last in spans)])

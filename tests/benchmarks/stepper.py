@@ -72,11 +72,12 @@ def report_moves(name, debugger):
 
 
 def report_long_block():
-    loop = "L: add.u32 %r0, %r0, 1; st.global.u32 [%mine], %r0; setp.lt.u32 %p0, %r0, 31250; @%p0 bra L;"
+    store = "st.global.u32 [%mine], %r0;"
+    loop = f"L: add.u32 %r0, %r0, 1; {store * 7} setp.lt.u32 %p0, %r0, 12500; @%p0 bra L;"
     debugger = rrlab.debug(launch_of(f"mov.u32 %r0, 0; {loop}", block=256))
     report_moves(f"{debugger.steps:,} steps", debugger)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    print(f"{debugger.steps:,} steps, a quarter of them stores: the process peaked at {peak / 1e6:.0f} MB")
+    print(f"{debugger.steps:,} steps, 70 % of them stores: the process peaked at {peak / 1e6:.0f} MB")
 
 
 def report_browser(steps):
