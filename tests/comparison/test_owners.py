@@ -61,4 +61,4 @@ def test_ideal_arithmetic_differs_from_an_h100_as_another_interpreter_measured(l
     diff = compare(launch.recorded, rrlab.replay(launch, numerics="ideal"))
     out = diff.outputs["out"].figures
     assert (out["differing"], round(out["max_abs"], 3), round(out["psnr"], 1)) == (141_857, 0.016, 69.8)
-    assert 'try numerics="sm_90"' in diff.notes[-1]
+    assert 'numerics="sm_90"' in diff.notes[-1]

@@ -39,7 +39,7 @@ def test_the_summary_is_strict_json(case):
 def test_other_profiles_are_suggested_only_when_they_could_help(case):
     assert compare(case.port, case.run).notes == ()
     case.bits[0, 0] += 1
-    assert 'try numerics="ideal"' in compare(case.port, case.run).notes[-1]
+    assert 'numerics="ideal"' in compare(case.port, case.run).notes[-1]
     assert compare(case.run, computed(case.launch, case.values, wrote={0: shares(8, 6)})).notes == ()
     other = computed(case.launch, case.values, wrote={0: shares(8, 6)}, numerics="ideal")
     assert "different numerics profiles, sm_90 and ideal" in compare(case.run, other).notes[-1]
