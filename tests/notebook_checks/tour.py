@@ -1,0 +1,9 @@
+def check(exact, run, diff, worst, tolerant, workbench, report, **_):
+    assert exact.identical
+    assert (run.numerics, run.blocks) == ("sm_90", None)
+    assert worst == (4, 3, 0)
+    assert set(diff.worst_blocks(48)) == {worst, *((7, y, 0) for y in range(6))}
+    assert diff.figures["psnr"] > 60
+    assert int((tolerant.blocks.failing > 0).sum()) == 1
+    assert workbench.map.diff.verdict == diff.verdict
+    assert diff.verdict in report.read_text(encoding="utf-8")
