@@ -134,12 +134,18 @@ class Dispatch:
         filled += [item for item in self.storage if not isinstance(item, OutBuf)]
         return [self.param, *(item.file for item in filled), *(item.init for item in self.surfaces if item.init)]
 
+    def output_files(self) -> list[Path]:
+        saved: list[Surface | Buffer | OutBuf | InOut] = [*self.surfaces, *self.buffers]
+        saved += [item for item in self.storage if not isinstance(item, Lut)]
+        return [item.out for item in saved if item.out]
+
     def outputs(self) -> list[tuple[Path, int]]:
         """Each file that the dispatch writes, with its size in bytes."""
-        files = [(surface.out, image_bytes(surface)) for surface in self.surfaces]
-        files += [(buffer.out, buffer.file.stat().st_size) for buffer in self.buffers if buffer.out]
-        files += [(item.out, item.size) for item in self.storage if isinstance(item, OutBuf)]
-        return files + [(item.out, item.file.stat().st_size) for item in self.storage if isinstance(item, InOut)]
+        sizes = [image_bytes(surface) for surface in self.surfaces]
+        sizes += [buffer.file.stat().st_size for buffer in self.buffers if buffer.out]
+        saved = [item for item in self.storage if not isinstance(item, Lut)]
+        sizes += [item.size if isinstance(item, OutBuf) else item.file.stat().st_size for item in saved]
+        return list(zip(self.output_files(), sizes, strict=True))
 
     def with_paths(self, source: Callable[[Path], Path], target: Callable[[Path], Path]) -> "Dispatch":
         """The same dispatch with `source` applied to every input path and `target` to every output path."""

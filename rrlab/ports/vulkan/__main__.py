@@ -1,0 +1,54 @@
+"""The child process, which alone loads the driver. `rrlab.ports.vulkan.client` starts it and reads its answer."""
+
+import json
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from rrlab.errors import Error
+from rrlab.ports.manifest import read_manifest
+from rrlab.ports.vulkan.offer import choose
+
+
+def main(folder: Path, request: dict[str, Any]) -> None:
+    try:
+        answer = _serve(folder, request)
+    except Error as error:
+        answer = {"error": str(error)}
+    except OSError as error:
+        answer = {"error": f"The Vulkan runner cannot use {error.filename or folder}: {error.strerror}."}
+    (folder / "answer.json").write_text(json.dumps(answer), encoding="utf-8")
+
+
+def _serve(folder: Path, request: dict[str, Any]) -> dict[str, object]:
+    try:
+        import vulkan
+    except ImportError as error:
+        raise Error(f"The built-in Vulkan runner needs `pip install 'rrlab[vulkan]'`: {error}.") from None
+    except OSError:
+        raise Error("The Vulkan loader is not installed. It comes with a GPU's driver (Debian: libvulkan1).") from None
+    from rrlab.ports.vulkan.adapter import find_adapters
+    from rrlab.ports.vulkan.execution import execute
+
+    step = folder / "step"
+
+    def begin(doing: str) -> None:
+        step.write_text(doing, encoding="utf-8")
+
+    try:
+        begin("loading the driver")
+        adapters = find_adapters()
+        offers = [adapter.offer for adapter in adapters]
+        if not request:
+            return {"devices": [asdict(offer) for offer in offers]}
+        chosen = choose(offers, request["device"])
+        adapter = next(adapter for adapter in adapters if adapter.offer is chosen)
+        dispatch = read_manifest(folder / "manifest").with_paths(folder.joinpath, folder.joinpath)
+        return execute(adapter, folder / "shader.spv", dispatch, request["repeats"], request["subgroup"], begin)
+    except (vulkan.VkError, vulkan.VkException) as error:
+        return {"failure": type(error).__name__}
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), json.loads(sys.argv[2]))

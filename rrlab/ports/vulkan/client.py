@@ -1,0 +1,40 @@
+"""Asking the built-in runner's child process, and explaining why it gave no answer."""
+
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from rrlab.errors import Error
+from rrlab.ports.vulkan.offer import Offer
+from rrlab.ports.workspace import Workspace
+
+_ADVICE = {
+    "compiling the shader": " Check the file with `spirv-val`.",
+    "running the shader": " Look for an address out of range, or a loop that does not end.",
+}
+
+
+def ask(workspace: Workspace, request: dict[str, object], timeout: float) -> dict[str, Any]:
+    # The child finds the packages that this process does, but nothing by way of the working directory (-P).
+    paths = [*filter(os.path.isabs, sys.path), str(Path(__file__).parents[3])]
+    command = [sys.executable, "-P", "-m", "rrlab.ports.vulkan", str(workspace.folder), json.dumps(request)]
+    outcome = workspace.run(command, timeout, env=os.environ | {"PYTHONPATH": os.pathsep.join(paths)})
+
+    step_file, answer_file = workspace.folder / "step", workspace.folder / "answer.json"
+    step = step_file.read_text(encoding="utf-8") if step_file.exists() else "starting"
+    failure = outcome.failure
+    if not failure:
+        answer: dict[str, Any] = json.loads(answer_file.read_bytes())
+        if "error" in answer:
+            raise Error(answer["error"])
+        if "failure" not in answer:
+            return answer
+        failure = f"got {answer['failure']}"
+    raise Error(f"The Vulkan runner {failure} while {step}.{_ADVICE.get(step, '')}{outcome.last_words()}")
+
+
+def list_devices(timeout: float) -> list[Offer]:
+    with Workspace() as workspace:
+        return [Offer(**fields) for fields in ask(workspace, {}, timeout)["devices"]]
