@@ -12,7 +12,7 @@ from pathlib import Path
 from rrlab.display import Table, size_text
 from rrlab.reports.privacy import Privacy
 from rrlab.reports.provenance import versions
-from rrlab.reports.section import Baked, Section
+from rrlab.reports.section import Baked, Picture, Section
 from rrlab.widgets.base import script, stylesheet
 
 FORMAT_VERSION = 1
@@ -65,11 +65,12 @@ class _Page:
 
     def body(self, section: Section) -> str:
         facts = "".join(f"<dt>{self.text(name)}</dt><dd>{self.text(value)}</dd>" for name, value in section.facts)
-        hashes = [(name, size_text(size), digest) for name, size, digest in section.hashes]
+        hashes = [(name, "" if size is None else size_text(size), digest) for name, size, digest in section.hashes]
         opened = [id(part) for part in section.parts if part.views or part.status in ("failed", "error")][:_MOST_OPEN]
         return "".join(
             [
                 f'<dl class="facts">{facts}</dl>' if facts else "",
+                *map(self._picture, section.pictures),
                 *map(self._view, section.views),
                 *(self._table(table) for table in section.tables),
                 *(f'<p class="note">{self.text(note)}</p>' for note in section.notes),
@@ -93,6 +94,10 @@ class _Page:
         if style == "hashes":  # few readers want them
             html = html.replace("<details open>", "<details>", 1)
         return f'<div class="table {style}">{html}</div>' if rows else ""
+
+    def _picture(self, picture: Picture) -> str:
+        title = self.text(picture.title)
+        return f'<h2>{title}</h2><img class="plot" alt="{title}" src="data:image/png;base64,{_base64(picture.png)}">'
 
     def _view(self, view: Baked) -> str:
         data = json.dumps(view.traits, default=lambda data: {"$bytes": _base64(data)}, allow_nan=False)

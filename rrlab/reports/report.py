@@ -7,7 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import rrlab.reports.validations  # noqa: F401  (registers its sections)
+import rrlab.reports.candidates
+import rrlab.reports.validations  # noqa: F401  (these register their sections)
 from rrlab.capture import Capture, Launch
 from rrlab.capture.files import PathLike
 from rrlab.comparison.ignore import IgnoreLike
@@ -38,8 +39,8 @@ def report(
 ) -> Path:
     """Write one HTML file, which needs no kernel and no network, and return its path.
 
-    `subject` is what `compare` or `validate` returned. Or it is a Capture or a Launch: then each launch is replayed and
-    compared with its recording, under `atol`, `rtol`, `steps` and `ignore` as in `compare`.
+    `subject` is what `compare`, `validate` or `run_candidates` returned. Or it is a Capture or a Launch: then each
+    launch is replayed and compared with its recording, under `atol`, `rtol`, `steps` and `ignore` as in `compare`.
 
     - `include`: what the file may hold that it otherwise does not: "ptx", "values" (from memory) and "paths".
     - `excerpt`: a debugger, whose steps around its present one can then be stepped through in the file. That shows

@@ -28,6 +28,14 @@ class Baked:
 
 
 @dataclass(frozen=True)
+class Picture:
+    """A plot, which must be fit to share."""
+
+    title: str
+    png: bytes
+
+
+@dataclass(frozen=True)
 class Section:
     """Its texts are plain and may be private: the page cleans and escapes them."""
 
@@ -38,10 +46,11 @@ class Section:
     tables: Sequence[Table] = ()
     notes: Sequence[str] = ()
     views: Sequence[Baked] = ()
-    hashes: Sequence[tuple[str, int, str]] = ()  # name, size and SHA-256
+    hashes: Sequence[tuple[str, int | None, str]] = ()  # name, size if known, and SHA-256
     command: Command | str = ()  # the words after `rrlab report`, or Python where no command would do
     parts: Sequence[Section] = ()
     launches: Sequence[Launch] = ()  # whose captures the report must not be written into
+    pictures: Sequence[Picture] = ()
 
     def walk(self) -> Iterator[Section]:
         yield self
@@ -53,6 +62,6 @@ class Section:
 def section_of(subject: object, privacy: Privacy) -> Section:
     """A kind of subject registers its function here, in a module that report.py imports."""
     raise Error(
-        f"There is no report of a {type(subject).__name__}. Give what rrlab.compare or rrlab.validate returned, "
-        "a Capture or a Launch."
+        f"There is no report of a {type(subject).__name__}. Give what rrlab.compare, rrlab.validate or "
+        "rrlab.run_candidates returned, a Capture or a Launch."
     )

@@ -1,0 +1,1 @@
+"""Running builds of a model through a user's frame runner, and judging their products against the baseline's."""
