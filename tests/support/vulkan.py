@@ -1,9 +1,7 @@
 """What tests of Vulkan shaders share."""
 
 import atexit
-import ctypes.util
 import functools
-import importlib.util
 import os
 import shutil
 import subprocess
@@ -12,17 +10,26 @@ from pathlib import Path
 
 import pytest
 
+from rrlab import Error
+from rrlab.ports.vulkan.client import list_devices
+from rrlab.ports.vulkan.offer import choose
+
+
+@functools.cache
+def default_device():
+    return choose(list_devices(timeout=60), None)
+
 
 def missing_for_vulkan():
     """Why shaders cannot run here, or None. CI has no excuse: there the tests run, and fail."""
     if os.environ.get("CI"):
         return None
-    if not importlib.util.find_spec("vulkan"):
-        return "needs the vulkan package: pip install 'rrlab[vulkan]'"
     if not shutil.which("glslangValidator"):
         return "needs glslangValidator (Debian: glslang-tools)"
-    if not ctypes.util.find_library("vulkan") or not any(Path("/usr/share/vulkan/icd.d").glob("*.json")):
-        return "needs a Vulkan driver (Debian: mesa-vulkan-drivers)"
+    try:
+        default_device()
+    except Error as error:
+        return str(error)
     return None
 
 
@@ -40,3 +47,22 @@ def compile_shader(glsl):
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=60)
     assert done.returncode == 0, done.stdout + done.stderr
     return folder / "shader.spv"
+
+
+def compute_shader(declarations, main, *, width=8, extensions=""):
+    """A compiled shader in which `i` is the invocation's x in the grid. `extensions` go without their GL_."""
+    lines = ["#version 460", *(f"#extension GL_{name} : require" for name in extensions.split())]
+    lines += [f"layout(local_size_x = {width}) in;", declarations]
+    return compile_shader("\n".join([*lines, f"void main() {{ uint i = gl_GlobalInvocationID.x; {main} }}\n"]))
+
+
+def stored(path, values):
+    """`path`, after the bytes of `values` are written there."""
+    path.write_bytes(bytes(values) if isinstance(values, bytes) else values.tobytes())
+    return path
+
+
+def counting_shader():
+    """Stores 3 i plus the first word of the parameters to word i of binding 1, for 8 words a workgroup."""
+    buffers = "layout(binding = 0) buffer P { uint first; }; layout(binding = 1) buffer O { uint o[]; };"
+    return compute_shader(buffers, "o[i] = first + 3 * i;")

@@ -53,16 +53,10 @@ _SUBGROUP_FEATURES = {
     6022: "cooperativeMatrix",
     6026: "shaderSubgroupRotate",
 }
-_READ_WITHOUT_FORMAT, _WRITE_WITHOUT_FORMAT = 55, 56
-_FLOAT_CONTROLS = set(range(4464, 4469))  # these hold for one width at a time, so the execution modes decide
-_KNOWN = {
-    *_ALWAYS_THERE,
-    *_FEATURES,
-    *_SUBGROUP_FEATURES,
-    *_FLOAT_CONTROLS,
-    _READ_WITHOUT_FORMAT,
-    _WRITE_WITHOUT_FORMAT,
-}
+_LAVAPIPE_LANES = 16  # measured on Mesa 22.3 and 26.2 with LP_NATIVE_VECTOR_WIDTH=1024, where they report 32
+_WITHOUT_FORMAT = {55, 56}  # these hold for one image format at a time
+_FLOAT_CONTROLS = set(range(4464, 4469))  # and these for one width at a time; neither kind is checked
+_KNOWN = {*_ALWAYS_THERE, *_FEATURES, *_SUBGROUP_FEATURES, *_WITHOUT_FORMAT, *_FLOAT_CONTROLS}
 
 
 def check_needs(offer: Offer, shader: Shader, dispatch: Dispatch, subgroup: int) -> list[str]:
@@ -72,6 +66,8 @@ def check_needs(offer: Offer, shader: Shader, dispatch: Dispatch, subgroup: int)
     lacking = [need for need in _features(shader, dispatch) if set(need.split(" or ")).isdisjoint(offer.features)]
     if _uses_subgroups(shader) and subgroup not in offer.subgroup_sizes:
         lacking.append(f"subgroups of {subgroup} (it has {', '.join(map(str, offer.subgroup_sizes))}; see --subgroup)")
+    elif _uses_subgroups(shader) and "llvmpipe" in offer.name and subgroup > _LAVAPIPE_LANES:
+        lacking.append(f"subgroups of {subgroup} (it claims them, but runs {_LAVAPIPE_LANES} lanes)")
     if offer.matrix_products and (products := shader.matrix_products - set(offer.matrix_products)):
         lacking.append(f"the matrix product {' and '.join(sorted(products))} (see `rrlab dispatch --devices`)")
     for limit, amount in _amounts(shader, dispatch):
