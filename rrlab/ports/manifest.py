@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rrlab.errors import Error, suggestion
+from rrlab.text import decode_text
 
 _BITS_OF_CUDA_FORMAT = {1: 8, 192: 8, 193: 8, 194: 8, 8: 9, 198: 9, 199: 9, 200: 9, 80: 10, 16: 16, 32: 32}
 _COMPONENT_BYTES = {8: 1, 9: 1, 10: 1, 16: 2, 32: 4}
+_HIGHEST_BINDING = 65535  # drivers keep a table of every number up to the highest
 _SYNTAX = {
     "param": "FILE",
     "grid": "X Y",
@@ -127,6 +129,8 @@ class Dispatch:
         numbers = range(len(resources)) if self.bindings is None else self.bindings[: len(resources)]
         if len(set(numbers)) < len(resources):
             raise Error(f"`bindings` needs {len(resources)} different numbers, but has {len(set(numbers))}.")
+        if max(numbers) > _HIGHEST_BINDING:
+            raise Error(f"`bindings` goes up to {_HIGHEST_BINDING}, not {max(numbers)}.")
         return dict(zip(numbers, resources, strict=True))
 
     def inputs(self) -> list[Path]:
@@ -207,12 +211,14 @@ def _words(line: str) -> list[str]:
 def read_manifest(path: Path) -> Dispatch:
     """Relative paths stay as they are: they are relative to the working directory."""
     try:
-        text = path.read_text(encoding="utf-8", errors="surrogateescape")
+        data = path.read_bytes()
     except OSError as error:
         raise Error(f"Cannot read the manifest {path}: {error.strerror}.") from None
+    # A NUL means UTF-16. Otherwise bytes that are not UTF-8 are kept, since they may be part of a file's name.
+    text = decode_text(data) if b"\0" in data else data.decode("utf-8-sig", "surrogateescape")
     records: dict[str, list[list[str]]] = {keyword: [] for keyword in _SYNTAX}
     storage: list[Storage] = []
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
         if not line.strip() or line.lstrip().startswith("#"):
             continue
         keyword, *words = _words(line)
@@ -228,6 +234,8 @@ def read_manifest(path: Path) -> Dispatch:
     if not records["param"]:
         raise Error(f"{path} has no `param` line.")
     saved = {int(offset): Path(file) for offset, file in records["bufout"]}
+    if len(saved) < len(records["bufout"]):
+        raise Error(f"{path} has two `bufout` lines with the same offset.")
     if orphans := saved.keys() - {int(words[0]) for words in records["buf"]}:
         raise Error(f"{path} has `bufout {min(orphans)}` but no `buf` line with that offset.")
     x, y = records["grid"][-1] if records["grid"] else ("1", "1")

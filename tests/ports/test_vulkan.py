@@ -151,6 +151,7 @@ def test_storage_follows_the_bindings_and_keeps_odd_sizes(folder):
         (None, r"(\S+) us per dispatch \(median of 9 submits of 5, min (\S+)\)"),
         ("10", r"(\S+) us per submitted dispatch with 10 us gaps \(median of 500, min (\S+)\)"),
     ],
+    ids=["batched", "with gaps"],
 )
 def test_outputs_are_those_of_one_dispatch_however_many_are_timed(folder, param, monkeypatch, gap, line):
     if gap:

@@ -1,6 +1,8 @@
 """The child process, which alone loads the driver. `rrlab.ports.vulkan.client` starts it and reads its answer."""
 
+import faulthandler
 import json
+import os
 import sys
 from dataclasses import asdict
 from pathlib import Path
@@ -51,4 +53,6 @@ def _serve(folder: Path, request: dict[str, Any]) -> dict[str, object]:
 
 
 if __name__ == "__main__":
+    faulthandler.dump_traceback_later(float(sys.argv[3]), exit=True)  # in case the parent dies before it can stop us
     main(Path(sys.argv[1]), json.loads(sys.argv[2]))
+    os._exit(0)  # a normal exit would unload the driver under its running threads

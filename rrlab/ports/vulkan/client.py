@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +11,19 @@ from rrlab.errors import Error
 from rrlab.ports.vulkan.offer import Offer
 from rrlab.ports.workspace import Workspace
 
+_GRACE_SECONDS = 5
 _ADVICE = {
     "compiling the shader": " Check the file with `spirv-val`.",
-    "running the shader": " Look for an address out of range, or a loop that does not end.",
+    "running the shader": " The usual causes are an address out of range and a loop that does not end.",
 }
 
 
 def ask(workspace: Workspace, request: dict[str, object], timeout: float) -> dict[str, Any]:
     # The child finds the packages that this process does, but nothing by way of the working directory (-P).
     paths = [*filter(os.path.isabs, sys.path), str(Path(__file__).parents[3])]
-    command = [sys.executable, "-P", "-m", "rrlab.ports.vulkan", str(workspace.folder), json.dumps(request)]
+    lifetime = min(timeout + _GRACE_SECONDS, threading.TIMEOUT_MAX / 2)
+    arguments = str(workspace.folder), json.dumps(request), str(float(lifetime))
+    command = [sys.executable, "-P", "-m", "rrlab.ports.vulkan", *arguments]
     outcome = workspace.run(command, timeout, env=os.environ | {"PYTHONPATH": os.pathsep.join(paths)})
 
     step_file, answer_file = workspace.folder / "step", workspace.folder / "answer.json"
