@@ -16,9 +16,12 @@ def example_capture(name: str = "window_f16") -> Capture:
 
 
 def example_port(name: str) -> Path:
-    """The output folder of a port, with a planted fault, of the example capture "k_enc2" or "m_enc1".
+    """The folder of a port, with a planted fault, of an example capture.
 
-    The port computes as numerics="ideal" does. `stages-X-Y.npz` holds intermediate values of its worst block, (X, Y).
+    - "k_enc2", "m_enc1": its output, computed as numerics="ideal" does. `stages-X-Y.npz` holds intermediate values of
+      its worst block, (X, Y).
+    - "temporal_filter": GLSL, built as the stages `correct.spv` and `faulty.spv`, and for a runner case as
+      `case_correct.spv` and `case_faulty.spv`.
     """
     return _folder(EXAMPLE_PORTS, "example port", name)
 

@@ -6,6 +6,8 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
+from tests.support.vulkan import needs_vulkan
+
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
 
 
@@ -15,7 +17,12 @@ def check_of(path):
     return (Path(__file__).parent / "notebook_checks" / f"{name}.py").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def with_its_needs(path):
+    """A notebook that runs a shader tells its reader to install the extra."""
+    return pytest.param(path, marks=[needs_vulkan] if "rrlab[vulkan]" in path.read_text(encoding="utf-8") else [])
+
+
+@pytest.mark.parametrize("path", list(map(with_its_needs, NOTEBOOKS)), ids=lambda path: path.stem)
 def test_a_notebook_runs_and_its_claims_hold(path, tmp_path):
     notebook = nbformat.read(path, as_version=4)
     notebook.cells.append(nbformat.v4.new_code_cell(f"{check_of(path)}\ncheck(**globals())"))

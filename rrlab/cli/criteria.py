@@ -15,9 +15,9 @@ from rrlab.cli.option_groups import option_group
 @dataclass
 class Criteria:
     ignore: tuple[str, ...]
-    atol: float | None
-    rtol: float | None
-    steps: int | None
+    atol: float | None = None
+    rtol: float | None = None
+    steps: int | None = None
     map_file: Path | None = None
 
     def compare(self, expected: rrlab.Result, actual: rrlab.Result) -> rrlab.Comparison:
@@ -34,27 +34,38 @@ class Criteria:
         save_file(self.map_file, picture.getvalue(), launches)
 
 
-_COMPARING = (
-    click.option(
-        "--ignore",
-        metavar="WHAT",
-        multiple=True,
-        help="Leave out a surface's channel (56:3), bytes (alloc0:256-512) or an allocation (alloc0). Repeatable.",
-    ),
+_IGNORE = click.option(
+    "--ignore",
+    metavar="WHAT",
+    multiple=True,
+    help="Leave out a surface's channel (56:3), bytes (alloc0:256-512) or an allocation (alloc0). Repeatable.",
+)
+_TOLERANCES = (
     click.option("--atol", type=click.FloatRange(min=0), metavar="X", help="Pass values this close."),
     click.option("--rtol", type=click.FloatRange(min=0), metavar="X", help="Pass values this close, relatively."),
     click.option("--steps", type=click.IntRange(min=0), metavar="N", help="Pass values N representable steps apart."),
 )
-comparing_options = option_group("criteria", Criteria, *_COMPARING)
-criteria_options = option_group(
-    "criteria",
-    Criteria,
-    *_COMPARING,
-    click.option(
-        "--map",
-        "map_file",
-        metavar="PNG",
-        type=click.Path(dir_okay=False, path_type=Path),
-        help="Save the per-block error map.",
-    ),
+_MAP = click.option(
+    "--map",
+    "map_file",
+    metavar="PNG",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Save the per-block error map.",
 )
+comparing_options = option_group("criteria", Criteria, _IGNORE, *_TOLERANCES)
+criteria_options = option_group("criteria", Criteria, _IGNORE, *_TOLERANCES, _MAP)
+exact_options = option_group("criteria", Criteria, _IGNORE, _MAP)
+
+against_option = click.option(
+    "--against", type=click.Choice(["recording", "replay"]), help="Default: the recording, or else a replay."
+)
+
+
+def expected_result(launch: rrlab.Launch, against: str | None) -> rrlab.Result:
+    """What `--against` chooses."""
+    from rrlab.ports.resources import with_assumed_starts
+
+    has_only_ptx = not launch.has_recording and launch.defaults.ptx is not None
+    if against == "replay" or (against is None and has_only_ptx):
+        return rrlab.replay(with_assumed_starts(launch))
+    return launch.recorded

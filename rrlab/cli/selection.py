@@ -47,7 +47,13 @@ class Selection:
 
     @property
     def launch(self) -> rrlab.Launch:
-        return self.capture.launch(self.kernel, self.frame or 1)
+        return self.capture.launch(self.kernel, 1 if self.frame is None else self.frame)
+
+    @property
+    def choice(self) -> str:
+        """The launch, in a line for people."""
+        launch = self.launch
+        return f"{launch.kernel}, frame {self.frame or 1} counting from 1: {launch.path and launch.path.name}"
 
 
 def coordinates(_: click.Context, __: click.Parameter, blocks: tuple[str, ...]) -> list[tuple[int, ...]] | None:
@@ -63,12 +69,8 @@ def _by_offset(_: click.Context, __: click.Parameter, samplers: tuple[str, ...])
     return {int(key) if re.fullmatch("[0-9]{1,9}", key) else key: words for key, _, words in parts}
 
 
-selection_options = option_group(
-    "selection",
-    Selection,
-    click.argument("path", metavar="CAPTURE", type=_PATH),
-    click.option("--kernel", metavar="NAME", help="Choose a launch by its kernel's name, or a unique part of it."),
-    click.option("--frame", metavar="N", type=click.IntRange(min=1), help="Choose that kernel's Nth launch, from 1."),
+_CAPTURE = click.argument("path", metavar="CAPTURE", type=_PATH)
+_OPENING = (
     click.option("--ptx", type=_PATH, help="A .ptx file, fatbin, DLL, .so, folder or FILE#N. Default: CAPTURE/ptx."),
     click.option("--numerics", metavar="PROFILE", help="Such as sm_90. Default: the capture's, or else ideal."),
     click.option(
@@ -85,4 +87,15 @@ selection_options = option_group(
     ),
     click.option("--log", type=_PATH, help="The bridge's log, if it is not in its usual place."),
     click.option("--dump", type=_PATH, help="The folder of dumps, if it is not in its usual place."),
+)
+selection_options = option_group(
+    "selection",
+    Selection,
+    _CAPTURE,
+    click.option("--kernel", metavar="NAME", help="Choose a launch by its kernel's name, or a unique part of it."),
+    click.option("--frame", metavar="N", type=click.IntRange(min=1), help="Choose that kernel's Nth launch, from 1."),
+    *_OPENING,
+)
+launch_arguments = option_group(
+    "selection", Selection, _CAPTURE, click.argument("kernel"), click.argument("frame", type=int), *_OPENING
 )

@@ -1,0 +1,158 @@
+"""`rrlab stage`."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+import rrlab
+from rrlab.cli.criteria import Criteria, against_option, exact_options, expected_result
+from rrlab.cli.option_groups import option_group
+from rrlab.cli.output import Status, json_option, print_json
+from rrlab.cli.selection import Selection, coordinates, launch_arguments
+
+if TYPE_CHECKING:
+    from rrlab.debugger.probes import ProbeComparison
+    from rrlab.ports.stage.run import ShaderRun
+
+_PATH = click.Path(path_type=Path)
+_COUNT = click.IntRange(min=1)
+
+
+@dataclass
+class _Settings:
+    """Keywords of `run_shader`."""
+
+    weights: Path | None
+    grid: tuple[int, ...] | None
+    arena: int | None
+    poison: bool
+    repeats: int
+    subgroup: int
+    kvk: Path | None
+    device: str | None
+    timeout: float
+
+
+@dataclass
+class _Judging:
+    against: str | None
+    probe_block: tuple[int, ...]
+    out: Path | None
+
+
+def _pair(ctx: click.Context, option: click.Parameter, text: str | None) -> tuple[int, ...] | None:
+    parsed = coordinates(ctx, option, () if text is None else (text,))
+    return parsed[0] if parsed else None
+
+
+_settings_options = option_group(
+    "settings",
+    _Settings,
+    click.option("--weights", type=_PATH, help="Bind this file at binding 1, in place of the launch's weights."),
+    click.option("--grid", metavar="X,Y", callback=_pair, help="Workgroups. Default: the launch's grid."),
+    click.option("--arena", metavar="OFFSET", type=int, help="The argument that points into the arena."),
+    click.option("--poison", is_flag=True, help="First spoil what the kernel only writes. Needs the PTX."),
+    click.option("--time", "repeats", metavar="N", type=_COUNT, default=1, help="Also time N dispatches, if above 1."),
+    click.option("--subgroup", metavar="N", type=_COUNT, default=32, help="The subgroup size. Default: 32."),
+    click.option("--kvk", type=_PATH, help="Your own runner, in place of the built-in one."),
+    click.option("--device", metavar="NAME", help="Part of the name of the Vulkan device."),
+    click.option(
+        "--timeout", metavar="SECONDS", type=click.FloatRange(0, min_open=True), default=120, help="Default: 120."
+    ),
+)
+_judging_options = option_group(
+    "judging",
+    _Judging,
+    against_option,
+    click.option(
+        "--probe-block", metavar="X,Y", default="0,0", callback=_pair, help="The block of the probes. Default: 0,0."
+    ),
+    click.option("--out", type=click.Path(file_okay=False, path_type=Path), help="Save the result in this folder."),
+)
+
+
+@click.command()
+@launch_arguments
+@click.argument("shader", type=_PATH)
+@click.argument("work", type=_PATH, required=False)
+@_settings_options
+@_judging_options
+@exact_options
+@json_option
+def stage(
+    selection: Selection,
+    shader: Path,
+    work: Path | None,
+    settings: _Settings,
+    judging: _Judging,
+    criteria: Criteria,
+    as_json: bool,
+) -> None:
+    """Run a Vulkan shader on a launch, and compare every byte.
+
+    KERNEL is a name or a unique part of one, and FRAME counts from 1. SHADER is a .spv file that follows the stage
+    contract. The runner's files are kept in WORK, if that is given. The last line is IDENTICAL or DIFFERENT.
+    """
+    from rrlab.ports.verdict import lacking_from
+
+    launch = selection.launch
+    say = (lambda _: None) if as_json else click.echo
+    say(selection.choice)
+    expected = expected_result(launch, judging.against)
+    run = rrlab.run_shader(launch, shader, work=work, **vars(settings))
+    if judging.out:
+        run.save(judging.out)
+    comparison = criteria.compare(expected, run)
+    criteria.save_map(comparison, launch)
+    probes, probe_notes = _compare_probes(run, judging.probe_block)
+    for text in filter(None, [run.timing, repr(comparison), probes and repr(probes), *probe_notes, *_stray_lines(run)]):
+        say(text)
+    lacking = lacking_from(expected, criteria.ignore) or lacking_from(run, criteria.ignore)
+    if comparison.identical and lacking:
+        raise rrlab.Error(
+            f"No verdict: nothing differs, but the capture lacks {' and '.join(lacking)}, which the kernel may write. "
+            "Where only the recording lacks it, --against replay judges everything."
+        )
+    verdict = "IDENTICAL" if comparison.identical else "DIFFERENT"
+    say(verdict)
+    if as_json:
+        strays = {what: each._asdict() for what, each in run.out_of_range.items()} if run.out_of_range else None
+        print_json(
+            {
+                "verdict": verdict,
+                "folder": str(launch.path),
+                "kernel": launch.kernel,
+                "against": expected.origin,
+                "device": run.device,
+                "timing": run.timing,
+                "notes": [*run.notes, *probe_notes],
+                "comparison": comparison.summary(),
+                "probes": probes and [asdict(each) for each in probes.differences],
+                "out_of_range": strays,
+            }
+        )
+    sys.exit(Status.PASSED if comparison.identical else Status.DIFFERENT)
+
+
+def _compare_probes(run: ShaderRun, block: tuple[int, ...]) -> tuple[ProbeComparison | None, list[str]]:
+    """Probes help to explain a verdict, so trouble with them is only a note."""
+    if run.probe_dump is None:
+        return None, []
+    from rrlab.debugger.debugger import Debugger
+
+    try:
+        return rrlab.compare_probes(Debugger(run.launch, block), run.probes, run.probe_dump), []
+    except rrlab.Error as error:
+        return None, [f"The probes are not compared. {error}"]
+
+
+def _stray_lines(run: ShaderRun) -> list[str]:
+    return [
+        f"Out of range {what}: {count:,}" + (f", from byte {lowest:#x} to {highest:#x}" if count else "")
+        for what, (count, lowest, highest) in (run.out_of_range or {}).items()
+    ]

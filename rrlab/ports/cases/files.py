@@ -1,0 +1,62 @@
+"""The files of a case. `manifest`, `expect` and the outputs are those of d4r's kcase.py, and the rest are ours."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from rrlab.capture.documents import read_document
+from rrlab.capture.files import read_text
+from rrlab.errors import Error
+
+MANIFEST_FILE = "manifest"
+EXPECT_FILE = "expect"
+ABOUT_FILE = "case.json"
+LAUNCH_FOLDER = "launch"  # a capture of the one launch, with the expected result as its recording
+OUTPUT_NAME = re.compile(r"out-[0-9]+\.bin")
+
+_EXPECT_LINE = re.compile(r"([0-9]{1,9})\s+([^\0]+?)\s+([0-9]{1,9})\s+([0-9]{1,9})")
+
+
+def output_file(offset: int) -> str:
+    return f"out-{offset}.bin"
+
+
+class Expectation(NamedTuple):
+    """A line of `expect`."""
+
+    offset: int
+    reference: Path
+    channels: int
+    bits: int
+
+
+def expect_text(expectations: Iterable[Expectation]) -> str:
+    return "".join(" ".join(map(str, each)) + "\n" for each in expectations)
+
+
+def read_expect(path: Path) -> list[Expectation]:
+    expectations = []
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        if found := _EXPECT_LINE.fullmatch(line.strip()):
+            expectations.append(Expectation(int(found[1]), Path(found[2]), int(found[3]), int(found[4])))
+        elif line.strip():
+            raise Error(f"{path}:{number}: expected `OFF REFERENCE_FILE CHANNELS BITS`.")
+    return expectations
+
+
+@dataclass(frozen=True)
+class About:
+    """case.json. The PTX is only named, since it is seldom ours to copy."""
+
+    source: str  # the launch that the case was made from
+    expected: str  # the origin of the expected result
+    ptx: str | None
+
+
+def read_about(path: Path) -> About:
+    about = About(**read_document(path, required=("source", "expected", "ptx")))
+    if not all(isinstance(each, str) for each in (about.source, about.expected, about.ptx or "")):
+        raise Error(f'{path}: "source", "expected" and "ptx" must be text.')
+    return about

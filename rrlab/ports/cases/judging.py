@@ -1,0 +1,109 @@
+"""`compare_case`."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from rrlab.capture import Launch, Result, open_capture
+from rrlab.capture.contents import Bytes, InFile, Zeros
+from rrlab.capture.defaults import resolve_ptx
+from rrlab.capture.files import PathLike, absolute
+from rrlab.capture.images import Image, Texels
+from rrlab.capture.launch import Recording
+from rrlab.comparison import Comparison
+from rrlab.comparison.ignore import IgnoreLike
+from rrlab.errors import Error
+from rrlab.judge import compare
+from rrlab.ports.cases import files
+from rrlab.ports.manifest import Dispatch, Surface, image_bytes, read_manifest
+from rrlab.ports.resources import memory_after
+from rrlab.ports.verdict import lacking_from
+
+# By a manifest's BITS, the CUDA array formats with 1, 2 and 4 channels.
+_FORMATS = {8: (192, 193, 194), 9: (198, 199, 200), 10: (80,) * 3, 16: (16,) * 3, 32: (32,) * 3}
+
+
+def compare_case(folder: PathLike, *, ignore: IgnoreLike = ()) -> Comparison:
+    """Compare what a runner wrote for a case with what the case expects: every surface, and every buffer.
+
+    `folder` comes from `make_case`, or from d4r's kcase.py, whose cases have only surfaces to compare.
+    `ignore` is as in `compare`.
+    """
+    folder = absolute(folder)
+    if not os.path.isfile(folder / files.MANIFEST_FILE):
+        raise Error(f"{folder} is not a case: it has no {files.MANIFEST_FILE}. Make one with `rrlab case make`.")
+    dispatch = read_manifest(folder / files.MANIFEST_FILE)
+    _check_writes_here(dispatch, folder)
+    expected = _own_case(folder) if os.path.lexists(folder / files.ABOUT_FILE) else _kcase(folder, dispatch)
+    if lacking := lacking_from(expected):
+        raise Error(" ".join([f"The case has lost what {' and '.join(lacking)} should hold.", *expected.notes]))
+    after = _outputs(expected.launch, folder)
+    notes = _start_notes(expected.launch, dispatch)
+    actual = Result(expected.launch, after.buffers, after.surfaces, origin=f"outputs in {folder.name}", notes=notes)
+    return compare(expected, actual, ignore=ignore)
+
+
+def _check_writes_here(dispatch: Dispatch, folder: Path) -> None:
+    """The manifest of a copied case still writes to the original, so the outputs in the copy are old ones."""
+    for out in (*(each.out for each in dispatch.surfaces), *(each.out for each in dispatch.buffers)):
+        if out and out.is_absolute() and os.path.isdir(out.parent) and not out.parent.samefile(folder):
+            raise Error(f"The manifest in {folder} writes to {out.parent}. Compare that folder, or make the case anew.")
+
+
+def _own_case(folder: Path) -> Result:
+    about = files.read_about(folder / files.ABOUT_FILE)
+    ptx = None
+    with suppress(Error):  # the PTX may have moved, and it only serves to place differences in blocks
+        ptx = resolve_ptx(Path(about.ptx)) if about.ptx else None
+    launch = open_capture(folder / files.LAUNCH_FOLDER, ptx=ptx).launch()
+    recorded = launch.recorded
+    origin = f"{about.expected} ({about.source})"
+    return Result(launch, recorded.buffers, recorded.surfaces, origin=origin, notes=recorded.notes)
+
+
+def _kcase(folder: Path, dispatch: Dispatch) -> Result:
+    """A launch of just the surfaces, since that is all that kcase.py's files tell."""
+    lines, images, references = {line.offset: line for line in dispatch.surfaces}, {}, {}
+    for offset, reference, channels, bits in files.read_expect(folder / files.EXPECT_FILE):
+        if (line := lines.pop(offset, None)) is None or (line.channels, line.bits) != (channels, bits):
+            raise Error(f"{folder}: {files.EXPECT_FILE} and {files.MANIFEST_FILE} disagree on surface {offset}.")
+        images[offset], references[offset] = _image(line), InFile(reference, image_bytes(line))
+    if not images:
+        raise Error(f"{folder / files.EXPECT_FILE} lists no surface, so there is nothing to compare.")
+    notes = [f"Surface {offset} is not in {files.EXPECT_FILE}, so it is not compared." for offset in lines]
+    notes += ["The buffers are not compared: only a case from `rrlab case make` has them."] * bool(dispatch.buffers)
+    recording = Recording({}, references, tuple(notes))
+    launch = Launch(folder.name, (*dispatch.grid, 1), (1, 1, 1), 0, b"", {}, {}, images, _recording=recording)
+    return launch.recorded
+
+
+def _image(line: Surface) -> Image:
+    size = image_bytes(line)
+    texels = Texels.from_codes(line.width, line.height, line.channels, _FORMATS[line.bits][line.channels // 2])
+    start = InFile(line.init, size) if line.init else Zeros(size)
+    return Image(line.offset, "surface", 1, texels, None, "the manifest", start)
+
+
+def _outputs(launch: Launch, folder: Path) -> Result:
+    def read(offset: int, size: int) -> Bytes:
+        file = InFile(folder / files.output_file(offset), size)
+        if problem := file.problem():
+            raise Error(f"{problem} Run the case first: rrlab dispatch SHADER {folder / files.MANIFEST_FILE}")
+        return file.read()
+
+    buffers: dict[int, list[Bytes]] = defaultdict(list)
+    images: dict[int, list[Bytes]] = defaultdict(list)
+    for offset, image in launch.images.items():
+        if image.kind == "surface":
+            images[image.id].append(read(offset, image._known_texels().size))
+    for offset, (key, _) in launch.pointers.items():
+        buffers[key].append(read(offset, launch.allocations[key].size))
+    return memory_after(launch, buffers, images)
+
+
+def _start_notes(launch: Launch, dispatch: Dispatch) -> Iterator[str]:
+    for line in dispatch.surfaces:
+        if line.init is None and line.offset in launch.images and launch.images[line.offset].is_known:
+            yield f"Surface {line.offset} starts as zeros, since the capture does not say what it held."

@@ -1,0 +1,138 @@
+"""Which memory of a launch goes to which binding, and the parameter block that goes with it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from rrlab.capture import Launch
+from rrlab.capture.images import Image, Kind
+from rrlab.capture.memory import word_at
+from rrlab.errors import Error
+from rrlab.ports.resources import binding_notes, check_is_bindable, code_of
+from rrlab.ports.stage.sidecar import SURFACE_FORMATS, Sidecar
+
+
+@dataclass(frozen=True)
+class Contract:
+    """`weights` and `arena` are the ids of the allocations at bindings 1 and 2, if any."""
+
+    launch: Launch
+    sidecar: Sidecar
+    weights: int | None
+    arena: int | None
+    weights_argument: int | None
+    replaces_weights: bool
+
+    @cached_property
+    def buffers(self) -> dict[int, int | None]:
+        """The allocation behind each of the sidecar's buffers, or None for a null pointer."""
+        pointers = self.launch.pointers
+        return {at: pointers[at].allocation if at in pointers else None for at in self.sidecar.buffers}
+
+    @property
+    def parameters(self) -> bytes:
+        """A pointer becomes its distance from the start of its binding, and a handle 1. What is not bound becomes 0."""
+        launch, block = self.launch, bytearray(self.launch.args)
+        words = dict.fromkeys(launch._lost_pointers, 0)
+        for offset, pointer in launch.pointers.items():
+            is_replaced = self.replaces_weights and offset == self.weights_argument
+            words[offset] = pointer.delta if pointer.allocation in self._bound and not is_replaced else 0
+        for offset, word in (words | dict.fromkeys(launch.images, 1)).items():
+            block[offset : offset + 8] = word.to_bytes(8, "little")
+        return bytes(block)
+
+    def notes(self) -> Iterator[str]:
+        """What the shader cannot see or do as the kernel does."""
+        launch, sidecar = self.launch, self.sidecar
+        for key in launch.allocations.keys() - self._bound - {self.weights}:
+            yield f"Alloc {key} is not bound, so it keeps its start state."
+        for offset in launch._lost_pointers:
+            yield f"The capture lacks the memory behind argument {offset}, so that is neither bound nor compared."
+        images = {at: launch.images[at] for at in (*sidecar.textures, *sidecar.surfaces) if at in launch.images}
+        for offset, image in launch.images.items():
+            if image.kind == "surface" and offset not in images:
+                yield f"Surface {offset} is not in the sidecar, so it keeps its start state."
+        yield from binding_notes(images, [key for key in (self.arena, *self.buffers.values()) if key is not None])
+
+    @cached_property
+    def _bound(self) -> set[int | None]:
+        return {None if self.replaces_weights else self.weights, self.arena, *self.buffers.values()}
+
+
+def weights_argument_of(launch: Launch) -> int:
+    return 24 if "rr2_" in launch.kernel else 40
+
+
+def settle_contract(
+    launch: Launch, sidecar: Sidecar, arena: int | None, weights_argument: int | None, replaces_weights: bool
+) -> tuple[Contract, list[str]]:
+    """Check the sidecar against the launch, and choose the arena unless it is given. Also returns notes."""
+    _check_sidecar(launch, sidecar)
+    pointers, notes = launch.pointers, []
+    if weights_argument not in pointers or weights_argument in sidecar.buffers:
+        weights_argument = None
+    weights = None if weights_argument is None else pointers[weights_argument].allocation
+    if arena is not None:
+        chosen: int | None = pointers[arena].allocation
+    else:
+        spoken_for = {weights_argument, *sidecar.buffers}
+        candidates = {pointer.allocation for offset, pointer in pointers.items() if offset not in spoken_for}
+        chosen = _likeliest_arena(launch, candidates or {pointer.allocation for pointer in pointers.values()})
+        if len(candidates) > 1:
+            notes.append(
+                f"Of {len(candidates)} allocations that could be the arena, alloc {chosen} is taken. "
+                "arena= (--arena) names it by the offset of a pointer."
+            )
+    contract = Contract(launch, sidecar, weights, chosen, weights_argument, replaces_weights)
+    return contract, [*notes, *contract.notes()]
+
+
+def _likeliest_arena(launch: Launch, candidates: set[int]) -> int | None:
+    """The largest of those that the kernel is known to change, or else of all."""
+    after = launch.recorded.buffers if launch.has_recording and len(candidates) > 1 else {}
+
+    def rank(key: int) -> tuple[bool, int]:
+        allocation = launch.allocations[key]
+        is_changed = key in after and not allocation.problem and not np.array_equal(after[key], allocation.read())
+        return is_changed, allocation.size
+
+    return max(sorted(candidates), key=rank, default=None)
+
+
+def _check_sidecar(launch: Launch, sidecar: Sidecar) -> None:
+    if sidecar.kernel not in (None, launch.kernel):
+        raise Error(f"{sidecar.path} is for the kernel {sidecar.kernel}, but the launch is of {launch.kernel}.")
+    for offset in sidecar.textures:
+        _image(launch, sidecar, offset, "texture")
+    for offset, name in sidecar.surfaces.items():
+        if (image := _image(launch, sidecar, offset, "surface")) and name and SURFACE_FORMATS[name] != code_of(image):
+            fitting = next(each for each, code in SURFACE_FORMATS.items() if code == code_of(image))
+            raise Error(f"{sidecar.path} has surface {offset} as {name}, but in the capture it is {fitting}.")
+    for offset in sidecar.buffers:
+        if offset not in launch.pointers:
+            _check_is_null(launch, sidecar, offset, "buffer")
+
+
+def _image(launch: Launch, sidecar: Sidecar, offset: int, kind: Kind) -> Image | None:
+    """A bound image, checked to be usable, or None for a null handle."""
+    if offset not in launch.images or launch.images[offset].kind != kind:
+        _check_is_null(launch, sidecar, offset, kind)
+        return None
+    check_is_bindable(offset, launch.images[offset])
+    return launch.images[offset]
+
+
+def _check_is_null(launch: Launch, sidecar: Sidecar, offset: int, kind: str) -> None:
+    if offset % 8 or offset + 8 > len(launch.args):
+        found = f"no 64-bit argument of the {len(launch.args)} bytes starts there"
+    elif offset in launch.images:
+        found = f"the capture has a {launch.images[offset].kind or 'handle that was not resolved'} there"
+    elif offset in launch.pointers:
+        found = "the capture has a pointer there"
+    elif word := word_at(launch.args, offset):
+        found = f"the capture has no memory for its value, {word:#x}"
+    else:
+        return
+    raise Error(f"{sidecar.path} has a {kind} at argument offset {offset}, but {found}.")

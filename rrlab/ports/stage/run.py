@@ -1,0 +1,140 @@
+"""`run_shader`: a Vulkan port's Result."""
+
+import os
+import tempfile
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rrlab.capture import Launch, Result
+from rrlab.capture.files import PathLike, absolute
+from rrlab.capture.geometry import checked_geometry
+from rrlab.capture.launch import refuse_inside_its_capture
+from rrlab.errors import Error
+from rrlab.options import positive
+from rrlab.ports.resources import check_is_launch, with_assumed_starts
+from rrlab.ports.runner import DEFAULT_TIMEOUT, DispatchReport, run_dispatch
+from rrlab.ports.stage.contract import settle_contract, weights_argument_of
+from rrlab.ports.stage.sidecar import Sidecar, sidecar_of
+from rrlab.ports.stage.work import WorkFolder
+
+_ACCESSES = "weight reads", "arena reads", "arena writes"
+
+
+class Strays(NamedTuple):
+    """How many accesses were out of range, and their lowest and highest byte address."""
+
+    accesses: int
+    lowest: int | None
+    highest: int | None
+
+
+class ShaderRun(Result):
+    """A Result of a Vulkan shader.
+
+    - `launch`: the launch as the shader got it, with assumed or poisoned start values.
+    - `device`, `timing`: what ran it, and the runner's line on its speed if `repeats` was above 1.
+    - `probes`, `probe_dump`: the sidecar's probes and their u32 [probe][thread], for `rrlab.compare_probes`.
+    - `out_of_range`: the Strays of weight reads, arena reads and arena writes, if the sidecar asks for them.
+    """
+
+    def __init__(
+        self, name: str, sidecar: Sidecar, files: WorkFolder, report: DispatchReport, notes: list[str]
+    ) -> None:
+        memory = files.memory()
+        notes = [f"Ran on {report.device}.", *report.notes, *notes, *memory.notes]
+        super().__init__(memory.launch, memory.buffers, memory.surfaces, origin=f"shader {name}", notes=notes)
+        self.device, self.timing, self.probes = report.device, report.timing, sidecar.probes
+        self.probe_dump = files.debug_words("debug").reshape(len(self.probes), -1) if self.probes else None
+        self.out_of_range = _strays(files.debug_words("oob")) if sidecar.oob else None
+
+
+def run_shader(
+    launch: Launch,
+    shader: PathLike,
+    *,
+    weights: PathLike | None = None,
+    grid: Sequence[int] | None = None,
+    arena: int | None = None,
+    poison: bool = False,
+    work: PathLike | None = None,
+    repeats: int = 1,
+    subgroup: int = 32,
+    kvk: PathLike | None = None,
+    device: str | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+) -> ShaderRun:
+    """Run a SPIR-V compute shader in place of the launch's kernel, and return the memory afterwards.
+
+    The shader follows the stage contract, and NAME.json beside NAME.spv says what it binds. Memory that it does not
+    bind keeps its start state, so it differs wherever the kernel changes it.
+
+    - `weights`: a file for binding 1, in place of the launch's weights.
+    - `grid`: (x, y) workgroups; by default the launch's.
+    - `arena`: the argument offset of a pointer into the arena, where several allocations could be it.
+    - `poison`: first spoil what the kernel only writes, so that old values cannot hide a missing store. Needs PTX.
+    - `work`: a folder in which to keep the runner's files; by default a temporary one.
+    - `repeats`: above 1, also time that many dispatches. `subgroup`: the subgroup size.
+    - `kvk`: a runner of your own, in place of the built-in one. `device`: part of a device's name.
+    - `timeout`: seconds, after which the runner is stopped.
+    """
+    check_is_launch("run_shader", launch)
+    shader = _file(shader)
+    repeats, subgroup = positive("repeats", repeats, 1), positive("subgroup", subgroup, 32)
+    sidecar = sidecar_of(shader, launch)
+    weights_argument: int | None = weights_argument_of(launch)
+    if weights is None and os.path.lexists(module_arrays := shader.with_suffix(".globals.bin")):
+        weights, weights_argument = module_arrays, None
+    weights = None if weights is None else _file(weights)
+    contract, notes = settle_contract(launch, sidecar, arena, weights_argument, weights is not None)
+    workgroups = _workgroups(launch, sidecar, grid)
+    if weights:
+        notes.append(f"Binding 1 is {weights.name}.")
+    if work is not None:
+        refuse_inside_its_capture(launch, work)
+    launch = with_assumed_starts(launch)
+    if poison:
+        from rrlab.ports.stage.poison import poisoned  # imports the interpreter, which is slow
+
+        launch, poison_notes = poisoned(launch)
+        notes += poison_notes
+
+    with ExitStack() as stack:
+        folder = absolute(stack.enter_context(tempfile.TemporaryDirectory(prefix="rrlab-")) if work is None else work)
+        try:
+            files = WorkFolder(folder, replace(contract, launch=launch), workgroups, weights)
+        except OSError as error:
+            raise Error(f"{error.filename or folder} cannot be written: {error.strerror}.") from error
+        runner = None if kvk is None else absolute(kvk)
+        report = run_dispatch(
+            shader, files.dispatch, repeats=repeats, subgroup=subgroup, kvk=runner, device=device, timeout=timeout
+        )
+        return ShaderRun(shader.name, sidecar, files, report, notes)
+
+
+def _file(path: PathLike) -> Path:
+    if not os.path.isfile(file := absolute(path)):
+        raise Error(f"{file} is {'not a file' if os.path.exists(file) else 'missing'}.")
+    return file
+
+
+def _workgroups(launch: Launch, sidecar: Sidecar, grid: Sequence[int] | None) -> tuple[int, int]:
+    if grid is None and sidecar.block not in (None, launch.block):
+        raise Error(
+            f"{sidecar.path} is for blocks of {sidecar.block} threads, but the launch has {launch.block}. "
+            "A shader that divides the work differently needs grid= (--grid)."
+        )
+    x, y, z = launch.grid if grid is None else checked_geometry(grid, launch.block, 0)[0]
+    if z > 1:
+        raise Error(f"The grid is {x}x{y}x{z}, but a stage's has two dimensions. Give the shader's as grid= (--grid).")
+    return x, y
+
+
+def _strays(words: NDArray[np.uint32]) -> dict[str, Strays]:
+    counters = zip(_ACCESSES, words.reshape(-1, 3).tolist(), strict=True)
+    return {name: Strays(*counter) if counter[0] else Strays(0, None, None) for name, counter in counters}
