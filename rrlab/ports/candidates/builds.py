@@ -79,8 +79,11 @@ class Builds:
         ]
         builds = Table(
             "Builds",
-            ("label", "objects", "outcome", "median us", "range us", "speed-up", "detail"),
+            ("label", "objects", "outcome", "median us", "range us", "speed-up"),
             [_build_row(trial, build) for build in trial.builds],
+        )
+        faults = Table(
+            "Faults", ("label", "detail"), [(b.label, trial.detail(b)) for b in trial.builds if b.has_failed]
         )
         differences = Table(
             "Products that differ",
@@ -89,7 +92,7 @@ class Builds:
         )
         is_untimed = runner.repeats > 1 and not (trial.baseline.has_failed or trial.baseline.times)
         notes = [*trial.doubts, *["The runner printed no timing line."] * is_untimed]
-        return Summary("Builds", self.verdict, facts, [builds, differences], notes)
+        return Summary("Builds", self.verdict, facts, [builds, faults, differences], notes)
 
 
 def _check_unchanged(run: Run, names: list[str]) -> None:
@@ -107,7 +110,6 @@ def _build_row(trial: Trial, build: Build) -> tuple[str, ...]:
         f"{build.median:,.1f}" if times else "",
         f"{min(times):,.1f} to {max(times):,.1f}" if len(times) > 1 else "",
         _speed_up(build, trial.baseline) if outcome == Outcome.EXACT else "",
-        trial.detail(build),
     )
 
 

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Real
 from pathlib import Path
+from typing import Any
 
 from rrlab.capture.files import PathLike, absolute, list_folder
 from rrlab.capture.layout import refuse_inside_capture
@@ -88,7 +89,7 @@ def _program(path: Path) -> list[str]:
 
 def _pairs(candidates: object) -> list[tuple[str, PathLike]]:
     items = candidates.items() if isinstance(candidates, Mapping) else candidates
-    pairs = list(items) if isinstance(items, Iterable) else [items]
+    pairs: list[Any] = list(items) if isinstance(items, Iterable) else [items]
     if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
         raise Error('candidates maps labels to folders, as in {"unrolled": "build/unrolled"}.')
     return pairs

@@ -40,7 +40,7 @@ def summary_of(trial: Trial) -> dict[str, Any]:
 
 def _entry(trial: Trial, build: Build) -> dict[str, Any]:
     last, outcome = build.runs[-1], trial.outcome(build)
-    entry = {
+    entry: dict[str, Any] = {
         "label": build.label,
         "objects": dict(build.objects),
         "exitCode": last.exit_code,
