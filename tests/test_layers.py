@@ -13,12 +13,14 @@ LAYERS = [
     {"cli"},
     {"__init__"},
     {"reports", "widgets"},
-    {"layouts", "ports", "validation"},
+    {"xarray_backend"},
+    {"scanning"},
+    {"layouts", "ports", "recorder", "validation"},
     {"examples", "debugger", "judge", "numerics_search"},
-    {"interpreter", "references", "comparison"},
+    {"interpreter", "references", "comparison", "cuda"},
     {"ptx", "capture", "networks"},
     {"numerics"},
-    {"bundled", "display", "errors", "options", "progress", "text"},
+    {"bundled", "display", "errors", "executors", "options", "progress", "text"},
 ]
 DEPTHS = {part: depth for depth, parts in enumerate(LAYERS) for part in parts}
 

@@ -165,6 +165,12 @@ def occurrences(capture: Capture) -> list[tuple[str, int]]:
     return [(entry.kernel, next(counts[entry.kernel])) for entry in capture._entries if entry.kernel]
 
 
+def launch_labels(capture: Capture) -> list[tuple[str, str, int]]:
+    """The folder's name, the kernel and the frame of every launch, in order. An unknown kernel is "", in frame 0."""
+    known = iter(occurrences(capture))
+    return [(entry.path.name, *(next(known) if entry.kernel else ("", 0))) for entry in capture._entries]
+
+
 def why_unordered(capture: Capture) -> str | None:
     """Why the capture's order is not the one in which its kernels ran, or None when it is."""
     numbers = [entry.number for entry in capture._usable]

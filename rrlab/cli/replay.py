@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import click
 
@@ -16,6 +16,9 @@ from rrlab.cli.criteria import Criteria, criteria_options
 from rrlab.cli.option_groups import option_group
 from rrlab.cli.output import INPUT_ERRORS, Status, json_option, print_error, print_json
 from rrlab.cli.selection import Selection, coordinates, selection_options
+
+if TYPE_CHECKING:
+    from rrlab.scanning.report import Report
 
 _STATUSES = {
     "identical": Status.PASSED,
@@ -32,21 +35,6 @@ class _Settings:
     threads: int | None
     out_of_range: Literal["error", "zero"]
     max_steps: int | None
-
-
-@dataclass
-class _Report:
-    """What became of one launch. The fields are the keys of its JSON."""
-
-    folder: str
-    kernel: str | None
-    outcome: str = "error"
-    error: str | None = None
-    numerics: str | None = None
-    notes: tuple[str, ...] = ()
-    printed: str = ""
-    saved: str | None = None
-    comparison: dict[str, object] | None = None
 
 
 _settings_options = option_group(
@@ -88,7 +76,9 @@ def replay(selection: Selection, settings: _Settings, out: Path | None, criteria
 
 def _replay_all(
     selection: Selection, settings: _Settings, out: Path | None, criteria: Criteria, quiet: bool
-) -> Iterator[_Report]:
+) -> Iterator[Report]:
+    from rrlab.scanning.report import Report
+
     capture = selection.capture
     launches, broken = (capture.launches, capture.broken) if selection.is_whole_capture else ([selection.launch], ())
     are_several = len(launches) + len(broken) > 1
@@ -97,7 +87,7 @@ def _replay_all(
 
     for launch in launches:
         name = launch.path.name if launch.path else launch.kernel
-        report = _Report(str(launch.path), launch.kernel)
+        report = Report(str(launch.path), launch.kernel)
         if not quiet:
             click.secho(name, bold=True)
         try:
@@ -106,30 +96,20 @@ def _replay_all(
             report.outcome, report.error = "error", print_error(error)
         yield report
     for each in broken:
-        yield _Report(str(each.path), each.kernel, error=print_error(rrlab.Error(each.reason)))
+        yield Report(str(each.path), each.kernel, error=print_error(rrlab.Error(each.reason)))
 
 
 def _replay_one(
-    launch: rrlab.Launch, settings: _Settings, out: Path | None, criteria: Criteria, report: _Report, quiet: bool
+    launch: rrlab.Launch, settings: _Settings, out: Path | None, criteria: Criteria, report: Report, quiet: bool
 ) -> None:
-    """Fills in `report` as it goes, so that a late failure keeps what was learnt."""
-    result = rrlab.replay(launch, **vars(settings))
-    report.numerics, report.notes, report.printed = result.numerics, result.notes, result.printed
+    result = report.replay(launch, **vars(settings))
     if not quiet:
         click.echo(result.printed, nl=False)
     if out:
         report.saved = str(result.save(out))
-    if not launch.has_recording and not criteria.map_file:
-        report.outcome = "not compared"
-        if not quiet:
-            click.echo(f"{result!r}\nNot compared: the capture has no recording of this launch.")
-        return
-
-    comparison = criteria.compare(launch.recorded, result)
-    report.comparison = comparison.summary()
-    report.outcome = (
-        "different" if not comparison.passed else "identical" if comparison.identical else "within tolerance"
-    )
+    comparison = report.judge(result, criteria.compare, is_required=bool(criteria.map_file))
     if not quiet:
-        click.echo(repr(comparison))
-    criteria.save_map(comparison, launch)
+        absent = f"{result!r}\nNot compared: the capture has no recording of this launch."
+        click.echo(absent if comparison is None else repr(comparison))
+    if comparison is not None:
+        criteria.save_map(comparison, launch)

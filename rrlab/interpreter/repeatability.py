@@ -28,6 +28,14 @@ def order_dependent_row(program: Program) -> int | None:
     return None
 
 
+def first_global_atomic(program: Program) -> int | None:
+    """The row of the first atomic operation on memory that other blocks may see, a surface's included."""
+    for row, step in enumerate(program.steps):
+        if _is_global_atomic(step) or (step.form and step.form.op.mnemonic == "sured"):
+            return row
+    return None
+
+
 def repeatability_notes(program: Program, runs: NDArray[np.int64], threads: int) -> list[str]:
     notes = list(program.linked.notes)
     if (row := order_dependent_row(program)) is not None and runs[row]:

@@ -6,19 +6,23 @@ from dataclasses import replace
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rrlab.capture.geometry import block_numbers
 from rrlab.capture.launch import Launch
 from rrlab.capture.result import Result
 from rrlab.capture.samplers import Samplers
+from rrlab.executors import Executor, check_executor
 from rrlab.interpreter import limits
 from rrlab.interpreter.compiler.assemble import Program
 from rrlab.interpreter.repeatability import approximation_notes, repeatability_notes
+from rrlab.interpreter.runtime.reads import CannotSplit
 from rrlab.interpreter.runtime.workers import Run
 from rrlab.interpreter.setup import announce_compiling, set_up
+from rrlab.interpreter.splitting import run_apart
 from rrlab.interpreter.state import LANES, Kind
 from rrlab.options import positive
-from rrlab.progress import progress_bar
+from rrlab.progress import announce, progress_bar
 from rrlab.ptx.sources import PtxSource
 
 _JUMPS = (Kind.BRANCH, Kind.SWITCH, Kind.EXIT)
@@ -51,6 +55,7 @@ def replay(
     out_of_range: Literal["error", "zero"] = "error",
     max_steps: int | None = None,
     progress: bool | None = None,
+    executor: Executor | None = None,
 ) -> Replay:
     """Run the launch's kernel on the CPU, and return the memory afterwards.
 
@@ -61,23 +66,36 @@ def replay(
     - `out_of_range`: with "zero", such a load gives zeros and such a store is dropped; the Result's notes list them.
     - `max_steps`: how many statements the warps of one block may run before it counts as an endless loop.
     - `progress`: False keeps quiet. Otherwise compiling is announced, and a run of over a second shows a bar.
+    - `executor`: a concurrent.futures executor or a Dask client, whose workers run ranges of blocks, each on one thread
+      unless `threads` is given. If blocks communicate through memory, that is announced and all of them run here.
     """
+    check_executor(executor)
     setup = set_up(
         launch, ptx, numerics, fuse, samplers, out_of_range, positive("max_steps", max_steps, limits.BLOCK_STEPS)
     )
     launch, program, profile, fuse = setup.launch, setup.program, setup.options.profile, setup.fuse
     numbers = None if blocks is None else block_numbers(launch.grid, blocks)
-    threads = positive("threads", threads, setup.options.threads)
-    options = replace(setup.options, threads=threads)
-    run = Run(program, launch, numbers, options)
-    if progress is not False:
-        announce_compiling(program)
-    with progress_bar(launch.kernel, run.total, "block", shown=progress is not False) as report:
-        run.execute(report)
+    local_threads = positive("threads", threads, setup.options.threads)
+    run = Run(program, launch, numbers, replace(setup.options, threads=local_threads))
+    shown, findings = progress is not False, None
+    if executor is not None and run.total > 1:
+        chosen = range(run.total) if numbers is None else numbers
+        try:
+            with progress_bar(launch.kernel, run.total, "block", shown) as report:
+                findings = run_apart(setup, run.memory, chosen, threads or 1, executor, report)
+        except CannotSplit as obstacle:
+            if shown:
+                announce(f"{launch.kernel} is not split among workers, and runs in this process: {obstacle}.")
+    if findings is None:
+        if shown:
+            announce_compiling(program)
+        with progress_bar(launch.kernel, run.total, "block", shown) as report:
+            run.execute(report)
+        findings = run.findings()
 
-    notes = [*setup.notes, *run.memory.notes, *repeatability_notes(program, run.runs, threads), *run.stray_notes()]
-    notes += approximation_notes(program, run.runs, profile)
-    if run.printer.is_full:
+    notes = [*setup.notes, *run.memory.notes, *repeatability_notes(program, findings.runs, local_threads)]
+    notes += [*findings.stray_notes(), *approximation_notes(program, findings.runs, profile)]
+    if findings.printout.is_full:
         notes.append("The kernel printed more than a card's buffer holds, and the rest was dropped.")
     if fuse:
         notes.append(_FUSION_NOTE)
@@ -89,16 +107,16 @@ def replay(
         numerics=profile.name,
         fuse=fuse,
         blocks=None if numbers is None or len(numbers) == np.prod(launch.grid, dtype=object) else numbers,
-        writes=run.memory.writes(run.logged),
+        writes=run.memory.writes(findings.logged),
         notes=notes,
     )
-    result.printed = run.printer.text()
-    result.statements = _statements_per_block(program, run, launch)
+    result.printed = findings.printout.text()
+    result.statements = _statements_per_block(program, findings.runs, run.total, launch)
     return result
 
 
-def _statements_per_block(program: Program, run: Run, launch: Launch) -> int:
+def _statements_per_block(program: Program, runs: NDArray[np.int64], blocks: int, launch: Launch) -> int:
     """A statement counts as often as the average warp ran it, rounded up."""
-    warps = run.total * -(-math.prod(launch.block) // LANES)
+    warps = blocks * -(-math.prod(launch.block) // LANES)
     last_rows = {id(step.statement): row for row, step in enumerate(program.steps) if step.kind not in _JUMPS}
-    return int((-(-run.runs[list(last_rows.values())] // warps)).sum())
+    return int((-(-runs[list(last_rows.values())] // warps)).sum())

@@ -26,6 +26,7 @@ class Setup:
     options: Options
     fuse: bool
     notes: tuple[str, ...]
+    source: PtxSource
 
 
 def set_up(
@@ -55,7 +56,8 @@ def set_up(
     program = assemble(kernel.module, kernel.entry, profile, fuse, keep_registers)
     check_launch(launch, program)
     threads = core_count() if order_dependent_row(program) is None else 1
-    return Setup(launch, program, Options(threads, out_of_range == "zero", max_steps, profile), fuse, kernel.notes)
+    options = Options(threads, out_of_range == "zero", max_steps, profile)
+    return Setup(launch, program, options, fuse, kernel.notes, source)
 
 
 def announce_compiling(program: Program) -> None:

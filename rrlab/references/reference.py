@@ -4,16 +4,20 @@ import math
 import queue
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rrlab.capture.geometry import block_numbers
+from rrlab.capture.inputs import launch_inputs
 from rrlab.capture.launch import Launch
+from rrlab.capture.patches import Patch
 from rrlab.capture.result import Result
+from rrlab.executors import Executor, Task, block_ranges, check_executor, spread
 from rrlab.networks.call import LayerCall
 from rrlab.numerics.native import is_compiled
-from rrlab.numerics.profiles import Profile, choose_profile
+from rrlab.numerics.profiles import Profile, choose_profile, profile_named
 from rrlab.options import core_count, positive
 from rrlab.progress import announce, progress_bar
 from rrlab.references.custom import custom_reference
@@ -31,24 +35,30 @@ def reference(
     *,
     layer: str | None = None,
     progress: bool | None = None,
+    executor: Executor | None = None,
 ) -> Result:
     """The memory after a launch of a K or M layer, or of a kernel given to `register_reference`.
 
     - `variant`: "fragment" (the default), "legacy" or "vendor" for K; "clamp" (the default) or "noclamp" for M.
     - `numerics`: the profile for matrix steps and functions; by default the capture's, or else "ideal".
-    - `blocks`, `threads`, `progress`: as for `replay`.
+    - `blocks`, `threads`, `progress`, `executor`: as for `replay`. A registered function always runs in this process.
     - `layer`: a name such as "k-enc2", for a kernel that has another name than the layer's.
     """
+    check_executor(executor)
+    shown = progress is not False
     if layer is None and isinstance(launch, Launch) and (own := custom_reference(launch, variant, numerics, blocks)):
+        if executor is not None and shown:
+            announce(f"The {own.origin} computes a whole launch at once, so it ran in this process.")
         return own
     call = LayerCall.of(launch, layer)
     variant, profile = choose_variant(call, variant), choose_profile(numerics, launch.defaults.numerics)
     everything = math.prod(launch.grid)
     numbers = np.arange(everything) if blocks is None else block_numbers(launch.grid, blocks)
-    written = {
-        key: launch.allocations[key].private_copy() for key in {each.allocation for each in call.outputs.values()}
-    }
-    _run(call, variant, profile, written, numbers, positive("threads", threads, core_count()), progress is not False)
+    written = _output_buffers(call)
+    if executor is None or len(numbers) == 1:
+        _run(call, variant, profile, written, numbers, positive("threads", threads, core_count()), shown)
+    else:
+        _run_apart(call, variant, profile, written, numbers, positive("threads", threads, 1), shown, executor)
     unchanged = {key: each.read() for key, each in launch.allocations.items() if not (each.problem or key in written)}
     return Result(
         call.launch,
@@ -58,6 +68,46 @@ def reference(
         blocks=None if len(numbers) == everything else numbers,
         writes=call.writes(numbers),
     )
+
+
+def _output_buffers(call: LayerCall) -> dict[int, Bytes]:
+    keys = {each.allocation for each in call.outputs.values()}
+    return {key: call.launch.allocations[key].private_copy() for key in keys}
+
+
+def _run_apart(
+    call: LayerCall,
+    variant: str,
+    profile: Profile,
+    buffers: dict[int, Bytes],
+    numbers: NDArray[np.int64],
+    threads: int,
+    shown: bool,
+    executor: Executor,
+) -> None:
+    """A model reads only the memory before the launch, so its blocks can always run apart."""
+    shares, inputs = [numbers[each] for each in block_ranges(executor, len(numbers))], launch_inputs(call.launch)
+    work = partial(_patches, call.launch, call.layer.name, variant, profile.name, threads)
+    with (
+        spread(executor, (Task(partial(work, share), inputs) for share in shares)) as outcomes,
+        progress_bar(call.layer.name, len(numbers), "block", shown) as report,
+    ):
+        done, finished = 0, {}
+        for position, patches in outcomes:
+            finished[position] = patches
+            report(done := done + len(shares[position]))
+    for _, patches in sorted(finished.items()):
+        for key, patch in patches.items():
+            patch.apply(buffers[key])
+
+
+def _patches(
+    launch: Launch, layer: str, variant: str, numerics: str, threads: int, numbers: NDArray[np.int64]
+) -> dict[int, Patch]:
+    call, numbers = LayerCall.of(launch, layer), np.array(numbers)  # Dask's may be read-only, another type to Numba
+    buffers = _output_buffers(call)
+    _run(call, variant, profile_named(numerics), buffers, numbers, threads, shown=False)
+    return {key: Patch.cut(buffers[key], each.start, each.stop) for key, each in call.writes(numbers).buffers.items()}
 
 
 def _run(

@@ -4,20 +4,24 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Literal
 
 from rrlab.capture import Capture, Launch, Result, load_result
 from rrlab.capture.files import PathLike, absolute
+from rrlab.capture.inputs import launch_inputs, portable_ptx, ptx_inputs
+from rrlab.capture.layout import allocation_file
 from rrlab.display import Summary, Table, count_text
 from rrlab.errors import CaptureError, Error
+from rrlab.executors import Inputs, WorkerError
 from rrlab.networks.call import LayerCall
 from rrlab.networks.layers import LAYERS_BY_KERNEL, layers_named
-from rrlab.progress import progress_bar
 from rrlab.validation.lines import fail_line
 from rrlab.validation.outcome import Outcome
 from rrlab.validation.request import Request
 from rrlab.validation.running import validate_call
+from rrlab.validation.sweep import Job, Means, sweep
 
 
 @dataclass(frozen=True)
@@ -88,20 +92,39 @@ def _cells(row: Row) -> tuple[str, ...]:
 
 
 def validate_capture(capture: Capture, port: PathLike, request: Request) -> CaptureValidation:
-    port = absolute(port)
-    if not os.path.isdir(port):
-        raise CaptureError(f"{port} is not a folder.")
     launches = capture.launches if request.layer is None else launches_of_layer(capture, request.layer)
-    is_alone = len(launches) == 1 and not capture.broken
-    rows = []
-    with progress_bar(capture.path.name, len(launches), "launch") as report:
-        for launch in launches:
-            rows.append(_row(launch, port if is_alone else port / _folder_name(launch), request))
-            report(len(rows))
+    folders = port_folders(capture, launches, port)
+    means = request.means
+    request = replace(request, ptx=request.ptx and portable_ptx(request.ptx), means=Means())
+    of_ptx = cache(ptx_inputs)
+    jobs = [
+        Job(
+            partial(validation_row, launch, folder, request),
+            launch_inputs(launch) | port_inputs(launch, folder) | of_ptx(request.ptx_for(launch)),
+        )
+        for launch, folder in zip(launches, folders, strict=True)
+    ]
+    finished: dict[int, Row] = {}
+    sweep(capture.path.name, jobs, means, finished.__setitem__)
+    rows = [row for _, row in sorted(finished.items())]
     rows += [Row(str(each.path), each.kernel, "error", each.reason) for each in capture.broken]
     if all(row.outcome == "skipped" for row in rows):
         raise CaptureError(f"{capture.path} has no launch of a K or M layer. Name a renamed kernel's layer in full.")
     return CaptureValidation(rows)
+
+
+def port_folders(capture: Capture, launches: Sequence[Launch], port: PathLike) -> list[Path]:
+    port = absolute(port)
+    if not os.path.isdir(port):
+        raise CaptureError(f"{port} is not a folder.")
+    is_alone = len(launches) == 1 and not capture.broken
+    return [port if is_alone else port / _folder_name(launch) for launch in launches]
+
+
+def port_inputs(launch: Launch, folder: Path) -> Inputs:
+    """The files from which `load_port` would take the launch's allocations."""
+    folders = folder, folder / _folder_name(launch)
+    return Inputs.of(each / allocation_file(key) for each in folders for key in launch.allocations)
 
 
 def load_port(launch: Launch, folder: PathLike) -> Result:
@@ -125,7 +148,8 @@ def _folder_name(launch: Launch) -> str:
     return launch.path.name if launch.path else launch.kernel
 
 
-def _row(launch: Launch, folder: Path, request: Request) -> Row:
+def validation_row(launch: Launch, folder: Path, request: Request, means: Means) -> Row:
+    request = replace(request, means=means)
     row = Row(str(launch.path), launch.kernel, "skipped")
     if (layer := LAYERS_BY_KERNEL.get(launch.kernel)) is None and request.layer is None:
         return row
@@ -133,6 +157,8 @@ def _row(launch: Launch, folder: Path, request: Request) -> Row:
         validation = validate_call(LayerCall.of(launch, request.layer), load_port(launch, folder), request)
         outcome: Literal["passed", "failed"] = "passed" if validation.passed else "failed"
         return replace(row, outcome=outcome, validation=validation.summary(), lines=tuple(validation.lines()))
+    except WorkerError:
+        raise
     except (Error, OSError) as error:
         has_ptx = request.ptx_for(launch) is not None
         lines = (fail_line(layer.network, has_ptx, str(error)),) if layer else ()

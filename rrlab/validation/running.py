@@ -67,12 +67,12 @@ def validate_call(call: LayerCall, port: Result, request: Request) -> Validation
 
 
 def _model(call: LayerCall, variant: str, blocks: Sequence[Sequence[int]] | None, request: Request) -> Side:
-    result = reference(call.launch, variant, request.numerics, blocks, request.threads, layer=call.layer.name)
+    result = reference(call.launch, variant, request.numerics, blocks, layer=call.layer.name, **request.means._asdict())
     return Side("model", result)
 
 
 def _replay(launch: Launch, source: PtxSource, request: Request, blocks: Sequence[Sequence[int]] | None) -> Replay:
-    return replay(launch, source, request.numerics, fuse=False, blocks=blocks, threads=request.threads)
+    return replay(launch, source, request.numerics, fuse=False, blocks=blocks, **request.means._asdict())
 
 
 def _statements(launch: Launch, source: PtxSource, request: Request, block: Dim3) -> int:

@@ -6,12 +6,14 @@ from typing import Literal, TypedDict, Unpack, overload
 from rrlab.capture import Capture, Launch, Result
 from rrlab.capture.files import PathLike
 from rrlab.errors import Error
+from rrlab.executors import Executor
 from rrlab.networks.call import LayerCall
 from rrlab.numerics.profiles import IDEAL, profile_named
 from rrlab.ptx.sources import PtxSource
 from rrlab.validation.captures import CaptureValidation, load_port, validate_capture
 from rrlab.validation.request import Request
 from rrlab.validation.running import validate_call
+from rrlab.validation.sweep import Means
 from rrlab.validation.validation import Validation
 
 
@@ -26,6 +28,7 @@ class _Keywords(TypedDict, total=False):
     worst: int | None
     threads: int | None
     architecture: str | None
+    executor: Executor | None
 
 
 @overload
@@ -46,6 +49,7 @@ def validate(
     worst: int | None = None,
     threads: int | None = None,
     architecture: str | None = None,
+    executor: Executor | None = None,
 ) -> Validation | CaptureValidation:
     """Check a port's result, or its output folder, in every block of a K or M layer. The worst block decides.
 
@@ -59,10 +63,12 @@ def validate(
     - `blocks`: check only these.
     - `sample`, `worst`: as d4r's scripts do, check a sample of this many blocks, and replay its `worst` (default 2).
     - `architecture`: what the port ran on, such as "gfx1201". It is only printed.
+    - `executor`: as for `replay`. A capture is split by launch, if it has enough of them to keep the workers busy.
     """
     profile = IDEAL if numerics is None else profile_named(numerics)
     named = list(blocks) if isinstance(blocks, Iterable) else blocks
-    request = Request(layer, ptx, variant, profile.name, real_capture, named, sample, worst, threads, architecture)
+    means = Means(threads, executor)
+    request = Request(layer, ptx, variant, profile.name, real_capture, named, sample, worst, architecture, means)
     if not isinstance(launch, Capture):
         call = LayerCall.of(launch, layer)
         return validate_call(call, port if isinstance(port, Result) else load_port(launch, port), request)

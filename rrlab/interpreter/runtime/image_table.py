@@ -47,6 +47,7 @@ class ImageTable:
         readable = {offset: image for offset, image in launch.images.items() if image.texels and not image.problem}
         stores: dict[object, Store] = {}
         records = []
+        self.sampled: list[Store] = []  # which textures read, unseen by the checks of accesses
         for image in readable.values():
             key = image.id, image.texels
             if key not in stores:
@@ -54,6 +55,8 @@ class ImageTable:
                 stores[key] = _store(sharing, SURFACE_ADDRESSES + len(stores) * _SPACING)
             if uses := [use for use in self._uses if use.kind == image.kind and not _objection(image, use)]:
                 records.append(self._record(image, stores[key], uses))
+                if image.kind == "texture":
+                    self.sampled.append(stores[key])
         self._stores = list(stores.values())
         self.writable = [store for store in self._stores if store.surfaces]
         self.records = np.concatenate([*records, np.zeros(1, IMAGE)])

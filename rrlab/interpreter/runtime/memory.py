@@ -1,13 +1,15 @@
 """The memory that all blocks of a replay share, at the addresses that the device used."""
 
 import itertools
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rrlab.capture.launch import Launch
-from rrlab.capture.writes import Writes
+from rrlab.capture.patches import Patch
+from rrlab.capture.writes import Integers, Writes
 from rrlab.errors import CaptureError
 from rrlab.interpreter.compiler.link import Linked
 from rrlab.interpreter.images import SURFACE_ADDRESSES
@@ -20,6 +22,10 @@ class _Area(NamedTuple):
     data: NDArray[np.uint8]
     allows: int
     position: int = -1
+
+    @property
+    def signed_base(self) -> int:
+        return int(np.uint64(self.base).view(np.int64))
 
 
 class Memory:
@@ -48,7 +54,7 @@ class Memory:
             _Area(WINDOWS["module"], _module_variables(linked, "global"), everything),
         ]
         records = [
-            (np.uint64(area.base).view(np.int64), area.data.size, area.data.ctypes.data, 0, area.position, area.allows)
+            (area.signed_base, area.data.size, area.data.ctypes.data, 0, area.position, area.allows)
             for area in self._areas
             if area.data.size
         ]
@@ -56,18 +62,35 @@ class Memory:
         self.lock = np.zeros(32, np.uint32)
 
     def writes(self, logged: list[NDArray[np.void]]) -> Writes:
-        entries = np.concatenate([np.empty(0, WRITE), *logged])
-        targets = np.searchsorted(self._starts, entries["start"], side="right") - 1
-        ranges = []
-        for number, position in enumerate(self._starts):
-            own = entries[targets == number]
-            ranges.append((own["start"] - position, own["stop"] - position, own["block"]))
+        ranges = self._by_area(logged)
         surfaces = {
             offset: (store.unpadded(start), store.unpadded(stop), block)
             for store, (start, stop, block) in zip(self.images.writable, ranges[len(self.buffers) :], strict=True)
             for offset in store.surfaces
         }
         return Writes.from_ranges(dict(zip(self.buffers, ranges, strict=False)), surfaces)
+
+    def patches(self, logged: list[NDArray[np.void]]) -> dict[int, Patch]:
+        """The written bytes of each allocation and surface, by its device address."""
+        return {
+            area.signed_base: Patch.cut(area.data.reshape(-1), start, stop)
+            for area, (start, stop, _) in zip(self._areas, self._by_area(logged), strict=False)
+            if len(start)
+        }
+
+    def apply(self, patches: Mapping[int, Patch]) -> None:
+        for area in self._areas:
+            if area.data.size and area.signed_base in patches:
+                patches[area.signed_base].apply(area.data.reshape(-1))
+
+    def _by_area(self, logged: list[NDArray[np.void]]) -> list[tuple[Integers, Integers, Integers]]:
+        entries = np.concatenate([np.empty(0, WRITE), *logged])
+        targets = np.searchsorted(self._starts, entries["start"], side="right") - 1
+        ranges = []
+        for number, position in enumerate(self._starts):
+            own = entries[targets == number]
+            ranges.append((own["start"] - position, own["stop"] - position, own["block"]))
+        return ranges
 
 
 def compact_log(entries: NDArray[np.void], span: int) -> NDArray[np.void]:

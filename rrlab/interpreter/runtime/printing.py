@@ -5,6 +5,7 @@ import re
 import struct
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 
 from rrlab.interpreter.compiler.assemble import Program
 from rrlab.interpreter.runtime.machine import Machine
@@ -20,11 +21,11 @@ _MOST_ARGUMENTS = 32
 _WIDEST = 9999
 
 
-class Printer:
+class Printout:
     """Collects the text of each block, so that it comes out in block order on any number of threads."""
 
-    def __init__(self, program: Program) -> None:
-        self._program, self._length = program, 0
+    def __init__(self) -> None:
+        self._length = 0
         self._pieces: dict[int, list[str]] = defaultdict(list)
 
     @property
@@ -36,6 +37,23 @@ class Printer:
             piece for number in sorted(self._pieces) if block in (None, number) for piece in self._pieces[number]
         )
 
+    def add(self, block: int, text: str) -> None:
+        if not self.is_full:
+            self._pieces[block].append(text)
+            self._length += len(text)
+
+    def extend(self, later: "Printout") -> None:
+        for block, pieces in sorted(later._pieces.items()):
+            for piece in pieces:
+                self.add(block, piece)
+
+
+class Printer:
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self.printout = Printout()
+        self.reads: set[tuple[int, int]] = set()  # ranges of generic addresses
+
     def serve(self, machine: Machine) -> None:
         """Carry out the call at which the machine has stopped."""
         block = machine.block[0]
@@ -46,14 +64,16 @@ class Printer:
         for lane in range(LANES):
             if block["fault_value"] >> lane & 1:
                 thread = LANES * warp + lane
-                text, counts[lane] = format_like_c(
-                    read_string(machine, thread, int(patterns[lane])),
-                    read_bytes(machine, thread, int(lists[lane]), 8 * _MOST_ARGUMENTS),
-                    lambda address, thread=thread: read_string(machine, thread, address),  # type: ignore[misc]
-                )
-                if not self.is_full:
-                    self._pieces[int(block["number"])].append(text)
-                    self._length += len(text)
+                string_at, start = partial(self._string_at, machine, thread), int(lists[lane])
+                arguments = read_bytes(machine, thread, start, 8 * _MOST_ARGUMENTS)
+                self.reads.add((start, start + len(arguments)))
+                text, counts[lane] = format_like_c(string_at(int(patterns[lane])), arguments, string_at)
+                self.printout.add(int(block["number"]), text)
+
+    def _string_at(self, machine: Machine, thread: int, address: int) -> str:
+        text = read_string(machine, thread, address)
+        self.reads.add((address, address + len(text.encode()) + 1))
+        return text
 
 
 def format_like_c(pattern: str, arguments: bytes, string_at: Callable[[int], str]) -> tuple[str, int]:

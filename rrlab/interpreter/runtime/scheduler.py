@@ -20,6 +20,7 @@ from rrlab.interpreter.state import ALL_LANES, BARRIERS, CTAID, LANES, TRACED, E
 from rrlab.numerics.lanes.intrinsics import address_of, call_routine, load_word, store_word, take_ticket
 from rrlab.numerics.native import native, native_entry
 
+ACCESSES_ONLY = 1  # as a block's `trace`: note its accesses to memory, and not its rows
 _TRACED_SIZE = TRACED.itemsize
 _TURN = 1 << 16  # backward branches
 _BYTES_CLEARED_PER_STEP = 256  # so that starting blocks uses up the budget as running them does
@@ -79,7 +80,7 @@ def _run_warp(machine: Any) -> Outcome:
     warp = machine.warps[block.warp]
     block_address, operands = address_of(machine.block), address_of(machine.operands)
     registers = address_of(machine.registers) + block.warp * machine.registers.strides[0]
-    is_traced = block.trace != 0
+    is_traced = block.trace > ACCESSES_ONLY
     while True:
         at = lowest_ready_row(warp)
         if at == NOWHERE:
@@ -124,6 +125,8 @@ def _run_warp(machine: Any) -> Outcome:
             add_group(warp, at + 1, mask & ~active, Wait.READY.value, 0)
             if not _control(machine, at, active, registers):
                 return Outcome.FAULT
+            if block.trace == ACCESSES_ONLY and block.accesses > block.accesses_end:  # by a collective
+                return Outcome.LOG_FULL
         else:
             add_group(warp, at, mask, Wait.READY.value, 0)
             if budget <= 0:
@@ -187,7 +190,7 @@ def _control(machine: Any, at: int, active: int, registers: int) -> bool:
         block.fault, block.fault_lane = Fault.BAD_BARRIER, first_lane(active)
         return False
     met = complete_collectives(warp, machine.rows, all_operands, address_of(machine.block), registers)
-    if block.trace:
+    if block.trace > ACCESSES_ONLY:
         store_word(block.trace - 4, met)
     number = arrive_if_whole(block, warp, machine.rows)
     for each in range(BARRIERS if warp.alive == 0 else number + 1):

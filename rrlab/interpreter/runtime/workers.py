@@ -11,14 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rrlab.capture.launch import Launch
+from rrlab.comparison.spans import Spans
 from rrlab.errors import ReplayError
 from rrlab.interpreter import limits
 from rrlab.interpreter.compiler.assemble import Program
 from rrlab.interpreter.runtime.diagnosis import Diagnosis
+from rrlab.interpreter.runtime.findings import Findings
 from rrlab.interpreter.runtime.image_table import ImageTable
 from rrlab.interpreter.runtime.machine import Machine, build_machine
 from rrlab.interpreter.runtime.memory import Memory, compact_log
 from rrlab.interpreter.runtime.printing import Printer
+from rrlab.interpreter.runtime.reads import CannotSplit, ReadLog, is_private
 from rrlab.interpreter.runtime.scheduler import run_blocks
 from rrlab.interpreter.state import LOG_LENGTH, LOG_RESERVE, Outcome
 from rrlab.numerics.native import check_float_mode
@@ -39,18 +42,29 @@ class Options:
 
 
 class Run:
-    """Workers claim blocks in rising order. A block that waits for another is parked while others start."""
+    """Workers claim blocks in rising order. A block that waits for another is parked while others start.
 
-    def __init__(self, program: Program, launch: Launch, blocks: NDArray[np.int64] | None, options: Options) -> None:
-        self._program, self._launch, self._options = program, launch, options
+    With `is_apart`, the other blocks run elsewhere: reads are noted, and a wait for another block ends the run.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        launch: Launch,
+        blocks: NDArray[np.int64] | None,
+        options: Options,
+        is_apart: bool = False,
+    ) -> None:
+        self._program, self._launch, self._options, self._is_apart = program, launch, options, is_apart
         self.memory = Memory(launch, program.linked, ImageTable(launch, program, options.profile))
         self.total = int(np.prod(launch.grid, dtype=object)) if blocks is None else len(blocks)
         self._chosen = np.empty(0, np.int64) if blocks is None else blocks
         self._queue = np.array([0, self.total], np.int64)
         self._diagnosis = Diagnosis(program, launch, is_partial=blocks is not None)
-        self.printer = Printer(program)
+        self._printer = Printer(program)
         self._machines: list[Machine] = []
-        self.logged: list[NDArray[np.void]] = []
+        self._read_logs: dict[int, ReadLog] = {}  # by id of the machine
+        self._logged: list[NDArray[np.void]] = []
         self._first_strays: dict[int, tuple[int, str]] = {}  # by row: the lowest block, and what happened there
         self._failure: tuple[int, BaseException] | None = None  # of the lowest block, so that it is always the same
         self._lock = threading.Lock()
@@ -74,16 +88,19 @@ class Run:
         for machine in self._machines:
             self._empty_log(machine)
 
-    @property
-    def runs(self) -> NDArray[np.int64]:
-        """For each row, how often a warp ran it."""
-        return sum((machine.runs for machine in self._machines), np.zeros(len(self._program.steps), np.int64))
+    def findings(self) -> Findings:
+        runs = np.sum([machine.runs for machine in self._machines], axis=0)
+        strays = np.sum([machine.strays for machine in self._machines], axis=0)
+        return Findings(runs, strays, self._first_strays, self._printer.printout, self._logged)
 
-    def stray_notes(self) -> list[str]:
-        return [
-            f"Out of range in {sum(int(machine.strays[row]) for machine in self._machines):,} executions: {text}."
-            for row, (_, text) in sorted(self._first_strays.items())
-        ]
+    def reads(self) -> Spans:
+        """The device addresses that blocks which ran apart may have read."""
+        sampled = [(store.address, store.address + store.rows.size) for store in self.memory.images.sampled]
+        ranges = [(start % (1 << 64), stop % (1 << 64)) for start, stop in (*self._printer.reads, *sampled)]
+        others = Spans.of(*np.array(ranges, np.uint64).view(np.int64).reshape(-1, 2).T)
+        return Spans.union(
+            [others.where(others.start < others.stop), *(log.spans() for log in self._read_logs.values())]
+        )
 
     def _await(self, jobs: list[Future[Any]], report: Callable[[int], None]) -> None:
         while wait(jobs, timeout=0.1, return_when="FIRST_EXCEPTION").not_done:
@@ -135,6 +152,8 @@ class Run:
     def _new_machine(self) -> Machine:
         machine = build_machine(self._program, self._launch, self.memory, self._options.tolerant)
         self._machines.append(machine)
+        if self._is_apart:
+            self._read_logs[id(machine)] = ReadLog(machine)
         return machine
 
     def _drive(self, machine: Machine, new_blocks: int = 0, patience: int = _FIRST_PATIENCE) -> bool:
@@ -147,6 +166,8 @@ class Run:
                 return True
             outcome = run_blocks(machine, self._queue, self._chosen, min(_BUDGET, max_steps + 1), new_blocks)
             new_blocks = _ALL if new_blocks == _ALL else 0
+            if self._is_apart:
+                self._watch(machine, outcome)
             if block["log_count"] > LOG_LENGTH - LOG_RESERVE:
                 self._empty_log(machine)
             if outcome in (Outcome.FINISHED, Outcome.WAITING) and (block["number"] < 0 or block["steps"] <= max_steps):
@@ -154,13 +175,19 @@ class Run:
             if outcome == Outcome.FIRST_STRAY:
                 self._note_stray(machine)
             elif outcome == Outcome.PRINT:
-                self.printer.serve(machine)
+                self._printer.serve(machine)
             elif outcome == Outcome.FAULT:
                 self._fail(block["number"], ReplayError(self._diagnosis.fault(machine) + self._last_words(machine)))
             elif outcome == Outcome.DEADLOCK:
                 self._fail(block["number"], ReplayError(self._diagnosis.deadlock(machine)))
             if block["steps"] > max_steps:
                 self._fail(block["number"], ReplayError(self._diagnosis.too_long(machine, max_steps)))
+
+    def _watch(self, machine: Machine, outcome: Outcome) -> None:
+        self._read_logs[id(machine)].collect()
+        address, row = int(machine.block["polled_address"][0]), int(machine.block["polled_row"][0])
+        if outcome == Outcome.WAITING and address and not is_private(address):
+            raise CannotSplit(f"{self._program.where(row)} waits for another block")
 
     def _fail(self, number: int, error: BaseException) -> None:
         with self._lock:
@@ -169,7 +196,7 @@ class Run:
                 self._failure = number, error
 
     def _last_words(self, machine: Machine) -> str:
-        printed = self.printer.text(_block_number(machine))
+        printed = self._printer.printout.text(_block_number(machine))
         return printed and f"\nThe block had printed:\n{printed[-2000:].rstrip()}"
 
     def _note_stray(self, machine: Machine) -> None:
@@ -178,7 +205,7 @@ class Run:
             self._first_strays[row] = min(stray, self._first_strays.get(row, stray))
 
     def _empty_log(self, machine: Machine) -> None:
-        self.logged.append(compact_log(machine.log[: machine.block["log_count"][0]], self.memory.log_span))
+        self._logged.append(compact_log(machine.log[: machine.block["log_count"][0]], self.memory.log_span))
         machine.block["log_count"] = 0
 
 

@@ -1,0 +1,129 @@
+"""`rrlab scan`."""
+
+from __future__ import annotations
+
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import click
+
+import rrlab
+from rrlab.cli.criteria import Criteria, comparing_options
+from rrlab.cli.option_groups import option_group
+from rrlab.cli.output import Status, json_option, print_json
+from rrlab.cli.selection import Selection, selection_options
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from rrlab.executors import Executor
+
+_PATH = click.Path(path_type=Path)
+_COUNT = click.IntRange(min=1)
+_STATUSES = {"different": Status.DIFFERENT, "failed": Status.DIFFERENT, "error": Status.UNUSABLE}
+
+
+@dataclass
+class _Settings:
+    port: Path | None
+    state: Path | None
+    out_of_range: Literal["error", "zero"]
+    max_steps: int | None
+    variant: str | None
+    port_numerics: str | None
+    real_capture: bool
+    threads: int | None
+
+
+_settings_options = option_group(
+    "settings",
+    _Settings,
+    click.option("--port", type=_PATH, help="Also validate this folder, which has an output folder for each launch."),
+    click.option("--state", metavar="FILE", type=_PATH, help="Keep finished rows in this file, and resume from it."),
+    click.option("--out-of-range", type=click.Choice(["error", "zero"]), default="error", help="As for replay."),
+    click.option("--max-steps", metavar="N", type=_COUNT, help="Stop a kernel that runs longer."),
+    click.option("--variant", metavar="NAME", help="Of the model that validates the port."),
+    click.option("--port-numerics", metavar="PROFILE", help="For validating the port. Default: ideal."),
+    click.option("--real-capture", is_flag=True, help="Validate with the looser limits, for a game's data."),
+    click.option("--threads", metavar="N", type=_COUNT, help="CPU threads. Default: every core, or 1 in a worker."),
+)
+
+
+@click.command()
+@selection_options
+@_settings_options
+@click.option("-o", "--out", metavar="TABLE", type=_PATH, help="Save the table as NAME.nc or NAME.zarr.")
+@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, such as tcp://HOST:8786.")
+@comparing_options
+@json_option
+def scan(
+    selection: Selection,
+    settings: _Settings,
+    out: Path | None,
+    scheduler: str | None,
+    criteria: Criteria,
+    as_json: bool,
+) -> None:
+    """Replay and validate a whole capture, into one table."""
+    from rrlab.scanning.saving import checked_target, save_table
+
+    if not selection.is_whole_capture:
+        raise click.UsageError("A scan takes every launch. For one, name its folder or use `rrlab replay`.")
+    capture = selection.capture
+    target = out and checked_target(out, capture)
+    tolerance: dict[str, Any] = {
+        "atol": criteria.atol,
+        "rtol": criteria.rtol,
+        "steps": criteria.steps,
+        "ignore": criteria.ignore,
+    }
+    with _cluster(scheduler) as executor:
+        table = rrlab.scan(capture, **vars(settings), **tolerance, executor=executor)
+    if target:
+        save_table(table, target)
+    sides = [side for side in ("replay", "port") if side in table]
+    if as_json:
+        _print_rows(table)
+    else:
+        for side in sides:
+            _print_side(table, side)
+    sys.exit(max(_STATUSES.get(outcome, Status.PASSED) for side in sides for outcome in table[side].values))
+
+
+@contextmanager
+def _cluster(address: str | None) -> Iterator[Executor | None]:
+    if address is None:
+        yield None
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise rrlab.Error('--scheduler needs Dask. Install it with: pip install "rrlab[dask]"') from None
+    try:
+        client = Client(address, set_as_default=False)  # type: ignore[no-untyped-call]
+    except (OSError, ValueError) as error:
+        raise rrlab.Error(f"No Dask scheduler answers at {address}: {error}") from None
+    with client:
+        yield client
+
+
+def _print_rows(table: xr.Dataset) -> None:
+    from rrlab.comparison.summaries import json_ready
+
+    columns = {name: table[name].values.tolist() for name in (*table.coords, *table.data_vars)}
+    rows = [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
+    print_json({"launches": json_ready(rows)})
+
+
+def _print_side(table: xr.Dataset, side: str) -> None:
+    """The launches that need attention, and the totals."""
+    outcomes = table[side].values
+    for launch, outcome, verdict in zip(table["launch"].values, outcomes, table[f"{side}_verdict"].values, strict=True):
+        if outcome in _STATUSES:
+            click.echo(f"{launch}: {side} {'error: ' * (outcome == 'error')}{verdict}")
+    click.echo(f"{side}: " + ", ".join(f"{count:,} {outcome}" for outcome, count in Counter(outcomes).items()))
