@@ -3,7 +3,6 @@
 Whatever is spoilt is proved harmless: the PTX must still leave the very same memory.
 """
 
-import math
 from collections.abc import Mapping
 from functools import cached_property
 
@@ -15,12 +14,12 @@ from rrlab.capture.files import bytes_of
 from rrlab.comparison.coverage import targets_of, written_by
 from rrlab.comparison.pair import Target
 from rrlab.comparison.spans import Spans
-from rrlab.debugger.player import Player
-from rrlab.debugger.trace import lane_flags
 from rrlab.display import count_text
 from rrlab.errors import ReplayError
 from rrlab.interpreter import limits
 from rrlab.interpreter.replay import replay
+from rrlab.interpreter.runtime.reads import CannotSplit
+from rrlab.interpreter.runtime.workers import Run
 from rrlab.interpreter.setup import set_up
 from rrlab.ports.resources import with_start
 
@@ -35,7 +34,7 @@ def poisoned(launch: Launch) -> tuple[Launch, list[str]]:
     notes = []
     for target, spans in written.items():
         size = chosen[target].size if target in chosen else 0
-        reason = "" if size == spans.size else " The kernel reads the rest, where a missing store can still hide."
+        reason = "" if size == spans.size else " The kernel may read the rest, where a missing store can hide."
         notes.append(f"Poisoned {size:,} of the {count_text(spans.size, 'byte')} written in {target}.{reason}")
     return trial.spoilt(chosen), notes
 
@@ -66,19 +65,15 @@ class _Trial:
         return all(np.array_equal(_memory(run, each), _memory(self.clean, each)) for each in targets_of(self.clean))
 
     @cached_property
-    def read_addresses(self) -> Spans:
-        """What any block reads when it runs alone. This traces every block, which is far slower than a replay."""
+    def read_addresses(self) -> Spans | None:
+        """What the blocks load, leaving atomic operations aside. None if they cannot be watched."""
         setup = set_up(self.launch, None, None, None, None, "error", limits.BLOCK_STEPS)
-        is_atomic = np.array([step.statement.opcode.startswith(("atom.", "red.")) for step in setup.program.steps])
-        parts = []
-        for number in range(math.prod(self.launch.grid)):
-            trace = Player(setup, number).trace
-            rows = trace.entries["row"][trace.accesses["entry"]]
-            reads = trace.accesses[(trace.accesses["is_write"] == 0) | is_atomic[rows]]
-            accesses, lanes = np.nonzero(lane_flags(reads["mask"]))
-            starts = reads["addresses"][accesses, lanes].astype(np.int64)
-            parts.append(Spans.union([Spans.of(starts, starts + reads["size"][accesses])]))
-        return Spans.union(parts)
+        run = Run(setup.program, setup.launch, None, setup.options, is_apart=True)
+        try:
+            run.execute(lambda _: None)
+        except CannotSplit:
+            return None
+        return run.reads()
 
 
 def _harmless_part(trial: _Trial, written: _Ranges) -> _Ranges:
@@ -87,7 +82,7 @@ def _harmless_part(trial: _Trial, written: _Ranges) -> _Ranges:
     for target, spans in written.items():
         if trial.is_harmless(chosen | {target: spans}):
             chosen[target] = spans
-        elif target.kind == "alloc":
+        elif target.kind == "alloc" and trial.read_addresses is not None:
             unread = spans.without(trial.read_addresses.shifted(-trial.launch.allocations[target.key].base))
             if trial.is_harmless(chosen | {target: unread}):
                 chosen[target] = unread
