@@ -6,6 +6,7 @@ import struct
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -166,3 +167,26 @@ def test_a_dispatch_that_cannot_be_right_is_refused(dispatch, change, message):
 def test_a_bad_option_is_named(dispatch, options):
     with pytest.raises(Error, match=next(iter(options))):
         run_dispatch(counting_shader(), dispatch, **options)
+
+
+def test_fp8_is_switched_on_where_a_driver_offers_it(monkeypatch):
+    """The driver is a stand-in. The structure's type and layout are those of vulkan_core.h 1.4.341."""
+    import vulkan
+
+    from rrlab.ports.vulkan.features import Features
+
+    def fp8_flags(head):
+        link = vulkan.ffi.cast("VkBaseOutStructure *", head)
+        while link and link.sType != 1000567000:
+            link = link.pNext
+        return vulkan.ffi.cast("uint32_t *", vulkan.ffi.cast("char *", link) + 16) if link else None
+
+    def report_features(_, head):
+        if flags := fp8_flags(head):
+            flags[0], flags[1] = 1, 0
+
+    monkeypatch.setattr(vulkan, "lib", SimpleNamespace(vkGetPhysicalDeviceFeatures2=report_features))
+    features = Features(None, {"VK_EXT_shader_float8", "VK_KHR_cooperative_matrix", "VK_KHR_swapchain"})
+    assert features.extensions == ["VK_KHR_cooperative_matrix", "VK_EXT_shader_float8"]
+    assert (features.present(), fp8_flags(features.head)[0]) == (["shaderFloat8"], 1)
+    assert fp8_flags(Features(None, set()).head) is None
