@@ -3,6 +3,7 @@
 import os
 import socket
 import stat
+import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from concurrent import futures
 from contextlib import closing
@@ -21,10 +22,11 @@ T = TypeVar("T")
 _TASKS_PER_WORKER = 4  # so that a slow task does not leave the others idle
 _USUAL_BLOCKS = 2048  # of a task, so that an interrupt or a lost worker wastes little
 _MOST_TASKS = 4096
+_POLL_SECONDS = 0.005
 
 
 class DaskClient(Protocol):
-    def get_executor(self, **keywords: Any) -> Any: ...
+    def submit(self, function: Any, /, *, pure: bool) -> Any: ...
     def nthreads(self) -> Any: ...
 
 
@@ -77,7 +79,11 @@ class Task(NamedTuple):
 
 
 def check_executor(executor: object) -> None:
-    if not (executor is None or isinstance(executor, futures.Executor) or hasattr(executor, "get_executor")):
+    if not (
+        executor is None
+        or isinstance(executor, futures.Executor)
+        or (hasattr(executor, "nthreads") and hasattr(executor, "submit"))
+    ):
         raise Error(
             "executor= takes a concurrent.futures executor or a dask.distributed Client, "
             f"not a {type(executor).__name__}."
@@ -103,25 +109,27 @@ def spread(executor: Executor, tasks: Iterable[Task]) -> "closing[Generator[tupl
 def _spread(executor: Executor, tasks: Iterator[tuple[int, Task]]) -> "Generator[tuple[int, Any]]":
     pending: dict[futures.Future[Any], int] = {}
     most_pending = 2 * _TASKS_PER_WORKER * _worker_count(executor)
-    pool = executor if isinstance(executor, futures.Executor) else executor.get_executor(pure=False)
     try:
         while True:
             for position, task in islice(tasks, most_pending - len(pending)):
-                pending[_submit(pool, task)] = position
+                pending[_submit(executor, task)] = position
             if not pending:
                 return
-            # Without a timeout, Windows delivers no Ctrl-C.
-            futures.wait(pending, timeout=0.1, return_when=futures.FIRST_COMPLETED)
-            for future in [each for each in pending if each.done()]:
+            # Dask's futures do not work with futures.wait.
+            while not (finished := [each for each in pending if each.done()]):
+                time.sleep(_POLL_SECONDS)
+            for future in finished:
                 yield pending.pop(future), _outcome(future)
     finally:
         for future in pending:
-            future.cancel()
+            if not future.done():
+                future.cancel()
 
 
-def _submit(pool: futures.Executor, task: Task) -> "futures.Future[Any]":
+def _submit(executor: Executor, task: Task) -> "futures.Future[Any]":
+    call = partial(_perform, task)  # one object, since Dask searches and rebuilds arguments
     try:
-        return pool.submit(partial(_perform, task))  # as one object, since Dask searches and rebuilds arguments
+        return executor.submit(call) if isinstance(executor, futures.Executor) else executor.submit(call, pure=False)
     except RuntimeError as error:
         raise WorkerError(f"The executor takes no more tasks: {error}") from error
 

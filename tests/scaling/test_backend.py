@@ -51,14 +51,6 @@ def test_arrays_can_be_pickled_and_read_from_threads(pool):
     assert array[1, 2, 3].item() == launch.view(name)[1, 2, 3]
 
 
-def test_dask_computes_on_chunks(client):
-    capture = rrlab.example_capture("k_enc2")
-    launch = capture.launches[0]
-    array = xr.open_datatree(capture.path, engine="rrlab", chunks=50_000)[launch.path.name]["after"]["alloc_0"]
-    assert array.data.npartitions > 1
-    assert array.sum().compute(scheduler=client) == launch.recorded.buffers[0].sum()
-
-
 def test_clashing_names_and_missing_files_keep_the_rest_readable(tmp_path):
     launch = rrlab.Launch.from_arrays(None, "k", [np.arange(12, dtype=np.int32), np.zeros(4)], 1, 1)
     root = launch.save(tmp_path / "capture")

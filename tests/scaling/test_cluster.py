@@ -13,7 +13,15 @@ from click.testing import CliRunner
 import rrlab
 from rrlab.cli import main
 from tests.support.kernels import launch_of, output
-from tests.support.scaling import assert_same, mixed_capture
+from tests.support.scaling import assert_same, mixed_capture, small_cluster
+
+
+@pytest.fixture(scope="module")
+def client(tmp_path_factory):
+    """Two worker processes, shared by these tests. Their nannies replace one that dies."""
+    pytest.importorskip("distributed")
+    with small_cluster(tmp_path_factory.mktemp("dask")) as client:
+        yield client
 
 
 def test_replay_reference_and_validation_of_a_launch(client, capsys):
@@ -47,6 +55,14 @@ def test_a_whole_capture(client, tmp_path):
     assert (result.exit_code, result.stdout) == (0, "replay: 4 identical\n")
 
 
+def test_dask_computes_on_chunks_of_a_tree(client):
+    capture = rrlab.example_capture("k_enc2")
+    launch = capture.launches[0]
+    array = xr.open_datatree(capture.path, engine="rrlab", chunks=50_000)[launch.path.name]["after"]["alloc_0"]
+    assert array.data.npartitions > 1
+    assert array.sum().compute(scheduler=client) == launch.recorded.buffers[0].sum()
+
+
 def kill_a_worker_in_its_second_task(client, witness):
     """It dies as it starts that task, holding whatever it has not yet handed over."""
     from distributed import WorkerPlugin
@@ -78,6 +94,14 @@ def test_killing_a_worker_midway_changes_nothing(job, client, tmp_path, capsys):
     assert len(before - set(client.run(os.getpid).values())) == 1
     assert "not split" not in capsys.readouterr().err
     (xr.testing.assert_identical if job == "scan" else assert_same)(call(subject), split)
+
+
+def test_a_closed_client_is_named(client):
+    from distributed import Client
+
+    (closed := Client(client.scheduler.address, set_as_default=False)).close()
+    with pytest.raises(rrlab.Error, match="the Dask client is closed"):
+        rrlab.replay(rrlab.example_capture().launches[0], executor=closed)
 
 
 def test_a_pool_of_processes_works_until_one_dies():

@@ -5,6 +5,7 @@ import pickle
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -223,6 +224,19 @@ def test_a_worker_that_sees_other_files_is_refused(damage, message, pattern, tmp
         pytest.raises(rrlab.Error, match=f"The worker on .* {message} .*{file.name}"),
     ):
         rrlab.replay(rrlab.open_capture(root).launches[0], executor=pool)
+
+
+def test_an_interrupt_cancels_the_tasks_that_have_not_started():
+    release = threading.Event()
+    with Watched() as pool:
+        blockers = [pool.submit(release.wait, 60) for _ in range(2)]
+        with (
+            mock.patch("rrlab.executors.time", **{"sleep.side_effect": KeyboardInterrupt}),
+            pytest.raises(KeyboardInterrupt),
+        ):
+            rrlab.replay(launch_of("", grid=8), executor=pool)
+        release.set()
+    assert [each.cancelled() for each in pool.futures[len(blockers) :]] == [True] * 8
 
 
 def test_unusable_executors_are_named(pool):

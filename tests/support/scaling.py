@@ -15,8 +15,13 @@ def small_cluster(folder):
     import dask
     from distributed import Client, LocalCluster
 
+    settings = {
+        "temporary-directory": str(folder),
+        "distributed.scheduler.http.routes": [],
+        "distributed.deploy.lost-worker-timeout": "1h",  # or a worker that is slow to restart is given up
+    }
     with (
-        dask.config.set({"temporary-directory": str(folder), "distributed.scheduler.http.routes": []}),
+        dask.config.set(settings),
         LocalCluster(
             n_workers=2,
             threads_per_worker=1,
