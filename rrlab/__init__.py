@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from rrlab.capture import Capture, Launch, Region, Result, Surface, Texture, load_result, open_capture
     from rrlab.comparison import Comparison
     from rrlab.comparison.runs import CaptureComparison, LaunchComparison
+    from rrlab.cuda.run import run_cuda
     from rrlab.debugger.checks.check import check
     from rrlab.debugger.divergence import first_divergence
     from rrlab.debugger.probes import compare_probes, propose_probes
@@ -19,17 +20,24 @@ if TYPE_CHECKING:
     from rrlab.layouts.fragment import Fragment
     from rrlab.layouts.lookup import fragments
     from rrlab.numerics_search import find_numerics
+    from rrlab.ports.candidates.schedule import run_candidates
+    from rrlab.ports.cases.judging import compare_case
+    from rrlab.ports.cases.making import make_case
+    from rrlab.ports.stage.run import run_shader
     from rrlab.ptx.sources import find_modules
+    from rrlab.recorder.record import record
     from rrlab.references.custom import register_reference
     from rrlab.references.inspection import stages, weights
     from rrlab.references.reference import reference
     from rrlab.references.stage_comparison import compare_stages
     from rrlab.reports.report import report
+    from rrlab.scanning.scan import scan
     from rrlab.validation.validate import validate
     from rrlab.validation.validation import Validation
     from rrlab.widgets.debug import debug
     from rrlab.widgets.error_map import error_map
     from rrlab.widgets.explorer import explore
+    from rrlab.widgets.timing_plot import timing_plot
     from rrlab.widgets.why import why
 
 __all__ = [
@@ -47,6 +55,7 @@ __all__ = [
     "Validation",
     "check",
     "compare",
+    "compare_case",
     "compare_probes",
     "compare_stages",
     "debug",
@@ -59,13 +68,20 @@ __all__ = [
     "first_divergence",
     "fragments",
     "load_result",
+    "make_case",
     "open_capture",
     "propose_probes",
+    "record",
     "reference",
     "register_reference",
     "replay",
     "report",
+    "run_candidates",
+    "run_cuda",
+    "run_shader",
+    "scan",
     "stages",
+    "timing_plot",
     "validate",
     "weights",
     "why",
@@ -77,7 +93,6 @@ _HOMES = {
     "CaptureComparison": "rrlab.comparison.runs",
     "Comparison": "rrlab.comparison",
     "Fragment": "rrlab.layouts.fragment",
-    "fragments": "rrlab.layouts.lookup",
     "Launch": "rrlab.capture",
     "LaunchComparison": "rrlab.comparison.runs",
     "Region": "rrlab.capture",
@@ -85,29 +100,38 @@ _HOMES = {
     "Surface": "rrlab.capture",
     "Texture": "rrlab.capture",
     "Validation": "rrlab.validation.validation",
-    "compare": "rrlab.judge",
-    "debug": "rrlab.widgets.debug",
     "check": "rrlab.debugger.checks.check",
-    "first_divergence": "rrlab.debugger.divergence",
+    "compare": "rrlab.judge",
+    "compare_case": "rrlab.ports.cases.judging",
     "compare_probes": "rrlab.debugger.probes",
-    "propose_probes": "rrlab.debugger.probes",
+    "compare_stages": "rrlab.references.stage_comparison",
+    "debug": "rrlab.widgets.debug",
     "error_map": "rrlab.widgets.error_map",
     "example_capture": "rrlab.examples",
     "example_port": "rrlab.examples",
     "explore": "rrlab.widgets.explorer",
     "find_modules": "rrlab.ptx.sources",
+    "find_numerics": "rrlab.numerics_search",
+    "first_divergence": "rrlab.debugger.divergence",
+    "fragments": "rrlab.layouts.lookup",
     "load_result": "rrlab.capture",
+    "make_case": "rrlab.ports.cases.making",
     "open_capture": "rrlab.capture",
-    "register_reference": "rrlab.references.custom",
+    "propose_probes": "rrlab.debugger.probes",
+    "record": "rrlab.recorder.record",
     "reference": "rrlab.references.reference",
+    "register_reference": "rrlab.references.custom",
+    "replay": "rrlab.interpreter.replay",
+    "report": "rrlab.reports.report",
+    "run_candidates": "rrlab.ports.candidates.schedule",
+    "run_cuda": "rrlab.cuda.run",
+    "run_shader": "rrlab.ports.stage.run",
+    "scan": "rrlab.scanning.scan",
     "stages": "rrlab.references.inspection",
+    "timing_plot": "rrlab.widgets.timing_plot",
     "validate": "rrlab.validation.validate",
     "weights": "rrlab.references.inspection",
-    "compare_stages": "rrlab.references.stage_comparison",
-    "find_numerics": "rrlab.numerics_search",
-    "report": "rrlab.reports.report",
     "why": "rrlab.widgets.why",
-    "replay": "rrlab.interpreter.replay",
 }
 
 if not TYPE_CHECKING:  # so that type checkers still catch a misspelt name

@@ -7,13 +7,18 @@ from typing import Any
 
 import click
 
+from rrlab.cli.candidates import candidates
+from rrlab.cli.case import case
 from rrlab.cli.compare import compare
+from rrlab.cli.dispatch import dispatch
 from rrlab.cli.extract import extract
 from rrlab.cli.info import info
 from rrlab.cli.lab import lab
 from rrlab.cli.output import INPUT_ERRORS, Status, print_error, print_json
 from rrlab.cli.replay import replay
 from rrlab.cli.report import report
+from rrlab.cli.scan import scan
+from rrlab.cli.stage import stage
 from rrlab.cli.validate import validate
 
 
@@ -41,7 +46,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[lab, info, replay, compare, validate, report, extract],
+    commands=[lab, info, replay, compare, validate, report, extract, stage, dispatch, case, candidates, scan],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="Exit status: 0 equal or passed, 1 different or failed, 2 unusable input.",
 )
