@@ -102,9 +102,11 @@ def _cluster(address: str | None) -> Iterator[Executor | None]:
         return
     try:
         from distributed import Client
+        from distributed.comm import resolve_address
     except ImportError:
         raise rrlab.Error('--scheduler needs Dask. Install it with: pip install "rrlab[dask]"') from None
     try:
+        resolve_address(address)  # a Client that is given a malformed one takes a minute to close
         client = Client(address, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:
         raise rrlab.Error(f"No Dask scheduler answers at {address}: {error}") from None

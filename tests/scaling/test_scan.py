@@ -197,6 +197,12 @@ def test_the_command_saves_its_table_over_an_earlier_one(name, library, folders,
     assert [each.name for each in tmp_path.iterdir() if each.name.startswith((".", "replaced"))] == []
 
 
+def test_a_malformed_address_is_named():
+    pytest.importorskip("distributed")
+    printed = run(rrlab.example_capture().path, "--scheduler", "nosuch://x", status=2).output
+    assert "No Dask scheduler answers at nosuch://x" in printed
+
+
 def test_the_command_prints_strict_json(folders):
     damage(folders[0])
     rows = json.loads(run(folders[0], "--json", status=2).stdout, parse_constant=pytest.fail)["launches"]
