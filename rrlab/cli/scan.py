@@ -102,7 +102,7 @@ def _cluster(address: str | None) -> Iterator[Executor | None]:
         return
     try:
         from distributed import Client
-        from distributed.comm import resolve_address
+        from distributed.comm.addressing import resolve_address
     except ImportError:
         raise rrlab.Error('--scheduler needs Dask. Install it with: pip install "rrlab[dask]"') from None
     try:
