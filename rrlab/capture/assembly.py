@@ -38,6 +38,8 @@ def assemble_launch(
         recording: Recording | str = _recording_in_folder(output, allocations, images)
         handles = _possible_handles(manifest, evidence.root)
         notes = list(handles.values())
+    elif os.path.exists(entry.path / SETTINGS_FILE) and evidence.dump_folder is None:
+        recording, handles, notes = "The kernel faulted, or the program was stopped before it ended.", {}, []
     else:
         recording = _recording_in_dump(entry, evidence, allocations, images)
         handles = {}
@@ -57,7 +59,7 @@ def assemble_launch(
         images,
         defaults,
         entry.path,
-        tuple(notes),
+        (*defaults.notes, *notes),
         _regions=tuple(regions),
         _recording=recording,
         _lost_pointers=lost,
@@ -72,7 +74,7 @@ def _allocations(entry: Entry) -> dict[int, Allocation]:
     behind_handles = {key for offset, (key, _) in manifest.pointers.items() if offset in manifest.bindings}
     behind_handles -= {key for offset, (key, _) in manifest.pointers.items() if offset not in manifest.bindings}
     return {
-        key: Allocation(key, base, size, InFile(entry.path / allocation_file(key), size))
+        key: Allocation(key, base, size, InFile(entry.path / allocation_file(key), size), manifest.variables.get(key))
         for key, (base, size) in sorted(manifest.allocations.items())
         if key not in behind_handles
     }

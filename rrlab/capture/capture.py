@@ -6,16 +6,18 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeAlias, overload
+from typing import Any, NamedTuple, TypeAlias, overload
 
 import numpy as np
 
 from rrlab.capture.assembly import assemble_launch
-from rrlab.capture.defaults import Defaults, choose_defaults
+from rrlab.capture.defaults import Defaults, choose_defaults, own_defaults
 from rrlab.capture.entries import BrokenLaunch, Entry, read_entries
 from rrlab.capture.evidence import Evidence
 from rrlab.capture.files import PathLike, absolute
+from rrlab.capture.journal import Unrecorded, read_journal, refuse_empty_recording
 from rrlab.capture.launch import Launch
 from rrlab.capture.layout import find_layout
 from rrlab.capture.regions import Region
@@ -51,6 +53,7 @@ def open_capture(
     by argument offset, in every launch that has one there: {48: "linear,clamp,normalized"}.
     """
     path = absolute(path)
+    refuse_empty_recording(path)
     layout = find_layout(path)
     entries = read_entries(layout.launch_folders)
     broken = [entry for entry in entries if isinstance(entry, BrokenLaunch)]
@@ -69,7 +72,16 @@ def open_capture(
     if samplers:
         bindings = [each for entry in entries if isinstance(entry, Entry) for each in entry.manifest.bindings.items()]
         check_offsets(samplers, {offset for offset, binding in bindings if binding.kind == "texture"})
-    return Capture(path, entries, evidence, defaults, _choose_regions(layout.root, regions, kernels), samplers)
+    given = Defaults(None if ptx is None else defaults.ptx, numerics, fuse)
+    chosen = _choose_regions(layout.root, regions, kernels)
+    return Capture(path, entries, evidence, defaults, _Choices(given, chosen, regions is not None, samplers))
+
+
+class _Choices(NamedTuple):
+    given: Defaults  # by the caller
+    regions: _RegionsByPattern
+    regions_were_given: bool
+    samplers: Samplers
 
 
 class Capture:
@@ -81,8 +93,7 @@ class Capture:
         entries: Sequence[Entry | BrokenLaunch],
         evidence: Evidence,
         defaults: Defaults,
-        regions: _RegionsByPattern,
-        samplers: Samplers,
+        choices: _Choices,
     ) -> None:
         self.path = path
         self.defaults = defaults
@@ -90,8 +101,7 @@ class Capture:
         self._usable = [entry for entry in entries if isinstance(entry, Entry)]
         self._entries = entries
         self._evidence = evidence
-        self._regions = regions
-        self._samplers = samplers
+        self._choices = choices
         self._assembled: dict[Path, Launch] = {}
         # A broken launch keeps its place here, so that it does not shift the frames after it.
         self._frames: dict[str, list[Entry | BrokenLaunch]] = defaultdict(list)
@@ -102,6 +112,11 @@ class Capture:
     @property
     def launches(self) -> Sequence[Launch]:
         return _Launches(self._usable, self._assemble)
+
+    @cached_property
+    def unrecorded(self) -> tuple[Unrecorded, ...]:
+        """What rrlab's recorder saw and could not record: each `kernel`, with the `reason` and how many `launches`."""
+        return read_journal(self._evidence.root).unrecorded
 
     def launch(self, name: str | None = None, frame: int = 1) -> Launch:
         """The `frame`-th launch, from 1, of the kernel with this name or this unique part of a name."""
@@ -137,10 +152,12 @@ class Capture:
 
     def _assemble(self, entry: Entry) -> Launch:
         if entry.path not in self._assembled:
-            patterns = [pattern for pattern in self._regions if _matches(entry.kernel, pattern)]
-            regions = [region for pattern in patterns for region in self._regions[pattern]]
-            launch = assemble_launch(entry, self._evidence, self.defaults, regions)
-            self._assembled[entry.path] = replace(launch, images=with_samplers(launch.images, self._samplers))
+            given, rules, regions_were_given, samplers = self._choices
+            if not regions_were_given and os.path.exists(entry.path / REGIONS_FILE):
+                rules = read_regions(entry.path / REGIONS_FILE)
+            regions = [region for pattern in rules if _matches(entry.kernel, pattern) for region in rules[pattern]]
+            launch = assemble_launch(entry, self._evidence, own_defaults(entry.path, given, self.defaults), regions)
+            self._assembled[entry.path] = replace(launch, images=with_samplers(launch.images, samplers))
         return self._assembled[entry.path]
 
     def _summary(self) -> Summary:
@@ -153,6 +170,7 @@ class Capture:
         tables = [
             Table("Kernels", ("kernel", "launches", "grid", "block", "memory"), kernels),
             Table("Broken launches", ("folder", "reason"), [(each.path.name, each.reason) for each in self.broken]),
+            Table("Not recorded", Unrecorded._fields, [each.abridged() for each in self.unrecorded]),
         ]
         notes = [reason] if (reason := why_unordered(self)) else []
         facts = [("folder", str(self.path)), ("launches", launches), *default_facts(self.defaults)]

@@ -2,17 +2,18 @@
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rrlab.capture.documents import read_document, write_document
 from rrlab.capture.files import absolute
-from rrlab.errors import CaptureError, Error
+from rrlab.errors import CaptureError, Error, PtxError
 from rrlab.numerics.profiles import profile_named
 from rrlab.ptx.module_text import ModuleText, PtxSource
 
 SETTINGS_FILE = "rrlab.json"
 PTX_FOLDER = "ptx"
+_SETTINGS = ("numerics", "fuse", "device", "driver", "notes")
 _D4R_DEVICE = 'a Radeon through ZLUDA, not on NVIDIA hardware, {}; numerics="zluda" models that'
 
 
@@ -24,6 +25,7 @@ class Defaults:
     numerics: str | None = None
     fuse: bool | None = None
     device: str | None = None  # what the recordings were made on
+    notes: tuple[str, ...] = ()  # of the recorder
 
 
 def resolve_ptx(ptx: PtxSource) -> Path | str | ModuleText:
@@ -38,18 +40,36 @@ def resolve_ptx(ptx: PtxSource) -> Path | str | ModuleText:
     return path
 
 
+def choose_ptx(given: PtxSource | None, defaults: Defaults, kernel: str) -> PtxSource:
+    if (source := defaults.ptx if given is None else given) is None:
+        raise PtxError(f"The capture has no PTX for {kernel}. Give ptx= (--ptx) a .ptx file, a DLL or a folder.")
+    return source
+
+
+def choose_fuse(given: bool | None, defaults: Defaults) -> bool:
+    _check_fuse(given)
+    return bool(defaults.fuse if given is None else given)
+
+
+def _check_fuse(given: object) -> None:
+    if not isinstance(given, bool | None):
+        raise Error(f"fuse must be True, False or None, not {given!r}.")
+
+
 def choose_defaults(root: Path, ptx: PtxSource | None, numerics: str | None, fuse: bool | None) -> Defaults:
     """What the caller gives, or else what the capture at `root` says."""
     settings_file, ptx_folder = root / SETTINGS_FILE, root / PTX_FOLDER
-    stored = read_document(settings_file, optional=("numerics", "fuse", "device")) if settings_file.exists() else {}
+    stored = read_document(settings_file, optional=_SETTINGS) if settings_file.exists() else {}
     if not isinstance(stored.get("numerics", ""), str) or not isinstance(stored.get("fuse", False), bool):
         raise CaptureError(f'{settings_file}: "numerics" must be the name of a profile, and "fuse" true or false.')
-    if not isinstance(device := stored.get("device"), str | None):
-        raise CaptureError(f'{settings_file}: "device" must be text.')
+    device, driver, notes = stored.get("device"), stored.get("driver", ""), stored.get("notes", [])
+    if not (isinstance(notes, list) and all(isinstance(each, str) for each in (device or "", driver, *notes))):
+        raise CaptureError(f'{settings_file}: "device" and "driver" must be text, and "notes" a list of texts.')
+    if device and driver:
+        device = f"{device}, with {driver}"
     if not settings_file.exists():  # d4r's recorders write neither that file nor any PTX
         device = _D4R_DEVICE.format("if d4r recorded it" if ptx_folder.is_dir() else "as all of d4r's captures are")
-    if not isinstance(fuse, bool | None):
-        raise Error(f"fuse must be True, False or None, not {fuse!r}.")
+    _check_fuse(fuse)
     if ptx is None and ptx_folder.is_dir():
         ptx = ptx_folder
     return Defaults(
@@ -57,9 +77,18 @@ def choose_defaults(root: Path, ptx: PtxSource | None, numerics: str | None, fus
         stored.get("numerics") if numerics is None else profile_named(numerics).name,
         stored.get("fuse") if fuse is None else fuse,
         device,
+        tuple(notes),
     )
 
 
-def write_settings(root: Path, numerics: str | None, fuse: bool | None, device: str | None) -> None:
-    settings = {"numerics": numerics, "fuse": fuse, "device": device}
-    write_document(root / SETTINGS_FILE, {name: value for name, value in settings.items() if value is not None})
+def own_defaults(folder: Path, given: Defaults, of_capture: Defaults) -> Defaults:
+    """Those of a launch folder. Its own settings and PTX come after the caller's, and before the capture's."""
+    if not os.path.exists(folder / SETTINGS_FILE):
+        return of_capture
+    own = choose_defaults(folder, given.ptx, given.numerics, given.fuse)
+    return replace(of_capture, **{name: value for name, value in vars(own).items() if value is not None})
+
+
+def write_settings(folder: Path, defaults: Defaults, driver: str | None = None) -> None:
+    settings = vars(defaults) | {"driver": driver, "notes": defaults.notes or None}
+    write_document(folder / SETTINGS_FILE, {name: settings[name] for name in _SETTINGS if settings[name] is not None})

@@ -18,6 +18,14 @@ LOG_FILES = ("run/run.log", "run.log", "cuda.log")
 LAUNCH_FOLDER_NAME = re.compile(r"replay-([0-9]+)-(.+)")
 
 
+def file_stem(kernel: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_]", "_", kernel)[:64]
+
+
+def launch_folder(root: Path, number: int, kernel: str) -> Path:
+    return root / REPLAY_FOLDER / f"replay-{number:06}-{file_stem(kernel)}"
+
+
 def allocation_file(allocation: int) -> str:
     return f"alloc-{allocation}.bin"
 

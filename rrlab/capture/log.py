@@ -7,16 +7,14 @@ import bisect
 import re
 import struct
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from rrlab.capture.images import Kind
-from rrlab.numerics.sampler import ADDRESS_MODES, Sampler
+from rrlab.capture.images import Image, Kind
+from rrlab.numerics.sampler import Sampler, SamplerCodes
 
-_FILTERS = ("point", "linear")
-_READ_AS_INTEGER, _NORMALIZED_COORDINATES, _SRGB = 0x1, 0x2, 0x10
 _LINEAR_RESOURCES = ("2", "3")
 
 # Each pattern starts with fixed text, which the regex engine finds quickly. Failed calls do not match.
@@ -163,31 +161,20 @@ class Log:
 def _sampler(line: str) -> Sampler | None:
     if not (match := _SAMPLER.search(line)):  # also when the descriptor was null
         return None
-    flags, border = int(match[4], 16), _BORDER.search(line)
-    return Sampler(
-        address=(ADDRESS_MODES[int(match[1])], ADDRESS_MODES[int(match[2])]),
-        filter=_FILTERS[int(match[3])],
-        normalized_coordinates=bool(flags & _NORMALIZED_COORDINATES),
-        read_as_integer=bool(flags & _READ_AS_INTEGER),
-        srgb=bool(flags & _SRGB),
-        border=struct.unpack(">4f", bytes.fromhex(border[1])) if border else None,
-    )
+    border = _BORDER.search(line)
+    codes = SamplerCodes(int(match[1]), int(match[2]), int(match[3]), int(match[4], 16))
+    return Sampler.from_codes(codes, struct.unpack(">4f", bytes.fromhex(border[1])) if border else None)
 
 
-def log_text(kernel: str, samplers: Mapping[int, Sampler]) -> str:
-    """A log of one launch, which gives the sampler of each texture handle."""
+def log_text(number: int, kernel: str, images: Iterable[Image]) -> str:
+    """The lines that give the samplers of one launch, if it has any."""
     lines = []
-    for handle, sampler in samplers.items():
-        x, y = map(ADDRESS_MODES.index, sampler.address)
-        flags = (
-            sampler.normalized_coordinates * _NORMALIZED_COORDINATES
-            | sampler.read_as_integer * _READ_AS_INTEGER
-            | sampler.srgb * _SRGB
-        )
+    for handle, sampler in {image.handle: image.sampler for image in images if image.sampler}.items():
+        x, y, filtering, flags = sampler.codes
         border = f"border={struct.pack('>4f', *sampler.border).hex()} " if sampler.border else ""
         lines.append(
             f"cuTexObjectCreate resource=(nil) type=0 array=0x0 texture=(nil) addr={x},{y} "
-            f"filter={_FILTERS.index(sampler.filter)} flags={flags:#x} aniso=0 mipfilter=0 view=(nil) "
+            f"filter={filtering} flags={flags:#x} aniso=0 mipfilter=0 view=(nil) "
             f"{border}result=0 object={handle:#x}\n"
         )
-    return "".join(lines) + f"cuLaunchKernel[1] {kernel}\n"
+    return "".join([*lines, f"cuLaunchKernel[{number}] {kernel}\n"]) if lines else ""

@@ -38,6 +38,7 @@ class Manifest:
     kernel: str = ""
     geometry: tuple[Dim3, Dim3, int] = ((0, 0, 0), (0, 0, 0), 0)
     allocations: dict[int, Extent] = field(default_factory=dict)  # by id
+    variables: dict[int, str] = field(default_factory=dict)  # by the id of their allocation
     images: dict[int, Texels | str] = field(default_factory=dict)  # by id; text says why the texels are unknown
     pointers: dict[int, Pointer] = field(default_factory=dict)  # these three by argument offset
     bindings: dict[int, Binding] = field(default_factory=dict)
@@ -127,6 +128,13 @@ def _pointer(manifest: Manifest, fields: list[str]) -> None:
     manifest.pointers[_offset(manifest, offset)] = Pointer(_number(key), _number(delta))
 
 
+def _variable(manifest: Manifest, fields: list[str]) -> None:
+    key, name = fields
+    if _number(key) not in manifest.allocations or name in manifest.variables.values():
+        raise Error(f"The variable {name} must be named once, after its `alloc` line.")
+    manifest.variables[_number(key)] = name
+
+
 def _texture(manifest: Manifest, fields: list[str]) -> None:
     (offset,) = fields
     manifest.bindings.setdefault(_offset(manifest, offset), Binding("texture", None))
@@ -168,6 +176,7 @@ _RECORDS: dict[str, tuple[str, Callable[[Manifest, list[str]], None]]] = {
     "args": ("SIZE", _args),
     "alloc": ("ID BASE SIZE", _alloc),
     "pointer": ("OFFSET ID DELTA", _pointer),
+    "variable": ("ID NAME", _variable),
     "texture": ("OFFSET", _texture),
     "surface": ("OFFSET", _surface),
     "image": ("ID KIND HANDLE ARRAY PITCHED W H DEPTH FORMAT CHANNELS ORIGINAL ROW_BYTES BYTES PITCH", _image),
@@ -183,12 +192,14 @@ def manifest_text(launch: Launch) -> str:
         f"args {len(launch.args)}",
     ]
     lines += [f"alloc {each.id} {each.base:#x} {each.size}" for each in launch.allocations.values()]
+    lines += [f"variable {each.id} {each.variable}" for each in launch.allocations.values() if each.variable]
     pointers = {**launch.pointers, **launch._lost_pointers}
     lines += [f"pointer {offset} {allocation} {delta}" for offset, (allocation, delta) in pointers.items()]
     described = set()
     for offset, image in launch.images.items():
         if image.kind is None:
-            lines.append(f"image-unknown {offset} {image.handle:#x} unresolved in the original capture")
+            reason = image.origin.rpartition(f"{image.handle:#x}: ")[2].rstrip(".")
+            lines.append(f"image-unknown {offset} {image.handle:#x} {reason}")
         elif image.texels is None:
             lines.append(f"{image.kind} {offset}")
         else:

@@ -14,9 +14,11 @@ class Allocation:
     base: int
     size: int
     _contents: Contents = field(repr=False)
+    variable: str | None = None  # the name of the module's .global or .const variable that it is
 
     def __repr__(self) -> str:
-        return f"Allocation(id={self.id}, base={self.base:#x}, size={self.size})"
+        variable = f", variable={self.variable!r}" if self.variable else ""
+        return f"Allocation(id={self.id}, base={self.base:#x}, size={self.size}{variable})"
 
     @property
     def problem(self) -> str | None:

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import os
-import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from numpy.typing import NDArray
 
 from rrlab.capture import layout
 from rrlab.capture.defaults import PTX_FOLDER, write_settings
@@ -19,6 +22,8 @@ if TYPE_CHECKING:
     from rrlab.capture.launch import Launch
     from rrlab.capture.result import Result
 
+_File: TypeAlias = tuple[str, NDArray[Any]]
+
 
 def save_result(result: Result, folder: PathLike) -> Path:
     folder = absolute(folder)
@@ -28,7 +33,7 @@ def save_result(result: Result, folder: PathLike) -> Path:
     if stale := [name for name in lacking if os.path.exists(folder / name)]:
         raise CaptureError(f"{folder} holds {stale[0]}, which this result lacks. Saving there would mix two results.")
     with staged(folder) as staging:
-        _write_buffers(result, staging)
+        _write_files(staging, _buffer_files(result))
         for offset, surface in result.surfaces.items():
             write_array(staging / layout.surface_file(offset), surface)
     return folder
@@ -42,19 +47,19 @@ def save_launch(launch: Launch, folder: PathLike, recorded: Result | None) -> Pa
         raise CaptureError(f"{folder} is not empty. A capture is saved to a new or empty folder.")
     if recorded is not None:
         _check_is_whole_result(launch, recorded)
-    name = re.sub(r"[^A-Za-z0-9_]", "_", launch.kernel)[:64]
+    name = layout.file_stem(launch.kernel)
     with staged(folder) as root:
-        launch_folder = root / layout.REPLAY_FOLDER / f"replay-000001-{name}"
+        launch_folder = layout.launch_folder(root, 1, launch.kernel)
         _write_before(launch, launch_folder)
         if recorded is not None:
-            _write_after(recorded, launch_folder / layout.OUTPUT_FOLDER)
+            _write_files(launch_folder / layout.OUTPUT_FOLDER, files_after(recorded))
         _write_ptx(launch, root / PTX_FOLDER, name)
         device = launch.defaults.device if recorded and recorded.origin == "recording" else None
-        write_settings(root, launch.defaults.numerics, launch.defaults.fuse, device)
+        write_settings(root, replace(launch.defaults, device=device))
         if launch.regions:
             write_regions(root / REGIONS_FILE, launch.kernel, launch.regions.values())
-        if samplers := {image.handle: image.sampler for image in launch.images.values() if image.sampler}:
-            _write_text(root / layout.LOG_FILES[0], log_text(launch.kernel, samplers))
+        if log := log_text(1, launch.kernel, launch.images.values()):
+            _write_text(root / layout.LOG_FILES[0], log)
     return folder
 
 
@@ -68,23 +73,31 @@ def _check_is_whole_result(launch: Launch, recorded: Result) -> None:
 def _write_before(launch: Launch, folder: Path) -> None:
     _write_text(folder / layout.MANIFEST_FILE, manifest_text(launch))
     (folder / layout.ARGS_FILE).write_bytes(launch.args)
+    _write_files(folder, files_before(launch))
+
+
+def files_before(launch: Launch) -> Iterator[_File]:
     for allocation in launch.allocations.values():
-        write_array(folder / layout.allocation_file(allocation.id), allocation.read())
+        yield layout.allocation_file(allocation.id), allocation.read()
     for image in launch.images.values():
         if image.texels and not image.problem:
-            write_array(folder / layout.image_file(image.id), image.read())
+            yield layout.image_file(image.id), image.read()
 
 
-def _write_after(result: Result, folder: Path) -> None:
-    folder.mkdir()
-    _write_buffers(result, folder)
+def files_after(result: Result) -> Iterator[_File]:
+    yield from _buffer_files(result)
     for offset, surface in result.surfaces.items():
-        write_array(folder / layout.image_file(result.launch.images[offset].id), surface)
+        yield layout.image_file(result.launch.images[offset].id), surface
 
 
-def _write_buffers(result: Result, folder: Path) -> None:
-    for allocation in result.buffers:
-        write_array(folder / layout.allocation_file(allocation), result.buffers[allocation])
+def _buffer_files(result: Result) -> Iterator[_File]:
+    return ((layout.allocation_file(key), result.buffers[key]) for key in result.buffers)
+
+
+def _write_files(folder: Path, files: Iterable[_File]) -> None:
+    folder.mkdir(exist_ok=True)
+    for name, array in files:
+        write_array(folder / name, array)
 
 
 def _write_ptx(launch: Launch, folder: Path, name: str) -> None:

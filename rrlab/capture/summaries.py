@@ -77,11 +77,13 @@ def default_facts(defaults: Defaults) -> list[tuple[str, str]]:
 
 
 def _pointers_into(launch: Launch, allocation: int) -> str:
-    return ", ".join(
+    offsets = [
         f"{offset} (+{pointer.delta:#x})" if pointer.delta else str(offset)
         for offset, pointer in launch.pointers.items()
         if pointer.allocation == allocation
-    )
+    ]
+    variable = launch.allocations[allocation].variable
+    return ", ".join([*offsets, f"variable {variable}"] if variable else offsets)
 
 
 def _region_row(region: Region) -> tuple[object, ...]:

@@ -15,6 +15,7 @@ from rrlab.cli.extract import extract
 from rrlab.cli.info import info
 from rrlab.cli.lab import lab
 from rrlab.cli.output import INPUT_ERRORS, Status, print_error, print_json
+from rrlab.cli.record import record
 from rrlab.cli.replay import replay
 from rrlab.cli.report import report
 from rrlab.cli.scan import scan
@@ -46,7 +47,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[lab, info, replay, compare, validate, report, extract, stage, dispatch, case, candidates, scan],
+    commands=[lab, info, replay, compare, validate, report, extract, stage, dispatch, case, candidates, scan, record],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="Exit status: 0 equal or passed, 1 different or failed, 2 unusable input.",
 )

@@ -18,7 +18,8 @@ def info(selection: Selection, as_json: bool) -> None:
     launches = capture.launches if selection.is_whole_capture else [selection.launch]
     if as_json:
         broken = [{"folder": str(each.path), "kernel": each.kernel, "error": each.reason} for each in capture.broken]
-        print_json({"launches": [_describe(launch) for launch in launches], "broken": broken})
+        unrecorded = [each._asdict() for each in capture.unrecorded]
+        print_json({"launches": [_describe(launch) for launch in launches], "broken": broken, "unrecorded": unrecorded})
         return
     if selection.is_whole_capture:
         click.echo(repr(capture))

@@ -2,17 +2,19 @@
 
 from dataclasses import dataclass, replace
 
+from rrlab.capture.defaults import choose_fuse, choose_ptx
 from rrlab.capture.launch import Launch
 from rrlab.capture.samplers import Samplers, check_offsets, checked_samplers, with_samplers
-from rrlab.errors import Error, PtxError
+from rrlab.errors import Error
 from rrlab.interpreter.compiler.assemble import Program, assemble
+from rrlab.interpreter.compiler.link import Captured
 from rrlab.interpreter.launch_checks import check_launch
 from rrlab.interpreter.repeatability import order_dependent_row
 from rrlab.interpreter.runtime.scheduler import run_blocks
 from rrlab.interpreter.runtime.workers import Options
 from rrlab.numerics import native
 from rrlab.numerics.profiles import choose_profile
-from rrlab.options import core_count, first_given
+from rrlab.options import core_count
 from rrlab.progress import announce
 from rrlab.ptx.sources import PtxSource, load_kernel
 
@@ -47,13 +49,10 @@ def set_up(
         check_offsets(samplers, {offset for offset, image in launch.images.items() if image.kind == "texture"})
         launch = replace(launch, images=with_samplers(launch.images, samplers))
     profile = choose_profile(numerics, launch.defaults.numerics)
-    fuse = first_given(fuse, launch.defaults.fuse, False)
-    if not isinstance(fuse, bool):
-        raise Error(f"fuse must be True, False or None, not {fuse!r}.")
-    if (source := first_given(ptx, launch.defaults.ptx)) is None:
-        raise PtxError(f"The capture has no PTX for {launch.kernel}. Give ptx= (--ptx) a .ptx file, a DLL or a folder.")
-    kernel = load_kernel(source, launch.kernel)
-    program = assemble(kernel.module, kernel.entry, profile, fuse, keep_registers)
+    fuse = choose_fuse(fuse, launch.defaults)
+    kernel = load_kernel(choose_ptx(ptx, launch.defaults, launch.kernel), launch.kernel)
+    captured = (Captured(each.variable, each.base, each.size) for each in launch.allocations.values() if each.variable)
+    program = assemble(kernel.module, kernel.entry, profile, fuse, keep_registers, tuple(captured))
     check_launch(launch, program)
     threads = core_count() if order_dependent_row(program) is None else 1
     options = Options(threads, out_of_range == "zero", max_steps, profile)

@@ -89,6 +89,12 @@ def profile_named(name: str) -> Profile:
     return PROFILES[name]
 
 
+def profile_of_architecture(architecture: int) -> str | None:
+    """The name of the profile of a chip, such as 86 for sm_86; None when there is none."""
+    name = "sm_80" if architecture == 86 else f"sm_{architecture}"
+    return name if name in PROFILES else None
+
+
 def choose_profile(given: str | None, default: str | None) -> Profile:
     """The caller's, or else the capture's, or else the ideal one."""
     return profile_named(first_given(given, default, IDEAL.name))

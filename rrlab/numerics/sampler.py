@@ -1,8 +1,20 @@
 """The settings of a texture object."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 ADDRESS_MODES = ("wrap", "clamp", "mirror", "border")  # in the order of CUDA's codes
+_FILTERS = ("point", "linear")
+_READ_AS_INTEGER, _NORMALIZED_COORDINATES, _SRGB = 0x1, 0x2, 0x10
+
+
+class SamplerCodes(NamedTuple):
+    """As in CUDA's texture descriptor."""
+
+    address_x: int
+    address_y: int
+    filter: int
+    flags: int
 
 
 @dataclass(frozen=True)
@@ -15,3 +27,24 @@ class Sampler:
     read_as_integer: bool = False
     srgb: bool = False
     border: tuple[float, ...] | None = None  # red, green, blue and alpha; the bridge does not log them
+
+    @classmethod
+    def from_codes(cls, codes: SamplerCodes, border: tuple[float, ...] | None) -> "Sampler":
+        return cls(
+            address=(ADDRESS_MODES[codes.address_x], ADDRESS_MODES[codes.address_y]),
+            filter=_FILTERS[codes.filter],
+            normalized_coordinates=bool(codes.flags & _NORMALIZED_COORDINATES),
+            read_as_integer=bool(codes.flags & _READ_AS_INTEGER),
+            srgb=bool(codes.flags & _SRGB),
+            border=border,
+        )
+
+    @property
+    def codes(self) -> SamplerCodes:
+        x, y = map(ADDRESS_MODES.index, self.address)
+        flags = (
+            self.normalized_coordinates * _NORMALIZED_COORDINATES
+            | self.read_as_integer * _READ_AS_INTEGER
+            | self.srgb * _SRGB
+        )
+        return SamplerCodes(x, y, _FILTERS.index(self.filter), flags)

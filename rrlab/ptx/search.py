@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rrlab.errors import PtxError
+from rrlab.ptx.cubin import embedded_ptx, is_cubin
 from rrlab.ptx.fatbin import MAX_MODULE_BYTES, read_fatbins
 from rrlab.ptx.module_text import ModuleText, entries_called
 from rrlab.text import decode_text
 
 PTX_MARK = re.compile(r"\.(?:version|entry)\s")
-_CUDA_MACHINE = (190).to_bytes(2, "little")  # e_machine of a cubin
 
 
 class Search(NamedTuple):
@@ -84,13 +84,19 @@ def _search_file(path: Path, may_be_text: bool) -> Search:
         return Search(name, (ModuleText(name, decode_text(path.read_bytes()).encode()),))
 
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        if data[:4] == b"\x7fELF" and data[18:20] == _CUDA_MACHINE:
-            return Search(name, (), machine_code=("a cubin",))
-        contents = read_fatbins(data)
-        if may_be_text and not contents.ptx and size <= MAX_MODULE_BYTES:
-            text = decode_text(data[:])
-            if "\0" not in text and PTX_MARK.search(text):
-                return Search(name, (ModuleText(name, text.encode()),))
+        return search_bytes(name, data, may_be_text)
+
+
+def search_bytes(name: str, data: bytes | mmap.mmap, may_be_text: bool = True) -> Search:
+    """The modules in a cubin, in anything that holds fatbins, or in text."""
+    if is_cubin(data):
+        ptx = embedded_ptx(data)
+        return Search(name, (ModuleText(name, ptx),) if ptx else (), machine_code=("a cubin",))
+    contents = read_fatbins(data)
+    if may_be_text and not contents.ptx and len(data) <= MAX_MODULE_BYTES:
+        text = decode_text(data[:])
+        if "\0" not in text and PTX_MARK.search(text):
+            return Search(name, (ModuleText(name, text.encode()),))
     return Search(
         name,
         tuple(ModuleText(f"{name}#{number}", text) for number, text in contents.ptx.items()),

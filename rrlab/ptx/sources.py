@@ -12,7 +12,16 @@ from rrlab.ptx.search import PTX_MARK, Search, search_path
 from rrlab.ptx.syntax import Function, Module
 from rrlab.text import decode_text
 
-__all__ = ["Kernel", "ModuleText", "PtxSource", "find_modules", "load_kernel", "missing_kernel", "search_source"]
+__all__ = [
+    "Kernel",
+    "ModuleText",
+    "PtxSource",
+    "choose_module",
+    "find_modules",
+    "load_kernel",
+    "missing_kernel",
+    "search_source",
+]
 
 
 @dataclass(frozen=True)
@@ -31,8 +40,8 @@ def find_modules(source: PtxSource, kernel: str | None = None) -> list[ModuleTex
     return search_source(source).defining(kernel)
 
 
-def load_kernel(source: PtxSource, kernel: str) -> Kernel:
-    """Parse the last module that defines `kernel`. Recent modules are parsed once, so do not change the tree."""
+def choose_module(source: PtxSource, kernel: str) -> tuple[str, ModuleText, list[str]]:
+    """The kernel's full name, the last module that defines it, and what the user should hear of that choice."""
     search = search_source(source)
     name = _full_name(kernel, search)
     *others, chosen = [module for module in search.modules if name in module.entries]
@@ -40,15 +49,22 @@ def load_kernel(source: PtxSource, kernel: str) -> Kernel:
     notes = _skipped(search)
     if name != kernel:
         notes.append(f"The capture calls its kernel {kernel}; the only one that fits is {name}.")
-    choice = _choice(name, chosen, others) if others else ""
+    if others:
+        notes.append(_choice(name, chosen, others))
+    return name, chosen, notes
+
+
+def load_kernel(source: PtxSource, kernel: str) -> Kernel:
+    """Parse the last module that defines `kernel`. Recent modules are parsed once, so do not change the tree."""
+    name, chosen, notes = choose_module(source, kernel)
     try:
         module = _parsed(chosen)
     except PtxError as error:
-        raise PtxError(f"{error} {choice}".rstrip()) from None
+        raise PtxError(" ".join([str(error), *notes])) from None
     entry = module.functions.get(name)
     if entry is None or not entry.defined:
         raise PtxError(f"{chosen.name}: {name} is declared but has no body. Give the module that defines it.")
-    return Kernel(module, entry, (*notes, choice) if choice else tuple(notes))
+    return Kernel(module, entry, tuple(notes))
 
 
 def search_source(source: PtxSource) -> Search:

@@ -11,7 +11,7 @@ from rrlab.errors import Error, PtxError
 from rrlab.interpreter import limits
 from rrlab.interpreter.compiler.allocate import Slots, allocate
 from rrlab.interpreter.compiler.emit import emit_handler
-from rrlab.interpreter.compiler.link import Linked, link
+from rrlab.interpreter.compiler.link import Captured, Linked, link
 from rrlab.interpreter.compiler.lower import Lowered, lower
 from rrlab.interpreter.compiler.rewrite import Assembler
 from rrlab.interpreter.state import ALL_LANES, ALWAYS, ROW
@@ -58,12 +58,17 @@ class Program:
 
 @functools.lru_cache(maxsize=32)
 def assemble(
-    module: Module, entry: Function, profile: Profile, fuse: bool = False, keep_registers: bool = False
+    module: Module,
+    entry: Function,
+    profile: Profile,
+    fuse: bool = False,
+    keep_registers: bool = False,
+    captured: tuple[Captured, ...] = (),
 ) -> Program:
     """ptxas contracts nothing in a debug build. With `keep_registers`, no two registers share a slot."""
     if module.address_size != 64:
         raise PtxError(f"{module.name}: rrlab runs only modules with .address_size 64.")
-    linked = link(module, entry)
+    linked = link(module, entry, captured)
     lowered = lower(linked, Assembler(fuse and "debug" not in module.target, profile.interpolated_functions))
     steps = [step for step in lowered.code if isinstance(step, Step)]
     routines = _emit_handlers(steps, profile, lowered.refusals)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from rrlab.errors import PtxError
 from rrlab.interpreter import limits
@@ -26,6 +27,14 @@ from rrlab.ptx.syntax import (
 _LIMITS = {"shared": limits.SHARED_BYTES, "const": limits.MODULE_BYTES, "global": limits.MODULE_BYTES}
 
 
+class Captured(NamedTuple):
+    """A variable of the module that is one of the launch's allocations."""
+
+    name: str
+    base: int
+    size: int
+
+
 @dataclass
 class Linked:
     entry: Function
@@ -34,6 +43,7 @@ class Linked:
     addresses: dict[Variable | Function, int] = field(default_factory=dict)  # each in its own state space
     sizes: dict[str, int] = field(default_factory=dict)  # by state space; "shared" is where the dynamic part starts
     initial: dict[Variable, bytes] = field(default_factory=dict)
+    captured: set[Variable] = field(default_factory=set)
     heap: int = 0  # where it starts among the global variables
     notes: list[str] = field(default_factory=list)
 
@@ -41,7 +51,7 @@ class Linked:
         return self.addresses[target] + (WINDOWS.get(target.space, 0) if isinstance(target, Variable) else 0)
 
 
-def link(module: Module, entry: Function) -> Linked:
+def link(module: Module, entry: Function, captured: Iterable[Captured] = ()) -> Linked:
     uses = _uses(entry)
     functions = [each for each in _used_first(entry, uses) if isinstance(each, Function) and each.defined]
     linked = Linked(entry, functions, _recursive(functions, uses))
@@ -52,8 +62,12 @@ def link(module: Module, entry: Function) -> Linked:
     linked.addresses.update(zip(parameters, offsets, strict=True))
 
     variables = sorted((each for each in uses if isinstance(each, Variable)), key=lambda each: (each.line, each.name))
+    _adopt(module, linked, [each for each in module.variables if each in uses], captured)
     for space in _LIMITS:
-        _place(module, linked, space, [each for each in variables if each.space == space])
+        _place(
+            module, linked, space, [each for each in variables if each.space == space and each not in linked.addresses]
+        )
+    variables = [each for each in variables if each not in linked.captured]
     if any(isinstance(each, Function) and each.name == "malloc" and not each.defined for each in uses):
         linked.heap = aligned_up(linked.sizes["global"], HEAP_ALIGNMENT)
         linked.sizes["global"] = linked.heap + limits.HEAP_BYTES
@@ -85,6 +99,21 @@ def size_of(item: Variable | Register) -> int:
 
 def aligned_up(offset: int, alignment: int) -> int:
     return -(-offset // alignment) * alignment
+
+
+def _adopt(module: Module, linked: Linked, variables: list[Variable], captured: Iterable[Captured]) -> None:
+    """A captured .global variable stays where the device had it, so that pointers to it hold."""
+    by_name = {each.name: each for each in captured}
+    for variable in variables:
+        if variable.space in ("global", "const") and (found := by_name.get(variable.name)):
+            if found.size != variable.size:
+                raise PtxError(
+                    f"{module.name}:{variable.line}: {variable.name} has {variable.size:,} bytes, "
+                    f"but the capture holds {found.size:,} for it."
+                )
+            linked.captured.add(variable)
+            if variable.space == "global":
+                linked.addresses[variable] = found.base
 
 
 def _place(module: Module, linked: Linked, space: str, variables: list[Variable]) -> None:

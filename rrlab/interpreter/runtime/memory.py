@@ -50,8 +50,8 @@ class Memory:
         self._areas = [
             *(area._replace(position=start) for area, start in zip(logged, self._starts, strict=True)),
             _Area(WINDOWS["param"], np.frombuffer(launch.args, np.uint8), 0),
-            _Area(WINDOWS["const"], _module_variables(linked, "const"), 0),
-            _Area(WINDOWS["module"], _module_variables(linked, "global"), everything),
+            _Area(WINDOWS["const"], _module_variables(launch, linked, "const"), 0),
+            _Area(WINDOWS["module"], _module_variables(launch, linked, "global"), everything),
         ]
         records = [
             (area.signed_base, area.data.size, area.data.ctypes.data, 0, area.position, area.allows)
@@ -108,9 +108,11 @@ def compact_log(entries: NDArray[np.void], span: int) -> NDArray[np.void]:
     return joined
 
 
-def _module_variables(linked: Linked, space: str) -> NDArray[np.uint8]:
+def _module_variables(launch: Launch, linked: Linked, space: str) -> NDArray[np.uint8]:
     data = np.zeros(linked.sizes[space], np.uint8)
-    for variable, initial in linked.initial.items():
+    allocations = {each.variable: each for each in launch.allocations.values()}
+    constants = {each: allocations[each.name].read().tobytes() for each in linked.captured if each.space == "const"}
+    for variable, initial in (linked.initial | constants).items():
         if variable.space == space:
             start = linked.addresses[variable] % WINDOW_SIZE
             data[start : start + len(initial)] = np.frombuffer(initial, np.uint8)

@@ -1,0 +1,1 @@
+"""A local NVIDIA GPU, through its driver."""

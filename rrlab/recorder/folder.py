@@ -1,0 +1,110 @@
+"""The capture that is being written. Several processes may share it, and it can be opened at any moment."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from rrlab.capture import Launch, Result, layout
+from rrlab.capture.defaults import PTX_FOLDER, Defaults, write_settings
+from rrlab.capture.files import PathLike, absolute, bytes_of, list_folder, staged, write_array
+from rrlab.capture.journal import Journal, read_journal, write_journal
+from rrlab.capture.log import log_text
+from rrlab.capture.manifest import manifest_text
+from rrlab.capture.regions_file import REGIONS_FILE, write_regions
+from rrlab.capture.saving import files_after, files_before
+from rrlab.errors import CaptureError
+
+_STORE = ".contents"  # a link to each file, named by its hash, for as long as the recording lasts
+
+
+def new_folder(path: PathLike) -> Path:
+    folder = absolute(path)
+    if os.path.lexists(folder) and (not os.path.isdir(folder) or list_folder(folder)):
+        raise CaptureError(f"{folder} is not empty. A recording needs a new or empty folder.")
+    layout.refuse_inside_capture(folder, ())
+    try:
+        (folder / _STORE).mkdir(parents=True)
+        write_journal(folder, Journal())
+    except OSError as error:
+        raise CaptureError(f"{folder} cannot be written: {error.strerror}.") from None
+    return folder
+
+
+class Folder:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+
+    @contextmanager
+    def journal(self) -> Iterator[Journal]:
+        """The journal, locked against other processes, and saved afterwards."""
+        import fcntl  # which Windows lacks
+
+        lock = os.open(self._root, os.O_RDONLY)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield (journal := read_journal(self._root))
+            write_journal(self._root, journal)
+        finally:
+            os.close(lock)
+
+    def write_before(self, number: int, launch: Launch, ptx: str, driver: str) -> int:
+        """Returns how many bytes were new. The launch is whole on disk before it runs, as it may end the program."""
+        defaults = launch.defaults
+        with self.journal():
+            if not os.path.exists(self._root / PTX_FOLDER):
+                write_settings(self._root, Defaults(None, defaults.numerics, True, defaults.device), driver)
+                (self._root / PTX_FOLDER).mkdir()
+            name = f"{layout.file_stem(launch.kernel)}-{hashlib.sha256(ptx.encode()).hexdigest()[:12]}.ptx"
+            if not os.path.exists(module := self._root / PTX_FOLDER / name):
+                module.write_text(ptx, encoding="utf-8", newline="\n")
+            if lines := log_text(number, launch.kernel, launch.images.values()):
+                (log := self._root / layout.LOG_FILES[0]).parent.mkdir(exist_ok=True)
+                with log.open("a", encoding="utf-8") as file:
+                    file.write(lines)
+        with staged(layout.launch_folder(self._root, number, launch.kernel)) as folder:
+            (folder / layout.MANIFEST_FILE).write_text(manifest_text(launch), encoding="utf-8")
+            (folder / layout.ARGS_FILE).write_bytes(launch.args)
+            (folder / PTX_FOLDER).mkdir()
+            _link(module, folder / PTX_FOLDER / name)
+            write_settings(folder, defaults, driver)
+            if launch._regions:
+                write_regions(folder / REGIONS_FILE, launch.kernel, launch.regions.values())
+            return self._store(folder, dict(files_before(launch)))
+
+    def write_after(self, number: int, result: Result) -> int:
+        with staged(layout.launch_folder(self._root, number, result.launch.kernel) / layout.OUTPUT_FOLDER) as folder:
+            return self._store(folder, dict(files_after(result)))
+
+    def remove(self, number: int, kernel: str) -> None:
+        shutil.rmtree(layout.launch_folder(self._root, number, kernel), ignore_errors=True)
+
+    def close(self) -> Journal:
+        shutil.rmtree(self._root / _STORE, ignore_errors=True)
+        return read_journal(self._root)
+
+    def _store(self, folder: Path, files: Mapping[str, NDArray[Any]]) -> int:
+        """Equal files are hard links to one."""
+        added = 0
+        for name, array in files.items():
+            stored = self._root / _STORE / hashlib.sha256(bytes_of(array).data).hexdigest()
+            try:
+                os.link(stored, folder / name)
+            except OSError:
+                write_array(folder / name, array)
+                added += (folder / name).stat().st_blocks * 512
+                with suppress(OSError):  # some file systems have no links
+                    os.link(folder / name, stored)
+        return added
+
+
+def _link(source: Path, target: Path) -> None:
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copyfile(source, target)

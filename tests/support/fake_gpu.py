@@ -1,0 +1,128 @@
+"""A stand-in for NVIDIA's driver library and for CUPTI, which lets the recorder run without a GPU."""
+
+import ctypes
+import struct
+from ctypes import addressof, c_uint64, c_void_p, create_string_buffer
+
+import numpy as np
+
+from rrlab.cuda.driver import Driver
+from rrlab.recorder.cupti import DriverCall
+from rrlab.recorder.folder import new_folder
+from rrlab.recorder.recorder import Recorder
+from rrlab.recorder.request import Request
+
+INVALID_VALUE, ILLEGAL_ADDRESS = 1, 700
+
+
+def give(reference, value):
+    if value is None:
+        return INVALID_VALUE
+    reference._obj.value = value
+    return 0
+
+
+class FakeGpu:
+    """Methods named cu... are the driver's. The others are what a program does, as CUPTI reports it."""
+
+    def __init__(self, folder, **options):
+        self.memory, self.variables, self.kernels, self.textures = {}, {}, {}, {}
+        self.fault = 0
+        self.folder = new_folder(folder)
+        driver = Driver.__new__(Driver)
+        driver._library = self
+        self.recorder = Recorder(Request(str(self.folder), **options), driver)
+
+    def allocate(self, array):
+        base = 0x7F00_0000_0000 + (len(self.memory) << 24)
+        self.memory[base] = array.reshape(-1).view(np.uint8)
+        return base
+
+    def load(self, image, name, sizes):
+        """Loads a module, and returns the handle of its kernel, which is also the module's."""
+        handle = 0x1000 + len(self.kernels)
+        self.kernels[handle] = create_string_buffer(name.encode()), sizes
+        module, text = c_uint64(handle), create_string_buffer(image, len(image) + 64)
+        self.report("cuModuleLoadData", struct.pack("<QQ", addressof(module), addressof(text)))
+        return handle
+
+    def launch(self, kernel, values, threads, effect=lambda: None, status=0):
+        held = [create_string_buffer(np.asarray(each).tobytes()) for each in values]
+        table = (c_void_p * len(held))(*map(addressof, held))
+        parameters = struct.pack("<Q7I4xQQQ", kernel, 1, 1, 1, threads, 1, 1, 0, 0, addressof(table), 0)
+        self.report("cuLaunchKernel", parameters, effect, status)
+
+    def report(self, function, parameters=b"", effect=lambda: None, status=0):
+        held = create_string_buffer(parameters)
+        self.recorder.listen(DriverCall(function, addressof(held), None))
+        effect()
+        self.recorder.listen(DriverCall(function, addressof(held), status))
+
+    def _base(self, address):
+        return next((base for base, data in self.memory.items() if 0 <= address - base < data.size), None)
+
+    def cuGetErrorName(self, status, name):
+        give(name, f"ERROR_{status.value}".encode())
+
+    def cuCtxSynchronize(self):
+        return self.fault
+
+    def cuCtxGetDevice(self, device):
+        return give(device, 0)
+
+    def cuDeviceGetName(self, name, size, device):
+        name.value = b"Stand-in"
+
+    def cuDeviceGetAttribute(self, value, attribute, device):
+        return give(value, {75: 9, 76: 0}[attribute.value])
+
+    def cuDriverGetVersion(self, version):
+        return give(version, 12040)
+
+    def cuStreamIsCapturing(self, stream, status):
+        return give(status, 0)
+
+    def cuFuncGetModule(self, module, function):
+        return give(module, function.value)
+
+    def cuFuncGetName(self, name, function):
+        return give(name, addressof(self.kernels[function.value][0]))
+
+    def cuFuncGetParamInfo(self, function, index, offset, size):
+        sizes = self.kernels[function.value][1]
+        return index.value >= len(sizes) or give(offset, sum(sizes[: index.value])) or give(size, sizes[index.value])
+
+    def cuModuleGetGlobal_v2(self, address, size, module, name):
+        return give(address, base := self.variables.get(name.decode())) or give(size, self.memory[base].size)
+
+    def cuMemGetAddressRange_v2(self, start, size, address):
+        return give(start, base := self._base(address.value)) or give(size, self.memory[base].size)
+
+    def cuPointerGetAttribute(self, start, attribute, address):
+        return give(start, self._base(address.value))
+
+    def cuMemcpy(self, target, source, size):
+        base = self._base(source.value)
+        ctypes.memmove(target.value, self.memory[base].ctypes.data + source.value - base, size.value)
+
+    def cuTexObjectGetResourceDesc(self, resource, handle):
+        resource._obj.memory = handle.value
+        return handle.value not in self.textures
+
+    def cuTexObjectGetResourceViewDesc(self, view, handle):
+        return INVALID_VALUE
+
+    def cuTexObjectGetTextureDesc(self, sampling, handle):
+        sampling._obj.address[:] = 1, 1, 1
+
+    def cuArray3DGetDescriptor_v2(self, shape, array):
+        described = shape._obj
+        (described.height, described.width), described.format, described.channels = (
+            self.textures[array.value].shape,
+            32,
+            1,
+        )
+
+    def cuMemcpy2DUnaligned_v2(self, copy):
+        texels = self.textures[copy._obj.source.array]
+        ctypes.memmove(copy._obj.destination.host, texels.ctypes.data, texels.nbytes)
