@@ -79,10 +79,10 @@ def find_image(driver: Driver, kind: Kind, handle: int) -> DeviceImage | None:
     return DeviceImage(resource.memory, Texels.from_codes(shape.width, shape.height, shape.channels, shape.format))
 
 
-def sampler_of(driver: Driver, handle: int) -> Sampler:
+def sampler_of(driver: Driver, handle: int, border: tuple[float, ...] | None) -> Sampler:
     driver.call("cuTexObjectGetTextureDesc", byref(sampling := Sampling()), handle)
     x, y, _ = sampling.address
-    return Sampler.from_codes(SamplerCodes(x, y, sampling.filter, sampling.flags), tuple(sampling.border))
+    return Sampler.from_codes(SamplerCodes(x, y, sampling.filter, sampling.flags), border)
 
 
 def upload_image(driver: Driver, image: Image, gathered: bool) -> DeviceImage:

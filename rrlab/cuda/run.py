@@ -17,7 +17,7 @@ from rrlab.ptx.sources import ModuleText, PtxSource, choose_module
 from rrlab.text import decode_text
 
 # With a rounding mode of its own, an instruction is never contracted.
-_WITHOUT_ROUNDING = re.compile(r"\b(add|sub|mul)(?=(?:\.ftz|\.sat)*\.(?:f32|f64|b?f16)(?:x2)?\s)")
+_WITHOUT_ROUNDING = re.compile(r"(?<![\w.])(add|sub|mul)(?=(?:\.ftz|\.sat)*\.(?:f32|f64|b?f16)(?:x2)?\s)")
 
 
 class GpuRun(Result):

@@ -1,4 +1,4 @@
-"""The parameters of the driver's launch functions, read from the program's memory."""
+"""The parameters of the driver's functions, read from the program's memory."""
 
 import ctypes
 import itertools
@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from ctypes import Structure, c_uint32, c_uint64
 from typing import NamedTuple
 
-from rrlab.cuda.structures import LaunchConfiguration
+from rrlab.cuda.structures import LaunchConfiguration, Sampling
 from rrlab.recorder.cupti import DriverCall
 from rrlab.recorder.request import Unrecordable
 
@@ -51,6 +51,11 @@ def kernel_call(call: DriverCall) -> KernelCall:
     attributes = [settings.attributes[index] for index in range(settings.attribute_count)]
     cluster = next((math.prod(each.value[:3]) for each in attributes if each.id == _CLUSTER_DIMENSION), 1)
     return KernelCall(function, tuple(settings.geometry), settings.stream, table, extra, cluster)
+
+
+def new_texture(call: DriverCall) -> tuple[int, tuple[float, ...]]:
+    """Its handle and border colour."""
+    return word(word(call.parameters)), tuple(Sampling.from_address(word(call.parameters, 2)).border)
 
 
 def argument_block(call: KernelCall, parameters: Sequence[tuple[int, int]]) -> bytes:

@@ -17,7 +17,8 @@ from rrlab.recorder.sources import Source, source_in
 from rrlab.recorder.tensors import Tensor, numba_tensors, tensors_among
 from rrlab.text import decode_text
 
-_FRAMES_SEARCHED = 8
+_FRAMES_SEARCHED = 16
+_AUTOTUNERS = {("triton.runtime.autotuner", "_bench"), ("torch._inductor.runtime.triton_heuristics", "bench")}
 
 
 Compiler: TypeAlias = Callable[[], Source]
@@ -32,19 +33,22 @@ class Knowledge(NamedTuple):
 def knowledge_of_launch(kernel: str, args: bytes, parameters: Sequence[tuple[int, int]]) -> Knowledge:
     frames = list(_callers())
     for frame in frames:
-        variables, place = frame.f_locals, (frame.f_globals.get("__name__", ""), frame.f_code.co_name)
+        variables, place = frame.f_locals, _place(frame)
         if place == ("triton.runtime.jit", "run"):
             return Knowledge(tensors_among(variables["bound_args"]), _triton_source(variables["kernel"]))
         if place == ("triton.compiler.compiler", "runner"):
             return Knowledge(tensors_among(_by_position(variables["args"])), _triton_source(variables["self"]))
-        if place == ("torch._inductor.runtime.triton_heuristics", "run"):
-            launcher = next((each for each in frames if each.f_code.co_name == "launcher"), frame)
-            return Knowledge(tensors_among(launcher.f_locals), _inductor_source(variables["launcher"], kernel))
+        if hasattr(launcher := frame.f_globals.get("launcher"), "cache_hash"):  # a function that inductor generates
+            return Knowledge(tensors_among(variables), _inductor_source(launcher, kernel))
         if place == ("numba.cuda.dispatcher", "launch"):
             return _numba_knowledge(variables["self"], args, parameters)
     # CuPy's launches have no frame of their own, so its arrays and kernels are known by the caller's names for them.
     variables = {**frames[0].f_globals, **frames[0].f_locals} if frames and "cupy" in sys.modules else {}
     return Knowledge(tensors_among(variables), fallback=_cupy_raw_compiler(variables, kernel))
+
+
+def is_autotuning() -> bool:
+    return any(_place(frame) in _AUTOTUNERS for frame in _callers())
 
 
 def compiler_of_load() -> Compiler | None:
@@ -64,6 +68,10 @@ def _callers() -> Iterator[FrameType]:
         if frame:
             yield frame
             frame = frame.f_back
+
+
+def _place(frame: FrameType) -> tuple[str, str]:
+    return frame.f_globals.get("__name__", ""), frame.f_code.co_name
 
 
 def _by_position(values: Sequence[object]) -> dict[str, object]:

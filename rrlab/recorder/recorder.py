@@ -13,10 +13,10 @@ from rrlab.cuda.driver import CudaError, Driver
 from rrlab.errors import Error, PtxError
 from rrlab.numerics.profiles import profile_of_architecture
 from rrlab.ptx.sources import Kernel, ModuleText, load_kernel
-from rrlab.recorder.calls import LAUNCHES, KernelCall, argument_block, kernel_call
+from rrlab.recorder.calls import LAUNCHES, KernelCall, argument_block, kernel_call, new_texture
 from rrlab.recorder.cupti import DriverCall
 from rrlab.recorder.folder import Folder
-from rrlab.recorder.frameworks import Knowledge, knowledge_of_launch
+from rrlab.recorder.frameworks import Knowledge, is_autotuning, knowledge_of_launch
 from rrlab.recorder.modules import LOADS, Modules
 from rrlab.recorder.request import Request, Unrecordable
 from rrlab.recorder.snapshot import Snapshot
@@ -25,7 +25,8 @@ from rrlab.recorder.tensors import regions_of
 
 _GRAPH_LAUNCH = "cuGraphLaunch"
 _BEGIN_CAPTURE, _END_CAPTURE = ("cuStreamBeginCapture", "cuStreamBeginCaptureToGraph"), "cuStreamEndCapture"
-FUNCTIONS = (*LAUNCHES, *LOADS, _GRAPH_LAUNCH, *_BEGIN_CAPTURE, _END_CAPTURE)
+_NEW_TEXTURE = "cuTexObjectCreate"
+FUNCTIONS = (*LAUNCHES, *LOADS, _NEW_TEXTURE, _GRAPH_LAUNCH, *_BEGIN_CAPTURE, _END_CAPTURE)
 
 _IN_GRAPH = "Kernels in a CUDA graph are not recorded. Run the program without graphs."
 _INTERRUPT_DELAY = 0.05  # seconds, in which the callback returns
@@ -53,6 +54,7 @@ class Recorder:
         self._modules = Modules(driver)
         self._thread = _OfThread()
         self._turn = threading.Lock()  # held through a launch, so that no other thread's changes its memory
+        self._borders: dict[int, tuple[float, ...]] = {}  # by handle: the driver does not give these back
         self._graph_captures = 0
         self._is_done = False
 
@@ -74,9 +76,9 @@ class Recorder:
 
     def _handle(self, call: DriverCall) -> None:
         if call.function in LAUNCHES:
-            if call.status is None:
+            if call.status is None and not is_autotuning():  # recording its trials would change an autotuner's choice
                 self._before(kernel_call(call))
-            elif running := self._thread.running:
+            elif call.status is not None and (running := self._thread.running):
                 try:
                     self._after(running, call.status)
                 finally:
@@ -88,6 +90,9 @@ class Recorder:
             return
         elif call.function in LOADS:
             self._modules.note(call)
+        elif call.function == _NEW_TEXTURE:
+            handle, border = new_texture(call)
+            self._borders[handle] = border
         elif call.function in _BEGIN_CAPTURE:
             self._graph_captures += 1
         else:
@@ -140,7 +145,7 @@ class Recorder:
         geometry = checked_geometry(call.geometry[:3], call.geometry[3:6], call.geometry[6])
 
         driver.call("cuCtxSynchronize")
-        snapshot = Snapshot(driver, room // 2)  # the other half is for the memory afterwards
+        snapshot = Snapshot(driver, self._borders, room // 2)  # the other half is for the memory afterwards
         offsets = [offset for offset, _ in parameters]
         launch = snapshot.before(Launch(name, *geometry, args, {}, {}), kernel, module, offsets)
         profile = profile_of_architecture(device.architecture)

@@ -1,7 +1,7 @@
 """Finding the device memory that a launch can reach, and copying it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -26,9 +26,10 @@ _MOST_PROBES = 4096
 
 
 class Snapshot:
-    """Collects the memory of one launch. `room` is how many bytes it may copy."""
+    """Collects the memory of one launch. `borders` are by texture handle, and `room` is how many bytes it may copy."""
 
-    def __init__(self, driver: Driver, room: int) -> None:
+    def __init__(self, driver: Driver, borders: Mapping[int, tuple[float, ...]], room: int) -> None:
+        self._borders = borders
         self._driver = driver
         self._room = room
         self._allocations: list[Allocation] = []
@@ -122,7 +123,7 @@ class Snapshot:
                     self._take_room(store.texels.size)
                     key, contents = len(self._device_images), InMemory(store.read(self._driver))
                     self._device_images[store] = Image(key, kind, handle, store.texels, None, "the device", contents)
-                sampler = sampler_of(self._driver, handle) if kind == "texture" else None
+                sampler = sampler_of(self._driver, handle, self._borders.get(handle)) if kind == "texture" else None
                 return replace(self._device_images[store], kind=kind, handle=handle, sampler=sampler)
         return None
 

@@ -1,5 +1,6 @@
 """A framework's arrays as the regions of a launch."""
 
+import math
 import struct
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -62,9 +63,12 @@ def regions_of(tensors: Iterable[Tensor], launch: Launch) -> list[Region]:
     for name, address, dtype, shape, strides in tensors:
         if address in offsets:
             with suppress(Error):
-                region = Region(
-                    name, offsets[address], _STORED_AS.get(dtype, dtype), shape or 1, strides=strides or None
-                )
+                steps = None if strides == _in_c_order(shape) else strides
+                region = Region(name, offsets[address], _STORED_AS.get(dtype, dtype), shape or 1, strides=steps)
                 regions.append(region.place(launch).region)
                 del offsets[address]
     return sorted(regions, key=lambda region: region.argument)
+
+
+def _in_c_order(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))

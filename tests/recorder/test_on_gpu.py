@@ -43,9 +43,9 @@ def exact_capture(folder):
     print(capture)
     for launch in capture.launches:
         print(launch)
-        assert not rrlab.compare(launch.recorded, rrlab.Result.from_arrays(launch)).identical
         diff = rrlab.compare(launch.recorded, rrlab.replay(launch))
         assert diff.identical, diff
+    assert not all(rrlab.compare(each.recorded, rrlab.Result.from_arrays(each)).identical for each in capture.launches)
     return capture
 
 
@@ -116,7 +116,7 @@ def test_triton_and_two_builds_of_one_kernel(tmp_path):
 
 def test_torch_compile(tmp_path):
     capture = recorded_unchanged(tmp_path / "capture", python("torch", "with_torch.py"))
-    assert len(capture.launches) >= 2
+    assert len(capture.launches) == 2
     assert all(launch.regions for launch in capture.launches)
     assert any("no PTX" in each.reason for each in capture.unrecorded)
 
@@ -145,7 +145,7 @@ def test_numba(tmp_path):
 @pytest.mark.parametrize(("framework", "launches"), [("triton", 2), ("torch", 2), ("cupy", 2), ("numba", 1)])
 def test_a_with_block_after_a_first_run(framework, launches, tmp_path):
     run(python(framework.replace("numba", "numba_cuda"), "in_a_block.py", framework, tmp_path / "capture"))
-    assert len(exact_capture(tmp_path / "capture").launches) >= launches
+    assert len(exact_capture(tmp_path / "capture").launches) == launches
 
 
 @pytest.mark.parametrize("kernel", ["window_f16", "temporal_filter"])

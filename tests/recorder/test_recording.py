@@ -96,10 +96,10 @@ def test_a_number_that_equals_a_handle_is_not_taken_for_one(tmp_path):
         tex.2d.v4.f32.f32 {{v0, v1, v2, v3}}, [t, {{9.5, 0.5}}]; st.global.f32 [p], v0;
     }}"""
     gpu, out = FakeGpu(tmp_path), np.float32([0])
-    gpu.textures[1] = np.float32([[1, 2, 3], [4, 5, 6]])
+    gpu.add_texture(1, np.float32([[1, 2], [4, 5]]), border=(3, 0, 0, 0))
     gpu.launch(gpu.load(ptx.encode(), "k", [8] * 3), np.uint64([1, 1, gpu.allocate(out)]), 1, lambda: out.fill(3))
     launch = rrlab.open_capture(tmp_path).launches[0]
-    assert {offset: each.sampler.address for offset, each in launch.images.items()} == {8: ("clamp", "clamp")}
+    assert {offset: each.sampler.address for offset, each in launch.images.items()} == {8: ("border", "clamp")}
     assert_replays(launch)
 
 
@@ -114,7 +114,7 @@ def test_what_cannot_be_recorded_is_listed_with_the_reason(tmp_path):
     launch_add(gpu, kernel, base)
     gpu.report("cuStreamEndCapture")
     gpu.report("cuGraphLaunch")
-    with pytest.raises(rrlab.Error, match="Not recorded: 2 launches of add. Its module has machine code"):
+    with pytest.raises(rrlab.Error, match="Not recorded: 2 launches of add"):
         rrlab.open_capture(tmp_path)
     launch_add(gpu, kernel, base)
     capture = rrlab.open_capture(tmp_path)

@@ -46,6 +46,11 @@ class FakeGpu:
         self.report("cuModuleLoadData", struct.pack("<QQ", addressof(module), addressof(text)))
         return handle
 
+    def add_texture(self, handle, texels, border):
+        self.textures[handle] = texels
+        made, sampling = c_uint64(handle), create_string_buffer(struct.pack("<40x4f48x", *border))
+        self.report("cuTexObjectCreate", struct.pack("<Q8xQ", addressof(made), addressof(sampling)))
+
     def launch(self, kernel, values, threads, effect=lambda: None, status=0):
         held = [create_string_buffer(np.asarray(each).tobytes()) for each in values]
         table = (c_void_p * len(held))(*map(addressof, held))
@@ -113,7 +118,7 @@ class FakeGpu:
         return INVALID_VALUE
 
     def cuTexObjectGetTextureDesc(self, sampling, handle):
-        sampling._obj.address[:] = 1, 1, 1
+        sampling._obj.address[:] = 3, 1, 1
 
     def cuArray3DGetDescriptor_v2(self, shape, array):
         described = shape._obj

@@ -9,7 +9,7 @@ framework, folder = sys.argv[1:]
 program = importlib.import_module(f"with_{framework}")
 if framework == "torch":
     model, batch = program.compiled_model()
-    program.main = lambda: model(batch)
+    program.main = lambda: model(batch.normal_())
 program.main()
 with rrlab.record(folder):
     program.main()

@@ -29,9 +29,9 @@ rotated = cupy.asarray(np.zeros_like(pixels))
 
 
 def main():
-    for resource in (in_array, in_rows):
+    for resource, angle in ((in_array, 0.4), (in_rows, 1.3)):
         image = texture.TextureObject(resource, sampling)
-        rotate((24,), (32,), (rotated, image, np.float32(0.4)))
+        rotate((24,), (32,), (rotated, image, np.float32(angle)))
         print(rotated.tolist())
 
 

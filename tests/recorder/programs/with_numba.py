@@ -3,6 +3,8 @@ import math
 import numpy as np
 from numba import cuda
 
+np.row_stack = np.vstack  # numba-cuda 0.30 needs it, and NumPy 2.5 has dropped it
+
 
 @cuda.jit
 def smooth(image, gain, out):

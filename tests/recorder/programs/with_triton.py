@@ -16,6 +16,7 @@ def blend(x, y, out, count, BLOCK: tl.constexpr):
     tl.store(out + at, product + a, at < count)
 
 
+@triton.autotune([triton.Config({}, num_stages=each) for each in (1, 2)], [])
 @triton.jit
 def matmul(a, b, c, N: tl.constexpr):
     square = tl.arange(0, N)[:, None] * N + tl.arange(0, N)[None, :]
