@@ -12,7 +12,7 @@ from rrlab.debugger.trace import lane_flags
 from rrlab.interpreter.compiler.bind import width_of
 from rrlab.interpreter.declare import Modifiers
 from rrlab.interpreter.state import LANES, Kind
-from rrlab.numerics.formats import PRED, U32, Format, unsigned
+from rrlab.numerics.formats import F32, PRED, U32, Format, unsigned
 from rrlab.numerics.layouts import Layout, Position, Shape, Slot, moved_layout, wmma_layout
 from rrlab.ptx.syntax import Register
 
@@ -82,9 +82,11 @@ class _Statement:
         mnemonic, writes = self._op.mnemonic, self._accesses[self._accesses["is_write"] == 1]
         start = next(each for each in writes["addresses"][:, self._lane][::-1].tolist() if each <= cell.address)
         offset = cell.bit - 8 * start
-        if mnemonic == "st":
+        if mnemonic == "sust" and "p" in self._op.words:
+            return self._cause(self._channels_stored(cell, offset))
+        if mnemonic in ("st", "sust"):
             number, bit = divmod(offset, self._op.element().bits)
-            return self._copy(self._held("b", number, bit, cell.format))
+            return self._copy(self._held("b" if mnemonic == "st" else "c", number, bit, cell.format))
         if mnemonic in ("stmatrix", "wmma"):
             layout, piece = self._fragment_in_memory(), self._pieces().index(start)
             index, bit = divmod(piece * 8 * int(writes["size"][0]) + offset, layout.bits)
@@ -95,8 +97,17 @@ class _Statement:
             sources = self._copied(cell, offset)
             reduced = [cell._replace(time=self._entry)] * ("reduce" in self._op.words)
             return self._cause(sources + reduced, is_copy=len(sources) == 1 and not reduced)
-        before = [cell._replace(time=self._entry)] * (mnemonic != "sust")
-        return self._cause([*before, *self._all_inputs(None, None)])
+        return self._cause([cell._replace(time=self._entry), *self._all_inputs(None, None)])
+
+    def _channels_stored(self, cell: Stored, offset: int) -> list[Cell]:
+        """The values that a formatted store converts into the cell's bits."""
+        texels = [each.texels for each in self._player.memory.images.writable if each.address <= cell.address][-1]
+        numbers = range(len(self._sources["c"].items))
+        if not texels.format.is_packed:
+            bits = texels.format.element.bits
+            numbers = numbers[offset // bits : (offset + cell.format.bits - 1) // bits + 1]
+        is_float = texels.is_normalised or texels.format.element.is_float
+        return [self._held("c", number, 0, F32 if is_float else U32) for number in numbers]
 
     def _ld(self, cell: Held, number: int) -> Cell | None:
         return self._loaded(cell, number) if cell.bit < self._op.element().bits else None
@@ -198,7 +209,8 @@ class _Statement:
         """Packed operations keep to the element; others take whole registers."""
         inputs: list[Cell] = []
         for name, (items, element, is_address) in self._sources.items():
-            for number, item in enumerate(() if is_address else items):
+            is_place = is_address or (self._op.mnemonic == "sured" and name == "b")
+            for number, item in enumerate(() if is_place else items):
                 parts = range(0, width_of(item) if "x2" in self._op.type_name or len(items) > 1 else 1, element.bits)
                 if cell and result and element == result.format and width_of(item) == width_of(cell.register):
                     parts = range(cell.bit - cell.bit % element.bits, cell.bit + cell.format.bits, element.bits)

@@ -93,6 +93,13 @@ def test_a_texel_leads_to_its_store():
     assert any(link.statement.startswith("tex") for link in found.links)
 
 
+@pytest.mark.parametrize(("offset", "channel", "register"), [(64, 2, "%rs3"), (72, 1, "%r21"), (80, 0, "%r24")])
+def test_a_texel_comes_from_its_channel_and_not_from_the_coordinates(offset, channel, register):
+    launch = rrlab.example_capture("temporal_filter").launches[1]
+    found = rrlab.why(launch, f"surface {offset}", (9, 17, channel))
+    assert found.chain[1].statement.split()[1].strip("{,") == register
+
+
 @pytest.mark.parametrize(
     ("output", "index", "message"),
     [("arg0", 0, "No block writes"), ("arg1", 99, "no element"), ("alloc 1", (1, 2), "no element"), ("arg", 0, "arg1")],
