@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import copyreg
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from numpy.typing import ArrayLike, DTypeLike
 
@@ -30,20 +29,10 @@ from rrlab.capture.storing import check_are_dicts
 from rrlab.capture.summaries import summarise_launch
 from rrlab.capture.views import view
 from rrlab.errors import CaptureError, Error
-from rrlab.numerics.formats import FORMATS, Format
 from rrlab.ptx.module_text import PtxSource
 
 if TYPE_CHECKING:
     import xarray as xr
-
-
-def _known_format(*fields: Any) -> Format:
-    element = Format(*fields)
-    return FORMATS[element.name] if FORMATS.get(element.name) == element else element
-
-
-# Numerics tell formats apart with `is`, so an image's format must be the same object again in a worker.
-copyreg.pickle(Format, lambda element: (_known_format, astuple(element)))
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """The element types of registers and tensors."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import astuple, dataclass
+from functools import cache
+from typing import Any, Literal
 
 from rrlab.errors import Error, suggestion
 
@@ -18,6 +19,9 @@ class Format:
 
     def __repr__(self) -> str:
         return self.name
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _interned, astuple(self)
 
     @property
     def size(self) -> int:
@@ -71,23 +75,33 @@ class Format:
         return self.sign_bit - 1
 
 
+@cache
+def _interned(*fields: Any) -> Format:
+    """Equal formats are one object, also after pickling, so that `is` tells them apart."""
+    return Format(*fields)
+
+
 def unsigned(bits: int) -> Format:
-    return Format(f"u{bits}", "unsigned", bits)
+    return _interned(f"u{bits}", "unsigned", bits, 0, True)
 
 
 def signed(bits: int) -> Format:
-    return Format(f"s{bits}", "signed", bits)
+    return _interned(f"s{bits}", "signed", bits, 0, True)
 
 
-PRED = Format("pred", "predicate", 1)
+def _floating(name: str, bits: int, fraction_bits: int, has_infinity: bool = True) -> Format:
+    return _interned(name, "float", bits, fraction_bits, has_infinity)
+
+
+PRED = _interned("pred", "predicate", 1, 0, True)
 U8, U16, U32, U64 = map(unsigned, (8, 16, 32, 64))
 S8, S16, S32, S64 = map(signed, (8, 16, 32, 64))
-E4M3 = Format("e4m3", "float", 8, 3, has_infinity=False)
-E5M2 = Format("e5m2", "float", 8, 2)
-F16 = Format("f16", "float", 16, 10)
-BF16 = Format("bf16", "float", 16, 7)
-F32 = Format("f32", "float", 32, 23)
-F64 = Format("f64", "float", 64, 52)
+E4M3 = _floating("e4m3", 8, 3, has_infinity=False)
+E5M2 = _floating("e5m2", 8, 2)
+F16 = _floating("f16", 16, 10)
+BF16 = _floating("bf16", 16, 7)
+F32 = _floating("f32", 32, 23)
+F64 = _floating("f64", 64, 52)
 
 FORMATS = {each.name: each for each in (U8, U16, U32, U64, S8, S16, S32, S64, E4M3, E5M2, F16, BF16, F32, F64)}
 
