@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from rrlab.capture import Launch, Result, layout
 from rrlab.capture.defaults import PTX_FOLDER, Defaults, write_settings
 from rrlab.capture.files import PathLike, absolute, bytes_of, list_folder, staged, write_array
-from rrlab.capture.journal import Journal, read_journal, write_journal
+from rrlab.capture.journal import JOURNAL_FILE, Journal, read_journal, write_journal
 from rrlab.capture.log import log_text
 from rrlab.capture.manifest import manifest_text
 from rrlab.capture.regions_file import REGIONS_FILE, write_regions
@@ -25,7 +25,9 @@ _STORE = ".contents"  # a link to each file, named by its hash, for as long as t
 
 def new_folder(path: PathLike) -> Path:
     folder = absolute(path)
-    if os.path.lexists(folder) and (not os.path.isdir(folder) or list_folder(folder)):
+    # A journal alone is what an attempt that recorded nothing leaves.
+    is_free = os.path.isdir(folder) and {each.name for each in list_folder(folder)} <= {JOURNAL_FILE}
+    if os.path.lexists(folder) and not is_free:
         raise CaptureError(f"{folder} is not empty. A recording needs a new or empty folder.")
     layout.refuse_inside_capture(folder, ())
     try:

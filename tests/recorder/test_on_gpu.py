@@ -121,6 +121,12 @@ def test_torch_compile(tmp_path):
     assert any("no PTX" in each.reason for each in capture.unrecorded)
 
 
+def test_a_killed_program_leaves_a_capture(tmp_path):
+    script = f"import os, runpy; runpy.run_path({str(PROGRAMS / 'with_cupy.py')!r})['main'](); os.kill(os.getpid(), 9)"
+    record(tmp_path / "capture", [python("cupy", "")[0], "-c", script], status=1)
+    assert len(exact_capture(tmp_path / "capture").launches) == 2
+
+
 def test_memory_that_is_mapped_in_pieces(tmp_path):
     record(tmp_path / "capture", python("triton", "with_triton.py"), PYTORCH_CUDA_ALLOC_CONF="expandable_segments:True")
     assert len(exact_capture(tmp_path / "capture").launches) == 2
@@ -132,6 +138,11 @@ def test_cupy_with_textures(tmp_path):
     launch = capture.launch("rotate")
     assert (launch.images[8].sampler.address, launch.regions["rotated"].shape) == (("mirror", "mirror"), (24, 32))
     assert_runs_again(launch)
+
+
+def test_jax(tmp_path):
+    options = {"XLA_PYTHON_CLIENT_ALLOCATOR": "platform", "XLA_FLAGS": "--xla_gpu_enable_command_buffer="}
+    recorded_unchanged(tmp_path / "capture", python("jax", "with_jax.py"), **options)
 
 
 def test_numba(tmp_path):

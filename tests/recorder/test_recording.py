@@ -1,9 +1,13 @@
 """The recorder, on a stand-in for the driver. What a kernel does to memory is worked out with NumPy."""
 
+import errno
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 
 import rrlab
+from rrlab.recorder.folder import Folder, new_folder
 from tests.support.fake_gpu import ILLEGAL_ADDRESS, INVALID_VALUE, FakeGpu
 
 HEAD = ".version 8.0\n.target sm_90\n.address_size 64\n"
@@ -145,3 +149,21 @@ def test_a_recording_needs_an_empty_folder(tmp_path):
     with pytest.raises(rrlab.Error, match="not empty"):
         FakeGpu(tmp_path)
     assert [each.name for each in tmp_path.iterdir()] == ["notes.txt"]
+
+
+def test_the_folder_of_an_attempt_that_recorded_nothing_can_be_used_again(tmp_path):
+    assert "launched no kernel" in Folder(new_folder(tmp_path)).close().lines()[0]
+    gpu, kernel, base = adding(tmp_path)
+    launch_add(gpu, kernel, base)
+    assert len(rrlab.open_capture(tmp_path).launches) == 1
+
+
+def test_a_full_disk_does_not_stop_the_program(tmp_path, monkeypatch):
+    gpu, kernel, base = adding(tmp_path)
+    launch_add(gpu, kernel, base)
+    with monkeypatch.context() as patch:
+        patch.setattr("rrlab.recorder.folder.write_array", Mock(side_effect=OSError(errno.ENOSPC, "No space left")))
+        launch_add(gpu, kernel, gpu.allocate(np.ones(32, np.uint32)))
+    capture = rrlab.open_capture(tmp_path)
+    assert (len(capture.launches), capture.broken) == (1, ())
+    assert "No space left" in capture.unrecorded[0].reason
