@@ -16,15 +16,21 @@ dependencies:
   - numba>=0.61
   - numpy>=2
   - platformdirs
+  - psutil
   - tqdm
   - xarray
   - zstandard
   # for the tests
+  - distributed
   - hypothesis
   - nbclient
+  - netcdf4
   - pytest
   - pytest-xdist
+  - threadpoolctl
+  - zarr
   - pip
   - pip:
       - playwright
+      - vulkan
       - --editable .

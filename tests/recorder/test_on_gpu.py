@@ -141,7 +141,8 @@ def test_cupy_with_textures(tmp_path):
 
 
 def test_jax(tmp_path):
-    options = {"XLA_PYTHON_CLIENT_ALLOCATOR": "platform", "XLA_FLAGS": "--xla_gpu_enable_command_buffer="}
+    flags = "--xla_gpu_generate_line_info=true --xla_gpu_enable_command_buffer="
+    options = {"XLA_PYTHON_CLIENT_ALLOCATOR": "platform", "XLA_FLAGS": flags}
     recorded_unchanged(tmp_path / "capture", python("jax", "with_jax.py"), **options)
 
 
