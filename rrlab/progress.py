@@ -1,11 +1,15 @@
-"""Telling the user about waits, in a terminal or a notebook."""
+"""Waits: telling the user about them, in a terminal or a notebook, and letting Ctrl-C end them."""
 
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
 from contextlib import ExitStack, contextmanager
+from typing import TypeVar
 
 _QUIET_SECONDS = 1.0
+_Result = TypeVar("_Result")
 
 
 def announce(message: str) -> None:
@@ -32,3 +36,21 @@ def progress_bar(label: str, total: int, unit: str, shown: bool = True) -> Itera
 
     with ExitStack() as stack:
         yield report
+
+
+def shielded(work: Callable[[], _Result]) -> _Result:
+    """Do work that Ctrl-C must not break into, or could not: it ends the wait, and the work goes on unwatched."""
+    if threading.current_thread() is not threading.main_thread():
+        return work()
+    outcome: Future[_Result] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, name="rrlab", daemon=True).start()
+    while wait([outcome], timeout=0.1).not_done:  # on Windows a wait without an end hears no Ctrl-C
+        pass
+    return outcome.result()

@@ -6,7 +6,7 @@ from rrlab.capture.launch import Launch
 from rrlab.errors import CaptureError
 from rrlab.interpreter import limits
 from rrlab.interpreter.compiler.assemble import Program
-from rrlab.interpreter.state import SHARED_START
+from rrlab.interpreter.state import LANES, SHARED_START
 
 
 def check_launch(launch: Launch, program: Program) -> None:
@@ -29,6 +29,8 @@ def _problem(launch: Launch, program: Program) -> str | None:
         return f"has a grid of {launch.grid} blocks, and the limit is {limits.GRID}"
     if shared > limits.SHARED_BYTES:
         return f"takes {shared:,} bytes of shared memory, and the limit is {limits.SHARED_BYTES:,}"
+    if (size := -(-threads // LANES) * program.slots.size + threads * program.lowered.stack_size) > limits.BLOCK_BYTES:
+        return f"takes {size:,} bytes of registers and local memory in a block, and the limit is {limits.BLOCK_BYTES:,}"
     if len(launch.args) < sizes["param"]:
         return f"has {len(launch.args)} bytes of arguments, and the kernel takes {sizes['param']}. Is this its PTX?"
     if math.prod(directives.get("reqnctapercluster", ())) > 1 or (

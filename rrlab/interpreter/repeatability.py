@@ -5,40 +5,31 @@ from itertools import compress
 import numpy as np
 from numpy.typing import NDArray
 
-from rrlab.interpreter.access import state_space
 from rrlab.interpreter.compiler.assemble import Program
+from rrlab.interpreter.declare import Modifiers
 from rrlab.interpreter.special import UNREPEATABLE
 from rrlab.interpreter.steps import Step
 from rrlab.numerics.profiles import Aspect, Profile
 
-_COMMUTING = ("add", "min", "max", "and", "or", "xor")
+_COHERENT = frozenset(("volatile", "relaxed", "acquire", "release"))
 
 
-def order_dependent_row(program: Program) -> int | None:
-    """The first global atomic operation whose effect depends on the order in which blocks run."""
-    atomics = {row: step for row, step in enumerate(program.steps) if _is_global_atomic(step)}
-    if not atomics:
-        return None
-    used = {id(source) for step in program.steps for source in step.sources}
-    for row, step in atomics.items():
-        assert step.form
-        op = step.form.op
-        if op.operation not in _COMMUTING or op.element().is_float or any(id(each) in used for each in step.results):
-            return row
-    return None
+def signalling_rows(program: Program) -> list[int]:
+    """The rows by which one block may tell another something. Once one has run, the order of blocks can matter.
+
+    Even sums of integers count: what else touches their bytes is not known before the run.
+    """
+    listens = any(_is_coherent(step, "ld") for step in program.steps)
+    return [row for row, step in enumerate(program.steps) if _is_atomic(step) or (listens and _is_coherent(step, "st"))]
 
 
 def first_global_atomic(program: Program) -> int | None:
-    """The row of the first atomic operation on memory that other blocks may see, a surface's included."""
-    for row, step in enumerate(program.steps):
-        if _is_global_atomic(step) or (step.form and step.form.op.mnemonic == "sured"):
-            return row
-    return None
+    return next((row for row, step in enumerate(program.steps) if _is_atomic(step)), None)
 
 
 def repeatability_notes(program: Program, runs: NDArray[np.int64], threads: int) -> list[str]:
     notes = list(program.linked.notes)
-    if (row := order_dependent_row(program)) is not None and runs[row]:
+    if (row := next((each for each in signalling_rows(program) if runs[each]), None)) is not None:
         order = "Blocks ran in rising order" if threads == 1 else f"Blocks ran on {threads} threads in no fixed order"
         notes.append(f"{program.where(row)} may depend on the order of threads. {order}; a card's order varies.")
     if read := sorted(UNREPEATABLE & program.lowered.machine.keys()):
@@ -60,9 +51,19 @@ def approximation_notes(program: Program, runs: NDArray[np.int64], profile: Prof
     return notes
 
 
-def _is_global_atomic(step: Step) -> bool:
+def _is_atomic(step: Step) -> bool:
+    """On memory that other blocks may see, a surface's included."""
     if not step.form:
         return False
     op = step.form.op
-    is_scalar = op.mnemonic in ("atom", "red") and "async" not in op.words
-    return (is_scalar or (op.mnemonic == "cp" and "reduce" in op.words)) and state_space(op.space) != "shared"
+    return op.mnemonic == "sured" or ((op.mnemonic in ("atom", "red") or "reduce" in op.words) and _may_be_global(op))
+
+
+def _is_coherent(step: Step, mnemonic: str) -> bool:
+    op = step.form and step.form.op
+    return bool(op and op.mnemonic == mnemonic and _COHERENT.intersection(op.words) and _may_be_global(op))
+
+
+def _may_be_global(op: Modifiers) -> bool:
+    """The generic addresses of st.async and red.async must point to shared memory."""
+    return op.space == "global" or (op.space is None and "async" not in op.words)

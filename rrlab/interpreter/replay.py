@@ -13,7 +13,6 @@ from rrlab.capture.launch import Launch
 from rrlab.capture.result import Result
 from rrlab.capture.samplers import Samplers
 from rrlab.executors import Executor, check_executor
-from rrlab.interpreter import limits
 from rrlab.interpreter.compiler.assemble import Program
 from rrlab.interpreter.repeatability import approximation_notes, repeatability_notes
 from rrlab.interpreter.runtime.reads import CannotSplit
@@ -21,8 +20,7 @@ from rrlab.interpreter.runtime.workers import Run
 from rrlab.interpreter.setup import announce_compiling, set_up
 from rrlab.interpreter.splitting import run_apart
 from rrlab.interpreter.state import LANES, Kind
-from rrlab.options import positive
-from rrlab.progress import announce, progress_bar
+from rrlab.progress import announce, progress_bar, shielded
 from rrlab.ptx.sources import PtxSource
 
 _JUMPS = (Kind.BRANCH, Kind.SWITCH, Kind.EXIT)
@@ -61,22 +59,20 @@ def replay(
 
     - `ptx`, `numerics`, `fuse`: by default the capture's. Without one there, the profile is "ideal".
     - `blocks`: (x, y) or (x, y, z) tuples; by default the whole grid. They see memory as it was before the launch.
-    - `threads`: by default every core, or one if the result depends on the order of atomic operations.
+    - `threads`: by default every core, or one if blocks signal to each other, as with atomic operations.
     - `samplers`: those of textures, by argument offset, as {48: "linear,clamp,normalized"}; by default the log's.
     - `out_of_range`: with "zero", such a load gives zeros and such a store is dropped; the Result's notes list them.
-    - `max_steps`: how many statements the warps of one block may run before it counts as an endless loop.
+    - `max_steps`: how many statements the warps of one block may run. By default a loop counts as endless when no
+      block has finished for 25 seconds.
     - `progress`: False keeps quiet. Otherwise compiling is announced, and a run of over a second shows a bar.
     - `executor`: a concurrent.futures executor or a Dask client, whose workers run ranges of blocks, each on one thread
       unless `threads` is given. If blocks communicate through memory, that is announced and all of them run here.
     """
     check_executor(executor)
-    setup = set_up(
-        launch, ptx, numerics, fuse, samplers, out_of_range, positive("max_steps", max_steps, limits.BLOCK_STEPS)
-    )
+    setup = set_up(launch, ptx, numerics, fuse, samplers, out_of_range, max_steps)
     launch, program, profile, fuse = setup.launch, setup.program, setup.options.profile, setup.fuse
     numbers = None if blocks is None else block_numbers(launch.grid, blocks)
-    local_threads = positive("threads", threads, setup.options.threads)
-    run = Run(program, launch, numbers, replace(setup.options, threads=local_threads))
+    run = Run(program, launch, numbers, replace(setup.options, threads=threads))
     shown, findings = progress is not False, None
     if executor is not None and run.total > 1:
         chosen = range(run.total) if numbers is None else numbers
@@ -93,7 +89,7 @@ def replay(
             run.execute(report)
         findings = run.findings()
 
-    notes = [*setup.notes, *run.memory.notes, *repeatability_notes(program, findings.runs, local_threads)]
+    notes = [*setup.notes, *run.memory.notes, *repeatability_notes(program, findings.runs, run.threads)]
     notes += [*findings.stray_notes(), *approximation_notes(program, findings.runs, profile)]
     if findings.printout.is_full:
         notes.append("The kernel printed more than a card's buffer holds, and the rest was dropped.")
@@ -106,8 +102,8 @@ def replay(
         origin="replay",
         numerics=profile.name,
         fuse=fuse,
-        blocks=None if numbers is None or len(numbers) == np.prod(launch.grid, dtype=object) else numbers,
-        writes=run.memory.writes(findings.logged),
+        blocks=None if numbers is None or len(numbers) == math.prod(launch.grid) else numbers,
+        writes=shielded(lambda: run.memory.writes(findings.logged)),
         notes=notes,
     )
     result.printed = findings.printout.text()

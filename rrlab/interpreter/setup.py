@@ -1,20 +1,21 @@
 """From a launch and a user's options to a program that is ready to run."""
 
+import math
 from dataclasses import dataclass, replace
 
 from rrlab.capture.defaults import choose_fuse, choose_ptx
 from rrlab.capture.launch import Launch
 from rrlab.capture.samplers import Samplers, check_offsets, checked_samplers, with_samplers
 from rrlab.errors import Error
+from rrlab.interpreter import limits
 from rrlab.interpreter.compiler.assemble import Program, assemble
 from rrlab.interpreter.compiler.link import Captured
 from rrlab.interpreter.launch_checks import check_launch
-from rrlab.interpreter.repeatability import order_dependent_row
 from rrlab.interpreter.runtime.scheduler import run_blocks
 from rrlab.interpreter.runtime.workers import Options
 from rrlab.numerics import native
 from rrlab.numerics.profiles import choose_profile
-from rrlab.options import core_count
+from rrlab.options import positive
 from rrlab.progress import announce
 from rrlab.ptx.sources import PtxSource, load_kernel
 
@@ -38,13 +39,15 @@ def set_up(
     fuse: bool | None,
     samplers: Samplers | None,
     out_of_range: str,
-    max_steps: int,
+    max_steps: int | None,
     keep_registers: bool = False,
 ) -> Setup:
+    """`keep_registers` is for the debugger, which has tighter limits as it records every step."""
     if not isinstance(launch, Launch):
         raise Error(f"A Launch is needed, such as capture.launches[0], not a {type(launch).__name__}.")
     if out_of_range not in ("error", "zero"):
         raise Error(f'out_of_range must be "error" or "zero", not {out_of_range!r}.')
+    steps = positive("max_steps", max_steps, limits.RECORDED_STEPS if keep_registers else limits.BLOCK_STEPS)
     if samplers := checked_samplers(samplers):
         check_offsets(samplers, {offset for offset, image in launch.images.items() if image.kind == "texture"})
         launch = replace(launch, images=with_samplers(launch.images, samplers))
@@ -55,8 +58,8 @@ def set_up(
     captured = (Captured(each.variable, each.base, each.size) for each in launch.allocations.values() if each.variable)
     program = assemble(kernel.module, kernel.entry, profile, fuse, keep_registers, tuple(captured))
     check_launch(launch, program)
-    threads = core_count() if order_dependent_row(program) is None else 1
-    options = Options(threads, out_of_range == "zero", max_steps, profile)
+    seconds = limits.STALL_SECONDS if max_steps is None else math.inf
+    options = Options(None, out_of_range == "zero", steps, seconds, profile)
     return Setup(launch, program, options, fuse, kernel.notes, source)
 
 

@@ -7,7 +7,7 @@ order gives just what running all blocks in order gives. Workers note their read
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,20 +44,17 @@ def run_apart(
     """Bring `memory` to its state after the blocks. It is left as it was when they cannot be split."""
     if (row := first_global_atomic(setup.program)) is not None:
         raise CannotSplit(f"{setup.program.where(row)} is atomic")
-    options = setup.options
-    set_up_again = partial(
-        set_up,
-        setup.launch,
-        portable_ptx(setup.source),
-        options.profile.name,
-        setup.fuse,
-        None,
-        "zero" if options.tolerant else "error",
-        options.max_steps,
-    )
+    source, options = portable_ptx(setup.source), setup.options
+    set_up_again = partial(set_up, setup.launch, source, options.profile.name, setup.fuse, None, "error", None)
+    choices = {
+        "threads": threads,
+        "tolerant": options.tolerant,
+        "max_steps": options.max_steps,
+        "max_seconds": options.max_seconds,
+    }
     inputs = launch_inputs(setup.launch) | ptx_inputs(setup.source)
     shares = [blocks[each] for each in block_ranges(executor, len(blocks))]
-    tasks = (Task(partial(_run_part, set_up_again, share, threads), inputs) for share in shares)
+    tasks = (Task(partial(_run_part, set_up_again, share, choices), inputs) for share in shares)
     finished: dict[int, _Part] = {}
     done = 0
     with spread(executor, tasks) as outcomes:
@@ -77,11 +74,11 @@ def run_apart(
     return Findings.joined([part.findings for part in parts])
 
 
-def _run_part(set_up_again: Callable[[], Setup], blocks: Blocks, threads: int) -> _Part | CannotSplit:
+def _run_part(set_up_again: Callable[[], Setup], blocks: Blocks, choices: dict[str, Any]) -> _Part | CannotSplit:
     """Returns an obstacle rather than raising it, which Dask would log as a failure."""
     setup = set_up_again()
     numbers = np.arange(blocks.start, blocks.stop) if isinstance(blocks, range) else np.array(blocks)
-    run = Run(setup.program, setup.launch, numbers, replace(setup.options, threads=threads), is_apart=True)
+    run = Run(setup.program, setup.launch, numbers, replace(setup.options, **choices), is_apart=True)
     try:
         run.execute(lambda _: None)
     except CannotSplit as obstacle:

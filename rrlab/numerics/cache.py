@@ -3,8 +3,7 @@
 import contextlib
 import hashlib
 import os
-import tempfile
-from collections.abc import Callable
+import uuid
 from pathlib import Path
 
 import platformdirs
@@ -12,29 +11,35 @@ import platformdirs
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
 
-def folder() -> Path:
-    return Path(os.environ.get("RRLAB_CACHE_DIR") or platformdirs.user_cache_dir("rrlab", appauthor=False))
-
-
 def holds(name: str) -> bool:
-    return os.path.isfile(_path(name))
+    """Whether there is an entry of that name, or a folder of them."""
+    return os.path.exists(_path(name))
 
 
-def fetch(name: str, make: Callable[[], bytes]) -> bytes:
-    """What is stored under `name`, made and stored first if it is missing or damaged."""
-    path = _path(name)
+def read(name: str) -> bytes | None:
+    """None if the entry is missing or damaged."""
     with contextlib.suppress(OSError):
-        stored = path.read_bytes()
-        if hashlib.sha256(stored[_DIGEST_BYTES:]).digest() == stored[:_DIGEST_BYTES]:
-            return stored[_DIGEST_BYTES:]
-    content = make()
+        stored = _path(name).read_bytes()
+        if stored[:_DIGEST_BYTES] == _digest(name, content := stored[_DIGEST_BYTES:]):
+            return content
+    return None
+
+
+def write(name: str, content: bytes) -> None:
+    path = _path(name)
+    unfinished = path.with_name(uuid.uuid4().hex)
     with contextlib.suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
-            file.write(hashlib.sha256(content).digest() + content)
-        os.replace(file.name, path)
-    return content
+        try:
+            unfinished.write_bytes(_digest(name, content) + content)
+            unfinished.replace(path)
+        finally:
+            unfinished.unlink(missing_ok=True)
+
+
+def _digest(name: str, content: bytes) -> bytes:
+    return hashlib.sha256(name.encode() + content).digest()
 
 
 def _path(name: str) -> Path:
-    return folder() / "routines" / name
+    return Path(os.environ.get("RRLAB_CACHE_DIR") or platformdirs.user_cache_dir("rrlab", appauthor=False), name)

@@ -1,18 +1,21 @@
 """Numba functions, compiled as rrlab needs them and cached safely."""
 
-import contextlib
 import functools
 import hashlib
+import pickle
 import re
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import caching, compiler, serialize
 
 from rrlab.errors import Error
 from rrlab.numerics import cache
+from rrlab.progress import shielded
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _IMPORT = re.compile(r"^from (rrlab[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
@@ -30,22 +33,18 @@ def native(function: _Function) -> _Function:
 def native_entry(function: _Function) -> _Function:
     """A Numba function that Python calls, cached on disk with all that it calls.
 
-    Numba notices edits only to the function's own file, so the cache folder is named after every file it imports.
+    It is compiled out of Ctrl-C's reach, which would leave Numba's registries half filled.
     """
     dispatcher = numba.njit(**_OPTIONS)(function)
-    users_folder = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(_cache_folder(function.__module__))
-    try:
-        with contextlib.suppress(RuntimeError):  # no folder is writable
-            dispatcher.enable_caching()
-    finally:
-        numba.config.CACHE_DIR = users_folder
+    compile_here = dispatcher.compile
+    dispatcher.compile = lambda signature: shielded(functools.partial(compile_here, signature))
+    dispatcher._cache = _Cache(function)
     return cast(_Function, dispatcher)
 
 
 def is_compiled(entry: Any) -> bool:
     """Whether calling an entry is likely to be quick."""
-    return bool(entry.signatures) or any(_cache_folder(entry.py_func.__module__).glob(f"*/*{entry.__name__}*.nbc"))
+    return bool(entry.signatures) or cache.holds(_folder(entry.py_func))
 
 
 def check_float_mode() -> None:
@@ -56,17 +55,41 @@ def check_float_mode() -> None:
         )
 
 
+class _Cache(caching.NullCache):  # type: ignore[misc]
+    """Numba's own fails on a damaged file or a full disk, and notices edits only to the function's own file."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh()
+        stored = cache.read(self._name(signature, context.codegen()))
+        return stored and compiler.CompileResult._rebuild(context, *pickle.loads(stored))
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        if not compiled.library.has_dynamic_globals:  # those are addresses in this process
+            cache.write(self._name(signature, compiled.codegen), serialize.dumps(compiled._reduce()))
+
+    def _name(self, signature: Any, generator: Any) -> str:
+        return f"{_folder(self._function)}/{_hash(str(signature), generator.magic_tuple())}"
+
+
 @functools.cache
-def _cache_folder(module: str) -> Path:
+def _folder(function: Callable[..., Any]) -> str:
+    """It is named after the sources of all that the function's module imports."""
     sources: dict[str, str] = {}
-    pending = [module]
+    pending = [function.__module__]
     while pending:
         name = pending.pop()
         if name not in sources:
             sources[name] = _source(name)
             for package, names in _IMPORT.findall(sources[name]):
                 pending += [package, *(f"{package}.{each}" for each in re.findall(r"\w+", names))]
-    return cache.folder() / "numba" / hashlib.sha256(repr(sorted(sources.items())).encode()).hexdigest()[:16]
+    return f"numba/{function.__name__}-{_hash(sorted(sources.items()), numba.__version__, sys.version)}"
+
+
+def _hash(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
 def _source(module: str) -> str:

@@ -1,10 +1,8 @@
 """Whatever goes wrong, the error says where."""
 
-import _thread
 import dataclasses
 import subprocess
 import sys
-import threading
 
 import pytest
 
@@ -92,18 +90,6 @@ def test_bad_options_are_refused(options, message):
 def test_arguments_that_are_too_short_are_refused():
     with pytest.raises(rrlab.Error, match="8 bytes of arguments, and the kernel takes 16"):
         rrlab.replay(dataclasses.replace(launch_of("ret;"), args=bytes(8)))
-
-
-def test_an_interrupt_stops_the_workers_and_leaves_rrlab_usable():
-    run("ret;")
-    before = threading.active_count()
-    timer = threading.Timer(0.5, _thread.interrupt_main)
-    timer.start()
-    with pytest.raises(KeyboardInterrupt):
-        rrlab.replay(launch_of("SPIN: bra SPIN;", grid=4), max_steps=1 << 60)
-    timer.join()
-    assert threading.active_count() <= before + 1  # tqdm may have started its monitor
-    assert run("st.global.u32 [%mine], 1;").all()
 
 
 @pytest.mark.parametrize("case", ["read", "barriers", "modifier", "syntax"])

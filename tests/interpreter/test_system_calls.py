@@ -4,14 +4,8 @@ import pytest
 import rrlab
 from rrlab.interpreter.runtime.printing import format_like_c
 from tests.support.kernels import launch_of, output, run
+from tests.support.system_calls import ASSERTFAIL, HEAP, VPRINTF, string
 
-
-def string(name, text):
-    return f".global .b8 {name}[] = {{{', '.join(map(str, text.encode()))}, 0}}; "
-
-
-VPRINTF = ".extern .func (.param .b32 n) vprintf(.param .b64 f, .param .b64 a); "
-ASSERTFAIL = ".extern .func __assertfail(.param .b64 m, .param .b64 f, .param .b32 l, .param .b64 g, .param .b64 s); "
 PRINT = """
     .local .align 8 .b8 list[16]; st.local.u32 [list], %i; st.local.f64 [list+8], 0.5;
     cvta.local.u64 %rd1, list; setp.lt.u32 %p1, %t, 2; @%p1 call (%r1), vprintf, (pattern, %rd1);
@@ -50,9 +44,8 @@ def test_a_failed_assertion_gives_its_message_and_what_was_printed():
 
 
 def test_malloc_gives_each_thread_its_own_memory():
-    declarations = ".extern .func (.param .b64 p) malloc(.param .b64 n); .extern .func free(.param .b64 p); "
     body = """
         call (%rd1), malloc, (20); st.u32 [%rd1+16], %i; bar.sync 0; ld.u32 %r1, [%rd1+16]; call free, (%rd1);
         st.global.u32 [%mine], %r1;
     """
-    np.testing.assert_array_equal(run(body, grid=3, block=64, declarations=declarations), np.arange(192))
+    np.testing.assert_array_equal(run(body, grid=3, block=64, declarations=HEAP), np.arange(192))

@@ -33,8 +33,9 @@ def test_only_the_first_process_compiles_and_says_so(tmp_path):
     assert python(REPLAY.format("window_f16"), tmp_path) == ("True", "")
     assert {file: file.stat().st_mtime_ns for file in tmp_path.rglob("*") if file.is_file()} == files
 
-    for file in (tmp_path / "routines").iterdir():
-        file.write_bytes(file.read_bytes()[:-9])
+    for number, file in enumerate(sorted(files)):  # the scheduler's comes first
+        data = file.read_bytes()
+        file.write_bytes((data[:900] + bytes(99) + data[999:], data[:-9], b"")[number % 3])
     assert python(REPLAY.format("window_f16"), tmp_path)[0] == "True"
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from rrlab.interpreter import limits
 from rrlab.interpreter.compiler.decode import ABSENT, parameter_types
 from rrlab.interpreter.compiler.link import Linked
 from rrlab.interpreter.compiler.literals import literal_bits
@@ -65,6 +66,7 @@ class Binder:
                 bindings.append((*self._bind(op, parameter, kind, operand, results, sources), selectors))
         key = (op, *bindings)
         if (form := self._forms.get(key)) is None:
+            require(len(self._forms) < limits.FORMS, f"the kernel passes the limit of {limits.FORMS:,} different forms")
             paired = zip(op.definition.parameters, bindings, strict=True)
             form = self._forms[key] = Form(op, tuple(Binding(parameter, *rest) for parameter, rest in paired))
         return form, results, sources

@@ -8,6 +8,7 @@ the callee's frame above `stack`, and reads the results from there afterwards. A
 Registers have fixed slots, so a function that may be entered again saves those that outlive a call.
 """
 
+from collections import defaultdict
 from typing import Protocol
 
 from rrlab.interpreter import limits
@@ -16,7 +17,7 @@ from rrlab.interpreter.compiler.link import Linked, aligned_up, lay_out, size_of
 from rrlab.interpreter.declare import require
 from rrlab.interpreter.instructions.system import SYSTEM_CALLS
 from rrlab.interpreter.state import FUNCTION_SPACING, WINDOWS, Kind
-from rrlab.interpreter.steps import Code, Item, Step
+from rrlab.interpreter.steps import Code, Step
 from rrlab.ptx.syntax import Address, Arguments, Function, Label, Operand, Register, Variable
 
 _RETURN_TO, _CALLERS_FRAME, _HEADER_SIZE = 0, 8, 16
@@ -39,8 +40,11 @@ class Calls:
         self.starts = {function: Label(function.name, 0) for function in linked.functions}
         self.frame_sizes: dict[Function, int] = {}
         self.headroom = 0
-        self._returns: list[Label] = []  # where each call goes on
-        self._return_steps: list[Step] = []
+        self._indirect = [self.starts[each] for each in linked.functions if each in linked.pointed_at]
+        # By callee, where each call goes on. The functions that pointers reach share the list under None.
+        self._returns: dict[Function | None, list[Label]] = defaultdict(list)
+        self._return_steps: dict[Function, Step] = {}
+        self._copied_pieces = 0
         variables = [each for function in linked.functions for each in _own_memory(function)]
         self._alignment = max([16, *(each.align for each in variables)])
 
@@ -111,12 +115,13 @@ class Calls:
         code.emit("ld.local.u64", self._frame, Address(self._stack, _CALLERS_FRAME))
         code.control(Kind.SWITCH, call)
         assert isinstance(code.items[-1], Step)
-        self._return_steps.append(code.items[-1])
+        self._return_steps[self._function] = code.items[-1]
 
     def finish(self) -> None:
         """Complete the returns, now that all calls are known."""
-        for step in self._return_steps:
-            step.sources = [*step.sources, len(self._returns), *self._returns]
+        for function, step in self._return_steps.items():
+            returns = self._returns_of(function)
+            step.sources = [*step.sources, len(returns), *returns]
 
     def call(self, callee: Operand, arguments: Arguments, results: Arguments, signature: Function) -> None:
         offsets, size = _signature(signature)
@@ -145,8 +150,14 @@ class Calls:
             self._store(Address(self._stack, offsets[formal]), register, size_of(formal))
 
     def _jump_and_return(self, callee: Operand) -> None:
-        code = self._code
-        code.emit("st.local.u32", Address(self._stack, _RETURN_TO), len(self._returns))
+        code, returns = self._code, self._returns_of(callee)
+        if returns is self._returns[None]:
+            require(
+                len(returns) * len(self._indirect) < limits.CALL_TARGETS,
+                f"the calls that may reach any of {len(self._indirect):,} functions through pointers pass the limit of "
+                f"{limits.CALL_TARGETS:,} targets",
+            )
+        code.emit("st.local.u32", Address(self._stack, _RETURN_TO), len(returns))
         if isinstance(callee, Function):
             require(
                 callee in self.starts, f"{callee.name} is not defined in this module, and rrlab does not provide it"
@@ -155,10 +166,12 @@ class Calls:
         else:
             number = Register("callee", "u32")
             code.emit("rrlab.function_number.u64", number, callee, WINDOWS["function"], FUNCTION_SPACING)
-            callees: list[Item] = [self.starts[function] for function in self._linked.functions[:-1]]
-            code.control(Kind.SWITCH, number, len(callees), *callees)
-        self._returns.append(Label("after call", 0))
-        code.items.append(self._returns[-1])
+            code.control(Kind.SWITCH, number, len(self._indirect), *self._indirect)
+        returns.append(Label("after call", 0))
+        code.items.append(returns[-1])
+
+    def _returns_of(self, callee: Operand) -> list[Label]:
+        return self._returns[callee if isinstance(callee, Function) and callee not in self._linked.pointed_at else None]
 
     @property
     def _frame(self) -> Register:
@@ -189,6 +202,11 @@ class Calls:
 
     def _copy(self, target: Address, source: Address, size: int, alignment: int) -> None:
         piece = next(each for each in (8, 4, 2, 1) if not (size | alignment | target.offset | source.offset) % each)
+        self._copied_pieces += max(size // piece - 1, 0)
+        require(
+            self._copied_pieces <= limits.COPIED_PIECES,
+            f"the structures that calls pass by value have over {limits.COPIED_PIECES:,} pieces, which is the limit",
+        )
         carrier = self._code.hidden("copied", "b64")
         for offset in range(0, size, piece):
             self._code.emit(f"ld.local.b{8 * piece}", carrier, source._replace(offset=source.offset + offset))

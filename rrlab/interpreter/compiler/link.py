@@ -24,7 +24,7 @@ from rrlab.ptx.syntax import (
     Vector,
 )
 
-_LIMITS = {"shared": limits.SHARED_BYTES, "const": limits.MODULE_BYTES, "global": limits.MODULE_BYTES}
+_LIMITS = {"shared": limits.SHARED_BYTES, "const": limits.CONSTANT_BYTES, "global": limits.GLOBAL_BYTES}
 
 
 class Captured(NamedTuple):
@@ -39,7 +39,8 @@ class Captured(NamedTuple):
 class Linked:
     entry: Function
     functions: list[Function]  # callees before their callers, and the entry last
-    recursive: set[Function]
+    recursive: set[Function]  # that may be entered again before they return
+    pointed_at: set[Function]  # that a call through a pointer may reach
     addresses: dict[Variable | Function, int] = field(default_factory=dict)  # each in its own state space
     sizes: dict[str, int] = field(default_factory=dict)  # by state space; "shared" is where the dynamic part starts
     initial: dict[Variable, bytes] = field(default_factory=dict)
@@ -53,9 +54,10 @@ class Linked:
 
 def link(module: Module, entry: Function, captured: Iterable[Captured] = ()) -> Linked:
     uses = _uses(entry)
-    functions = [each for each in _used_first(entry, uses) if isinstance(each, Function) and each.defined]
-    linked = Linked(entry, functions, _recursive(functions, uses))
-    for number, function in enumerate(functions):
+    reached = _used_first(entry, uses)
+    functions = [each for each in reached if isinstance(each, Function) and each.defined]
+    linked = Linked(entry, functions, set(functions[:-1]) - _never_reentered(reached, uses), _pointed_at(reached))
+    for number, function in enumerate(sorted(functions, key=lambda each: each not in linked.pointed_at)):
         linked.addresses[function] = WINDOWS["function"] + FUNCTION_SPACING * number
     parameters = [each for each in entry.parameters if isinstance(each, Variable)]
     offsets, linked.sizes["param"] = lay_out(parameters)
@@ -118,7 +120,7 @@ def _adopt(module: Module, linked: Linked, variables: list[Variable], captured: 
 
 def _place(module: Module, linked: Linked, space: str, variables: list[Variable]) -> None:
     dynamic = [each for each in variables if space == "shared" and each.extern]
-    static = [each for each in variables if each not in dynamic]
+    static = [each for each in variables if not (space == "shared" and each.extern)]
     for each in static:
         if each.extern or each.type not in TYPES:
             what = "is defined in another module" if each.extern else f"is a .{each.type}; only handles are supported"
@@ -203,21 +205,30 @@ def _used_first(start: _Symbol, uses: _Uses) -> list[_Symbol]:
     return order
 
 
-def _recursive(functions: list[Function], uses: _Uses) -> set[Function]:
-    """The functions that may be entered again before they return. A call through a pointer may lead anywhere."""
+def _never_reentered(used_first: list[_Symbol], uses: _Uses) -> set[_Symbol]:
+    """Those that lead to no cycle, and to no call through a pointer, which may lead anywhere."""
+    safe: set[_Symbol] = set()
+    for symbol in used_first:
+        is_table = isinstance(symbol, Variable) and any(isinstance(each, Function) for each in uses[symbol])
+        if not is_table and not _is_prototype(symbol) and safe.issuperset(uses[symbol]):
+            safe.add(symbol)
+    return safe
 
-    def may_reenter(function: Function) -> bool:
-        reached = _used_first(function, uses)
-        calls_pointer = any(_is_prototype(each) for each in reached)
-        calls_table = any(isinstance(each, Variable) and any(map(_is_function, uses[each])) for each in reached)
-        return calls_pointer or calls_table or any(function in uses[each] for each in reached)
 
-    return set(filter(may_reenter, functions[:-1]))
+def _pointed_at(reached: list[_Symbol]) -> set[Function]:
+    """The functions that are named other than as the callee of a call."""
+    if sum(isinstance(each, Function) for each in reached) == 1:
+        return set()
+    operands: list[object] = []
+    for symbol in reached:
+        if isinstance(symbol, Variable):
+            operands += symbol.initial
+        else:
+            for opcode, named, *_ in symbol.statements:
+                is_call = opcode.startswith("call")
+                operands += [each for each in named if not (is_call and isinstance(each, Function))]
+    return {each for each in _symbols(operands) if isinstance(each, Function) and each.defined and not each.is_entry}
 
 
 def _is_prototype(symbol: _Symbol) -> bool:
     return isinstance(symbol, Function) and not symbol.defined and symbol.name not in SYSTEM_CALLS
-
-
-def _is_function(symbol: _Symbol) -> bool:
-    return isinstance(symbol, Function)

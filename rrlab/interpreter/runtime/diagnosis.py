@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rrlab.capture.launch import Launch, explain_address
+from rrlab.interpreter import limits
 from rrlab.interpreter.compiler.assemble import Program
 from rrlab.interpreter.images import Use
 from rrlab.interpreter.runtime.image_table import why_unusable
@@ -13,6 +14,7 @@ from rrlab.interpreter.runtime.machine import Machine
 from rrlab.interpreter.runtime.peek import lanes_of, read_string
 from rrlab.interpreter.state import LANES, WINDOW_SIZE, WINDOWS, Fault, Wait
 
+SOME_BLOCKS = "Run a part of the grid with blocks= (--block)."
 _NEAR = 1 << 24  # an address this close to an allocation is described as a miss of it
 _LISTED_WAITS = 8
 _TOLERANCE = 'To read zeros there and drop such stores, pass out_of_range="zero" (--out-of-range zero).'
@@ -50,12 +52,21 @@ class Diagnosis:
         return "\n  ".join([f"{self.program.where(waits[0][1])} is in a deadlock: no thread can go on.", *lines, *more])
 
     def too_long(self, machine: Machine, max_steps: int) -> str:
+        """For a block that has passed `max_steps`, or else one of the limits that hold when that is not given."""
         block = machine.block[0]
-        warp = machine.warps[block["warp"]]
-        lane = _first_lane(int(warp["masks"][warp["groups"] - 1])) if warp["groups"] else 0
+        advice = "raise max_steps (--max-steps)"
+        if block["steps"] < max_steps:
+            advice = "set max_steps (--max-steps), which replaces the limit on time"
         return (
-            f"{self.program.where(block['row'])} is still running after {max_steps:,} statements\n"
-            f"  in {self._thread(machine, block['warp'], lane)}. If the loop does end, raise max_steps (--max-steps)."
+            f"{self.program.where(block['row'])} is still running after {min(int(block['steps']), max_steps):,} "
+            f"statements\n  in {self._running_thread(machine)}. If the loop does end, {advice}."
+        )
+
+    def too_scattered(self, machine: Machine) -> str:
+        return (
+            f"{self.program.where(machine.block['row'][0])} brings the writes of the launch to over "
+            f"{limits.WRITTEN_RANGES:,} separate ranges, which is the limit\n  in {self._running_thread(machine)}. "
+            f"{SOME_BLOCKS}"
         )
 
     def endless_wait(self, parked: Sequence[Machine], all_started: bool) -> str:
@@ -191,6 +202,12 @@ class Diagnosis:
             return f"waits at barrier {key} for the rest of its warp"
         block = machine.block[0]
         return f"waits at barrier {key}, where {block['arrived'][key]} of {block['needed'][key]} threads have arrived"
+
+    def _running_thread(self, machine: Machine) -> str:
+        index = int(machine.block["warp"][0])
+        warp = machine.warps[index]
+        lane = _first_lane(int(warp["masks"][warp["groups"] - 1])) if warp["groups"] else 0
+        return self._thread(machine, index, lane)
 
     def _thread(self, machine: Machine, warp: int, lane: int) -> str:
         block = _coordinates(machine.block["number"][0], self.launch.grid)

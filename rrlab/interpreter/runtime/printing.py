@@ -1,51 +1,65 @@
 """A kernel's printf."""
 
+import heapq
 import math
 import re
 import struct
-from collections import defaultdict
+import threading
 from collections.abc import Callable
 from functools import partial
 
+from rrlab.interpreter import limits
 from rrlab.interpreter.compiler.assemble import Program
 from rrlab.interpreter.runtime.machine import Machine
 from rrlab.interpreter.runtime.peek import lanes_of, read_bytes, read_string
 from rrlab.interpreter.state import LANES
 
-MOST_CHARACTERS = 1 << 20  # a card's buffer has about as many bytes
 _CONVERSION = re.compile(
     r"%(?P<flags>[-+ #0]*)(?P<width>\*|\d{0,4})(?:\.(?P<precision>\*|\d{0,4}))?"
     r"(?P<size>hh|h|ll|l|z|j|t|)(?P<letter>[diouxXcspfFeEgGaA%])"
 )
-_MOST_ARGUMENTS = 32
 _WIDEST = 9999
 
 
 class Printout:
-    """Collects the text of each block, so that it comes out in block order on any number of threads."""
+    """The start of all that blocks print, in block order: the same text on any number of threads."""
 
     def __init__(self) -> None:
         self._length = 0
-        self._pieces: dict[int, list[str]] = defaultdict(list)
+        self._pieces: dict[int, list[str]] = {}
+        self._highest_first: list[int] = []  # a heap of the negated numbers of those blocks
+        self._first_cut = math.inf  # the lowest block that has lost text
 
     @property
     def is_full(self) -> bool:
-        return self._length > MOST_CHARACTERS
+        return self._first_cut < math.inf
 
     def text(self, block: int | None = None) -> str:
-        return "".join(
-            piece for number in sorted(self._pieces) if block in (None, number) for piece in self._pieces[number]
-        )
+        numbers = sorted(self._pieces) if block is None else [block]
+        return "".join(piece for number in numbers for piece in self._pieces.get(number, ()))
 
     def add(self, block: int, text: str) -> None:
-        if not self.is_full:
-            self._pieces[block].append(text)
-            self._length += len(text)
+        if not text or block >= self._first_cut:
+            return
+        if block not in self._pieces:
+            heapq.heappush(self._highest_first, -block)
+        self._pieces.setdefault(block, []).append(text)
+        self._length += len(text)
+        while self._length - len(self._pieces[-self._highest_first[0]][-1]) > limits.PRINTED_CHARACTERS:
+            self._drop_last_piece()
 
     def extend(self, later: "Printout") -> None:
         for block, pieces in sorted(later._pieces.items()):
             for piece in pieces:
                 self.add(block, piece)
+        self._first_cut = min(self._first_cut, later._first_cut)
+
+    def _drop_last_piece(self) -> None:
+        self._first_cut = block = -self._highest_first[0]
+        self._length -= len(self._pieces[block].pop())
+        if not self._pieces[block]:
+            del self._pieces[block]
+            heapq.heappop(self._highest_first)
 
 
 class Printer:
@@ -53,6 +67,7 @@ class Printer:
         self._program = program
         self.printout = Printout()
         self.reads: set[tuple[int, int]] = set()  # ranges of generic addresses
+        self._lock = threading.Lock()
 
     def serve(self, machine: Machine) -> None:
         """Carry out the call at which the machine has stopped."""
@@ -65,10 +80,11 @@ class Printer:
             if block["fault_value"] >> lane & 1:
                 thread = LANES * warp + lane
                 string_at, start = partial(self._string_at, machine, thread), int(lists[lane])
-                arguments = read_bytes(machine, thread, start, 8 * _MOST_ARGUMENTS)
+                arguments = read_bytes(machine, thread, start, 8 * limits.PRINTED_ARGUMENTS)
                 self.reads.add((start, start + len(arguments)))
                 text, counts[lane] = format_like_c(string_at(int(patterns[lane])), arguments, string_at)
-                self.printout.add(int(block["number"]), text)
+                with self._lock:
+                    self.printout.add(int(block["number"]), text)
 
     def _string_at(self, machine: Machine, thread: int, address: int) -> str:
         text = read_string(machine, thread, address)
@@ -92,6 +108,8 @@ def format_like_c(pattern: str, arguments: bytes, string_at: Callable[[int], str
         letter, flags = found["letter"], found["flags"]
         if letter == "%":
             return "%"
+        if count >= limits.PRINTED_ARGUMENTS:
+            return found[0]
         width, precision = (
             max(-_WIDEST, min(take("i"), _WIDEST)) if each == "*" else None if each is None else int(each or 0)
             for each in (found["width"], found["precision"])

@@ -1,11 +1,11 @@
 """Run the blocks of a launch on several threads."""
 
+import math
 import threading
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,19 +15,23 @@ from rrlab.comparison.spans import Spans
 from rrlab.errors import ReplayError
 from rrlab.interpreter import limits
 from rrlab.interpreter.compiler.assemble import Program
-from rrlab.interpreter.runtime.diagnosis import Diagnosis
+from rrlab.interpreter.repeatability import signalling_rows
+from rrlab.interpreter.runtime.diagnosis import SOME_BLOCKS, Diagnosis
 from rrlab.interpreter.runtime.findings import Findings
 from rrlab.interpreter.runtime.image_table import ImageTable
 from rrlab.interpreter.runtime.machine import Machine, build_machine
-from rrlab.interpreter.runtime.memory import Memory, compact_log
+from rrlab.interpreter.runtime.memory import Memory
+from rrlab.interpreter.runtime.pace import Pace
 from rrlab.interpreter.runtime.printing import Printer
 from rrlab.interpreter.runtime.reads import CannotSplit, ReadLog, is_private
 from rrlab.interpreter.runtime.scheduler import run_blocks
+from rrlab.interpreter.runtime.write_log import WriteLog
 from rrlab.interpreter.state import LOG_LENGTH, LOG_RESERVE, Outcome
 from rrlab.numerics.native import check_float_mode
 from rrlab.numerics.profiles import Profile
+from rrlab.options import core_count, positive
+from rrlab.progress import shielded
 
-_BUDGET = 1 << 19  # rows between two looks at the world: some tens of milliseconds at worst
 _ALL = 1 << 62
 _FIRST_PATIENCE = 64  # idle turns before a block is parked
 _TOTAL_PATIENCE = 1 << 23  # idle turns of all blocks together before the wait counts as endless
@@ -35,10 +39,22 @@ _TOTAL_PATIENCE = 1 << 23  # idle turns of all blocks together before the wait c
 
 @dataclass(frozen=True)
 class Options:
-    threads: int
+    threads: int | None  # None: every core, for as long as the order of blocks cannot matter
     tolerant: bool
-    max_steps: int
+    max_steps: int  # of one block
+    max_seconds: float  # of a host thread's processor time without finishing a block
     profile: Profile
+
+
+@dataclass
+class _Worker:
+    pace: Pace
+    spare: list[Machine]
+    parked: deque[Machine] = field(default_factory=deque)
+
+
+class _OrderMatters(Exception):
+    """A block has signalled to others while several ran at once."""
 
 
 class Run:
@@ -56,42 +72,31 @@ class Run:
         is_apart: bool = False,
     ) -> None:
         self._program, self._launch, self._options, self._is_apart = program, launch, options, is_apart
-        self.memory = Memory(launch, program.linked, ImageTable(launch, program, options.profile))
-        self.total = int(np.prod(launch.grid, dtype=object)) if blocks is None else len(blocks)
+        self.total = math.prod(launch.grid) if blocks is None else len(blocks)
+        if self.total > limits.BLOCKS:
+            raise ReplayError(
+                f"{launch.kernel} has {self.total:,} blocks to run, and the limit is {limits.BLOCKS:,}. {SOME_BLOCKS}"
+            )
+        self.threads = min(positive("threads", options.threads, core_count()), self.total, limits.HOST_THREADS)
         self._chosen = np.empty(0, np.int64) if blocks is None else blocks
-        self._queue = np.array([0, self.total], np.int64)
         self._diagnosis = Diagnosis(program, launch, is_partial=blocks is not None)
-        self._printer = Printer(program)
-        self._machines: list[Machine] = []
-        self._read_logs: dict[int, ReadLog] = {}  # by id of the machine
-        self._logged: list[NDArray[np.void]] = []
-        self._first_strays: dict[int, tuple[int, str]] = {}  # by row: the lowest block, and what happened there
-        self._failure: tuple[int, BaseException] | None = None  # of the lowest block, so that it is always the same
+        self._signals = np.array(signalling_rows(program) if options.threads is None else [], np.intp)
         self._lock = threading.Lock()
+        self._go_to_start()
 
     def execute(self, report: Callable[[int], None]) -> None:
         """Run all blocks. The calling thread only reports how many have started, so it can always be interrupted."""
-        workers = min(self._options.threads, self.total)
-        self._program.rows  # noqa: B018 (compile here, where Ctrl-C arrives)
-        with ThreadPoolExecutor(workers, "rrlab") as pool:
-            try:
-                jobs = [pool.submit(self._work, workers) for _ in range(workers)]
-                self._await(jobs, report)
-                parked = sorted((machine for job in jobs for machine in job.result()), key=_block_number)
-                if parked and not self._failure:
-                    self._await([pool.submit(self._finish, deque(parked))], report)
-            except BaseException as error:
-                self._fail(-1, error)
-                raise
-        if self._failure:
-            raise self._failure[1]
-        for machine in self._machines:
-            self._empty_log(machine)
+        try:
+            self._run_workers(report)
+        except _OrderMatters:
+            self.threads = 1
+            self._go_to_start()
+            self._run_workers(report)
 
     def findings(self) -> Findings:
         runs = np.sum([machine.runs for machine in self._machines], axis=0)
         strays = np.sum([machine.strays for machine in self._machines], axis=0)
-        return Findings(runs, strays, self._first_strays, self._printer.printout, self._logged)
+        return Findings(runs, strays, self._first_strays, self._printer.printout, self._writes.parts)
 
     def reads(self) -> Spans:
         """The device addresses that blocks which ran apart may have read."""
@@ -102,7 +107,39 @@ class Run:
             [others.where(others.start < others.stop), *(log.spans() for log in self._read_logs.values())]
         )
 
-    def _await(self, jobs: list[Future[Any]], report: Callable[[int], None]) -> None:
+    def _go_to_start(self) -> None:
+        program, launch = self._program, self._launch
+        self.memory = Memory(launch, program.linked, ImageTable(launch, program, self._options.profile))
+        self._queue = np.array([0, self.total], np.int64)
+        self._printer, self._writes = Printer(program), WriteLog(self.memory.log_span)
+        self._machines: list[Machine] = []
+        self._read_logs: dict[int, ReadLog] = {}  # by id of the machine
+        self._first_strays: dict[int, tuple[int, str]] = {}  # by row: the lowest block, and what happened there
+        self._failure: tuple[int, BaseException] | None = None  # of the lowest block, so that it is always the same
+
+    def _run_workers(self, report: Callable[[int], None]) -> None:
+        first = self._new_machine()
+        run_blocks(first, self._queue, self._chosen, 0, 0)  # compile here, where Ctrl-C arrives
+        self._room = max(min(limits.STARTED_BLOCKS, limits.STARTED_BYTES // first.size), 1)
+        self.threads = min(self.threads, self._room)
+        workers = [_Worker(Pace(self._program), [] if number else [first]) for number in range(self.threads)]
+        pool = ThreadPoolExecutor(self.threads, "rrlab")
+        try:
+            self._await([pool.submit(self._work, each) for each in workers], report)
+            parked = sorted((machine for each in workers for machine in each.parked), key=_block_number)
+            if parked and not self._failure:
+                last = _Worker(max((each.pace for each in workers), key=lambda pace: pace.stalled), [], deque(parked))
+                self._await([pool.submit(self._finish, last)], report)
+        except BaseException as error:
+            self._fail(-1, error)
+            pool.shutdown(wait=False)  # one may be sorting its writes for seconds
+            raise
+        pool.shutdown()
+        if self._failure:
+            raise self._failure[1]
+        shielded(lambda: [self._writes.take_from(machine) for machine in self._machines])
+
+    def _await(self, jobs: list[Future[None]], report: Callable[[int], None]) -> None:
         while wait(jobs, timeout=0.1, return_when="FIRST_EXCEPTION").not_done:
             for job in jobs:
                 if job.done():
@@ -111,27 +148,23 @@ class Run:
         for job in jobs:
             job.result()
 
-    def _work(self, workers: int) -> deque[Machine]:
-        """Returns the blocks that still wait when no more can start."""
+    def _work(self, worker: _Worker) -> None:
+        """Leaves parked the blocks that still wait when no more can start."""
         check_float_mode()
-        parked: deque[Machine] = deque()
-        spare: list[Machine] = []
-        while self._start_more(parked, spare, workers):
-            while parked and self._drive(parked[0]):
-                spare.append(parked.popleft())
-        return parked
+        while self._start_more(worker, self._room // self.threads):
+            while worker.parked and self._drive(worker.parked[0], worker.pace):
+                worker.spare.append(worker.parked.popleft())
 
-    def _finish(self, parked: deque[Machine]) -> None:
+    def _finish(self, worker: _Worker) -> None:
         """Let the parked blocks take turns until all have finished, or until none has moved for long."""
-        spare: list[Machine] = []
-        patience = _FIRST_PATIENCE
+        parked, patience = worker.parked, _FIRST_PATIENCE
         while not self._failure:
             before = len(parked), sum(map(_progress, parked))
             for _ in range(len(parked)):
                 machine = parked.popleft()
-                (spare if self._drive(machine, patience=patience) else parked).append(machine)
+                (worker.spare if self._drive(machine, worker.pace, patience=patience) else parked).append(machine)
             is_stuck = before == (len(parked), sum(map(_progress, parked)))
-            if self._start_more(parked, spare, 1) or not is_stuck:
+            if self._start_more(worker, self._room) or not is_stuck:
                 patience = _FIRST_PATIENCE
             elif not parked:
                 return
@@ -140,13 +173,13 @@ class Run:
             else:
                 raise ReplayError(self._diagnosis.endless_wait(parked, all_started=self._queue[0] >= self.total))
 
-    def _start_more(self, parked: deque[Machine], spare: list[Machine], workers: int) -> bool:
+    def _start_more(self, worker: _Worker, room: int) -> bool:
         """Run new blocks: one if others are parked, or else until one waits. Returns whether any could start."""
-        room = min(limits.WAITING_BLOCKS, limits.WAITING_BYTES // parked[0].size) // workers if parked else 1
+        pace, spare, parked = worker.pace, worker.spare, worker.parked
         if self._queue[0] >= self._queue[1] or len(parked) >= room:
             return False
         machine = spare.pop() if spare else self._new_machine()
-        (spare if self._drive(machine, new_blocks=1 if parked else _ALL) else parked).append(machine)
+        (spare if self._drive(machine, pace, new_blocks=1 if parked else _ALL) else parked).append(machine)
         return True
 
     def _new_machine(self) -> Machine:
@@ -156,32 +189,45 @@ class Run:
             self._read_logs[id(machine)] = ReadLog(machine)
         return machine
 
-    def _drive(self, machine: Machine, new_blocks: int = 0, patience: int = _FIRST_PATIENCE) -> bool:
+    def _drive(self, machine: Machine, pace: Pace, new_blocks: int = 0, patience: int = _FIRST_PATIENCE) -> bool:
         """Run until the machine has no block left (True), or its block waits (False)."""
         block, max_steps = machine.block[0], self._options.max_steps
         block["patience"] = patience
         while True:
-            if self._failure and self._failure[0] <= block["number"]:
+            number = block["number"]
+            if self._failure and self._failure[0] <= number:
                 block["number"] = -1
                 return True
-            outcome = run_blocks(machine, self._queue, self._chosen, min(_BUDGET, max_steps + 1), new_blocks)
+            outcome = run_blocks(machine, self._queue, self._chosen, min(pace.budget, max_steps + 1), new_blocks)
             new_blocks = _ALL if new_blocks == _ALL else 0
-            if self._is_apart:
-                self._watch(machine, outcome)
-            if block["log_count"] > LOG_LENGTH - LOG_RESERVE:
-                self._empty_log(machine)
-            if outcome in (Outcome.FINISHED, Outcome.WAITING) and (block["number"] < 0 or block["steps"] <= max_steps):
-                return bool(outcome == Outcome.FINISHED)
-            if outcome == Outcome.FIRST_STRAY:
-                self._note_stray(machine)
-            elif outcome == Outcome.PRINT:
-                self._printer.serve(machine)
-            elif outcome == Outcome.FAULT:
-                self._fail(block["number"], ReplayError(self._diagnosis.fault(machine) + self._last_words(machine)))
-            elif outcome == Outcome.DEADLOCK:
-                self._fail(block["number"], ReplayError(self._diagnosis.deadlock(machine)))
-            if block["steps"] > max_steps:
+            pace.note_slice(outcome == Outcome.FINISHED or 0 <= number != block["number"])
+            self._attend(machine, outcome)
+            if outcome == Outcome.FINISHED:
+                return True
+            if block["steps"] > max_steps or pace.stalled > self._options.max_seconds:
                 self._fail(block["number"], ReplayError(self._diagnosis.too_long(machine, max_steps)))
+            elif outcome == Outcome.WAITING:
+                return False
+
+    def _attend(self, machine: Machine, outcome: Outcome) -> None:
+        """Do what the scheduler has stopped for."""
+        number = _block_number(machine)
+        if self.threads > 1 and len(self._signals) and machine.runs[self._signals].any():
+            self._fail(-1, _OrderMatters())
+        if self._is_apart:
+            self._watch(machine, outcome)
+        if outcome == Outcome.FIRST_STRAY:
+            self._note_stray(machine)
+        elif outcome == Outcome.PRINT:
+            self._printer.serve(machine)
+        elif outcome == Outcome.FAULT:
+            self._fail(number, ReplayError(self._diagnosis.fault(machine) + self._last_words(machine)))
+        elif outcome == Outcome.DEADLOCK:
+            self._fail(number, ReplayError(self._diagnosis.deadlock(machine)))
+        if machine.block["log_count"][0] > LOG_LENGTH - LOG_RESERVE:
+            self._writes.take_from(machine)
+            if self._writes.is_full:
+                raise ReplayError(self._diagnosis.too_scattered(machine))
 
     def _watch(self, machine: Machine, outcome: Outcome) -> None:
         self._read_logs[id(machine)].collect()
@@ -203,10 +249,6 @@ class Run:
         row, stray = int(machine.block["row"][0]), (_block_number(machine), self._diagnosis.stray(machine))
         with self._lock:
             self._first_strays[row] = min(stray, self._first_strays.get(row, stray))
-
-    def _empty_log(self, machine: Machine) -> None:
-        self._logged.append(compact_log(machine.log[: machine.block["log_count"][0]], self.memory.log_span))
-        machine.block["log_count"] = 0
 
 
 def _block_number(machine: Machine) -> int:

@@ -13,6 +13,7 @@ from rrlab.numerics import cache
 from rrlab.numerics.formats import U32, Format
 from rrlab.numerics.lanes.emitter import builder, emitting, ir_type
 from rrlab.numerics.lanes.values import Value
+from rrlab.progress import shielded
 
 _PLACEHOLDER = "rrlab.routine"
 _lock = threading.Lock()
@@ -36,21 +37,25 @@ class Routine:
 
     @property
     def is_compiled(self) -> bool:
-        return self._name in _loaded or cache.holds(self._name)
+        return self._name in _loaded or cache.holds(f"routines/{self._name}")
 
     @property
     def address(self) -> int:
-        with _lock:
-            if self._name not in _loaded:
-                code = cache.fetch(self._name, lambda: _target().emit_object(self._module()))
-                _engine().add_object_file(llvm.ObjectFileRef.from_data(code))
-                _engine().finalize_object()
-                _loaded[self._name] = _engine().get_function_address(self._name)
-            return _loaded[self._name]
+        return _loaded.get(self._name) or shielded(self._load)  # llvmlite's destructors would swallow a Ctrl-C
 
     def assembly(self) -> str:
         """The machine code as text, for tuning."""
         return str(_target().emit_assembly(self._module()))
+
+    def _load(self) -> int:
+        with _lock:
+            if self._name not in _loaded:
+                if (code := cache.read(f"routines/{self._name}")) is None:
+                    cache.write(f"routines/{self._name}", code := _target().emit_object(self._module()))
+                _engine().add_object_file(llvm.ObjectFileRef.from_data(code))
+                _engine().finalize_object()
+                _loaded[self._name] = _engine().get_function_address(self._name)
+            return _loaded[self._name]
 
     def _module(self) -> llvm.ModuleRef:
         module = llvm.parse_assembly(self._text.replace(_PLACEHOLDER, self._name), llvm.create_context())
