@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Literal
 
@@ -87,14 +87,14 @@ def scan(
 
     launches = list(capture.launches)
     folders = [None] * len(launches) if port is None else port_folders(capture, launches, port)
-    of_ptx, jobs = ptx_inputs(capture.defaults.ptx), []
+    of_ptx, jobs, keys = cache(ptx_inputs), [], []
     for launch, folder in zip(launches, folders, strict=True):
-        inputs = launch_inputs(launch, recording=True) | of_ptx
-        jobs.append(
-            Job(partial(_row, launch, folder, options), inputs | port_inputs(launch, folder) if folder else inputs)
-        )
+        inputs = launch_inputs(launch, recording=True) | of_ptx(launch.defaults.ptx)
+        if folder:
+            inputs |= port_inputs(launch, folder)
+        jobs.append(Job(partial(_row, launch, folder, options), inputs))
+        keys.append(row_key(launch, inputs, (options, folder)))
     stored = None if state is None else State(state, launches[0]._capture_folders)
-    keys = [row_key(launch, job.inputs, options) for launch, job in zip(launches, jobs, strict=True)]
     rows = _run(capture.path.name, jobs, keys, stored, Means(threads, executor, progress))
 
     by_folder = {launch.path: row for launch, row in zip(launches, rows, strict=True)}
@@ -107,7 +107,7 @@ def scan(
 def _check_has_work(capture: Capture, port: PathLike | None, port_options: tuple[object, ...]) -> None:
     if port is None and any(port_options):
         raise Error("variant, port_numerics and real_capture are for validating a port, and none is given.")
-    if port is None and capture.defaults.ptx is None:
+    if port is None and all(launch.defaults.ptx is None for launch in capture.launches):
         raise PtxError(f"{capture.path} has no PTX to replay. Open it with ptx= (--ptx), or give a port to validate.")
     if port is not None and not any(launch.kernel in LAYERS_BY_KERNEL for launch in capture.launches):
         raise Error(f"{capture.path} has no launch of a K or M layer, so there is no port to validate.")

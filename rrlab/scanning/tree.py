@@ -132,8 +132,9 @@ def _tensors(
             array = _StoredArray(contents, texels.arrange, texels.shape, texels.format.element)
             yield _Tensor(f"{image.kind}_{offset}", IMAGE_DIMS, array, {"format": texels.requested_format.name})
     for key, contents in buffers.items():
-        array = _StoredArray(contents, np.asarray, (launch.allocations[key].size,), U8)
-        yield _Tensor(f"alloc_{key}", [f"alloc_{key}_byte"], array, {})
+        size, variable = launch.allocations[key].size, launch.allocations[key].variable
+        array = _StoredArray(contents, np.asarray, (size,), U8)
+        yield _Tensor(f"alloc_{key}", [f"alloc_{key}_byte"], array, {"variable": variable} if variable else {})
 
 
 def _notes(notes: Sequence[str]) -> dict[str, str]:

@@ -29,6 +29,7 @@ class _Keywords(TypedDict, total=False):
     threads: int | None
     architecture: str | None
     executor: Executor | None
+    progress: bool | None
 
 
 @overload
@@ -50,6 +51,7 @@ def validate(
     threads: int | None = None,
     architecture: str | None = None,
     executor: Executor | None = None,
+    progress: bool | None = None,
 ) -> Validation | CaptureValidation:
     """Check a port's result, or its output folder, in every block of a K or M layer. The worst block decides.
 
@@ -57,7 +59,7 @@ def validate(
 
     - `ptx`: by default the capture's. With PTX, both the port and the model are judged against its replay. With none,
       or False, the port is judged against the model.
-    - `layer`, `variant`, `threads`: as for `reference`.
+    - `layer`, `variant`, `threads`, `progress`: as for `reference`.
     - `numerics`: by default "ideal" whatever the capture says, since a port runs on another chip.
     - `real_capture`: the looser limits, for a game's data.
     - `blocks`: check only these.
@@ -67,7 +69,7 @@ def validate(
     """
     profile = IDEAL if numerics is None else profile_named(numerics)
     named = list(blocks) if isinstance(blocks, Iterable) else blocks
-    means = Means(threads, executor)
+    means = Means(threads, executor, progress)
     request = Request(layer, ptx, variant, profile.name, real_capture, named, sample, worst, architecture, means)
     if not isinstance(launch, Capture):
         call = LayerCall.of(launch, layer)

@@ -55,6 +55,9 @@ def test_clashing_names_and_missing_files_keep_the_rest_readable(tmp_path):
     launch = rrlab.Launch.from_arrays(None, "k", [np.arange(12, dtype=np.int32), np.zeros(4)], 1, 1)
     root = launch.save(tmp_path / "capture")
     next(root.glob("replay/*/alloc-1.bin")).unlink()
+    with next(root.glob("replay/*/manifest.txt")).open("a") as manifest:
+        manifest.write("variable 0 table\n")
+    assert xr.open_dataset(root, engine="rrlab", group="replay-000001-k/before")["alloc_0"].attrs["variable"] == "table"
     regions = [
         rrlab.Region("x", 0, "s32", (3, 4), ("y", "x")),
         rrlab.Region("a/b", 0, "s32", (2, 6), ("y", "x")),

@@ -147,6 +147,36 @@ def test_a_row_is_not_trusted_once_anything_that_it_depends_on_has_changed(folde
     assert redone() == everything
 
 
+def test_each_launch_of_a_recording_depends_on_its_own_ptx(tmp_path, replayed):
+    root, state = tmp_path / "capture", tmp_path / "state"
+    for number in (1, 2):  # two builds of one kernel
+        launch = launch_of(f"st.global.u32 [%mine], {1000 + number};")
+        single = launch.save(tmp_path / str(number), rrlab.replay(launch))
+        folder = shutil.copytree(launch_folder(single, 1), root / "replay" / f"replay-{number:06}-{launch.kernel}")
+        shutil.copytree(single / "ptx", folder / "ptx")
+        shutil.copy(single / "rrlab.json", folder)
+    assert rrlab.scan(rrlab.open_capture(root), state=state)["replay"].values.tolist() == ["identical", "identical"]
+    (ptx,) = (folder / "ptx").iterdir()
+    ptx.write_text(ptx.read_text().replace("1002", "1003"))
+    assert rrlab.scan(rrlab.open_capture(root), state=state)["replay"].values.tolist() == ["identical", "different"]
+    assert replayed == [1, 2, 2]
+
+
+@pytest.mark.parametrize("call", [rrlab.scan, rrlab.validate])
+def test_a_worker_must_see_the_same_ptx_of_each_launch(call, folders):
+    root, port = folders
+    own = shutil.copytree(root / "ptx", launch_folder(root, 3) / "ptx")
+    shutil.copy(root / "rrlab.json", own.parent)
+
+    class Meddling(Watched):
+        def submit(self, *arguments):
+            (own / "newer.ptx").touch()
+            return super().submit(*arguments)
+
+    with Meddling() as pool, pytest.raises(rrlab.Error, match=r"sees another .*newer\.ptx"):
+        call(rrlab.open_capture(root), port, executor=pool)
+
+
 def test_errors_are_tried_again(folders, tmp_path, replayed):
     for _ in range(2):
         table = rrlab.scan(rrlab.open_capture(folders[0]), state=tmp_path / "state", max_steps=5)
