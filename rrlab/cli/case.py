@@ -48,11 +48,13 @@ def cmp(folder: Path, criteria: Criteria, as_json: bool) -> None:
 
     The last line is BYTE-IDENTICAL or DIFFERENT.
     """
+    from rrlab.ports.cases.lines import surface_lines
+
     comparison = rrlab.compare_case(folder, ignore=criteria.ignore)
     verdict = "BYTE-IDENTICAL" if comparison.identical else "DIFFERENT"
     criteria.save_map(comparison)
     if as_json:
         print_json({"verdict": verdict, "comparison": comparison.summary()})
     else:
-        click.echo(f"{comparison!r}\n{verdict}")
+        click.echo("\n".join([repr(comparison), *surface_lines(comparison), verdict]))
     sys.exit(Status.PASSED if comparison.identical else Status.DIFFERENT)

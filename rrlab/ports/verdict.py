@@ -8,7 +8,7 @@ from rrlab.capture import Result
 def lacking_from(result: Result, ignore: Collection[str] = ()) -> list[str]:
     """The memory that the kernel may write and that the Result does not hold, less allocations that are ignored."""
     launch = result.launch
-    allocations = {pointer.allocation for pointer in (*launch.pointers.values(), *launch._lost_pointers.values())}
+    allocations = {*launch.allocations, *(pointer.allocation for pointer in launch._lost_pointers.values())}
     return [
         *(f"alloc {key}" for key in sorted(allocations) if key not in result.buffers and f"alloc{key}" not in ignore),
         *(

@@ -1,5 +1,6 @@
 """Cases, with the test in the runner's place."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -102,7 +103,41 @@ def test_old_outputs_never_pass_for_new_ones(case, capture, tmp_path):
     assert (case / "notes.txt").read_text() == "mine"
 
 
-@pytest.mark.parametrize("name", ["launch/mine.txt", "case.json"])
+def test_outputs_that_were_compared_before_are_called_old(case):
+    assert "OLD OUTPUTS" not in command("case", "cmp", case)
+    assert "OLD OUTPUTS: nothing has written any output" in command("case", "cmp", case)
+    for offset in (INPUT, OUTPUT, TOTALS, WEIGHTS):  # a runner that dies before its last file
+        os.utime(case / f"out-{offset}.bin", (1000, 1000))
+    assert f"nothing has written out-{SURFACE}.bin since" in command("case", "cmp", case)
+    for file in case.glob("out-*.bin"):
+        os.utime(file, (2000, 2000))
+    assert "OLD OUTPUTS" not in command("case", "cmp", case)
+    (case / "compared.json").write_text("mine")
+    command("case", "cmp", case)
+    assert (case / "compared.json").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [(f"out-{SURFACE}.bin", "picture.bin"), (f"bufout {TOTALS} ", f"# bufout {TOTALS} ")]
+)
+def test_an_output_that_the_manifest_no_longer_writes_gives_no_verdict(case, old, new):
+    (case / "manifest").write_text((case / "manifest").read_text().replace(old, new))
+    assert "could only be an old output" in command("case", "cmp", case, status=2)
+
+
+def test_memory_that_no_argument_points_to_is_named_and_must_be_recorded(capture, tmp_path):
+    root = rrlab.open_capture(capture).launch().save(tmp_path / "recording")
+    (folder,) = (root / "replay").iterdir()
+    with (folder / "manifest.txt").open("a") as manifest:
+        manifest.write("alloc 3 0x7f0000300000 4\nvariable 3 calls\n")
+    (folder / "alloc-3.bin").write_bytes(bytes(4))
+    arguments = "case", "make", root, "demo", 1, tmp_path / "case"
+    assert "lacks alloc 3" in command(*arguments, status=2)
+    (folder / "gpu-output" / "alloc-3.bin").write_bytes(bytes(4))
+    assert "Alloc 3 is the module's variable calls. A manifest cannot" in command(*arguments)
+
+
+@pytest.mark.parametrize("name", ["launch/mine.txt", "case.json", "manifest", "out-8.bin"])
 def test_making_a_case_destroys_nothing_else(capture, tmp_path, name):
     (file := tmp_path / "case" / name).parent.mkdir(parents=True)
     file.write_text("{}")
@@ -157,6 +192,12 @@ def test_a_case_as_kcase_py_writes_it(tmp_path, monkeypatch):
     for name in ("dumped.bin", "case/out-8.bin"):
         np.float16([1, 2]).tofile(name)
     assert "The buffers are not compared" in command("case", "cmp", "case")
+    assert "could only be an old output" in command("case", "cmp", shutil.copytree("case", "copy"), status=2)
+    np.float16([1, 2.5]).tofile("case/out-8.bin")
+    assert command("case", "cmp", "case", status=1).splitlines()[-2:] == [
+        "surface 8: 2 values, 1 differ (50.0000%), max |diff| 0.5, mean |ref| 1.5",
+        "DIFFERENT",
+    ]
     Path("case/expect").write_text("8 dumped.bin 1 32\n")
     assert "disagree on surface 8" in command("case", "cmp", "case", status=2)
     Path("case/expect").write_text("8 dumped.bin\n")

@@ -114,6 +114,13 @@ def test_stale_outputs_cannot_pass_for_a_run(capture, ports, tmp_path):
     assert (work / "notes.txt").read_text() == "mine"
 
 
+def test_a_file_that_no_run_left_in_the_work_folder_is_kept(capture, ports):
+    shader = write_shader(ports)
+    (ports / "weights.bin").write_text("mine")
+    assert "weights.bin is in the way" in command("stage", capture, "demo", 1, shader, ports, status=2)
+    assert (ports / "weights.bin").read_text() == "mine"
+
+
 def test_a_missing_driver_is_named(capture, ports, tmp_path, monkeypatch):
     arguments = "stage", capture, "demo", 1, write_shader(ports), tmp_path / "work"
     command(*arguments)

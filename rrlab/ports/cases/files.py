@@ -13,6 +13,7 @@ from rrlab.errors import Error
 MANIFEST_FILE = "manifest"
 EXPECT_FILE = "expect"
 ABOUT_FILE = "case.json"
+COMPARED_FILE = "compared.json"
 LAUNCH_FOLDER = "launch"  # a capture of the one launch, with the expected result as its recording
 OUTPUT_NAME = re.compile(r"out-[0-9]+\.bin")
 

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from rrlab.comparison.ignore import IgnoreLike
 from rrlab.errors import Error
 from rrlab.judge import compare
 from rrlab.ports.cases import files
+from rrlab.ports.cases.outputs import output_files, staleness_notes
 from rrlab.ports.manifest import Dispatch, Surface, image_bytes, read_manifest
 from rrlab.ports.resources import memory_after
 from rrlab.ports.verdict import lacking_from
@@ -35,21 +36,14 @@ def compare_case(folder: PathLike, *, ignore: IgnoreLike = ()) -> Comparison:
     if not os.path.isfile(folder / files.MANIFEST_FILE):
         raise Error(f"{folder} is not a case: it has no {files.MANIFEST_FILE}. Make one with `rrlab case make`.")
     dispatch = read_manifest(folder / files.MANIFEST_FILE)
-    _check_writes_here(dispatch, folder)
     expected = _own_case(folder) if os.path.lexists(folder / files.ABOUT_FILE) else _kcase(folder, dispatch)
     if lacking := lacking_from(expected):
         raise Error(" ".join([f"The case has lost what {' and '.join(lacking)} should hold.", *expected.notes]))
-    after = _outputs(expected.launch, folder)
-    notes = _start_notes(expected.launch, dispatch)
+    outputs = output_files(expected.launch, dispatch, folder)
+    after = _memory_in(expected.launch, outputs)
+    notes = [*_start_notes(expected.launch, dispatch), *staleness_notes(outputs.values(), folder)]
     actual = Result(expected.launch, after.buffers, after.surfaces, origin=f"outputs in {folder.name}", notes=notes)
     return compare(expected, actual, ignore=ignore)
-
-
-def _check_writes_here(dispatch: Dispatch, folder: Path) -> None:
-    """The manifest of a copied case still writes to the original, so the outputs in the copy are old ones."""
-    for out in (*(each.out for each in dispatch.surfaces), *(each.out for each in dispatch.buffers)):
-        if out and out.is_absolute() and os.path.isdir(out.parent) and not out.parent.samefile(folder):
-            raise Error(f"The manifest in {folder} writes to {out.parent}. Compare that folder, or make the case anew.")
 
 
 def _own_case(folder: Path) -> Result:
@@ -86,20 +80,14 @@ def _image(line: Surface) -> Image:
     return Image(line.offset, "surface", 1, texels, None, "the manifest", start)
 
 
-def _outputs(launch: Launch, folder: Path) -> Result:
-    def read(offset: int, size: int) -> Bytes:
-        file = InFile(folder / files.output_file(offset), size)
-        if problem := file.problem():
-            raise Error(f"{problem} Run the case first: rrlab dispatch SHADER {folder / files.MANIFEST_FILE}")
-        return file.read()
-
+def _memory_in(launch: Launch, outputs: Mapping[int, InFile]) -> Result:
     buffers: dict[int, list[Bytes]] = defaultdict(list)
     images: dict[int, list[Bytes]] = defaultdict(list)
-    for offset, image in launch.images.items():
-        if image.kind == "surface":
-            images[image.id].append(read(offset, image._known_texels().size))
-    for offset, (key, _) in launch.pointers.items():
-        buffers[key].append(read(offset, launch.allocations[key].size))
+    for offset, file in outputs.items():
+        if offset in launch.images:
+            images[launch.images[offset].id].append(file.read())
+        else:
+            buffers[launch.pointers[offset].allocation].append(file.read())
     return memory_after(launch, buffers, images)
 
 

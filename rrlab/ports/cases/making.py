@@ -105,12 +105,14 @@ def _check_is_complete(launch: Launch, expected: Result) -> None:
 def _older_case(folder: Path) -> list[Path]:
     """What must go before a new case moves in. Outputs come first: they must never outlive their case."""
     names = [entry.name for entry in list_folder(folder)] if os.path.isdir(folder) else []
+    outputs = sorted(filter(files.OUTPUT_NAME.fullmatch, names))
+    of_kcase = [name for name in (files.MANIFEST_FILE, files.EXPECT_FILE) if name in names]
+    inputs = [name for name in names if name == files.LAUNCH_FOLDER]
     if files.ABOUT_FILE in names:
         files.read_about(folder / files.ABOUT_FILE)  # refuses someone else's file of that name
-    elif files.LAUNCH_FOLDER in names:
-        raise Error(f"{folder / files.LAUNCH_FOLDER} is in the way, and is not part of a case. Choose another folder.")
-    outputs = [folder / name for name in names if files.OUTPUT_NAME.fullmatch(name)]
-    return outputs + [folder / name for name in names if name == files.LAUNCH_FOLDER]
+    elif foreign := inputs + ([] if len(of_kcase) == 2 else of_kcase + outputs):
+        raise Error(f"{folder / foreign[0]} is in the way, and is not part of a case. Choose another folder.")
+    return [folder / name for name in outputs + inputs]
 
 
 def _dispatch(launch: Launch, inputs: Path, folder: Path) -> Dispatch:
@@ -132,6 +134,10 @@ def _dispatch(launch: Launch, inputs: Path, folder: Path) -> Dispatch:
 def _notes(launch: Launch, folder: Path) -> Iterator[str]:
     yield from launch.notes
     yield from binding_notes(launch.images, [pointer.allocation for pointer in launch.pointers.values()])
+    for key in sorted(launch.allocations.keys() - {pointer.allocation for pointer in launch.pointers.values()}):
+        variable = launch.allocations[key].variable
+        what = f"the module's variable {variable}" if variable else "reached only by an address in memory"
+        yield f"Alloc {key} is {what}. A manifest cannot give it to a shader, so it keeps its start state."
     if any(map(str.isspace, str(folder))):
         yield "The folder's path has a space, which d4r's kvk cannot read. Run the manifest with `rrlab dispatch`."
 

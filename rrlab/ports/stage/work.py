@@ -19,6 +19,7 @@ from rrlab.ports.stage.contract import Contract
 from rrlab.ports.stage.sidecar import SURFACE_FORMATS
 
 _OWN_FILES = re.compile(r"manifest|(params|weights|arena|debug|oob|(tex|surf|buffer)[0-9]+)(\.in|\.out)?\.bin")
+_MARKS = ("manifest", "params.bin")  # of a work folder, whether ours or from d4r's test_layer.py
 _NOTHING = np.zeros(16, np.uint8)
 _NO_STRAYS = np.array([0, 0xFFFFFFFF, 0] * 3, "<u4")
 _FIRST_IMAGE = 3
@@ -65,8 +66,12 @@ class WorkFolder:
         stale = [self._folder / each.name for each in list_folder(self._folder) if _OWN_FILES.fullmatch(each.name)]
         if weights and weights.resolve() in [file.resolve() for file in stale]:
             raise Error(f"{weights} has the name of a file that each run writes anew. Move it out of the work folder.")
+        if stale and not all(self._folder / name in stale for name in _MARKS):
+            raise Error(f"{min(stale)} is in the way, and no earlier run left it. Choose another work folder.")
         for file in stale:
             file.unlink()
+        for name in _MARKS:  # so that what an interrupted run leaves is known for what it is
+            (self._folder / name).touch()
 
     def _write(self, name: str, array: NDArray[Any]) -> Path:
         write_array(self._folder / name, array)
