@@ -40,14 +40,14 @@ def main(model, case, output, repeats="1", hip=None):
 
 
 def check_hashes(model):
-    for name, digest in json.loads((model / "model.json").read_text())["sha256"].items():
+    for name, digest in json.loads((model / "model.json").read_bytes())["sha256"].items():
         if hashlib.sha256((model / name).read_bytes()).hexdigest() != digest:
             sys.exit(f"{name} does not have the hash that model.json gives")
 
 
 def read_case(path):
     size, images, frames = None, [], []
-    for line in path.read_text(encoding="utf-8").splitlines():
+    for line in path.read_text(encoding="utf-8-sig").splitlines():
         match shlex.split(line):
             case ["output", width, height]:
                 size = int(width), int(height)

@@ -32,7 +32,13 @@ def candidates(named: tuple[str, ...], report: bool, as_json: bool, **options: A
     if as_json:
         print_json({"verdict": builds.verdict, "summary": builds.summary()})
     else:
-        click.echo(repr(builds))
+        click.echo("\n".join([repr(builds), *map(_line, builds.summary()["runs"])]))
     if builds.outcomes["baseline"] != "exact":
         sys.exit(Status.UNUSABLE)
     sys.exit(Status.PASSED if builds.passed else Status.DIFFERENT)
+
+
+def _line(run: dict[str, Any]) -> str:
+    """As d4r's benchmark_k_hip.py prints it."""
+    differing, median = len(run["differentProducts"]), run.get("measuredMedianUs")
+    return f"{run['label']}: exact={run['exact']} differing={differing} median_us={median}"

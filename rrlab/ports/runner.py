@@ -2,17 +2,17 @@
 
 import re
 from dataclasses import dataclass, replace
-from numbers import Real
 from pathlib import Path
 
 from rrlab.errors import Error
 from rrlab.options import positive
+from rrlab.ports.child import check_timeout, run_logged
 from rrlab.ports.dispatch_files import check_inputs, clear_outputs, publish
 from rrlab.ports.manifest import Dispatch, InOut
 from rrlab.ports.vulkan.client import ask
 from rrlab.ports.vulkan.interface import check_interface
 from rrlab.ports.vulkan.spirv import read_shader
-from rrlab.ports.workspace import Workspace
+from rrlab.ports.workspace import Workspace, failure_of, quotation
 
 DEFAULT_TIMEOUT = 120.0
 
@@ -63,8 +63,7 @@ def run_dispatch(
 def _check_options(subgroup: int, kvk: Path | None, device: str | None, timeout: float) -> None:
     if subgroup.bit_count() != 1:
         raise Error(f"subgroup must be a power of two, not {subgroup}.")
-    if not (isinstance(timeout, Real) and timeout > 0):
-        raise Error(f"timeout must be a positive number of seconds, not {timeout!r}.")
+    check_timeout(timeout)
     if not isinstance(device, str | None):
         raise Error(f"device must be part of a device's name, not {device!r}.")
     if kvk is not None and device is not None:
@@ -73,11 +72,11 @@ def _check_options(subgroup: int, kvk: Path | None, device: str | None, timeout:
 
 def _run_kvk(workspace: Workspace, kvk: Path, repeats: int, subgroup: int, timeout: float) -> DispatchReport:
     command = [str(kvk.absolute()), "shader.spv", "manifest", str(repeats), str(subgroup)]
-    outcome = workspace.run(command, timeout, cwd=workspace.folder)
-    if outcome.failure:
-        raise Error(f"{kvk} {outcome.failure}.{outcome.last_words()}")
-    timing = re.search(r"^.*shader\.spv: (.* us per .*)$", outcome.stdout, re.MULTILINE)
-    compiled = re.search(r"^pipeline compile: ([0-9]+(?:\.[0-9]+)?) ms", outcome.stderr, re.MULTILINE)
+    child = run_logged(command, workspace.folder, timeout=timeout, cwd=workspace.folder)
+    if failure := failure_of(child, timeout):
+        raise Error(f"{kvk} {failure}.{quotation(child)}")
+    timing = re.search(r"^.*shader\.spv: (.* us per .*)$", child.stdout, re.MULTILINE)
+    compiled = re.search(r"^pipeline compile: ([0-9]+(?:\.[0-9]+)?) ms", child.stderr, re.MULTILINE)
     notes = (f"{kvk} printed no timing.",) if repeats > 1 and not timing else ()
     seconds = float(compiled[1]) / 1000 if compiled else None
     return DispatchReport(f"the device that {kvk.name} chose", timing[1] if timing else None, notes, seconds)

@@ -5,10 +5,12 @@ import json
 import struct
 import sys
 
+import numpy as np
 import psutil
 import pytest
 
 import rrlab
+from rrlab.ports.candidates.differences import Extent
 from tests.support.candidates import FLIP, RUNNER, Bench
 
 needs_links = pytest.mark.skipif(sys.platform == "win32", reason="links need a privilege on Windows")
@@ -92,6 +94,18 @@ def test_one_wrong_bit_is_kept_and_placed(bench):
     assert "y 1, x 2, channel 3" in repr(builds)
     (found,) = builds.compare("bad").differences()
     assert (found.output, found.index, found.expected, found.actual) == ("frame-1.288.bin", (1, 2, 3), 28, 28 + 1 / 64)
+
+
+@pytest.mark.parametrize(("wrong", "is_finite"), [(3, True), (10**6, True), (3, False)])
+def test_the_figures_of_a_product_are_those_of_a_comparison(wrong, is_finite):
+    random = np.random.default_rng(wrong)
+    old, other = random.normal(size=(2, 200, 100, 4)).astype(np.float16)
+    new, at = old.copy(), random.integers(old.size, size=wrong)
+    new.flat[at] = other.flat[at] if is_finite else np.nan
+    old[0, 0, 0] = new[0, 0, 0] = np.nan  # equal bits are no difference
+    diff = rrlab.compare(old, new)
+    figures = (diff.figures[name] for name in ("elements", "differing", "max_abs", "max_steps"))
+    assert Extent.between(old, new) == Extent(*figures, diff.differences(limit=1)[0].index)
 
 
 def test_compare_takes_one_frame_and_explains_what_it_cannot_do(bench):
@@ -197,6 +211,8 @@ def test_notes_say_when_an_exact_candidate_proves_little(bench):
         ("../up", "layer.spv", "letters, digits"),
         ("", "layer.spv", "letters, digits"),
         ("late", "layer.txt", "no .hsaco or .spv"),
+        ("late", "layer.SPV", "judged without .*layer.SPV"),
+        ("late", "hip/enc0.hsaco", "judged without .*enc0.hsaco"),
         ("late", "layr.spv", "which the model lacks. Did you mean layer.spv"),
         ("late", "enc0.hsaco", "loads only with hip"),
         ("late", None, "names no folder"),

@@ -41,6 +41,14 @@ def test_the_exit_status(bench, baseline, code, status, text):
     assert text in result.stdout
 
 
+def test_the_last_lines_are_those_of_d4rs_script(bench):
+    result = command(bench, f"--candidate=bad={bench.objects('bad', FLIP + '; median = None')}")
+    assert result.stdout.splitlines()[-2:] == [
+        "baseline: exact=True differing=0 median_us=100.0",
+        "bad: exact=False differing=1 median_us=None",
+    ]
+
+
 def test_json_and_a_report_from_the_command(bench):
     result = command(bench, "--json", "--report", "--hip")
     assert json.loads(result.stdout)["summary"] == bench.summary

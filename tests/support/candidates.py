@@ -26,7 +26,8 @@ class Bench:
         (self.model / "layer.spv").write_text(code)
 
     def objects(self, label, code, name="layer.spv"):
-        (folder := self.root / f"objects of {label}").mkdir()
+        folder = self.root / f"objects of {label}"
+        (folder / name).parent.mkdir(parents=True)
         (folder / name).write_text(code)
         return folder
 

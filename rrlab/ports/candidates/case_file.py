@@ -14,14 +14,14 @@ _FILE_WORDS = {"shape": slice(0, 1), "history": slice(0, 3), "image": slice(1, 2
 
 
 @dataclass(frozen=True)
-class Case:
+class CaseFile:
     path: Path
     frames: int
     size: tuple[int, int] | None  # width and height, unless a geometry record holds them
     files: Mapping[str, Path]  # by the name that the case gives them
 
 
-def read_case(path: Path, cwd: Path) -> Case:
+def read_case(path: Path, cwd: Path) -> CaseFile:
     frames, size, files = 0, None, {}
     for number, line in enumerate(read_text(path).split("\n"), 1):
         keyword, *words = _words(line) or [""]
@@ -34,7 +34,7 @@ def read_case(path: Path, cwd: Path) -> Case:
             files[name] = cwd / name
     if not frames:
         raise Error(f"{path} has no frame or frame_auto line, so there would be nothing to compare.")
-    return Case(path, frames, size, files)
+    return CaseFile(path, frames, size, files)
 
 
 def _words(line: str) -> list[str]:

@@ -90,6 +90,11 @@ def copy_model(model: Model, overlay: Overlay, target: Path) -> dict[str, str]:
 def _objects(model: Model, label: str, folder: Path) -> dict[str, Path]:
     paths = sorted(folder / entry.name for entry in list_folder(folder))
     objects = {_FOLDER_OF[path.suffix] + path.name: path for path in paths if path.suffix in _FOLDER_OF}
+    misnamed = [path for path in paths if path.suffix.lower() in _FOLDER_OF and path.suffix not in _FOLDER_OF]
+    if unused := [*misnamed, *folder.glob("hip/*.hsaco")]:
+        raise Error(
+            f"The candidate {label} would be judged without {unused[0]}. Objects are DIR/*.hsaco and DIR/*.spv."
+        )
     if not objects:
         raise Error(f"The candidate {label} has no .hsaco or .spv file in {folder}.")
     for name, path in objects.items():

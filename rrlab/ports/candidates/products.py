@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from rrlab.ports.candidates.case_file import Case
+from rrlab.ports.candidates.case_file import CaseFile
 
 Values: TypeAlias = NDArray[np.float16]
 
@@ -23,7 +23,7 @@ def products_of_frame(frame: int) -> list[str]:
     return [f"frame-{frame}.{kind}.bin" for kind in _KINDS]
 
 
-def expected_products(case: Case) -> list[str]:
+def expected_products(case: CaseFile) -> list[str]:
     return [name for frame in range(case.frames) for name in products_of_frame(frame)]
 
 
@@ -41,7 +41,7 @@ def delete_products(folder: Path, names: Iterable[str]) -> None:
             (folder / name).unlink()
 
 
-def read_product(path: Path, case: Case) -> Values:
+def read_product(path: Path, case: CaseFile) -> Values:
     """As (y, x, channel) when the case's size accounts for the file's, and otherwise flat."""
     values = np.fromfile(path, "<f2")
     shape = _shape(path.name, case)
@@ -65,7 +65,7 @@ def _chunks(values: Values) -> Iterator[Values]:
     return (flat[start : start + _CHUNK] for start in range(0, flat.size, _CHUNK))
 
 
-def _shape(name: str, case: Case) -> tuple[int, int, int] | None:
+def _shape(name: str, case: CaseFile) -> tuple[int, int, int] | None:
     if case.size is None:
         return None
     width, height = case.size

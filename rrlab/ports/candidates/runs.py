@@ -7,19 +7,15 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
-from rrlab.comparison.summaries import Parties
 from rrlab.display import count_text
 from rrlab.ports.candidates import products
-from rrlab.ports.candidates.case_file import Case
-from rrlab.ports.candidates.differences import Extent, are_comparable, compare_products
+from rrlab.ports.candidates.case_file import CaseFile
+from rrlab.ports.candidates.differences import Extent, are_comparable
 from rrlab.ports.candidates.hashing import sha256_of
-from rrlab.ports.child import ending, run_child
+from rrlab.ports.child import Finished, ending, run_logged
 
-_STDOUT, _STDERR = "stdout.log", "stderr.log"
 _NUMBER = r"([0-9]{1,15}(?:\.[0-9]+)?)"
 _TIMING = re.compile(rf"full native frame: {_NUMBER} us GPU median \(min {_NUMBER}\)")
-_MOST_LOG_BYTES = 1 << 20
-_LONGEST_QUOTE = 200
 
 
 class Outcome(StrEnum):
@@ -40,7 +36,7 @@ class Runner:
     """Everything about a run but the build."""
 
     program: Sequence[str]
-    case: Case
+    case: CaseFile
     cwd: Path
     repeats: int
     hip: bool
@@ -80,13 +76,14 @@ class Run:
 
 
 def run_once(runner: Runner, model: Path, folder: Path, reference: Run | None) -> Run:
-    run = Run(folder, _start(runner, model, folder))
-    if run.exit_code == 0 and (line := _TIMING.search(_tail(folder / _STDOUT))):
+    child = _start(runner, model, folder)
+    run = Run(folder, child.code)
+    if child.code == 0 and (line := _TIMING.search(child.stdout)):
         run.timing = Timing(float(line[1]), float(line[2]))
     _inspect(run, runner.case)
     if reference is not None:
         _compare(run, reference, runner.case)
-    run.outcome, run.detail = _judge(run, runner.timeout)
+    run.outcome, run.detail = _judge(run, child, runner.timeout)
     return run
 
 
@@ -94,15 +91,14 @@ def _frames_in(folder: Path) -> Path:
     return folder / "frames"
 
 
-def _start(runner: Runner, model: Path, folder: Path) -> int | None:
+def _start(runner: Runner, model: Path, folder: Path) -> Finished:
     command: list[str | Path] = [*runner.program, model, runner.case.path, _frames_in(folder), str(runner.repeats)]
     command += ["hip"] * runner.hip
     env = {name: value for name, value in os.environ.items() if not name.startswith("D4R_")}  # they switch code paths
-    with (folder / _STDOUT).open("xb") as stdout, (folder / _STDERR).open("xb") as stderr:
-        return run_child(command, stdout=stdout, stderr=stderr, timeout=runner.timeout, cwd=runner.cwd, env=env)
+    return run_logged(command, folder, timeout=runner.timeout, cwd=runner.cwd, env=env)
 
 
-def _inspect(run: Run, case: Case) -> None:
+def _inspect(run: Run, case: CaseFile) -> None:
     found, expected = products.products_in(run.frames), products.expected_products(case)
     run.hashes = {name: sha256_of(path) for name, path in found.items()}
     run.unexpected = sorted(found.keys() - expected)
@@ -115,7 +111,7 @@ def _inspect(run: Run, case: Case) -> None:
             run.uniform.append(name)
 
 
-def _compare(run: Run, reference: Run, case: Case) -> None:
+def _compare(run: Run, reference: Run, case: CaseFile) -> None:
     differing = {name for name, _ in run.hashes.items() ^ reference.hashes.items()}
     in_order = [name for name in products.expected_products(case) if name in differing]
     run.different = [*in_order, *sorted(differing.difference(in_order))]
@@ -124,19 +120,16 @@ def _compare(run: Run, reference: Run, case: Case) -> None:
             continue
         old, new = reference.frames / name, run.frames / name
         if are_comparable(old, new):
-            diff = compare_products([name], reference.frames, run.frames, case, Parties(None, "", ""))
-            run.extents[name] = Extent.of(diff)
+            run.extents[name] = Extent.between(products.read_product(old, case), products.read_product(new, case))
         else:
             run.sizes[name] = old.stat().st_size, new.stat().st_size
 
 
-def _judge(run: Run, timeout: float) -> tuple[Outcome, str]:
+def _judge(run: Run, child: Finished, timeout: float) -> tuple[Outcome, str]:
     if run.exit_code is None:
         return Outcome.TIMED_OUT, f"killed after {timeout:g} s"
     if run.exit_code:
-        last_words = _tail(run.folder / _STDERR).strip().splitlines()[-1:]
-        printable = ["".join(filter(str.isprintable, line))[:_LONGEST_QUOTE] for line in last_words]
-        return Outcome.CRASHED, ": ".join([ending(run.exit_code), *printable])
+        return Outcome.CRASHED, ": ".join([ending(run.exit_code), *child.last_words(1)])
     faults = [
         (Outcome.WRONG_FILES, "missing or empty:", run.missing),
         (Outcome.WRONG_FILES, "unexpected:", run.unexpected),
@@ -148,9 +141,3 @@ def _judge(run: Run, timeout: float) -> tuple[Outcome, str]:
         if names:
             return outcome, f"{words} {names[0]}" + f" and {count_text(len(names) - 1, 'other')}" * (len(names) > 1)
     return Outcome.EXACT, ""
-
-
-def _tail(log: Path) -> str:
-    with log.open("rb") as file:
-        file.seek(max(0, log.stat().st_size - _MOST_LOG_BYTES))
-        return file.read().decode(errors="replace")

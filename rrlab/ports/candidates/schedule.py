@@ -3,7 +3,6 @@
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +18,7 @@ from rrlab.ports.candidates.products import delete_products
 from rrlab.ports.candidates.runs import Runner, run_once
 from rrlab.ports.candidates.summary_file import save_summary
 from rrlab.ports.candidates.trial import Build, Inputs, Trial
+from rrlab.ports.child import check_timeout
 from rrlab.progress import progress_bar
 
 _MOST_REPEATS = 1000
@@ -36,7 +36,7 @@ def run_candidates(
     timeout: float = 240,
     hip: bool | None = None,
     cwd: PathLike = ".",
-    progress: bool = True,
+    progress: bool | None = None,
 ) -> Builds:
     """Run a model and builds of it through a frame runner, time them, and demand the model's bytes of each.
 
@@ -48,12 +48,12 @@ def run_candidates(
     - `timeout`: seconds for each run.
     - `hip`: whether the runner gets the word "hip". By default it does if the model has hip/*.hsaco.
     - `cwd`: where the runner runs, and so where the case's relative paths start.
+    - `progress`: False keeps quiet.
     """
     repeats, rounds = positive("repeats", repeats, 25), positive("rounds", rounds, 3)
     if repeats > _MOST_REPEATS:
         raise Error(f"repeats must be at most {_MOST_REPEATS}, not {repeats}.")
-    if not (isinstance(timeout, Real) and timeout > 0):
-        raise Error(f"timeout must be a positive number of seconds, not {timeout!r}.")
+    check_timeout(timeout)
     if not os.path.isdir(cwd := absolute(cwd)):
         raise Error(f"The runner cannot run in {cwd}, which is not a folder.")
     original = read_model(absolute(model))
@@ -71,7 +71,7 @@ def run_candidates(
         folder = _fresh_folder(absolute(output), original)
         builds = [Build(each.label, copy_model(original, each, folder / each.label / "model")) for each in overlays]
         trial = Trial(folder, settings, rounds, inputs, builds, doubts)
-        _run_all(trial, progress)
+        _run_all(trial, progress is not False)
     except OSError as error:
         raise Error(f"{error.filename or output}: {error.strerror or error}.") from error
     return Builds(trial)

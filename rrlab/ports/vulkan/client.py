@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from rrlab.errors import Error
+from rrlab.ports.child import check_timeout, run_logged
 from rrlab.ports.vulkan.offer import Offer
-from rrlab.ports.workspace import Workspace
+from rrlab.ports.workspace import Workspace, failure_of, quotation
 
 _GRACE_SECONDS = 5
 _ADVICE = {
@@ -24,11 +25,12 @@ def ask(workspace: Workspace, request: dict[str, object], timeout: float) -> dic
     lifetime = min(timeout + _GRACE_SECONDS, threading.TIMEOUT_MAX / 2)
     arguments = str(workspace.folder), json.dumps(request), str(float(lifetime))
     command = [sys.executable, "-P", "-m", "rrlab.ports.vulkan", *arguments]
-    outcome = workspace.run(command, timeout, env=os.environ | {"PYTHONPATH": os.pathsep.join(paths)})
+    env = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
+    child = run_logged(command, workspace.folder, timeout=timeout, env=env)
 
     step_file, answer_file = workspace.folder / "step", workspace.folder / "answer.json"
     step = step_file.read_text(encoding="utf-8") if step_file.exists() else "starting"
-    failure = outcome.failure
+    failure = failure_of(child, timeout)
     if not failure:
         answer: dict[str, Any] = json.loads(answer_file.read_bytes())
         if "error" in answer:
@@ -36,9 +38,10 @@ def ask(workspace: Workspace, request: dict[str, object], timeout: float) -> dic
         if "failure" not in answer:
             return answer
         failure = f"got {answer['failure']}"
-    raise Error(f"The Vulkan runner {failure} while {step}.{_ADVICE.get(step, '')}{outcome.last_words()}")
+    raise Error(f"The Vulkan runner {failure} while {step}.{_ADVICE.get(step, '')}{quotation(child)}")
 
 
 def list_devices(timeout: float) -> list[Offer]:
+    check_timeout(timeout)
     with Workspace() as workspace:
         return [Offer(**fields) for fields in ask(workspace, {}, timeout)["devices"]]
