@@ -1,7 +1,7 @@
 """Builds fatbin containers as nvcc does, and files that hold them as a DLL does."""
 
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import cycle
 
 import lz4.block
@@ -47,3 +47,14 @@ def empty_module(*kernels: str, architecture: int = 89) -> str:
     """PTX whose kernels do nothing."""
     bodies = "".join(f".visible .entry {kernel}()\n{{\nret;\n}}\n" for kernel in kernels)
     return f".version 8.7\n.target sm_{architecture}\n.address_size 64\n{bodies}"
+
+
+def cubin(sections: Mapping[bytes, bytes]) -> bytes:
+    """An ELF file for CUDA with only these sections, and the one that holds their names."""
+    names = b"\0".join([b"", *sections, b""])
+    body, table = names, struct.pack("<24xQQ24x", 64, len(names))
+    for name, contents in sections.items():
+        table += struct.pack("<I20xQQ24x", names.index(name), 64 + len(body), len(contents))
+        body += contents
+    header = struct.pack("<18sH20xQ10xHHH", b"\x7fELF", 190, 64 + len(body), 64, len(sections) + 1, 0)
+    return header + body + table
