@@ -1,8 +1,10 @@
 """One description of an object, rendered as plain text or as self-contained HTML."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from html import escape
+
+from rrlab.text import printable
 
 # Colours are inherited or translucent, so that they suit any theme.
 _CSS = """
@@ -32,7 +34,7 @@ class Table:
     rows: Sequence[Sequence[object]]
 
     def text(self) -> str:
-        cells = [[str(cell) for cell in row] for row in (self.columns, *self.rows[:_MOST_TEXT_ROWS])]
+        cells = [[printable(str(cell)) for cell in row] for row in (self.columns, *self.rows[:_MOST_TEXT_ROWS])]
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
         return "\n    ".join([f"  {self.title}:", *lines, *self._remainder(_MOST_TEXT_ROWS)])
@@ -69,7 +71,7 @@ class Summary:
         lines += [f"  {name:<{width}}  {value}" for name, value in self.facts]
         lines += [table.text() for table in self.tables if table.rows]
         lines += [f"  Note: {note}" for note in self.notes]
-        return "\n".join(lines)
+        return printable("\n".join(lines))
 
     def html(self) -> str:
         parts = [
@@ -83,7 +85,7 @@ class Summary:
 
 
 def _element(tag: str, text: object) -> str:
-    return f"<{tag}>{escape(str(text))}</{tag}>"
+    return f"<{tag}>{escape(printable(str(text)))}</{tag}>"
 
 
 def size_text(size: int) -> str:
@@ -96,6 +98,11 @@ def size_text(size: int) -> str:
 
 def count_text(count: int, singular: str, plural: str | None = None) -> str:
     return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
+
+
+def list_text(names: Iterable[str], most: int = 4) -> str:
+    names = list(names)
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def shape_text(shape: Sequence[int]) -> str:

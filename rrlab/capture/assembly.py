@@ -16,8 +16,8 @@ from rrlab.capture.manifest import Manifest
 from rrlab.capture.memory import Allocation
 from rrlab.capture.regions import Region
 from rrlab.capture.regions_file import RegionRule
+from rrlab.ptx.module_text import CUT_NAME_LENGTH
 
-_LONGEST_BRIDGE_NAME = 127
 _ZLUDA_HANDLE_SIZES = {272: "texture", 96: "surface"}
 _HOW_TO_RECORD = (
     "With the bridge, record with D4R_CUDA_LAUNCH_STATS=1 and D4R_CUDA_LAUNCH_DUMP_DIR set, and a "
@@ -44,8 +44,8 @@ def assemble_launch(
         recording = _recording_in_dump(entry, evidence, allocations, images)
         handles = {}
         notes = _possible_aliases(entry, evidence) if images else []
-    if len(entry.kernel) == _LONGEST_BRIDGE_NAME:
-        notes.append(f"The kernel's name may be longer: the bridge cuts names at {_LONGEST_BRIDGE_NAME} characters.")
+    if len(entry.kernel) == CUT_NAME_LENGTH:
+        notes.append(f"The kernel's name may be longer: the bridge cuts names at {CUT_NAME_LENGTH} characters.")
     if images and (runs := evidence.runs_with(entry)) > 1:
         notes.append(f"The log holds {runs} runs with this launch. Samplers and handles are those of the last.")
     lost = {offset: pointer for offset, pointer in pointers.items() if pointer.allocation not in allocations}

@@ -3,33 +3,31 @@
 import itertools
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from fnmatch import fnmatchcase
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias, overload
+from typing import TypeAlias
 
 import numpy as np
 
-from rrlab.capture.assembly import assemble_launch
-from rrlab.capture.defaults import Defaults, choose_defaults, own_defaults
+from rrlab.capture.defaults import Defaults, choose_defaults
 from rrlab.capture.entries import BrokenLaunch, Entry, read_entries
 from rrlab.capture.evidence import Evidence
 from rrlab.capture.files import PathLike, absolute
-from rrlab.capture.journal import Unrecorded, read_journal, refuse_empty_recording
+from rrlab.capture.journal import Unrecorded, read_journal
 from rrlab.capture.launch import Launch
+from rrlab.capture.launches import Assembler, Launches
 from rrlab.capture.layout import find_layout
+from rrlab.capture.links import Boundary
+from rrlab.capture.region_choice import RegionChoice
 from rrlab.capture.regions import Region
-from rrlab.capture.regions_file import REGIONS_FILE, RegionRule, read_regions
-from rrlab.capture.samplers import Samplers, check_offsets, checked_samplers, with_samplers
-from rrlab.capture.summaries import default_facts
-from rrlab.display import Summary, Table, count_text, shape_text, size_text
+from rrlab.capture.samplers import Samplers, check_offsets, checked_samplers
+from rrlab.capture.summaries import summarise_capture
+from rrlab.display import Summary, count_text, list_text
 from rrlab.errors import CaptureError, Error, suggestion
 from rrlab.ptx.module_text import PtxSource
 
 RegionsSource: TypeAlias = PathLike | Region | Sequence[Region] | Mapping[str, Sequence[Region]]
-_RegionsByPattern: TypeAlias = Mapping[str, Sequence[Region | RegionRule]]
 
 _MOST_NAMES_LISTED = 20
 
@@ -53,56 +51,37 @@ def open_capture(
     by argument offset, in every launch that has one there: {48: "linear,clamp,normalized"}.
     """
     path = absolute(path)
-    refuse_empty_recording(path)
     layout = find_layout(path)
-    entries = read_entries(layout.launch_folders)
-    broken = [entry for entry in entries if isinstance(entry, BrokenLaunch)]
-    if len(broken) == len(entries):
-        reasons = [entry.reason for entry in broken[:_MOST_NAMES_LISTED]]
+    root, samplers = layout.root, checked_samplers(samplers)
+    dump_folder, log_file = _named_part(root, "dump", dump, "folder"), _named_part(root, "log", log, "file")
+    parts = {"ptx": ptx, "regions": regions, "log": log, "dump": dump}
+    boundary = Boundary(root, filter(None, (path, dump_folder)), [name for name in parts if parts[name] is not None])
+    boundary.check_root()
+    if dump_folder:
+        boundary.check(dump_folder)
+    entries = read_entries(layout.launch_folders, boundary)
+    if not (usable := [entry for entry in entries if isinstance(entry, Entry)]):
+        reasons = [entry.reason for entry in entries[:_MOST_NAMES_LISTED] if isinstance(entry, BrokenLaunch)]
         raise CaptureError("\n  ".join([f"{path} holds no launch that can be used:", *reasons]))
-    evidence = Evidence(
-        layout.root,
-        _named_part(layout.root, "dump", dump, "folder"),
-        _named_part(layout.root, "log", log, "file"),
-        None if layout.launch_folders == [path] else entries,
-    )
-    kernels = list(dict.fromkeys(entry.kernel for entry in entries if isinstance(entry, Entry)))
-    defaults = choose_defaults(layout.root, ptx, numerics, fuse)
-    samplers = checked_samplers(samplers)
-    if samplers:
-        bindings = [each for entry in entries if isinstance(entry, Entry) for each in entry.manifest.bindings.items()]
-        check_offsets(samplers, {offset for offset, binding in bindings if binding.kind == "texture"})
+    bindings = (each for entry in usable for each in entry.manifest.bindings.items())
+    check_offsets(samplers, {offset for offset, binding in bindings if binding.kind == "texture"})
+    evidence = Evidence(root, dump_folder, log_file, None if layout.launch_folders == [path] else entries, boundary)
+    defaults = choose_defaults(root, ptx, numerics, fuse)
     given = Defaults(None if ptx is None else defaults.ptx, numerics, fuse)
-    chosen = _choose_regions(layout.root, regions, kernels)
-    return Capture(path, entries, evidence, defaults, _Choices(given, chosen, regions is not None, samplers))
-
-
-class _Choices(NamedTuple):
-    given: Defaults  # by the caller
-    regions: _RegionsByPattern
-    regions_were_given: bool
-    samplers: Samplers
+    chosen = RegionChoice(root, regions, list(dict.fromkeys(entry.kernel for entry in usable)))
+    return Capture(path, entries, Assembler(evidence, defaults, given, chosen, samplers))
 
 
 class Capture:
     """Recorded launches. `launches` has them in order, and `broken` lists the folders that cannot be used."""
 
-    def __init__(
-        self,
-        path: Path,
-        entries: Sequence[Entry | BrokenLaunch],
-        evidence: Evidence,
-        defaults: Defaults,
-        choices: _Choices,
-    ) -> None:
+    def __init__(self, path: Path, entries: Sequence[Entry | BrokenLaunch], assembler: Assembler) -> None:
         self.path = path
-        self.defaults = defaults
+        self.defaults = assembler.defaults
         self.broken = tuple(entry for entry in entries if isinstance(entry, BrokenLaunch))
         self._usable = [entry for entry in entries if isinstance(entry, Entry)]
         self._entries = entries
-        self._evidence = evidence
-        self._choices = choices
-        self._assembled: dict[Path, Launch] = {}
+        self._assembler = assembler
         # A broken launch keeps its place here, so that it does not shift the frames after it.
         self._frames: dict[str, list[Entry | BrokenLaunch]] = defaultdict(list)
         for entry in entries:
@@ -111,12 +90,12 @@ class Capture:
 
     @property
     def launches(self) -> Sequence[Launch]:
-        return _Launches(self._usable, self._assemble)
+        return Launches(self._usable, self._assembler)
 
     @cached_property
     def unrecorded(self) -> tuple[Unrecorded, ...]:
         """What rrlab's recorder saw and could not record: each `kernel`, with the `reason` and how many `launches`."""
-        return read_journal(self._evidence.root).unrecorded
+        return read_journal(self._assembler.evidence.root).unrecorded
 
     def launch(self, name: str | None = None, frame: int = 1) -> Launch:
         """The `frame`-th launch, from 1, of the kernel with this name or this unique part of a name."""
@@ -127,13 +106,16 @@ class Capture:
             raise CaptureError(f"There is no frame {frame!r}: {kernel} has {launches}, and frames count from 1.")
         if isinstance(entry := frames[frame - 1], BrokenLaunch):
             raise CaptureError(f"Frame {frame} of {kernel} is broken: {entry.reason}")
-        return self._assemble(entry)
+        return self._assembler.launch(entry)
 
     def __repr__(self) -> str:
         return self._summary().text()
 
     def _repr_html_(self) -> str:
         return self._summary().html()
+
+    def _summary(self) -> Summary:
+        return summarise_capture(self, why_unordered(self))
 
     def _kernel_named(self, name: str | None) -> str:
         if not isinstance(name, str | None):
@@ -143,38 +125,13 @@ class Capture:
         matches = [kernel for kernel in self._frames if name is None or name in kernel]
         if len(matches) == 1:
             return matches[0]
+        listed = list_text(matches or self._frames, _MOST_NAMES_LISTED)
         if name is None:
-            raise CaptureError(f"The capture has several kernels. Name one of: {_listed(matches)}.")
+            raise CaptureError(f"The capture has several kernels. Name one of: {listed}.")
         if matches:
-            raise CaptureError(f"{name!r} is part of several kernels' names. Name one of: {_listed(matches)}.")
+            raise CaptureError(f"{name!r} is part of several kernels' names. Name one of: {listed}.")
         near = suggestion(name, self._frames)
-        raise CaptureError(f"No kernel's name contains {name!r}.{near} The kernels are: {_listed(self._frames)}.")
-
-    def _assemble(self, entry: Entry) -> Launch:
-        if entry.path not in self._assembled:
-            given, rules, regions_were_given, samplers = self._choices
-            if not regions_were_given and os.path.exists(entry.path / REGIONS_FILE):
-                rules = read_regions(entry.path / REGIONS_FILE)
-            regions = [region for pattern in rules if _matches(entry.kernel, pattern) for region in rules[pattern]]
-            launch = assemble_launch(entry, self._evidence, own_defaults(entry.path, given, self.defaults), regions)
-            self._assembled[entry.path] = replace(launch, images=with_samplers(launch.images, samplers))
-        return self._assembled[entry.path]
-
-    def _summary(self) -> Summary:
-        kernels = [
-            _kernel_row(kernel, usable)
-            for kernel, frames in self._frames.items()
-            if (usable := [entry for entry in frames if isinstance(entry, Entry)])
-        ]
-        launches = f"{len(self._usable):,}, of {count_text(len(kernels), 'kernel')}"
-        tables = [
-            Table("Kernels", ("kernel", "launches", "grid", "block", "memory"), kernels),
-            Table("Broken launches", ("folder", "reason"), [(each.path.name, each.reason) for each in self.broken]),
-            Table("Not recorded", Unrecorded._fields, [each.abridged() for each in self.unrecorded]),
-        ]
-        notes = [reason] if (reason := why_unordered(self)) else []
-        facts = [("folder", str(self.path)), ("launches", launches), *default_facts(self.defaults)]
-        return Summary("Capture", self.path.name, facts, tables, notes)
+        raise CaptureError(f"No kernel's name contains {name!r}.{near} The kernels are: {listed}.")
 
 
 def occurrences(capture: Capture) -> list[tuple[str, int]]:
@@ -199,43 +156,6 @@ def why_unordered(capture: Capture) -> str | None:
     return None
 
 
-class _Launches(Sequence[Launch]):
-    """Launches that are assembled when first used, as that can mean reading the dump's names and the log."""
-
-    def __init__(self, entries: Sequence[Entry], assemble: Callable[[Entry], Launch]) -> None:
-        self._entries = entries
-        self._assemble = assemble
-
-    @overload
-    def __getitem__(self, index: int) -> Launch: ...
-    @overload
-    def __getitem__(self, index: slice) -> Sequence[Launch]: ...
-    def __getitem__(self, index: int | slice) -> Launch | Sequence[Launch]:
-        if isinstance(index, slice):
-            return _Launches(self._entries[index], self._assemble)
-        return self._assemble(self._entries[index])
-
-    def __len__(self) -> int:
-        return len(self._entries)
-
-    def __repr__(self) -> str:
-        rows = [(index, entry.kernel, entry.path.name) for index, entry in enumerate(self._entries)]
-        table = Table("Launches", ("index", "kernel", "folder"), rows)
-        return Summary("Capture.launches", f"({len(self):,})", tables=[table]).text()
-
-
-def _kernel_row(kernel: str, entries: Sequence[Entry]) -> tuple[object, ...]:
-    grids = dict.fromkeys(shape_text(entry.manifest.geometry[0]) for entry in entries)
-    blocks = dict.fromkeys(shape_text(entry.manifest.geometry[1]) for entry in entries)
-    memory = max(sum(extent.size for extent in entry.manifest.allocations.values()) for entry in entries)
-    return kernel, len(entries), _listed(grids, 2), _listed(blocks, 2), size_text(memory)
-
-
-def _listed(names: Iterable[str], most: int = _MOST_NAMES_LISTED) -> str:
-    names = list(names)
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
-
-
 def _named_part(root: Path, keyword: str, path: PathLike | None, kind: str) -> Path | None:
     if path is None:
         return None
@@ -244,31 +164,3 @@ def _named_part(root: Path, keyword: str, path: PathLike | None, kind: str) -> P
         if exists(candidate):
             return candidate
     raise CaptureError(f"{keyword}={os.fspath(path)!r} is not a {kind}, from here or from {root}.")
-
-
-def _matches(kernel: str, pattern: str) -> bool:
-    return kernel == pattern or fnmatchcase(kernel, pattern)
-
-
-def _choose_regions(root: Path, given: RegionsSource | None, kernels: Sequence[str]) -> _RegionsByPattern:
-    if given is None:
-        return read_regions(root / REGIONS_FILE) if os.path.exists(root / REGIONS_FILE) else {}
-    regions = read_regions(absolute(given)) if isinstance(given, str | os.PathLike) else _by_pattern(given, kernels)
-    if regions and not any(_matches(kernel, pattern) for kernel in kernels for pattern in regions):
-        raise CaptureError(
-            f"The regions are for {_listed(regions)}, but the capture's kernels are: {_listed(kernels)}. "
-            "Give a whole name, or a pattern such as *enc1*."
-        )
-    return regions
-
-
-def _by_pattern(given: Any, kernels: Sequence[str]) -> dict[str, list[Region]]:
-    if not isinstance(given, Mapping):
-        if len(kernels) > 1:
-            raise Error("The capture has several kernels. Say which has these regions: regions={KERNEL: [...]}.")
-        given = {"*": given}
-    regions = {pattern: list(each) if isinstance(each, Iterable) else [each] for pattern, each in given.items()}
-    for pattern, group in regions.items():
-        if not isinstance(pattern, str) or not all(isinstance(region, Region) for region in group):
-            raise Error("regions= takes the path of a regions file, Region objects, or those by kernel name.")
-    return regions

@@ -9,13 +9,14 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from rrlab.capture.checksum import bridge_checksum
 from rrlab.errors import CaptureError
+from rrlab.ptx.hashing import fnv1a
 
 Bytes = NDArray[np.uint8]
 
 # Each map holds a file descriptor, and smaller files are read about as quickly as they are mapped.
 _SMALLEST_MAPPED = 1 << 20
+_BRIDGE_HASH_START = 1469598103934665603  # the standard's, less its last digit
 
 
 class Contents(ABC):
@@ -69,7 +70,7 @@ class InFile(Contents):
                     data = np.frombuffer(mmap.mmap(file.fileno(), self.size, access=access), np.uint8)
         except OSError as error:
             raise CaptureError(f"{self.path} cannot be read: {error.strerror}.") from error
-        if self.checksum is not None and bridge_checksum(data) != self.checksum:
+        if self.checksum is not None and fnv1a(data, _BRIDGE_HASH_START) != self.checksum:
             raise CaptureError(f"{self.path} has a truncated name, and its bytes lack the hash that the log gives.")
         return data
 
@@ -90,7 +91,10 @@ class Zeros(Contents):
     size: int
 
     def private_copy(self) -> Bytes:
-        return np.zeros(self.size, np.uint8)
+        try:
+            return np.zeros(self.size, np.uint8)
+        except MemoryError:
+            raise CaptureError(f"There is no room in memory for an image of {self.size:,} bytes.") from None
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ from rrlab.capture.documents import read_document, write_document
 from rrlab.capture.files import absolute
 from rrlab.errors import CaptureError, Error, PtxError
 from rrlab.numerics.profiles import profile_named
-from rrlab.ptx.module_text import ModuleText, PtxSource
+from rrlab.ptx.module_text import ModuleText, PtxSource, is_path
+from rrlab.text import printable_line
 
 SETTINGS_FILE = "rrlab.json"
 PTX_FOLDER = "ptx"
@@ -30,10 +31,8 @@ class Defaults:
 
 def resolve_ptx(ptx: PtxSource) -> Path | str | ModuleText:
     """Make a path absolute, so that it outlives a change of directory."""
-    if isinstance(ptx, ModuleText) or (isinstance(ptx, str) and ("\n" in ptx or ptx.lstrip().startswith(".version"))):
-        return ptx
-    if not isinstance(ptx, str | os.PathLike):
-        raise Error(f"ptx= takes text, a path or one module from find_modules, not a {type(ptx).__name__}.")
+    if not is_path(ptx):
+        return ptx if isinstance(ptx, ModuleText) else str(ptx)
     path = absolute(ptx)
     if not (os.path.exists(path) or os.path.isfile(re.sub(r"#\d+$", "", str(path)))):  # FILE#N is one module of a file
         raise Error(f"ptx={os.fspath(ptx)!r} is neither PTX text nor a file or folder that exists.")
@@ -59,7 +58,8 @@ def _check_fuse(given: object) -> None:
 def choose_defaults(root: Path, ptx: PtxSource | None, numerics: str | None, fuse: bool | None) -> Defaults:
     """What the caller gives, or else what the capture at `root` says."""
     settings_file, ptx_folder = root / SETTINGS_FILE, root / PTX_FOLDER
-    stored = read_document(settings_file, optional=_SETTINGS) if settings_file.exists() else {}
+    has_settings, has_ptx = os.path.exists(settings_file), os.path.isdir(ptx_folder)
+    stored = read_document(settings_file, optional=_SETTINGS) if has_settings else {}
     if not isinstance(stored.get("numerics", ""), str) or not isinstance(stored.get("fuse", False), bool):
         raise CaptureError(f'{settings_file}: "numerics" must be the name of a profile, and "fuse" true or false.')
     device, driver, notes = stored.get("device"), stored.get("driver", ""), stored.get("notes", [])
@@ -67,17 +67,17 @@ def choose_defaults(root: Path, ptx: PtxSource | None, numerics: str | None, fus
         raise CaptureError(f'{settings_file}: "device" and "driver" must be text, and "notes" a list of texts.')
     if device and driver:
         device = f"{device}, with {driver}"
-    if not settings_file.exists():  # d4r's recorders write neither that file nor any PTX
-        device = _D4R_DEVICE.format("if d4r recorded it" if ptx_folder.is_dir() else "as all of d4r's captures are")
+    if not has_settings:  # d4r's recorders write neither that file nor any PTX
+        device = _D4R_DEVICE.format("if d4r recorded it" if has_ptx else "as all of d4r's captures are")
     _check_fuse(fuse)
-    if ptx is None and ptx_folder.is_dir():
+    if ptx is None and has_ptx:
         ptx = ptx_folder
     return Defaults(
         None if ptx is None else resolve_ptx(ptx),
         stored.get("numerics") if numerics is None else profile_named(numerics).name,
         stored.get("fuse") if fuse is None else fuse,
-        device,
-        tuple(notes),
+        printable_line(device) if device else None,
+        tuple(map(printable_line, notes)),
     )
 
 

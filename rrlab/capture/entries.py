@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from rrlab.capture.layout import LAUNCH_FOLDER_NAME
+from rrlab.capture.links import Boundary
 from rrlab.capture.manifest import Manifest, read_manifest
 from rrlab.errors import CaptureError
 
@@ -31,13 +32,14 @@ class BrokenLaunch:
     reason: str
 
 
-def read_entries(folders: Iterable[Path]) -> list[Entry | BrokenLaunch]:
+def read_entries(folders: Iterable[Path], boundary: Boundary) -> list[Entry | BrokenLaunch]:
     """Read launch folders in the order of their numbers. Those without one come last."""
     numbered = [(folder, LAUNCH_FOLDER_NAME.fullmatch(folder.name)) for folder in folders]
     numbered.sort(key=lambda pair: (int(pair[1][1]) if pair[1] else float("inf"), pair[0].name))
     entries: list[Entry | BrokenLaunch] = []
     for folder, name in numbered:
         try:
+            boundary.check_launch(folder)
             entries.append(Entry(folder, int(name[1]) if name else None, read_manifest(folder)))
         except CaptureError as error:
             entries.append(BrokenLaunch(folder, name[2] if name else None, str(error)))

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from rrlab.capture.dump import Dump, DumpFile, LaunchDump
 from rrlab.capture.entries import BrokenLaunch, Entry, read_entries
-from rrlab.capture.files import read_text
 from rrlab.capture.layout import DUMP_FOLDER, LOG_FILES, REPLAY_FOLDER, launch_folders_in
-from rrlab.capture.log import Log, LoggedFile, LoggedLaunch, LoggedTexture, is_bridge_log
+from rrlab.capture.links import Boundary
+from rrlab.capture.log import Log, LoggedFile, LoggedLaunch, LoggedTexture, is_bridge_log, read_log
 from rrlab.capture.memory import word_at
 
 
@@ -19,13 +19,19 @@ class Evidence:
     """The dump, the log and the other launches. `entries` is None when one launch folder was opened by itself."""
 
     def __init__(
-        self, root: Path, dump: Path | None, log: Path | None, entries: Sequence[Entry | BrokenLaunch] | None
+        self,
+        root: Path,
+        dump: Path | None,
+        log: Path | None,
+        entries: Sequence[Entry | BrokenLaunch] | None,
+        boundary: Boundary,
     ) -> None:
         self.root = root
         self.dump_was_named = dump is not None
         self.dump_folder = dump or (root / DUMP_FOLDER if os.path.isdir(root / DUMP_FOLDER) else None)
         self._log_files = [log] if log else [root / name for name in LOG_FILES]
         self._entries = entries
+        self._boundary = boundary
         self._launch_dumps: dict[Path, LaunchDump] = {}
 
     def dumped(self, entry: Entry) -> LaunchDump:
@@ -71,14 +77,14 @@ class Evidence:
 
     @cached_property
     def _log(self) -> Log:
-        texts = (read_text(path) for path in self._log_files if os.path.isfile(path))
+        texts = (read_log(path) for path in self._log_files if os.path.isfile(path))
         return Log(next(filter(is_bridge_log, texts), ""))
 
     @cached_property
     def _surface_uses(self) -> dict[int, list[tuple[int, Entry, int]]]:
         """For each handle, the number, entry and argument offset of each launch that had it as a surface."""
         uses = defaultdict(list)
-        for entry in self._entries or read_entries(launch_folders_in(self.root / REPLAY_FOLDER)):
+        for entry in self._entries or read_entries(launch_folders_in(self.root / REPLAY_FOLDER), self._boundary):
             if isinstance(entry, Entry) and entry.number is not None:
                 for offset, binding in entry.manifest.bindings.items():
                     if binding.kind == "surface":

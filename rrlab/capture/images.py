@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from numpy.typing import NDArray
 
+from rrlab.capture import limits
 from rrlab.capture.contents import Bytes, Contents, Zeros
 from rrlab.errors import CaptureError
 from rrlab.numerics.arrays import dtype_of
@@ -74,7 +75,13 @@ class Texels:
             if each not in ARRAY_FORMATS:
                 raise CaptureError(f"CUDA array format {each} is not implemented.")
         stored, requested = ARRAY_FORMATS[code], ARRAY_FORMATS[requested_code or code]
-        return cls(width, max(height, 1), channels, stored, requested, max(depth, 1))
+        texels = cls(width, max(height, 1), channels, stored, requested, max(depth, 1))
+        if not 0 < texels.size <= limits.IMAGE_BYTES or not 1 <= channels <= 4:
+            raise CaptureError(
+                f"An image may have 1 to 4 channels and 1 to {limits.IMAGE_BYTES:,} bytes, and this one has "
+                f"{channels:,} and {texels.size:,}."
+            )
+        return texels
 
     @property
     def shape(self) -> tuple[int, int, int]:

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rrlab.capture.documents import checked_fields, read_document, write_document
-from rrlab.capture.layout import REPLAY_FOLDER, launch_folders_in
 from rrlab.display import count_text
 from rrlab.errors import CaptureError
+from rrlab.text import printable_line
 
 JOURNAL_FILE = "recording.json"
 
@@ -36,7 +36,8 @@ class Journal:
 
     def add_unrecorded(self, kernel: str, reason: str) -> None:
         counts = {(each.kernel, each.reason): each.launches for each in self.unrecorded}
-        counts[kernel, reason] = counts.get((kernel, reason), 0) + 1
+        key = printable_line(kernel), printable_line(reason)  # as they are read back
+        counts[key] = counts.get(key, 0) + 1
         self.unrecorded = tuple(Unrecorded(name, count, why) for (name, why), count in counts.items())
 
     def lines(self) -> list[str]:
@@ -65,15 +66,11 @@ def read_journal(root: Path) -> Journal:
     unrecorded = tuple(Unrecorded(**checked_fields(each, str(path), Unrecorded._fields, ())) for each in listed)
     if any(tuple(map(type, each)) != (str, int, str) for each in unrecorded):
         raise CaptureError(f'{path}: "kernel" and "reason" must be text, and "launches" a whole number.')
-    return Journal(**stored, unrecorded=unrecorded)
+    lines = (Unrecorded(printable_line(kernel), count, printable_line(why)) for kernel, count, why in unrecorded)
+    return Journal(**stored, unrecorded=tuple(lines))
 
 
 def write_journal(root: Path, journal: Journal) -> None:
     draft = root / f".{JOURNAL_FILE}"
     write_document(draft, vars(journal) | {"unrecorded": [each._asdict() for each in journal.unrecorded]})
     draft.replace(root / JOURNAL_FILE)
-
-
-def refuse_empty_recording(root: Path) -> None:
-    if os.path.exists(root / JOURNAL_FILE) and not launch_folders_in(root / REPLAY_FOLDER):
-        raise CaptureError("\n  ".join([f"{root} holds no launch.", *read_journal(root).lines()]))

@@ -19,6 +19,7 @@ from rrlab.capture.images import Image
 from rrlab.capture.layer_regions import known_regions
 from rrlab.capture.layout import refuse_inside_capture
 from rrlab.capture.lookup import Lookup
+from rrlab.capture.manifest import checked_name
 from rrlab.capture.memory import Allocation, Pointer, word_at
 from rrlab.capture.packing import pack_arguments
 from rrlab.capture.regions import Region
@@ -88,11 +89,9 @@ class Launch:
         NumPy scalars, structured scalars and bytes are passed by value. None is a null pointer or handle.
         A `Texture` or a `Surface` is copied and passed as a handle.
         """
-        if not isinstance(kernel, str) or kernel.split() != [kernel]:
-            raise Error(f"{kernel!r} is not the name of a kernel.")
         packed = pack_arguments(args)
         return cls(
-            kernel,
+            checked_name(kernel),
             *checked_geometry(grid, block, shared),
             bytes(packed.block),
             packed.allocations,

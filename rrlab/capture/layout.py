@@ -6,7 +6,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from rrlab.capture.defaults import PTX_FOLDER, SETTINGS_FILE
 from rrlab.capture.files import list_folder
+from rrlab.capture.journal import JOURNAL_FILE, read_journal
+from rrlab.capture.regions_file import REGIONS_FILE
 from rrlab.errors import CaptureError
 
 MANIFEST_FILE = "manifest.txt"
@@ -15,7 +18,9 @@ REPLAY_FOLDER = "replay"
 DUMP_FOLDER = "dump"
 OUTPUT_FOLDER = "gpu-output"
 LOG_FILES = ("run/run.log", "run.log", "cuda.log")
-LAUNCH_FOLDER_NAME = re.compile(r"replay-([0-9]+)-(.+)")
+ROOT_FOLDERS = (REPLAY_FOLDER, DUMP_FOLDER, PTX_FOLDER)
+ROOT_FILES = (SETTINGS_FILE, REGIONS_FILE, JOURNAL_FILE, *LOG_FILES)
+LAUNCH_FOLDER_NAME = re.compile(r"replay-([0-9]{1,18})-(.+)")
 
 
 def file_stem(kernel: str) -> str:
@@ -57,6 +62,8 @@ def find_layout(path: Path) -> Layout:
         return Layout(path.parent if path.name == REPLAY_FOLDER else path, folders)
     if _should_be_launch_folder(path):
         return Layout(path, [path])
+    if os.path.isfile(journal := path / JOURNAL_FILE) and not os.path.islink(journal):  # links are checked later
+        raise CaptureError("\n  ".join([f"{path} holds no launch.", *read_journal(path).lines()]))
     raise CaptureError(
         f"{path} holds no launch: there is no folder with {MANIFEST_FILE} and {ARGS_FILE} in it or in its "
         f"{REPLAY_FOLDER}/. Record with D4R_CUDA_REPLAY_DUMP_DIR set."
@@ -65,29 +72,36 @@ def find_layout(path: Path) -> Layout:
 
 def is_capture(path: Path) -> bool:
     """Whether `find_layout` would find launches there."""
-    return _is_launch_folder(path) or _is_root(path) or bool(launch_folders_in(path))
+    return _is_launch_folder(path) or bool(launch_folders_in(path / REPLAY_FOLDER) or launch_folders_in(path))
 
 
 def launch_folders_in(folder: Path) -> list[Path]:
     """The children that are launch folders, or the remains of one."""
     if not os.path.isdir(folder):
         return []
-    children = (folder / entry.name for entry in list_folder(folder) if entry.is_dir() and entry.name[0] != ".")
-    return [child for child in children if _should_be_launch_folder(child)]
+    children = (folder / entry.name for entry in list_folder(folder) if entry.name[0] != ".")
+    return [child for child in children if os.path.isdir(child) and _should_be_launch_folder(child)]
 
 
-def refuse_inside_capture(folder: Path, own_folders: Iterable[Path]) -> None:
+def refuse_inside_capture(path: Path, own_folders: Iterable[Path]) -> None:
     """Stop a write to the folders that a launch came from, or to the parts of any other capture."""
-    target = Path(os.path.realpath(folder))
     protected = {Path(os.path.realpath(each)) for each in own_folders}
-    for place in (target, *target.parents):
-        is_part = place.name in (REPLAY_FOLDER, DUMP_FOLDER) and _is_root(place.parent)
-        if place in protected or is_part or _is_launch_folder(place) or (place == target and _is_root(place)):
-            raise CaptureError(f"{folder} is part of a capture, and rrlab never changes one. Choose another folder.")
+    for target in {path, Path(os.path.realpath(path))}:  # a part may be a link, and so may the way to one
+        if _is_root(target) or any(place in protected or _is_part(place) for place in (target, *target.parents)):
+            raise CaptureError(f"{path} is part of a capture, and rrlab never changes one. Choose another folder.")
+
+
+def _is_part(place: Path) -> bool:
+    lowered = place.as_posix().lower()  # for file systems that ignore case
+    roots = (place.parents[name.count("/")] for name in (*ROOT_FOLDERS, *ROOT_FILES) if lowered.endswith(f"/{name}"))
+    return _is_launch_folder(place) or any(map(_is_root, roots))
 
 
 def _is_root(folder: Path) -> bool:
-    return bool(launch_folders_in(folder / REPLAY_FOLDER))
+    """Names are not enough, since the results of several launches lie in folders named like theirs."""
+    holders = (each for each in (folder / REPLAY_FOLDER, folder) if os.path.isdir(each) and os.access(each, os.R_OK))
+    children = (each / entry.name for each in holders for entry in list_folder(each))
+    return any(LAUNCH_FOLDER_NAME.fullmatch(child.name) and _is_launch_folder(child) for child in children)
 
 
 def _is_launch_folder(folder: Path) -> bool:

@@ -10,22 +10,32 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
+from pathlib import Path
 from typing import NamedTuple
 
+from rrlab.capture import limits
+from rrlab.capture.files import opened
 from rrlab.capture.images import Image, Kind
+from rrlab.errors import CaptureError
 from rrlab.numerics.sampler import Sampler, SamplerCodes
 
 _LINEAR_RESOURCES = ("2", "3")
+_LONGEST_LINE = 512  # of those about objects
+_CHUNK = 1 << 20
+_LINE_ENDS = bytes.maketrans(b"\r", b"\n")
+_SHORTEN = "Copy its start, up to the last captured launch, and name that with log= (--log)."
 
 # Each pattern starts with fixed text, which the regex engine finds quickly. Failed calls do not match.
 _HEX = r"((?:0x)?[0-9a-fA-F]{1,16})\b"
-_BRIDGE_LINE = re.compile(r"cuLaunchKernel|launch\[\d|ObjectCreate |cuArray\w*Create|d4rRegisterLinearTexture")
+_FIELDS = f".{{0,{_LONGEST_LINE}}}"  # without a bound, one long line would take quadratic time
+_BRIDGE_LINE = re.compile(r"cuLaunchKernel|launch\[\d|ObjectCreate |cuArray(?:3D)?Create|d4rRegisterLinearTexture")
 _CAPTURED = re.compile(r"replay capture launch\[(\d{1,18})\] (\S+)")
 _LAUNCHED = re.compile(r"cuLaunchKernel\[(\d{1,18})\] (\S+)")
 _CREATED = {
-    "texture": re.compile(rf"cuTexObjectCreate .* result=0 object={_HEX}"),
-    "surface": re.compile(rf"cuSurfObjectCreate .* result=0 object={_HEX}"),
-    "array": re.compile(rf"cuArray(?:3D)?Create.* result=0 array={_HEX}"),
+    "texture": re.compile(rf"cuTexObjectCreate {_FIELDS} result=0 object={_HEX}"),
+    "surface": re.compile(rf"cuSurfObjectCreate {_FIELDS} result=0 object={_HEX}"),
+    "array": re.compile(rf"cuArray(?:3D)?Create{_FIELDS} result=0 array={_HEX}"),
     "linear": re.compile(rf"d4rRegisterLinearTexture object={_HEX}"),
 }
 _DESTROYED = {
@@ -40,7 +50,8 @@ _RESOURCE = re.compile(rf" type=(\d+) array={_HEX}")
 _ARRAY_SHAPE = re.compile(r" width=(\d{1,9}) height=(\d{1,9})(?: depth=\d+)? format=(\d{1,9}) channels=(\d{1,9})")
 _LINEAR_SHAPE = re.compile(r" (\d{1,9})x(\d{1,9}) format=(\d{1,9}) channels=(\d{1,9})")
 _STATISTICS = re.compile(
-    r"launch\[(\d{1,18})\] \S+ arg\[(\d{1,9})\] (\w+) (\S+) fmt=(-?\d+) bytes=(\d{1,18}) .*?hash=([0-9a-fA-F]{1,16})\b"
+    r"launch\[(\d{1,18})\] \S+ arg\[(\d{1,9})\] (\w+) (\S+) fmt=(-?\d+) bytes=(\d{1,18}) "
+    rf"{_FIELDS}?hash={_HEX}"
 )
 _SYNCHRONIZED = re.compile(r"launch\[(\d{1,18})\] \S+ synchronize result=(\d{1,9})")
 
@@ -75,6 +86,13 @@ class LoggedLaunch:
 class _Event(NamedTuple):
     position: int
     creates: bool
+
+
+def read_log(path: Path) -> str:
+    """The bridge's lines are ASCII, and without NULs they read the same in any encoding, or in a mixture of several."""
+    with opened(path, limits.LOG_BYTES, _SHORTEN) as file:
+        chunks = iter(lambda: file.read(_CHUNK), b"")
+        return "".join(chunk.translate(_LINE_ENDS, delete=b"\0").decode("latin-1") for chunk in chunks)
 
 
 def is_bridge_log(text: str) -> bool:
@@ -122,7 +140,13 @@ class Log:
         return bisect.bisect(events, (earlier.start,)) == bisect.bisect(events, (later.start,))
 
     def _within(self, launch: LoggedLaunch, pattern: re.Pattern[str]) -> list[tuple[str, ...]]:
-        return pattern.findall(self._text, launch.start, launch.stop)
+        return [match.groups() for match in self._all(pattern, launch.start, launch.stop)]
+
+    def _all(self, pattern: re.Pattern[str], start: int = 0, stop: int = limits.LOG_BYTES) -> list[re.Match[str]]:
+        matches = list(islice(pattern.finditer(self._text, start, stop), limits.LOG_EVENTS + 1))
+        if len(matches) > limits.LOG_EVENTS:
+            raise CaptureError(f"The log has more than {limits.LOG_EVENTS:,} lines of one kind, the limit. {_SHORTEN}")
+        return matches
 
     def _creation(self, kind: str, handle: int, launch: LoggedLaunch) -> str:
         """The line that made the object that a handle stood for, or nothing."""
@@ -130,20 +154,20 @@ class Log:
         before = bisect.bisect(events, (launch.start,))
         if not before or not events[before - 1].creates or (start := events[before - 1].position) < launch.run_start:
             return ""
-        return self._text[start : self._text.find("\n", start)]
+        return self._text[start : start + 2 * _LONGEST_LINE].partition("\n")[0]
 
     def _history(self, kind: str) -> dict[int, list[_Event]]:
         if kind not in self._histories:
             history = defaultdict(list)
             for pattern, creates in ((_CREATED[kind], True), (_DESTROYED[kind], False)):
-                for match in pattern.finditer(self._text):
+                for match in self._all(pattern):
                     history[int(match[1], 16)].append(_Event(match.start(), creates))
             self._histories[kind] = {handle: sorted(events) for handle, events in history.items()}
         return self._histories[kind]
 
     @cached_property
     def _launches(self) -> dict[tuple[int | None, str], list[LoggedLaunch]]:
-        matches = [*_CAPTURED.finditer(self._text), *_LAUNCHED.finditer(self._text)]
+        matches = [*self._all(_CAPTURED), *self._all(_LAUNCHED)]
         launches: dict[tuple[int | None, str], list[LoggedLaunch]] = defaultdict(list)
         previous = LoggedLaunch(0, 0, 0, 0, was_captured=False)
         awaits_launch_line = False

@@ -12,8 +12,6 @@ V = TypeVar("V")
 class NotFoundError(CaptureError, KeyError):
     """A failed lookup. It is a KeyError too, so that `get` works."""
 
-    __str__ = CaptureError.__str__
-
 
 class Lookup(Mapping[K, V]):
     """A mapping of `noun`s. `absent` gives the reason for keys that one would expect and that are not there."""

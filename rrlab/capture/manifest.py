@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import itertools
+import re
+import reprlib
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from rrlab.capture import limits
 from rrlab.capture.files import read_bytes, read_text
 from rrlab.capture.geometry import Dim3, checked_geometry
 from rrlab.capture.images import Image, Kind, Texels
 from rrlab.capture.layout import ARGS_FILE, MANIFEST_FILE
 from rrlab.capture.memory import Pointer, word_at
 from rrlab.errors import CaptureError, Error
+from rrlab.text import printable
 
 if TYPE_CHECKING:
     from rrlab.capture.launch import Launch
@@ -44,13 +49,20 @@ class Manifest:
     bindings: dict[int, Binding] = field(default_factory=dict)
     unresolved: dict[int, str] = field(default_factory=dict)
 
+    @property
+    def memory(self) -> int:
+        """The bytes of all allocations."""
+        return sum(extent.size for extent in self.allocations.values())
+
 
 def read_manifest(folder: Path) -> Manifest:
     path = folder / MANIFEST_FILE
-    lines = read_text(path).split("\n")
-    manifest = Manifest(read_bytes(folder / ARGS_FILE))
+    text = read_text(path, limits.MANIFEST_BYTES).rstrip("\0\n")
+    if "\0" in text:  # it would hide a record, as one of an unknown kind
+        raise CaptureError(f"{path} has NUL bytes amid its text, as a crash can leave them.")
+    manifest = Manifest(read_bytes(folder / ARGS_FILE, limits.ARGS_BYTES))
     seen = set()
-    for number, line in enumerate(lines, 1):
+    for number, line in enumerate(text.split("\n"), 1):
         keyword, *fields = line.split() or [""]
         if keyword not in _RECORDS:  # forks of the recorders add records of their own
             continue
@@ -72,7 +84,23 @@ def read_manifest(folder: Path) -> Manifest:
     return manifest
 
 
+def checked_name(name: object) -> str:
+    """A kernel's or a variable's name. Those of PTX are ASCII, and this one goes into messages, tables and logs."""
+    if not isinstance(name, str) or len(name) > limits.NAME_LENGTH or not re.fullmatch("[!-~]+", name):
+        raise Error(
+            f"{reprlib.repr(name)} is not the name of a kernel or a variable: one word of up to "
+            f"{limits.NAME_LENGTH:,} printable ASCII characters."
+        )
+    return name
+
+
 def _inconsistency(manifest: Manifest) -> str | None:
+    if (count := len(manifest.allocations)) > limits.ALLOCATIONS:
+        return f"There are {count:,} allocations, and the limit is {limits.ALLOCATIONS:,}."
+    if manifest.memory > limits.MEMORY_BYTES:
+        return f"The allocations take {manifest.memory:,} bytes, and the limit is {limits.MEMORY_BYTES:,}."
+    if repeated := [name for name, count in Counter(manifest.variables.values()).items() if count > 1]:
+        return f"The variable {repeated[0]} must be named once."
     ordered = sorted((extent, key) for key, extent in manifest.allocations.items())
     for (low, low_id), (high, high_id) in itertools.pairwise(ordered):
         if low.base + low.size > high.base:
@@ -102,7 +130,7 @@ def _offset(manifest: Manifest, text: str) -> int:
 
 
 def _kernel(manifest: Manifest, fields: list[str]) -> None:
-    (manifest.kernel,) = fields
+    (manifest.kernel,) = map(checked_name, fields)
 
 
 def _launch(manifest: Manifest, fields: list[str]) -> None:
@@ -130,9 +158,9 @@ def _pointer(manifest: Manifest, fields: list[str]) -> None:
 
 def _variable(manifest: Manifest, fields: list[str]) -> None:
     key, name = fields
-    if _number(key) not in manifest.allocations or name in manifest.variables.values():
-        raise Error(f"The variable {name} must be named once, after its `alloc` line.")
-    manifest.variables[_number(key)] = name
+    if _number(key) not in manifest.allocations:
+        raise Error(f"The variable {name} must be named after its `alloc` line.")
+    manifest.variables[_number(key)] = checked_name(name)
 
 
 def _texture(manifest: Manifest, fields: list[str]) -> None:
@@ -167,7 +195,7 @@ def _image_bind(manifest: Manifest, fields: list[str]) -> None:
 
 def _image_unknown(manifest: Manifest, fields: list[str]) -> None:
     offset, _handle, *reason = fields
-    manifest.unresolved[_offset(manifest, offset)] = " ".join(reason)
+    manifest.unresolved[_offset(manifest, offset)] = printable(" ".join(reason))
 
 
 _RECORDS: dict[str, tuple[str, Callable[[Manifest, list[str]], None]]] = {

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
+from rrlab.capture import limits
 from rrlab.capture.contents import InMemory
 from rrlab.capture.files import bytes_of
 from rrlab.capture.image_arguments import Surface, Texture, images_of
@@ -59,6 +60,8 @@ def pack_arguments(args: Sequence[object]) -> Packed:
         packed.pointers[offset] = pointer
         if has_format(arrays[position].dtype):
             packed.regions.append(_region(f"arg{position}", offset, arrays[position]))
+    if len(packed.block) > limits.ARGS_BYTES:
+        raise Error(f"The arguments take {len(packed.block):,} bytes, and the limit is {limits.ARGS_BYTES:,}.")
     return packed
 
 

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from rrlab.capture.launch import Launch
 
 _MOST_DIMENSIONS = 16
+_MOST_ELEMENTS = 1 << 56
+_LONGEST_UNUSED = 1 << 24  # beside a length of 0, no allocation bounds the others
 
 
 class _Axis(NamedTuple):
@@ -105,10 +107,13 @@ class Region:
         return [_Axis(length, step * self.format.size) for length, step in zip(self.shape, self.strides, strict=True)]
 
     def _check_layout(self) -> None:
-        if not isinstance(self.name, str) or not self.name:
-            raise Error("its name must be text.")
+        if not isinstance(self.name, str) or not self.name or not self.name.isprintable():
+            raise Error("its name must be printable text.")
         if not 1 <= len(self.shape) <= _MOST_DIMENSIONS:
             raise Error(f"shape must have 1 to {_MOST_DIMENSIONS} dimensions.")
+        others = [length for length in (*self.shape, self.planes) if length]
+        if 0 in self.shape and (max(self.shape) > _LONGEST_UNUSED or math.prod(others) > _MOST_ELEMENTS):
+            raise Error(f"the shape {self.shape} has no element, and its other lengths are too large.")
         if self.planes is not None and self.strides is not None:
             raise Error("give strides or planes, not both.")
         if self.planes is not None and (self.planes == 0 or self.shape[-1] % self.planes):
@@ -182,7 +187,7 @@ def _c_order(shape: Sequence[int], element_size: int) -> list[_Axis]:
 
 
 def _count(field: str, value: object) -> int:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or not 0 <= value < 1 << 56:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or not 0 <= value < _MOST_ELEMENTS:
         raise Error(f"{field} takes whole numbers from 0 to 2^56, not {value!r}.")
     return int(value)
 
@@ -195,6 +200,7 @@ def _dimension_names(dims: object, count: int) -> tuple[str, ...]:
     if dims is None:
         return tuple(f"dim_{axis}" for axis in range(count))
     names = tuple(dims) if isinstance(dims, list | tuple) else (dims,)
-    if not all(isinstance(name, str) for name in names) or not len(set(names)) == len(names) == count:
+    are_text = all(isinstance(name, str) and name.isprintable() for name in names)
+    if not are_text or not len(set(names)) == len(names) == count:
         raise Error(f"dims must be {count} different names, not {dims!r}.")
     return names

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from rrlab.capture import limits
 from rrlab.capture.documents import checked_fields, read_document, write_document
 from rrlab.capture.regions import Region
 from rrlab.errors import CaptureError, Error
@@ -55,6 +56,10 @@ def read_regions(path: Path) -> dict[str, list[RegionRule]]:
     kernels = read_document(path, required=["kernels"])["kernels"]
     if not isinstance(kernels, dict) or not all(isinstance(entries, list) for entries in kernels.values()):
         raise CaptureError(f'{path}: "kernels" must give a list of regions for each kernel name.')
+    if len(kernels) > limits.PATTERNS:
+        raise CaptureError(f"{path} names {len(kernels):,} kernels, and the limit is {limits.PATTERNS:,}.")
+    if any(len(pattern) > limits.PATTERN_LENGTH and ("*" in pattern or "?" in pattern) for pattern in kernels):
+        raise CaptureError(f"{path} has a pattern longer than the limit of {limits.PATTERN_LENGTH} characters.")
     return {
         kernel: [_rule(path, f"{path}, region {place} of {kernel}", entry) for place, entry in enumerate(entries, 1)]
         for kernel, entries in kernels.items()

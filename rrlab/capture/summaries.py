@@ -1,21 +1,41 @@
-"""What the reprs of launches and results show. Nothing here reads bulk data."""
+"""What the reprs of captures, launches and results show. Nothing here reads bulk data."""
 
 from __future__ import annotations
 
 import math
+from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rrlab.capture.defaults import Defaults
 from rrlab.capture.images import Image
+from rrlab.capture.journal import Unrecorded
+from rrlab.capture.manifest import Manifest
 from rrlab.capture.regions import Region
 from rrlab.capture.writes import Ranges
-from rrlab.display import Summary, Table, count_text, shape_text, size_text
+from rrlab.display import Summary, Table, count_text, list_text, shape_text, size_text
 from rrlab.errors import Error
 
 if TYPE_CHECKING:
+    from rrlab.capture.capture import Capture
     from rrlab.capture.launch import Launch
     from rrlab.capture.result import Result
+
+
+def summarise_capture(capture: Capture, note: str | None) -> Summary:
+    by_kernel = defaultdict(list)
+    for entry in capture._usable:
+        by_kernel[entry.kernel].append(entry.manifest)
+    kernels = [_kernel_row(kernel, manifests) for kernel, manifests in by_kernel.items()]
+    launches = f"{len(capture._usable):,}, of {count_text(len(kernels), 'kernel')}"
+    tables = [
+        Table("Kernels", ("kernel", "launches", "grid", "block", "memory"), kernels),
+        Table("Broken launches", ("folder", "reason"), [(each.path.name, each.reason) for each in capture.broken]),
+        Table("Not recorded", Unrecorded._fields, [each.abridged() for each in capture.unrecorded]),
+    ]
+    facts = [("folder", str(capture.path)), ("launches", launches), *default_facts(capture.defaults)]
+    return Summary("Capture", capture.path.name, facts, tables, [note] if note else [])
 
 
 def summarise_launch(launch: Launch) -> Summary:
@@ -33,9 +53,9 @@ def summarise_launch(launch: Launch) -> Summary:
         *default_facts(launch.defaults),
         *([("folder", str(launch.path))] if launch.path else []),
     ]
+    users = _users_of_allocations(launch)
     allocations = [
-        (each.id, f"{each.base:#x}", size_text(each.size), _pointers_into(launch, each.id))
-        for each in launch.allocations.values()
+        (each.id, f"{each.base:#x}", size_text(each.size), users[each.id]) for each in launch.allocations.values()
     ]
     images = [(offset, *_image_row(image)) for offset, image in launch.images.items()]
     tables = [
@@ -52,8 +72,9 @@ def summarise_result(result: Result) -> Summary:
     facts = [("blocks", f"all {total:,}" if result.blocks is None else f"{result.blocks.size:,} of {total:,}")]
     facts += default_facts(Defaults(None, result.numerics, result.fuse))
     written = ["written"] if writes else []
+    users = _users_of_allocations(launch)
     buffers = [
-        (key, size_text(launch.allocations[key].size), _pointers_into(launch, key))
+        (key, size_text(launch.allocations[key].size), users[key])
         + ((_written_text(writes.of_buffer(key)),) if writes else ())
         for key in result.buffers
     ]
@@ -76,14 +97,21 @@ def default_facts(defaults: Defaults) -> list[tuple[str, str]]:
     return [(name, str(value)) for name, value in settings.items() if value is not None]
 
 
-def _pointers_into(launch: Launch, allocation: int) -> str:
-    offsets = [
-        f"{offset} (+{pointer.delta:#x})" if pointer.delta else str(offset)
-        for offset, pointer in launch.pointers.items()
-        if pointer.allocation == allocation
-    ]
-    variable = launch.allocations[allocation].variable
-    return ", ".join([*offsets, f"variable {variable}"] if variable else offsets)
+def _kernel_row(kernel: str, manifests: Sequence[Manifest]) -> tuple[object, ...]:
+    grids = dict.fromkeys(shape_text(manifest.geometry[0]) for manifest in manifests)
+    blocks = dict.fromkeys(shape_text(manifest.geometry[1]) for manifest in manifests)
+    memory = max(manifest.memory for manifest in manifests)
+    return kernel, len(manifests), list_text(grids, 2), list_text(blocks, 2), size_text(memory)
+
+
+def _users_of_allocations(launch: Launch) -> dict[int, str]:
+    users = defaultdict(list)
+    for offset, (key, delta) in launch.pointers.items():
+        users[key].append(f"{offset} (+{delta:#x})" if delta else str(offset))
+    return {
+        key: ", ".join([*users[key], f"variable {each.variable}"] if each.variable else users[key])
+        for key, each in launch.allocations.items()
+    }
 
 
 def _region_row(region: Region) -> tuple[object, ...]:

@@ -10,7 +10,7 @@ import click
 
 import rrlab
 from rrlab.cli.criteria import Criteria, criteria_options
-from rrlab.cli.output import Status, json_option, print_json
+from rrlab.cli.output import Status, echo, json_option, print_json
 from rrlab.cli.selection import Selection, selection_options
 
 
@@ -50,7 +50,7 @@ def _compare_results(selection: Selection, folders: tuple[Path, ...], criteria: 
     expected = rrlab.load_result(launch, folders[0]) if len(folders) == 2 else launch.recorded
     comparison = criteria.compare(expected, rrlab.load_result(launch, folders[-1]))
     if not as_json:
-        click.echo(repr(comparison))
+        echo(repr(comparison))
     criteria.save_map(comparison, launch)
     if as_json:
         print_json({"folder": str(launch.path), "kernel": launch.kernel, "comparison": comparison.summary()})
@@ -63,11 +63,11 @@ def _compare_captures(expected: Selection, actual: Selection, criteria: Criteria
     )
     first = comparison.first
     if not as_json:
-        click.echo(repr(comparison) if first is None else f"{comparison!r}\n{first!r}")
+        echo(repr(comparison) if first is None else f"{comparison!r}\n{first!r}")
     if first is not None:
         _save_map(first, criteria)
     elif criteria.map_file:
-        click.echo("No map is saved, since no launch diverges.", err=True)
+        echo("No map is saved, since no launch diverges.", err=True)
     if as_json:
         print_json({"captures": comparison.summary()})
     return _status(comparison.passed, comparison.launches)
@@ -78,7 +78,7 @@ def _compare_launches(expected: Selection, actual: Selection, criteria: Criteria
     partner = replace(actual, kernel=launch.kernel).launch
     comparison = rrlab.compare(launch, partner, atol=criteria.atol, rtol=criteria.rtol, steps=criteria.steps)
     if not as_json:
-        click.echo(repr(comparison))
+        echo(repr(comparison))
     _save_map(comparison, criteria)
     if as_json:
         sides = {"inputs": comparison.inputs.summary(), "outputs": comparison.outputs.summary()}

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from rrlab.cli.output import json_option, print_json
+from rrlab.cli.output import echo, json_option, print_json
 from rrlab.errors import Error
 
 if TYPE_CHECKING:
@@ -40,11 +41,11 @@ def extract(source: Path, kernel: str | None, out: Path | None, hashes: bool, as
     width = max(len(module.name) for module in modules)
     for module in modules:
         columns = [module.name.ljust(width), f"{module.architecture:7}", f"{len(module.data):11,} bytes"]
-        click.echo("  ".join([*columns, *([module.hash] if hashes else []), " ".join(module.entries)]))
+        echo("  ".join([*columns, *([module.hash] if hashes else []), " ".join(module.entries)]))
     for problem in search.problems:
-        click.echo(f"Skipped as damaged: {problem}.", err=True)
+        echo(f"Skipped as damaged: {problem}.", err=True)
     if out:
-        click.echo(f"Saved in {out}.")
+        echo(f"Saved in {out}.")
 
 
 def _describe(module: ModuleText, out: Path | None, hashes: bool) -> dict[str, object]:
@@ -59,15 +60,21 @@ def _describe(module: ModuleText, out: Path | None, hashes: bool) -> dict[str, o
 
 
 def _save(modules: list[ModuleText], folder: Path) -> None:
-    from rrlab.capture.files import staged
+    from rrlab.capture.defaults import PTX_FOLDER
+    from rrlab.capture.files import absolute, staged
+    from rrlab.capture.layout import refuse_inside_capture
 
-    with staged(folder.absolute()) as staging:
+    folder = absolute(folder)
+    if folder.name != PTX_FOLDER:  # which is how a capture gets its PTX
+        refuse_inside_capture(folder, ())
+    with staged(folder) as staging:
         for module in modules:
-            file = folder / _file_name(module)
-            if not file.exists():
-                (staging / file.name).write_bytes(module.data)
-            elif file.read_bytes() != module.data:
-                raise Error(f"{file} exists and holds something else. Choose another folder, or remove it.")
+            name = _file_name(module)
+            taken = next((file for file in (folder / name, staging / name) if os.path.lexists(file)), None)
+            if taken is None:
+                (staging / name).write_bytes(module.data)
+            elif not taken.is_file() or taken.read_bytes() != module.data:
+                raise Error(f"{folder / name} exists and holds something else. Choose another folder, or remove it.")
 
 
 def _file_name(module: ModuleText) -> str:

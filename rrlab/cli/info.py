@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 
 import rrlab
-from rrlab.cli.output import json_option, print_json
+from rrlab.cli.output import echo, json_option, print_json
 from rrlab.cli.selection import Selection, selection_options
 
 
@@ -22,9 +22,9 @@ def info(selection: Selection, as_json: bool) -> None:
         print_json({"launches": [_describe(launch) for launch in launches], "broken": broken, "unrecorded": unrecorded})
         return
     if selection.is_whole_capture:
-        click.echo(repr(capture))
+        echo(repr(capture))
     if len(launches) == 1:
-        click.echo(repr(launches[0]))
+        echo(repr(launches[0]))
 
 
 def _describe(launch: rrlab.Launch) -> dict[str, object]:

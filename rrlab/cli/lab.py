@@ -27,10 +27,12 @@ def lab(folder: Path, jupyter_options: tuple[str, ...]) -> None:
     """
     from jupyterlab.labapp import LabApp
 
-    folder.mkdir(parents=True, exist_ok=True)
-    for notebook in sorted(NOTEBOOKS.glob("*.ipynb")):
-        if not (folder / notebook.name).exists():
-            shutil.copyfile(notebook, folder / notebook.name)  # not its mode: an install may be read-only
+    from rrlab.capture.files import staged
+
+    if lacking := [each for each in NOTEBOOKS.glob("*.ipynb") if not (folder / each.name).exists()]:
+        with staged(folder) as staging:
+            for notebook in lacking:
+                shutil.copyfile(notebook, staging / notebook.name)  # not its mode: an install may be read-only
 
     defaults = {"--ServerApp.root_dir": folder.absolute(), "--LabApp.default_url": f"/lab/tree/{FIRST_NOTEBOOK}"}
     given = {option.partition("=")[0] for option in jupyter_options}

@@ -7,6 +7,7 @@ from enum import IntEnum
 import click
 
 from rrlab.errors import Error
+from rrlab.text import printable
 
 JSON_VERSION = 1
 INPUT_ERRORS = (Error, OSError, MemoryError)
@@ -27,6 +28,11 @@ def _remember_json(ctx: click.Context, _: click.Parameter, as_json: bool) -> boo
 json_option = click.option("--json", "as_json", is_flag=True, callback=_remember_json, help="Print one JSON document.")
 
 
+def echo(text: str, *, err: bool = False, nl: bool = True, bold: bool = False) -> None:
+    """As click's, for text that may come from a capture and so must not control the terminal."""
+    click.echo(click.style(printable(text), bold=True) if bold else printable(text), err=err, nl=nl)
+
+
 def print_json(document: Mapping[str, object]) -> None:
     click.echo(json.dumps({"version": JSON_VERSION, **document}, indent=2, allow_nan=False))
 
@@ -37,5 +43,5 @@ def print_error(error: Exception) -> str:
         message = f"{error.filename}: {error.strerror}."
     else:
         message = f"Out of memory. {error}".strip() if isinstance(error, MemoryError) else str(error)
-    click.echo(f"Error: {message}", err=True)
+    echo(f"Error: {message}", err=True)
     return message

@@ -14,8 +14,9 @@ import click
 import rrlab
 from rrlab.cli.criteria import Criteria, criteria_options
 from rrlab.cli.option_groups import option_group
-from rrlab.cli.output import INPUT_ERRORS, Status, json_option, print_error, print_json
+from rrlab.cli.output import INPUT_ERRORS, Status, echo, json_option, print_error, print_json
 from rrlab.cli.selection import Selection, coordinates, selection_options
+from rrlab.text import printable_line
 
 if TYPE_CHECKING:
     from rrlab.scanning.report import Report
@@ -70,7 +71,7 @@ def replay(selection: Selection, settings: _Settings, out: Path | None, criteria
     if as_json:
         print_json({"launches": [vars(report) for report in reports]})
     elif len(reports) > 1:
-        click.echo(f"{len(reports):,} launches: " + ", ".join(f"{count:,} {what}" for what, count in outcomes.items()))
+        echo(f"{len(reports):,} launches: " + ", ".join(f"{count:,} {what}" for what, count in outcomes.items()))
     sys.exit(max(_STATUSES[outcome] for outcome in outcomes))
 
 
@@ -89,7 +90,7 @@ def _replay_all(
         name = launch.path.name if launch.path else launch.kernel
         report = Report(str(launch.path), launch.kernel)
         if not quiet:
-            click.secho(name, bold=True)
+            echo(printable_line(name), bold=True)
         try:
             _replay_one(launch, settings, out / name if out and are_several else out, criteria, report, quiet)
         except INPUT_ERRORS as error:
@@ -104,12 +105,12 @@ def _replay_one(
 ) -> None:
     result = report.replay(launch, **vars(settings))
     if not quiet:
-        click.echo(result.printed, nl=False)
+        echo(result.printed, nl=False)
     if out:
         report.saved = str(result.save(out))
     comparison = report.judge(result, criteria.compare, is_required=bool(criteria.map_file))
     if not quiet:
         absent = f"{result!r}\nNot compared: the capture has no recording of this launch."
-        click.echo(absent if comparison is None else repr(comparison))
+        echo(absent if comparison is None else repr(comparison))
     if comparison is not None:
         criteria.save_map(comparison, launch)

@@ -13,7 +13,7 @@ import click
 import rrlab
 from rrlab.cli.criteria import Criteria, comparing_options
 from rrlab.cli.option_groups import option_group
-from rrlab.cli.output import Status, json_option, print_json
+from rrlab.cli.output import Status, echo, json_option, print_json
 from rrlab.cli.selection import Selection, coordinates, selection_options
 
 _STATUSES = {"passed": Status.PASSED, "skipped": Status.PASSED, "failed": Status.DIFFERENT, "error": Status.UNUSABLE}
@@ -129,7 +129,7 @@ def report(
     if as_json:
         print_json({"report": str(path), "outcome": section.status, "verdict": section.verdict})
     else:
-        click.echo(f"{section.verdict}\nSaved {path}.")
+        echo(f"{section.verdict}\nSaved {path}.")
     sys.exit(_STATUSES[section.status])
 
 

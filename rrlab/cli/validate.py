@@ -10,7 +10,7 @@ import click
 import rrlab
 from rrlab.cli import validate_options as options
 from rrlab.cli.criteria import Criteria
-from rrlab.cli.output import Status, json_option, print_json
+from rrlab.cli.output import Status, echo, json_option, print_json
 from rrlab.cli.validate_options import Coverage, Products, Settings, Subject
 
 if TYPE_CHECKING:
@@ -67,9 +67,9 @@ def _report_launch(validation: rrlab.Validation, launch: rrlab.Launch, products:
         content = {"validation": validation.summary(), "statistics": json_ready(statistics), "lines": lines}
         print_json({"folder": str(launch.path), "kernel": launch.kernel, **content})
     else:
-        click.echo(repr(validation))
+        echo(repr(validation))
         if statistics:
-            click.echo(" ".join(["STATISTICS", *(f"{name}={value:.9g}" for name, value in statistics.items())]))
+            echo(" ".join(["STATISTICS", *(f"{name}={value:.9g}" for name, value in statistics.items())]))
         _echo(*lines)
     return Status.PASSED if validation.passed else Status.DIFFERENT
 
@@ -79,7 +79,7 @@ def _report_capture(table: CaptureValidation, as_json: bool) -> Status:
         print_json(table.summary())
     else:
         _echo(*(line for row in table.rows for line in row.lines))
-        click.echo(repr(table))
+        echo(repr(table))
     if any(row.outcome == "error" for row in table.rows):
         return Status.UNUSABLE
     return Status.PASSED if table.passed else Status.DIFFERENT
@@ -87,7 +87,7 @@ def _report_capture(table: CaptureValidation, as_json: bool) -> Status:
 
 def _echo(*lines: str) -> None:
     for line in lines:
-        click.echo(line, err=line.startswith("FAIL "))
+        echo(line, err=line.startswith("FAIL "))
 
 
 def _network(name: str | None, launch: rrlab.Launch | None) -> str | None:

@@ -120,6 +120,7 @@ class BodyReader:
                 target = scope.resolve(name)
                 if not isinstance(target, Label | Function) or not isinstance(target, kind):
                     raise tokens.error(f"{name} is not a {kind.__name__.lower()}. Remove it from this list.")
+                tokens.count_symbols()
                 targets.append(target)
         tokens.expect(";")
         return Targets(tuple(targets))

@@ -7,10 +7,9 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
+from rrlab.ptx import limits
 from rrlab.ptx.syntax import Float
 from rrlab.ptx.tokens import Tokens
-
-MAX_DEPTH = 200
 
 
 class _Integer(NamedTuple):
@@ -43,7 +42,11 @@ def starts_constant(token: str) -> bool:
 
 
 def constant(tokens: Tokens) -> int | Float:
-    value = _conditional(tokens, 0)
+    value = _literal(tokens.peek())
+    if value is not None and tokens.items[tokens.at + 1] in (",", ";"):  # an initialiser may list millions
+        tokens.at += 1
+    else:
+        value = _conditional(tokens, 0)
     return value.value if isinstance(value, _Integer) else value
 
 
@@ -97,7 +100,7 @@ def _binary(tokens: Tokens, lowest: int, depth: int) -> _Value:
 
 
 def _unary(tokens: Tokens, depth: int) -> _Value:
-    if depth > MAX_DEPTH:
+    if depth > limits.EXPRESSION_DEPTH:
         raise tokens.error("this expression is nested too deeply. Write its value instead.")
     if (value := _literal(tokens.peek())) is not None:
         tokens.take()

@@ -1,13 +1,11 @@
 """Reads what a cubin says of its PTX. ptxas keeps the text in one that it builds with line information."""
 
-import mmap
 import re
 import struct
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
-from rrlab.ptx.fatbin import MAX_MODULE_BYTES
-
-_Bytes: TypeAlias = bytes | mmap.mmap
+from rrlab.ptx import limits
+from rrlab.ptx.fatbin import FileBytes
 
 HEADER_SIZE = 64
 _CUDA_MACHINE = (190).to_bytes(2, "little")
@@ -26,7 +24,7 @@ class _Header(NamedTuple):
     names_section: int
 
 
-def is_cubin(data: _Bytes) -> bool:
+def is_cubin(data: FileBytes) -> bool:
     return data[:4] == b"\x7fELF" and data[18:20] == _CUDA_MACHINE
 
 
@@ -38,17 +36,17 @@ def cubin_size(header: bytes) -> int:
     )
 
 
-def embedded_ptx(data: _Bytes) -> bytes:
+def embedded_ptx(data: FileBytes) -> bytes:
     """The text, with its line numbers but no comments and no `.loc`; empty if the cubin lacks it."""
     return _section(data, b".nv_debug_ptx_txt").replace(b"\0", b"\n")
 
 
-def was_contracted(data: _Bytes) -> bool:
+def was_contracted(data: FileBytes) -> bool:
     """Whether ptxas was free to contract mul and add. It notes its options in the cubin since CUDA 12.8."""
     return not _NO_CONTRACTION.search(_section(data, b".note.nv.tkinfo"))
 
 
-def _section(data: _Bytes, name: bytes) -> bytes:
+def _section(data: FileBytes, name: bytes) -> bytes:
     try:
         header = _Header(*_HEADER.unpack_from(data))
         starts = (header.sections_start + number * header.section_size for number in range(header.sections))
@@ -57,6 +55,6 @@ def _section(data: _Bytes, name: bytes) -> bytes:
     except (struct.error, IndexError, OverflowError):
         return b""
     for at, offset, size in sections:
-        if size <= MAX_MODULE_BYTES and data[names + at : names + at + len(name) + 1] == name + b"\0":
+        if size <= limits.MODULE_BYTES and data[names + at : names + at + len(name) + 1] == name + b"\0":
             return data[offset : offset + size]
     return b""

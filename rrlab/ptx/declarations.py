@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from rrlab.errors import suggestion
+from rrlab.ptx import limits
 from rrlab.ptx.constants import integer, natural
 from rrlab.ptx.directives import skip_attribute
 from rrlab.ptx.initialisers import initialiser
@@ -16,7 +17,6 @@ from rrlab.ptx.tokens import Tokens
 SPACES = frozenset({".reg", ".global", ".const", ".shared", ".local", ".param", ".tex"})
 LINKAGES = frozenset({".extern", ".visible", ".weak", ".common"})
 
-MAX_DIMENSIONS = 32
 _OPAQUE_TYPES = ("texref", "samplerref", "surfref")
 _VECTOR_LENGTHS = {".v2": 2, ".v4": 4, ".v8": 8}
 
@@ -69,7 +69,9 @@ def declare_parameters(tokens: Tokens, scope: Scope) -> list[Variable | Register
             symbol = _memory(specifiers, name, tokens.line, math.prod(_shape(tokens)))
         parts = symbol.items if isinstance(symbol, Vector) else (symbol,)
         parameters += [part for part in parts if isinstance(part, Variable | Register)]
-        if name != "_":
+        if name == "_":
+            tokens.count_symbols(len(parts))
+        else:
             scope.declare(name, symbol)
     return parameters
 
@@ -153,8 +155,8 @@ def _shape(tokens: Tokens) -> list[int]:
         if extent < 0 or (shape and not extent):
             raise tokens.error("an array extent must be positive. Only the first may be left out.")
         shape.append(extent)
-        if len(shape) > MAX_DIMENSIONS:
-            raise tokens.error(f"this array has more than {MAX_DIMENSIONS} dimensions. Flatten it.")
+        if len(shape) > limits.DIMENSIONS:
+            raise tokens.error(f"this array has more than {limits.DIMENSIONS} dimensions. Flatten it.")
     return shape
 
 

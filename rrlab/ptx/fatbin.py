@@ -8,15 +8,15 @@ import mmap
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import NamedTuple, TypeAlias
 
 import lz4.block
 import zstandard
 
-MAX_MODULE_BYTES = 256 << 20
-MAX_TOTAL_BYTES = 2 << 30
+from rrlab.ptx import limits
 
-_Bytes: TypeAlias = bytes | mmap.mmap
+FileBytes: TypeAlias = bytes | mmap.mmap
 
 _SIGNATURE = struct.pack("<IHH", 0xBA55ED50, 1, 16)  # magic, version, header size
 _CONTAINER = struct.Struct("<8xQ")
@@ -25,6 +25,7 @@ _SHORTEST_HEADER = 48
 _PTX, _CUBIN = 1, 2
 _LZ4, _ZSTD = 0x2000, 0x8000
 _ARCHITECTURE_SUFFIXES = {0x100000: "a", 0x200000: "f"}
+_SEARCH_STEP = 16 << 20
 
 
 class _Header(NamedTuple):
@@ -35,6 +36,14 @@ class _Header(NamedTuple):
     architecture: int
     flags: int
     text_size: int
+
+    @property
+    def is_compressed(self) -> bool:
+        return self.header_size >= _ENTRY.size and bool(self.flags & (_LZ4 | _ZSTD))
+
+    @property
+    def size(self) -> int:
+        return self.text_size if self.is_compressed else self.payload_size
 
 
 class _Damaged(Exception):
@@ -50,52 +59,62 @@ class Contents:
     problems: list[str] = field(default_factory=list)
 
 
-def read_fatbins(data: _Bytes) -> Contents:
+def read_fatbins(data: FileBytes, name: str) -> Contents:
     contents = Contents()
+    entries = list(islice(_entries(data), limits.FATBIN_ENTRIES + 1))
+    limits.check_source(name, len(entries), limits.FATBIN_ENTRIES, "fatbin entries")
+    sizes = (header.size for _, header in entries if isinstance(header, _Header) and header.kind == _PTX)
+    total = sum(size for size in sizes if size <= limits.MODULE_BYTES)  # larger ones are skipped, at no cost
+    limits.check_source(name, total, limits.FOUND_BYTES, "bytes of PTX")
     number = 0
-    room = MAX_TOTAL_BYTES
-    for start, header in _entries(data, contents.problems):
-        if header.kind == _CUBIN:
+    for start, header in entries:
+        if isinstance(header, str):
+            contents.problems.append(header)
+        elif header.kind == _CUBIN:
             suffix = "".join(letter for flag, letter in _ARCHITECTURE_SUFFIXES.items() if header.flags & flag)
             contents.cubin_architectures.add(f"sm_{header.architecture}{suffix}")
         elif header.kind == _PTX:
             number += 1
             try:
-                text = _text(data, start + header.header_size, header, min(room, MAX_MODULE_BYTES))
+                contents.ptx[number] = _text(data, start + header.header_size, header).rstrip(b"\0")
             except _Damaged as damage:
                 contents.problems.append(f"module #{number} at {start:#x} {damage}")
-            else:
-                room -= len(text)
-                contents.ptx[number] = text.rstrip(b"\0")
     return contents
 
 
-def _entries(data: _Bytes, problems: list[str]) -> Iterator[tuple[int, _Header]]:
+def _entries(data: FileBytes) -> Iterator[tuple[int, _Header | str]]:
+    """Where each entry starts, with its header or what is wrong there."""
     at = 0
-    while 0 <= (container := data.find(_SIGNATURE, at)) <= len(data) - _CONTAINER.size:
+    while (container := _next_container(data, at)) <= len(data) - _CONTAINER.size:
         at = container + _CONTAINER.size
         end = at + _CONTAINER.unpack_from(data, container)[0]
         if end > len(data):
-            problems.append(f"the container at {container:#x} runs past the end of the file")
+            yield container, f"the container at {container:#x} runs past the end of the file"
             at = container + len(_SIGNATURE)
             continue
         while at < end:
             header = _Header(*_ENTRY.unpack(data[at : at + _ENTRY.size].ljust(_ENTRY.size, b"\0")))
             following = at + header.header_size + header.payload_size
             if header.header_size < _SHORTEST_HEADER or following > end:
-                problems.append(f"the entry at {at:#x} does not fit its container")
+                yield at, f"the entry at {at:#x} does not fit its container"
                 break
             yield at, header
             at = following
         at = end
 
 
-def _text(data: _Bytes, start: int, header: _Header, limit: int) -> bytes:
-    compressed = header.header_size >= _ENTRY.size and header.flags & (_LZ4 | _ZSTD)
-    size = header.text_size if compressed else header.payload_size
-    if size > limit:
-        raise _Damaged(f"would take {size:,} bytes, and the limit leaves {limit:,}")
-    if not compressed:
+def _next_container(data: FileBytes, at: int) -> int:
+    """Searches in steps, between which Ctrl-C is noticed."""
+    for start in range(at, len(data), _SEARCH_STEP):
+        if (found := data.find(_SIGNATURE, start, start + _SEARCH_STEP + len(_SIGNATURE))) >= 0:
+            return found
+    return len(data)
+
+
+def _text(data: FileBytes, start: int, header: _Header) -> bytes:
+    if (size := header.size) > limits.MODULE_BYTES:
+        raise _Damaged(f"would take {size:,} bytes, and the limit is {limits.MODULE_BYTES:,}")
+    if not header.is_compressed:
         return data[start : start + size]
 
     payload = data[start : start + min(header.compressed_size, header.payload_size)]  # padding upsets the decoders

@@ -2,18 +2,24 @@
 
 import os
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
+from typing import TypeAlias, TypeGuard
 
+import numpy as np
+
+from rrlab.display import list_text
+from rrlab.errors import PtxError
+from rrlab.ptx.hashing import fnv1a
 from rrlab.ptx.tokens import blank_comments
-from rrlab.text import decode_text
+from rrlab.text import decode_text, printable
+
+PTX_MARK = re.compile(r"\.(?:version|entry)\s")
 
 _ENTRY = re.compile(r"\.entry\s+([\w$%]+)", re.ASCII)
 _TARGET = re.compile(r"\.target\s+(\w+)", re.ASCII)
 
-_CUT_NAME_LENGTH = 127  # d4r's bridge keeps this much of a kernel's name,
+CUT_NAME_LENGTH = 127  # d4r's bridge keeps this much of a kernel's name,
 _NO_NAME = "unknown"  # and writes this when it has none
 
 
@@ -41,10 +47,7 @@ class ModuleText:
     @cached_property
     def hash(self) -> str:
         """The 64-bit FNV-1a of `data` in hex, by which d4r identifies a module."""
-        value = 0xCBF29CE484222325
-        for byte in self.data:
-            value = (value ^ byte) * 0x100000001B3 & 0xFFFFFFFFFFFFFFFF
-        return f"{value:016x}"
+        return f"{fnv1a(np.frombuffer(self.data, np.uint8)):016x}"
 
     @cached_property
     def _outline(self) -> tuple[str, tuple[str, ...]]:
@@ -55,21 +58,32 @@ class ModuleText:
         return target[1] if target else "", tuple(dict.fromkeys(_ENTRY.findall(text)))
 
     def __repr__(self) -> str:
-        kernels = abridged(self.entries) or "no kernels"
-        return f"<PTX module {self.name}: {self.architecture or 'no target'}, {len(self.data):,} bytes, {kernels}>"
+        kernels = list_text(self.entries) or "no kernels"
+        facts = f"{self.architecture or 'no target'}, {len(self.data):,} bytes, {kernels}"
+        return f"<PTX module {printable(self.name)}: {facts}>"
 
 
 PtxSource: TypeAlias = str | os.PathLike[str] | ModuleText
+
+
+def text_module(name: str, text: bytes) -> ModuleText:
+    """The same module, with the same hash, however its text was saved."""
+    return ModuleText(name, decode_text(text).encode())
+
+
+def is_path(source: PtxSource) -> TypeGuard[str | os.PathLike[str]]:
+    """Whether a source names a file or a folder, and is not itself PTX."""
+    if not isinstance(source, str | os.PathLike | ModuleText):
+        raise PtxError(f"ptx= takes text, a path or one module from find_modules, not a {type(source).__name__}.")
+    if isinstance(source, str):
+        return os.path.exists(source) or not ("\n" in source or PTX_MARK.search(source))
+    return isinstance(source, os.PathLike)
 
 
 def entries_called(kernel: str, module: ModuleText) -> list[str]:
     """The kernels that a capture could mean by this name."""
     if kernel in module.entries:
         return [kernel]
-    if len(kernel) == _CUT_NAME_LENGTH:
+    if len(kernel) == CUT_NAME_LENGTH:
         return [name for name in module.entries if name.startswith(kernel)]
     return list(module.entries) if kernel == _NO_NAME else []
-
-
-def abridged(names: Sequence[str], shown: int = 4) -> str:
-    return ", ".join(names[:shown]) + (f" and {len(names) - shown} more" if len(names) > shown else "")

@@ -2,6 +2,7 @@
 
 import re
 
+from rrlab.ptx import limits
 from rrlab.ptx.bodies import BodyReader
 from rrlab.ptx.constants import natural
 from rrlab.ptx.declarations import LINKAGES, SPACES, declare_parameters, declare_variables
@@ -13,6 +14,7 @@ from rrlab.ptx.tokens import END, Tokens
 
 def parse(text: str, name: str) -> Module:
     """Parse PTX text, or raise a PtxError that gives `name` and the line."""
+    limits.check_source(name, len(text), limits.MODULE_BYTES, "characters")
     return _ModuleReader(text, name).read()
 
 

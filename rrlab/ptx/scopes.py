@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from itertools import islice
 from string import digits
 from typing import NamedTuple, TypeAlias
 
 from rrlab.errors import PtxError, suggestion
+from rrlab.ptx import limits
 from rrlab.ptx.specials import SPECIAL_REGISTERS
 from rrlab.ptx.syntax import Function, Label, Register, Special, Targets, Variable, Vector
 from rrlab.ptx.tokens import Tokens
-
-MAX_DEPTH = 256
-_MAX_SUGGESTION_CANDIDATES = 5000
 
 Symbol: TypeAlias = Register | Vector | Variable | Function | Label | Targets | Special
 
@@ -36,17 +33,18 @@ class Scope:
         self.depth: int = parent.depth + 1 if parent else 0
         self.names: dict[str, Symbol] = {} if parent else dict(SPECIAL_REGISTERS)
         self.banks: dict[str, Bank] = {}
-        if self.depth > MAX_DEPTH:
-            raise tokens.error(f"scopes are nested more than {MAX_DEPTH} deep. Check for a missing }}.")
+        if self.depth > limits.SCOPE_DEPTH:
+            raise tokens.error(f"scopes are nested more than {limits.SCOPE_DEPTH} deep. Check for a missing }}.")
 
     def declare(self, name: str, symbol: Symbol) -> None:
         if name in self.names or (self.banks and self._bank_member(name)):
             raise self._declared_twice(name)
-        self.names[name] = symbol
+        self._add(name, symbol)
 
     def declare_bank(self, prefix: str, bank: Bank) -> None:
         if prefix in self.banks:
             raise self._declared_twice(f"{prefix}<>")
+        self.tokens.count_symbols()
         self.banks[prefix] = bank
 
     def find(self, name: str) -> Symbol | None:
@@ -67,6 +65,10 @@ class Scope:
             raise self.tokens.error(f"{name[:200]} is not declared.{self._advice(name)}")
         return symbol
 
+    def _add(self, name: str, symbol: Symbol) -> None:
+        self.tokens.count_symbols(len(symbol.items) if isinstance(symbol, Vector) else 1)
+        self.names[name] = symbol
+
     def _bank_member(self, name: str) -> Symbol | None:
         prefix = name.rstrip(digits)
         number = name[len(prefix) :]
@@ -76,7 +78,7 @@ class Scope:
         if number[0] == "0":  # to ptxas, %r007 is %r7
             name = f"{prefix}{index}"
         if name not in self.names:
-            self.names[name] = bank.make(name)
+            self._add(name, bank.make(name))
         return self.names[name]
 
     def _outwards(self) -> Iterator[Scope]:
@@ -90,8 +92,8 @@ class Scope:
         for scope in self._outwards():
             if prefix != name and (bank := scope.banks.get(prefix)):
                 return f" {prefix}<{bank.size}> ends at {prefix}{bank.size - 1}; raise its count."
-        visible = (known[:200] for scope in self._outwards() for known in scope.names)
-        return suggestion(name[:200], islice(visible, _MAX_SUGGESTION_CANDIDATES)) or " Declare it before its use."
+        visible = (known for scope in self._outwards() for known in scope.names)
+        return suggestion(name, visible) or " Declare it before its use."
 
     def _declared_twice(self, name: str) -> PtxError:
         return self.tokens.error(f"{name} is declared twice in one scope. Rename one, or put it in braces of its own.")

@@ -1,18 +1,15 @@
 """Collects the PTX modules in a file or a folder."""
 
 import mmap
-import re
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from rrlab.errors import PtxError
+from rrlab.ptx import limits
 from rrlab.ptx.cubin import embedded_ptx, is_cubin
-from rrlab.ptx.fatbin import MAX_MODULE_BYTES, read_fatbins
-from rrlab.ptx.module_text import ModuleText, entries_called
-from rrlab.text import decode_text
-
-PTX_MARK = re.compile(r"\.(?:version|entry)\s")
+from rrlab.ptx.fatbin import FileBytes, read_fatbins
+from rrlab.ptx.module_text import PTX_MARK, ModuleText, entries_called, text_module
 
 
 class Search(NamedTuple):
@@ -30,6 +27,7 @@ class _FileVersion(NamedTuple):
     """Changes when the file does."""
 
     path: Path
+    size: int
     stamp: tuple[int, ...]
 
 
@@ -58,12 +56,17 @@ def _numbered(search: Search, path: Path) -> Search:
 
 def _version(path: Path) -> _FileVersion:
     status = path.stat()
-    return _FileVersion(path.absolute(), (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    return _FileVersion(path.absolute(), status.st_size, (status.st_ino, status.st_mtime_ns, status.st_ctime_ns))
 
 
 @lru_cache(maxsize=4)
 def _search(where: str, files: tuple[_FileVersion, ...], in_folder: bool) -> Search:
-    found = [_search_file(file.path, may_be_text=not in_folder) for file in files]
+    limits.check_source(where, sum(file.size for file in files), limits.SEARCHED_BYTES, "bytes to search")
+    found, size = [], 0
+    for file in files:
+        found.append(_search_file(file.path, file.size, may_be_text=not in_folder))
+        size += sum(len(module.data) for module in found[-1].modules)
+        limits.check_source(where, size, limits.FOUND_BYTES, "bytes of PTX")
     return Search(
         where,
         tuple(module for search in found for module in search.modules),
@@ -72,31 +75,30 @@ def _search(where: str, files: tuple[_FileVersion, ...], in_folder: bool) -> Sea
     )
 
 
-def _search_file(path: Path, may_be_text: bool) -> Search:
+def _search_file(path: Path, size: int, may_be_text: bool) -> Search:
     """A `.ptx` file is text. With `may_be_text`, so is any other that reads like PTX."""
     name = path.name
-    size = path.stat().st_size
     if size == 0:
         return Search(name, ())
     if path.suffix.lower() == ".ptx":
-        if size > MAX_MODULE_BYTES:
-            return Search(name, (), (f"{name}: larger than the limit of {MAX_MODULE_BYTES:,} bytes",))
-        return Search(name, (ModuleText(name, decode_text(path.read_bytes()).encode()),))
+        if size > limits.MODULE_BYTES:
+            return Search(name, (), (f"{name}: larger than the limit of {limits.MODULE_BYTES:,} bytes",))
+        return Search(name, (text_module(name, path.read_bytes()),))
 
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         return search_bytes(name, data, may_be_text)
 
 
-def search_bytes(name: str, data: bytes | mmap.mmap, may_be_text: bool = True) -> Search:
+def search_bytes(name: str, data: FileBytes, may_be_text: bool = True) -> Search:
     """The modules in a cubin, in anything that holds fatbins, or in text."""
     if is_cubin(data):
         ptx = embedded_ptx(data)
         return Search(name, (ModuleText(name, ptx),) if ptx else (), machine_code=("a cubin",))
-    contents = read_fatbins(data)
-    if may_be_text and not contents.ptx and len(data) <= MAX_MODULE_BYTES:
-        text = decode_text(data[:])
-        if "\0" not in text and PTX_MARK.search(text):
-            return Search(name, (ModuleText(name, text.encode()),))
+    contents = read_fatbins(data, name)
+    if may_be_text and not contents.ptx and len(data) <= limits.MODULE_BYTES:
+        module = text_module(name, data[:])
+        if b"\0" not in module.data and PTX_MARK.search(module.text):
+            return Search(name, (module,))
     return Search(
         name,
         tuple(ModuleText(f"{name}#{number}", text) for number, text in contents.ptx.items()),

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
+from rrlab.display import list_text
 from rrlab.errors import PtxError, suggestion
-from rrlab.ptx.module_text import ModuleText, PtxSource, abridged, entries_called
+from rrlab.ptx.module_text import ModuleText, PtxSource, entries_called, is_path, text_module
 from rrlab.ptx.parse import parse
-from rrlab.ptx.search import PTX_MARK, Search, search_path
+from rrlab.ptx.search import Search, search_path
 from rrlab.ptx.syntax import Function, Module
-from rrlab.text import decode_text
 
 __all__ = [
     "Kernel",
@@ -69,12 +69,10 @@ def load_kernel(source: PtxSource, kernel: str) -> Kernel:
 
 def search_source(source: PtxSource) -> Search:
     """Everything in `source`, which must hold some PTX."""
-    if isinstance(source, str) and ("\n" in source or PTX_MARK.search(source)):
-        source = ModuleText("<ptx>", decode_text(source.encode(errors="replace")).encode())
-    if isinstance(source, ModuleText):
+    if not is_path(source):
+        if not isinstance(source, ModuleText):
+            source = text_module("<ptx>", str(source).encode(errors="replace"))
         return Search(source.name, (source,))
-    if not isinstance(source, str | os.PathLike):
-        raise PtxError(f"ptx= takes text, a path or one module from find_modules, not a {type(source).__name__}.")
     search = search_path(Path(os.path.expanduser(source)))
     if search.modules:
         return search
@@ -89,7 +87,7 @@ def search_source(source: PtxSource) -> Search:
 
 def missing_kernel(kernel: str, search: Search) -> PtxError:
     known = list(dict.fromkeys(name for module in search.modules for name in module.entries))
-    advice = suggestion(kernel, known) or f" It has {abridged(known) or 'none'}; check that this is the right PTX."
+    advice = suggestion(kernel, known) or f" It has {list_text(known) or 'none'}; check that this is the right PTX."
     return PtxError(" ".join([f"{search.where} has no kernel {kernel}.{advice}", *_skipped(search)]))
 
 
@@ -101,14 +99,14 @@ def _full_name(kernel: str, search: Search) -> str:
         return names[0]
     if names:
         raise PtxError(
-            f"{search.where}: the capture calls its kernel {kernel}, which could be {abridged(names)}. Give a module"
+            f"{search.where}: the capture calls its kernel {kernel}, which could be {list_text(names)}. Give a module"
             " that defines only one of them, or write the full name in a copy of the launch's manifest."
         )
     raise missing_kernel(kernel, search)
 
 
 def _choice(name: str, chosen: ModuleText, others: list[ModuleText]) -> str:
-    listed = abridged([f"{module.name} ({module.architecture})" for module in others])
+    listed = list_text([f"{module.name} ({module.architecture})" for module in others])
     return (
         f"{len(others) + 1} modules define {name}. Took the last, {chosen.name} ({chosen.architecture}, hash"
         f" {chosen.hash}), over {listed}. To choose, pass one of rrlab.find_modules(source, kernel) as ptx=, or end"
@@ -117,7 +115,7 @@ def _choice(name: str, chosen: ModuleText, others: list[ModuleText]) -> str:
 
 
 def _skipped(search: Search) -> list[str]:
-    return [f"Skipped as damaged: {abridged(search.problems)}."] if search.problems else []
+    return [f"Skipped as damaged: {list_text(search.problems)}."] if search.problems else []
 
 
 @lru_cache(maxsize=32)

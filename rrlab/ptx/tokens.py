@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Container
+from itertools import islice
 
 from rrlab.errors import PtxError
+from rrlab.ptx import limits
 
 END = ""  # the token after the last
 
@@ -45,18 +47,21 @@ def blank_comments(text: str) -> str:
 class Tokens:
     """A cursor: `items[at]` is the next token, and `lines[at]` its line."""
 
-    __slots__ = ("at", "items", "lines", "source")
+    __slots__ = ("at", "items", "lines", "source", "symbols")
 
     def __init__(self, text: str, source: str) -> None:
         self.source = source
         self.at = 0
         self.items: list[str] = []
         self.lines: list[int] = []
+        self.symbols = 0
+        limits.check_source(source, text.count("\n"), limits.TOKENS, "lines")
         for number, line in enumerate(blank_comments(text).split("\n"), 1):
             if line:
-                found = _TOKEN.findall(line)
+                found = _TOKEN.findall(line) if len(line) <= limits.TOKEN_LENGTH else self._of_long_line(line, number)
                 self.items += found
                 self.lines += [number] * len(found)
+                limits.check_source(source, len(self.items), limits.TOKENS, "tokens")
         self.lines.append(self.lines[-1] if self.lines else 1)
         self.items.append(END)
 
@@ -105,6 +110,11 @@ class Tokens:
             token = self.take()
             depth += (token == opening) - (token == closing)
 
+    def count_symbols(self, count: int = 1) -> None:
+        """A few tokens can make many, as `.reg .v8` and `.branchtargets L<9999>` do."""
+        self.symbols += count
+        limits.check_source(self.source, self.symbols, limits.SYMBOLS, "registers, variables and listed targets")
+
     def error(self, message: str) -> PtxError:
         """An error about the token just taken."""
         return PtxError(f"{self.source}:{self.lines[max(self.at - 1, 0)]}: {message}")
@@ -121,3 +131,9 @@ class Tokens:
         else:
             problem = f"expected {wanted}, found {token[:60]!r}. Correct the PTX here or just before."
         return PtxError(f"{self.source}:{self.line}: {problem}")
+
+    def _of_long_line(self, line: str, number: int) -> list[str]:
+        found = list(map(re.Match.group, islice(_TOKEN.finditer(line), limits.TOKENS + 1)))
+        if max(map(len, found), default=0) > limits.TOKEN_LENGTH:
+            raise PtxError(f"{self.source}:{number}: a word is longer than the limit of {limits.TOKEN_LENGTH:,}.")
+        return found

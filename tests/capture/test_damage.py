@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from rrlab.capture import open_capture
-from rrlab.capture.checksum import bridge_checksum
+from rrlab.capture.contents import InFile
 from rrlab.capture.launch import explain_address
 from rrlab.errors import CaptureError
 from tests.support.captures import fnv1a, write_bridge
@@ -155,11 +155,13 @@ def test_a_kernel_name_that_may_be_cut_is_noted(tmp_path, layer):
     assert "127 characters" in open_capture(tmp_path).launch().notes[0]
 
 
-def test_checksum_of_the_documented_example():
-    assert bridge_checksum(np.array([0x00, 0x3C], np.uint8)) == 0x9A691F00C548CD5F
+def test_checksum_of_the_documented_example(tmp_path):
+    (tmp_path / "file").write_bytes(b"\x00\x3c")
+    assert InFile(tmp_path / "file", 2, 0x9A691F00C548CD5F).read().tolist() == [0x00, 0x3C]
 
 
 @pytest.mark.parametrize("size", [0, 1, 300, 65536, 140001])
-def test_checksum_equals_the_byte_loop(size):
+def test_checksum_equals_the_byte_loop(tmp_path, size):
     data = np.random.default_rng(size).integers(0, 256, size, np.uint8)
-    assert bridge_checksum(data) == fnv1a(data.tobytes())
+    data.tofile(tmp_path / "file")
+    assert np.array_equal(InFile(tmp_path / "file", size, fnv1a(data.tobytes())).read(), data)

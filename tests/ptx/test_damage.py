@@ -47,4 +47,4 @@ def test_fatbin_reader(changes):
     data = bytearray(LIBRARY)
     for at, byte in changes:
         data[at] = byte
-    assert len(read_fatbins(bytes(data)).ptx) >= 3 - len(changes) - 1  # a wrong size can swallow a neighbour
+    assert len(read_fatbins(bytes(data), "lib").ptx) >= 3 - len(changes) - 1  # a wrong size can swallow a neighbour

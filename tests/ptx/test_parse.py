@@ -210,8 +210,8 @@ def test_the_largest_recorded_kernel():
         pytest.param("{" * 100_000, "nested more than", id="deep scopes"),
         pytest.param(f"op {'(' * 100_000};", "nested too deeply", id="deep parentheses"),
         pytest.param(f"op {'-' * 100_000}1;", "nested too deeply", id="many signs"),
-        pytest.param(f"op {'9' * 100_000};", "at most 64 bits", id="long number"),
-        pytest.param(f"op %r{'9' * 100_000};", "not declared", id="long register"),
+        pytest.param(f"op {'9' * 10_000};", "at most 64 bits", id="long number"),
+        pytest.param(f"op %r{'9' * 10_000};", "not declared", id="long register"),
         pytest.param(f".const .b8 c{'[1]' * 100_000};", "dimensions", id="many dimensions"),
     ],
 )

@@ -1,21 +1,20 @@
-"""The checksum that the bridge logs for each dump file: 64-bit FNV-1a, from a start value of its own."""
+"""64-bit FNV-1a, by which d4r identifies PTX modules and dump files."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-_START = 1469598103934665603
+_START = 0xCBF29CE484222325
 _PRIME = 1099511628211
 _CHUNK = 1 << 16
 
 
-def bridge_checksum(data: NDArray[np.uint8]) -> int:
+def fnv1a(data: NDArray[np.uint8], state: int = _START) -> int:
     """Compute `state = (state ^ byte) * PRIME` over the data, without a Python loop over bytes.
 
     The xor only adds a small number that depends on the state's low byte. Once those are known, the rest is a
     polynomial in the prime.
     """
-    powers = np.cumprod(np.full(_CHUNK, _PRIME, np.uint64))[::-1].copy()
-    state = _START
+    powers = np.cumprod(np.full(min(data.size, _CHUNK), _PRIME, np.uint64))[::-1].copy()
     for start in range(0, data.size, _CHUNK):
         chunk = data[start : start + _CHUNK]
         low = _low_bytes(state & 0xFF, chunk)
