@@ -1,6 +1,6 @@
 """Classifying floats of any format, and converting between formats."""
 
-from rrlab.numerics.formats import E5M2, F16, F32, F64, U64, Format, signed, unsigned
+from rrlab.numerics.formats import E4M3, E5M2, F16, F32, F64, S16, U64, Format, signed, unsigned
 from rrlab.numerics.lanes import (
     Value,
     clamp,
@@ -96,6 +96,9 @@ def widen(x: Value, element: Format = F32) -> Value:
         return (x.bits.to(unsigned(element.bits)) << element.bits - source.bits).view(element)
     if source is F16 and has_half_conversions():
         return half_to_single(x)
+    if source is E4M3 and element is F32 and has_half_conversions():
+        shifted = x.signed.to(S16) << 7 & ~0x4000  # as f16, a 256th of the value
+        return half_to_single((shifted | shifted + 0x80 & 0x4000).view(F16)) * 256  # only a NaN carries that far
     if source is E5M2:
         return widen(widen(x, F16), element)
     return narrow(widen(x), F16) if element is F16 else _rebias(x)

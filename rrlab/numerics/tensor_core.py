@@ -24,6 +24,7 @@ from rrlab.numerics.floats import (
     narrow,
     on_half_grid,
     power_of_two,
+    replace_bits,
     round_to_odd,
     two_sum,
     widen,
@@ -97,12 +98,13 @@ class _Factors:
         self._tile_length = len(a[0])
         self._a = Buffer.holding(*(widen(tile, element) for tile in a))
         pairs = (tile.view(unsigned(2 * tile.format.bits))[_PAIRS_TRANSPOSED].view(tile.format) for tile in b)
-        self._b = Buffer.holding(*(widen(tile, element) for tile in pairs))
+        wide = [widen(tile, element) for tile in pairs]
+        self._b = [tile[first : first + _STRIP] for tile in wide for first in range(0, len(tile), _STRIP)]
 
     def of_row(self, start: Value, depths: range) -> list[tuple[Value, Value]]:
         """The factors of the row that starts at element `start`, for each pair of k."""
         return [
-            (self._a.read(start + (k // SIDE * self._tile_length + k % SIDE), 2).tile(SIDE), self._b.read(SIDE * k, 16))
+            (self._a.read(start + (k // SIDE * self._tile_length + k % SIDE), 2).tile(SIDE), self._b[k // 2])
             for k in depths[::2]
         ]
 
@@ -127,30 +129,25 @@ def _fused_sum(a: Tiles, b: Tiles, c: Value, depths: range, rule: FusedSum) -> V
     working = F32 if a[0].format.bias <= F16.bias else F64  # one in which every product is exact
     is_special = Cell(_any_not_finite([*a, *b, c]))
     factors, addends = _Factors(a, b, working), Buffer.holding(c)
-    scalings = _scalings(a, b, c, depths, rule)
+    scalings = Buffer.holding(_scalings(a, b, c, depths, rule))
     scales, results = scratch(working, len(c)), scratch(c.format, len(c))
     fits_32_bits = len(depths) << rule.kept_bits + 2 <= 1 << 31
-    sums = scratch(S32 if fits_32_bits else F64, len(c))
+    sums = scratch(S32, 2 * len(c))  # over even k and over odd k, side by side
 
     # A scale leaves the range of f32 only where every product is zero.
     scales[0] = power_of_two(minimum(scalings.read(0, len(c)).to(S32), working.bias), working)
-    with loop(len(c), _STRIP) as start:
-
-        def row_sum(row: Value) -> Value:
-            scale = scales.read(row, SIDE).repeat(2)
-            return functools.reduce(operator.add, ((x * y * scale).to(S32) for x, y in factors.of_row(row, depths)))
-
-        even, odd = concatenate([row_sum(start), row_sum(start + SIDE)]).split(2)
-        sums[start] = even.to(sums.format) + odd.to(sums.format)
+    with loop(len(c), SIDE) as row:
+        scale = scales.read(row, SIDE).repeat(2)
+        terms = ((x * y * scale).to(S32) for x, y in factors.of_row(row, depths))
+        sums[2 * row] = functools.reduce(operator.add, terms)
 
     with loop(len(c), 2 * _STRIP) as start:
-        addend, scaling = addends.read(start, 2 * _STRIP), scalings.read(start, 2 * _STRIP)
-        if c.format is F16:
-            own = (widen(addend) * scales.read(start, 2 * _STRIP)).to(S32).to(F64)
+        addend, (even, odd) = addends.read(start, 2 * _STRIP), sums.read(2 * start, 4 * _STRIP).split(2)
+        if c.format is F16 and fits_32_bits:
+            results[start] = _add_in_f32(even + odd, addend, scales.read(start, 2 * _STRIP))
         else:
-            own = to_integral(addend.to(F64) * power_of_two(scaling, F64), "rz")
-        total = (sums.read(start, 2 * _STRIP).to(F64) + own) * power_of_two(-scaling, F64)
-        results[start] = _round_sum(total, c.format, rule)
+            units = (even + odd).to(F64) if fits_32_bits else even.to(F64) + odd.to(F64)
+            results[start] = _add_in_f64(units, addend, scalings.read(start, 2 * _STRIP).to(S32), rule)
 
     with when(is_special.value, likely=False), loop(len(c), _STRIP) as start:
         plain = factors.plain_sums(start, depths) + widen(addends.read(start, _STRIP), working)
@@ -158,36 +155,44 @@ def _fused_sum(a: Tiles, b: Tiles, c: Value, depths: range, rule: FusedSum) -> V
     return results.read(0, len(c))
 
 
-def _scalings(a: Tiles, b: Tiles, c: Value, depths: range, rule: FusedSum) -> Buffer:
+def _scalings(a: Tiles, b: Tiles, c: Value, depths: range, rule: FusedSum) -> Value:
     """For each sum, the exponent of the power of two that turns its terms into units."""
-    lowest = rule.lowest_f16 if c.format is F16 else rule.lowest_f32
-    fields = _largest_exponents(a, b, depths).to(S16)
-    top = where(fields < 0, lowest, maximum(fields - (a[0].format.bias + b[0].format.bias), lowest))
-    own = maximum(exponent_field(c), 1).to(S16) - c.format.bias
-    return Buffer.holding(rule.kept_bits - where(magnitude(c) == 0, top, maximum(top, own)))
-
-
-def _largest_exponents(a: Tiles, b: Tiles, depths: range) -> Value:
-    """For each sum, the largest sum of its factors' exponent fields; negative if every product is zero."""
-    element = S8 if a[0].format.bias <= F16.bias else S16
-    rows = len(a[0]) // SIDE
-
-    def fields(tile: Value) -> Value:
-        return where(magnitude(tile) == 0, element.lowest // 2, maximum(exponent_field(tile), 1).to(element))
-
-    of_a = [fields(tile) for tile in a]
-    of_b = Buffer.holding(*(transposed(fields(tile)) for tile in b))
+    of_a = [_fields(tile) for tile in a]
+    of_b = Buffer.holding(*(transposed(_fields(tile)) for tile in b))
+    rows, own = len(c) // SIDE, _fields(c) - c.format.bias
     sums = (of_a[k // SIDE][k % SIDE :: SIDE].repeat(SIDE) + of_b.read(SIDE * k, SIDE).tile(rows) for k in depths)
-    return functools.reduce(maximum, sums)
+    largest = functools.reduce(maximum, sums).to(own.format)
+    lowest = rule.lowest_f16 if c.format is F16 else rule.lowest_f32
+    top = where(largest < 0, lowest, largest - (a[0].format.bias + b[0].format.bias))
+    return rule.kept_bits - maximum(maximum(top, own), lowest)
 
 
-def _round_sum(total: Value, element: Format, rule: FusedSum) -> Value:
-    """To nearest for f16, towards zero for f32. A zero is always +0."""
-    if element is F16:
+def _fields(x: Value) -> Value:
+    """The exponent fields, in bytes if they fit. A subnormal's is 1, and a zero's makes any sum of two negative."""
+    element = S8 if x.format.bias <= F16.bias else S16
+    fields = maximum(exponent_field(x), minimum(magnitude(x), 1)).to(element)
+    return where(fields == 0, element.lowest // 2, fields)
+
+
+def _add_in_f64(units: Value, c: Value, scaling: Value, rule: FusedSum) -> Value:
+    """Add C, and round: to nearest for f16, towards zero for f32. A zero is always +0."""
+    own = to_integral(widen(c, F64) * power_of_two(scaling, F64), "rz")
+    total = (units + own) * power_of_two(-scaling, F64)
+    if c.format is F16:
         return narrow(on_half_grid(total).to(F32), F16)
     last_place = maximum(exponent_field(total) - F64.bias, 1 - F32.bias) - min(rule.kept_bits, F32.fraction_bits)
     cut = to_integral(total * power_of_two(-last_place, F64), "rz") * power_of_two(last_place, F64)
     return (cut + 0).to(F32)
+
+
+def _add_in_f32(units: Value, c: Value, scale: Value) -> Value:
+    """The same for f16, in half the time. The total has up to 33 bits, so a large one is rounded to odd at bit 8."""
+    own = (widen(c) * scale).to(S32)
+    part = units + (own & 511)
+    large = (((part & 255) + 255 | part) & -256).to(F32) + (own & -512).to(F32)
+    total = where(abs(large) < 2.0**23, (units + own).to(F32), large)
+    result = narrow(total * (2 * F32.one - scale.bits).view(F32), F16)  # divided by the scale
+    return replace_bits(magnitude(result) == 0, 0, result)
 
 
 def _rounded_to(x: Value, element: Format) -> Value:
