@@ -10,6 +10,7 @@ Integers = NDArray[np.int64]
 RawRanges = tuple[ArrayLike, ArrayLike, ArrayLike]
 
 _NOBODY = np.iinfo(np.int64).max
+_DENSE = 4  # pieces for each range, up to which cutting them all is quicker than sorting
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,14 +26,7 @@ class Ranges:
         """Put ranges in order. Bytes that several blocks wrote go to the lowest."""
         ranges = cls(*(np.asarray(column, np.int64) for column in (start, stop, block)))
         ranges = ranges._only(ranges.start < ranges.stop)
-        if not _in_sequence(ranges.start, ranges.stop):
-            starts, stops = np.sort(ranges.start), np.sort(ranges.stop)
-            if _in_sequence(starts, stops):
-                ranges = cls(starts, stops, ranges.block[np.argsort(ranges.start)])
-            else:
-                edges = _distinct(np.sort(np.concatenate([_distinct(starts), _distinct(stops)])))
-                ranges = ranges._cut_at(edges)
-        return ranges._joined()
+        return (ranges if _in_sequence(ranges.start, ranges.stop) else ranges._disjoint())._joined()
 
     def __len__(self) -> int:
         return self.start.size
@@ -53,13 +47,27 @@ class Ranges:
     def _only(self, kept: NDArray[np.bool_]) -> "Ranges":
         return self if kept.all() else Ranges(self.start[kept], self.stop[kept], self.block[kept])
 
-    def _cut_at(self, edges: Integers) -> "Ranges":
+    def _disjoint(self) -> "Ranges":
+        """Many small ranges need no sorting: they are cut at every multiple of their common alignment."""
+        low, high = self.start.min(), self.stop.max()
+        bits = int(np.bitwise_or.reduce((self.start - low) | (self.stop - low)))
+        unit = bits & -bits
+        if (high - low) // unit <= _DENSE * len(self):
+            return self._cut_at(np.arange(low, high + 1, unit), (self.start - low) // unit, (self.stop - low) // unit)
+        order = np.argsort(self.start)
+        ordered = Ranges(self.start[order], self.stop[order], self.block[order])
+        if _in_sequence(ordered.start, ordered.stop):
+            return ordered
+        edges = _distinct(np.sort(np.concatenate([_distinct(ordered.start), _distinct(ordered.stop)]), kind="stable"))
+        return ordered._cut_at(edges, np.searchsorted(edges, ordered.start), np.searchsorted(edges, ordered.stop))
+
+    def _cut_at(self, edges: Integers, first: Integers, last: Integers) -> "Ranges":
         """The pieces between neighbouring edges, each with the lowest block that covers it.
 
-        A run of pieces is the union of two spans whose length is a power of two. Spans pass their block down to
-        their halves, so the work does not grow with the length of a range or with how many overlap.
+        Range i goes from edge `first[i]` to edge `last[i]`. That is the union of two spans whose length is a power
+        of two. Spans pass their block down to their halves, so the work does not grow with the length of a range or
+        with how many overlap.
         """
-        first, last = np.searchsorted(edges, self.start), np.searchsorted(edges, self.stop)
         levels = np.frexp(last - first)[1] - 1
         lowest = np.full(edges.size - 1, _NOBODY)
         for level in range(levels.max(), -1, -1):
@@ -111,8 +119,9 @@ def _in_sequence(start: Integers, stop: Integers) -> bool:
     return bool((start[1:] >= stop[:-1]).all())
 
 
-def _distinct(ordered: Integers) -> Integers:
-    return np.compress(np.append(True, ordered[1:] != ordered[:-1]), ordered)
+def _distinct(values: Integers) -> Integers:
+    """Without those that repeat the one before."""
+    return np.compress(np.append(True, values[1:] != values[:-1]), values)
 
 
 _NO_RANGES = Ranges.merged([], [], [])

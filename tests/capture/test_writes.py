@@ -4,16 +4,19 @@ from hypothesis import strategies as st
 
 from rrlab.capture.writes import Writes
 
+RANGE = st.tuples(st.integers(0, 150), st.integers(0, 3) | st.integers(0, 90), st.integers(0, 5))
+
 
 @settings(deadline=None, derandomize=True, max_examples=300)
-@given(st.lists(st.tuples(st.integers(0, 150), st.integers(0, 3) | st.integers(0, 90), st.integers(0, 5)), max_size=60))
-def test_ranges_equal_an_owner_for_every_byte(written):
-    expected = np.full(256, -1)
-    for start, length, block in sorted(written, key=lambda each: -each[2]):
-        expected[start : start + length] = block
-    start, length, block = np.array(written, np.int64).reshape(-1, 3).T
+@given(st.lists(RANGE, max_size=60), st.sampled_from([1, 4, 13]))
+def test_ranges_equal_an_owner_for_every_byte(written, unit):
+    """A unit of 13 leaves the ranges sparse, and the others mostly dense."""
+    expected = np.full(4096, -1)
+    start, length, block = (np.array(written, np.int64).reshape(-1, 3) * [unit, unit, 1] + [3, 0, 0]).T
+    for each in np.argsort(-block):
+        expected[start[each] : start[each] + length[each]] = block[each]
     ranges = Writes.from_ranges({3: (start, start + length, block)}).of_buffer(3)
-    assert ranges.owners(np.arange(256)).tolist() == expected.tolist()
+    assert ranges.owners(np.arange(4096)).tolist() == expected.tolist()
     assert ranges.size == (expected >= 0).sum()
     assert len(ranges) == ((expected >= 0) & (np.diff(expected, prepend=-1) != 0)).sum()
 

@@ -84,23 +84,26 @@ class Memory:
                 patches[area.signed_base].apply(area.data.reshape(-1))
 
     def _by_area(self, logged: list[NDArray[np.void]]) -> list[tuple[Integers, Integers, Integers]]:
-        entries = np.concatenate([np.empty(0, WRITE), *logged])
-        targets = np.searchsorted(self._starts, entries["start"], side="right") - 1
-        ranges = []
-        for number, position in enumerate(self._starts):
-            own = entries[targets == number]
-            ranges.append((own["start"] - position, own["stop"] - position, own["block"]))
-        return ranges
+        entries = np.concatenate([np.empty(0, np.int64), *(each.view(np.int64) for each in logged)]).reshape(-1, 3)
+        targets = np.searchsorted(self._starts, entries[:, 0], side="right") - 1
+        counts = np.bincount(targets, minlength=len(self._starts))
+        if np.count_nonzero(counts) > 1:
+            small = targets.astype(np.min_scalar_type(len(counts)))  # which NumPy sorts in linear time
+            entries = entries.take(np.argsort(small, kind="stable"), axis=0)
+        return [
+            (own[:, 0] - position, own[:, 1] - position, own[:, 2].copy())
+            for own, position in zip(np.split(entries, np.cumsum(counts)), self._starts, strict=False)
+        ]
 
 
 def compact_log(entries: NDArray[np.void], span: int) -> NDArray[np.void]:
     """Join the ranges of each block. A block's entries follow each other, and positions lie below `span`.
 
-    The union of intervals needs only their sorted starts and their sorted stops, which NumPy sorts quickly.
+    The union of intervals needs only their sorted starts and their sorted stops, and a log is mostly long sorted runs.
     """
     blocks = entries["block"]
     offsets = np.cumsum(np.diff(blocks, prepend=blocks[:1]) != 0) * span
-    starts, stops = np.sort(entries["start"] + offsets), np.sort(entries["stop"] + offsets)
+    starts, stops = (np.sort(entries[end] + offsets, kind="stable") for end in ("start", "stop"))
     opens = np.append(True, starts[1:] > stops[:-1])[: len(starts)]
     joined = np.empty(np.count_nonzero(opens), WRITE)
     joined["start"], joined["stop"] = (starts - offsets)[opens], (stops - offsets)[np.roll(opens, -1)]
