@@ -1,11 +1,9 @@
 """Time large comparisons and maps: python -m tests.benchmarks.compare"""
 
-import timeit
-import tracemalloc
-
 import numpy as np
 
 from rrlab import Region, compare, error_map
+from tests.benchmarks.timing import best_times, print_head, print_row, time_and_memory
 from tests.support.results import computed, make_launch, recording, shares
 
 SIZE = 1 << 30
@@ -19,34 +17,27 @@ def halves(size, grid):
     return computed(launch, right, wrote={0: shares(size // blocks, blocks)}), recording(launch, bits), bits
 
 
-def report(name, work, rounds=3):
-    seconds = min(timeit.repeat(work, number=1, repeat=rounds))
-    tracemalloc.start()
-    work()
-    print(f"{name:<46}{seconds:6.2f} s {tracemalloc.get_traced_memory()[1] / 1e6:6.0f} MB extra", flush=True)
-    tracemalloc.stop()
+def cost(job):
+    seconds, added = time_and_memory(job)
+    return f"{seconds:.2f} s, {added / 1e6:.0f} MB"
 
 
-def time_gigabyte(grid):
-    print(f"1 GiB of f16 in {grid[0] * grid[1]:,} blocks")
+def costs(grid):
     run, port, bits = halves(SIZE, grid)
-    report("  identical: the verdict", lambda: compare(run, port).identical)
-    report("  identical: with every figure", lambda: compare(run, port).summary())
+    compare(run, port).summary()
+    found = {"identical: `identical`": cost(lambda: compare(run, port).identical)}
+    found["identical: `summary()`"] = cost(lambda: compare(run, port).summary())
     bits[-1] ^= 1
-    report("  one bit differs", lambda: compare(run, port).summary())
+    found["one bit differs"] = cost(lambda: compare(run, port).summary())
     bits ^= 2
-    report("  every element differs", lambda: compare(run, port).summary(), rounds=1)
-
-
-def time_map(grid):
-    run, port, bits = halves(grid[0] * grid[1] * 16, grid)
-    bits[::7] ^= 1
     diff = compare(run, port)
-    report(f"a map of {grid[0] * grid[1]:,} blocks, as PNG", lambda: error_map(diff)._repr_png_())
+    found["every element differs"] = cost(diff.summary)
+    found["its error map, as a PNG"] = f"{best_times({0: lambda: error_map(diff)._repr_png_()}, rounds=2)[0]:.2f} s"
+    return found
 
 
 if __name__ == "__main__":
-    time_gigabyte((128, 128, 1))
-    time_gigabyte((1024, 1024, 1))
-    time_map((150, 100, 1))
-    time_map((1000, 1000, 1))
+    few, many = costs((128, 128, 1)), costs((1024, 1024, 1))
+    print_head("Case", "16,384 blocks", "1,048,576 blocks")
+    for case in few:
+        print_row(case, few[case], many[case])

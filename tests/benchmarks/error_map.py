@@ -2,7 +2,7 @@
 
 import tempfile
 
-from tests.benchmarks.timing import ROUNDS
+from tests.benchmarks.timing import ROUNDS, print_head, print_row
 from tests.support.browser import jupyter_lab
 
 SET_UP = """
@@ -37,9 +37,8 @@ CHANGE_METRIC = """async () => {
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, jupyter_lab(folder) as lab:
+        print_head("Interactive error map", "Opens in", "Redraws in")
         for grid in ((150, 100), (480, 270)):
             lab.run(SET_UP.format(*grid))
             opened, changed = (min(lab.page.evaluate(job) for _ in range(ROUNDS)) for job in (OPEN, CHANGE_METRIC))
-            print(
-                f"{grid[0] * grid[1]:,} blocks that all differ: opens in {opened:.0f} ms, redraws in {changed:.0f} ms"
-            )
+            print_row(f"{grid[0] * grid[1]:,} blocks that all differ", f"{opened:.0f} ms", f"{changed:.0f} ms")

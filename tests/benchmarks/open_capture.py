@@ -1,10 +1,10 @@
 """Time the opening of a large capture: python -m tests.benchmarks.open_capture"""
 
 import tempfile
-import timeit
 from pathlib import Path
 
 from rrlab.capture import open_capture
+from tests.benchmarks.timing import best_times, print_head, print_row
 from tests.support.captures import Array, Buffer, Call, Pointer, Surface, Texture, texture_created, write_bridge
 
 LAUNCHES = 2000
@@ -23,13 +23,15 @@ def write_capture(root: Path) -> None:
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         write_capture(Path(folder))
-        print(f"{LAUNCHES} launches, log of {Path(folder, 'run/run.log').stat().st_size / 1e6:.0f} MB")
-        for name, work in {
+        jobs = {
             "open and print": lambda: repr(open_capture(folder)),
             "open, and get one launch": lambda: open_capture(folder).launch("layer7", frame=50),
             "open, and get every launch": lambda: list(open_capture(folder).launches),
-        }.items():
-            print(f"{name:28}{min(timeit.repeat(work, number=1, repeat=10)):.2f} s")
+        }
+        log = Path(folder, "run/run.log").stat().st_size
+        print_head(f"{LAUNCHES:,} launches, with a log of {log / 1e6:.0f} MB", "Time")
+        for name, seconds in best_times(jobs, rounds=3).items():
+            print_row(name, f"{seconds:.2f} s")
 
 
 if __name__ == "__main__":

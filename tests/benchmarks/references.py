@@ -1,16 +1,13 @@
 """The speed of the reference models: python -m tests.benchmarks.references [--baseline SCRIPT]"""
 
-import argparse
 import functools
 import math
-import os
 import tempfile
-import tracemalloc
 from pathlib import Path
 
 import rrlab
 from tests.benchmarks import baseline
-from tests.benchmarks.timing import best_times
+from tests.benchmarks.timing import best_times, print_head, print_row, time_and_memory
 from tests.support.layers import layer_launch
 
 # Tokens and shift of each launch of a 1080p frame.
@@ -30,36 +27,33 @@ M_FRAME = [
 
 def frame_job(frame):
     launches = [layer_launch(name, size=size, shift=shift) for name, size, shift in frame]
-    return lambda: [rrlab.reference(launch, progress=False) for launch in launches]
+    return lambda: [rrlab.reference(launch, threads=2, progress=False) for launch in launches]
 
 
 def main(script, folder):
     launch = layer_launch("k-enc2", size=(240, 136), shift=(4, 4))
+    reference = functools.partial(rrlab.reference, launch, progress=False)
     windows = {
-        f"k-enc2, {numerics}, {threads} thread{'s' * (threads > 1)}": functools.partial(
-            rrlab.reference, launch, numerics=numerics, threads=threads, progress=False
-        )
-        for numerics, threads in (("ideal", 1), ("ideal", os.cpu_count()), ("sm_90", 1))
+        "a `k-enc2` window, `ideal`, one thread": functools.partial(reference, numerics="ideal", threads=1),
+        "the same, two threads": functools.partial(reference, numerics="ideal", threads=2),
+        "the same, `sm_90`, one thread": functools.partial(reference, numerics="sm_90", threads=1),
     }
-    frames = {"K": frame_job(K_FRAME), "M": frame_job(M_FRAME)}
-    times = best_times(windows | frames | ({"baseline": baseline.one_window(script, folder)} if script else {}))
+    times = best_times(windows | ({"unit": baseline.one_window(script, folder)} if script else {}))
+    print_head("Work", "Time", "Ratio")
     if script:
-        print(f"baseline: {times['baseline'] * 1e3:.1f} ms a window")
+        print_row("the yardstick", f"{times['unit'] * 1e3:.1f} ms", "")
     for name in windows:
         window = times[name] / math.prod(launch.grid)
-        print(f"{name}: {window * 1e3:.3f} ms a window" + (f", {times['baseline'] / window:.0f} x" if script else ""))
-    for name in frames:
-        print(f"all layers of a 1080p frame of {name}: {times[name]:.2f} s")
+        print_row(name, f"{window * 1e3:.3f} ms", f"{times['unit'] / window:.0f} x" if script else "")
+    for name, seconds in best_times({"K": frame_job(K_FRAME), "M": frame_job(M_FRAME)}, rounds=3).items():
+        print_row(f"all layers of a 1080p frame of {name}, two threads", f"{seconds:.2f} s", "")
 
     large = layer_launch("k-enc0", size=(960, 544), shift=(4, 4))
-    tracemalloc.start()
-    rrlab.reference(large, progress=False)
+    seconds, added = time_and_memory(lambda: rrlab.reference(large, threads=2, progress=False))
     size = sum(each.size for each in large.allocations.values())
-    print(f"k-enc0 at 4K: {tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB at most, for {size / 1e6:.0f} MB of memory")
+    print_row(f"`k-enc0` at 4K, with {size / 1e6:.0f} MB of allocations", f"{seconds:.2f} s, {added / 1e6:.0f} MB", "")
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--baseline", type=Path, help="d4r's NumPy reference of the K network, to print ratios")
     with tempfile.TemporaryDirectory() as scratch:
-        main(parser.parse_args().baseline, Path(scratch))
+        main(baseline.script_option(__doc__), Path(scratch))

@@ -9,6 +9,7 @@ import numpy as np
 import rrlab
 from rrlab.networks.call import LayerCall
 from tests.benchmarks.compare import halves
+from tests.benchmarks.timing import print_head, print_row
 from tests.support.browser import browser_page
 from tests.support.layers import layer_launch
 from tests.support.ports import edited
@@ -39,14 +40,13 @@ def measure(diff, folder):
         page.goto(path.as_uri())
         page.locator(".rr-reading").get_by_text("block").wait_for()
         drawn = time.perf_counter() - start
-    print(
-        f"{type(diff).__name__} of {diff.blocks.ran.size:,} blocks that all differ: "
-        f"{path.stat().st_size / 1e6:.2f} MB, written in {written:.2f} s, opened and drawn in {drawn:.2f} s"
-    )
+    subject = f"a {type(diff).__name__} of {diff.blocks.ran.size:,} blocks that all differ"
+    print_row(subject, f"{path.stat().st_size / 1e6:.2f} MB", f"{written:.2f} s", f"{drawn:.2f} s")
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
+        print_head("Report of", "Size", "Written in", "Opened and drawn in")
         for grid in (8, 6, 1), (241, 136, 1), (481, 271, 1):  # larger than any layer at 4K, but for the first
             measure(noisy_comparison(grid), Path(folder))
         measure(noisy_validation("k-enc0", (960, 544)), Path(folder))

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import rrlab
-from tests.benchmarks.timing import best_times
+from tests.benchmarks.timing import best_times, print_head, print_row
 from tests.support.scaling import small_cluster
 
 GRID = (48, 36, 1)  # the window kernel repeats its work on a larger grid
@@ -22,9 +22,10 @@ def main():
             "split, on one thread": partial(replay, executor=pool),
             "split, on two Dask workers": partial(replay, executor=client),
         }
-        times = best_times(jobs, rounds=4)
+        times = best_times(jobs, rounds=2)
+    print_head(f"{GRID[0] * GRID[1]:,} blocks of `window_f16`", "Time", "Against one thread")
     for name, seconds in times.items():
-        print(f"{name}: {seconds:.2f} s, {seconds / times['one thread']:.2f} x one thread")
+        print_row(name, f"{seconds:.2f} s", f"{seconds / times['one thread']:.2f} x")
 
 
 if __name__ == "__main__":

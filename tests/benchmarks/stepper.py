@@ -1,8 +1,6 @@
 """The speed of the stepper, and the memory of a long block: python -m tests.benchmarks.stepper [--browser]"""
 
 import argparse
-import resource
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -10,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 import rrlab
+from tests.benchmarks.timing import peak_memory, print_head, print_row
 from tests.support.browser import jupyter_lab
 from tests.support.kernels import launch_of
 
@@ -47,8 +46,7 @@ _TIME_SCROLLING = """async (listing, pixels) => {
 
 
 def print_times(name, milliseconds):
-    median, most, worst = np.percentile(milliseconds, [50, 95, 100])
-    print(f"{name}: median {median:.1f} ms, 95 % within {most:.1f} ms, worst {worst:.1f} ms")
+    print_row(name, *(f"{each:.1f} ms" for each in np.percentile(milliseconds, [50, 95, 100])))
 
 
 def moves(steps):
@@ -76,15 +74,14 @@ def report_long_block():
     loop = f"L: add.u32 %r0, %r0, 1; {store * 7} setp.lt.u32 %p0, %r0, 12500; @%p0 bra L;"
     debugger = rrlab.debug(launch_of(f"mov.u32 %r0, 0; {loop}", block=256))
     report_moves(f"{debugger.steps:,} steps", debugger)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    print(f"{debugger.steps:,} steps, 70 % of them stores: the process peaked at {peak / 1e6:.0f} MB")
+    print_row(f"the process with those, 70 % of them stores, peaks at {peak_memory() / 1e6:.0f} MB", "", "", "")
 
 
 def report_browser(steps):
     with tempfile.TemporaryDirectory() as folder, jupyter_lab(folder) as lab:
         root = lab.run(_WINDOW).locator(".rr-stepper[data-step]")
         for kind, chosen in moves(steps).items():
-            print_times(f"window_f16, {kind}, in JupyterLab", root.evaluate(_TIME_MOVES, chosen[:60]))
+            print_times(f"`window_f16`, {kind}, in JupyterLab", root.evaluate(_TIME_MOVES, chosen[:60]))
         listing = lab.run(_LISTING).locator(".rr-stepper[data-step] .rr-listing")
         listing.scroll_into_view_if_needed()
         for pixels in (50, 5000):
@@ -95,8 +92,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--browser", action="store_true", help="also measure in JupyterLab and Chromium")
     options = parser.parse_args()
+    print_head("Move", "Median", "95 % within", "Worst")
     report_long_block()
     window = rrlab.debug(rrlab.example_capture().launches[0], (3, 1))
-    report_moves("window_f16", window)
+    report_moves("`window_f16`", window)
     if options.browser:
         report_browser(window.steps)

@@ -1,14 +1,17 @@
-"""How every benchmark measures: the best of several short rounds, with the rivals taking turns."""
+"""How every benchmark measures and prints: the best of several short rounds, as the rows of a Markdown table."""
 
-import importlib.machinery
-import importlib.util
+import functools
+import sys
 import time
+import tracemalloc
+
+import rrlab
 
 ROUNDS = 10
 
 
 def best_times(jobs, rounds=ROUNDS):
-    """The least seconds that each named job took. Each runs once beforehand, to compile and to warm caches."""
+    """The least seconds that each named job took, with the jobs taking turns. Each first runs once, to warm caches."""
     best = dict.fromkeys(jobs, float("inf"))
     for job in jobs.values():
         job()
@@ -20,9 +23,32 @@ def best_times(jobs, rounds=ROUNDS):
     return best
 
 
-def load_script(path):
-    """Import a Python file, whatever its name."""
-    loader = importlib.machinery.SourceFileLoader("baseline", str(path))
-    module = importlib.util.module_from_spec(importlib.util.spec_from_loader("baseline", loader))
-    loader.exec_module(module)
-    return module
+def time_and_memory(job):
+    """The seconds of one run, and the most bytes that it allocated."""
+    tracemalloc.start()
+    start = time.perf_counter()
+    job()
+    seconds, (_, most) = time.perf_counter() - start, tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return seconds, most
+
+
+def peak_memory():
+    """The most bytes that this process has held."""
+    import resource  # which Windows lacks
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def replay_job(launch, numerics="sm_90", threads=1):
+    return functools.partial(rrlab.replay, launch, numerics=numerics, threads=threads, progress=False)
+
+
+def print_head(*titles):
+    print()
+    print_row(*titles)
+    print("|---" * len(titles) + "|")
+
+
+def print_row(*cells):
+    print("|", " | ".join(cells), "|", flush=True)
