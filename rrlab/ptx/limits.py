@@ -7,6 +7,7 @@ FOUND_BYTES = 2 << 30  # of the PTX in one source, decompressed
 FATBIN_ENTRIES = 1 << 18  # in one file
 MODULE_BYTES = 128 << 20
 TOKENS = 1 << 24  # in one module, which is about 70 MB of a compiler's output; also of its lines
+COMMENTS = 1 << 23  # and strings, in one module
 TOKEN_LENGTH = 1 << 16  # C++ names run to thousands of characters
 SYMBOLS = 1 << 22  # registers, variables and listed targets in one module; of `%r<N>` only those that are used
 SCOPE_DEPTH = 256

@@ -53,7 +53,7 @@ class ModuleText:
     def _outline(self) -> tuple[str, tuple[str, ...]]:
         text = self.text
         if "/" in text:  # embedded text seldom has comments, and a library holds a great deal of it
-            text = blank_comments(text)
+            text = blank_comments(text, self.name)
         target = _TARGET.search(text)
         return target[1] if target else "", tuple(dict.fromkeys(_ENTRY.findall(text)))
 

@@ -30,7 +30,7 @@ def is_name(token: str) -> bool:
     return _NAME.fullmatch(token) is not None
 
 
-def blank_comments(text: str) -> str:
+def blank_comments(text: str, source: str) -> str:
     """The text without its comments. Line numbers stay, and so does the `/*` of a comment that never ends."""
 
     def blank(match: re.Match[str]) -> str:
@@ -41,7 +41,9 @@ def blank_comments(text: str) -> str:
             return "/*"
         return "\n" * found.count("\n") or " "
 
-    return _IGNORED.sub(blank, text)
+    blanked, count = _IGNORED.subn(blank, text, count=limits.COMMENTS + 1)
+    limits.check_source(source, count, limits.COMMENTS, "comments and strings")
+    return blanked
 
 
 class Tokens:
@@ -56,7 +58,7 @@ class Tokens:
         self.lines: list[int] = []
         self.symbols = 0
         limits.check_source(source, text.count("\n"), limits.TOKENS, "lines")
-        for number, line in enumerate(blank_comments(text).split("\n"), 1):
+        for number, line in enumerate(blank_comments(text, source).split("\n"), 1):
             if line:
                 found = _TOKEN.findall(line) if len(line) <= limits.TOKEN_LENGTH else self._of_long_line(line, number)
                 self.items += found

@@ -40,3 +40,16 @@ def test_failures_are_json_too(run, dll):
     document = run("extract", dll, "--kernel", "comon", "--json", status=2)
     assert document["version"] == 1
     assert "Did you mean common" in document["error"]
+
+
+def test_a_capture_takes_modules_only_in_its_ptx_folder(run, dll, half_broken):
+    for part in ("", "replay", "dump"):
+        assert "part of a capture" in run("extract", dll, "--out", half_broken / part, status=2)
+    run("extract", dll, "--kernel", "k3", "--out", half_broken / "ptx")
+    assert load_kernel(half_broken / "ptx", "k3").entry.name == "k3"
+
+
+def test_two_modules_do_not_take_one_name(run, dll, tmp_path):
+    dll.with_name(f"{dll.name}-00001.ptx").write_text(TEXTS[1])
+    assert "holds something else" in run("extract", dll.parent, "--out", tmp_path / "out", status=2)
+    assert not (tmp_path / "out").exists()
