@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -96,11 +96,11 @@ def validate_capture(capture: Capture, port: PathLike, request: Request) -> Capt
     folders = port_folders(capture, launches, port)
     means = request.means
     request = replace(request, ptx=request.ptx and portable_ptx(request.ptx), means=Means())
-    of_ptx = cache(ptx_inputs)
+    of_ptx = {source: ptx_inputs(source) for source in set(map(request.ptx_for, launches))}
     jobs = [
         Job(
             partial(validation_row, launch, folder, request),
-            launch_inputs(launch) | port_inputs(launch, folder) | of_ptx(request.ptx_for(launch)),
+            launch_inputs(launch) | port_inputs(launch, folder) | of_ptx[request.ptx_for(launch)],
         )
         for launch, folder in zip(launches, folders, strict=True)
     ]

@@ -7,7 +7,7 @@ import pytest
 
 import rrlab
 from tests.support.stages import OUTPUT, SURFACE, command, write_capture, write_shader
-from tests.support.vulkan import needs_vulkan
+from tests.support.vulkan import compute_shader, needs_vulkan
 
 pytestmark = needs_vulkan
 
@@ -60,6 +60,16 @@ def test_poison_shows_a_missing_store_that_the_last_frame_hides(capture, ports, 
     assert command(*arguments, "--poison", status=1)["comparison"]["blocks"]["worst"] == [[0, 1, 0]]
 
 
+def test_a_pass_that_needed_no_store_says_so(capture, ports):
+    launches, shader = rrlab.open_capture(capture).launches, write_shader(ports)
+    first, still = (" ".join(rrlab.run_shader(launch, shader).notes) for launch in launches)
+    assert "changed nothing" not in first
+    assert f"changed nothing in surface {SURFACE}" in still
+    idle = shutil.copy(compute_shader("", ""), ports / "idle.spv")
+    launch = rrlab.Launch.from_arrays(None, "k", [np.zeros(4)], 1, 1)
+    assert "changed nothing in any buffer" in rrlab.run_shader(launch, idle).notes[-1]
+
+
 def test_poison_spares_what_the_kernel_reads(capture, ports):
     launch = rrlab.open_capture(capture).launch(frame=2)
     run = rrlab.run_shader(launch, write_shader(ports), poison=True)
@@ -97,7 +107,9 @@ def test_memory_that_the_sidecar_leaves_out_is_still_compared(capture, ports):
     assert f"Surface {SURFACE} is not in the sidecar" in printed
     edits = {"layout(std430, binding = 6)": "//", "totals[args": "//"}
     shader = write_shader(ports, edits, buffers=[], written_buffers=[])
-    assert "Alloc 1 is not bound" in command("stage", capture, "demo", 1, shader, "--arena", OUTPUT, status=1)
+    assert "not bound keeps its start state: alloc 1." in command(
+        "stage", capture, "demo", 1, shader, "--arena", OUTPUT, status=1
+    )
 
 
 def test_stale_outputs_cannot_pass_for_a_run(capture, ports, tmp_path):

@@ -46,8 +46,8 @@ class Contract:
     def notes(self) -> Iterator[str]:
         """What the shader cannot see or do as the kernel does."""
         launch, sidecar = self.launch, self.sidecar
-        for key in launch.allocations.keys() - self._bound - {self.weights}:
-            yield f"Alloc {key} is not bound, so it keeps its start state."
+        if unbound := [f"alloc {key}" for key in launch.allocations if key not in (*self._bound, self.weights)]:
+            yield f"What is not bound keeps its start state: {', '.join(unbound)}."
         for offset in launch._lost_pointers:
             yield f"The capture lacks the memory behind argument {offset}, so that is neither bound nor compared."
         images = {at: launch.images[at] for at in (*sidecar.textures, *sidecar.surfaces) if at in launch.images}

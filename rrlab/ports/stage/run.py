@@ -12,9 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rrlab.capture import Launch, Result
-from rrlab.capture.files import PathLike, absolute
+from rrlab.capture.files import PathLike, absolute, bytes_of
 from rrlab.capture.geometry import checked_geometry
 from rrlab.capture.launch import refuse_inside_its_capture
+from rrlab.comparison.elements import bits_differ
 from rrlab.errors import Error
 from rrlab.options import positive
 from rrlab.ports.resources import check_is_launch, with_assumed_starts
@@ -114,7 +115,21 @@ def run_shader(
         report = run_dispatch(
             shader, files.dispatch, repeats=repeats, subgroup=subgroup, kvk=runner, device=device, timeout=timeout
         )
-        return ShaderRun(shader.name, sidecar, files, report, notes)
+        run = ShaderRun(shader.name, sidecar, files, report, notes)
+    if not poison and (idle := _left_as_it_was(run, sidecar)):
+        run.notes += (f"The shader changed nothing in {idle}. poison= (--poison) shows whether it stores there.",)
+    return run
+
+
+def _left_as_it_was(run: Result, sidecar: Sidecar) -> str:
+    """The bound surfaces that have not changed, or all memory. In a still scene, those are right without any store."""
+    launch = run.launch
+    surfaces = [offset for offset in sidecar.surfaces if offset in launch.images]
+    idle = [at for at in surfaces if not bits_differ(bytes_of(run.surfaces[at]), bytes_of(launch.images[at].read()))]
+    if surfaces:
+        return " and ".join(f"surface {offset}" for offset in idle)
+    has_changed = any(bits_differ(data, launch.allocations[key].read()) for key, data in run.buffers.items())
+    return "" if has_changed else "any buffer"
 
 
 def _file(path: PathLike) -> Path:
