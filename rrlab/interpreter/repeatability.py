@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from rrlab.interpreter.compiler.assemble import Program
 from rrlab.interpreter.declare import Modifiers
 from rrlab.interpreter.special import UNREPEATABLE
-from rrlab.interpreter.steps import Step
 from rrlab.numerics.profiles import Aspect, Profile
 
 _COHERENT = frozenset(("volatile", "relaxed", "acquire", "release"))
@@ -19,12 +18,13 @@ def signalling_rows(program: Program) -> list[int]:
 
     Even sums of integers count: what else touches their bytes is not known before the run.
     """
-    listens = any(_is_coherent(step, "ld") for step in program.steps)
-    return [row for row, step in enumerate(program.steps) if _is_atomic(step) or (listens and _is_coherent(step, "st"))]
+    ops = {form.op for form in program.routines}
+    listens = any(_is_coherent(op, "ld") for op in ops)
+    return _rows_of(program, {op for op in ops if _is_atomic(op) or (listens and _is_coherent(op, "st"))})
 
 
 def first_global_atomic(program: Program) -> int | None:
-    return next((row for row, step in enumerate(program.steps) if _is_atomic(step)), None)
+    return min(_rows_of(program, {form.op for form in program.routines if _is_atomic(form.op)}), default=None)
 
 
 def repeatability_notes(program: Program, runs: NDArray[np.int64], threads: int) -> list[str]:
@@ -51,17 +51,17 @@ def approximation_notes(program: Program, runs: NDArray[np.int64], profile: Prof
     return notes
 
 
-def _is_atomic(step: Step) -> bool:
+def _rows_of(program: Program, ops: set[Modifiers]) -> list[int]:
+    return [row for row, step in enumerate(program.steps) if step.form and step.form.op in ops] if ops else []
+
+
+def _is_atomic(op: Modifiers) -> bool:
     """On memory that other blocks may see, a surface's included."""
-    if not step.form:
-        return False
-    op = step.form.op
     return op.mnemonic == "sured" or ((op.mnemonic in ("atom", "red") or "reduce" in op.words) and _may_be_global(op))
 
 
-def _is_coherent(step: Step, mnemonic: str) -> bool:
-    op = step.form and step.form.op
-    return bool(op and op.mnemonic == mnemonic and _COHERENT.intersection(op.words) and _may_be_global(op))
+def _is_coherent(op: Modifiers, mnemonic: str) -> bool:
+    return op.mnemonic == mnemonic and not _COHERENT.isdisjoint(op.words) and _may_be_global(op)
 
 
 def _may_be_global(op: Modifiers) -> bool:

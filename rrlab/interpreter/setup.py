@@ -48,6 +48,7 @@ def set_up(
     if out_of_range not in ("error", "zero"):
         raise Error(f'out_of_range must be "error" or "zero", not {out_of_range!r}.')
     steps = positive("max_steps", max_steps, limits.RECORDED_STEPS if keep_registers else limits.BLOCK_STEPS)
+    seconds = limits.RECORDING_SECONDS if keep_registers else limits.STALL_SECONDS
     if samplers := checked_samplers(samplers):
         check_offsets(samplers, {offset for offset, image in launch.images.items() if image.kind == "texture"})
         launch = replace(launch, images=with_samplers(launch.images, samplers))
@@ -58,8 +59,7 @@ def set_up(
     captured = (Captured(each.variable, each.base, each.size) for each in launch.allocations.values() if each.variable)
     program = assemble(kernel.module, kernel.entry, profile, fuse, keep_registers, tuple(captured))
     check_launch(launch, program)
-    seconds = limits.STALL_SECONDS if max_steps is None else math.inf
-    options = Options(None, out_of_range == "zero", steps, seconds, profile)
+    options = Options(None, out_of_range == "zero", steps, seconds if max_steps is None else math.inf, profile)
     return Setup(launch, program, options, fuse, kernel.notes, source)
 
 

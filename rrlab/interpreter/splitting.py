@@ -77,8 +77,7 @@ def run_apart(
 def _run_part(set_up_again: Callable[[], Setup], blocks: Blocks, choices: dict[str, Any]) -> _Part | CannotSplit:
     """Returns an obstacle rather than raising it, which Dask would log as a failure."""
     setup = set_up_again()
-    numbers = np.arange(blocks.start, blocks.stop) if isinstance(blocks, range) else np.array(blocks)
-    run = Run(setup.program, setup.launch, numbers, replace(setup.options, **choices), is_apart=True)
+    run = Run(setup.program, setup.launch, blocks, replace(setup.options, **choices), is_apart=True)
     try:
         run.execute(lambda _: None)
     except CannotSplit as obstacle:

@@ -27,7 +27,7 @@ class Binding(NamedTuple):
     parameter: Parameter
     type: Type
     widths: tuple[int, ...]  # of its registers; none if it is left out, or is a Python int
-    value: int | None = None  # that Python int; for an address, 1 if all lanes have the same
+    value: int | None = None  # that Python int; for an address, 1 if all lanes mean the same bytes
     selectors: tuple[str, ...] = ()  # such as "negate" and "b0"
 
 

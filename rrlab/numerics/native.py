@@ -62,7 +62,7 @@ class _Cache(caching.NullCache):  # type: ignore[misc]
         self._function = function
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        """Unlike Numba's, without `context.refresh()`: that takes half a second, and only compiling needs it."""
         stored = cache.read(self._name(signature, context.codegen()))
         return stored and compiler.CompileResult._rebuild(context, *pickle.loads(stored))
 

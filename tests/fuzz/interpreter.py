@@ -18,12 +18,14 @@ import time
 import traceback
 import warnings
 from collections import Counter
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
 
 import rrlab
 from rrlab.capture.memory import Allocation
+from rrlab.errors import ReplayError
 from rrlab.interpreter.runtime import machine
 from tests.fuzz.mutants import mutant
 
@@ -59,14 +61,14 @@ def outcome_of(number):
             assert all(np.array_equal(data, second.buffers[key]) for key, data in first.buffers.items()), "two results"
         elif way == "grid":
             rrlab.replay(launch, threads=2, max_steps=_MAX_STEPS, progress=False, **options)
-    except rrlab.ReplayError:
+    except ReplayError:
         return "stopped"
     except rrlab.Error:
         return "refused"
     return "ran"
 
 
-def _child(first, seconds):
+def _child(numbers, seconds):
     warnings.simplefilter("error", RuntimeWarning)
     faulthandler.enable()
     end = time.monotonic() + seconds
@@ -74,7 +76,7 @@ def _child(first, seconds):
         mock.patch.object(Allocation, "private_copy", guarded_copy),
         mock.patch.object(machine, "_aligned_zeros", guarded_zeros),
     ):
-        for number in itertools.takewhile(lambda _: time.monotonic() < end, itertools.count(first)):
+        for number in itertools.takewhile(lambda _: time.monotonic() < end, numbers):
             faulthandler.dump_traceback_later(_HANG_SECONDS, exit=True)
             try:
                 print(outcome_of(number), flush=True)
@@ -83,31 +85,29 @@ def _child(first, seconds):
                 print(f"FAULT {type(error).__name__} in {place.name}, line {place.lineno}", flush=True)
 
 
-def fuzz(seconds, number):
+def fuzz(seconds, numbers):
     """How often each outcome came. The first mutant of each kind of fault is printed."""
     outcomes, end = Counter(), time.monotonic() + seconds
 
     def count(outcome):
-        nonlocal number
         if outcome.startswith("FAULT") and outcome not in outcomes:
-            print(f"{number}: {outcome}", flush=True)
+            print(f"{numbers[outcomes.total()]}: {outcome}", flush=True)
         outcomes[outcome] += 1
-        number += 1
 
-    while (left := end - time.monotonic()) > 0:
-        command = [sys.executable, "-m", __spec__.name, "--child", str(number), str(left)]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as child:
+    while (left := end - time.monotonic()) > 0 and (rest := numbers[outcomes.total() :]):
+        command = [sys.executable, "-m", __spec__.name, "--child", str(rest.start), str(rest.stop), str(left)]
+        with subprocess.Popen(command, cwd=Path(__file__).parents[2], stdout=subprocess.PIPE, text=True) as child:
             for line in child.stdout:
                 count(line.strip())
         if child.returncode:
-            count(f"FAULT the process ended with status {child.returncode} at {number}")
+            count(f"FAULT the process ended with status {child.returncode} at {numbers[outcomes.total()]}")
     return outcomes
 
 
 if __name__ == "__main__":
     match sys.argv[1:]:
-        case ["--child", first, seconds]:
-            _child(int(first), float(seconds))
+        case ["--child", first, stop, seconds]:
+            _child(range(int(first), int(stop)), float(seconds))
         case ["--show", number]:
             launch, *choices = mutant(int(number))
             with contextlib.suppress(rrlab.Error):
@@ -116,6 +116,6 @@ if __name__ == "__main__":
             print(outcome_of(int(number)))
         case arguments:
             seconds, first = map(int, [*arguments, *[600, 0][len(arguments) :]])
-            outcomes = fuzz(seconds, first)
+            outcomes = fuzz(seconds, range(first, sys.maxsize))
             print(f"{outcomes.total():,} mutants:", dict(outcomes))
             sys.exit(any(outcome.startswith("FAULT") for outcome in outcomes))

@@ -4,9 +4,13 @@ import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pytest
+
 import rrlab
+from rrlab.numerics import cache
 
 REPLAY = """
 import rrlab
@@ -20,15 +24,20 @@ print(run("bar.red.popc.u32 %r1, 0, 1; add.u32 %r1, %r1, 3; st.global.u32 [%out]
 ROOT = Path(rrlab.__file__).parents[1]
 
 
-def python(code, cache, cwd=None, **variables):
-    environment = os.environ | {"RRLAB_CACHE_DIR": str(cache), "PYTHONPATH": str(Path(__file__).parents[2])} | variables
+def python(code, folder, cwd=None, **variables):
+    environment = (
+        os.environ | {"RRLAB_CACHE_DIR": str(folder), "PYTHONPATH": str(Path(__file__).parents[2])} | variables
+    )
     done = subprocess.run([sys.executable, "-c", code], env=environment, cwd=cwd, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout.strip(), done.stderr
 
 
-def test_only_the_first_process_compiles_and_says_so(tmp_path):
-    assert python(REPLAY.format("window_f16"), tmp_path)[1].startswith("rrlab: Compiling")
+def test_two_processes_fill_a_cold_cache_which_later_ones_use_or_mend(tmp_path):
+    with ThreadPoolExecutor() as pool:
+        outputs, notices = zip(*pool.map(python, [REPLAY.format("window_f16")] * 2, [tmp_path] * 2), strict=True)
+    assert outputs == ("True", "True")
+    assert max(notices).startswith("rrlab: Compiling")
     files = {file: file.stat().st_mtime_ns for file in tmp_path.rglob("*") if file.is_file()}
     assert python(REPLAY.format("window_f16"), tmp_path) == ("True", "")
     assert {file: file.stat().st_mtime_ns for file in tmp_path.rglob("*") if file.is_file()} == files
@@ -37,6 +46,21 @@ def test_only_the_first_process_compiles_and_says_so(tmp_path):
         data = file.read_bytes()
         file.write_bytes((data[:900] + bytes(99) + data[999:], data[:-9], b"")[number % 3])
     assert python(REPLAY.format("window_f16"), tmp_path)[0] == "True"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no limit on the size of files.")
+def test_a_full_disk_leaves_no_part_of_a_file(tmp_path):
+    code = """import resource; from rrlab.numerics import cache
+resource.setrlimit(resource.RLIMIT_FSIZE, (200, 200)); cache.write("a/b", bytes(999)); print(cache.read("a/b"))"""
+    assert python(code, tmp_path)[0] == "None"
+    assert [file for file in tmp_path.rglob("*") if file.is_file()] == []
+
+
+def test_an_entry_under_another_name_is_not_taken(tmp_path, monkeypatch):
+    monkeypatch.setenv("RRLAB_CACHE_DIR", str(tmp_path))
+    cache.write("one", b"code")
+    shutil.copy(tmp_path / "one", tmp_path / "other")
+    assert (cache.read("one"), cache.read("other")) == (b"code", None)
 
 
 def test_edits_to_an_instruction_and_to_a_helper_of_the_scheduler_are_noticed(tmp_path):

@@ -4,13 +4,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from rrlab.interpreter import limits
+from rrlab.interpreter.access import state_space
 from rrlab.interpreter.compiler.decode import ABSENT, parameter_types
 from rrlab.interpreter.compiler.link import Linked
 from rrlab.interpreter.compiler.literals import literal_bits
 from rrlab.interpreter.declare import Modifiers, Parameter, Refusal, Trait, require
 from rrlab.interpreter.register_types import TYPES, Type
 from rrlab.interpreter.special import CLOCKS, special_type
-from rrlab.interpreter.state import WINDOWS
+from rrlab.interpreter.state import WINDOW_SIZE, WINDOWS
 from rrlab.interpreter.steps import Binding, Constant, Form, Item
 from rrlab.numerics.formats import unsigned
 from rrlab.ptx.syntax import (
@@ -28,6 +29,7 @@ from rrlab.ptx.syntax import (
 )
 
 _WIDTHS = {name: kind.bits for name, kind in TYPES.items()}
+_SPACES = ("global", "shared", "local", "const", "param")
 _TICKS_PER_READING = 1024
 
 
@@ -113,11 +115,11 @@ class Binder:
             assert isinstance(operand, int)
             return kind, (), operand
         if isinstance(operand, Address):
-            base, offset = self._address(
-                operand, is_generic=not any(word.split("::")[0] in _SPACES for word in op.words)
-            )
+            spaces = {state_space(word) for word in op.words}
+            base, offset = self._address(operand, is_generic=spaces.isdisjoint(_SPACES))
             sources += (base, offset)
-            return kind, (width_of(base),), int(isinstance(base, Constant))
+            is_common = isinstance(base, Constant) and "local" not in spaces and not _is_local(base.bits + offset)
+            return kind, (width_of(base),), int(is_common)
 
         items = operand.items if isinstance(operand, Vector) else (operand,)
         if parameter.type == "part":
@@ -167,7 +169,8 @@ class Binder:
         return self.linked.addresses[target]
 
 
-_SPACES = ("global", "shared", "local", "const", "param")
+def _is_local(generic_address: int) -> bool:
+    return 0 <= generic_address - WINDOWS["local"] < WINDOW_SIZE
 
 
 def width_of(item: Register | Constant) -> int:

@@ -124,6 +124,8 @@ class Calls:
             step.sources = [*step.sources, len(returns), *returns]
 
     def call(self, callee: Operand, arguments: Arguments, results: Arguments, signature: Function) -> None:
+        require(not signature.is_entry, f"{signature.name} is a kernel, which cannot be called")
+        require(not isinstance(callee, Function) or callee is signature, "a call by name takes no prototype")
         offsets, size = _signature(signature)
         require(len(arguments.items) == len(signature.parameters), f"{signature.name} takes other arguments")
         require(len(results.items) == len(signature.returns), f"{signature.name} has other results")

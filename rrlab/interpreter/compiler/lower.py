@@ -103,7 +103,7 @@ class _Lowering:
         self.items.append(Step(kind, self.statement, self._guard(), (), list(sources), target=target))
 
     def source(self, operand: Operand, type_name: str) -> Item:
-        return self.binder.source(operand, TYPES[type_name])
+        return _exactly(self.binder.source(operand, TYPES[type_name]), TYPES[type_name].bits)
 
     def hidden(self, name: str, type_name: str) -> Register:
         return self.binder.hidden(name, type_name)
@@ -134,10 +134,10 @@ class _Lowering:
         step.target = Constant(ALL_LANES, 32)
         read = [binding.parameter.name for binding in form.bindings if binding.parameter.is_read and binding.widths]
         for position, (name, item) in enumerate(zip(read, sources, strict=True)):
+            assert isinstance(item, Register | Constant)
             if name == "membermask":
-                step.target = item
+                step.target = _exactly(item, 32)
             elif name == "a":
-                assert isinstance(item, Register | Constant)
                 type_name = "pred" if width_of(item) == 1 else f"b{width_of(item)}"
                 sources[position] = offered = self.hidden(f"offered {type_name}", type_name)
                 self.emit(f"mov.{type_name}", offered, item.bits if isinstance(item, Constant) else item)
@@ -148,6 +148,12 @@ def _expand(code: _Lowering, op: Modifiers, operands: tuple[Operand, ...]) -> No
     least = sum(not parameter.optional for parameter in parameters)
     require(least <= len(operands) <= len(parameters), f"its operands do not fit {op.definition.syntax}")
     op.definition.function(code, op, *operands)
+
+
+def _exactly(item: Register | Constant, bits: int) -> Item:
+    """A handler narrows a special register or an address that is wider than it needs, but the scheduler does not."""
+    require(width_of(item) == bits, f"it takes {bits}-bit values, and not one of {width_of(item)} bits")
+    return item
 
 
 def _labels(function: Function) -> dict[int, list[Label]]:

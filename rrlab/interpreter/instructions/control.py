@@ -1,6 +1,6 @@
 """Branches, calls, barriers and the stack."""
 
-from rrlab.interpreter.declare import Modifiers, Refusal, Trait, expansion, instruction
+from rrlab.interpreter.declare import Modifiers, Refusal, Trait, expansion, instruction, require
 from rrlab.interpreter.state import SEGMENT, VOTERS, VOTES, Fault, Kind
 from rrlab.interpreter.steps import Code
 from rrlab.interpreter.warp import Warp, mask_of
@@ -81,6 +81,7 @@ def function_number(a: Value, first: int, spacing: int) -> Value:
 @instruction("alloca.{u32,u64} d, size, #alignment?; +stack:u64", Trait.LOOSE)
 def alloca(warp: Warp, size: Value, alignment: int | None, stack: Value) -> tuple[Value, Value]:
     """The local segment grows with the deepest stack, so that only so much need be cleared for the next block."""
+    require(alignment in (None, 0, *(1 << bit for bit in range(24))), "its alignment is a power of two, up to 2^23")
     segment, alignment = Record(warp.field("local_segment"), SEGMENT), max(alignment or 0, 16)
     room = segment["stride"].view(U64)
     start = minimum(stack, room) + (alignment - 1) & -alignment

@@ -51,15 +51,16 @@ class Diagnosis:
         more = [f"... and {len(waits) - _LISTED_WAITS} more groups"] if len(waits) > _LISTED_WAITS else []
         return "\n  ".join([f"{self.program.where(waits[0][1])} is in a deadlock: no thread can go on.", *lines, *more])
 
-    def too_long(self, machine: Machine, max_steps: int) -> str:
+    def too_long(self, machine: Machine, max_steps: int, stalled: float = 0) -> str:
         """For a block that has passed `max_steps`, or else one of the limits that hold when that is not given."""
         block = machine.block[0]
-        advice = "raise max_steps (--max-steps)"
+        advice = "If the loop does end, raise max_steps (--max-steps)."
         if block["steps"] < max_steps:
-            advice = "set max_steps (--max-steps), which replaces the limit on time"
+            advice = f"No block has finished for {stalled:.0f} seconds. " * (stalled > 0)
+            advice += "If the loop does end, set max_steps (--max-steps), which lifts the default limits."
         return (
             f"{self.program.where(block['row'])} is still running after {min(int(block['steps']), max_steps):,} "
-            f"statements\n  in {self._running_thread(machine)}. If the loop does end, {advice}."
+            f"statements\n  in {self._running_thread(machine)}. {advice}"
         )
 
     def too_scattered(self, machine: Machine) -> str:

@@ -67,7 +67,7 @@ class Run:
         self,
         program: Program,
         launch: Launch,
-        blocks: NDArray[np.int64] | None,
+        blocks: NDArray[np.int64] | range | None,
         options: Options,
         is_apart: bool = False,
     ) -> None:
@@ -78,7 +78,9 @@ class Run:
                 f"{launch.kernel} has {self.total:,} blocks to run, and the limit is {limits.BLOCKS:,}. {SOME_BLOCKS}"
             )
         self.threads = min(positive("threads", options.threads, core_count()), self.total, limits.HOST_THREADS)
-        self._chosen = np.empty(0, np.int64) if blocks is None else blocks
+        if isinstance(blocks, range):
+            blocks = np.arange(blocks.start, blocks.stop)
+        self._chosen = np.array(() if blocks is None else blocks, np.int64)  # a read-only one is another type to Numba
         self._diagnosis = Diagnosis(program, launch, is_partial=blocks is not None)
         self._signals = np.array(signalling_rows(program) if options.threads is None else [], np.intp)
         self._lock = threading.Lock()
@@ -128,7 +130,7 @@ class Run:
             self._await([pool.submit(self._work, each) for each in workers], report)
             parked = sorted((machine for each in workers for machine in each.parked), key=_block_number)
             if parked and not self._failure:
-                last = _Worker(max((each.pace for each in workers), key=lambda pace: pace.stalled), [], deque(parked))
+                last = _Worker(Pace(self._program, max(each.pace.stalled for each in workers)), [], deque(parked))
                 self._await([pool.submit(self._finish, last)], report)
         except BaseException as error:
             self._fail(-1, error)
@@ -205,7 +207,7 @@ class Run:
             if outcome == Outcome.FINISHED:
                 return True
             if block["steps"] > max_steps or pace.stalled > self._options.max_seconds:
-                self._fail(block["number"], ReplayError(self._diagnosis.too_long(machine, max_steps)))
+                self._fail(block["number"], ReplayError(self._diagnosis.too_long(machine, max_steps, pace.stalled)))
             elif outcome == Outcome.WAITING:
                 return False
 
