@@ -14,6 +14,7 @@ from rrlab.capture.contents import Bytes
 from rrlab.errors import Error
 from rrlab.numerics.arrays import dtype_of, format_of
 from rrlab.numerics.formats import FORMATS, Format
+from rrlab.text import printable_line
 
 if TYPE_CHECKING:
     from rrlab.capture.launch import Launch
@@ -107,7 +108,7 @@ class Region:
         return [_Axis(length, step * self.format.size) for length, step in zip(self.shape, self.strides, strict=True)]
 
     def _check_layout(self) -> None:
-        if not isinstance(self.name, str) or not self.name or not self.name.isprintable():
+        if not self.name or not _is_text(self.name):
             raise Error("its name must be printable text.")
         if not 1 <= len(self.shape) <= _MOST_DIMENSIONS:
             raise Error(f"shape must have 1 to {_MOST_DIMENSIONS} dimensions.")
@@ -196,11 +197,14 @@ def _counts(field: str, values: object) -> tuple[int, ...]:
     return tuple(_count(field, value) for value in (values if isinstance(values, Iterable) else [values]))
 
 
+def _is_text(name: object) -> bool:
+    return isinstance(name, str) and printable_line(name) == name
+
+
 def _dimension_names(dims: object, count: int) -> tuple[str, ...]:
     if dims is None:
         return tuple(f"dim_{axis}" for axis in range(count))
     names = tuple(dims) if isinstance(dims, list | tuple) else (dims,)
-    are_text = all(isinstance(name, str) and name.isprintable() for name in names)
-    if not are_text or not len(set(names)) == len(names) == count:
+    if not all(map(_is_text, names)) or not len(set(names)) == len(names) == count:
         raise Error(f"dims must be {count} different names, not {dims!r}.")
     return names

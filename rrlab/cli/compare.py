@@ -27,28 +27,40 @@ def compare(selection: Selection, folders: tuple[Path, ...], criteria: Criteria,
     When ACTUAL is a second capture of the same frames, this names the first launch whose inputs agree and whose
     outputs differ.
     """
+    comparison = compare_folders(selection, folders, criteria)
+    if isinstance(comparison, rrlab.CaptureComparison):
+        sys.exit(_show_captures(comparison, criteria, as_json))
+    if isinstance(comparison, rrlab.LaunchComparison):
+        sys.exit(_show_launches(comparison, criteria, as_json))
+    sys.exit(_show_results(comparison, selection.launch, criteria, as_json))
+
+
+def compare_folders(
+    selection: Selection, folders: tuple[Path, ...], criteria: Criteria
+) -> rrlab.Comparison | rrlab.LaunchComparison | rrlab.CaptureComparison:
+    """What `[EXPECTED] ACTUAL` asks for."""
     from rrlab.capture.layout import is_capture
 
     if len(folders) > 2:
-        raise click.UsageError(f"Give one or two output folders, not {len(folders)}.")
-    if len(folders) == 2 or not is_capture(folders[0]):
-        sys.exit(_compare_results(selection, folders, criteria, as_json))
-    if criteria.ignore:
-        raise click.UsageError("--ignore names the memory of one launch, and does not apply to two captures.")
-    other = replace(selection, path=folders[0], log=None, dump=None)
-    compare_runs = _compare_captures if selection.is_whole_capture else _compare_launches
-    sys.exit(compare_runs(selection, other, criteria, as_json))
-
-
-def _compare_results(selection: Selection, folders: tuple[Path, ...], criteria: Criteria, as_json: bool) -> Status:
+        raise click.UsageError(f"Give at most two output folders, not {len(folders)}.")
     capture = selection.capture
     if absent := [folder for folder in folders if not folder.is_dir()]:
         raise rrlab.Error(f"{absent[0]} is not a folder. Give a port's output folder, or a second capture.")
-    if selection.is_whole_capture and len(capture.launches) + len(capture.broken) > 1:
-        raise rrlab.Error(f"{capture.path} has several launches. Choose one with --kernel or --frame.")
-    launch = selection.launch
-    expected = rrlab.load_result(launch, folders[0]) if len(folders) == 2 else launch.recorded
-    comparison = criteria.compare(expected, rrlab.load_result(launch, folders[-1]))
+    if len(folders) == 2 or not is_capture(folders[0]):
+        if selection.has_several:
+            raise rrlab.Error(f"{capture.path} has several launches. Choose one with --kernel or --frame.")
+        results = [rrlab.load_result(selection.launch, folder) for folder in folders]
+        return criteria.compare(results[0] if results[1:] else selection.launch.recorded, results[-1])
+    if criteria.ignore:
+        raise click.UsageError("--ignore names the memory of one launch, and does not apply to two captures.")
+    other = replace(selection, path=folders[0], log=None, dump=None)
+    if selection.is_whole_capture:
+        return rrlab.compare(capture, other.capture, atol=criteria.atol, rtol=criteria.rtol, steps=criteria.steps)
+    partner = replace(other, kernel=selection.launch.kernel).launch
+    return rrlab.compare(selection.launch, partner, atol=criteria.atol, rtol=criteria.rtol, steps=criteria.steps)
+
+
+def _show_results(comparison: rrlab.Comparison, launch: rrlab.Launch, criteria: Criteria, as_json: bool) -> Status:
     if not as_json:
         echo(repr(comparison))
     criteria.save_map(comparison, launch)
@@ -57,10 +69,7 @@ def _compare_results(selection: Selection, folders: tuple[Path, ...], criteria: 
     return Status.PASSED if comparison.passed else Status.DIFFERENT
 
 
-def _compare_captures(expected: Selection, actual: Selection, criteria: Criteria, as_json: bool) -> Status:
-    comparison = rrlab.compare(
-        expected.capture, actual.capture, atol=criteria.atol, rtol=criteria.rtol, steps=criteria.steps
-    )
+def _show_captures(comparison: rrlab.CaptureComparison, criteria: Criteria, as_json: bool) -> Status:
     first = comparison.first
     if not as_json:
         echo(repr(comparison) if first is None else f"{comparison!r}\n{first!r}")
@@ -73,10 +82,7 @@ def _compare_captures(expected: Selection, actual: Selection, criteria: Criteria
     return _status(comparison.passed, comparison.launches)
 
 
-def _compare_launches(expected: Selection, actual: Selection, criteria: Criteria, as_json: bool) -> Status:
-    launch = expected.launch
-    partner = replace(actual, kernel=launch.kernel).launch
-    comparison = rrlab.compare(launch, partner, atol=criteria.atol, rtol=criteria.rtol, steps=criteria.steps)
+def _show_launches(comparison: rrlab.LaunchComparison, criteria: Criteria, as_json: bool) -> Status:
     if not as_json:
         echo(repr(comparison))
     _save_map(comparison, criteria)

@@ -15,7 +15,7 @@ import rrlab
 from rrlab.cli.criteria import Criteria, criteria_options
 from rrlab.cli.option_groups import option_group
 from rrlab.cli.output import INPUT_ERRORS, Status, echo, json_option, print_error, print_json
-from rrlab.cli.selection import Selection, coordinates, selection_options
+from rrlab.cli.selection import Selection, blocks_option, selection_options, threads_option
 from rrlab.text import printable_line
 
 if TYPE_CHECKING:
@@ -41,10 +41,8 @@ class _Settings:
 _settings_options = option_group(
     "settings",
     _Settings,
-    click.option(
-        "--block", "blocks", metavar="X,Y[,Z]", multiple=True, callback=coordinates, help="Run only this. Repeatable."
-    ),
-    click.option("--threads", metavar="N", type=click.IntRange(min=1), help="CPU threads. Default: every core."),
+    blocks_option,
+    threads_option,
     click.option(
         "--out-of-range",
         type=click.Choice(["error", "zero"]),
@@ -82,8 +80,7 @@ def _replay_all(
 
     capture = selection.capture
     launches, broken = (capture.launches, capture.broken) if selection.is_whole_capture else ([selection.launch], ())
-    are_several = len(launches) + len(broken) > 1
-    if are_several and criteria.map_file:
+    if selection.has_several and criteria.map_file:
         raise rrlab.Error("--map draws one launch. Choose it with --kernel or --frame.")
 
     for launch in launches:
@@ -92,7 +89,7 @@ def _replay_all(
         if not quiet:
             echo(printable_line(name), bold=True)
         try:
-            _replay_one(launch, settings, out / name if out and are_several else out, criteria, report, quiet)
+            _replay_one(launch, settings, out / name if out and selection.has_several else out, criteria, report, quiet)
         except INPUT_ERRORS as error:
             report.outcome, report.error = "error", print_error(error)
         yield report

@@ -6,15 +6,15 @@ import os
 import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import click
 
 import rrlab
+from rrlab.cli.compare import compare_folders
 from rrlab.cli.criteria import Criteria, comparing_options
 from rrlab.cli.option_groups import option_group
 from rrlab.cli.output import Status, echo, json_option, print_json
-from rrlab.cli.selection import Selection, coordinates, selection_options
+from rrlab.cli.selection import Selection, blocks_option, coordinates, selection_options
 
 _STATUSES = {"passed": Status.PASSED, "skipped": Status.PASSED, "failed": Status.DIFFERENT, "error": Status.UNUSABLE}
 
@@ -81,9 +81,7 @@ class _Remembering(click.Command):
 @selection_options
 @click.argument("folders", metavar="[[EXPECTED] ACTUAL]", nargs=-1, type=click.Path(path_type=Path))
 @_file_options
-@click.option(
-    "--block", "blocks", metavar="X,Y[,Z]", multiple=True, callback=coordinates, help="Run only this. Repeatable."
-)
+@blocks_option
 @comparing_options
 @_validating_options
 @json_option
@@ -136,29 +134,15 @@ def report(
 def _comparison(
     selection: Selection, folders: tuple[Path, ...], blocks: list[tuple[int, ...]] | None, criteria: Criteria
 ) -> object:
-    from rrlab.capture.layout import is_capture
     from rrlab.comparison.tolerance import Tolerance
     from rrlab.reports.captures import Replays
 
-    capture, tolerance = selection.capture, Tolerance(criteria.atol, criteria.rtol, criteria.steps)
     if not folders:
+        tolerance = Tolerance(criteria.atol, criteria.rtol, criteria.steps)
         return Replays(_chosen(selection), tolerance, list(criteria.ignore), blocks)
-    if len(folders) > 2:
-        raise click.UsageError(f"Give at most two output folders, not {len(folders)}.")
     if blocks:
         raise click.UsageError("--block is for a replay or a validation. Output folders are compared whole.")
-    if len(folders) == 2 or not is_capture(folders[0]):
-        if not isinstance(launch := _chosen(selection), rrlab.Launch):
-            raise rrlab.Error(f"{capture.path} has several launches. Choose one with --kernel or --frame.")
-        results = [rrlab.load_result(launch, folder) for folder in folders]
-        return criteria.compare(results[0] if results[1:] else launch.recorded, results[-1])
-    if criteria.ignore:
-        raise click.UsageError("--ignore names the memory of one launch, and does not apply to two captures.")
-    other = replace(selection, path=folders[0], log=None, dump=None)
-    limits: dict[str, Any] = tolerance.limits
-    if selection.is_whole_capture:
-        return rrlab.compare(capture, other.capture, **limits)
-    return rrlab.compare(selection.launch, replace(other, kernel=selection.launch.kernel).launch, **limits)
+    return compare_folders(selection, folders, criteria)
 
 
 def _validation(
@@ -170,7 +154,7 @@ def _validation(
 ) -> object:
     if len(folders) != 1:
         raise click.UsageError("--validate takes one port: CAPTURE PORT.")
-    if criteria != Criteria((), None, None, None) or selection.fuse:
+    if criteria != Criteria(()) or selection.fuse:
         raise click.UsageError(
             "A validation has its own limits: --atol, --rtol, --steps, --ignore and --fuse do not apply."
         )
@@ -180,7 +164,4 @@ def _validation(
 
 
 def _chosen(selection: Selection) -> rrlab.Capture | rrlab.Launch:
-    capture = selection.capture
-    return (
-        capture if selection.is_whole_capture and len(capture.launches) + len(capture.broken) > 1 else selection.launch
-    )
+    return selection.capture if selection.has_several else selection.launch

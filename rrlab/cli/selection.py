@@ -50,10 +50,19 @@ class Selection:
         return self.capture.launch(self.kernel, 1 if self.frame is None else self.frame)
 
     @property
+    def has_several(self) -> bool:
+        return self.is_whole_capture and has_several_launches(self.capture)
+
+    @property
     def choice(self) -> str:
         """The launch, in a line for people."""
         launch = self.launch
         return f"{launch.kernel}, frame {self.frame or 1} counting from 1: {launch.path and launch.path.name}"
+
+
+def has_several_launches(capture: rrlab.Capture) -> bool:
+    """Broken ones count, so that none is passed over in silence."""
+    return len(capture.launches) + len(capture.broken) > 1
 
 
 def coordinates(_: click.Context, __: click.Parameter, blocks: tuple[str, ...]) -> list[tuple[int, ...]] | None:
@@ -69,6 +78,12 @@ def _by_offset(_: click.Context, __: click.Parameter, samplers: tuple[str, ...])
     return {int(key) if re.fullmatch("[0-9]{1,9}", key) else key: words for key, _, words in parts}
 
 
+blocks_option = click.option(
+    "--block", "blocks", metavar="X,Y[,Z]", multiple=True, callback=coordinates, help="Run only this. Repeatable."
+)
+threads_option = click.option(
+    "--threads", metavar="N", type=click.IntRange(min=1), help="CPU threads. Default: every core."
+)
 _CAPTURE = click.argument("path", metavar="CAPTURE", type=_PATH)
 _OPENING = (
     click.option("--ptx", type=_PATH, help="A .ptx file, fatbin, DLL, .so, folder or FILE#N. Default: CAPTURE/ptx."),

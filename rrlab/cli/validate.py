@@ -60,7 +60,7 @@ def _report_launch(validation: rrlab.Validation, launch: rrlab.Launch, products:
     statistics = validation.statistics() if products.statistics else None
     if products.output_dir:
         save_ptx(launch, products.output_dir)
-    Criteria((), None, None, None, products.map_file).save_map(validation.comparison, launch)
+    Criteria((), map_file=products.map_file).save_map(validation.comparison, launch)
     if as_json:
         from rrlab.comparison.summaries import json_ready
 

@@ -10,7 +10,7 @@ import click
 
 import rrlab
 from rrlab.cli.option_groups import option_group
-from rrlab.cli.selection import coordinates
+from rrlab.cli.selection import coordinates, has_several_launches, threads_option
 
 _PATH = click.Path(path_type=Path)
 _COUNT = click.IntRange(min=1)
@@ -57,7 +57,7 @@ class Subject:
                 raise rrlab.Error(
                     f"The capture has {self.layer} of both networks: say k-{self.layer} or m-{self.layer}."
                 )
-        is_whole = kernel is None and self.frame is None and len(capture.launches) + len(capture.broken) > 1
+        is_whole = kernel is None and self.frame is None and has_several_launches(capture)
         return None if is_whole else capture.launch(kernel, self.frame or 1)
 
     @property
@@ -119,7 +119,7 @@ settings_options = option_group(
     ),
     click.option("--numerics", metavar="PROFILE", help="Such as sm_90. Default: ideal."),
     click.option("--real-capture", is_flag=True, help="Use the looser limits, for a game's data."),
-    click.option("--threads", metavar="N", type=_COUNT, help="CPU threads. Default: every core."),
+    threads_option,
     click.option("--architecture", metavar="NAME", help="What the port ran on, such as gfx1201. It is only printed."),
 )
 coverage_options = option_group(
