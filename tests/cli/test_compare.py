@@ -42,7 +42,7 @@ def test_the_map_is_a_png(run, outputs, tmp_path):
 def test_unusable_input(run, outputs, tmp_path):
     assert "alloc-0.bin" in run("compare", CAPTURE, tmp_path, status=2)
     assert "--frame" in run("compare", capture_path("temporal_filter"), tmp_path, status=2)
-    assert "one or two" in run("compare", CAPTURE, *outputs, tmp_path, status=2)
+    assert "at most two" in run("compare", CAPTURE, *outputs, tmp_path, status=2)
 
 
 def test_two_captures(run, tmp_path):
