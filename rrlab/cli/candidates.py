@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import rrlab
-from rrlab.cli.output import Status, json_option, print_json
+from rrlab.cli.output import Status, echo, json_option, print_json
 
 
 @click.command()
@@ -32,7 +32,7 @@ def candidates(named: tuple[str, ...], report: bool, as_json: bool, **options: A
     if as_json:
         print_json({"verdict": builds.verdict, "summary": builds.summary()})
     else:
-        click.echo("\n".join([repr(builds), *map(_line, builds.summary()["runs"])]))
+        echo("\n".join([repr(builds), *map(_line, builds.summary()["runs"])]))
     if builds.outcomes["baseline"] != "exact":
         sys.exit(Status.UNUSABLE)
     sys.exit(Status.PASSED if builds.passed else Status.DIFFERENT)

@@ -9,8 +9,9 @@ import click
 
 import rrlab
 from rrlab.cli.criteria import Criteria, against_option, exact_options, expected_result
-from rrlab.cli.output import Status, json_option, print_json
+from rrlab.cli.output import Status, echo, json_option, print_json
 from rrlab.cli.selection import Selection, launch_arguments
+from rrlab.text import printable_line
 
 _FOLDER = click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
 
@@ -36,7 +37,7 @@ def make(selection: Selection, folder: Path, against: str | None, as_json: bool)
         chosen = {"folder": str(launch.path), "kernel": launch.kernel, "frame": selection.frame}
         print_json({**chosen, "manifest": str(made.manifest), "notes": made.notes})
     else:
-        click.echo(f"{selection.choice}\n{made!r}")
+        echo(f"{printable_line(selection.choice)}\n{made!r}")
 
 
 @case.command()
@@ -56,5 +57,5 @@ def cmp(folder: Path, criteria: Criteria, as_json: bool) -> None:
     if as_json:
         print_json({"verdict": verdict, "comparison": comparison.summary()})
     else:
-        click.echo("\n".join([repr(comparison), *surface_lines(comparison), verdict]))
+        echo("\n".join([repr(comparison), *surface_lines(comparison), verdict]))
     sys.exit(Status.PASSED if comparison.identical else Status.DIFFERENT)

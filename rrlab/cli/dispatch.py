@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from rrlab.cli.output import json_option, print_json
+from rrlab.cli.output import echo, json_option, print_json
 
 
 @click.command()
@@ -45,7 +45,7 @@ def dispatch(
         if as_json:
             print_json({"devices": [asdict(offer) for offer in offers]})
         else:
-            click.echo("\n".join(map(str, offers)))
+            echo("\n".join(map(str, offers)))
         return
     if list_only or shader is None or manifest is None:
         raise click.UsageError("Give either SHADER and MANIFEST, or --devices.")
@@ -57,6 +57,6 @@ def dispatch(
         print_json(asdict(report))
         return
     compiled = [] if report.compile_seconds is None else [f"pipeline compile: {report.compile_seconds * 1000:.0f} ms"]
-    click.echo("\n".join([*compiled, f"Ran on {report.device}.", *report.notes]), err=True)
+    echo("\n".join([*compiled, f"Ran on {report.device}.", *report.notes]), err=True)
     if report.timing:
-        click.echo(report.timing)
+        echo(report.timing)

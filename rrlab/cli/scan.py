@@ -15,8 +15,9 @@ import click
 import rrlab
 from rrlab.cli.criteria import Criteria, comparing_options
 from rrlab.cli.option_groups import option_group
-from rrlab.cli.output import Status, json_option, print_json
+from rrlab.cli.output import Status, echo, json_option, print_json
 from rrlab.cli.selection import Selection, selection_options
+from rrlab.text import printable_line
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -127,5 +128,5 @@ def _print_side(table: xr.Dataset, side: str) -> None:
     outcomes = table[side].values
     for launch, outcome, verdict in zip(table["launch"].values, outcomes, table[f"{side}_verdict"].values, strict=True):
         if outcome in _STATUSES:
-            click.echo(f"{launch}: {side} {'error: ' * (outcome == 'error')}{verdict}")
-    click.echo(f"{side}: " + ", ".join(f"{count:,} {outcome}" for outcome, count in Counter(outcomes).items()))
+            echo(printable_line(f"{launch}: {side} {'error: ' * (outcome == 'error')}{verdict}"))
+    echo(f"{side}: " + ", ".join(f"{count:,} {outcome}" for outcome, count in Counter(outcomes).items()))

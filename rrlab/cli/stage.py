@@ -12,8 +12,9 @@ import click
 import rrlab
 from rrlab.cli.criteria import Criteria, against_option, exact_options, expected_result
 from rrlab.cli.option_groups import option_group
-from rrlab.cli.output import Status, json_option, print_json
+from rrlab.cli.output import Status, echo, json_option, print_json
 from rrlab.cli.selection import Selection, coordinates, launch_arguments
+from rrlab.text import printable_line
 
 if TYPE_CHECKING:
     from rrlab.debugger.probes import ProbeComparison
@@ -101,8 +102,8 @@ def stage(
     from rrlab.ports.verdict import lacking_from
 
     launch = selection.launch
-    say = (lambda _: None) if as_json else click.echo
-    say(selection.choice)
+    say = (lambda _: None) if as_json else echo
+    say(printable_line(selection.choice))
     expected = expected_result(launch, judging.against)
     run = rrlab.run_shader(launch, shader, work=work, **vars(settings))
     if judging.out:

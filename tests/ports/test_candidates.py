@@ -232,7 +232,7 @@ def test_a_bad_candidate_is_refused_before_anything_runs(bench, label, name, mes
     [
         ("a case", "output 4 2\n", {}, "no frame or frame_auto line"),
         ("a case", "image 0 gone 1 1 1 8\nframe_auto 0\n", {}, "Line 1 .* names gone"),
-        ("the model/model.json", "{", {}, "is not JSON"),
+        ("the model/model.json", "{", {}, "is not valid JSON"),
         ("the model/model.json", "[]", {}, 'no "sha256"'),
         ("new output", "mine", {}, "exists"),
         ("other", "", {"repeats": 1001}, "at most 1000"),

@@ -1,5 +1,6 @@
 import json
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -116,8 +117,14 @@ def test_an_interrupted_scan_resumes(folders, tmp_path, replayed, monkeypatch):
     xr.testing.assert_identical(resumed, again)
 
 
-def test_a_row_is_not_trusted_once_anything_that_it_depends_on_has_changed(folders, tmp_path, replayed):
-    (root, port), state = folders, tmp_path / "state"
+def test_a_row_is_not_trusted_once_anything_that_it_depends_on_has_changed(folders, tmp_path, monkeypatch):
+    (root, port), state, replayed = folders, tmp_path / "state", []
+
+    def row(launch, *_):  # only which rows are computed matters here
+        replayed.append(int(launch.path.name.split("-")[1]))
+        return {"replay": "identical", "port": "failed"}
+
+    monkeypatch.setattr("rrlab.scanning.scan._row", row)
 
     def redone(opening=(), **keywords):
         replayed.clear()
@@ -225,6 +232,15 @@ def test_the_command_saves_its_table_over_an_earlier_one(name, library, folders,
     assert printed.endswith("port: 3 failed, 1 skipped\n")
     xr.testing.assert_identical(xr.load_dataset(out), rrlab.scan(rrlab.open_capture(root), port))
     assert [each.name for each in tmp_path.iterdir() if each.name.startswith((".", "replaced"))] == []
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such names")
+def test_a_folder_s_name_cannot_pass_for_the_totals(folders):
+    (broken := folders[0] / "replay" / "replay-000005-\x1b[2K\nreplay: 5 identical").mkdir()
+    (broken / "manifest.txt").touch()
+    printed = run(folders[0], status=2).stdout
+    assert printed.startswith("replay-000005-\\x1b[2K replay: 5 identical: replay error")
+    assert printed.splitlines()[1:] == ["replay: 4 identical, 1 error"]
 
 
 def test_a_malformed_address_is_named():

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rrlab.capture.files import PathLike, absolute, list_folder, read_text
+from rrlab.capture.documents import read_json
+from rrlab.capture.files import PathLike, absolute, list_folder
 from rrlab.errors import Error, suggestion
 from rrlab.ports.candidates.hashing import sha256_of
 
@@ -38,10 +39,7 @@ class Overlay:
 
 def read_model(folder: Path) -> Model:
     files = {path.relative_to(folder).as_posix(): path for path in _files_under(folder, frozenset())}
-    try:
-        description = json.loads(read_text(folder / _DESCRIPTION))
-    except (ValueError, RecursionError) as error:
-        raise Error(f"{folder / _DESCRIPTION} is not JSON: {error}.") from error
+    description = read_json(folder / _DESCRIPTION)
     if not (isinstance(description, dict) and isinstance(description.get("sha256"), dict)):
         raise Error(f'{folder / _DESCRIPTION} has no "sha256" table of the model\'s files.')
     return Model(folder, dict(sorted(files.items())), description)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rrlab.capture import Launch
-from rrlab.capture.files import read_text
+from rrlab.capture.documents import read_json
 from rrlab.errors import Error
 
 # GLSL's image formats, as a manifest's (CHANNELS, BITS).
@@ -47,10 +47,7 @@ def sidecar_of(shader: Path, launch: Launch) -> Sidecar:
 
 
 def _read(path: Path) -> Sidecar:
-    try:
-        document = json.loads(read_text(path))
-    except (ValueError, RecursionError) as error:
-        raise Error(f"{path} is not valid JSON: {error}.") from None
+    document = read_json(path)
     if not isinstance(document, dict) or not {"textures", "surfaces"} <= document.keys():
         raise Error(f'{path} must be a JSON object with the lists "textures" and "surfaces".')
 
