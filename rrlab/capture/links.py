@@ -64,8 +64,8 @@ class Boundary:
         if self._is_own or not os.path.exists(path):
             return
         target = _real(path)
-        if target == self._real_root / os.path.relpath(path, self._root):
-            return
+        if path.is_relative_to(self._root) and target == self._real_root / path.relative_to(self._root):
+            return  # there is no link on the way from the root
         if not any(map(target.is_relative_to, self._folders)):
             naming = f"name it with {keyword}= (--{keyword}), or " if keyword else ""
             raise CaptureError(
