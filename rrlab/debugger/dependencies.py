@@ -6,14 +6,22 @@ from typing import NamedTuple
 import numpy as np
 
 from rrlab.debugger.cells import Cell, Held, Stored, bits_of, matrix_cells
-from rrlab.debugger.operands import Operand, is_product, matrix_layout, results_of, sources_of
+from rrlab.debugger.operands import (
+    Operand,
+    is_product,
+    layout_in_memory,
+    matrix_layout,
+    results_of,
+    shuffle_sources,
+    sources_of,
+)
 from rrlab.debugger.player import Player
 from rrlab.debugger.trace import lane_flags
 from rrlab.interpreter.compiler.bind import width_of
 from rrlab.interpreter.declare import Modifiers
 from rrlab.interpreter.state import LANES, Kind
 from rrlab.numerics.formats import F32, PRED, U32, Format, unsigned
-from rrlab.numerics.layouts import Layout, Position, Shape, Slot, moved_layout, wmma_layout
+from rrlab.numerics.layouts import Position, Shape, Slot, moved_layout
 from rrlab.ptx.syntax import Register
 
 
@@ -87,8 +95,8 @@ class _Statement:
         if mnemonic in ("st", "sust"):
             number, bit = divmod(offset, self._op.element().bits)
             return self._copy(self._held("b" if mnemonic == "st" else "c", number, bit, cell.format))
-        if mnemonic in ("stmatrix", "wmma"):
-            layout, piece = self._fragment_in_memory(), self._pieces().index(start)
+        if layout := layout_in_memory(self._op):
+            piece = self._pieces().index(start)
             index, bit = divmod(piece * 8 * int(writes["size"][0]) + offset, layout.bits)
             lane, number, low = layout.slots_of(Position(*np.unravel_index(index, layout.extent)))[0]
             self._thread = self._first_thread + lane
@@ -115,7 +123,8 @@ class _Statement:
     _ldu = _ld
 
     def _ldmatrix(self, cell: Held, number: int) -> Cell | None:
-        layout = self._fragment_in_memory()
+        layout = layout_in_memory(self._op)
+        assert layout
         position = layout.positions[Slot(self._lane, number, cell.bit - cell.bit % layout.bits)]
         offset = int(np.ravel_multi_index(position, layout.extent)) * layout.bits + cell.bit % layout.bits
         piece, bit = divmod(offset, 8 * int(self._accesses["size"][0]))
@@ -137,14 +146,8 @@ class _Statement:
         return self._held("a" if self._value("c") else "b", 0, cell.bit, cell.format)
 
     def _shfl(self, cell: Held, number: int) -> Cell | None:
-        lane, b, c = self._lane, self._value("b") & 31, self._value("c")
-        segment = c >> 8 & 31
-        limit = lane & segment | c & 31 & ~segment
-        source = {"up": lane - b, "down": lane + b, "bfly": lane ^ b, "idx": lane & segment | b & ~segment}[
-            self._op.mode
-        ]
-        is_valid = source >= limit if self._op.mode == "up" else source <= limit
-        return self._offered(source if is_valid else lane)._replace(bit=cell.bit, format=cell.format)
+        source = int(shuffle_sources(self._op, self._value("b"), self._value("c"))[self._lane])
+        return self._offered(source)._replace(bit=cell.bit, format=cell.format)
 
     def _movmatrix(self, cell: Held, number: int) -> Cell | None:
         if cell.bit % 16 + cell.format.bits > 16:
@@ -235,14 +238,6 @@ class _Statement:
         )
         bit = 8 * int(self._accesses["addresses"][0, self._lane]) + number * width + cell.bit
         return Stored(self._entry, self._thread, bit, self._fitted(cell.format, width))
-
-    def _fragment_in_memory(self) -> Layout:
-        """With the rows that lie along memory."""
-        op = self._op
-        if op.mnemonic != "wmma":
-            return moved_layout(int(op.number[1:]), transposed=op.trans)
-        layout = wmma_layout(Shape.named(op.shape), op.matrix, op.type)
-        return layout if op.order == "row" else layout.transposed
 
     def _pieces(self) -> list[int]:
         """The addresses of a matrix's equal pieces, in order."""

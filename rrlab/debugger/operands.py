@@ -1,12 +1,17 @@
 """The operands of a step, by the names that its instruction gives them and with the types that they hold."""
 
+import functools
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from rrlab.interpreter.declare import Modifiers
+from rrlab.interpreter.state import LANES
 from rrlab.interpreter.steps import Constant, Step
 from rrlab.numerics.formats import F32, FORMATS, U32, U64, Format
-from rrlab.numerics.layouts import Layout, Shape, mma_layout, wgmma_layout, wmma_layout
+from rrlab.numerics.layouts import Layout, Shape, mma_layout, moved_layout, wgmma_layout, wmma_layout
 from rrlab.ptx.syntax import Register
 
 
@@ -61,6 +66,25 @@ def matrix_layout(op: Modifiers, role: str) -> Layout:
     if op.mnemonic == "wmma":
         return wmma_layout(shape, role, type_name)
     return mma_layout(shape, role, type_name, op.named.get(f"{role}order"))
+
+
+@functools.lru_cache(maxsize=256)
+def layout_in_memory(op: Modifiers) -> Layout | None:
+    """Of a statement that loads or stores a fragment, with the rows that lie along memory."""
+    if op.mnemonic in ("ldmatrix", "stmatrix"):
+        return moved_layout(int(op.named["number"][1:]), transposed="trans" in op.words)
+    if op.mnemonic != "wmma":
+        return None
+    layout = wmma_layout(Shape.named(op.named["shape"]), op.named["matrix"], op.named["type"])
+    return layout if op.named["order"] == "row" else layout.transposed
+
+
+def shuffle_sources(op: Modifiers, b: Any, c: Any) -> NDArray[np.int64]:
+    """The lane from which each lane of a shfl takes its value. `b` and `c` are the operands, for one lane or all."""
+    lane, b, segment = np.arange(LANES), b & 31, c >> 8 & 31
+    limit = lane & segment | c & 31 & ~segment
+    source = {"up": lane - b, "down": lane + b, "bfly": lane ^ b, "idx": lane & segment | b & ~segment}[op.mode]
+    return np.where(source >= limit if op.mode == "up" else source <= limit, source, lane)
 
 
 def format_named(type_name: str) -> Format:

@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rrlab.capture.result import Result
+from rrlab.debugger.registers import RegisterNames
+from rrlab.debugger.source_map import SourceMap, Sources
 from rrlab.debugger.trace import Trace, lane_flags
 from rrlab.interpreter.compiler.bind import width_of
 from rrlab.interpreter.runtime.diagnosis import Diagnosis
@@ -59,12 +61,14 @@ class _Block:
 class Player:
     """`error` says why the block stopped early. Its last entry is then the one that failed, or the last that ran."""
 
-    def __init__(self, setup: Setup, number: int, earlier_first: bool = False) -> None:
+    def __init__(self, setup: Setup, number: int, earlier_first: bool, sources: Sources) -> None:
         self.setup, self.program = setup, setup.program
+        self.source_map = SourceMap(setup.program.module, sources)
         self.diagnosis = Diagnosis(setup.program, setup.launch, is_partial=True)
         self.error: str | None = None
         self.strays: list[str] = []
         self.trace, self.result = self._record(_Block(setup, number, earlier_first), number)
+        self.names = RegisterNames(self.trace)
 
         self._block = _Block(setup, number, earlier_first)
         self.machine, self.memory = self._block.machine, self._block.memory
@@ -95,6 +99,11 @@ class Player:
             self._block.run(min(time, next_checkpoint) - self.time)
             if self.time == next_checkpoint:
                 self._checkpoints.append(self._checkpoint())
+
+    def warm_up(self) -> None:
+        """Build now the checkpoints and tables that would hold up some later step."""
+        self.seek(len(self.trace))
+        _ = self.names.declared
 
     def register(self, item: Register | Constant, time: int) -> NDArray[Any]:
         """[warp][lane] of unsigned bits, or of bools. 128 bits come as two u64 on a last axis. Copy it to keep it."""

@@ -10,8 +10,9 @@ import numpy as np
 from rrlab.capture.launch import Launch
 from rrlab.capture.result import Result
 from rrlab.debugger.cells import Stored
-from rrlab.debugger.debugger import Debugger
+from rrlab.debugger.debugger import Debugger, cursor_of
 from rrlab.debugger.explanation import Explanation
+from rrlab.debugger.player import Player
 from rrlab.errors import Error
 from rrlab.interpreter.replay import replay
 from rrlab.numerics.formats import U8, Format
@@ -56,9 +57,9 @@ def explain_element(
     debugger = open_block(launch, block, **options)
     if number and (debugger.error or element.bytes_in(debugger.result) != element.bytes_in(run)):
         debugger = open_block(launch, block, earlier_first=True, **options)  # it may read what they write
-    explanation = Explanation(
-        debugger, Stored(len(debugger._trace), 0, 8 * _address(debugger, element), element.format)
-    )
+    player = cursor_of(debugger).player
+    stored = Stored(len(player.trace), 0, 8 * _address(player, element), element.format)
+    explanation = Explanation(debugger, player, stored)
     if explanation.step is None:
         raise Error(
             f"Block {debugger.block} does not write {output} at {index} when it runs by itself. {debugger.error or ''}"
@@ -86,9 +87,9 @@ def _element(launch: Launch, output: str, index: Any) -> _Element:
     return _Element(is_surface, key, int(np.ravel_multi_index(indices, shape)) * element.size, element)
 
 
-def _address(debugger: Debugger, element: _Element) -> int:
+def _address(player: Player, element: _Element) -> int:
     if not element.is_surface:
-        return debugger.launch.allocations[element.key].base + element.offset
-    store = next(each for each in debugger._player.memory.images.writable if element.key in each.surfaces)
+        return player.setup.launch.allocations[element.key].base + element.offset
+    store = next(each for each in player.memory.images.writable if element.key in each.surfaces)
     row, inside = divmod(element.offset, store.row_size)
     return store.address + row * int(store.rows.shape[1]) + inside

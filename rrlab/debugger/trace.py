@@ -46,6 +46,9 @@ class Trace:
         follows = continues[rows[1:]] & (np.diff(rows) == 1) & (warps[1:] == warps[:-1])
         return np.flatnonzero(np.concatenate([[True], ~follows, [True]])[: len(self) + 1])
 
+    def entries_of_step(self, step: int) -> range:
+        return range(*self.starts[step : step + 2].tolist())
+
     def step_number(self, entry: int) -> int:
         return int(np.searchsorted(self.starts, entry, side="right")) - 1
 

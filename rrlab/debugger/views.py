@@ -1,6 +1,7 @@
 """A block's state as labelled arrays."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -64,6 +65,17 @@ def address_of(launch: Launch, place: int | tuple[int | str, int]) -> int:
     if int(offset) >= (WINDOW_SIZE if isinstance(space, str) else launch.allocations[space].size):
         raise Error(f"Offset {int(offset):#x} is outside {space if isinstance(space, str) else f'alloc {space}'}.")
     return int(offset) + (WINDOWS[space] if isinstance(space, str) else launch.allocations[space].base)
+
+
+def thread_number(launch: Launch, thread: Any) -> int:
+    if isinstance(thread, Sequence) and 1 <= len(thread) <= 3:
+        place = (*thread, 0, 0)[:3]
+        sizes = zip(place, launch.block, strict=True)
+        if all(isinstance(each, Integral) and 0 <= int(each) < size for each, size in sizes):
+            return int(np.ravel_multi_index(place, launch.block, order="F"))
+    elif isinstance(thread, Integral) and 0 <= int(thread) < math.prod(launch.block):
+        return int(thread)
+    raise Error(f"There is no thread {thread!r} in a block of {launch.block}.")
 
 
 def memory(

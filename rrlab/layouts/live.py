@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rrlab.debugger.cells import Cell, Held, bits_of, matrix_cells, value_of
-from rrlab.debugger.debugger import Debugger
+from rrlab.debugger.debugger import Debugger, cursor_of
 from rrlab.debugger.dependencies import loaded_from
 from rrlab.debugger.operands import format_named, is_product, results_of, sources_of
 from rrlab.debugger.searches import steps_with
@@ -19,20 +19,22 @@ _WARPGROUP = 4
 
 def opcode(debugger: Debugger) -> str | None:
     """Of the matrix instruction that a whole warp is about to run, if any."""
-    step = debugger._trace.step_of(debugger._entries[-1])
-    is_running = debugger.step < debugger.steps and debugger.mask == (1 << LANES) - 1
+    cursor = cursor_of(debugger)
+    step, is_running = cursor.trace.step_of(cursor.entries[-1]), cursor.step < cursor.steps and cursor.is_whole_warp
     return step.statement.opcode if is_running and _has_fragments(step) else None
 
 
 def run_to_matrix(debugger: Debugger, *, backwards: bool) -> bool:
-    return debugger._first(steps_with(debugger._trace, _has_fragments), opcode, backwards)
+    cursor = cursor_of(debugger)
+    return cursor.search(steps_with(cursor.trace, _has_fragments), lambda: opcode(debugger), backwards=backwards)
 
 
 class LiveFragment:
     """Results are as the step leaves them. Of a wgmma, only the current warp's rows are known: `span` numbers those."""
 
     def __init__(self, debugger: Debugger, fragment: Fragment) -> None:
-        self._player, trace, entry = debugger._player, debugger._trace, debugger._entries[-1]
+        cursor = cursor_of(debugger)
+        self._player, trace, entry = cursor.player, cursor.trace, cursor.entries[-1]
         step, role = trace.step_of(entry), fragment.matrix.lower()
         sources, results = sources_of(step), results_of(step)
         is_result = bool(results) and (role == "d" or ".load." in fragment.instruction)
@@ -51,7 +53,7 @@ class LiveFragment:
             self._cells = [cell for _, cell in sorted(matrix_cells(trace, entry, role).items())]
         else:
             # A move does not say what its 16 bits mean, so go by the statements that use the register.
-            used = debugger._names.format_of(items[0]) if isinstance(items[0], Register) else None
+            used = self._player.names.format_of(items[0]) if isinstance(items[0], Register) else None
             named = format_named("u16" if fragment.type == "b16" else fragment.type)
             element = used if used and fragment.type == "b16" and used.bits == 16 else named
             first = fragment.slots.isel(copy=0, missing_dims="ignore")

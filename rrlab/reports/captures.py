@@ -5,10 +5,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from rrlab.capture import Capture, Launch
+from rrlab.capture.journal import Unrecorded
 from rrlab.capture.summaries import default_facts
 from rrlab.comparison.ignore import IgnoreLike
 from rrlab.comparison.tolerance import Tolerance
-from rrlab.display import count_text
+from rrlab.display import Table, count_text
 from rrlab.errors import Error
 from rrlab.interpreter.replay import replay
 from rrlab.judge import compare
@@ -60,11 +61,15 @@ def replays_section(replays: Replays, privacy: Privacy) -> Section:
     total = count_text(len(parts), "launch", "launches")
     shares = ", ".join(f"{counts[each]:,} {text}" for each, text in _OUTCOMES.items() if counts[each])
     coverage = f"{counts['passed'] + counts['failed']:,} of {total} replayed and compared"
+    missed = Table("Not recorded", Unrecorded._fields, [each.abridged() for each in capture.unrecorded])
+    if count := sum(each.launches for each in capture.unrecorded):
+        coverage += f"; the program made {count:,} more that were not recorded"
     return Section(
         capture.path.name,
         status,
         f"{outcome}: of {total}, {shares}",
         [("capture", capture.path), *default_facts(capture.defaults), ("coverage", coverage)],
+        [missed],
         notes=capture._summary().notes,
         command=_command(replays),
         parts=parts,

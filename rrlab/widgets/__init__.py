@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from rrlab.widgets.block_detail import BlockDetail
     from rrlab.widgets.block_map import ErrorMap
-    from rrlab.widgets.explorer import Explorer
     from rrlab.widgets.fragment_viewer import FragmentViewer
     from rrlab.widgets.image_viewer import ImageViewer
+    from rrlab.widgets.linked_views import Explorer
     from rrlab.widgets.pickers import BlockPicker, LaunchPicker
     from rrlab.widgets.stage_viewer import StageViewer
     from rrlab.widgets.stepper import Stepper
@@ -27,7 +27,7 @@ __all__ = [
 
 # Each name is imported on first use, so that a script that shows nothing does not wait for ipywidgets.
 _HOMES = {
-    "Explorer": "rrlab.widgets.explorer",
+    "Explorer": "rrlab.widgets.linked_views",
     "BlockPicker": "rrlab.widgets.pickers",
     "LaunchPicker": "rrlab.widgets.pickers",
     "ImageViewer": "rrlab.widgets.image_viewer",

@@ -6,6 +6,8 @@ import { blockText, menu, plainOptions } from "./controls.js";
 // A block's state, as block_map.py numbers them.
 const [NOT_RUN, NO_OUTPUT, IDENTICAL, DIFFERS, NONFINITE] = [0, 1, 2, 3, 4];
 const STATE_NAMES = ["not run", "nothing compared", "identical", "differs", "NaN or infinity"];
+const FEWEST_CELLS = 16; // a side, at the greatest zoom
+const MOST_WITHOUT_ZOOM = 50;
 
 /** A layer with its bytes decoded. Only blocks that differ have figures, in the order of their numbers. */
 function decodeLayer(layer) {
@@ -30,6 +32,27 @@ function numbersOf(panel, count) {
   return panel.cells ?? Int32Array.from({ length: panel.rows * panel.columns }, consecutive);
 }
 
+/** The part of a panel that a zoom shows, around one of its cells. */
+function windowOn(panel, numbers, zoom, centre) {
+  const span = (count, middle) => {
+    const length = Math.min(Math.max(Math.ceil(count / zoom), FEWEST_CELLS), count);
+    return [Math.min(Math.max(middle - (length >> 1), 0), count - length), length];
+  };
+  const [top, rows] = span(panel.rows, Math.floor(centre / panel.columns));
+  const [left, columns] = span(panel.columns, centre % panel.columns);
+  const numberAt = (_, cell) => numbers[(top + Math.floor(cell / columns)) * panel.columns + left + (cell % columns)];
+  const isInner = (place, start, length, count) => (place > 0 || !start) && (place < length - 1 || start + length === count);
+  return {
+    rows,
+    columns,
+    numbers: Int32Array.from({ length: rows * columns }, numberAt),
+    rowTick: panel.rowTicks.length ? (row) => panel.rowTicks[top + row] : null,
+    columnTick: (column) => panel.columnTicks[left + column],
+    /** Whether all the neighbours of a cell of the window are in sight. */
+    surrounds: (cell) => cell >= 0 && isInner(Math.floor(cell / columns), top, rows, panel.rows) && isInner(cell % columns, left, columns, panel.columns),
+  };
+}
+
 /** `shade(number)` runs from 0 to 1, which is the worst. It is NaN for a block that the metric does not measure. */
 function shading(layer, metric, isLog) {
   const isPsnr = metric === "psnr";
@@ -47,16 +70,17 @@ function shading(layer, metric, isLog) {
 }
 
 export default view(({ model, root, watch, change }) => {
-  let layers, layer, numbers, panelNumber = 0;
+  let layers, layer, shown, panelNumber = 0;
   const outputs = menu("Output", (output) => change({ output }));
   const metrics = menu("Metric", (metric) => change({ metric }));
   const scales = menu("Scale", (scale) => change({ scale }));
+  const zooms = menu("Zoom", (zoom) => change({ zoom }));
   const panels = menu("Part", (chosen) => ((panelNumber = chosen), draw()));
-  const map = cellCanvas("Error map", (cell) => numbers[cell] >= 0 && change({ block: layer.label(numbers[cell]) }));
+  const map = cellCanvas("Error map", (cell) => shown.numbers[cell] >= 0 && change({ block: layer.label(shown.numbers[cell]) }));
   const legend = element("div", { className: "rr-legend" });
   const readout = element("div", { className: "rr-reading" });
-  const toolbar = element("div", { className: "rr-toolbar" }, [outputs, metrics, scales, panels].map((each) => each.node));
-  root.append(toolbar, element("div", { className: "rr-figures" }, map.node, readout), legend);
+  const toolbar = element("div", { className: "rr-toolbar" }, [outputs, metrics, scales, zooms, panels].map((each) => each.node));
+  root.append(toolbar, element("div", { className: "rr-figures" }, element("div", {}, map.node, legend), readout));
 
   function describe(number) {
     if (number < 0) return "";
@@ -76,16 +100,20 @@ export default view(({ model, root, watch, change }) => {
 
     const { low, high, shade, count } = shading(layer, metric, model.get("scale") === "log");
     const fixed = [null, palette.idle, palette.same, palette.unmeasured, palette.nonfinite];
-    numbers = numbersOf(panel, layer.states.length);
+    const [all, zoom] = [numbersOf(panel, layer.states.length), model.get("zoom") ?? 1];
+    const side = Math.max(panel.rows, panel.columns);
+    const levels = side > MOST_WITHOUT_ZOOM ? Math.floor(Math.log2(side / FEWEST_CELLS)) + 1 : 1;
+    zooms.offer(Array.from({ length: levels }, (_, level) => [2 ** level, `${2 ** level}×`]), zoom);
+    shown = windowOn(panel, all, zoom, Math.max(all.indexOf(focus()), 0));
+    const { numbers } = shown;
     const shades = Float32Array.from(numbers, (number) => shade(number));
     const severity = (cell) => layer.states[numbers[cell]] + (shades[cell] / 2 || 0);
     const colour = (cell) => (Number.isNaN(shades[cell]) ? fixed[layer.states[numbers[cell]]] : palette.ramp(shades[cell]));
     const marks = [...numbers.keys()].filter((cell) => severity(cell) >= DIFFERS).sort((a, b) => severity(a) - severity(b));
-    const [width, height] = [Math.max((root.clientWidth || 900) - 230, 300), numbers.length > 1000 ? 440 : 200];
-    const rowTick = panel.rowTicks.length ? (row) => panel.rowTicks[row] : null;
-    const columnTick = (column) => panel.columnTicks[column];
-    map.draw({ ...panel, width, height, colour, marks, rowTick, columnTick, describe: (cell) => describe(numbers[cell]) });
+    const [width, height] = [Math.max((root.clientWidth || 900) - 230, 300), all.length > 1000 ? 440 : 200];
+    map.draw({ ...shown, width, height, colour, marks, describe: (cell) => describe(numbers[cell]) });
 
+    legend.style.maxWidth = `${width}px`;
     const present = new Set(layer.states);
     const unmeasured = layer.differing.filter((number) => layer.states[number] === DIFFERS).length > count;
     legend.replaceChildren(
@@ -99,14 +127,19 @@ export default view(({ model, root, watch, change }) => {
 
   function select() {
     const number = layer.number(model.get("block"));
-    map.select(number < 0 ? -1 : numbers.indexOf(number));
+    map.select(number < 0 ? -1 : shown.numbers.indexOf(number));
     readout.textContent = describe(number);
   }
 
-  /** Turns to the part that holds the picked block, or else the worst one. */
-  function turn() {
+  /** The picked block, or else the worst one. */
+  function focus() {
     const picked = layer.number(model.get("block"));
-    const number = picked < 0 ? layer.number(layer.worst) : picked;
+    return picked < 0 ? layer.number(layer.worst) : picked;
+  }
+
+  /** Turns to the part that holds it. */
+  function turn() {
+    const number = focus();
     const holds = (panel) => panel.cells?.includes(number) ?? number < panel.first + panel.rows * panel.columns;
     panelNumber = Math.max(layer.panels.findIndex(holds), 0);
   }
@@ -118,11 +151,11 @@ export default view(({ model, root, watch, change }) => {
     draw();
   });
   let isDrawn = false; // `watch` also calls at once
-  watch(["metric", "scale"], () => isDrawn && draw());
+  watch(["metric", "scale", "zoom"], () => isDrawn && draw());
   watch("block", () => {
     const before = panelNumber;
     turn();
-    (panelNumber === before ? select : draw)();
+    (panelNumber === before && shown.surrounds(shown.numbers.indexOf(focus())) ? select : draw)();
   });
   isDrawn = true;
 

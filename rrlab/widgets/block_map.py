@@ -19,7 +19,10 @@ _MOST_OUTPUTS_OFFERED = 8
 
 
 class ErrorMap(View):
-    """The figures of `diff.blocks` over the grid. `block` is the one that was clicked, and `output=None` shows all."""
+    """The figures of `diff.blocks` over the grid. `block` is the one that was clicked, and `output=None` shows all.
+
+    `zoom` magnifies the part around that block.
+    """
 
     _esm = script("block_map")
     _css = stylesheet("cells")
@@ -28,6 +31,7 @@ class ErrorMap(View):
     metric = traitlets.Enum(_METRICS, "max_abs").tag(sync=True)
     output = traitlets.Unicode(None, allow_none=True).tag(sync=True)
     scale = traitlets.Enum(("linear", "log"), "linear").tag(sync=True)
+    zoom = traitlets.Int(1, min=1).tag(sync=True)
     _layers: traitlets.List[dict[str, Any]] = traitlets.List().tag(sync=True)
 
     def __init__(self, diff: Comparison, **traits: Any) -> None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from rrlab.capture.launch import Launch
 from rrlab.capture.samplers import Samplers
 from rrlab.debugger import debugger
+from rrlab.debugger.source_map import Sources
 from rrlab.ptx.sources import PtxSource
 
 if TYPE_CHECKING:
@@ -31,29 +32,31 @@ class Debugger(debugger.Debugger):
 
 def debug(
     launch: Launch,
-    block: Sequence[int] = (0, 0, 0),
+    block: int | Sequence[int] = (0, 0, 0),
+    *,
     ptx: PtxSource | None = None,
     numerics: str | None = None,
     fuse: bool | None = None,
-    *,
     samplers: Samplers | None = None,
     out_of_range: Literal["error", "zero"] = "error",
     max_steps: int | None = None,
     earlier_first: bool = False,
+    sources: Sources = (),
 ) -> Debugger:
     """One block, stopped before its first step. In a notebook it shows as the stepper.
 
     The options are those of `replay`. The block sees memory as it was before the launch, unless `earlier_first` runs
-    the earlier blocks first.
+    the earlier blocks first. `sources` are the kernel's source files or their folders, whose lines are then shown.
     """
     return Debugger(
         launch,
         block,
-        ptx,
-        numerics,
-        fuse,
+        ptx=ptx,
+        numerics=numerics,
+        fuse=fuse,
         samplers=samplers,
         out_of_range=out_of_range,
         max_steps=max_steps,
         earlier_first=earlier_first,
+        sources=sources,
     )

@@ -3,18 +3,13 @@
 import io
 import math
 import textwrap
-from dataclasses import dataclass
-from enum import IntEnum
 from typing import Any, Literal
 
 import numpy as np
-import xarray as xr
-from matplotlib import colormaps
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.cm import ScalarMappable
-from matplotlib.colors import ListedColormap, LogNorm, Normalize, to_rgba_array
+from matplotlib.colors import LogNorm, to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
@@ -23,31 +18,17 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from rrlab.comparison import Comparison
-from rrlab.errors import Error, suggestion
-from rrlab.widgets.panels import NO_CELL, Panel, panels_of
-
-
-class _State(IntEnum):
-    """In rising order of what must stay visible when several blocks share a cell."""
-
-    ABSENT = 0
-    NOT_RUN = 1
-    NO_OUTPUT = 2
-    IDENTICAL = 3
-    UNMEASURED = 4
-    MEASURED = 5
-    NONFINITE = 6
-
+from rrlab.errors import Error
+from rrlab.widgets.panels import Panel, panels_of
+from rrlab.widgets.shading import RAMP, Field, State
 
 # Blue against orange survives every kind of colour blindness. Hatching and crosses need no colour at all.
-_RAMP = ListedColormap(colormaps["Blues"](np.linspace(0.4, 1, 256)))
 _COLOURS = ["white", "none", "#b0b0b0", "#eeeeee", "#f0d442", "none", "#d55e00"]
 _HATCHED: dict[str, Any] = {"facecolor": "white", "edgecolor": "#a0a0a0", "hatch": "////", "linewidth": 0}
 _RING: dict[str, Any] = {"marker": "o", "markerfacecolor": "none", "markeredgecolor": "#e69f00", "linestyle": ""}
 _CROSS: dict[str, Any] = {"marker": "x", "color": "black", "linestyle": ""}
 _UNCLIPPED: dict[str, Any] = {"clip_on": False, "in_layout": False}
 
-_NOT_METRICS = ("ran", "elements", "peak", "nonfinite_expected", "nonfinite_actual")
 _MOST_PANELS = 12
 _MOST_CELLS_A_SIDE = 256  # a cell must cover a pixel, or the one bad block might not be drawn
 _MOST_RULED = 64
@@ -85,7 +66,7 @@ def error_map(
     diff = diff if output is None else diff.outputs[output]
     if not diff.outputs:
         raise Error(" ".join(["Nothing was compared, so there is nothing to draw.", *diff.notes]))
-    field = _Field.of(diff, metric or ("differing" if diff.figures["untyped"] else "max_abs"), scale)
+    field = Field.of(diff, metric or ("differing" if diff.figures["untyped"] else "max_abs"), scale)
     panels = panels_of(diff.blocks)
     shown = _worst_panels(panels, field)
 
@@ -102,69 +83,7 @@ def error_map(
     return figure
 
 
-@dataclass(frozen=True)
-class _Field:
-    """A state and a shade for each block, flat."""
-
-    metric: str
-    states: NDArray[np.intp]
-    shades: NDArray[np.float64]  # from 0 to 1, which is the worst
-    colours: ScalarMappable | None
-    worst: int | None
-
-    @classmethod
-    def of(cls, diff: Comparison, metric: str, scale: str) -> "_Field":
-        blocks = diff.blocks
-        metrics = [str(name) for name in blocks.data_vars if name not in _NOT_METRICS]
-        if metric not in metrics:
-            raise Error(
-                f"Unknown metric {metric!r}.{suggestion(str(metric), metrics)} There are: {', '.join(metrics)}."
-            )
-        if metric == "psnr" and scale == "log":
-            raise Error('PSNR is logarithmic already. Use scale="linear".')
-        values = _flat(blocks, metric).astype(np.float64)
-        differs, nonfinite = _flat(blocks, "differing") > 0, _flat(blocks, "nonfinite_differing") > 0
-        measured = differs & ~nonfinite & np.isfinite(values) & ((values > 0) | (metric == "psnr"))
-        conditions = {
-            _State.NONFINITE: nonfinite,
-            _State.MEASURED: measured,
-            _State.UNMEASURED: differs,
-            _State.IDENTICAL: _flat(blocks, "elements") > 0,
-            _State.NO_OUTPUT: _flat(blocks, "ran"),
-        }
-        states = np.select(list(conditions.values()), list(conditions), _State.NOT_RUN)
-        shades, colours = np.zeros(len(values)), None
-        if measured.any():
-            norm = _norm(values[measured], metric, scale)
-            shades[measured] = 1 - norm(values[measured]) if metric == "psnr" else norm(values[measured])
-            colours = ScalarMappable(norm, _RAMP.reversed() if metric == "psnr" else _RAMP)
-        return cls(metric, states, shades, colours, _worst_number(diff))
-
-    def severity(self, cells: NDArray[np.intp]) -> NDArray[np.float64]:
-        """The state, plus half the shade: one number whose maximum is what a shared cell should show."""
-        return np.where(cells == NO_CELL, _State.ABSENT, self.states[cells] + self.shades[cells] / 2)
-
-
-def _flat(blocks: xr.Dataset, name: str) -> NDArray[Any]:
-    return blocks[name].values.ravel()
-
-
-def _norm(values: NDArray[np.float64], metric: str, scale: str) -> Normalize:
-    low, high = values.min(), values.max()
-    if scale == "log":
-        return LogNorm(min(low, high / 10), high)
-    return Normalize(low, max(high, low + 1)) if metric == "psnr" else Normalize(0, high)
-
-
-def _worst_number(diff: Comparison) -> int | None:
-    for label in diff.worst_blocks(1):
-        if isinstance(label, str):
-            return int(np.argmax(_flat(diff.blocks, "tile") == label))
-        return int(np.ravel_multi_index(label[::-1], diff.blocks["ran"].shape))
-    return None
-
-
-def _worst_panels(panels: list[Panel], field: _Field) -> list[Panel]:
+def _worst_panels(panels: list[Panel], field: Field) -> list[Panel]:
     ranked = sorted(range(len(panels)), key=lambda number: -field.severity(panels[number].cells).max())
     return [panels[number] for number in sorted(ranked[:_MOST_PANELS])]
 
@@ -184,12 +103,12 @@ def _frame(panels: list[Panel]) -> tuple[Figure, list[Axes]]:
     return figure, [figure.add_subplot(rows, columns, number + 1) for number in range(len(panels))]
 
 
-def _draw(axes: Axes, panel: Panel, field: _Field, most_cells: int) -> None:
+def _draw(axes: Axes, panel: Panel, field: Field, most_cells: int) -> None:
     rows, columns = panel.cells.shape
     severity, steps = _pooled(field.severity(panel.cells), most_cells)
     states = severity.astype(np.intp)
-    picture = np.where((states == _State.MEASURED)[..., None], _RAMP(severity % 1 * 2), to_rgba_array(_COLOURS)[states])
-    if (states == _State.NOT_RUN).any():
+    picture = np.where((states == State.MEASURED)[..., None], RAMP(severity % 1 * 2), to_rgba_array(_COLOURS)[states])
+    if (states == State.NOT_RUN).any():
         axes.add_patch(Rectangle((0, 0), 1, 1, transform=axes.transAxes, zorder=-1, **_HATCHED))
     bottom, right = np.multiply(states.shape, steps) - 0.5
     axes.imshow(picture, extent=(-0.5, right, bottom, -0.5), interpolation="nearest", aspect="auto")
@@ -208,9 +127,9 @@ def _draw(axes: Axes, panel: Panel, field: _Field, most_cells: int) -> None:
         row, column = ((np.argwhere(chosen) + 0.5) * steps - 0.5).T
         return column, row
 
-    if max(steps) > 1 and (differing := states > _State.IDENTICAL).sum() <= _MOST_MARKS:  # single pixels are overlooked
+    if max(steps) > 1 and (differing := states > State.IDENTICAL).sum() <= _MOST_MARKS:  # single pixels are overlooked
         axes.scatter(*centres(differing), s=16, c=picture[differing], marker="s", linewidths=0, **_UNCLIPPED)
-    if (nonfinite := states == _State.NONFINITE).sum() <= _MOST_MARKS:
+    if (nonfinite := states == State.NONFINITE).sum() <= _MOST_MARKS:
         axes.plot(*centres(nonfinite), markersize=7 if is_coarse else 4, **_CROSS)
     if field.worst is not None:
         axes.plot(
@@ -233,7 +152,7 @@ def _set_ticks(axis: Axis, labels: NDArray[np.intp]) -> None:
     axis.set_ticks(inside, [f"{labels[place]:,}" for place in inside], fontsize="small")
 
 
-def _explain(figure: Figure, axes: list[Axes], field: _Field, diff: Comparison) -> None:
+def _explain(figure: Figure, axes: list[Axes], field: Field, diff: Comparison) -> None:
     if field.colours:
         is_flat = len(axes) == 1 and (axes[0].get_box_aspect() or 1) < 0.3
         label = "psnr (dB)" if field.metric == "psnr" else field.metric
@@ -242,13 +161,13 @@ def _explain(figure: Figure, axes: list[Axes], field: _Field, diff: Comparison) 
         location: Literal["bottom", "right"] = "bottom" if is_flat else "right"
         figure.colorbar(field.colours, ax=axes, label=label, ticks=ticks, location=location, aspect=30)
     names = {
-        _State.IDENTICAL: "identical",
-        _State.NONFINITE: "NaN or infinity",
-        _State.UNMEASURED: "within the tolerance"
+        State.IDENTICAL: "identical",
+        State.NONFINITE: "NaN or infinity",
+        State.UNMEASURED: "within the tolerance"
         if field.metric == "failing"
         else f"differs, but not in {field.metric}",
-        _State.NO_OUTPUT: "nothing compared",
-        _State.NOT_RUN: "not run",
+        State.NO_OUTPUT: "nothing compared",
+        State.NOT_RUN: "not run",
     }
     entries: dict[str, Any] = {name: _swatch(state) for state, name in names.items() if (field.states == state).any()}
     for label in map(str, diff.worst_blocks(1)):
@@ -258,8 +177,8 @@ def _explain(figure: Figure, axes: list[Axes], field: _Field, diff: Comparison) 
         text.set(parse_math=False, fontsize="small")
 
 
-def _swatch(state: _State) -> Artist | tuple[Artist, Artist]:
-    if state == _State.NOT_RUN:
+def _swatch(state: State) -> Artist | tuple[Artist, Artist]:
+    if state == State.NOT_RUN:
         return Patch(**_HATCHED)
     patch = Patch(facecolor=_COLOURS[state], edgecolor="#a0a0a0", linewidth=0.5)
-    return (patch, Line2D([], [], **_CROSS)) if state == _State.NONFINITE else patch
+    return (patch, Line2D([], [], **_CROSS)) if state == State.NONFINITE else patch

@@ -6,10 +6,13 @@ from html import escape
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
 import traitlets
+import xarray as xr
 
-from rrlab.capture import Launch, Result, load_result
+from rrlab.capture import Capture, Launch, Result, load_result
 from rrlab.comparison import Comparison
+from rrlab.comparison.building import Comparable
 from rrlab.errors import Error
 from rrlab.interpreter.replay import replay
 from rrlab.judge import compare
@@ -20,7 +23,7 @@ from rrlab.references.reference import reference
 from rrlab.widgets.base import script, stylesheet
 from rrlab.widgets.menus import MenuView, checks, one_of
 
-Side: TypeAlias = str | os.PathLike[str] | Result
+Side: TypeAlias = str | os.PathLike[str] | Capture | Comparable
 
 _NAMES = ["recording", *(f"{kind} {name}".strip() for kind in ("replay", "reference") for name in ("", *PROFILES))]
 
@@ -42,17 +45,18 @@ class SidePicker(MenuView):
         self, expected: Side | None, actual: Side | None, variant: str | None, tolerance: Mapping[str, Any]
     ) -> None:
         self.launch: Launch | None = None
-        self.results: dict[str, Result] = {}  # of the two sides, by name
-        self._given: dict[str, Path | Result] = {}
+        self.results: dict[str, Comparable] = {}  # of the two sides, by name
+        self._given: dict[str, Path | Capture | Comparable] = {}
+        self._frame = 1
         self._variant, self._tolerance = variant, tolerance
         super().__init__()
         for trait, side in (("expected", expected), ("actual", actual)):
             if side is not None:
                 setattr(self, trait, side)
 
-    def turn_to(self, launch: Launch | None) -> None:
+    def turn_to(self, launch: Launch | None, frame: int = 1) -> None:
         """A side that the launch lacks gives way to one that it has."""
-        self.launch, self.results = None, {}
+        self.launch, self.results, self._frame = None, {}, frame
         if launch is not None:
             names = self._names(launch)
             usual = [name for name in ("recording", "replay", "reference") if name in names] or ["recording"]
@@ -67,11 +71,9 @@ class SidePicker(MenuView):
     def _check_side(self, side: Any) -> str:
         if isinstance(side, str) and (side in _NAMES or not os.path.isdir(side)):
             return str(one_of("folder or result", side, [*_NAMES, *self._given]))
-        if not isinstance(side, str | os.PathLike | Result):
-            raise Error(f"A side is a name such as 'replay ideal', a folder or a Result, not a {type(side).__name__}.")
-        given = side if isinstance(side, Result) else Path(side).absolute()
-        name = f"given: {given.origin}" if isinstance(given, Result) else f"folder: {given.name}"
-        while self._given.setdefault(name, given) != given:
+        given = Path(side).absolute() if isinstance(side, str | os.PathLike) else side
+        name = _name_of(given)
+        while not _is_one(self._given.setdefault(name, given), given):
             name += "'"
         return name
 
@@ -87,32 +89,49 @@ class SidePicker(MenuView):
         if launch is not None:
             names = list(dict.fromkeys([*self._names(launch), self.expected, self.actual]))
             self._offer(expected=names, actual=names)
-            self._error, self._verdict = "", "Comparing…"
+            self._error, self._verdict, verdict = "", "Comparing…", "Not compared."
             with self._errors_in_place():
+                known = self.results
                 sides = self.expected, self.actual
-                self.results = {name: self.results.get(name) or self._result(launch, name) for name in {*sides}}
-                diff = compare(self.results[self.expected], self.results[self.actual], **self._tolerance)
-            self._verdict = "Not compared." if diff is None else diff.verdict
+                self.results = {name: known[name] if name in known else self._result(launch, name) for name in {*sides}}
+                diff, verdict = self._judged(*(self.results[name] for name in sides))
+            self._verdict = verdict
         self._notes = () if diff is None else diff.notes
         self.set_trait("diff", diff)
+
+    def _judged(self, expected: Comparable, actual: Comparable) -> tuple[Comparison, str]:
+        names = self.expected, self.actual
+        if self.expected != self.actual and all(name.startswith(("recording", "capture: ")) for name in names):
+            assert isinstance(expected, Result)
+            assert isinstance(actual, Result)
+            runs = compare(expected.launch, actual.launch, **self._tolerance)  # pairs their memory by argument
+            is_plain = runs.passed or runs.outcome == "diverges"
+            return runs.outputs, runs.outputs.verdict if is_plain else runs.verdict
+        diff = compare(expected, actual, **self._tolerance)
+        alone = f"Both sides are the {self.actual}. Choose another result to compare it with."
+        return diff, alone if self.expected == self.actual else diff.verdict
 
     def _names(self, launch: Launch) -> list[str]:
         has = {"recording": launch.has_recording, "replay": launch.defaults.ptx is not None}
         has["reference"] = is_layer(launch) or has_custom_reference(launch)
-        given = [name for name, each in self._given.items() if isinstance(each, Path) or is_same(each.launch, launch)]
+        given = [
+            name for name, each in self._given.items() if not isinstance(each, Result) or _is_same(each.launch, launch)
+        ]
         return [name for name in _NAMES if has[name.split()[0]]] + given
 
-    def _result(self, launch: Launch, name: str) -> Result:
+    def _result(self, launch: Launch, name: str) -> Comparable:
         given, (kind, _, numerics) = self._given.get(name), name.partition(" ")
-        if isinstance(given, Result):
-            return given
-        if given is not None:
+        if isinstance(given, Capture):
+            return given.launch(launch.kernel, self._frame).recorded
+        if isinstance(given, Path):
             own = given / launch.path.name if launch.path else given  # as `rrlab replay --out` writes a whole capture
             return load_result(launch, own if own.is_dir() else given)
+        if given is not None:
+            return given
         if kind == "replay":
             return replay(launch, numerics=numerics or None, progress=False)
         if kind == "reference":
-            return reference(launch, self._variant, numerics or None, progress=False)
+            return reference(launch, variant=self._variant, numerics=numerics or None, progress=False)
         return launch.recorded
 
     def _picture(self) -> str:
@@ -127,6 +146,23 @@ def is_layer(launch: Launch) -> bool:
     return True
 
 
-def is_same(first: Launch, second: Launch) -> bool:
+def _name_of(given: object) -> str:
+    if isinstance(given, Result):
+        return f"given: {given.origin}"
+    if isinstance(given, Path):
+        return f"folder: {given.name}"
+    if isinstance(given, Capture):
+        return f"capture: {given.path.name}"
+    if isinstance(given, Mapping | np.ndarray | xr.DataArray):
+        return "given: arrays"
+    kinds = "a name such as 'replay ideal', a folder, a Result, arrays or a Capture"
+    raise Error(f"A side is {kinds}, not a {type(given).__name__}.")
+
+
+def _is_one(first: object, second: object) -> bool:
+    return first == second if isinstance(first, Path) and isinstance(second, Path) else first is second
+
+
+def _is_same(first: Launch, second: Launch) -> bool:
     """A changed copy has no path, and counts as any launch of its kernel."""
     return first.kernel == second.kernel and (first.path is None or first.path == second.path)

@@ -34,9 +34,9 @@ class StageViewer(SheetView):
         launch: Launch,
         block: Sequence[int] = (0, 0),
         dumps: Mapping[str, ArrayLike] | None = None,
+        *,
         variant: str | None = None,
         numerics: str | None = None,
-        *,
         layer: str | None = None,
         **traits: Any,
     ) -> None:

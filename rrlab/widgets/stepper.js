@@ -6,20 +6,15 @@
 
 import { element, view } from "./base.js";
 import { createListing } from "./stepper_listing.js";
+import { NONFINITE, classes, labelled, memoryPanel, optionsOf, scrollBox, sourcePanel, whyPanel } from "./stepper_panels.js";
 import { createTimeline } from "./stepper_timeline.js";
 
 const LANES = 32;
 const LEAP = 100;
-const DEEPEST = 24; // levels of indentation
-const NONFINITE = /nan|inf/i;
 
 const counted = (number) => number.toLocaleString("en");
 const textOf = (data) => (typeof data === "string" ? data : new TextDecoder().decode(data));
 const wordsOf = (data) => new Uint32Array(data.buffer.slice(data.byteOffset, data.byteOffset + data.byteLength));
-const labelled = (text, control) => element("label", {}, element("span", { className: "rr-muted" }, text), " ", control);
-const optionsOf = (names) => names.map((name) => element("option", {}, name));
-const classes = (flags) => Object.keys(flags).filter((name) => flags[name]).join(" ");
-const hint = (text) => element("p", { className: "rr-hint rr-muted" }, text);
 
 /** The cells of one lane's register, lowest part first. */
 function valueCells({ name, step, values, before, bits }, lane) {
@@ -53,92 +48,6 @@ function laneTable({ shownWarp, active, groups }, chosen, threads) {
   });
   const head = [element("tr", {}, element("th"), titles), element("tr", {}, element("th", {}, "thread"), names)];
   return element("table", {}, element("thead", {}, head), element("tbody", {}, rows));
-}
-
-/** Each link is followed by those that it was computed from. */
-function chainTable(links) {
-  const rows = links.map(({ step, line, thread, where, value, bits, statement, depth }, index) =>
-    element(
-      "tr",
-      { dataset: step === null ? {} : { link: index, place: `${step} ${thread}` } },
-      element("td", { style: { paddingLeft: `${6 + 10 * Math.min(depth, DEEPEST)}px` } }, depth ? "└ " : "", where),
-      element("td", { className: classes({ "rr-nonfinite": NONFINITE.test(value) }), title: bits }, value),
-      [thread, step, line].map((number) => element("td", {}, String(number ?? ""))),
-      element("td", { title: statement }, statement),
-    ),
-  );
-  const titles = ["where", "value", "thread", "step", "line", "made by"].map((title) => element("th", {}, title));
-  return element("table", {}, element("thead", {}, element("tr", {}, titles)), element("tbody", {}, rows));
-}
-
-function memoryTable(rows) {
-  const cell = (value) => element("td", { className: classes({ "rr-nonfinite": NONFINITE.test(value) }) }, value);
-  const row = ([offset, ...values]) => element("tr", {}, element("th", {}, offset), values.map(cell));
-  return element("table", {}, element("tbody", {}, rows.map(row)));
-}
-
-/** A box that keeps its place when its content is replaced. */
-function scrollBox(className) {
-  const node = element("div", { className: `${className} rr-box rr-mono`, tabIndex: -1 });
-  return { node, show: (...content) => node.replaceChildren(...content) };
-}
-
-function whyPanel({ model, watch, change }) {
-  const title = element("span");
-  const branching = element("input", { type: "checkbox", onchange: () => change({ _branching: branching.checked }) });
-  const choice = element("label", { className: "rr-muted" }, branching, " every input, not one path");
-  const box = scrollBox("rr-chain");
-  const node = element("details", { className: "rr-why" }, element("summary", {}, "Why ", title), choice, box.node);
-  box.node.onclick = (event) => {
-    const link = model.get("_chain").links?.[event.target.closest("[data-link]")?.dataset.link];
-    if (link) change({ step: link.step, thread: link.thread });
-  };
-  watch("_branching", () => (branching.checked = model.get("_branching")));
-  watch("_chain", () => {
-    const { question, links } = model.get("_chain");
-    title.textContent = question ?? "";
-    choice.hidden = !links;
-    box.show(links ? chainTable(links) : hint("Click a lane's value to see the statements and values behind it."));
-    box.node.scrollTop = 0;
-    node.open = true;
-  });
-  watch(["_chain", "step", "thread"], () => {
-    const here = `${model.get("step")} ${model.get("thread")}`;
-    for (const row of box.node.querySelectorAll(`.rr-chosen, [data-place="${here}"]`)) {
-      row.classList.toggle("rr-chosen", row.dataset.place === here);
-    }
-  });
-  return node;
-}
-
-function memoryPanel({ model, watch, change }) {
-  const { spaces, memoryFormats } = model.get("_program");
-  const space = element("select", {}, optionsOf(spaces));
-  const format = element("select", {}, optionsOf(memoryFormats));
-  const start = element("input", { className: "rr-mono", size: 10, value: "0x0" });
-  const ask = () =>
-    change({ _memory_view: node.open ? { space: space.value, format: format.value, start: start.value } : {} });
-  const pageButton = (label, name) => {
-    const onclick = () => {
-      start.value = model.get("_memory")[name] ?? start.value;
-      ask();
-    };
-    return element("button", { onclick }, label);
-  };
-  const extent = element("span", { className: "rr-muted" });
-  const controls = [labelled("space", space), labelled("offset", start), labelled("as", format)];
-  const pages = [pageButton("Previous", "previous"), pageButton("Next", "next")];
-  const toolbar = element("div", { className: "rr-toolbar", onchange: ask }, controls, pages, extent);
-  const box = scrollBox("rr-bytes");
-  const summary = element("summary", {}, "Memory");
-  const node = element("details", { className: "rr-memory", ontoggle: ask }, summary, toolbar, box.node);
-  space.onchange = () => (start.value = "0x0");
-  watch("_memory", () => {
-    const { rows = [], note = "" } = model.get("_memory");
-    extent.textContent = note;
-    box.show(memoryTable(rows));
-  });
-  return node;
 }
 
 function buildStepper(context) {
@@ -221,6 +130,7 @@ function buildStepper(context) {
       !baked && [labelled("thread", threadInput), labelled("format", format), labelled("watch", watched)],
     ),
     element("div", { className: "rr-statement" }, statement, notice),
+    ...(baked ? [] : [sourcePanel(context, (...values) => command("visit source", ...values))]),
     element("div", { className: "rr-columns" }, listing.node, lanes.node),
     ...(baked ? [] : [whyPanel(context), memoryPanel(context)]),
   );
@@ -240,6 +150,7 @@ function buildStepper(context) {
     const { line, warp, mask, source, ending } = frame();
     const facts = line ? [`line ${line}`, `warp ${warp}`, `mask ${mask}`, source] : [];
     status.textContent = facts.filter(Boolean).join(" · ");
+    status.title = source && !baked ? "To see the source, pass its file or folder as sources=." : "";
     statement.textContent = statement.title = frame().statement ?? "";
     notice.textContent = model.get("_notice") || ending || "";
     notice.hidden = !notice.textContent;

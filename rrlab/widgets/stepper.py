@@ -4,7 +4,7 @@ from typing import Any
 
 import traitlets
 
-from rrlab.debugger.debugger import Debugger
+from rrlab.debugger.debugger import Debugger, cursor_of, twin_at
 from rrlab.debugger.explanation import Explanation
 from rrlab.display import Summary
 from rrlab.errors import Error, suggestion
@@ -44,6 +44,7 @@ class Stepper(View):
     _text = traitlets.Bytes().tag(sync=True)
     _runs = traitlets.Bytes().tag(sync=True)
     _frame = traitlets.Dict().tag(sync=True)
+    _source = traitlets.Dict().tag(sync=True)
     _chain = traitlets.Dict().tag(sync=True)
     _memory = traitlets.Dict().tag(sync=True)
     _notice = traitlets.Unicode().tag(sync=True)
@@ -51,24 +52,27 @@ class Stepper(View):
     def __init__(self, debugger: Debugger, **traits: Any) -> None:
         if not isinstance(debugger, Debugger):
             raise Error(f"Stepper takes a debugger, such as rrlab.debug(launch), not a {type(debugger).__name__}.")
-        self.debugger = debugger
+        self.debugger, self._cursor = debugger, cursor_of(debugger)
         self._drawn: object = None  # what `_frame` is of
         chosen = {name: traits.pop(name) for name in ("step", "thread", "breakpoints") if name in traits}
         super().__init__(_program=data.program(debugger, 0, debugger.steps), **traits)
         self._follow()
-        debugger.listeners.append(self._follow)
+        self._follow_breakpoints()
+        self._cursor.listeners.append(self._follow)
+        self._cursor.breakpoints.listeners.append(self._follow_breakpoints)
         for name, value in chosen.items():  # the step first, since the thread follows it
             setattr(self, name, value)
 
-    def explain(self, register: str, thread: int | None = None, part: int = 0) -> Explanation:
+    def explain(self, register: str, thread: int | None = None, *, part: int = 0) -> Explanation:
         """Show why a register has its value: by default in the chosen thread. `part` is that of a packed register."""
         thread = self.thread if thread is None else thread
         self.explanation = explanation = data.explain(self.debugger, register, thread, self.format, part)
         return explanation
 
     def close(self) -> None:
-        if hasattr(self, "debugger") and self._follow in self.debugger.listeners:
-            self.debugger.listeners.remove(self._follow)
+        if hasattr(self, "debugger") and self._follow in self._cursor.listeners:
+            self._cursor.listeners.remove(self._follow)
+            self._cursor.breakpoints.listeners.remove(self._follow_breakpoints)
         super().close()
 
     def __repr__(self) -> str:
@@ -122,8 +126,11 @@ class Stepper(View):
         """Take the Debugger's position, and send all that changes in one message."""
         debugger = self.debugger
         with self.hold_sync(), self.hold_trait_notifications():
-            self.step, self.breakpoints, self._notice = debugger.step, sorted(debugger.breakpoints), ""
+            self.step, self._notice = debugger.step, ""
             self.thread = min(LANES * debugger.warp + self.thread % LANES, debugger.threads - 1)
+
+    def _follow_breakpoints(self) -> None:
+        self.breakpoints = list(self.debugger.breakpoints)
 
     @traitlets.observe("step")
     def _move(self, _: Any) -> None:
@@ -134,14 +141,12 @@ class Stepper(View):
 
     @traitlets.observe("breakpoints")
     def _set_breakpoints(self, change: Any) -> None:
-        """Only the difference counts, since code may have added to the Debugger's set meanwhile."""
-        self.debugger.breakpoints.difference_update(set(change.old or ()) - set(change.new))
-        self.debugger.breakpoints.update(change.new)
+        self.debugger.breakpoints = change.new
 
     @traitlets.observe("_shown")
     def _send_listing(self, _: Any) -> None:
         self._text, self._runs = self.debugger.text.encode(errors="replace"), data.runs_by_line(self.debugger)
-        data.warm_up(self.debugger)
+        self._cursor.player.warm_up()
 
     @traitlets.observe("_shown", "thread", "format", "watched", "_memory_view")
     def _draw(self, _: Any = None) -> None:
@@ -150,6 +155,7 @@ class Stepper(View):
                 choice = self.thread // LANES, self.format, tuple(self.watched)
                 if self._drawn != (wanted := (self.debugger.step, choice)):
                     self._frame, self._drawn = data.frame(self.debugger, *choice), wanted
+                    self._source = data.source_page(self.debugger)
                 view = self._memory_view
                 self._memory = data.memory_page(self.debugger, self.thread, **view) if view else {}
 
@@ -163,19 +169,24 @@ class Stepper(View):
         debugger = self.debugger
         match [self._command["name"], *self._command["values"]]:
             case ["resume", backwards]:
-                debugger.resume(backwards)
+                debugger.resume(backwards=backwards)
             case ["visit", line, backwards]:
-                if not debugger.run_to(line, backwards=backwards):
-                    self._notice = f"Line {line} does not run {'before' if backwards else 'after'} this step."
+                self._visit(line, {line}, backwards)
+            case ["visit source", line, backwards]:
+                self._visit(line, data.lines_compiled_from(debugger, line), backwards)
             case ["nonfinite"]:
                 self._find_nonfinite()
             case ["explain", register, thread, part, step]:
-                self.explanation = data.explain(data.cursor_at(debugger, step), register, thread, self.format, part)
+                self.explanation = data.explain(twin_at(debugger, step), register, thread, self.format, part)
+
+    def _visit(self, clicked: int, lines: set[int], backwards: bool) -> None:
+        if not self.debugger.run_to(lines, backwards=backwards):
+            self._notice = f"Line {clicked} does not run {'before' if backwards else 'after'} this step."
 
     def _find_nonfinite(self) -> None:
-        cursor = data.cursor_at(self.debugger, 0)
-        if cursor.run_to_nonfinite():
-            self.debugger.goto(cursor.step)
+        twin = twin_at(self.debugger, 0)
+        if twin.run_to_nonfinite():
+            self.debugger.goto(twin.step)
             self._notice = "This step makes the block's first NaN or infinity."
         else:
             self._notice = "The block makes no NaN or infinity."

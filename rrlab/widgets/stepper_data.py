@@ -1,14 +1,14 @@
 """What the stepper shows, as JSON. It needs no widget, so a page without a kernel can carry it."""
 
-import copy
 from collections.abc import Iterator, Sequence
-from pathlib import PureWindowsPath
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from rrlab.debugger.debugger import Debugger
-from rrlab.debugger.explanation import Explanation, Link
+from rrlab.debugger.debugger import Debugger, cursor_of, twin_at
+from rrlab.debugger.explanation import Explanation
+from rrlab.debugger.links import Link
+from rrlab.debugger.player import Player
 from rrlab.display import size_text
 from rrlab.errors import Error
 from rrlab.interpreter.compiler.bind import width_of
@@ -23,25 +23,27 @@ FORMATS = ("auto", "hex", *TYPES)
 
 _TIMELINE_POINTS = 2048
 _MEMORY_ROWS, _MEMORY_ROW_BYTES = 12, 32
+_SOURCE_LINES = 3  # on each side of the current one
 _CONTEXT_LINES = 12  # around each statement of an excerpt
 
 
 class _Shown(NamedTuple):
     """A register and its format. It reads beneath `Debugger.register`, whose labels cost more than all the rest."""
 
-    debugger: Debugger
+    player: Player
     register: Register
     format: str
 
     @classmethod
     def of(cls, debugger: Debugger, name: str, wanted: str) -> "_Shown":
         """A register too narrow for the wanted format keeps its own. Wide integers are mostly addresses."""
-        register, own = debugger._names.find(name, debugger._time)
+        cursor = cursor_of(debugger)
+        register, own = cursor.player.names.find(name, cursor.time)
         if (width := width_of(register)) == 1:
-            return cls(debugger, register, "pred")
+            return cls(cursor.player, register, "pred")
         if wanted == "hex" or (wanted != "auto" and format_of(wanted).bits <= width):
-            return cls(debugger, register, wanted)
-        return cls(debugger, register, "hex" if own.bits >= 64 and not own.is_float else own.name)
+            return cls(cursor.player, register, wanted)
+        return cls(cursor.player, register, "hex" if own.bits >= 64 and not own.is_float else own.name)
 
     @property
     def dtype(self) -> str | None:
@@ -49,7 +51,7 @@ class _Shown(NamedTuple):
 
     def column(self, step: int, warp: int) -> Json:
         """Just before a step. `values` has a list of parts for each lane."""
-        held = self.debugger._player.register(self.register, int(self.debugger._trace.starts[step]))[warp]
+        held = self.player.register(self.register, int(self.player.trace.starts[step]))[warp]
         lanes = held.reshape(LANES, -1)
         bits = [str(lane[0]).lower() if self.format == "pred" else f"0x{lane.tobytes()[::-1].hex()}" for lane in lanes]
         if self.format in ("hex", "pred"):
@@ -59,20 +61,6 @@ class _Shown(NamedTuple):
             parts = decode(lanes.view(f"u{element.size}"), element).tolist()
             values = [[_number(part, self.format) for part in lane] for lane in parts]
         return {"name": self.register.name, "step": step, "format": self.format, "values": values, "bits": bits}
-
-
-def cursor_at(debugger: Debugger, step: int) -> Debugger:
-    """A second position in the same run, whose moves nobody hears of."""
-    cursor = copy.copy(debugger)
-    cursor.listeners = []
-    cursor.goto(step)
-    return cursor
-
-
-def warm_up(debugger: Debugger) -> None:
-    """Build now the checkpoints and tables that would hold up some later step."""
-    debugger._player.seek(len(debugger._trace))
-    _ = debugger._names._declared
 
 
 def program(debugger: Debugger, first: int, last: int) -> Json:
@@ -103,8 +91,8 @@ def frame(debugger: Debugger, warp: int, format: str, watched: Sequence[str] = (
     is_running = step < debugger.steps and warp == debugger.warp
 
     def written_by(by: int) -> list[Json]:
-        writer = cursor_at(debugger, by)
-        names = cursor_at(debugger, by + 1).changed() if writer.warp == warp else []
+        writer = twin_at(debugger, by)
+        names = twin_at(debugger, by + 1).changed() if writer.warp == warp else []
         shown = [_Shown.of(writer, name, format) for name in names]
         before = [each.column(by, warp)["values"] for each in shown]
         return [each.column(by + 1, warp) | {"before": old} for each, old in zip(shown, before, strict=True)]
@@ -124,12 +112,28 @@ def frame(debugger: Debugger, warp: int, format: str, watched: Sequence[str] = (
         "statement": debugger.statement,
         "warp": debugger.warp,
         "mask": f"{debugger.mask:#010x}",
-        "source": source and f"{PureWindowsPath(source[0]).name}:{source[1]}",  # splits at either kind of slash
+        "source": source and source.place,
         "ending": debugger.error if debugger.error and step >= debugger.steps - 1 else ending,
         "shownWarp": warp,
         "active": debugger.mask if is_running else 0,
         "groups": [{"title": title, "registers": each} for title, each in groups.items() if each],
     }
+
+
+def source_page(debugger: Debugger) -> Json:
+    """The lines of source around the current one, or nothing if their text is not known."""
+    source = debugger.source
+    if source is None or not (lines := cursor_of(debugger).player.source_map.text_of(source.file)):
+        return {}
+    numbers = range(first := max(source.line - _SOURCE_LINES, 1), min(first + 2 * _SOURCE_LINES, max(lines)) + 1)
+    return {"line": source.line, "rows": [[number, lines.get(number, "")] for number in numbers]}
+
+
+def lines_compiled_from(debugger: Debugger, line: int) -> set[int]:
+    """The lines of PTX that come from a line of the current source file."""
+    player, here = cursor_of(debugger).player, debugger.source
+    sources = ((step.statement.line, player.source_map.line_of(step.statement)) for step in player.program.steps)
+    return {number for number, source in sources if here and source and source[:2] == (here.file, line)}
 
 
 def explain(debugger: Debugger, name: str, thread: int, format: str, part: int = 0) -> Explanation:
@@ -146,7 +150,8 @@ def chain(explanation: Explanation, branching: bool) -> Json:
             "line": link.line,
             "thread": link.thread,
             "statement": link.statement,
-            "where": link.memory or f"{link.register or ''}{f' from bit {link.low_bit}' if link.low_bit else ''}",
+            "where": link.where,
+            "source": link.source and link.source.place,
             "value": _number(link.value, link.format),
             "bits": f"{link.bits:#x} as {link.format}",
             "depth": link.depth if branching else 0,
@@ -164,7 +169,7 @@ def memory_page(debugger: Debugger, thread: int, space: str, format: str, start:
         raise Error(f"{start!r} is not an offset. Write one as 4096 or 0x1000.") from None
     place, element = _spaces(debugger)[space], format_of("u32" if format == "hex" else format)
     across, page = _MEMORY_ROW_BYTES // element.size, _MEMORY_ROWS * _MEMORY_ROW_BYTES
-    found = debugger.memory(place, element.name, first, _MEMORY_ROWS * across + 1, thread)
+    found = debugger.memory(place, element.name, first, _MEMORY_ROWS * across + 1, thread=thread)
     offsets, values = found["offset"].values.tolist(), found.values[: _MEMORY_ROWS * across].tolist()
     texts = [f"{value:08x}" if format == "hex" else _number(value, format) for value in values]
     extent = f"of thread {thread}" if place == "local" else ""
@@ -183,8 +188,8 @@ def excerpt(debugger: Debugger, steps: range, format: str = "auto") -> Json:
     steps = range(max(steps.start, 0), min(steps.stop, debugger.steps + 1))
     if not steps:
         raise Error(f"The excerpt has none of the block's {debugger.steps:,} steps.")
-    cursors = (cursor_at(debugger, step) for step in steps)
-    frames = {each.step: frame(each, each.warp, format) for each in cursors}
+    twins = (twin_at(debugger, step) for step in steps)
+    frames = {each.step: frame(each, each.warp, format) for each in twins}
     near = {each["line"] + offset for each in frames.values() for offset in range(-_CONTEXT_LINES, _CONTEXT_LINES + 1)}
     lines = debugger.text.split("\n")[: max(near)]
     kept = (line if number in near and ".file" not in line else "" for number, line in enumerate(lines, 1))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import rrlab
-from rrlab.debugger.debugger import Debugger
+from rrlab.debugger.debugger import Debugger, cursor_of
 from tests.support import vectors
 from tests.support.kernels import launch_of
 from tests.support.recordings import CASES, capture_path
@@ -42,7 +42,7 @@ def test_every_step_has_the_same_state_from_wherever_it_is_reached():
 
 def test_breaks_on_lines_opcodes_conditions_and_writes():
     debugger, moves = Debugger(launch_of(LOOP)), []
-    debugger.listeners.append(lambda: moves.append(debugger.line))
+    cursor_of(debugger).listeners.append(lambda: moves.append(debugger.line))
     assert debugger.run_to(opcode="red.add")
     assert debugger.statement == "red.shared.add.u32 [total], 1"
     assert debugger.run_to(9, condition=lambda each: each.register("%r1")[0] == 40)

@@ -5,6 +5,7 @@ import rrlab
 from rrlab.debugger.debugger import Debugger
 from tests.support.kernels import launch_of
 from tests.support.recordings import capture_path
+from tests.support.stepped import PTX
 
 LOAD = "mad.wide.u32 %rd1, %t, 4, %in; ld.global.u32 %r1, [%rd1];\n"
 
@@ -26,7 +27,7 @@ def test_a_chain_goes_through_shared_memory_and_a_shuffle_to_the_load():
         (5, 56, "%r1", 56),
         (None, 56, "alloc 0 + 0xe0", 56),
     ]
-    assert "alloc 0 + 0xe0" in found._repr_html_()
+    assert "arg0[56]" in found._repr_html_()
 
 
 def test_a_shuffle_from_another_branch_names_what_that_branch_offered():
@@ -107,3 +108,10 @@ def test_a_texel_comes_from_its_channel_and_not_from_the_coordinates(offset, cha
 def test_what_nothing_wrote_is_refused(output, index, message):
     with pytest.raises(rrlab.Error, match=message):
         rrlab.why(launch_of("st.global.u32 [%mine], 1;"), output, index)
+
+
+def test_tensors_in_one_allocation_are_named_by_element():
+    pool = np.zeros(100, np.float32)
+    launch = rrlab.Launch.from_arrays(PTX, "flip", [pool[:64].reshape(8, 8), pool[60:]], 1, 64)
+    chain = rrlab.why(launch, "arg1", 10).chain
+    assert (chain[0].where, chain[-1].where, chain[-1].memory) == ("arg1[10]", "arg0[6, 5]", "alloc 0 + 0xd4")

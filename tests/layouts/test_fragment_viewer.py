@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import rrlab
-from rrlab.debugger.debugger import Debugger
+from rrlab.debugger.debugger import Debugger, cursor_of
 from rrlab.layouts import live
 from rrlab.widgets import FragmentViewer
 from tests.support.browser import jupyter_lab
@@ -102,7 +102,7 @@ def test_it_follows_a_debugger_to_the_weights():
     assert (shown(viewer, "values") == debugger.matrices().B.data.ravel()).all()
     assert viewer._picture() == rrlab.fragments(viewer.instruction, "B")._repr_html_()
     viewer.close()
-    assert debugger.listeners == []
+    assert cursor_of(debugger).listeners == []
 
 
 def test_moves_and_warpgroups_have_values_and_origins(moves):

@@ -17,6 +17,7 @@ from rrlab.reports.section import Section, section_of
 from tests.benchmarks.reports import noisy_comparison
 from tests.support.captures import Buffer, Call, Pointer, write_bridge
 from tests.support.reports import Report, report_of
+from tests.support.stepped import flip_launch
 
 
 def command(*words, status):
@@ -96,6 +97,17 @@ def test_a_table_of_validations(tmp_path):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(tmp_path)
         assert reproduced(report, tmp_path, 2) == table.verdict
+
+
+def test_launches_that_were_not_recorded_are_not_hidden(tmp_path):
+    launch = flip_launch()
+    launch.save(tmp_path / "capture", recorded=rrlab.replay(launch))
+    missed = {"kernel": "sgemm", "launches": 7, "reason": "It has no PTX."}
+    journal = {"version": 1, "seen": 8, "recorded": 1, "bytes": 512, "unrecorded": [missed]}
+    (tmp_path / "capture" / "recording.json").write_text(json.dumps(journal))
+    text = report_of(rrlab.open_capture(tmp_path / "capture"), tmp_path).text
+    assert "7 more that were not recorded" in text
+    assert "sgemm" in text
 
 
 def test_two_captures(tmp_path):

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 import rrlab
+from rrlab.debugger.debugger import cursor_of
 from rrlab.widgets import Stepper
 from rrlab.widgets.stepper_data import excerpt
 from tests.support.kernels import FIRST_LINE, launch_of
@@ -41,7 +42,7 @@ def test_the_stepper_and_the_debugger_follow_each_other(stepper):
     debugger.run_to(line_of("ld.global"), thread=32)
     assert (stepper.step, stepper.thread, stepper._frame["line"]) == (debugger.step, 37, line_of("ld.global"))
     stepper.close()
-    assert debugger.listeners == []
+    assert cursor_of(debugger).listeners == []
 
 
 def test_a_frame_has_the_registers_around_the_step(stepper):
@@ -72,7 +73,7 @@ def test_the_mask_leaves_out_lanes_whose_guard_is_false(stepper):
 
 def test_breakpoints_from_both_sides_are_kept(stepper):
     stepper.debugger.breakpoints.add(line_of("rcp"))
-    stepper.set_state({"breakpoints": [line_of("ld.global")]})
+    stepper.set_state({"breakpoints": [*stepper.breakpoints, line_of("ld.global")]})
     command(stepper, "resume", False)
     assert stepper.debugger.line == line_of("ld.global")
     assert stepper.breakpoints == [line_of("ld.global"), line_of("rcp")]
@@ -88,7 +89,7 @@ def test_the_first_infinity_is_found_from_anywhere_and_explained(stepper):
     for branching in (False, True):
         stepper.set_state({"_branching": branching})
         links = stepper._chain["links"]
-        assert (links[0]["value"], links[-1]["where"]) == ("inf", "alloc 0 + 0xf0")
+        assert (links[0]["value"], links[-1]["where"]) == ("inf", "arg0[60]")
         assert (line_of("st.shared"), 60) in [(link["line"], link["thread"]) for link in links]
 
 
@@ -159,3 +160,26 @@ def test_an_excerpt_is_json_without_paths_and_moves_nothing(stepper):
 def test_a_debugger_loads_no_widget_library_until_it_is_shown():
     code = "import sys, rrlab; rrlab.widgets, rrlab.debug; print(*{'ipywidgets', 'matplotlib'} & sys.modules.keys())"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split() == []
+
+
+def test_breakpoints_from_code_show_at_once_and_keep_the_thread(stepper):
+    stepper.thread = 40
+    stepper.debugger.breakpoints.add(12)
+    assert (stepper.breakpoints, stepper.thread) == ([12], 40)
+    stepper.debugger.breakpoints |= {3}
+    assert stepper.breakpoints == [3, 12]
+    stepper.debugger.breakpoints = {5}
+    assert stepper.breakpoints == [5]
+    with pytest.raises(rrlab.Error, match="number of a line"):
+        stepper.debugger.breakpoints.add("mma")
+
+
+def test_the_source_is_shown_and_its_lines_can_be_run_to(tmp_path):
+    (tmp_path / "flip.cu").write_text("".join(f"line {number}\n" for number in range(1, 20)))
+    stepper = shown(rrlab.debug(flip_launch(), sources=tmp_path))
+    assert stepper._source == {}
+    stepper.debugger.run_to(line_of("ld.global"))
+    assert stepper._source == {"line": 7, "rows": [[number, f"line {number}"] for number in range(4, 11)]}
+    command(stepper, "visit source", 9, False)
+    assert stepper.debugger.line == line_of("rcp")
+    assert "line 9" not in json.dumps(excerpt(stepper.debugger, range(stepper.step + 1)))

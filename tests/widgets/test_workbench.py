@@ -8,7 +8,9 @@ import pytest
 import rrlab
 from rrlab import Region, widgets
 from rrlab.capture.defaults import Defaults
+from tests.support.kernels import launch_of
 from tests.support.results import computed, make_launch, recording, shares
+from tests.support.stepped import PTX, flip_launch
 
 
 @pytest.fixture(scope="module")
@@ -165,3 +167,44 @@ def test_without_ptx_only_the_stepper_is_lacking(capture):
     bench.detail.element = bench.diff.differences(limit=1)[0].index
     assert (bench.stages.block, bench.explanation) == ((2, 1, 0), None)
     assert "PTX" in bench._note.value
+
+
+def test_arrays_can_be_a_side_and_sources_reach_the_stepper(tmp_path):
+    (tmp_path / "flip.cu").write_text("\n" * 8 + "out[t] = 1 / y;")
+    launch = flip_launch()
+    wanted = rrlab.replay(launch).view("arg1").values.copy()
+    wanted[7] = 5
+    bench = rrlab.explore(launch, {"arg1": wanted}, sources=tmp_path)
+    assert [each.index for each in bench.diff.differences()] == [(7,)]
+    bench.detail.element = (7,)
+    assert (bench.explanation.thread, bench.debugger.source.text) == (7, "out[t] = 1 / y;")
+    assert "gives the actual value" in bench._note.value
+
+
+def test_a_result_against_itself_is_not_called_identical():
+    assert "identical" not in repr(rrlab.explore(flip_launch()))
+
+
+def test_another_capture_can_be_a_side(tmp_path):
+    for name, factor in (("good", 1), ("bad", 2)):
+        launch = rrlab.Launch.from_arrays(PTX, "flip", [np.full(64, 4, np.float32), np.zeros(64, np.float32)], 1, 64)
+        run = rrlab.replay(launch)
+        out = run.view("arg1").values.copy()
+        out[9] *= factor
+        launch.save(tmp_path / name, recorded=run.replace({"arg1": out}))
+    good, bad = (rrlab.open_capture(tmp_path / name) for name in ("good", "bad"))
+    bench = rrlab.explore(bad, good)
+    assert [(each.output, each.index) for each in bench.diff.differences()] == [("arg1", (9,))]
+    bench.detail.element = (9,)
+    assert "gives the expected value" in bench._note.value
+
+
+def test_a_kernel_that_faults_can_still_be_stepped():
+    bench = rrlab.explore(launch_of("ld.global.u32 %r0, [%in+4096];", grid=3))
+    assert bench.map is None
+    bench.blocks.block = (2,)
+    bench._start.click()
+    assert bench.stepper.debugger.block == (2, 0, 0)
+    assert "ld.global" in bench.debugger.error
+    bench.blocks.block = (1,)
+    assert bench.debugger.block == (1, 0, 0)

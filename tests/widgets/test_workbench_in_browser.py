@@ -1,5 +1,7 @@
 """The workbench in real JupyterLab: click, and then ask Python."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.support.browser import jupyter_lab
@@ -79,3 +81,23 @@ def test_from_a_pixel_of_another_frame_and_profile(lab):
     folder.fill("<b>nowhere")
     folder.press("Enter")
     shown.get_by_text("<b>nowhere is not a folder").wait_for()
+
+
+def test_a_zoomed_map_follows_the_picked_block(lab):
+    shown = lab.run(
+        f"import sys; sys.path.insert(0, {str(Path(__file__).parents[2])!r})\n"
+        "from tests.support.kernels import launch_of\n"
+        'run = rrlab.replay(launch_of("st.global.u32 [%mine], 1;", grid=10_000, block=1))\n'
+        'out = run.view("arg1").values.copy(); out[6050] = 2\n'
+        'view = rrlab.widgets.ErrorMap(rrlab.compare(run, run.replace({"arg1": out}))); view'
+    )
+    error_map = shown.get_by_role("img", name="Error map")
+    shown.get_by_label("Zoom").select_option("4×")  # noqa: RUF001
+    lab.wait_for("view.zoom == 4")
+    click(error_map, 12, 12)  # the middle of 25 by 25
+    lab.wait_for("view.block == (6050, 0, 0)")
+    click(error_map, 12, 24)
+    lab.wait_for("view.block == (6062, 0, 0)")
+    click(error_map, 11, 12)
+    lab.wait_for("view.block == (5962, 0, 0)")
+    assert shown.locator(".rr-error:visible").all_inner_texts() == lab.errors == []

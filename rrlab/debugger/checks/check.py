@@ -14,7 +14,8 @@ from rrlab.debugger.checks.findings import Findings, Tally
 from rrlab.debugger.checks.history import History
 from rrlab.debugger.checks.races import find_races
 from rrlab.debugger.checks.undefined import find_undefined
-from rrlab.debugger.debugger import Debugger
+from rrlab.debugger.debugger import Debugger, cursor_of
+from rrlab.debugger.source_map import Sources
 from rrlab.errors import Error
 from rrlab.progress import progress_bar
 from rrlab.ptx.sources import PtxSource
@@ -23,13 +24,14 @@ from rrlab.ptx.sources import PtxSource
 def check(
     launch: Launch,
     blocks: Iterable[Sequence[int]] | Literal["all"] | None = None,
+    *,
     ptx: PtxSource | None = None,
     numerics: str | None = None,
     fuse: bool | None = None,
-    *,
     samplers: Samplers | None = None,
     max_steps: int | None = None,
     earlier_first: bool = False,
+    sources: Sources = (),
     progress: bool | None = None,
 ) -> Findings:
     """Run some blocks, each by itself, and list what they do that PTX leaves undefined or that a port must mind.
@@ -47,15 +49,16 @@ def check(
             debugger = Debugger(
                 launch,
                 block,
-                ptx,
-                numerics,
-                fuse,
+                ptx=ptx,
+                numerics=numerics,
+                fuse=fuse,
                 samplers=samplers,
                 out_of_range="zero",
                 max_steps=max_steps,
                 earlier_first=earlier_first,
+                sources=sources,
             )
-            history = History(debugger, block, tally)
+            history = History(cursor_of(debugger).player, block, tally)
             for find in (find_undefined, find_races, find_faults):
                 find(history)
             report(done)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, overload
 
 from rrlab.capture.geometry import Dim3
+from rrlab.debugger.source_map import SourceLine
 from rrlab.display import Summary, Table, count_text
 
 Severity = Literal["error", "warning", "note"]
@@ -29,13 +30,15 @@ class Finding:
     thread: int
     step: int
     message: str
+    source: SourceLine | None
     count: int = 1
     reaches: tuple[str, ...] = ()
     other_line: int | None = None
 
     def __repr__(self) -> str:
+        source = f"  From {self.source}\n" if self.source else ""
         return (
-            f"{self.severity}: {self.kind} on line {self.line}: {self.statement}\n  {self._story()}\n"
+            f"{self.severity}: {self.kind} on line {self.line}: {self.statement}\n{source}  {self._story()}\n"
             f"  {count_text(self.count, 'time')}, first in block {self.block}, thread {self.thread}, step {self.step}"
         )
 
@@ -99,6 +102,7 @@ class Findings(Sequence[Finding]):
         rows = [
             (
                 f"{each.severity}: {each.kind}",
+                each.source or "",
                 f"{each.line}: {each.statement}",
                 each._story(),
                 f"block {each.block}, thread {each.thread}, step {each.step}",
@@ -106,7 +110,8 @@ class Findings(Sequence[Finding]):
             )
             for each in self
         ]
-        table = Table("Findings", ("kind", "statement", "what happens", "first in", "times"), rows)
+        source = "source" if any(each.source for each in self) else ""
+        table = Table("Findings", ("kind", source, "statement", "what happens", "first in", "times"), rows)
         return Summary("Findings", self._title(), (), [table], self.notes).html()
 
     def _title(self) -> str:

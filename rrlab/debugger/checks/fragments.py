@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from rrlab.debugger.operands import matrix_layout, matrix_type
 from rrlab.interpreter.declare import Modifiers
 from rrlab.interpreter.state import LANES
-from rrlab.numerics.layouts import Layout, Shape, mma_layout, moved_layout, wmma_layout
+from rrlab.numerics.layouts import Layout, Shape, mma_layout
 
 Bytes: TypeAlias = NDArray[Any]
 
@@ -24,17 +24,6 @@ class _Map(NamedTuple):
     row: NDArray[np.intp]
     column: NDArray[np.intp]
     offset: NDArray[np.intp]
-
-
-@functools.lru_cache(maxsize=256)
-def layout_in_memory(op: Modifiers) -> Layout | None:
-    """Of a statement that loads or stores a fragment."""
-    if op.mnemonic in ("ldmatrix", "stmatrix"):
-        return moved_layout(int(op.named["number"][1:]), transposed="trans" in op.words)
-    if op.mnemonic != "wmma":
-        return None
-    layout = wmma_layout(Shape.named(op.named["shape"]), op.named["matrix"], op.named["type"])
-    return layout if op.named["order"] == "row" else layout.transposed
 
 
 def loaded(layout: Layout, image: Bytes) -> Bytes:

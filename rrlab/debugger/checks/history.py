@@ -1,6 +1,7 @@
 """A block's trace as the checks read it: event by event, with the values of registers on request."""
 
 import functools
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -9,9 +10,8 @@ from numpy.typing import NDArray
 
 from rrlab.capture.geometry import Dim3
 from rrlab.debugger.checks.findings import Finding, Severity, Tally
-from rrlab.debugger.checks.fragments import layout_in_memory
-from rrlab.debugger.debugger import Debugger
-from rrlab.debugger.operands import sources_of
+from rrlab.debugger.operands import layout_in_memory, sources_of
+from rrlab.debugger.player import Player
 from rrlab.debugger.trace import lane_flags
 from rrlab.interpreter.compiler.bind import width_of
 from rrlab.interpreter.state import LANES, WINDOW_SIZE, WINDOWS, Kind
@@ -53,11 +53,11 @@ class Event(NamedTuple):
 
 
 class History:
-    def __init__(self, debugger: Debugger, block: Dim3, tally: Tally) -> None:
-        self._names, self._block, self.tally = debugger._names, block, tally
-        self.player, self.trace, self.program = debugger._player, debugger._trace, debugger._trace.program
-        self.threads, self.warps = debugger.threads, len(self.player.machine.warps)
-        self.shared_size = self.program.linked.sizes["shared"] + debugger.launch.shared
+    def __init__(self, player: Player, block: Dim3, tally: Tally) -> None:
+        self._block, self.tally, launch = block, tally, player.setup.launch
+        self.player, self.trace, self.program = player, player.trace, player.program
+        self.threads, self.warps = math.prod(launch.block), len(player.machine.warps)
+        self.shared_size = self.program.linked.sizes["shared"] + launch.shared
         self.place = self.player.diagnosis.place
         self._length = len(self.trace) - bool(self.player.error)
         if self.player.error and self._length > _MOST_OF_UNFINISHED:
@@ -91,8 +91,9 @@ class History:
 
     def report(self, kind: str, severity: Severity, event: Event, thread: Any, message: str, **rest: Any) -> None:
         statement, step = event.step.statement, self.trace.step_number(event.entry)
-        where = (statement.line, self._names.text(statement), self._block, int(thread), step)
-        self.tally.add(Finding(kind, severity, *where, message, **rest))
+        where = (statement.line, self.player.names.text(statement), self._block, int(thread), step)
+        source = self.player.source_map.line_of(statement)
+        self.tally.add(Finding(kind, severity, *where, message, source, **rest))
 
     def _accesses(self, entry: int, step: Step) -> tuple[Access, ...]:
         accesses: list[Access] = []

@@ -11,6 +11,7 @@ from rrlab.debugger.checks.barriers import Barriers
 from rrlab.debugger.checks.clocks import Clocks
 from rrlab.debugger.checks.conflicts import NEVER, TOUCH, WIDEST, unordered_pairs
 from rrlab.debugger.checks.history import Access, Event, History, operands_of
+from rrlab.debugger.operands import layout_in_memory
 from rrlab.interpreter.state import LANES, WINDOWS, Kind
 from rrlab.interpreter.steps import Step
 
@@ -124,7 +125,7 @@ class _Watcher:
                     sources[read.lanes] = read.addresses[:, None] + np.arange(0, access.size, 4)
             return sources[access.lanes].view(np.uint8)
         registers = np.array([self._history.bytes(event, item) for item in operands.get("b") or operands["count"]])
-        if layout := fragments.layout_in_memory(op):
+        if layout := layout_in_memory(op):
             start = sum(
                 len(each.lanes) * each.size for each in takewhile(lambda each: each is not access, event.accesses)
             )

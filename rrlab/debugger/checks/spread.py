@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from rrlab.debugger.checks import fragments
 from rrlab.debugger.checks.history import Event, History, operands_of, size_of
+from rrlab.debugger.operands import shuffle_sources
 from rrlab.interpreter.declare import Modifiers
 from rrlab.interpreter.register_types import TYPES
 from rrlab.interpreter.state import LANES, Kind
@@ -127,11 +128,7 @@ def _halves(statement: _Statement, operands: Operands) -> list[Marks] | None:
 
 
 def _shfl(statement: _Statement, operands: Operands) -> list[Marks]:
-    b, c, mode = statement.numbers("b") & 31, statement.numbers("c"), statement.op.mode
-    segment = c >> 8 & 31
-    limit = _LANE & segment | c & 31 & ~segment
-    source = {"up": _LANE - b, "down": _LANE + b, "bfly": _LANE ^ b, "idx": _LANE & segment | b & ~segment}[mode]
-    source = np.where(source >= limit if mode == "up" else source <= limit, source, _LANE)
+    source = shuffle_sources(statement.op, statement.numbers("b"), statement.numbers("c"))
     choice = by_lane(operands, "bc")
     return [operands["a"][0][source] | choice, choice][: len(statement.sizes)]
 

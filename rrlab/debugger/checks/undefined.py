@@ -5,55 +5,31 @@ origins that it depends on.
 """
 
 import itertools
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rrlab.debugger.checks import fragments
 from rrlab.debugger.checks.history import Access, Event, History, lanes_in, operands_of, size_of
+from rrlab.debugger.checks.marked_memory import MarkedMemory
+from rrlab.debugger.checks.origins import REGISTER, Origins
 from rrlab.debugger.checks.spread import Marks, Operands, by_lane, spread, union, union_of_all
-from rrlab.display import count_text
+from rrlab.debugger.operands import layout_in_memory
 from rrlab.interpreter.compiler.allocate import lasting_registers
-from rrlab.interpreter.state import ALL_LANES, LANES, WINDOW_SIZE, WINDOWS, Kind
+from rrlab.interpreter.state import ALL_LANES, LANES, Kind
 from rrlab.interpreter.steps import Item
 from rrlab.numerics.layouts import moved_layout
 from rrlab.ptx.syntax import Not, Register
 
-_REGISTER, _SHARED = "undefined register", "unwritten shared memory"
 _ADDRESSES = ("a", "target", "source", "barrier", "stride", "a_descriptor", "b_descriptor")
-
-
-@dataclass
-class _Origin:
-    mark: int
-    event: Event  # the first, with its first thread
-    thread: int
-    subjects: list[str] = field(default_factory=list)  # what that thread reads: registers, or a place
-    count: int = 0
-    counted: int = -1  # the last entry in the count
-    outputs: list[str] = field(default_factory=list)
-    decisions: dict[str, None] = field(default_factory=dict)
 
 
 def find_undefined(history: History) -> None:
     follower = _Follower(history)
     for event in _as_they_take_effect(history):
         follower.see(event)
-    follower.find_outputs()
-    for (_, kind), origin in follower.origins.items():
-        who = "the thread has not" if kind == _REGISTER else "no thread has"
-        history.report(
-            kind,
-            "error" if origin.outputs else "warning" if origin.decisions else "note",
-            origin.event,
-            origin.thread,
-            f"It reads {', '.join(origin.subjects)}, which {who} written.",
-            count=origin.count,
-            reaches=(*origin.outputs, *origin.decisions),
-        )
+    follower.memory.find_outputs()
+    follower.origins.report(history)
 
 
 def _as_they_take_effect(history: History) -> Iterator[Event]:
@@ -71,13 +47,11 @@ def _as_they_take_effect(history: History) -> Iterator[Event]:
 class _Follower:
     def __init__(self, history: History) -> None:
         self._history, lowered = history, history.program.lowered
-        self.origins: dict[tuple[int, str], _Origin] = {}  # by row and kind
+        self.origins = Origins()
+        self.memory = MarkedMemory(history, self.origins)
         exposed = set(lasting_registers(lowered.code)) - set(lowered.machine.values())
         self._unwritten = [dict.fromkeys(exposed, ALL_LANES) for _ in range(history.warps)]
         self._marks: list[dict[Item, Marks]] = [{} for _ in range(history.warps)]
-        self._shared_is_written = np.zeros(history.shared_size, bool)
-        self._shared = np.zeros(history.shared_size, object)
-        self._elsewhere: dict[int, tuple[int, int]] = {}  # by address, the mark and the line that stored it
 
     def see(self, event: Event) -> None:
         step, marks, unwritten = event.step, self._marks[event.warp], self._unwritten[event.warp]
@@ -92,29 +66,13 @@ class _Follower:
         results = None
         if step.form is None:
             for each in found.values():
-                self._decides(event, each[event.lanes], "the course of the threads")
+                self.origins.decide(event, each[event.lanes], "the course of the threads")
         elif found or event.accesses:
             results = self._apply(event, found)
         if step.results:
             self._write(event, results)
         if doubt is not None:
             self._doubt(event, doubt)
-
-    def find_outputs(self) -> None:
-        """What is left in global memory and surfaces. A value that was overwritten does not count."""
-        counts: Counter[tuple[int, str, int]] = Counter()
-        firsts: dict[tuple[int, str, int], int] = {}
-        for address, (mark, line) in sorted(self._elsewhere.items()):
-            if address >= 0:
-                key = (mark, self._history.place(address).rpartition(" ")[0], line)
-                counts[key] += 1
-                firsts.setdefault(key, address)
-        for origin in self.origins.values():
-            own = [key for key in counts if key[0] & origin.mark]
-            for store in dict.fromkeys(key[1:] for key in own):
-                alike = [key for key in own if key[1:] == store]
-                size, place = sum(counts[key] for key in alike), self._history.place(firsts[alike[0]])
-                origin.outputs.append(f"{count_text(size, 'byte')} from {place}, stored on line {store[1]}")
 
     def _read(self, event: Event, item: Item, mask: int) -> Marks | None:
         """The marks of a register, if it has any."""
@@ -125,18 +83,8 @@ class _Follower:
         if missing and not _is_machinery(event):
             lanes = lanes_in(missing)
             marks = np.zeros((LANES, size_of(item)), object) if marks is None else marks.copy()
-            marks[lanes] = self._originate(event, _REGISTER, lanes, item.name)
+            marks[lanes] = self.origins.add(event, REGISTER, lanes, item.name)
         return marks
-
-    def _originate(self, event: Event, kind: str, lanes: NDArray[np.intp], subject: str) -> int:
-        fresh = _Origin(1 << len(self.origins), event, event.warp * LANES + int(lanes[0]))
-        origin = self.origins.setdefault((event.row, kind), fresh)
-        is_further_register = kind == _REGISTER and origin.event is event and origin.thread == fresh.thread
-        if origin is fresh or (is_further_register and subject not in origin.subjects):
-            origin.subjects.append(subject)
-        if origin.counted != event.entry:
-            origin.count, origin.counted = origin.count + len(lanes), event.entry
-        return origin.mark
 
     def _write(self, event: Event, results: list[Marks] | None) -> None:
         marks, unwritten = self._marks[event.warp], self._unwritten[event.warp]
@@ -158,32 +106,26 @@ class _Follower:
         """An undefined guard leaves open whether the statement runs."""
         lanes, marks = lanes_in(event.mask), self._marks[event.warp]
         if not event.step.results:
-            self._decides(event, guard[lanes], "the guard")
+            self.origins.decide(event, guard[lanes], "the guard")
         for register in event.step.results:
             marks[register] = marks.get(register, np.zeros((LANES, size_of(register)), object)).copy()
             marks[register][lanes] |= guard[lanes]
 
-    def _decides(self, event: Event, marks: Marks, what: str) -> None:
-        if mark := union_of_all(marks):
-            for origin in self.origins.values():
-                if mark & origin.mark:
-                    origin.decisions[f"{what} on line {event.step.statement.line}"] = None
-
     def _apply(self, event: Event, found: dict[Item, Marks]) -> list[Marks] | None:
         assert event.step.form
         op = event.step.form.op
-        images = [self._load(event, each) for each in event.accesses if not each.writes or _updates(event)]
+        images = [self.memory.load(event, each) for each in event.accesses if not each.writes or _updates(event)]
         if not found and all(image is None for image in images):
             for access in event.accesses:
                 if access.writes:
-                    self._store(event, access, None)
+                    self.memory.store(event, access, None)
             return None
         operands = {
             name: [found.get(item, np.zeros((LANES, size_of(item)), object)) for item in items]
             for name, items in operands_of(event.step).items()
         }
         if op.mnemonic == "sust" or op.mnemonic == "sured":
-            self._reach_surface(event, by_lane(operands)[event.lanes])
+            self.origins.reach_surface(event, by_lane(operands)[event.lanes])
             return None
         if not event.accesses:
             return spread(self._history, event, operands)
@@ -195,14 +137,14 @@ class _Follower:
         if op.mnemonic == "wgmma":
             return self._multiply(event, operands, loaded)
         address = by_lane({name: operands[name] for name in _ADDRESSES if name in operands})
-        self._decides(event, address[event.lanes], "an address")
+        self.origins.decide(event, address[event.lanes], "an address")
         self._store_all(event, operands, reads, loaded)
         return [each | address for each in self._results(event, reads, loaded)]
 
     def _results(self, event: Event, reads: list[Access], loaded: list[Marks]) -> list[Marks]:
         assert event.step.form
         op, results = event.step.form.op, event.step.results
-        if results and (layout := fragments.layout_in_memory(op)):
+        if results and (layout := layout_in_memory(op)):
             return list(fragments.loaded(layout, np.concatenate(loaded, axis=None)))
         if op.mnemonic not in ("ld", "ldu"):
             return [_each_lane(reads, loaded)] * len(results)
@@ -216,11 +158,11 @@ class _Follower:
     def _store_all(self, event: Event, operands: Operands, reads: list[Access], loaded: list[Marks]) -> None:
         assert event.step.form
         op, writes = event.step.form.op, [each for each in event.accesses if each.writes]
-        if writes and (layout := fragments.layout_in_memory(op)):
+        if writes and (layout := layout_in_memory(op)):
             ends = list(itertools.accumulate(len(each.lanes) * each.size for each in writes))
             pieces = np.split(fragments.stored(layout, np.array(operands["b"])), ends)
             for access, piece in zip(writes, pieces, strict=False):
-                self._store(event, access, piece.reshape(-1, access.size))
+                self.memory.store(event, access, piece.reshape(-1, access.size))
             return
         copied = {tuple(access.lanes): image for access, image in zip(reads, loaded, strict=True)}
         for access in writes:
@@ -232,7 +174,7 @@ class _Follower:
                 image = (old | by_lane(operands, "bc"))[access.lanes].repeat(access.size, axis=1)
                 for address in np.unique(access.addresses) if _updates(event) else ():
                     image[access.addresses == address] = union_of_all(image[access.addresses == address])
-            self._store(event, access, image)
+            self.memory.store(event, access, image)
 
     def _multiply(self, event: Event, operands: Operands, loaded: list[Marks]) -> list[Marks]:
         """wgmma reads A, unless that is in registers, and then B in tiles of eight columns."""
@@ -255,56 +197,6 @@ class _Follower:
     def _adds(self, event: Event) -> bool:
         """Whether a wgmma reads D."""
         return bool(self._history.bytes(event, operands_of(event.step)["scale_d"][0]).any())
-
-    def _reach_surface(self, event: Event, marks: Marks) -> None:
-        mark, output = union_of_all(marks), f"a surface, stored on line {event.step.statement.line}"
-        for origin in self.origins.values():
-            if mark & origin.mark and output not in origin.outputs:
-                origin.outputs.append(output)
-
-    def _load(self, event: Event, access: Access) -> Marks | None:
-        """The marks of the bytes that each lane reads, if there are any."""
-        inside, image = access.is_shared, None
-        if inside.any():
-            offsets = (access.addresses[inside] - WINDOWS["shared"])[:, None] + np.arange(access.size)
-            is_unwritten = ~self._shared_is_written[offsets]
-            if self.origins or is_unwritten.any():
-                marks = self._shared[offsets]
-                if is_unwritten.any():
-                    place = self._history.place(WINDOWS["shared"] + int(offsets[is_unwritten][0]))
-                    lanes = access.lanes[inside][is_unwritten.any(axis=1)]
-                    marks[is_unwritten] = self._originate(event, _SHARED, lanes, place)
-                image = np.zeros((len(inside), access.size), object)
-                image[inside] = marks
-        if self._elsewhere and not inside.all():
-            image = np.zeros((len(inside), access.size), object) if image is None else image
-            for index, start in zip(np.flatnonzero(~inside), _keys(event, access)[~inside].tolist(), strict=True):
-                image[index] = [self._elsewhere.get(start + byte, (0, 0))[0] for byte in range(access.size)]
-        return image if image is not None and image.any() else None
-
-    def _store(self, event: Event, access: Access, image: Marks | None) -> None:
-        inside = access.is_shared
-        if inside.any():
-            offsets = (access.addresses[inside] - WINDOWS["shared"])[:, None] + np.arange(access.size)
-            self._shared_is_written[offsets] = True
-            if self.origins:  # the lowest lane wins
-                self._shared[offsets[::-1]] = 0 if image is None else image[inside][::-1]
-        if image is None and not self._elsewhere:
-            return
-        keys = _keys(event, access).tolist()
-        for index in np.flatnonzero(~inside & (access.addresses != 0))[::-1]:
-            for byte in range(access.size):
-                if image is not None and image[index, byte]:
-                    self._elsewhere[keys[index] + byte] = (image[index, byte], event.step.statement.line)
-                else:
-                    self._elsewhere.pop(keys[index] + byte, None)
-
-
-def _keys(event: Event, access: Access) -> NDArray[np.int64]:
-    """The addresses, with those of local memory made negative and different for each thread."""
-    offsets = access.addresses - WINDOWS["local"]
-    own = offsets - (event.warp * LANES + access.lanes + 1) * WINDOW_SIZE
-    return np.where((offsets >= 0) & (offsets < WINDOW_SIZE), own, access.addresses)
 
 
 def _each_lane(reads: list[Access], loaded: list[Marks]) -> Marks:

@@ -1,0 +1,34 @@
+"""`first_divergence`: where two runs of one block part."""
+
+from rrlab.debugger.debugger import Debugger, cursor_of
+from rrlab.debugger.divergence.backtracking import from_outputs
+from rrlab.debugger.divergence.lockstep import in_lockstep
+from rrlab.debugger.divergence.outcome import Divergence
+from rrlab.debugger.player import Player
+from rrlab.errors import Error
+
+_FEW_EDITS = 3
+
+
+def first_divergence(a: Debugger, b: Debugger) -> Divergence | None:
+    """Find the statement at which two runs of a block part, or None if they do not.
+
+    Kernels with the same statements, or with a few edited in place, are compared step by step: registers, stores and
+    paths. Of any others, the first output that differs is followed back for as long as both compute it alike.
+    Pointers to the same place of the same allocation count as equal.
+    """
+    if not isinstance(a, Debugger) or not isinstance(b, Debugger):
+        raise Error('first_divergence takes two Debuggers, such as rrlab.debug(launch, block, numerics="ideal").')
+    if a.launch.block != b.launch.block:
+        raise Error(f"The blocks have different sizes, {a.launch.block} and {b.launch.block}.")
+    players = cursor_of(a).player, cursor_of(b).player
+    return in_lockstep(*players) if _are_alike(*players) else from_outputs(*players)
+
+
+def _are_alike(a: Player, b: Player) -> bool:
+    """Two builds may have as many statements by chance, but then in another order."""
+    ours, theirs = ([each.statements for each in player.program.linked.functions] for player in (a, b))
+    if list(map(len, ours)) != list(map(len, theirs)):
+        return False
+    pairs = (pair for functions in zip(ours, theirs, strict=True) for pair in zip(*functions, strict=True))
+    return sum(one.opcode.partition(".")[0] != other.opcode.partition(".")[0] for one, other in pairs) <= _FEW_EDITS

@@ -1,0 +1,100 @@
+"""What a run stores, in terms that another run can be held to."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rrlab.debugger.cells import Held, Stored
+from rrlab.debugger.dependencies import cause_of
+from rrlab.debugger.player import Player
+from rrlab.debugger.trace import lane_flags
+from rrlab.interpreter.runtime.peek import view_of
+from rrlab.interpreter.state import LANES, WINDOW_SIZE, WINDOWS
+from rrlab.numerics.formats import U8
+from rrlab.ptx.syntax import Register
+
+STORED = np.dtype([("thread", np.int64), ("address", np.uint64), ("byte", np.uint8)])
+
+_NEAR = 1 << 24  # a pointer this close to an allocation is taken to be derived from it
+
+
+class Relocation:
+    """From one run's addresses to the same places of the same allocations in another."""
+
+    def __init__(self, source: Player, target: Player) -> None:
+        own, others = source.setup.launch.allocations, target.setup.launch.allocations
+        self._pairs = [(each, others[key]) for key, each in own.items() if key in others]
+        if all(each.base == other.base for each, other in self._pairs):
+            self._pairs = []
+
+    def addresses(self, addresses: NDArray[Any]) -> NDArray[Any]:
+        moved = addresses
+        for margin in (_NEAR, 0):  # an address inside one allocation may be near another
+            for own, other in self._pairs:
+                offsets = addresses - np.uint64(own.base)
+                is_near = offsets + np.uint64(margin) < own.size + 2 * margin
+                moved = np.where(is_near, offsets + np.uint64(other.base), moved)
+        return moved
+
+    def stored(self, stored: NDArray[np.void]) -> NDArray[np.void]:
+        """Also the pointers among what is stored."""
+        moved, addresses = stored.copy(), stored["address"]
+        moved["address"] = self.addresses(addresses)
+        words = np.flatnonzero((addresses[:-7] % 8 == 0) & (addresses[7:] - addresses[:-7] == 7))[:, None] + np.arange(
+            8
+        )
+        moved["byte"][words] = self.addresses(stored["byte"][words].view(np.uint64)).view(np.uint8)
+        return moved
+
+    def cell(self, cell: Stored, time: int) -> Stored:
+        return cell._replace(time=time, bit=8 * int(self.addresses(np.array([cell.address], np.uint64))[0]))
+
+
+def storing_entries(player: Player) -> list[int]:
+    accesses = player.trace.accesses
+    return list(dict.fromkeys(accesses["entry"][accesses["is_write"] == 1].tolist()))
+
+
+def stored_bytes(player: Player, entries: Iterable[int], time: int | None = None) -> NDArray[np.void]:
+    """The bytes that some entries write, as each leaves them or as they are at a time. Local memory is left out."""
+    parts = [np.empty(0, STORED)]
+    for entry in entries:
+        for _, size, is_write, mask, addresses in player.trace.accesses_of(entry).tolist():
+            lanes = np.flatnonzero(lane_flags(mask * is_write) & ~is_in("local", addresses))
+            part = np.empty((len(lanes), size), STORED)
+            part["thread"] = LANES * player.trace.warp_of(entry) + lanes[:, None]
+            part["address"] = addresses[lanes, None] + np.arange(size, dtype=np.uint64)
+            part["byte"] = bytes_at(player, part["address"], entry + 1 if time is None else time)
+            parts.append(part.ravel())
+    return np.concatenate(parts)
+
+
+def bytes_at(player: Player, addresses: NDArray[np.uint64], time: int) -> NDArray[np.uint8]:
+    """Zeros where there is no memory."""
+    player.seek(time)
+    found = np.zeros(addresses.shape, np.uint8)
+    for segment in player.machine.segments:
+        offsets = addresses - segment["base"].view(np.uint64)
+        if (inside := offsets < segment["size"]).any():
+            found[inside] = view_of(segment)[offsets[inside]]
+    return found
+
+
+def is_in(space: str, addresses: NDArray[np.uint64]) -> NDArray[np.bool_]:
+    return np.equal(addresses // WINDOW_SIZE, WINDOWS[space] // WINDOW_SIZE)
+
+
+def stored_element(player: Player, time: int, address: int) -> Stored:
+    """The element that has a byte, in the format of the register that it was stored from."""
+    byte = Stored(time, 0, 8 * address, U8)
+    cause = cause_of(player, byte)
+    if cause is None or not cause.is_copy:
+        return byte
+    held = cause.inputs[0]
+    if not isinstance(held, Held) or not isinstance(held.register, Register):
+        return byte
+    element = player.names.format_of(held.register)
+    size = int(player.trace.accesses_of(cause.entry)["size"][0])
+    return byte._replace(bit=8 * (address - address % element.size), format=element) if element.size <= size else byte

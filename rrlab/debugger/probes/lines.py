@@ -1,0 +1,56 @@
+"""What a probe should hold."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rrlab.debugger.player import Player
+from rrlab.debugger.trace import lane_flags
+from rrlab.errors import Error
+from rrlab.interpreter.state import LANES
+from rrlab.numerics.formats import U32, Format
+from rrlab.ptx.syntax import Register
+
+
+class Reading(NamedTuple):
+    """What one probe should hold. The arrays are over threads."""
+
+    register: Register
+    format: Format
+    times: NDArray[np.int64]  # just after the line last ran, or 0
+    bits: NDArray[np.uint32]
+
+
+class Lines:
+    """A block's trace by the lines of its PTX."""
+
+    def __init__(self, player: Player) -> None:
+        self._player, self._trace = player, player.trace
+        self._rows: dict[int, list[int]] = {}
+        for row, step in enumerate(self._trace.program.steps):
+            if not step.statement.opcode.startswith("the "):  # the start or the end of a function
+                self._rows.setdefault(step.statement.line, []).append(row)
+
+    def entries(self, line: int) -> NDArray[np.int64]:
+        if line not in self._rows:
+            raise Error(f"No statement of the kernel starts on line {line}. Lines count from 1, in the whole module.")
+        return np.sort(np.concatenate([self._trace.entries_of_row(row) for row in self._rows[line]]))
+
+    def text(self, line: int) -> str:
+        return self._player.names.text(self._trace.program.steps[self._rows[line][-1]].statement)
+
+    def read(self, line: int, name: str, lanes: str = "mask") -> Reading:
+        trace, entries, threads = self._trace, self.entries(line), math.prod(self._player.setup.launch.block)
+        register, element = self._player.names.find(name, int(entries[-1]) if len(entries) else 0)
+        records, last = trace.entries[entries], np.full(-(-threads // LANES) * LANES, -1)
+        for warp, by_lane in enumerate(last.reshape(-1, LANES)):
+            own = records["warp"] == warp
+            by_lane[:] = np.where(lane_flags(records[lanes][own]), entries[own, None], -1).max(axis=0, initial=-1)
+        times, bits = np.zeros(threads, np.int64), np.zeros(threads, np.uint32)
+        for entry in np.unique(last[last >= 0]).tolist():
+            chosen = np.flatnonzero(last == entry)
+            times[chosen] = time = trace.completion(entry, int(chosen[0])) + 1
+            bits[chosen] = self._player.register(register, time).reshape(len(last), -1)[chosen, 0]
+        return Reading(register, element if element.bits <= 32 else U32, times, bits)
