@@ -37,7 +37,10 @@ def fuzz(target: Target, folder: Path, seconds: int) -> None:
             print(f"FAULT {file}", flush=True)
 
     def mutate(data: bytes, most: int, seed: int) -> bytes:
-        return mutated(data, random.Random(seed))[:most] if seed % 2 else atheris.Mutate(data, most)
+        rng = random.Random(seed)
+        if rng.random() < 0.3:  # most of a corpus is refused early, and only sound input gets far
+            data = rng.choice(target.seeds)
+        return mutated(data, rng)[:most] if rng.random() < 0.7 else atheris.Mutate(data, most)
 
     limits = [f"-max_total_time={seconds}", f"-max_len={_MOST_BYTES}", "-timeout=120", "-rss_limit_mb=2048"]
     options = [*limits, f"-artifact_prefix={folder}/", "-print_final_stats=1"]
