@@ -111,7 +111,8 @@ def stage(
     comparison = criteria.compare(expected, run)
     criteria.save_map(comparison, launch)
     probes, probe_notes = _compare_probes(run, judging.probe_block)
-    for text in filter(None, [run.timing, repr(comparison), probes and repr(probes), *probe_notes, *_stray_lines(run)]):
+    findings = [repr(each) for each in (comparison, probes) if each is not None]
+    for text in filter(None, [run.timing, *findings, *probe_notes, *_stray_lines(run)]):
         say(text)
     lacking = lacking_from(expected, criteria.ignore) or lacking_from(run, criteria.ignore)
     if comparison.identical and lacking:
