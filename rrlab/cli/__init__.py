@@ -1,5 +1,7 @@
 """The `rrlab` command. Each subcommand imports what it needs when it runs, so that `--help` is quick."""
 
+import atexit
+import gc
 import io
 import sys
 import traceback
@@ -54,5 +56,8 @@ class _Commands(click.Group):
 @click.version_option(package_name="rrlab")
 def main() -> None:
     """Replay captured CUDA launches on a CPU, bit for bit, and find where a port goes wrong."""
+    # A command builds many lasting objects and few cycles: looking for those took a third of a short replay.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a redirect on Windows cannot encode every name
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -16,7 +16,7 @@ import rrlab
 from rrlab.cli.criteria import Criteria, comparing_options
 from rrlab.cli.option_groups import option_group
 from rrlab.cli.output import Status, echo, json_option, print_json
-from rrlab.cli.selection import Selection, selection_options
+from rrlab.cli.selection import Selection, capture_options
 from rrlab.text import printable_line
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ _settings_options = option_group(
 
 
 @click.command()
-@selection_options
+@capture_options
 @_settings_options
 @click.option("-o", "--out", metavar="TABLE", type=_PATH, help="Save the table as NAME.nc or NAME.zarr.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, such as tcp://HOST:8786.")
@@ -73,8 +73,6 @@ def scan(
     """Replay and validate a whole capture, into one table."""
     from rrlab.scanning.saving import checked_target, save_table
 
-    if not selection.is_whole_capture:
-        raise click.UsageError("A scan takes every launch. For one, name its folder or use `rrlab replay`.")
     capture = selection.capture
     target = out and checked_target(out, capture)
     tolerance: dict[str, Any] = {

@@ -15,11 +15,11 @@ from rrlab.cli.option_groups import option_group
 _PATH = click.Path(path_type=Path)
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Selection:
     path: Path
-    kernel: str | None
-    frame: int | None
+    kernel: str | None = None
+    frame: int | None = None
     ptx: Path | None
     numerics: str | None
     fuse: bool | None
@@ -103,6 +103,7 @@ _OPENING = (
     click.option("--log", type=_PATH, help="The bridge's log, if it is not in its usual place."),
     click.option("--dump", type=_PATH, help="The folder of dumps, if it is not in its usual place."),
 )
+capture_options = option_group("selection", Selection, _CAPTURE, *_OPENING)
 selection_options = option_group(
     "selection",
     Selection,

@@ -12,7 +12,7 @@ from rrlab.capture.samplers import EXAMPLE
 from rrlab.cuda.child import NOTES_FILE
 from rrlab.cuda.driver import Driver
 from rrlab.errors import Error, ReplayError
-from rrlab.ports.child import ending, run_child
+from rrlab.ports.child import check_timeout, ending, run_child
 from rrlab.ptx.sources import ModuleText, PtxSource, choose_module
 from rrlab.text import decode_text
 
@@ -32,7 +32,8 @@ def run_cuda(launch: Launch, ptx: PtxSource | None = None, *, fuse: bool | None 
     `ptx` and `fuse` are as for `replay`. The kernel runs in a child process that ends after `timeout` seconds, so
     neither a fault nor an endless loop harms this one.
     """
-    _check(launch, timeout)
+    _check(launch)
+    check_timeout(timeout)
     fuse = choose_fuse(fuse, launch.defaults)
     kernel, module, notes = choose_module(choose_ptx(ptx, launch.defaults, launch.kernel), launch.kernel)
     text = module.text if fuse else without_contraction(module.text)
@@ -60,11 +61,9 @@ def without_contraction(ptx: str) -> str:
     return _WITHOUT_ROUNDING.sub(r"\1.rn", ptx)
 
 
-def _check(launch: Launch, timeout: float) -> None:
+def _check(launch: Launch) -> None:
     if not isinstance(launch, Launch):
         raise Error(f"A Launch is needed, such as capture.launches[0], not a {type(launch).__name__}.")
-    if not (isinstance(timeout, int | float) and timeout > 0):
-        raise Error(f"timeout must be a positive number of seconds, not {timeout!r}.")
     for offset in launch._lost_pointers:
         raise Error(f"The argument at offset {offset} points to memory that was not captured.")
     for offset, image in launch.images.items():
