@@ -29,10 +29,7 @@ from rrlab.interpreter.compiler.bind import width_of
 from rrlab.interpreter.setup import announce_compiling, set_up
 from rrlab.interpreter.state import LANES
 from rrlab.numerics.arrays import format_of
-from rrlab.options import positive
 from rrlab.ptx.sources import PtxSource
-
-_MOST_STEPS = 1 << 22
 
 
 class Debugger:
@@ -56,8 +53,7 @@ class Debugger:
         earlier_first: bool = False,
         sources: Sources = (),
     ) -> None:
-        limit = positive("max_steps", max_steps, _MOST_STEPS)
-        setup = set_up(launch, ptx, numerics, fuse, samplers, out_of_range, limit, keep_registers=True)
+        setup = set_up(launch, ptx, numerics, fuse, samplers, out_of_range, max_steps, keep_registers=True)
         (number,) = block_numbers(launch.grid, [(block,) if isinstance(block, int | np.integer) else block]).tolist()
         announce_compiling(setup.program)
         self._player = Player(setup, number, earlier_first, sources)

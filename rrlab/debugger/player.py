@@ -1,5 +1,6 @@
 """Record one block, and then put a machine in the state that it had at any time."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,10 +11,12 @@ from rrlab.capture.result import Result
 from rrlab.debugger.registers import RegisterNames
 from rrlab.debugger.source_map import SourceMap, Sources
 from rrlab.debugger.trace import Trace, lane_flags
+from rrlab.interpreter import limits
 from rrlab.interpreter.compiler.bind import width_of
 from rrlab.interpreter.runtime.diagnosis import Diagnosis
 from rrlab.interpreter.runtime.machine import Machine, build_machine
 from rrlab.interpreter.runtime.memory import Memory, compact_log
+from rrlab.interpreter.runtime.pace import Pace
 from rrlab.interpreter.runtime.peek import read_bytes, view_of
 from rrlab.interpreter.runtime.printing import Printer
 from rrlab.interpreter.runtime.scheduler import run_blocks
@@ -37,7 +40,7 @@ class _Block:
 
     def __init__(self, setup: Setup, number: int, earlier_first: bool) -> None:
         check_float_mode()
-        earlier = Run(setup.program, setup.launch, np.arange(number * earlier_first), setup.options)
+        earlier = Run(setup.program, setup.launch, range(number * earlier_first), setup.options)
         if earlier.total:
             earlier.execute(lambda _: None)
         self.memory: Memory = earlier.memory
@@ -96,7 +99,7 @@ class Player:
             self._restore(self._checkpoints[nearest])
         while self.time < time:
             next_checkpoint = len(self._checkpoints) * self._interval
-            self._block.run(min(time, next_checkpoint) - self.time)
+            self._block.run(min(time - self.time, next_checkpoint - self.time, _CHUNK))
             if self.time == next_checkpoint:
                 self._checkpoints.append(self._checkpoint())
 
@@ -123,6 +126,8 @@ class Player:
         entries, accesses = np.empty(_CHUNK, TRACED), np.empty(_CHUNK + LOG_RESERVE, ACCESSED)
         state["accesses_end"] = accesses[_CHUNK:].ctypes.data
         all_entries, all_accesses, logged = bytearray(), bytearray(), []
+        pace, most_seconds = Pace(self.program), setup.options.max_seconds
+        most_bytes = limits.RECORDED_BYTES if most_seconds < math.inf else math.inf
         while state["number"] >= 0 and self.error is None:
             state["trace"], state["accesses"], time = entries.ctypes.data, accesses.ctypes.data, int(state["steps"])
             outcome = block.run(min(_CHUNK, setup.options.max_steps - time))
@@ -131,7 +136,9 @@ class Player:
             all_accesses += new.tobytes()
             all_entries += entries[: state["steps"] - time].tobytes()
             logged.append(compact_log(machine.log[: state["log_count"]], block.memory.log_span))
-            self.error = self._explain(outcome, machine)
+            pace.note_slice(has_finished_a_block=False)
+            is_spent = pace.stalled > most_seconds or len(all_accesses) > most_bytes
+            self.error = self._explain(outcome, machine, is_spent or state["steps"] >= setup.options.max_steps)
         result = Result(
             setup.launch,
             block.memory.buffers,
@@ -145,7 +152,7 @@ class Player:
         )
         return Trace(self.program, np.frombuffer(all_entries, TRACED), np.frombuffer(all_accesses, ACCESSED)), result
 
-    def _explain(self, outcome: int, machine: Machine) -> str | None:
+    def _explain(self, outcome: int, machine: Machine, is_at_a_limit: bool) -> str | None:
         if outcome == Outcome.FIRST_STRAY:
             self.strays.append(f"Out of range: {self.diagnosis.stray(machine)}.")
         if outcome == Outcome.FAULT:
@@ -155,7 +162,7 @@ class Player:
         if outcome == Outcome.WAITING:
             wait = self.diagnosis.endless_wait([machine], all_started=True).partition(". Only some blocks")[0]
             return f"{wait}. The block runs alone; earlier_first=True runs the earlier blocks before it."
-        if outcome != Outcome.FINISHED and machine.block["steps"][0] >= self.setup.options.max_steps:
+        if outcome != Outcome.FINISHED and is_at_a_limit:
             return self.diagnosis.too_long(machine, self.setup.options.max_steps)
         return None
 

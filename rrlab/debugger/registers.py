@@ -13,6 +13,7 @@ from rrlab.interpreter.register_types import TYPES
 from rrlab.interpreter.steps import Step
 from rrlab.numerics.formats import Format
 from rrlab.ptx.syntax import Not, Register, Statement
+from rrlab.text import printable
 
 _LONGEST_STATEMENT = 24  # lines
 _MOST_COPIES = 8  # to look through for a register's type
@@ -57,7 +58,7 @@ class RegisterNames:
             re.sub("//.*", "", line) for line in self._lines[statement.line - 1 : statement.line + _LONGEST_STATEMENT]
         )
         found = re.search(rf"(@!?\s*\S+\s+)?(?<![\w.]){re.escape(statement.opcode)}(?![\w.])[^;]*", text)
-        return " ".join(found[0].split()) if found else statement.opcode
+        return printable(" ".join(found[0].split())) if found else statement.opcode
 
     @cached_property
     def declared(self) -> set[Register]:

@@ -15,7 +15,7 @@ from typing import NamedTuple, TypeAlias
 from rrlab.capture.files import PathLike
 from rrlab.errors import Error
 from rrlab.ptx.syntax import Module, Statement
-from rrlab.text import decode_text
+from rrlab.text import decode_text, printable
 
 Sources: TypeAlias = PathLike | Iterable[PathLike]
 _Place: TypeAlias = tuple[str, int]
@@ -36,10 +36,10 @@ class SourceLine(NamedTuple):
 
     @property
     def place(self) -> str:
-        return f"{_name(self.file)}:{self.line}"
+        return printable(f"{_name(self.file)}:{self.line}")
 
     def __str__(self) -> str:
-        return f"{self.place}  {self.text}" if self.text else self.place
+        return f"{self.place}  {printable(self.text)}" if self.text else self.place
 
 
 def source_paths(sources: Sources) -> list[Path]:

@@ -254,3 +254,8 @@ def test_reprs_show_the_statement_as_text():
     assert "1 error in 1 block" in repr(findings)
     assert "%r4" in repr(findings[0])
     assert "<b> */" not in findings._repr_html_()
+
+
+def test_a_comment_in_a_statement_does_not_control_the_terminal():
+    findings = rrlab.check(launch_of("st.global.u32 [%mine], /* \x1b[2J */ %r1;", np.zeros(32, np.uint32), block=32))
+    assert "/* \\x1b[2J */" in repr(findings[0])

@@ -26,6 +26,7 @@ def test_inlined_code_is_shown_at_the_call_in_the_kernels_own_file():
 
 def test_text_comes_from_comments_or_from_given_files(tmp_path):
     assert places("1 2 0\n//sum.cu:2   x += 1;") == ["sum.cu:2  x += 1;"]
+    assert places("1 2 0\n//sum.cu:2 \x1b[2J") == ["sum.cu:2  \\x1b[2J"]
     (tmp_path / "sum.cu").write_bytes("int x;\r\n  x += 2; // é\r\n".encode("utf-16"))
     assert places("1 2 0", sources=tmp_path) == ["sum.cu:2  x += 2; // é"]
     (tmp_path / "warp.hpp").write_text("shuffle();")

@@ -17,6 +17,7 @@ from rrlab.debugger.checks.undefined import find_undefined
 from rrlab.debugger.debugger import Debugger, cursor_of
 from rrlab.debugger.source_map import Sources
 from rrlab.errors import Error
+from rrlab.interpreter import limits
 from rrlab.progress import progress_bar
 from rrlab.ptx.sources import PtxSource
 
@@ -70,5 +71,7 @@ def _choose(grid: Dim3, blocks: Iterable[Sequence[int]] | str | None) -> list[Di
         blocks = [(0, 0, 0), [size // 2 for size in grid], [size - 1 for size in grid]]
     if isinstance(blocks, str) and blocks != "all":
         raise Error(f'blocks takes a list of (x, y) or (x, y, z) tuples, or "all", not {blocks!r}.')
+    if isinstance(blocks, str) and math.prod(grid) > limits.CHECKED_BLOCKS:
+        raise Error(f"The grid has {math.prod(grid):,} blocks, and a check takes {limits.CHECKED_BLOCKS:,} at most.")
     numbers = np.arange(math.prod(grid)) if isinstance(blocks, str) else block_numbers(grid, blocks)
     return [(x, y, z) for x, y, z in np.transpose(np.unravel_index(numbers, grid, order="F")).tolist()]

@@ -37,10 +37,17 @@ class Finding:
 
     def __repr__(self) -> str:
         source = f"  From {self.source}\n" if self.source else ""
-        return (
-            f"{self.severity}: {self.kind} on line {self.line}: {self.statement}\n{source}  {self._story()}\n"
-            f"  {count_text(self.count, 'time')}, first in block {self.block}, thread {self.thread}, step {self.step}"
-        )
+        title = f"{self.severity}: {self.kind} on line {self.line}: {self.statement}"
+        return f"{title}\n{source}  {self._story()}\n  {self._when()}"
+
+    def _where(self) -> str:
+        """In a table there is room for one text, and the user's own comes first."""
+        if self.source and self.source.text:
+            return f"line {self.line}, from {self.source}"
+        return f"line {self.line}: {self.statement}" + (f", from {self.source}" if self.source else "")
+
+    def _when(self) -> str:
+        return f"{count_text(self.count, 'time')}, first in block {self.block}, thread {self.thread}, step {self.step}"
 
     def _story(self) -> str:
         if not self.reaches:
@@ -99,19 +106,8 @@ class Findings(Sequence[Finding]):
         return "\n".join([Summary("Findings", self._title()).text(), *listed, *notes])
 
     def _repr_html_(self) -> str:
-        rows = [
-            (
-                f"{each.severity}: {each.kind}",
-                each.source or "",
-                f"{each.line}: {each.statement}",
-                each._story(),
-                f"block {each.block}, thread {each.thread}, step {each.step}",
-                f"{each.count:,}",
-            )
-            for each in self
-        ]
-        source = "source" if any(each.source for each in self) else ""
-        table = Table("Findings", ("kind", source, "statement", "what happens", "first in", "times"), rows)
+        rows = [(f"{each.severity}: {each.kind}", each._where(), f"{each._story()} {each._when()}.") for each in self]
+        table = Table("Findings", ("kind", "where", "what happens"), rows)
         return Summary("Findings", self._title(), (), [table], self.notes).html()
 
     def _title(self) -> str:
