@@ -18,7 +18,7 @@ _CSS = """
 .rrlab-summary summary { cursor: pointer; font-weight: 600; margin-top: 6px; }
 .rrlab-summary details table { border-collapse: collapse; table-layout: auto; margin: 2px 0; font-size: inherit; }
 .rrlab-summary details table, .rrlab-summary details tr { color: inherit; }
-.rrlab-summary details :is(th, td) { text-align: left; vertical-align: top; padding: 1px 1.5em 1px 1em; }
+.rrlab-summary details :is(th, td) { text-align: left !important; vertical-align: top; padding: 1px 1.5em 1px 1em; }
 .rrlab-summary details th { font-weight: normal; opacity: .7; }
 .rrlab-summary details tbody tr:nth-child(odd) { background: #8882; }
 .rrlab-summary > p { border-left: 3px solid #d90; margin: 6px 0 0; padding-left: .7em; overflow-wrap: anywhere; }

@@ -81,7 +81,7 @@ def test_only_the_bytes_that_depend_on_an_undefined_value_are_reached(way, size)
     findings = check("setp.ne.u32 %p2, %t, 5; @%p2 mov.u32 %r6, 1;", "mov.u32 %r4, %r6;", way, OUT, block=32)
     assert brief(findings) == [("undefined register", "error" if size else "note", 1)]
     assert [int(each.split()[0]) for each in findings[0].reaches] == [size] * bool(size)
-    assert findings.ok == (not size)
+    assert findings.passed == (not size)
 
 
 def test_undefined_values_rank_by_what_they_reach():
@@ -239,7 +239,7 @@ def test_a_deadlock_is_a_finding():
 def test_blocks_are_sampled_unless_named():
     launch = launch_of("setp.eq.u32 %p1, %b, 7; @%p1 st.global.u32 [%mine], %r3;", grid=40)
     sampled = rrlab.check(launch)
-    assert sampled.ok
+    assert sampled.passed
     assert "3 of 40 blocks" in sampled.notes[0]
     assert [each.block for each in rrlab.check(launch, blocks=[(7,)])] == [(7, 0, 0)]
     assert len(rrlab.check(launch, blocks="all").blocks) == 40

@@ -85,7 +85,7 @@ class Findings(Sequence[Finding]):
         self.blocks, self.notes = tuple(blocks), tuple(tally.notes)
 
     @property
-    def ok(self) -> bool:
+    def passed(self) -> bool:
         """Whether no finding is an error."""
         return all(finding.severity != "error" for finding in self)
 
