@@ -141,6 +141,26 @@ def _change_operand(text, rng):
     return _replace(re.compile(rf"(?<=[,\[(]) ?{_NAME.pattern}"), text, rng, lambda old: other(old.strip()))
 
 
+def _change_shape(text, rng):
+    """Of an operand, into one that the parser knows and the instruction may not expect."""
+    names = _NAME.findall(text)
+    shapes = ("[X]", "[X+8]", "[X, {X, Y}]", "{X}", "{X, Y}", "{X, _}", "{X, X, X}", "(X)", "(X, Y)", "()", "X|Y", "!X")
+    shapes += ("-X", "X.b1", "X+4", "X[1]", "X[Y]", "X, Y", "Y", "1.5", "0f7FC00000", "[16]", "generic(X)")
+    operand = re.compile(rf"(?<=[,\w] ){_NAME.pattern}(?=[,;])|(?<=\t)%\w+(?=,)|\[[^\]]*\](?=[,;])")
+    return _replace(
+        operand, text, rng, lambda old: rng.choice(shapes).replace("Y", rng.choice(names)).replace("X", old)
+    )
+
+
+def _change_declaration(text, rng):
+    spaces, types = (
+        ("reg", "param", "local", "shared", "const", "global"),
+        ("pred", "b8", "f16", "b128", "v2.b32", "texref"),
+    )
+    word = re.compile(rf"(?<=[\s(]\.)({'|'.join(spaces)}|[bsuf]\d+|pred)(?=\s)")
+    return _replace(word, text, rng, lambda old: rng.choice(spaces if old in spaces else types))
+
+
 def _change_modifier(text, rng):
     def other(old):
         mnemonic, *words = old.split(".")
@@ -185,7 +205,10 @@ def _move_statement(text, rng):
     )
 
 
-_MUTATIONS = (_change_number, _change_operand, _change_modifier, _spoil_register, _spoil_register, _move_statement)
+_MUTATIONS = (
+    *(_change_number, _change_operand, _change_shape, _change_modifier, _change_declaration),
+    *(_spoil_register, _spoil_register, _move_statement),
+)
 _SOURCES = (
     *map(_recorded, ("asynchronous.npz", "asynchronous.npz", "control.npz", "semantics.npz")),
     *map(_recorded, ("instructions.npz", "matrices.npz")),

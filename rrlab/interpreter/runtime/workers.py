@@ -30,7 +30,6 @@ from rrlab.interpreter.state import LOG_LENGTH, LOG_RESERVE, Outcome
 from rrlab.numerics.native import check_float_mode
 from rrlab.numerics.profiles import Profile
 from rrlab.options import core_count, positive
-from rrlab.progress import shielded
 
 _ALL = 1 << 62
 _FIRST_PATIENCE = 64  # idle turns before a block is parked
@@ -139,7 +138,8 @@ class Run:
         pool.shutdown()
         if self._failure:
             raise self._failure[1]
-        shielded(lambda: [self._writes.take_from(machine) for machine in self._machines])
+        for machine in self._machines:
+            self._writes.take_from(machine)
 
     def _await(self, jobs: list[Future[None]], report: Callable[[int], None]) -> None:
         while wait(jobs, timeout=0.1, return_when="FIRST_EXCEPTION").not_done:

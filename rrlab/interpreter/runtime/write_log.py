@@ -10,6 +10,7 @@ from rrlab.interpreter import limits
 from rrlab.interpreter.runtime.machine import Machine
 from rrlab.interpreter.runtime.memory import compact_log
 from rrlab.interpreter.state import WRITE
+from rrlab.progress import shielded
 
 _SLACK = 4  # it merges after growing by this part of the limit, and by as much as it kept the last time
 
@@ -32,7 +33,7 @@ class WriteLog:
             self._added += len(part)
             room = limits.WRITTEN_RANGES - self._kept
             if self._added > max(limits.WRITTEN_RANGES // _SLACK, min(self._kept, room)):
-                self._merge()
+                shielded(self._merge)
 
     def _merge(self) -> None:
         columns = [np.concatenate([part[name] for part in self.parts]) for name in ("start", "stop", "block")]
