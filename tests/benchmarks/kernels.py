@@ -29,6 +29,12 @@ def _global_memory():
     return {
         "global memory: a copy": for_each_word(f"mov.u32 %r0, %i; {_LOAD} st.global.u32 [%mine], %r1;"),
         "random loads": for_each_word(f"{_HASH} {_LOAD} st.global.u32 [%mine], %r1;"),
+        "four stores side by side from each thread": launch_of(
+            "mad.wide.u32 %rd0, %i, 16, %out;" + "".join(f"st.global.u32 [%rd0+{4 * n}], %i;" for n in range(4)),
+            grid=_WORDS // 1024,
+            block=256,
+            words=_WORDS,
+        ),
         "stores down columns": for_each_word(_TRANSPOSE + _STORE),
         "random stores": for_each_word(_HASH + _STORE),
         "a histogram by atomics": for_each_word(
