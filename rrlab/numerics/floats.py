@@ -118,6 +118,11 @@ def narrow(x: Value, element: Format, mode: str = "rn", *, finite: bool = False)
     return _round_bits(x, element, mode, finite)
 
 
+def rounded_to(x: Value, element: Format) -> Value:
+    """`narrow`, for a format that may be the value's own."""
+    return canonical(x) if x.format is element else narrow(x, element)
+
+
 def on_half_grid(x: Value) -> Value:
     """Round an f64 to the nearest f16 value, still as f64. Zeros come out as +0, and overflow is not applied."""
     binade = clamp((x.bits & F64.infinity).view(F64), 2.0**-14, 2.0**16)

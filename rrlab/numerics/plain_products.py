@@ -5,12 +5,13 @@ import operator
 from collections.abc import Callable
 
 from rrlab.numerics.arithmetic import with_nan_rule
+from rrlab.numerics.factors import Tiles
 from rrlab.numerics.floats import canonical, narrow, widen
 from rrlab.numerics.formats import F16, S32, Format
 from rrlab.numerics.fragments import SIDE, transposed
 from rrlab.numerics.lanes import Buffer, Value, count_ones, fused_multiply_add, loop, rounding
 from rrlab.numerics.profiles import Profile
-from rrlab.numerics.tensor_core import Tiles, matrix_product
+from rrlab.numerics.tensor_core import matrix_product
 
 
 def double_product(a: Tiles, b: Tiles, c: Value, depth: int, mode: str) -> Value:

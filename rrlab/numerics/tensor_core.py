@@ -5,56 +5,18 @@ Operands come as tiles eight deep in k, which is how fragment registers hold the
     a   one Value for each eight k, indexed [row][k]
     b   one Value for each eight k, indexed [column][k], for eight columns
     c   one Value indexed [row][column], f16 or f32, as is the result
-
-Work goes two rows at a time. A vector holds one row's products for eight columns and two neighbouring k, so that
-the row's operand is a single load repeated, and B needs only its pairs transposed.
 """
-
-import functools
-import operator
-from collections.abc import Sequence
 
 from rrlab.errors import Error
 from rrlab.numerics import arithmetic
-from rrlab.numerics.floats import (
-    canonical,
-    exponent_field,
-    is_finite,
-    magnitude,
-    narrow,
-    on_half_grid,
-    power_of_two,
-    replace_bits,
-    round_to_odd,
-    two_sum,
-    widen,
-)
-from rrlab.numerics.formats import F16, F32, F64, PRED, S8, S16, S32, S64, Format, unsigned
-from rrlab.numerics.fragments import SIDE, transposed
-from rrlab.numerics.lanes import (
-    Buffer,
-    Cell,
-    Value,
-    clamp,
-    concatenate,
-    constant,
-    fused_multiply_add,
-    loop,
-    maximum,
-    minimum,
-    repeat,
-    rounding,
-    scratch,
-    to_integral,
-    when,
-    where,
-)
-from rrlab.numerics.profiles import FusedSum, Profile
-
-_STRIP = 2 * SIDE  # the results of two rows
-_PAIRS_TRANSPOSED = [SIDE // 2 * column + pair for pair in range(SIDE // 2) for column in range(SIDE)]
-
-Tiles = Sequence[Value]
+from rrlab.numerics.exact_sum import exact_sum
+from rrlab.numerics.factors import STRIP, Factors, Tiles
+from rrlab.numerics.floats import rounded_to, widen
+from rrlab.numerics.formats import F16, F32, S32, S64, Format
+from rrlab.numerics.fragments import SIDE
+from rrlab.numerics.fused_sum import fused_sum
+from rrlab.numerics.lanes import Value, clamp, concatenate, loop, scratch
+from rrlab.numerics.profiles import Profile
 
 
 def matrix_product(
@@ -63,8 +25,8 @@ def matrix_product(
     """One matrix instruction. tf32 operands are given as f32. With f16 operands, `result` may differ from C's type."""
     if result and result is not c.format:
         if profile.half_sum is None:
-            return _exact_sum(a, b, c, result)
-        return _rounded_to(matrix_product(a, b, widen(c), profile), result)
+            return exact_sum(a, b, c, result)
+        return rounded_to(matrix_product(a, b, widen(c), profile), result)
     operand_bits = a[0].format.bits
     if operand_bits == 32:
         a, b = ([(tile.bits & -1 << 13).view(F32) for tile in tiles] for tiles in (a, b))
@@ -74,137 +36,21 @@ def matrix_product(
         return _fp8_through_f16(a, b, c, profile) if profile.fp8_mma == "through_f16" else _fp8_through_f32(a, b, c)
     rule = {8: profile.fp8_sum, 16: profile.half_sum, 32: profile.tf32_sum}[operand_bits]
     if rule is None:
-        return _exact_sum(a, b, c, c.format)
+        return exact_sum(a, b, c, c.format)
     depth = SIDE * len(a)
     for first in range(0, depth, rule.length):
-        c = _fused_sum(a, b, c, range(first, min(first + rule.length, depth)), rule)
+        c = fused_sum(a, b, c, range(first, min(first + rule.length, depth)), rule)
     return c
 
 
 def integer_product(a: Tiles, b: Tiles, c: Value, *, saturating: bool) -> Value:
     """Exact; the sum wraps, or is clamped once. The products of one instruction add up exactly even in f32."""
-    factors, sums = _Factors(a, b, F32), scratch(S32, len(c))
-    with loop(len(c), _STRIP) as start:
+    factors, sums = Factors(a, b, F32), scratch(S32, len(c))
+    with loop(len(c), STRIP) as start:
         sums[start] = factors.plain_sums(start, range(SIDE * len(a))).to(S32)
     if saturating:
         return clamp(sums.read(0, len(c)).to(S64) + c.to(S64), S32.lowest, S32.highest).to(S32)
     return sums.read(0, len(c)) + c
-
-
-class _Factors:
-    """A and B decoded into memory, in the order in which the sums read them."""
-
-    def __init__(self, a: Tiles, b: Tiles, element: Format) -> None:
-        self._tile_length = len(a[0])
-        self._a = Buffer.holding(*(widen(tile, element) for tile in a))
-        pairs = (tile.view(unsigned(2 * tile.format.bits))[_PAIRS_TRANSPOSED].view(tile.format) for tile in b)
-        wide = [widen(tile, element) for tile in pairs]
-        self._b = [tile[first : first + _STRIP] for tile in wide for first in range(0, len(tile), _STRIP)]
-
-    def of_row(self, start: Value, depths: range) -> list[tuple[Value, Value]]:
-        """The factors of the row that starts at element `start`, for each pair of k."""
-        return [
-            (self._a.read(start + (k // SIDE * self._tile_length + k % SIDE), 2).tile(SIDE), self._b[k // 2])
-            for k in depths[::2]
-        ]
-
-    def plain_sums(self, start: Value, depths: range, negated: bool = False) -> Value:
-        """The sums of two rows in ordinary arithmetic."""
-
-        def row_sum(row: int) -> Value:
-            total = constant(0, self._a.format, _STRIP)
-            for a, b in self.of_row(start + SIDE * row, depths):
-                total = fused_multiply_add(-a if negated else a, b, total)
-            return total
-
-        even, odd = concatenate([row_sum(0), row_sum(1)]).split(2)
-        return even + odd
-
-
-def _fused_sum(a: Tiles, b: Tiles, c: Value, depths: range, rule: FusedSum) -> Value:
-    """Every term is cut towards zero to a whole number of units, and those add exactly.
-
-    The stages are separate loops: as one, its chain of dependent operations is too long for a processor to overlap.
-    """
-    working = F32 if a[0].format.bias <= F16.bias else F64  # one in which every product is exact
-    is_special = Cell(_any_not_finite([*a, *b, c]))
-    factors, addends = _Factors(a, b, working), Buffer.holding(c)
-    scalings = Buffer.holding(_scalings(a, b, c, depths, rule))
-    scales, results = scratch(working, len(c)), scratch(c.format, len(c))
-    fits_32_bits = len(depths) << rule.kept_bits + 2 <= 1 << 31
-    sums = scratch(S32, 2 * len(c))  # over even k and over odd k, side by side
-
-    # A scale leaves the range of f32 only where every product is zero.
-    scales[0] = power_of_two(minimum(scalings.read(0, len(c)).to(S32), working.bias), working)
-    with loop(len(c), SIDE) as row:
-        scale = scales.read(row, SIDE).repeat(2)
-        terms = ((x * y * scale).to(S32) for x, y in factors.of_row(row, depths))
-        sums[2 * row] = functools.reduce(operator.add, terms)
-
-    with loop(len(c), 2 * _STRIP) as start:
-        addend, (even, odd) = addends.read(start, 2 * _STRIP), sums.read(2 * start, 4 * _STRIP).split(2)
-        if c.format is F16 and fits_32_bits:
-            results[start] = _add_in_f32(even + odd, addend, scales.read(start, 2 * _STRIP))
-        else:
-            units = (even + odd).to(F64) if fits_32_bits else even.to(F64) + odd.to(F64)
-            results[start] = _add_in_f64(units, addend, scalings.read(start, 2 * _STRIP).to(S32), rule)
-
-    with when(is_special.value, likely=False), loop(len(c), _STRIP) as start:
-        plain = factors.plain_sums(start, depths) + widen(addends.read(start, _STRIP), working)
-        results[start] = where(is_finite(plain), results.read(start, _STRIP), _rounded_to(plain, c.format))
-    return results.read(0, len(c))
-
-
-def _scalings(a: Tiles, b: Tiles, c: Value, depths: range, rule: FusedSum) -> Value:
-    """For each sum, the exponent of the power of two that turns its terms into units."""
-    of_a = [_fields(tile) for tile in a]
-    of_b = Buffer.holding(*(transposed(_fields(tile)) for tile in b))
-    rows, own = len(c) // SIDE, _fields(c) - c.format.bias
-    sums = (of_a[k // SIDE][k % SIDE :: SIDE].repeat(SIDE) + of_b.read(SIDE * k, SIDE).tile(rows) for k in depths)
-    largest = functools.reduce(maximum, sums).to(own.format)
-    lowest = rule.lowest_f16 if c.format is F16 else rule.lowest_f32
-    top = where(largest < 0, lowest, largest - (a[0].format.bias + b[0].format.bias))
-    return rule.kept_bits - maximum(maximum(top, own), lowest)
-
-
-def _fields(x: Value) -> Value:
-    """The exponent fields, in bytes if they fit. A subnormal's is 1, and a zero's makes any sum of two negative."""
-    element = S8 if x.format.bias <= F16.bias else S16
-    fields = maximum(exponent_field(x), minimum(magnitude(x), 1)).to(element)
-    return where(fields == 0, element.lowest // 2, fields)
-
-
-def _add_in_f64(units: Value, c: Value, scaling: Value, rule: FusedSum) -> Value:
-    """Add C, and round: to nearest for f16, towards zero for f32. A zero is always +0."""
-    own = to_integral(widen(c, F64) * power_of_two(scaling, F64), "rz")
-    total = (units + own) * power_of_two(-scaling, F64)
-    if c.format is F16:
-        return narrow(on_half_grid(total).to(F32), F16)
-    last_place = maximum(exponent_field(total) - F64.bias, 1 - F32.bias) - min(rule.kept_bits, F32.fraction_bits)
-    cut = to_integral(total * power_of_two(-last_place, F64), "rz") * power_of_two(last_place, F64)
-    return (cut + 0).to(F32)
-
-
-def _add_in_f32(units: Value, c: Value, scale: Value) -> Value:
-    """The same for f16, in half the time. The total has up to 33 bits, so a large one is rounded to odd at bit 8."""
-    own = (widen(c) * scale).to(S32)
-    part = units + (own & 511)
-    large = (((part & 255) + 255 | part) & -256).to(F32) + (own & -512).to(F32)
-    total = where(abs(large) < 2.0**23, (units + own).to(F32), large)
-    result = narrow(total * (2 * F32.one - scale.bits).view(F32), F16)  # divided by the scale
-    return replace_bits(magnitude(result) == 0, 0, result)
-
-
-def _rounded_to(x: Value, element: Format) -> Value:
-    return canonical(x) if x.format is element else narrow(x, element)
-
-
-def _any_not_finite(tiles: Tiles) -> Value:
-    alike: dict[tuple[Format, int], Value] = {}
-    for tile in tiles:
-        key = tile.format, len(tile)
-        alike[key] = maximum(alike[key], magnitude(tile)) if key in alike else magnitude(tile)
-    return functools.reduce(operator.or_, ((most > element.largest).any() for (element, _), most in alike.items()))
 
 
 def _fp8_through_f16(a: Tiles, b: Tiles, c: Value, profile: Profile) -> Value:
@@ -219,7 +65,7 @@ def _fp8_through_f16(a: Tiles, b: Tiles, c: Value, profile: Profile) -> Value:
 
     total = c.like(0)
     for half in (0, 1):
-        total = _fused_sum(half_of(a, half), half_of(b, half), total, range(SIDE * len(a) // 2), profile.half_sum)
+        total = fused_sum(half_of(a, half), half_of(b, half), total, range(SIDE * len(a) // 2), profile.half_sum)
     return arithmetic.add(total, c)
 
 
@@ -227,47 +73,5 @@ def _fp8_through_f32(a: Tiles, b: Tiles, c: Value) -> Value:
     """Sixteen products at a time into an f32 accumulator, and then one rounding."""
     total = widen(c)
     for first in range(0, len(a), 2):
-        total = _exact_sum(a[first : first + 2], b[first : first + 2], total, F32)
-    return _rounded_to(total, c.format)
-
-
-def _exact_sum(a: Tiles, b: Tiles, c: Value, result: Format) -> Value:
-    """Sums rounded down and up in f64 enclose the exact one, and nearly always round to the same result."""
-    factors, addends = _Factors(a, b, F64), Buffer.holding(widen(c, F64))
-    depths = range(SIDE * len(a))
-    lower, negated_upper, results = scratch(F64, len(c)), scratch(F64, len(c)), scratch(result, len(c))
-    with rounding("rm"), loop(len(c), _STRIP) as start:
-        lower[start] = factors.plain_sums(start, depths) + addends.read(start, _STRIP)
-        negated_upper[start] = factors.plain_sums(start, depths, negated=True) - addends.read(start, _STRIP)
-    with loop(len(c), _STRIP) as start:
-        low, high = lower.read(start, _STRIP), -negated_upper.read(start, _STRIP)
-        results[start] = narrow(low + 0, result)
-        with when((low < high).any(), likely=False):
-            unsure = results.read(start, _STRIP).bits != narrow(high + 0, result).bits
-            with when(unsure.any(), likely=False):
-                exact = _distil(_terms(factors, start, depths), addends.read(start, _STRIP), len(depths))
-                results[start] = where(unsure, narrow(exact + 0, result), results.read(start, _STRIP))
-    return results.read(0, len(c))
-
-
-def _terms(factors: _Factors, start: Value, depths: range) -> Buffer:
-    """The products of two rows, one strip for each k, with room for one more."""
-    terms = scratch(F64, _STRIP * (len(depths) + 1))
-    with loop(_STRIP, SIDE) as row:
-        for pair, (a, b) in enumerate(factors.of_row(start + row, depths)):
-            terms[row + _STRIP * 2 * pair], terms[row + _STRIP * (2 * pair + 1)] = (a * b).split(2)
-    return terms
-
-
-def _distil(terms: Buffer, addend: Value, count: int) -> Value:
-    """The exact sum, rounded to odd. Error-free additions move it into the last terms, until nothing changes."""
-    terms[_STRIP * count] = addend
-    changed = Cell(constant(1, PRED))
-    with repeat(lambda: changed.value):
-        changed.value = 0
-        with loop(_STRIP * count, _STRIP) as index:
-            before = terms.read(index + _STRIP, _STRIP)
-            total, error = two_sum(terms.read(index, _STRIP), before)
-            changed.value |= ((total != before) & is_finite(total)).any()
-            terms[index], terms[index + _STRIP] = error, total
-    return round_to_odd(terms.read(_STRIP * count, _STRIP), terms.read(_STRIP * (count - 1), _STRIP))
+        total = exact_sum(a[first : first + 2], b[first : first + 2], total, F32)
+    return rounded_to(total, c.format)

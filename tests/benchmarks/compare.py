@@ -24,16 +24,18 @@ def cost(job):
 
 def costs(grid):
     run, port, bits = halves(SIZE, grid)
-    compare(run, port).summary()
+    compare(*halves(1 << 20, (4, 4, 1))[:2]).summary()  # imports
     found = {"identical: `identical`": cost(lambda: compare(run, port).identical)}
     found["identical: `summary()`"] = cost(lambda: compare(run, port).summary())
     bits[-1] ^= 1
     found["one bit differs"] = cost(lambda: compare(run, port).summary())
     bits ^= 2
+    found["every element differs"] = cost(lambda: compare(run, port).summary())
+    run, port, bits = halves(grid[0] * grid[1] * 16, grid)
+    bits[::7] ^= 1
     diff = compare(run, port)
-    found["every element differs"] = cost(diff.summary)
-    found["its error map, as a PNG"] = f"{best_times({0: lambda: error_map(diff)._repr_png_()}, rounds=2)[0]:.2f} s"
-    return found
+    seconds = best_times({0: lambda: error_map(diff)._repr_png_()}, rounds=2)[0]
+    return found | {"an error map, as a PNG": f"{seconds:.2f} s"}
 
 
 if __name__ == "__main__":
