@@ -17,20 +17,16 @@ def best_times(jobs, rounds=ROUNDS):
         job()
     for _ in range(rounds):
         for name, job in jobs.items():
-            start = time.perf_counter()
-            job()
-            best[name] = min(best[name], time.perf_counter() - start)
+            best[name] = min(best[name], _seconds(job))
     return best
 
 
 def time_and_memory(job):
-    """The seconds of one run, and the most bytes that it allocated."""
+    """The seconds of one run, and the most bytes that it allocated. Tracing slows a short job, so that runs again."""
     tracemalloc.start()
-    start = time.perf_counter()
-    job()
-    seconds, (_, most) = time.perf_counter() - start, tracemalloc.get_traced_memory()
+    traced, (_, most) = _seconds(job), tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    return seconds, most
+    return _seconds(job) if traced < 5 else traced, most
 
 
 def peak_memory():
@@ -52,3 +48,9 @@ def print_head(*titles):
 
 def print_row(*cells):
     print("|", " | ".join(cells), "|", flush=True)
+
+
+def _seconds(job):
+    start = time.perf_counter()
+    job()
+    return time.perf_counter() - start
