@@ -52,33 +52,37 @@ class Ranges:
         low, high = self.start.min(), self.stop.max()
         bits = int(np.bitwise_or.reduce((self.start - low) | (self.stop - low)))
         unit = bits & -bits
-        if (high - low) // unit <= _DENSE * len(self):
-            return self._cut_at(np.arange(low, high + 1, unit), (self.start - low) // unit, (self.stop - low) // unit)
-        order = np.argsort(self.start)
-        ordered = Ranges(self.start[order], self.stop[order], self.block[order])
+        if (count := (high - low) // unit) <= _DENSE * len(self):
+            pieces, blocks = self._owned_pieces(count, (self.start - low) // unit, (self.stop - low) // unit)
+            return Ranges(low + pieces * unit, low + unit + pieces * unit, blocks)
+        ordered = self._ordered()
         if _in_sequence(ordered.start, ordered.stop):
             return ordered
         edges = _distinct(np.sort(np.concatenate([_distinct(ordered.start), _distinct(ordered.stop)]), kind="stable"))
-        return ordered._cut_at(edges, np.searchsorted(edges, ordered.start), np.searchsorted(edges, ordered.stop))
+        first, last = np.searchsorted(edges, ordered.start), np.searchsorted(edges, ordered.stop)
+        pieces, blocks = ordered._owned_pieces(edges.size - 1, first, last)
+        return Ranges(edges[pieces], edges[1:][pieces], blocks)
 
-    def _cut_at(self, edges: Integers, first: Integers, last: Integers) -> "Ranges":
-        """The pieces between neighbouring edges, each with the lowest block that covers it.
+    def _ordered(self) -> "Ranges":
+        order = np.argsort(self.start)
+        return Ranges(self.start[order], self.stop[order], self.block[order])
 
-        Range i goes from edge `first[i]` to edge `last[i]`. That is the union of two spans whose length is a power
-        of two. Spans pass their block down to their halves, so the work does not grow with the length of a range or
-        with how many overlap.
+    def _owned_pieces(self, count: int, first: Integers, last: Integers) -> tuple[Integers, Integers]:
+        """Range i covers `first[i]:last[i]` of `count` pieces. Returns the covered ones, and the lowest block of each.
+
+        A run of pieces is the union of two spans whose length is a power of two. Spans pass their block down to
+        their halves, so the work does not grow with the length of a range or with how many overlap.
         """
         levels = np.frexp(last - first)[1] - 1
-        lowest = np.full(edges.size - 1, _NOBODY)
+        lowest = np.full(count, _NOBODY)
         for level in range(levels.max(), -1, -1):
-            span = 1 << level
-            lowest[span:] = np.minimum(lowest[span:], lowest[:-span])
-            here = levels == level
-            blocks = self.block[here]
-            np.minimum.at(lowest, first[here], blocks)
-            if span > 1:
-                np.minimum.at(lowest, last[here] - span, blocks)
-        return Ranges(edges[:-1], edges[1:], lowest)._only(lowest != _NOBODY)
+            span, here = 1 << level, levels == level
+            np.minimum.at(lowest, first[here], self.block[here])
+            if half := span // 2:
+                np.minimum.at(lowest, last[here] - span, self.block[here])
+                lowest[half:] = np.minimum(lowest[half:], lowest[:-half])
+        pieces = np.flatnonzero(lowest != _NOBODY)
+        return pieces, lowest[pieces]
 
     def _joined(self) -> "Ranges":
         """Make one range of neighbours that touch and have the same block."""

@@ -6,7 +6,7 @@ import numpy as np
 from tests.benchmarks.timing import best_times, print_head, print_row, replay_job
 from tests.support.kernels import launch_of
 
-TURNS = 20_000
+TURNS = 200_000
 FORMS = {  # the opcode's shape, and the types of its factors and of its sums
     "m16n8k16.f16.f16": (np.float16, np.float16),
     "m16n8k16.f16.f32": (np.float16, np.float32),
@@ -43,7 +43,7 @@ def main():
     print_head("`mma.sync`", "`sm_90`", "with infinities and NaNs", "`ideal`", "with infinities and NaNs")
     for form in FORMS:
         cases = [(numerics, special) for numerics in ("sm_90", "ideal") for special in (False, True)]
-        times = best_times({case: replay_job(product_launch(form, case[1]), case[0]) for case in cases})
+        times = best_times({case: replay_job(product_launch(form, case[1]), case[0]) for case in cases}, rounds=3)
         cells = (
             f"{seconds / times[numerics, False]:.1f} x" if special else f"{seconds / TURNS * 1e9:,.0f} ns"
             for (numerics, special), seconds in times.items()

@@ -23,12 +23,12 @@ def noisy_comparison(grid):
 
 def noisy_validation(name, size):
     launch = layer_launch(name, size=size)
-    port = rrlab.reference(launch)
+    port = rrlab.reference(launch, progress=False)
     for output in LayerCall.of(launch).outputs:
         port = edited(
             port, output, ..., lambda bits: bits ^ np.random.default_rng(1).integers(0, 8, bits.shape, bits.dtype)
         )
-    return rrlab.validate(launch, port)
+    return rrlab.validate(launch, port, progress=False)
 
 
 def measure(diff, folder):
