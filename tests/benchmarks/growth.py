@@ -27,8 +27,8 @@ def straight_code(statements, folder):
 
 def branching_code(statements, folder):
     piece = (
-        "L{n}: mul.f32 %y{n}, %x{n}, 0.5; setp.eq.u32 %p0, %t, {n}; @%p0 bra M{n}; add.f32 %x{m}, %y{n}, 1.0; "
-        "M{n}: @%p1 bra L{n};"
+        "L{n}: mul.f32 %y{n}, %x{n}, 0.5; setp.eq.u32 %p0, %t, {n}; @%p0 bra RARE{n}; BACK{n}: @%p1 bra L{n}; "
+        "bra ON{n}; RARE{n}: add.f32 %x{m}, %y{n}, 1.0; bra BACK{n}; ON{n}:"
     )
     return _long_kernel(statements, piece)
 

@@ -6,6 +6,7 @@ blocks that it leads to, and a loop comes before its exits. Compilers often put 
 
 import heapq
 from collections import Counter, defaultdict
+from itertools import chain
 
 from rrlab.interpreter.state import Kind
 from rrlab.interpreter.steps import Step
@@ -35,7 +36,7 @@ def order_blocks(code: _Code, end: Label) -> _Code:
     for number in order:
         ordered += [labels[number]] * (number - 1 in parted) + blocks[number]
         if number in parted:
-            statement = next(item for item in (*blocks[number][::-1], *code) if isinstance(item, Step)).statement
+            statement = next(item for item in chain(blocks[number][::-1], code) if isinstance(item, Step)).statement
             ordered.append(Step(Kind.BRANCH, statement, None, (), (), target=labels[number + 1]))
     return ordered
 
@@ -85,7 +86,7 @@ def _search(successors: _Edges) -> tuple[set[int], set[tuple[int, int]]]:
         number = next(reversed(path))
         following = next(path[number], None)
         if following is None:
-            del path[number]
+            path.popitem()  # unlike del, it leaves no gap for reversed() to walk over
         elif following in path:
             back_edges.add((number, following))
         elif following not in reached:
