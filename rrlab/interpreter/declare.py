@@ -134,6 +134,11 @@ class Modifiers:
         """The instruction's type: the word in the place named `type`, or else the last type in the opcode."""
         return self.named.get("type") or next((word for word in reversed(self.words) if word in TYPES), "b32")
 
+    @property
+    def length(self) -> int:
+        """Of the vector in the place named `vector`, or 1."""
+        return int(self.named.get("vector", "v1")[1:])
+
     def element(self, place: str = "") -> Format:
         """The element format of the instruction's type, or of the type in a named place."""
         return TYPES[self.named[place] if place else self.type_name].element

@@ -11,8 +11,8 @@ from rrlab.interpreter import limits
 from rrlab.interpreter.compiler.assemble import Program, assemble
 from rrlab.interpreter.compiler.link import Captured
 from rrlab.interpreter.launch_checks import check_launch
+from rrlab.interpreter.runtime.options import Options
 from rrlab.interpreter.runtime.scheduler import run_blocks
-from rrlab.interpreter.runtime.workers import Options
 from rrlab.numerics import native
 from rrlab.numerics.profiles import choose_profile
 from rrlab.options import positive

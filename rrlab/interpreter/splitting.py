@@ -7,7 +7,7 @@ order gives just what running all blocks in order gives. Workers note their read
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,7 @@ from rrlab.interpreter.repeatability import first_global_atomic
 from rrlab.interpreter.runtime.diagnosis import Diagnosis
 from rrlab.interpreter.runtime.findings import Findings
 from rrlab.interpreter.runtime.memory import Memory
+from rrlab.interpreter.runtime.options import Options
 from rrlab.interpreter.runtime.reads import CannotSplit
 from rrlab.interpreter.runtime.workers import Run
 from rrlab.interpreter.setup import Setup, set_up
@@ -44,17 +45,11 @@ def run_apart(
     """Bring `memory` to its state after the blocks. It is left as it was when they cannot be split."""
     if (row := first_global_atomic(setup.program)) is not None:
         raise CannotSplit(f"{setup.program.where(row)} is atomic")
-    source, options = portable_ptx(setup.source), setup.options
+    source, options = portable_ptx(setup.source), replace(setup.options, threads=threads)
     set_up_again = partial(set_up, setup.launch, source, options.profile.name, setup.fuse, None, "error", None)
-    choices = {
-        "threads": threads,
-        "tolerant": options.tolerant,
-        "max_steps": options.max_steps,
-        "max_seconds": options.max_seconds,
-    }
     inputs = launch_inputs(setup.launch) | ptx_inputs(setup.source)
     shares = [blocks[each] for each in block_ranges(executor, len(blocks))]
-    tasks = (Task(partial(_run_part, set_up_again, share, choices), inputs) for share in shares)
+    tasks = (Task(partial(_run_part, set_up_again, share, options), inputs) for share in shares)
     finished: dict[int, _Part] = {}
     done = 0
     with spread(executor, tasks) as outcomes:
@@ -74,10 +69,10 @@ def run_apart(
     return Findings.joined([part.findings for part in parts])
 
 
-def _run_part(set_up_again: Callable[[], Setup], blocks: Blocks, choices: dict[str, Any]) -> _Part | CannotSplit:
+def _run_part(set_up_again: Callable[[], Setup], blocks: Blocks, options: Options) -> _Part | CannotSplit:
     """Returns an obstacle rather than raising it, which Dask would log as a failure."""
     setup = set_up_again()
-    run = Run(setup.program, setup.launch, blocks, replace(setup.options, **choices), is_apart=True)
+    run = Run(setup.program, setup.launch, blocks, options, is_apart=True)
     try:
         run.execute(lambda _: None)
     except CannotSplit as obstacle:

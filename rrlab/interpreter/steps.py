@@ -58,6 +58,8 @@ class Code(Protocol):
     """What an expansion writes to. Its steps belong to the statement being expanded, and have that one's guard."""
 
     heap: int  # its address
+    items: list[Step | Label]  # so far
+    machine: dict[str, Register]  # special and hidden registers
 
     def emit(self, opcode: str, *operands: Operand) -> None:
         """Add an ordinary instruction."""

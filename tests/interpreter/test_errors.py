@@ -52,6 +52,7 @@ CASES = {
     "guard": ("@%r1 ret;", {}, [":5:"]),
     "external": ("call g;", {"declarations": ".extern .func g(); "}, ["g is not defined"]),
     "syntax": ("add.u32 %r1 %r2;", {}, [":5:"]),
+    "predicate in memory": ("ld.u8 %r1, [x];", {"declarations": ".global .pred x = 1; "}, ["only a register"]),
     "block size": ("ret;", {"block": 1025}, ["1,025 threads"]),
     "shared size": ("ret;", {"shared": 1 << 30}, ["shared memory"]),
 }

@@ -11,8 +11,9 @@ from rrlab.interpreter.compiler.literals import literal_bits
 from rrlab.interpreter.declare import Modifiers, Parameter, Refusal, Trait, require
 from rrlab.interpreter.register_types import TYPES, Type
 from rrlab.interpreter.special import CLOCKS, special_type
-from rrlab.interpreter.state import WINDOW_SIZE, WINDOWS
+from rrlab.interpreter.state import WINDOWS
 from rrlab.interpreter.steps import Binding, Constant, Form, Item
+from rrlab.interpreter.windows import window_of
 from rrlab.numerics.formats import unsigned
 from rrlab.ptx.syntax import (
     Address,
@@ -118,7 +119,7 @@ class Binder:
             spaces = {state_space(word) for word in op.words}
             base, offset = self._address(operand, is_generic=spaces.isdisjoint(_SPACES))
             sources += (base, offset)
-            is_common = isinstance(base, Constant) and "local" not in spaces and not _is_local(base.bits + offset)
+            is_common = isinstance(base, Constant) and "local" not in (*spaces, window_of(base.bits + offset))
             return kind, (width_of(base),), int(is_common)
 
         items = operand.items if isinstance(operand, Vector) else (operand,)
@@ -167,10 +168,6 @@ class Binder:
     def _address_of(self, target: Variable | Function) -> int:
         require(target in self.linked.addresses, f"rrlab has no address for {target.name}")
         return self.linked.addresses[target]
-
-
-def _is_local(generic_address: int) -> bool:
-    return 0 <= generic_address - WINDOWS["local"] < WINDOW_SIZE
 
 
 def width_of(item: Register | Constant) -> int:

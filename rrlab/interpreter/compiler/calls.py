@@ -9,7 +9,6 @@ Registers have fixed slots, so a function that may be entered again saves those 
 """
 
 from collections import defaultdict
-from typing import Protocol
 
 from rrlab.interpreter import limits
 from rrlab.interpreter.compiler.allocate import lasting_registers
@@ -23,19 +22,8 @@ from rrlab.ptx.syntax import Address, Arguments, Function, Label, Operand, Regis
 _RETURN_TO, _CALLERS_FRAME, _HEADER_SIZE = 0, 8, 16
 
 
-class _Binder(Protocol):
-    machine: dict[str, Register]
-
-
-class _Code(Code, Protocol):
-    items: list[Step | Label]
-
-    @property
-    def binder(self) -> _Binder: ...
-
-
 class Calls:
-    def __init__(self, linked: Linked, code: _Code) -> None:
+    def __init__(self, linked: Linked, code: Code) -> None:
         self._linked, self._code = linked, code
         self.starts = {function: Label(function.name, 0) for function in linked.functions}
         self.frame_sizes: dict[Function, int] = {}
@@ -70,10 +58,10 @@ class Calls:
         code.items.append(self.starts[function])
         if function.is_entry:
             self.frame_sizes[function] = aligned_up(self._size, self._alignment)
-            if "stack" in code.binder.machine:
+            if "stack" in code.machine:
                 code.emit("mov.u64", self._stack, self.frame_sizes[function])
             return
-        machine = set(code.binder.machine.values())
+        machine = set(code.machine.values())
         used = [*lasting_registers(body), *(each for each in self._offsets if isinstance(each, Register))]
         lasting = [each for each in dict.fromkeys(used) if each not in machine]
         saved = lasting if function in self._linked.recursive else []

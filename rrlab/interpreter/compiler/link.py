@@ -122,9 +122,8 @@ def _place(module: Module, linked: Linked, space: str, variables: list[Variable]
     dynamic = [each for each in variables if space == "shared" and each.extern]
     static = [each for each in variables if not (space == "shared" and each.extern)]
     for each in static:
-        if each.extern or each.type not in TYPES:
-            what = "is defined in another module" if each.extern else f"is a .{each.type}; only handles are supported"
-            raise PtxError(f"{module.name}:{each.line}: {each.name} {what}.")
+        if problem := _why_unplaced(each):
+            raise PtxError(f"{module.name}:{each.line}: {each.name} {problem}.")
     start = {"shared": SHARED_START, "global": MODULE_START}.get(space, 0)
     offsets, end = lay_out(static, start)
     if dynamic:
@@ -138,6 +137,14 @@ def _place(module: Module, linked: Linked, space: str, variables: list[Variable]
     linked.addresses.update({each: base + offset for each, offset in zip(static, offsets, strict=True)})
     linked.addresses.update(dict.fromkeys(dynamic, end))
     linked.sizes[space] = end
+
+
+def _why_unplaced(variable: Variable) -> str | None:
+    if variable.extern:
+        return "is defined in another module"
+    if variable.type == "pred":
+        return "is a .pred, which only a register can be"
+    return None if variable.type in TYPES else f"is a .{variable.type}; only handles are supported"
 
 
 def _initial_bytes(module: Module, linked: Linked, variable: Variable) -> bytes:

@@ -39,7 +39,7 @@ def lower(linked: Linked, assembler: Assembler) -> Lowered:
     return Lowered(
         code,
         calls.starts[linked.entry],
-        lowering.binder.machine,
+        lowering.machine,
         calls.stack_size,
         calls.frame_sizes[linked.entry] + calls.headroom,
         calls.headroom,
@@ -52,6 +52,7 @@ class _Lowering:
 
     def __init__(self, linked: Linked) -> None:
         self.binder = Binder(linked, self.emit)
+        self.machine = self.binder.machine
         self.heap = WINDOWS["module"] + linked.heap
         self.calls = Calls(linked, self)
         self.refusals: list[tuple[Statement, str]] = []
@@ -94,7 +95,7 @@ class _Lowering:
         form, results, sources = self.binder.bind(op, paired)
         step = Step(op.definition.kind, self.statement, self._guard(), results, sources, form)
         if Trait.POLLS in op.definition.traits:
-            sources.append(self.hidden(f"poll {len(self.binder.machine)}", "b64"))  # hidden, so it outlasts calls
+            sources.append(self.hidden(f"poll {len(self.machine)}", "b64"))  # hidden, so it outlasts calls
         if step.kind is Kind.COLLECTIVE:
             self._prepare_meeting(step, form, sources)
         self.items.append(step)

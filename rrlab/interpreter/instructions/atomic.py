@@ -37,7 +37,7 @@ def _atom_and_red(modifiers: str, **choices: str) -> Declarer:
 @_atom(".operation.type", "{b}, c", operation="cas", type="b16 b32 b64 b128")
 def atom(op: Modifiers, warp: Warp, a: Value, b: list[Value], c: Value | None) -> list[Value]:
     """Lanes take effect from the lowest up."""
-    require(len(b) == int((op.vector or "v1")[1:]), f"it cannot take {len(b)} values")
+    require(len(b) == op.length, f"it cannot take {len(b)} values")
     packed = len(b[0]) // LANES
     words = interleave([value.view(unsigned(value.format.bits * packed)) for value in b]).view(b[0].format)
     count, operands = len(words) // LANES, Buffer.holding(words)

@@ -33,7 +33,7 @@ def getctarank() -> Value:
 )
 def st_async(op: Modifiers, warp: Warp, a: Value, b: list[Value], barrier: Value) -> None:
     size = len(b) * op.element().size
-    require(len(b) == int((op.vector or "v1")[1:]) and size <= 16, f"it cannot take {len(b)} values")
+    require(len(b) == op.length and size <= 16, f"it cannot take {len(b)} values")
     access.store(warp, "shared", access.shared_address(warp, op.space, a), b)
     complete_bytes(warp, access.shared_address(warp, op.space, barrier), warp.lane.like(size))
 

@@ -12,7 +12,8 @@ from rrlab.interpreter.images import Use
 from rrlab.interpreter.runtime.image_table import why_unusable
 from rrlab.interpreter.runtime.machine import Machine
 from rrlab.interpreter.runtime.peek import lanes_of, read_string
-from rrlab.interpreter.state import LANES, WINDOW_SIZE, WINDOWS, Fault, Wait
+from rrlab.interpreter.state import LANES, WINDOW_SIZE, Fault, Wait
+from rrlab.interpreter.windows import window_of
 
 SOME_BLOCKS = "Run a part of the grid with blocks= (--block)."
 _NEAR = 1 << 24  # an address this close to an allocation is described as a miss of it
@@ -78,7 +79,7 @@ class Diagnosis:
         thread = self._thread(machine, block["polled_warp"], block["polled_lane"])
         if not address:
             return f"{where} waits for ever for threads that have exited or never get there\n  in {thread}."
-        if _window(address)[0] == "shared":
+        if window_of(address) == "shared":
             advice = "Only its own block can change that; for an mbarrier, check the counts of arrivals and bytes."
         elif self.is_partial:
             advice = "Only some blocks were run; add those that it waits for, or run the whole grid."
@@ -149,7 +150,7 @@ class Diagnosis:
         return f"fails the assertion `{condition}` of {function} at {file}:{values[2]}"
 
     def _why_outside(self, machine: Machine, address: int, size: int) -> tuple[str, str]:
-        space, offset = _window(address)
+        space, offset = window_of(address), address % WINDOW_SIZE
         if space is None:
             advice = explain_address(self.launch, address) or "Check that the capture holds the whole buffer."
             allocation = self._nearest_allocation(address)
@@ -167,7 +168,7 @@ class Diagnosis:
         return f"that memory spans {start:#x} to {end:#x}", advice
 
     def place(self, address: int) -> str:
-        space, offset = _window(address)
+        space, offset = window_of(address), address % WINDOW_SIZE
         if space:
             return f"{space} memory {offset:#x}"
         allocation = self._nearest_allocation(address)
@@ -221,8 +222,3 @@ def _coordinates(number: int, shape: tuple[int, ...]) -> tuple[int, ...]:
 
 def _first_lane(mask: int) -> int:
     return (mask & -mask).bit_length() - 1
-
-
-def _window(address: int) -> tuple[str | None, int]:
-    space = next((name for name, start in WINDOWS.items() if 0 <= address - start < WINDOW_SIZE), None)
-    return space, address % WINDOW_SIZE

@@ -21,6 +21,7 @@ from rrlab.interpreter.runtime.findings import Findings
 from rrlab.interpreter.runtime.image_table import ImageTable
 from rrlab.interpreter.runtime.machine import Machine, build_machine
 from rrlab.interpreter.runtime.memory import Memory
+from rrlab.interpreter.runtime.options import Options
 from rrlab.interpreter.runtime.pace import Pace
 from rrlab.interpreter.runtime.printing import Printer
 from rrlab.interpreter.runtime.reads import CannotSplit, ReadLog, is_private
@@ -28,21 +29,11 @@ from rrlab.interpreter.runtime.scheduler import run_blocks
 from rrlab.interpreter.runtime.write_log import WriteLog
 from rrlab.interpreter.state import LOG_LENGTH, LOG_RESERVE, Outcome
 from rrlab.numerics.native import check_float_mode
-from rrlab.numerics.profiles import Profile
 from rrlab.options import core_count, positive
 
 _ALL = 1 << 62
 _FIRST_PATIENCE = 64  # idle turns before a block is parked
 _TOTAL_PATIENCE = 1 << 23  # idle turns of all blocks together before the wait counts as endless
-
-
-@dataclass(frozen=True)
-class Options:
-    threads: int | None  # None: every core, for as long as the order of blocks cannot matter
-    tolerant: bool
-    max_steps: int  # of one block
-    max_seconds: float  # of a host thread's processor time without finishing a block
-    profile: Profile
 
 
 @dataclass
