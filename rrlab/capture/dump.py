@@ -17,7 +17,7 @@ from rrlab.errors import CaptureError
 _NUMBER = re.compile(r"launch-([0-9]+)-")
 _WHOLE_NAME = re.compile(r"launch-[0-9]+-(?P<kernel>[^-]+)-arg(?P<offset>[0-9]+)-(?P<description>.+)\.bin")
 _BUFFER = re.compile(r"buffer-base0x([0-9a-f]+)\+0x[0-9a-f]+-fmt-1")
-_IMAGE = re.compile(r"(?:texture|surface)-([0-9]+)x([0-9]+)x([0-9]+)-fmt([0-9]+)")
+_IMAGE = re.compile(r"(?:texture|surface)-([0-9]{1,18})x([0-9]{1,18})x([0-9]{1,18})-fmt([0-9]{1,18})")
 
 
 class DumpFile(NamedTuple):

@@ -45,7 +45,7 @@ def test_a_manifest_past_a_limit(root, lines, message):
         rrlab.open_capture(root)
 
 
-@pytest.mark.parametrize("shape", ["999999x999999x4", f"0x{10**30}x1", "5x1x99"])
+@pytest.mark.parametrize("shape", ["999999x999999x4", f"0x{10**17}x1", "5x1x99"])
 def test_an_impossible_surface_is_not_made_of_zeros(root, shape):
     file = next(root.glob("dump/*surface*"))
     file.rename(file.with_name(file.name.replace("5x2x1", shape)))
@@ -96,3 +96,9 @@ def test_one_endless_line_of_a_log_does_not_hide_the_others(root):
 def test_arguments_that_could_not_be_opened_again_are_refused():
     with pytest.raises(rrlab.Error, match="limit is 65,536"):
         rrlab.Launch.from_arrays(None, "k", [bytes(65_537)], 1, 1)
+
+
+def test_a_number_too_long_for_python_in_the_log(tmp_path, layer):
+    log = write_bridge(tmp_path, [layer], name_limit=len("launch-001-demo_layer-arg048-te")) / "run/run.log"
+    log.write_text(log.read_text().replace("3x2x4", f"3x{'9' * 5000}x4"))
+    assert "is not in the dump" in rrlab.open_capture(tmp_path).launch().images[48].problem
