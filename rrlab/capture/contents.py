@@ -10,12 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rrlab.errors import CaptureError
+from rrlab.progress import shielded
 from rrlab.ptx.hashing import fnv1a
 
 Bytes = NDArray[np.uint8]
 
 # Each map holds a file descriptor, and smaller files are read about as quickly as they are mapped.
 _SMALLEST_MAPPED = 1 << 20
+_COPIED_UNNOTICED = 16 << 20  # Ctrl-C is not heard during a copy
 _BRIDGE_HASH_START = 1469598103934665603  # the standard's, less its last digit
 
 
@@ -80,7 +82,7 @@ class InMemory(Contents):
     data: Bytes = field(repr=False)
 
     def private_copy(self) -> Bytes:
-        return self.data.copy()
+        return shielded(self.data.copy) if self.data.size > _COPIED_UNNOTICED else self.data.copy()
 
     def read(self) -> Bytes:
         return _read_only(self.data.view())

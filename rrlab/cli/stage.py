@@ -17,7 +17,7 @@ from rrlab.cli.selection import Selection, coordinates, launch_arguments
 from rrlab.text import printable_line
 
 if TYPE_CHECKING:
-    from rrlab.debugger.probes import ProbeComparison
+    from rrlab.debugger.probes.comparing import ProbeComparison
     from rrlab.ports.stage.run import ShaderRun
 
 _PATH = click.Path(path_type=Path)

@@ -15,16 +15,18 @@ from rrlab.interpreter import limits
 from rrlab.interpreter.compiler.bind import width_of
 from rrlab.interpreter.runtime.diagnosis import Diagnosis
 from rrlab.interpreter.runtime.machine import Machine, build_machine
-from rrlab.interpreter.runtime.memory import Memory, compact_log
+from rrlab.interpreter.runtime.memory import Memory
 from rrlab.interpreter.runtime.pace import Pace
 from rrlab.interpreter.runtime.peek import read_bytes, view_of
 from rrlab.interpreter.runtime.printing import Printer
 from rrlab.interpreter.runtime.scheduler import run_blocks
 from rrlab.interpreter.runtime.workers import Run
+from rrlab.interpreter.runtime.write_log import WriteLog
 from rrlab.interpreter.setup import Setup
 from rrlab.interpreter.state import ACCESSED, LANES, LOG_RESERVE, TRACED, Access, Outcome
 from rrlab.interpreter.steps import Constant
 from rrlab.numerics.native import check_float_mode
+from rrlab.progress import shielded
 from rrlab.ptx.syntax import Register
 
 _CHUNK = 1 << 15  # rows that are recorded in one go
@@ -69,6 +71,7 @@ class Player:
         self.source_map = SourceMap(setup.program.module, sources)
         self.diagnosis = Diagnosis(setup.program, setup.launch, is_partial=True)
         self.error: str | None = None
+        self.is_at_a_limit = False
         self.strays: list[str] = []
         self.trace, self.result = self._record(_Block(setup, number, earlier_first), number)
         self.names = RegisterNames(self.trace)
@@ -125,7 +128,7 @@ class Player:
         setup, state, machine = self.setup, block.state, block.machine
         entries, accesses = np.empty(_CHUNK, TRACED), np.empty(_CHUNK + LOG_RESERVE, ACCESSED)
         state["accesses_end"] = accesses[_CHUNK:].ctypes.data
-        all_entries, all_accesses, logged = bytearray(), bytearray(), []
+        all_entries, all_accesses, logged = bytearray(), bytearray(), WriteLog(block.memory.log_span)
         pace, most_seconds = Pace(self.program), setup.options.max_seconds
         most_bytes = limits.RECORDED_BYTES if most_seconds < math.inf else math.inf
         while state["number"] >= 0 and self.error is None:
@@ -135,7 +138,7 @@ class Player:
             new["entry"] = time + (new["entry"] - entries.ctypes.data) // TRACED.itemsize - 1
             all_accesses += new.tobytes()
             all_entries += entries[: state["steps"] - time].tobytes()
-            logged.append(compact_log(machine.log[: state["log_count"]], block.memory.log_span))
+            logged.take_from(machine)
             pace.note_slice(has_finished_a_block=False)
             is_spent = pace.stalled > most_seconds or len(all_accesses) > most_bytes
             self.error = self._explain(outcome, machine, is_spent or state["steps"] >= setup.options.max_steps)
@@ -147,7 +150,7 @@ class Player:
             numerics=setup.options.profile.name,
             fuse=setup.fuse,
             blocks=[number],
-            writes=block.memory.writes(logged),
+            writes=shielded(lambda: block.memory.writes(logged.parts)),
             notes=[*setup.notes, *block.memory.notes, *self.strays, *filter(None, [self.error])],
         )
         return Trace(self.program, np.frombuffer(all_entries, TRACED), np.frombuffer(all_accesses, ACCESSED)), result
@@ -163,22 +166,23 @@ class Player:
             wait = self.diagnosis.endless_wait([machine], all_started=True).partition(". Only some blocks")[0]
             return f"{wait}. The block runs alone; earlier_first=True runs the earlier blocks before it."
         if outcome != Outcome.FINISHED and is_at_a_limit:
+            self.is_at_a_limit = True
             return self.diagnosis.too_long(machine, self.setup.options.max_steps)
         return None
 
     def _written_bytes(self) -> list[tuple[NDArray[np.uint8], NDArray[np.int64]]]:
         """Of the memory outside the machine, the pages that the block writes: all that a checkpoint needs of it."""
         segments = self.memory.segments[self.memory.segments["allows"] & Access.WRITE != 0]
-        pages = [np.empty(0, np.int64) for _ in segments]
+        pages = [np.zeros(-(-size // _PAGE), np.bool_) for size in segments["size"]]
         for first in range(0, len(self.trace.accesses), _ACCESSES_AT_ONCE):
             accesses = self.trace.accesses[first : first + _ACCESSES_AT_ONCE]
             flags = lane_flags(accesses["mask"] * accesses["is_write"])
             starts, sizes = accesses["addresses"][flags], np.repeat(accesses["size"], flags.sum(axis=1))
             for i, segment in enumerate(segments):
-                pages[i] = np.union1d(pages[i], _pages_touched(segment, starts, sizes))
+                pages[i][_pages_touched(segment, starts, sizes)] = True
         written = []
         for segment, touched in zip(segments, pages, strict=True):
-            indices = (_PAGE * touched[:, None] + np.arange(_PAGE)).ravel()
+            indices = (_PAGE * np.flatnonzero(touched)[:, None] + np.arange(_PAGE)).ravel()
             written.append((view_of(segment), indices[indices < segment["size"]]))
         return written
 

@@ -1,20 +1,14 @@
 """Statements that wait for other warps of the block, by polling counts in its record."""
 
-from typing import Protocol
-
 from rrlab.interpreter.state import WARPS, Event, Kind
-from rrlab.interpreter.steps import Code, Step
+from rrlab.interpreter.steps import Code
 from rrlab.interpreter.warp import Warp
 from rrlab.numerics.formats import U32, U64
 from rrlab.numerics.lanes import Buffer, Value, constant, trailing_zeros, when
 from rrlab.ptx.syntax import Label, Register
 
 
-class LoopingCode(Code, Protocol):
-    items: list[Step | Label]
-
-
-def repeat_until(code: LoopingCode, opcode: str) -> None:
+def repeat_until(code: Code, opcode: str) -> None:
     """Repeat an instruction whose only operand is the result of `outcome`."""
     again, done, is_over = Label("again", 0), Label("done", 0), Register("wait is over", "u32")
     code.items.append(again)

@@ -141,6 +141,8 @@ def _specifiers(tokens: Tokens) -> _Specifiers:
             raise tokens.error(f"{word} does not belong in this declaration.{advice}")
     if not specifiers.type:
         raise tokens.unexpected("a type such as '.b32'")
+    if specifiers.space == "reg" and specifiers.type in _OPAQUE_TYPES:
+        raise tokens.error(f"a register cannot be a .{specifiers.type}. Hold the handle in a .b64.")
     if specifiers.space == "tex":  # the old spelling
         specifiers.space, specifiers.type = "global", "texref"
     return specifiers

@@ -135,10 +135,10 @@ def _run(
         idle.put(engine)
         return len(batch)
 
-    with (
-        ThreadPoolExecutor(threads, "rrlab") as pool,
-        progress_bar(call.layer.name, len(numbers), "block", shown) as report,
-    ):
-        done = 0
-        for count in pool.map(work, batches):  # leaving this early cancels the rest
-            report(done := done + count)
+    pool, done = ThreadPoolExecutor(threads, "rrlab"), 0
+    try:
+        with progress_bar(call.layer.name, len(numbers), "block", shown) as report:
+            for count in pool.map(work, batches):
+                report(done := done + count)
+    finally:
+        pool.shutdown(cancel_futures=True)  # `with` would run all batches after a Ctrl-C within `map`

@@ -26,3 +26,10 @@ def test_all_blocks_of_a_huge_grid_are_refused():
     with pytest.raises(rrlab.Error, match="blocks to run, and the limit is"):
         Debugger(launch, (2**31 - 2, 0), earlier_first=True)
     assert len(rrlab.check(launch).blocks) == 3
+
+
+def test_a_check_ends_with_its_first_endless_block(monkeypatch):
+    monkeypatch.setattr(limits, "RECORDED_STEPS", 1000)
+    findings = rrlab.check(endless_launch("every block of a large grid"))
+    assert list(findings.blocks) == [(0, 0, 0)]
+    assert "were not checked" in "".join(findings.notes)

@@ -155,7 +155,7 @@ def _change_shape(text, rng):
 def _change_declaration(text, rng):
     spaces, types = (
         ("reg", "param", "local", "shared", "const", "global"),
-        ("pred", "b8", "f16", "b128", "v2.b32"),
+        ("pred", "b8", "f16", "b128", "v2.b32", "texref"),
     )
     word = re.compile(rf"(?<=[\s(]\.)({'|'.join(spaces)}|[bsuf]\d+|pred)(?=\s)")
     return _replace(word, text, rng, lambda old: rng.choice(spaces if old in spaces else types))

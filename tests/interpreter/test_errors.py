@@ -51,6 +51,7 @@ CASES = {
     "vector": ("ld.global.v4.u32 {%r1, %r2}, [%out];", {}, ["takes 4 registers"]),
     "guard": ("@%r1 ret;", {}, [":5:"]),
     "external": ("call g;", {"declarations": ".extern .func g(); "}, ["g is not defined"]),
+    "opaque register": (".reg .texref h; mov.u64 h, 0;", {}, [":5:", "cannot be a .texref"]),
     "syntax": ("add.u32 %r1 %r2;", {}, [":5:"]),
     "predicate in memory": ("ld.u8 %r1, [x];", {"declarations": ".global .pred x = 1; "}, ["only a register"]),
     "block size": ("ret;", {"block": 1025}, ["1,025 threads"]),

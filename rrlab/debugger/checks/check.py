@@ -63,6 +63,9 @@ def check(
             for find in (find_undefined, find_races, find_faults):
                 find(history)
             report(done)
+            if history.player.is_at_a_limit and max_steps is None and done < len(chosen):
+                tally.note(f"Block {block} seems endless, so the blocks after it were not checked.")
+                return Findings(launch.kernel, chosen[:done], tally)
     return Findings(launch.kernel, chosen, tally)
 
 

@@ -19,6 +19,8 @@ from rrlab.interpreter.steps import Constant, Item, Step
 from rrlab.ptx.syntax import Register
 
 _MOST_OF_UNFINISHED = 100_000  # entries; most such blocks only spin
+_MOST_ACCESSES_OF_ENDLESS = 10_000  # one wgmma makes 33
+_BYTES_PER_ACCESS = 512  # so that a bulk copy counts as several
 
 
 class Access(NamedTuple):
@@ -60,9 +62,14 @@ class History:
         self.shared_size = self.program.linked.sizes["shared"] + launch.shared
         self.place = self.player.diagnosis.place
         self._length = len(self.trace) - bool(self.player.error)
-        if self.player.error and self._length > _MOST_OF_UNFINISHED:
-            self._length = _MOST_OF_UNFINISHED
-            tally.note(f"Of a block that does not finish, about the first {_MOST_OF_UNFINISHED:,} steps are checked.")
+        most = _MOST_OF_UNFINISHED
+        if player.is_at_a_limit:
+            accesses = self.trace.accesses
+            beyond = np.cumsum(1 + accesses["size"] // _BYTES_PER_ACCESS) > _MOST_ACCESSES_OF_ENDLESS
+            most = int(accesses["entry"][beyond].min(initial=most))
+        if self.player.error and self._length > most:
+            self._length = most
+            tally.note(f"Of a block that does not finish, about the first {most:,} steps are checked.")
 
     def events(self, rows: NDArray[np.bool_] | None = None) -> Iterator[Event]:
         """Of all rows or of some, up to the entry at which the block failed."""

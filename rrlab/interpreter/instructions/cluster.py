@@ -5,6 +5,7 @@ from rrlab.interpreter.declare import Modifiers, expansion, instruction, require
 from rrlab.interpreter.instructions.atomic import combine
 from rrlab.interpreter.instructions.mbarrier import complete_bytes
 from rrlab.interpreter.state import WARPS, Fault
+from rrlab.interpreter.steps import Code
 from rrlab.interpreter.warp import Warp, mask_of
 from rrlab.numerics.formats import PRED, U32, U64
 from rrlab.numerics.lanes import Buffer, Value, constant, count_ones
@@ -61,7 +62,7 @@ def cluster_arrive(warp: Warp, cluster_phase: Value) -> Value:
 
 
 @expansion("barrier.cluster.wait{.acquire}{.aligned}")
-def cluster_wait(code: waiting.LoopingCode, op: Modifiers) -> None:
+def cluster_wait(code: Code, op: Modifiers) -> None:
     waiting.repeat_until(code, "rrlab.cluster_arrived.u32")
 
 

@@ -96,7 +96,7 @@ def isspacep(op: Modifiers, a: Value) -> Value:
 
 
 def _length(op: Modifiers) -> int:
-    length = int(op.vector[1:]) if op.vector else 1
+    length = op.length
     require(length * op.element().bits <= 256, "a vector has at most 256 bits")
     return length
 

@@ -73,7 +73,7 @@ def sured(op: Modifiers, warp: Warp, a: Value, b: list[Value], c: Value) -> None
 
 
 def _count(op: Modifiers) -> int:
-    count = int((op.vector or "v1")[1:])
+    count = op.length
     require(count * op.element().bits <= 128, "it moves more than 16 bytes")
     return count
 

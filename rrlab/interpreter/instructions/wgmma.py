@@ -9,6 +9,7 @@ import operator
 from rrlab.interpreter import access, waiting
 from rrlab.interpreter.declare import Declarer, Modifiers, Trait, expansion, instruction, require
 from rrlab.interpreter.state import LANES, Kind
+from rrlab.interpreter.steps import Code
 from rrlab.interpreter.warp import Warp
 from rrlab.numerics import fragments
 from rrlab.numerics.formats import S32, U16, U32
@@ -90,7 +91,7 @@ def order_products() -> None:
 
 
 @expansion("wgmma.wait_group.sync.aligned pending")
-def wait_group(code: waiting.LoopingCode, op: Modifiers, pending: Operand) -> None:
+def wait_group(code: Code, op: Modifiers, pending: Operand) -> None:
     """Pipelines let one thread release shared memory for its warpgroup, so all four warps must have read it."""
     require(isinstance(pending, int), "its operand must be an integer literal")
     waiting.repeat_until(code, "rrlab.warpgroup_caught_up.u32")
