@@ -63,7 +63,7 @@ class Modules:
     def _library_of(self, module: int, kernel: str) -> _Loaded | None:
         """The driver does not say which library a module came from."""
         driver = self._driver
-        for handle, loaded in reversed(self._libraries.items()):
+        for handle, loaded in reversed(list(self._libraries.items())):  # another thread may load one
             has_kernel = driver.find("cuLibraryGetKernel", handle, kernel.encode())
             if has_kernel and driver.find("cuLibraryGetModule", handle) == module:
                 return loaded
