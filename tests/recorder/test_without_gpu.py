@@ -1,6 +1,5 @@
 """What needs no GPU, and what is said when there is none."""
 
-import struct
 import subprocess
 import sys
 from dataclasses import replace
@@ -16,7 +15,7 @@ from rrlab.cuda.placing import place
 from rrlab.cuda.run import without_contraction
 from rrlab.recorder.sources import source_in
 from rrlab.recorder.tensors import Tensor, regions_of
-from tests.support.fatbins import container, entry
+from tests.support.fatbins import container, cubin, entry
 
 NO_GPU = "needs an NVIDIA GPU and its driver"
 
@@ -55,16 +54,6 @@ def test_the_newest_ptx_that_the_gpu_can_run_is_taken():
     image = container(*(entry(module(each)) for each in (75, 80, 120)))
     assert [source_in(image, "k", each).ptx for each in (90, 75)] == [module(80), module(75)]
     assert source_in(image, "k", 70) is source_in(image, "other", 90) is None
-
-
-def cubin(sections):
-    names = b"\0".join([b"", *sections, b""])
-    body, table = names, struct.pack("<24xQQ24x", 64, len(names))
-    for name, contents in sections.items():
-        table += struct.pack("<I20xQQ24x", names.index(name), 64 + len(body), len(contents))
-        body += contents
-    header = struct.pack("<18sH20xQ10xHHH", b"\x7fELF", 190, 64 + len(body), 64, len(sections) + 1, 0)
-    return header + body + table
 
 
 @pytest.mark.parametrize(
