@@ -34,9 +34,14 @@ def resolve_ptx(ptx: PtxSource) -> Path | str | ModuleText:
     if not is_path(ptx):
         return ptx if isinstance(ptx, ModuleText) else str(ptx)
     path = absolute(ptx)
-    if not (os.path.exists(path) or os.path.isfile(re.sub(r"#\d+$", "", str(path)))):  # FILE#N is one module of a file
+    if not (os.path.exists(path) or os.path.isfile(without_module_number(path))):
         raise Error(f"ptx={os.fspath(ptx)!r} is neither PTX text nor a file or folder that exists.")
     return path
+
+
+def without_module_number(path: Path) -> Path:
+    """FILE#N is one module of a file."""
+    return Path(re.sub(r"#\d+$", "", str(path)))
 
 
 def choose_ptx(given: PtxSource | None, defaults: Defaults, kernel: str) -> PtxSource:

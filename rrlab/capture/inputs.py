@@ -1,10 +1,10 @@
 """The files that work on a launch reads."""
 
 import os
-import re
 from pathlib import Path
 
 from rrlab.capture.contents import InFile
+from rrlab.capture.defaults import without_module_number
 from rrlab.capture.files import absolute
 from rrlab.capture.launch import Launch, Recording
 from rrlab.executors import Inputs
@@ -31,6 +31,6 @@ def ptx_inputs(source: PtxSource | None) -> Inputs:
 
 
 def _ptx_path(source: str | os.PathLike[str]) -> Path | None:
-    """None for text. FILE#N is one module of a file."""
+    """None for text."""
     path = absolute(source)
-    return next((each for each in (path, Path(re.sub(r"#\d+$", "", str(path)))) if os.path.exists(each)), None)
+    return next((each for each in (path, without_module_number(path)) if os.path.exists(each)), None)

@@ -187,6 +187,11 @@ class Launch:
         return summarise_launch(self).html()
 
 
+def check_is_launch(given: object) -> None:
+    if not isinstance(given, Launch):
+        raise Error(f"A Launch is needed, such as capture.launches[0], not a {type(given).__name__}.")
+
+
 def refuse_inside_its_capture(launch: Launch, path: PathLike) -> None:
     """Stop a write to the capture that the launch came from, or to the parts of any other."""
     refuse_inside_capture(absolute(path), launch._capture_folders)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from rrlab.capture import Launch, Result, load_result
 from rrlab.capture.defaults import Defaults, choose_fuse, choose_ptx
+from rrlab.capture.launch import check_is_launch
 from rrlab.capture.samplers import EXAMPLE
 from rrlab.cuda.child import NOTES_FILE
 from rrlab.cuda.driver import Driver
@@ -62,8 +63,7 @@ def without_contraction(ptx: str) -> str:
 
 
 def _check(launch: Launch) -> None:
-    if not isinstance(launch, Launch):
-        raise Error(f"A Launch is needed, such as capture.launches[0], not a {type(launch).__name__}.")
+    check_is_launch(launch)
     for offset in launch._lost_pointers:
         raise Error(f"The argument at offset {offset} points to memory that was not captured.")
     for offset, image in launch.images.items():

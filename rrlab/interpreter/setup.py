@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 
 from rrlab.capture.defaults import choose_fuse, choose_ptx
-from rrlab.capture.launch import Launch
+from rrlab.capture.launch import Launch, check_is_launch
 from rrlab.capture.samplers import Samplers, check_offsets, checked_samplers, with_samplers
 from rrlab.errors import Error
 from rrlab.interpreter import limits
@@ -43,8 +43,7 @@ def set_up(
     keep_registers: bool = False,
 ) -> Setup:
     """`keep_registers` is for the debugger, which has tighter limits as it records every step."""
-    if not isinstance(launch, Launch):
-        raise Error(f"A Launch is needed, such as capture.launches[0], not a {type(launch).__name__}.")
+    check_is_launch(launch)
     if out_of_range not in ("error", "zero"):
         raise Error(f'out_of_range must be "error" or "zero", not {out_of_range!r}.')
     steps = positive("max_steps", max_steps, limits.RECORDED_STEPS if keep_registers else limits.BLOCK_STEPS)

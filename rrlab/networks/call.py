@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from rrlab.capture.launch import Launch
+from rrlab.capture.launch import Launch, check_is_launch
 from rrlab.capture.layer_regions import layer_regions
 from rrlab.capture.regions import Placement, Region
 from rrlab.capture.writes import Writes
@@ -29,8 +29,7 @@ class LayerCall:
     @classmethod
     def of(cls, launch: Launch, layer: str | None = None) -> Self:
         """Check that the model is defined for the launch. A full name such as "k-enc2" may name a renamed kernel."""
-        if not isinstance(launch, Launch):
-            raise Error(f"A Launch is needed, such as capture.launches[0], not a {type(launch).__name__}.")
+        check_is_launch(launch)
         found = _choose_layer(launch.kernel, layer)
         try:
             if len(launch.args) < found.args_size:
