@@ -1,5 +1,6 @@
 """One description of an object, rendered as plain text or as self-contained HTML."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from html import escape
@@ -82,6 +83,19 @@ class Summary:
         ]
         # The two "ignore" classes keep MathJax from reading the dollar signs of PTX names as formulas.
         return f'<div class="rrlab-summary tex2jax_ignore mathjax_ignore"><style>{_CSS}</style>{"".join(parts)}</div>'
+
+
+class Displayed(ABC):
+    """An object that shows as its Summary, in a terminal and in a notebook."""
+
+    @abstractmethod
+    def _summary(self) -> Summary: ...
+
+    def __repr__(self) -> str:
+        return self._summary().text()
+
+    def _repr_html_(self) -> str:
+        return self._summary().html()
 
 
 def _element(tag: str, text: object) -> str:
