@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from rrlab.capture.binding import bind_images
@@ -10,7 +11,7 @@ from rrlab.capture.defaults import SETTINGS_FILE, Defaults
 from rrlab.capture.entries import Entry
 from rrlab.capture.evidence import Evidence
 from rrlab.capture.images import Image
-from rrlab.capture.launch import Launch, Recording
+from rrlab.capture.launch import Launch, LostRecording, Recording
 from rrlab.capture.layout import OUTPUT_FOLDER, allocation_file, image_file
 from rrlab.capture.manifest import Manifest
 from rrlab.capture.memory import Allocation
@@ -19,6 +20,7 @@ from rrlab.capture.regions_file import RegionRule
 from rrlab.ptx.module_text import CUT_NAME_LENGTH
 
 _ZLUDA_HANDLE_SIZES = {272: "texture", 96: "surface"}
+_UNKNOWN_DEVICE = f"The device that made the recording is unknown: the capture has no {SETTINGS_FILE}."
 _HOW_TO_RECORD = (
     "With the bridge, record with D4R_CUDA_LAUNCH_STATS=1 and D4R_CUDA_LAUNCH_DUMP_DIR set, and a "
     "D4R_CUDA_LAUNCH_STATS_FILTER that lets this kernel through. If the dump is elsewhere, name it with dump=."
@@ -34,16 +36,24 @@ def assemble_launch(
         offset: pointer for offset, pointer in sorted(manifest.pointers.items()) if offset not in manifest.bindings
     }
     images = bind_images(entry, evidence)
+    recording: Recording | LostRecording | str
     if os.path.isdir(output := entry.path / OUTPUT_FOLDER) and not evidence.dump_was_named:
-        recording: Recording | str = _recording_in_folder(output, allocations, images)
+        recording = _recording_in_folder(output, allocations, images)
         handles = _possible_handles(manifest, evidence.root)
         notes = list(handles.values())
     elif os.path.exists(entry.path / SETTINGS_FILE) and evidence.dump_folder is None:
-        recording, handles, notes = "The kernel faulted, or the program was stopped before it ended.", {}, []
+        recording = LostRecording(
+            f"{output} is missing. The kernel faulted, or the program was stopped before it ended, "
+            "or the folder was removed."
+        )
+        handles, notes = {}, []
     else:
         recording = _recording_in_dump(entry, evidence, allocations, images)
         handles = {}
         notes = _possible_aliases(entry, evidence) if images else []
+    has_settings = any(os.path.exists(folder / SETTINGS_FILE) for folder in (evidence.root, entry.path))
+    if isinstance(recording, Recording) and not has_settings and defaults.device is None:
+        recording = replace(recording, notes=(*recording.notes, _UNKNOWN_DEVICE))
     if len(entry.kernel) == CUT_NAME_LENGTH:
         notes.append(f"The kernel's name may be longer: the bridge cuts names at {CUT_NAME_LENGTH} characters.")
     if images and (runs := evidence.runs_with(entry)) > 1:
@@ -108,7 +118,7 @@ def _possible_aliases(entry: Entry, evidence: Evidence) -> list[str]:
 
 def _recording_in_folder(
     folder: Path, allocations: Mapping[int, Allocation], images: Mapping[int, Image]
-) -> Recording | str:
+) -> Recording | LostRecording | str:
     buffers = {key: InFile(folder / allocation_file(key), each.size) for key, each in allocations.items()}
     surfaces = {
         offset: InFile(folder / image_file(image.id), image.texels.size) if image.texels else Absent(image.origin)
@@ -120,16 +130,20 @@ def _recording_in_folder(
 
 def _recording_in_dump(
     entry: Entry, evidence: Evidence, allocations: Mapping[int, Allocation], images: Mapping[int, Image]
-) -> Recording | str:
+) -> Recording | LostRecording | str:
     if evidence.dump_folder is None:
         return f"The capture has neither dump/ nor {OUTPUT_FOLDER}/. {_HOW_TO_RECORD}"
     if entry.number is None:
-        return f"Its folder is not named replay-NUMBER-KERNEL, so its files in {evidence.dump_folder} cannot be found."
+        cause = f"Its folder is not named replay-NUMBER-KERNEL, so its files in {evidence.dump_folder} cannot be found."
+        return LostRecording(cause) if evidence.should_be_dumped(entry) else cause
     dump = evidence.dumped(entry)
     if not dump.by_offset:
         if code := evidence.fault(entry):
             return f"The kernel faulted on the device, with CUDA error {code}."
-        return " ".join(dump.notes) or f"{evidence.dump_folder} has no file of launch {entry.number}. {_HOW_TO_RECORD}"
+        if dump.notes:
+            return LostRecording(" ".join(dump.notes))
+        cause = f"{evidence.dump_folder} has no file of launch {entry.number}. {_HOW_TO_RECORD}"
+        return LostRecording(cause) if (allocations or images) and evidence.should_be_dumped(entry) else cause
     buffers: dict[int, Contents] = {}
     for key, allocation in allocations.items():
         file = dump.buffers.get(allocation.base)
@@ -144,11 +158,11 @@ def _recording_in_dump(
     return _if_any_readable(Recording(buffers, surfaces, tuple(dump.notes)))
 
 
-def _if_any_readable(recording: Recording) -> Recording | str:
+def _if_any_readable(recording: Recording) -> Recording | LostRecording | str:
     """A recording with nothing in it would be identical to every result."""
     problems = []
     for contents in (*recording.buffers.values(), *recording.surfaces.values()):
         if (problem := contents.problem()) is None:
             return recording
         problems.append(problem)
-    return " ".join([*recording.notes, *problems]) or "It has no captured memory."
+    return LostRecording(" ".join([*recording.notes, *problems])) if problems else "It has no captured memory."

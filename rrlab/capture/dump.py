@@ -73,6 +73,11 @@ class Dump:
                 self._recover(dump, name, stem, manifest, logged())
         return dump
 
+    def should_hold(self, kernel: str) -> bool:
+        """The bridge dumps every launch of a kernel or none. Only a dump of other kernels alone shows a filter."""
+        kernels = {name.split("-")[2] for names in self._names.values() for name in names}
+        return not kernels or kernel in kernels
+
     def _recover(
         self, dump: LaunchDump, name: str, stem: str, manifest: Manifest, logged: Sequence[LoggedFile]
     ) -> None:

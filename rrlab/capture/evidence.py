@@ -42,6 +42,12 @@ class Evidence:
             self._launch_dumps[entry.path] = files
         return self._launch_dumps[entry.path]
 
+    def should_be_dumped(self, entry: Entry) -> bool:
+        """Whether the launch's files belong in the dump, which a filter may have kept to other kernels."""
+        if self._dump is None:
+            return False
+        return self.dump_was_named or bool(self.logged_files(entry)) or self._dump.should_hold(entry.kernel)
+
     def runs_with(self, entry: Entry) -> int:
         """How many runs in the log have this launch. The last counts, since it overwrote the others' files."""
         return len(self._log.find(entry.number, entry.kernel))

@@ -45,6 +45,16 @@ class Recording:
     notes: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class LostRecording:
+    """A recording that should be there, and of which no file can be used."""
+
+    cause: str
+
+    def __str__(self) -> str:
+        return self.cause
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Launch:
     """A kernel call with its memory before the call. It holds paths and sizes, and reads data only on request."""
@@ -61,7 +71,8 @@ class Launch:
     path: Path | None = None  # of the launch folder
     notes: tuple[str, ...] = ()
     _regions: tuple[Region | RegionRule, ...] = ()
-    _recording: Recording | str = "It was made from arrays. Use rrlab.replay to compute one."  # or why there is none
+    # A str says why there never was one.
+    _recording: Recording | LostRecording | str = "It was made from arrays. Use rrlab.replay to compute one."
     _lost_pointers: Mapping[int, Pointer] = field(default_factory=dict)  # into allocations that were not captured
     _possible_handles: frozenset[int] = frozenset()  # offsets of pointers that may be handles, and no tensors
     _capture_folders: tuple[Path, ...] = ()
@@ -123,9 +134,14 @@ class Launch:
         return isinstance(self._recording, Recording)
 
     @property
+    def expects_recording(self) -> bool:
+        """Whether it has a recording, or should have one and has lost it."""
+        return isinstance(self._recording, Recording | LostRecording)
+
+    @property
     def recorded(self) -> Result:
         """The memory after the launch, as the capture holds it."""
-        if isinstance(recording := self._recording, str):
+        if not isinstance(recording := self._recording, Recording):
             raise CaptureError(f"This launch of {self.kernel} has no recorded result. {recording}")
         notes = [*recording.notes, *([f"Recorded on {device}."] if (device := self.defaults.device) else [])]
         return stored_result(self, recording.buffers, recording.surfaces, "recording", notes)

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -108,8 +108,8 @@ class Result:
         }
         return Result(
             self.launch,
-            _overlaid(self.buffers, new_buffers),
-            _overlaid(self.surfaces, new_surfaces),
+            _overlaid("allocation", self.buffers, new_buffers),
+            _overlaid(_SURFACE, self.surfaces, new_surfaces),
             origin=origin or f"edited {self.origin}",
             blocks=self.blocks,
             writes=None if self.blocks is None else self.writes,  # of a partial run, only these bytes mean anything
@@ -168,18 +168,19 @@ def stored_result(
     notes: Iterable[str] = (),
 ) -> Result:
     """A Result that reads its memory on demand. What cannot be read is left out, with a note."""
-    lost_buffers = _problems("Alloc", buffers)
-    lost_surfaces = _problems("Surface", surfaces)
+    lost_buffers = {key: loss for key, each in buffers.items() if (loss := Loss.of(each))}
+    lost_surfaces = {key: loss for key, each in surfaces.items() if (loss := Loss.of(each))}
     buffer_readers = {key: each.read for key, each in buffers.items() if key not in lost_buffers}
     surface_readers = {
         key: partial(_texels(launch, key).read, each) for key, each in surfaces.items() if key not in lost_surfaces
     }
+    left_out = [*_left_out("allocation", lost_buffers).values(), *_left_out(_SURFACE, lost_surfaces).values()]
     return Result(
         launch,
-        Lookup("allocation", OnDemand(buffer_readers), lost_buffers),
-        Lookup(_SURFACE, OnDemand(surface_readers), lost_surfaces),
+        _Stored("allocation", buffer_readers, lost_buffers),
+        _Stored(_SURFACE, surface_readers, lost_surfaces),
         origin=origin,
-        notes=[*notes, *lost_buffers.values(), *lost_surfaces.values()],
+        notes=[*notes, *left_out],
     )
 
 
@@ -187,8 +188,37 @@ _SURFACE = "surface at argument offset"
 _Arrays = Mapping[int, NDArray[Any]]
 
 
-def _problems(noun: str, sources: Mapping[int, Contents]) -> dict[int, str]:
-    return {key: f"{noun} {key} is left out: {problem}" for key, each in sources.items() if (problem := each.problem())}
+class Loss(NamedTuple):
+    """Why some memory cannot be read."""
+
+    cause: str
+    is_damage: bool  # a file is there and is unfit. One that is not there may never have been written
+
+    @staticmethod
+    def of(contents: Contents) -> Loss | None:
+        if (problem := contents.problem()) is None:
+            return None
+        return Loss(problem, isinstance(contents, InFile) and os.path.lexists(contents.path))
+
+
+class _Stored(Lookup[int, NDArray[Any]]):
+    """Buffers or surfaces that are read on demand. They carry their losses into any Result that is made of them."""
+
+    def __init__(
+        self, noun: str, readers: Mapping[int, Callable[[], NDArray[Any]]], losses: Mapping[int, Loss]
+    ) -> None:
+        super().__init__(noun, OnDemand(readers), _left_out(noun, losses))
+        self.losses = losses
+
+
+def losses_of(arrays: _Arrays) -> Mapping[int, Loss]:
+    """What the `buffers` or the `surfaces` of a Result should have, and lack."""
+    return arrays.losses if isinstance(arrays, _Stored) else {}
+
+
+def _left_out(noun: str, losses: Mapping[int, Loss]) -> dict[int, str]:
+    name = "Surface" if noun == _SURFACE else "Alloc"
+    return {key: f"{name} {key} is left out: {loss.cause}" for key, loss in losses.items()}
 
 
 def _checked(noun: str, arrays: _Arrays, check: Callable[[int, ArrayLike], NDArray[Any]]) -> _Arrays:
@@ -198,8 +228,9 @@ def _checked(noun: str, arrays: _Arrays, check: Callable[[int, ArrayLike], NDArr
     return arrays if isinstance(arrays, Lookup) else Lookup(noun, arrays)
 
 
-def _overlaid(old: _Arrays, new: _Arrays) -> _Arrays:
-    return OnDemand({key: partial((new if key in new else old).__getitem__, key) for key in sorted({*old, *new})})
+def _overlaid(noun: str, old: _Arrays, new: _Arrays) -> _Arrays:
+    readers = {key: partial((new if key in new else old).__getitem__, key) for key in sorted({*old, *new})}
+    return _Stored(noun, readers, {key: loss for key, loss in losses_of(old).items() if key not in new})
 
 
 def _as_surface(launch: Launch, offset: int, data: ArrayLike) -> NDArray[Any]:

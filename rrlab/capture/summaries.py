@@ -40,6 +40,7 @@ def summarise_capture(capture: Capture, note: str | None) -> Summary:
 
 def summarise_launch(launch: Launch) -> Summary:
     notes = [*launch.notes, *(problem for each in launch.allocations.values() if (problem := each.problem))]
+    notes += (problems := recording_problems(launch))
     try:
         regions = [_region_row(region) for region in launch.regions.values()]
     except Error as error:
@@ -49,7 +50,7 @@ def summarise_launch(launch: Launch) -> Summary:
         ("grid", f"{shape_text(launch.grid)} blocks of {shape_text(launch.block)} threads"),
         *([("shared", f"{size_text(launch.shared)} dynamic")] if launch.shared else []),
         ("args", size_text(len(launch.args))),
-        ("recorded", "yes" if launch.has_recording else "no"),
+        ("recorded", _recorded_text(launch, problems)),
         *default_facts(launch.defaults),
         *([("folder", str(launch.path))] if launch.path else []),
     ]
@@ -64,6 +65,22 @@ def summarise_launch(launch: Launch) -> Summary:
         Table("Images", ("argument", "kind", "texels", "sampler", "before the launch"), images),
     ]
     return Summary("Launch", launch.kernel, facts, tables, notes)
+
+
+def recording_problems(launch: Launch) -> list[str]:
+    """What is missing or unfit in a recording that the launch should have."""
+    from rrlab.capture.launch import Recording  # which imports this module
+
+    if isinstance(recording := launch._recording, Recording):
+        contents = (*recording.buffers.values(), *recording.surfaces.values())
+        return [f"In the recording: {problem}" for each in contents if (problem := each.problem())]
+    return [f"The recording is lost: {recording}"] if launch.expects_recording else []
+
+
+def _recorded_text(launch: Launch, problems: Sequence[str]) -> str:
+    if launch.has_recording:
+        return "in part" if problems else "yes"
+    return "lost" if problems else "no"
 
 
 def summarise_result(result: Result) -> Summary:

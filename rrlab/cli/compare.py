@@ -10,7 +10,7 @@ import click
 
 import rrlab
 from rrlab.cli.criteria import Criteria, criteria_options
-from rrlab.cli.output import Status, echo, json_option, print_json
+from rrlab.cli.output import echo, json_option, print_json
 from rrlab.cli.selection import Selection, selection_options
 
 
@@ -29,10 +29,12 @@ def compare(selection: Selection, folders: tuple[Path, ...], criteria: Criteria,
     """
     comparison = compare_folders(selection, folders, criteria)
     if isinstance(comparison, rrlab.CaptureComparison):
-        sys.exit(_show_captures(comparison, criteria, as_json))
-    if isinstance(comparison, rrlab.LaunchComparison):
-        sys.exit(_show_launches(comparison, criteria, as_json))
-    sys.exit(_show_results(comparison, selection.launch, criteria, as_json))
+        _show_captures(comparison, criteria, as_json)
+    elif isinstance(comparison, rrlab.LaunchComparison):
+        _show_launches(comparison, criteria, as_json)
+    else:
+        _show_results(comparison, selection.launch, criteria, as_json)
+    sys.exit(comparison.status.exit_code)
 
 
 def compare_folders(
@@ -49,6 +51,7 @@ def compare_folders(
     if len(folders) == 2 or not is_capture(folders[0]):
         if selection.has_several:
             raise rrlab.Error(f"{capture.path} has several launches. Choose one with --kernel or --frame.")
+        criteria.check_map(selection.launch)
         results = [rrlab.load_result(selection.launch, folder) for folder in folders]
         return criteria.compare(results[0] if results[1:] else selection.launch.recorded, results[-1])
     if criteria.ignore:
@@ -60,16 +63,16 @@ def compare_folders(
     return rrlab.compare(selection.launch, partner, atol=criteria.atol, rtol=criteria.rtol, steps=criteria.steps)
 
 
-def _show_results(comparison: rrlab.Comparison, launch: rrlab.Launch, criteria: Criteria, as_json: bool) -> Status:
+def _show_results(comparison: rrlab.Comparison, launch: rrlab.Launch, criteria: Criteria, as_json: bool) -> None:
     if not as_json:
         echo(repr(comparison))
     criteria.save_map(comparison, launch)
     if as_json:
-        print_json({"folder": str(launch.path), "kernel": launch.kernel, "comparison": comparison.summary()})
-    return Status.PASSED if comparison.passed else Status.DIFFERENT
+        content = {"folder": str(launch.path), "kernel": launch.kernel, "comparison": comparison.summary()}
+        print_json({"status": comparison.status, **content})
 
 
-def _show_captures(comparison: rrlab.CaptureComparison, criteria: Criteria, as_json: bool) -> Status:
+def _show_captures(comparison: rrlab.CaptureComparison, criteria: Criteria, as_json: bool) -> None:
     first = comparison.first
     if not as_json:
         echo(repr(comparison) if first is None else f"{comparison!r}\n{first!r}")
@@ -78,26 +81,18 @@ def _show_captures(comparison: rrlab.CaptureComparison, criteria: Criteria, as_j
     elif criteria.map_file:
         echo("No map is saved, since no launch diverges.", err=True)
     if as_json:
-        print_json({"captures": comparison.summary()})
-    return _status(comparison.passed, comparison.launches)
+        print_json({"status": comparison.status, "captures": comparison.summary()})
 
 
-def _show_launches(comparison: rrlab.LaunchComparison, criteria: Criteria, as_json: bool) -> Status:
+def _show_launches(comparison: rrlab.LaunchComparison, criteria: Criteria, as_json: bool) -> None:
     if not as_json:
         echo(repr(comparison))
     _save_map(comparison, criteria)
     if as_json:
         sides = {"inputs": comparison.inputs.summary(), "outputs": comparison.outputs.summary()}
-        print_json({"launch": comparison.summary() | sides})
-    return _status(comparison.passed, (comparison,))
+        print_json({"status": comparison.status, "launch": comparison.summary() | sides})
 
 
 def _save_map(comparison: rrlab.LaunchComparison, criteria: Criteria) -> None:
     if criteria.map_file:
         criteria.save_map(comparison.outputs, *filter(None, (comparison.expected, comparison.actual)))
-
-
-def _status(passed: bool, launches: tuple[rrlab.LaunchComparison, ...]) -> Status:
-    if all(launch.outcome == "not compared" for launch in launches):
-        return Status.UNUSABLE
-    return Status.PASSED if passed else Status.DIFFERENT

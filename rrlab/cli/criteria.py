@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +11,10 @@ import click
 
 import rrlab
 from rrlab.cli.option_groups import option_group
+
+_SOFTWARE = "rrlab error map"
+_PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_HEADER_BYTES = 1 << 16
 
 
 @dataclass
@@ -19,6 +24,16 @@ class Criteria:
     rtol: float | None = None
     steps: int | None = None
     map_file: Path | None = None
+
+    def __post_init__(self) -> None:
+        self.check_map()
+
+    def check_map(self, *launches: rrlab.Launch) -> None:
+        """Refuse a file that `save_map` would refuse, so that no work is done in vain."""
+        if self.map_file is not None:
+            from rrlab.reports.saving import checked_target
+
+            checked_target(self.map_file, launches, is_ours=_is_error_map)
 
     def compare(self, expected: rrlab.Result, actual: rrlab.Result) -> rrlab.Comparison:
         return rrlab.compare(expected, actual, ignore=self.ignore, atol=self.atol, rtol=self.rtol, steps=self.steps)
@@ -30,8 +45,17 @@ class Criteria:
         from rrlab.widgets.error_map import error_map
 
         picture = io.BytesIO()
-        error_map(comparison).savefig(picture, format="png")
-        save_file(self.map_file, picture.getvalue(), launches)
+        error_map(comparison).savefig(picture, format="png", metadata={"Software": _SOFTWARE})
+        save_file(self.map_file, picture.getvalue(), launches, is_ours=_is_error_map)
+
+
+def _is_error_map(file: Path) -> bool:
+    """Maps were once saved with matplotlib's Software tag and no other text, so such a PNG counts too."""
+    with file.open("rb") as stream:
+        header = stream.read(_HEADER_BYTES).partition(b"IDAT")[0]
+    is_ours = b"tEXtSoftware\0" + _SOFTWARE.encode() in header
+    is_unmarked = b"tEXtSoftware\0Matplotlib" in header and len(re.findall(b"tEXt|iTXt|zTXt", header)) == 1
+    return header.startswith(_PNG_SIGNATURE) and (is_ours or is_unmarked)
 
 
 _IGNORE = click.option(
@@ -57,7 +81,9 @@ criteria_options = option_group("criteria", Criteria, _IGNORE, *_TOLERANCES, _MA
 exact_options = option_group("criteria", Criteria, _IGNORE, _MAP)
 
 against_option = click.option(
-    "--against", type=click.Choice(["recording", "replay"]), help="Default: the recording, or else a replay."
+    "--against",
+    type=click.Choice(["recording", "replay"]),
+    help="Default: the recording, or a replay if none was made.",
 )
 
 
@@ -65,7 +91,7 @@ def expected_result(launch: rrlab.Launch, against: str | None) -> rrlab.Result:
     """What `--against` chooses."""
     from rrlab.ports.resources import with_assumed_starts
 
-    has_only_ptx = not launch.has_recording and launch.defaults.ptx is not None
+    has_only_ptx = not launch.expects_recording and launch.defaults.ptx is not None
     if against == "replay" or (against is None and has_only_ptx):
         return rrlab.replay(with_assumed_starts(launch))
     return launch.recorded

@@ -28,6 +28,8 @@ def info(selection: Selection, as_json: bool) -> None:
 
 
 def _describe(launch: rrlab.Launch) -> dict[str, object]:
+    from rrlab.capture.summaries import recording_problems
+
     return {
         "folder": str(launch.path),
         "kernel": launch.kernel,
@@ -35,6 +37,7 @@ def _describe(launch: rrlab.Launch) -> dict[str, object]:
         "block": launch.block,
         "shared": launch.shared,
         "recorded": launch.has_recording,
+        "recording_problems": recording_problems(launch),
         "allocations": [
             {"id": each.id, "base": f"{each.base:#x}", "size": each.size, "problem": each.problem}
             for each in launch.allocations.values()

@@ -16,7 +16,7 @@ from rrlab.capture.storing import as_array
 from rrlab.comparison.arrays import Array, Role, line_up_arrays, substitute
 from rrlab.comparison.blocks import Blocks
 from rrlab.comparison.comparison import Comparison
-from rrlab.comparison.coverage import Coverage, is_partial
+from rrlab.comparison.coverage import Coverage, is_partial, targets_of, written_by
 from rrlab.comparison.ignore import Ignored, IgnoreLike
 from rrlab.comparison.layouts import choose_regions
 from rrlab.comparison.pairing import Lineup, line_up
@@ -25,7 +25,7 @@ from rrlab.comparison.summaries import Parties
 from rrlab.comparison.tally import tally_pair
 from rrlab.comparison.tiles import Tiles
 from rrlab.comparison.tolerance import Tolerance
-from rrlab.comparison.windows import differs
+from rrlab.comparison.windows import any_stored, differs
 from rrlab.errors import Error
 from rrlab.numerics.profiles import PROFILES
 
@@ -72,7 +72,10 @@ def build_comparison(
         return Ownership(tuple(listing.values()), f"from the writes of the {' and the '.join(listing)} side")
 
     has_partial_side = any(map(is_partial, known))
-    lineup = _line_up(sides, ignore, regions, Coverage(known, ownership(has_partial_side).results))
+    coverage = Coverage(known, ownership(has_partial_side).results)
+    lineup = _line_up(sides, ignore, regions, coverage, lambda: ownership(True).results)
+    if lineup.pairs and not any_stored(lineup.pairs):
+        lineup = _of_inputs_alone(lineup, known, is_whole=len(known) == 2 and not ignore)
     parties = Parties(known[0].launch.kernel if known else None, *map(_described, sides.values()))
     return compare_lineup(parties, lineup, known, tolerance, lambda differ: ownership(has_partial_side or differ))
 
@@ -92,6 +95,14 @@ def compare_lineup(
         notes += _profile_advice(sides)
     tallies = {pair: tally_pair(pair, partition, tolerance) if pair in unequal else None for pair in lineup.pairs}
     return Comparison(parties, replace(lineup, notes=list(dict.fromkeys(notes))), partition, tolerance, tallies)
+
+
+def _of_inputs_alone(lineup: Lineup, sides: Sequence[Result], *, is_whole: bool) -> Lineup:
+    """Equal inputs say nothing of a kernel, unless it is known to write nothing and all its memory was compared."""
+    lists = [written_by(side, target) for side in sides if side.writes is not None for target in targets_of(side)]
+    if is_whole and lists and not any(written and written.size for written in lists):
+        return replace(lineup, notes=[*lineup.notes, "The kernel writes no memory in this launch."])
+    return replace(lineup, gaps=(*lineup.gaps, "only inputs were compared, which neither side changed"))
 
 
 def _dimension_orders(expected: Comparable, actual: Comparable, given: Sequence[Region]) -> list[Sequence[str]]:
@@ -121,7 +132,11 @@ def _as_array(values: object, what: str, orders: Sequence[Sequence[str]]) -> Arr
 
 
 def _line_up(
-    sides: Mapping[Role, _Checked], ignore: IgnoreLike, regions: Sequence[Region], coverage: Coverage
+    sides: Mapping[Role, _Checked],
+    ignore: IgnoreLike,
+    regions: Sequence[Region],
+    coverage: Coverage,
+    find_owners: Callable[[], Sequence[Result]],
 ) -> Lineup:
     if not (results := coverage.sides):
         expected, actual = sides.values()
@@ -130,11 +145,21 @@ def _line_up(
         return line_up_arrays(expected, actual)
     launch = results[0].launch
     placements = choose_regions([result.launch for result in results], regions)
-    lineup = line_up(results[0], results[-1], placements, Ignored.parse(ignore, launch), coverage)
+    lineup = line_up(results[0], results[-1], placements, Ignored.parse(ignore, launch), coverage, find_owners)
     for role, side in sides.items():
         if not isinstance(side, Result):
-            return substitute(lineup, launch, side, role)
+            return _with_arrays(lineup, results[0], side, role)
     return lineup
+
+
+def _with_arrays(mirrored: Lineup, result: Result, arrays: Array | dict[str, Array], role: Role) -> Lineup:
+    """Only what has an array is compared, so the Result's gaps count only when an array finds no place."""
+    try:
+        return substitute(mirrored, result.launch, arrays, role)
+    except Error as error:
+        if not mirrored.gaps:
+            raise
+        return Lineup([], [str(error)], mirrored.gaps)
 
 
 def _partition(lineup: Lineup, sides: tuple[Result, ...], ownership: Ownership) -> Partition:

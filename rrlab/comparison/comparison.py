@@ -12,19 +12,22 @@ from numpy.typing import NDArray
 
 from rrlab.capture.lookup import Lookup
 from rrlab.comparison.differences import Differences, worst_differences
+from rrlab.comparison.mismatches import FLUSHES
 from rrlab.comparison.pair import Pair
 from rrlab.comparison.pairing import Lineup
 from rrlab.comparison.partition import Label, Partition
 from rrlab.comparison.summaries import Parties, json_ready, summarise, verdict
 from rrlab.comparison.tally import Tally, tally_pair
 from rrlab.comparison.tolerance import Tolerance
+from rrlab.comparison.verdict import Status, Verdict
+from rrlab.display import Summary
 from rrlab.errors import Error
 
 if TYPE_CHECKING:
     import xarray as xr
 
 
-class Comparison:
+class Comparison(Verdict):
     """What `rrlab.compare` found. Each entry of `outputs` is a Comparison too, of that output alone."""
 
     def __init__(
@@ -44,13 +47,15 @@ class Comparison:
 
     @property
     def identical(self) -> bool:
-        """Whether every compared byte is equal. Never when nothing was compared, or the actual side lacks an output."""
-        return self._lineup.is_conclusive and not self._unequal
+        """Whether every compared byte is equal. Never when it could not judge."""
+        return self.passed and not self._unequal
 
     @property
-    def passed(self) -> bool:
-        """As `identical`, but allowing differences that are within the tolerance."""
-        return self._lineup.is_conclusive and not any(self._tally_of(pair)["failing"].any() for pair in self._unequal)
+    def status(self) -> Status:
+        """A difference beyond the tolerance fails, even if other memory could not be compared."""
+        if any(self._tally_of(pair)["failing"].any() for pair in self._unequal):
+            return Status.FAILED
+        return Status.PASSED if self._lineup.pairs and not self._lineup.gaps else Status.UNJUDGED
 
     @property
     def verdict(self) -> str:
@@ -87,7 +92,7 @@ class Comparison:
     def tolerance_needed(self) -> dict[str, float]:
         """Keywords of `compare`, each of which would pass by itself. Empty when none would, or none is needed."""
         total = {name: column.item() for name, column in self._tally.pooled().items()}
-        if not self._unequal or self._lineup.lacking or any(map(total.get, ("untyped", "missing", "stray"))):
+        if not self._unequal or self._lineup.gaps or any(map(total.get, ("untyped", "missing", "stray"))):
             return {}
         return Tolerance.least_for(total["max_abs"], total["max_rel"], total["max_steps"]).limits
 
@@ -95,6 +100,7 @@ class Comparison:
         """Up to `n` blocks that differ, as (x, y, z), or the labels of tiles.
 
         A NaN or an infinity ranks worst. Then come blocks that fail the tolerance, by error and then by count.
+        Those that differ only in subnormals that became zero follow the others.
         """
         return [self._partition.label(number) for number in self._ranking[: _count("n", n)].tolist()]
 
@@ -108,6 +114,7 @@ class Comparison:
         partition = self._partition
         content = {
             **asdict(self._parties),
+            "status": self.status.value,
             "verdict": self.verdict,
             "identical": self.identical,
             "passed": self.passed,
@@ -130,17 +137,11 @@ class Comparison:
         }
         return {name: json_ready(value) for name, value in content.items()}
 
-    def __bool__(self) -> bool:
-        raise Error("A comparison is neither true nor false. Ask for .identical or .passed.")
-
-    def __repr__(self) -> str:
-        return summarise(self).text()
-
-    def _repr_html_(self) -> str:
-        return summarise(self).html()
+    def _summary(self) -> Summary:
+        return summarise(self)
 
     def _of(self, pair: Pair) -> Comparison:
-        lineup = replace(self._lineup, pairs=[pair], lacking=())
+        lineup = replace(self._lineup, pairs=[pair], gaps=())
         partition = self._partition.restricted_to([pair])
         return Comparison(self._parties, lineup, partition, self._tolerance, {pair: self._tally_of(pair)})
 
@@ -169,7 +170,8 @@ class Comparison:
         differing, error, failing, nonfinite = (
             tally[name][numbers] for name in ("differing", "max_abs", "failing", "nonfinite_differing")
         )
-        return numbers[np.lexsort((-differing, -error, failing == 0, -nonfinite))]
+        only_flushed = differing == sum(tally[name][numbers] for name in FLUSHES)
+        return numbers[np.lexsort((-differing, -error, only_flushed, failing == 0, -nonfinite))]
 
 
 def _count(name: str, value: object) -> int:

@@ -6,7 +6,7 @@ from functools import cached_property, reduce
 
 import numpy as np
 
-from rrlab.capture.result import Result
+from rrlab.capture.result import Result, losses_of
 from rrlab.comparison.pair import Target
 from rrlab.comparison.spans import Indices, Spans
 from rrlab.errors import Error
@@ -16,14 +16,15 @@ def is_partial(result: Result) -> bool:
     return result.blocks is not None and len(np.unique(result.blocks)) < math.prod(result.launch.grid)
 
 
-def targets_of(result: Result) -> list[Target]:
+def targets_of(result: Result, *, with_lost: bool = False) -> list[Target]:
     """Its allocations and surfaces. A surface that is bound to several arguments counts once."""
     images = result.launch.images
-    surfaces = {images[offset].id: offset for offset in sorted(result.surfaces, reverse=True)}
-    return [
-        *(Target("alloc", key) for key in sorted(result.buffers)),
-        *(Target("surface", key) for key in sorted(surfaces.values())),
-    ]
+    keys, offsets = sorted(result.buffers), sorted(result.surfaces)
+    if with_lost:
+        keys += losses_of(result.buffers)
+        offsets += losses_of(result.surfaces)
+    surfaces = {images[offset].id: offset for offset in reversed(offsets)}
+    return [*(Target("alloc", key) for key in keys), *(Target("surface", key) for key in sorted(surfaces.values()))]
 
 
 def _aliases(result: Result, target: Target) -> list[Target]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rrlab.comparison.elements import Bits
+from rrlab.comparison.elements import Bits, Reals
 from rrlab.comparison.mismatches import Mismatches, Runs
 from rrlab.comparison.pair import Pair
 from rrlab.comparison.partition import Label, Partition
@@ -72,12 +72,20 @@ def worst_differences(pairs: Sequence[Pair], partition: Partition, part: int | N
     for pair in pairs:
         for found in _mismatches(pair, partition, part):
             total += len(found.positions)
-            errors = found.distances.error if found.distances else np.zeros(len(found.positions))
-            better = np.flatnonzero(errors > (kept[-1][0] if kept and len(kept) == limit else -1))
-            chosen = better[np.argsort(-errors[better], kind="stable")[:limit]]
-            new = zip(errors[chosen].tolist(), _described(found, chosen.tolist(), partition), strict=True)
+            ranks = _ranks(found)
+            better = np.flatnonzero(ranks > (kept[-1][0] if kept and len(kept) == limit else -np.inf))
+            chosen = better[np.argsort(-ranks[better], kind="stable")[:limit]]
+            new = zip(ranks[chosen].tolist(), _described(found, chosen.tolist(), partition), strict=True)
             kept = heapq.nlargest(limit, [*kept, *new], key=lambda entry: entry[0])
     return Differences((difference for _, difference in kept), total)
+
+
+def _ranks(found: Mismatches) -> Reals:
+    """The errors, but for a subnormal that became zero their logarithm, which is negative and so comes last."""
+    ranks = found.distances.error.copy() if found.distances else np.zeros(len(found.positions))
+    for flushed in found.flushes.values():
+        np.log2(ranks, out=ranks, where=flushed)
+    return ranks
 
 
 def _mismatches(pair: Pair, partition: Partition, part: int | None) -> Iterator[Mismatches]:

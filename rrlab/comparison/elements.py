@@ -58,6 +58,10 @@ class ElementType:
             return np.zeros(len(bits), bool)
         return self.magnitudes(bits) > self.format.largest
 
+    def are_subnormal(self, bits: Bits) -> Mask:
+        magnitudes = self.magnitudes(bits)
+        return (magnitudes != 0) & (magnitudes < 1 << self.format.fraction_bits)
+
     def _ranks(self, bits: Bits) -> Bits:
         """Unsigned integers of the same width that rise by one from each value to the next."""
         if self.format.is_float:

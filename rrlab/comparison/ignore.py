@@ -47,6 +47,16 @@ class Ignored:
             for target, part in self.parts
         ]
 
+    def covers(self, target: Target, launch: Launch) -> bool:
+        """Whether all of an allocation or a surface is ignored."""
+        spans = Spans.union(Spans.of(part.start, part.stop) for each, part in self.parts if each == target)
+        if not spans.size:
+            return False
+        if target.kind == "alloc":
+            return spans.size == launch.allocations[target.key].size
+        texels = launch.images[target.key].texels
+        return texels is not None and spans.size == channel_count(texels)
+
     def channels_kept(self, target: Target, count: int) -> Mask | None:
         dropped = [part.start for each, part in self.parts if each == target]
         return np.isin(np.arange(count), dropped, invert=True) if dropped else None

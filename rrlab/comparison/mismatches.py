@@ -14,6 +14,7 @@ from rrlab.comparison.tolerance import Tolerance
 from rrlab.comparison.windows import Window
 
 KINDS = ("wrong", "signed_zero", "missing", "stray", "unchanged_in_actual", "unchanged_in_expected")
+FLUSHES = ("flushed_in_actual", "flushed_in_expected")
 
 
 class Runs(NamedTuple):
@@ -110,6 +111,19 @@ class Mismatches:
         return dict(
             zip(KINDS, (wrong, signed_zero, missing, stray, rest & only_expected, rest & only_actual), strict=True)
         )
+
+    @cached_property
+    def flushes(self) -> dict[str, Mask]:
+        """A mask for each of FLUSHES: that side stored a zero where the other has a subnormal. Empty without floats."""
+        element = self.window.pair.element
+        if element is None or not element.format.is_float:
+            return {}
+        stored = ~(self.kinds["missing"] | self.kinds["stray"])
+        sides = (self.actual, self.expected), (self.expected, self.actual)
+        return {
+            name: stored & (element.magnitudes(zero) == 0) & element.are_subnormal(other)
+            for name, (zero, other) in zip(FLUSHES, sides, strict=True)
+        }
 
     def failing(self, tolerance: Tolerance) -> Mask:
         """No tolerance excuses a missing or stray store, or a byte of unknown type."""

@@ -1,11 +1,11 @@
 """Lining up two Results: one Pair for each region, each surface, and the rest of each allocation."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from rrlab.capture.regions import Placement, Region
-from rrlab.capture.result import Result
-from rrlab.comparison.coverage import Coverage, targets_of, written_by
+from rrlab.capture.result import Loss, Result, losses_of
+from rrlab.comparison.coverage import Coverage, is_partial, targets_of, written_by
 from rrlab.comparison.elements import ElementType
 from rrlab.comparison.ignore import Ignored
 from rrlab.comparison.layouts import bytes_held, overlap_notes
@@ -13,7 +13,7 @@ from rrlab.comparison.pair import Pair, Place, Side, Target, type_text
 from rrlab.comparison.spans import Spans
 from rrlab.comparison.texels import channel_bits, image_layout
 from rrlab.display import count_text
-from rrlab.errors import Error
+from rrlab.errors import CaptureError, Error
 from rrlab.numerics.formats import U8
 
 
@@ -23,30 +23,32 @@ class Lineup:
 
     pairs: list[Pair]
     notes: list[str] = field(default_factory=list)
-    lacking: tuple[str, ...] = ()  # outputs that the expected side changed and the actual side does not have
-
-    @property
-    def is_conclusive(self) -> bool:
-        return bool(self.pairs) and not self.lacking
+    gaps: tuple[str, ...] = ()  # why equal pairs would not prove the two sides equal, each as a clause
 
 
 def line_up(
-    expected: Result, actual: Result, regions: Sequence[Placement], ignored: Ignored, coverage: Coverage
+    expected: Result,
+    actual: Result,
+    regions: Sequence[Placement],
+    ignored: Ignored,
+    coverage: Coverage,
+    find_owners: Callable[[], Sequence[Result]],
 ) -> Lineup:
-    in_expected, in_actual = targets_of(expected), targets_of(actual)
-    only_expected = [target for target in in_expected if target not in in_actual]
-    only_actual = [target for target in in_actual if target not in in_expected]
-    notes = [
-        *coverage.notes,
-        *(f"The actual side lacks {target}, so it is left out." for target in only_expected),
-        *(f"The expected side lacks {target}, so it is left out." for target in only_actual),
-        *ignored.notes,
-        *overlap_notes(regions),
-    ]
-    shared = [target for target in in_expected if target in in_actual]
+    """`find_owners` gives Results that list their writes. It may replay, so it is called only to settle a doubt."""
+    notes = [*coverage.notes, *ignored.notes, *overlap_notes(regions)]
     pairs: list[Pair] = []
-    for target in shared:
-        whole = _whole(expected, actual, target)
+    gaps: list[str] = []
+    for target in _targets(expected, actual):
+        first, second = _read(expected, target), _read(actual, target)
+        if not (isinstance(first, Side) and isinstance(second, Side)):
+            lacking = {
+                role: side for role, side in (("expected", first), ("actual", second)) if not isinstance(side, Side)
+            }
+            notes += [f"The {role} side lacks {target}, so it is left out." for role in lacking]
+            if not ignored.covers(target, expected.launch) and _matters(target, first, second, coverage, find_owners):
+                gaps += _gaps(target, lacking)
+            continue
+        whole = _whole(expected, actual, target, first, second)
         if coverage.ran is not None:
             whole = _narrowed(whole, coverage.writes(target))
         if target.kind == "alloc":
@@ -54,18 +56,59 @@ def line_up(
         else:
             pairs.append(_surface(whole, target, ignored, coverage, notes))
 
-    lacking = tuple(str(target) for target in only_expected if _is_output(expected, target))
-    if (lacking or any(_is_output(actual, target) for target in only_actual)) and not any(
-        _is_output(side, target) for side in (expected, actual) for target in shared
-    ):
-        return Lineup([], [*notes, "What remains is only input, which neither side changed."], lacking)
     names = [pair.name for pair in pairs]
     if clashes := [name for name in names if names.count(name) > 1]:
         raise Error(f"A region cannot be named {clashes[0]!r}, which is the name of other memory.")
-    return Lineup([pair for pair in pairs if pair.size], notes, lacking)
+    return Lineup([pair for pair in pairs if pair.size], notes, tuple(gaps))
 
 
-def _whole(expected: Result, actual: Result, target: Target) -> Pair:
+def _targets(expected: Result, actual: Result) -> list[Target]:
+    """What either side has, or has lost."""
+    return sorted({target for side in (expected, actual) for target in targets_of(side, with_lost=True)})
+
+
+def _read(result: Result, target: Target) -> Side | Loss | None:
+    """None when the Result was made without it."""
+    arrays = result.buffers if target.kind == "alloc" else result.surfaces
+    if target.key not in arrays:
+        return losses_of(arrays).get(target.key)
+    try:
+        return _side(result, _describe(result, target)[2])
+    except CaptureError as error:  # the file changed after it was opened
+        return Loss(str(error), is_damage=True)
+
+
+def _matters(
+    target: Target,
+    expected: Side | Loss | None,
+    actual: Side | Loss | None,
+    coverage: Coverage,
+    find_owners: Callable[[], Sequence[Result]],
+) -> bool:
+    """Whether memory that a side lacks stands in the way of a pass. Only what is known to be no output does not."""
+    sides = expected, actual
+    if any(isinstance(side, Loss) and side.is_damage for side in sides):
+        return True
+    if any(isinstance(side, Side) and side.may_have_stored() for side in sides):
+        return True
+    if not isinstance(expected, Loss):
+        return False
+    # That the actual side left it alone proves nothing by itself: its stores may be missing.
+    owners = [owner for owner in find_owners() if coverage.ran is not None or not is_partial(owner)]
+    return not owners or any((written := written_by(owner, target)) and written.size for owner in owners)
+
+
+def _gaps(target: Target, lacking: Mapping[str, Loss | None]) -> list[str]:
+    subjects = {f"the {role} side lacks": loss for role, loss in lacking.items()}
+    if len(lacking) == 2 and lacking["expected"] == lacking["actual"]:  # as for a Result that is lined up with itself
+        subjects = {"nothing is known of": lacking["expected"]}
+    return [
+        f"{subject} {target}" + (f" ({loss.cause.removesuffix('.')})" if loss else "")
+        for subject, loss in subjects.items()
+    ]
+
+
+def _whole(expected: Result, actual: Result, target: Target, first: Side, second: Side) -> Pair:
     """An allocation as bytes, or a surface as channels."""
     layout, element, place = _describe(expected, target)
     other_layout, other_element, _ = _describe(actual, target)
@@ -74,8 +117,7 @@ def _whole(expected: Result, actual: Result, target: Target) -> Pair:
             f"The results are not of the same launch: {target} is {type_text(layout, element)} on the expected side, "
             f"and {type_text(other_layout, other_element)} on the actual side."
         )
-    sides = _side(expected, place), _side(actual, place)
-    return Pair(layout, element, place, *sides, Spans.of(0, len(sides[0].bits)))
+    return Pair(layout, element, place, first, second, Spans.of(0, len(first.bits)))
 
 
 def _describe(result: Result, target: Target) -> tuple[Region, ElementType | None, Place]:
@@ -97,10 +139,6 @@ def _side(result: Result, place: Place) -> Side:
         written and place.elements(written),
         lambda: channel_bits(image.read(), texels) if image.is_known else None,
     )
-
-
-def _is_output(result: Result, target: Target) -> bool:
-    return _side(result, _describe(result, target)[2]).may_have_stored()
 
 
 def _narrowed(pair: Pair, writes: Sequence[Spans]) -> Pair:

@@ -9,15 +9,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rrlab.comparison.differences import difference_table
+from rrlab.comparison.differences import Difference, difference_table
+from rrlab.comparison.mismatches import FLUSHES
 from rrlab.comparison.pair import type_text
 from rrlab.comparison.spans import NOBODY
+from rrlab.comparison.verdict import Status
 from rrlab.display import Summary, Table, count_text
 
 if TYPE_CHECKING:
     from rrlab.comparison.comparison import Comparison
 
 _SHOWN = 5
+_MOST_GAPS = 4
 _ERROR_HEADINGS = ("max_abs", "max_steps", "psnr")
 _KINDS = {
     "wrong": "with a wrong value",
@@ -40,13 +43,10 @@ class Parties:
 
 def verdict(diff: Comparison) -> str:
     lineup, partition = diff._lineup, diff._partition
-    if not lineup.pairs:
-        return "nothing was compared"
-    lack = f"the actual side lacks {' and '.join(lineup.lacking)}"
+    if diff.status is Status.UNJUDGED:
+        return f"{Status.UNJUDGED}: {_gaps_text(lineup.gaps) or 'nothing was compared'}"
     if not diff._unequal:
         size = count_text(sum(pair.nbytes for pair in lineup.pairs), "byte")
-        if lineup.lacking:
-            return f"incomplete: {lack}; the other {size} are equal"
         ran = partition.ran_count
         return f"identical: {size}" + (
             f", written by {ran:,} of {partition.count:,} blocks" if ran < partition.count else ""
@@ -59,10 +59,27 @@ def verdict(diff: Comparison) -> str:
         text += f" in {len(diff._ranking):,} of {count_text(partition.ran_count, partition.noun)}"
     if figures["unowned"]:
         text += f", {figures['unowned']:,} outside any block"
+    if _flushed(figures) == differing:
+        text += f"; all are subnormals that became zero on {_flushing_side(figures)}"
     if diff.passed:
         return f"within {diff._tolerance}: {text}"
     beyond = f"; {figures['failing']:,} beyond {diff._tolerance}" if diff._tolerance else ""
-    return f"different: {text}{beyond}" + (f"; {lack}" if lineup.lacking else "")
+    return f"different: {text}{beyond}" + (f"; also, {_gaps_text(lineup.gaps)}" if lineup.gaps else "")
+
+
+def _gaps_text(gaps: Sequence[str]) -> str:
+    """The notes have them all."""
+    return "; ".join(gaps[:_MOST_GAPS]) + (f"; and {len(gaps) - _MOST_GAPS:,} more" if gaps[_MOST_GAPS:] else "")
+
+
+def _flushed(figures: Mapping[str, float]) -> int:
+    return int(sum(figures[name] for name in FLUSHES))
+
+
+def _flushing_side(figures: Mapping[str, float]) -> str:
+    if figures["flushed_in_actual"] and figures["flushed_in_expected"]:
+        return "one side or the other"
+    return "the actual side" if figures["flushed_in_actual"] else "the expected side"
 
 
 def summarise(diff: Comparison) -> Summary:
@@ -75,6 +92,8 @@ def summarise(diff: Comparison) -> Summary:
             ("would pass", _needed_text(diff)),
             (f"{partition.noun}s", partition.source),
         ]
+    if flushed := _flushed(figures):
+        facts.append(("subnormals", f"{flushed:,} became zero on {_flushing_side(figures)}, as with flush to zero"))
     if figures["nonfinite_expected"] or figures["nonfinite_actual"]:
         counts = (f"{figures[f'nonfinite_{which}']:,} {which}" for which in ("expected", "actual", "differing"))
         facts.append(("NaN or infinite", ", ".join(counts)))
@@ -100,7 +119,7 @@ def _needed_text(diff: Comparison) -> str:
         "stray": "there are stray stores",
         "untyped": "bytes of unknown type differ (give them a region to see values)",
     }
-    reasons = [text for name, text in obstacles.items() if diff.figures[name]] or ["an output is lacking"]
+    reasons = [text for name, text in obstacles.items() if diff.figures[name]] or ["some memory was not compared"]
     return f"with no tolerance: {', and '.join(reasons)}"
 
 
@@ -118,16 +137,26 @@ def _outputs(diff: Comparison) -> Table:
 def _worst(diff: Comparison) -> Table:
     partition, rows = diff._partition, []
     for number in diff._ranking[:_SHOWN].tolist():
-        figures = {name: column[number] for name, column in diff._columns.items()}
+        figures = _figures_of(diff, number)
+        if rows and _flushed(figures) == figures["differing"] and _flushed(diff.figures) < diff.figures["differing"]:
+            continue
         share = f"{figures['differing']:,} of {figures['elements']:,}"
         rows.append((partition.label(number), share, *_errors(figures)))
     return _table(f"Worst {partition.noun}s", (partition.noun, "differing", *_ERROR_HEADINGS), rows)
 
 
 def _examples(diff: Comparison) -> Table:
-    """From the worst block, and from outside any block, since no map shows those."""
-    parts = diff._ranking[:1].tolist() + [NOBODY] * bool(diff.figures["unowned"])
-    return difference_table("Examples", [each for part in parts for each in diff._differences(part, _SHOWN)])
+    """From the worst block, and from outside any block, since no map shows those. Flushed subnormals get one row."""
+    examples: list[Difference] = []
+    for part in diff._ranking[:1].tolist() + [NOBODY] * bool(diff.figures["unowned"]):
+        figures = _figures_of(diff, part)
+        others = int(figures["differing"]) - _flushed(figures)
+        examples += diff._differences(part, min(others + 1, _SHOWN))
+    return difference_table("Examples", examples)
+
+
+def _figures_of(diff: Comparison, part: int) -> dict[str, float]:
+    return {name: column[part] for name, column in diff._columns.items()}
 
 
 def _errors(figures: Mapping[str, float]) -> tuple[str, str, str]:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rrlab.comparison.elements import Bits, ElementType, Reals
-from rrlab.comparison.mismatches import KINDS, Mismatches, Runs
+from rrlab.comparison.mismatches import FLUSHES, KINDS, Mismatches, Runs
 from rrlab.comparison.pair import Pair
 from rrlab.comparison.partition import Partition
 from rrlab.comparison.spans import Mask
@@ -19,6 +19,7 @@ COUNTS = (
     "differing",
     "failing",
     *KINDS,
+    *FLUSHES,
     "untyped",
     "nonfinite_differing",
     "nonfinite_expected",
@@ -116,7 +117,7 @@ def _add_mismatches(tally: Tally, found: Mismatches, tolerance: Tolerance) -> No
     runs = found.runs
     sizes = runs.lengths(len(found.positions))
     tally.add_by_run("differing", runs, sizes)
-    for name, mask in (("failing", found.failing(tolerance)), *found.kinds.items()):
+    for name, mask in (("failing", found.failing(tolerance)), *found.kinds.items(), *found.flushes.items()):
         if mask.all():
             tally.add_by_run(name, runs, sizes)
         else:

@@ -1,7 +1,7 @@
 """Walking an output in pieces, so that temporary arrays stay in the cache whatever its size."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -63,3 +63,25 @@ def windows(pair: Pair) -> Iterator[Window]:
 
 def differs(pair: Pair) -> bool:
     return any(window.differing() is not None for window in windows(pair))
+
+
+def any_stored(pairs: Sequence[Pair]) -> bool:
+    """Whether either side may have stored anything that is compared. Lists of writes come first, as they are quick."""
+    sides = [(pair, side) for pair in pairs for side in (pair.expected, pair.actual)]
+    return any(_lists_a_store(*each) for each in sides) or any(_may_have_changed(*each) for each in sides)
+
+
+def _lists_a_store(pair: Pair, side: Side) -> bool:
+    if side.written is None or not side.written.size:
+        return False
+    return any(
+        window.compared is None or (window.compared & written.mask(len(window))).any()
+        for window in windows(pair)
+        if (written := window.written(side)) and written.size
+    )
+
+
+def _may_have_changed(pair: Pair, side: Side) -> bool:
+    if side.start is None:
+        return side.written is None
+    return differs(replace(pair, expected=Side(side.start), actual=side))

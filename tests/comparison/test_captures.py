@@ -11,6 +11,7 @@ from tests.support.captures import Array, Buffer, Call, Pointer, Surface, Textur
 from tests.support.chains import COUNT, KERNELS, PTX, REGIONS, chain
 from tests.support.layers import layer_launch
 
+NOTHING = "could not judge: nothing was compared"
 FAULT = {("mid", 2): 70}
 
 
@@ -95,7 +96,7 @@ def test_launches_without_a_partner_or_a_recording(tmp_path):
     next(root.glob("dump/launch-003-*arg008*")).unlink()
     diff = rrlab.compare(expected, rrlab.open_capture(root))
     assert outcomes(diff) == ["not compared"] * 3 + ["identical"] * 2 + ["not compared"]
-    assert diff.verdict.startswith("incomplete: 4 launches")
+    assert diff.verdict.startswith("could not judge: 4 launches not compared")
     assert not diff.passed
     for index, cause in {0: "broken", 1: "no recorded result", 2: "lacks alloc 1", 5: "has 1 launch of"}.items():
         assert cause in diff.launches[index].reason
@@ -103,7 +104,7 @@ def test_launches_without_a_partner_or_a_recording(tmp_path):
     with pytest.raises(rrlab.Error, match="nothing to compare"):
         _ = diff.launches[5].outputs
     shutil.rmtree(root / "dump")
-    assert rrlab.compare(expected, rrlab.open_capture(root)).verdict == "nothing was compared"
+    assert rrlab.compare(expected, rrlab.open_capture(root)).verdict.startswith(NOTHING)
 
 
 @pytest.mark.parametrize(
@@ -174,7 +175,7 @@ def test_what_cannot_be_compared(tmp_path):
         rrlab.compare(capture, capture, ignore="alloc0")
     other = rrlab.open_capture(tmp_path, regions={"*": [rrlab.Region("out", 8, "f32", 4)]})
     diff = rrlab.compare(rrlab.open_capture(tmp_path, regions=REGIONS), other)
-    assert diff.verdict == "nothing was compared"
+    assert diff.verdict.startswith(NOTHING)
     assert "f32 4 on the other" in diff.launches[0].reason
 
 

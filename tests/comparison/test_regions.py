@@ -156,4 +156,4 @@ def test_every_allocation_is_compared_and_searched_for_nans():
 def test_empty_regions_and_allocations_are_harmless():
     empty, ones = np.zeros(0, np.uint8), np.ones(4, np.uint8)
     launch = make_launch(empty, ones, regions=[Region("none", 8, "f16", (0, 3), offset=2)])
-    assert compare(recording(launch, empty, ones), recording(launch, empty, ones)).verdict == "identical: 4 bytes"
+    assert compare(recording(launch, empty, -ones), recording(launch, empty, -ones)).verdict == "identical: 4 bytes"

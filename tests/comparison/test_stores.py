@@ -70,10 +70,10 @@ def test_comparing_nothing_is_not_identical(case):
         compare(case.run, {}),
         compare(np.zeros(0), np.zeros(0)),
     ):
-        assert (diff.identical, diff.passed, diff.verdict) == (False, False, "nothing was compared")
+        assert (diff.identical, diff.passed, diff.status) == (False, False, "could not judge")
         assert diff.summary()["figures"]["elements"] == 0
         assert diff.blocks.differing.sum() == 0
-        assert "nothing was compared" in repr(diff)
+        assert "could not judge: " in repr(diff)
 
 
 def test_a_partial_result_without_writes_needs_owners(case):
@@ -94,7 +94,7 @@ def test_what_one_side_lacks_is_left_out_and_named():
 
     lacks_output = compare(whole, recording(launch, ones, None, zeros))
     assert (lacks_output.identical, lacks_output.passed) == (False, False)
-    assert lacks_output.verdict.startswith("incomplete: the actual side lacks alloc 1")
+    assert lacks_output.verdict.startswith("could not judge: the actual side lacks alloc 1")
 
     assert not compare(recording(launch, None, None, zeros), whole).identical
 

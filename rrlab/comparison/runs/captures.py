@@ -7,6 +7,7 @@ from typing import Any
 from rrlab.capture.capture import Capture, occurrences, why_unordered
 from rrlab.capture.launch import Launch
 from rrlab.comparison.runs.launches import LaunchComparison, Method, compare_launches, settle
+from rrlab.comparison.verdict import Status, Verdict
 from rrlab.display import Summary, Table, count_text
 from rrlab.errors import Error
 from rrlab.progress import progress_bar
@@ -14,7 +15,7 @@ from rrlab.progress import progress_bar
 _AT_FAULT = ("diverges", "may diverge")
 
 
-class CaptureComparison:
+class CaptureComparison(Verdict):
     """What `rrlab.compare` found in two captures. `launches` has a LaunchComparison for each kernel and frame."""
 
     def __init__(
@@ -25,20 +26,29 @@ class CaptureComparison:
         self.launches = tuple(launches)
         self._is_ordered = disorder is None
         self._nameless = [each for capture in (expected, actual) for each in capture.broken if each.kernel is None]
-        self.notes = tuple(
+        self._notes = tuple(
             [f"{disorder} Launches are listed by frame."] * (not self._is_ordered)
             + [f"A broken launch of an unknown kernel is left out: {each.reason}" for each in self._nameless]
         )
+        # A launch that changes nothing in either run, such as one that clears zeros, hides no fault among the others.
+        self._counted = [launch for launch in launches if not launch._is_idle] or list(launches)
 
     @property
     def identical(self) -> bool:
         """Whether every launch has a partner, and is identical to it."""
-        return self.passed and all(launch.identical for launch in self.launches)
+        return self.passed and all(launch.identical for launch in self._counted)
 
     @property
-    def passed(self) -> bool:
-        """As `identical`, but allowing differences that are within the tolerance."""
-        return not self._nameless and all(launch.passed for launch in self.launches)
+    def status(self) -> Status:
+        """A launch that differs fails, even if others could not be compared."""
+        statuses = {launch.status for launch in self._counted}
+        if Status.FAILED in statuses:
+            return Status.FAILED
+        return Status.PASSED if statuses == {Status.PASSED} and not self._nameless else Status.UNJUDGED
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self._notes
 
     @property
     def first(self) -> LaunchComparison | None:
@@ -51,25 +61,20 @@ class CaptureComparison:
     @property
     def verdict(self) -> str:
         """The outcome in one line."""
-        counts = Counter(launch.outcome for launch in self.launches)
-        total = count_text(len(self.launches), "launch", "launches")
-        if (first := self.first) is not None:
-            which = "the first launch" if self._is_ordered else "a launch"
-            inputs = "inputs" if first.outcome == "diverges" else "known inputs"
-            order = "" if self._is_ordered else "; the order of launches is unknown"
-            return f"different: {_named(first)} is {which} whose {inputs} agree and whose outputs differ{order}"
-        if counts["inputs differ"]:
-            example = next(launch for launch in self.launches if launch.outcome == "inputs differ")
-            where = f"{'from' if self._is_ordered else 'as in'} {_named(example)}"
-            return f"different: inputs differ, {where}; no launch has equal inputs and different outputs"
-        if counts["not compared"] == len(self.launches):
-            return "nothing was compared"
-        if not self.passed:
-            left_out = counts["not compared"] + len(self._nameless)
-            return f"incomplete: {count_text(left_out, 'launch', 'launches')} not compared, and the others agree"
-        partial = sum(bool(launch.reason) for launch in self.launches)
-        caveat = f", {partial:,} of them only in the bytes that changed" if partial else ""
-        return f"{'identical' if self.identical else 'within tolerance'}: {total}{caveat}"
+        if self.status is Status.FAILED:
+            return f"different: {self._difference()}" + (f"; also, {gaps}" if (gaps := self._gaps()) else "")
+        if self.status is Status.UNJUDGED:
+            is_any_compared = any(launch.passed for launch in self.launches)
+            gaps = self._gaps()
+            return (
+                f"{Status.UNJUDGED}: {gaps}" if is_any_compared else f"{Status.UNJUDGED}: nothing was compared; {gaps}"
+            )
+        text = count_text(len(self._counted), "launch", "launches")
+        if partial := sum(bool(launch.reason) for launch in self._counted):
+            text += f", {partial:,} of them only in the bytes that changed"
+        if idle := len(self.launches) - len(self._counted):
+            text += f", and {idle:,} more that changed no memory"
+        return f"{'identical' if self.identical else 'within tolerance'}: {text}"
 
     def summary(self) -> dict[str, Any]:
         """Plain data for strict JSON. `first` comes with the figures of its outputs."""
@@ -77,6 +82,7 @@ class CaptureComparison:
         return {
             "expected": str(self.expected.path),
             "actual": str(self.actual.path),
+            "status": self.status.value,
             "verdict": self.verdict,
             "identical": self.identical,
             "passed": self.passed,
@@ -86,14 +92,25 @@ class CaptureComparison:
             "notes": list(self.notes),
         }
 
-    def __bool__(self) -> bool:
-        raise Error("A comparison is neither true nor false. Ask for .identical or .passed.")
+    def _difference(self) -> str:
+        if (first := self.first) is not None:
+            which = "the first launch" if self._is_ordered else "a launch"
+            inputs = "inputs" if first.outcome == "diverges" else "known inputs"
+            order = "" if self._is_ordered else "; the order of launches is unknown"
+            return f"{_named(first)} is {which} whose {inputs} agree and whose outputs differ{order}"
+        example = next(launch for launch in self.launches if launch.outcome == "inputs differ")
+        where = f"{'from' if self._is_ordered else 'as in'} {_named(example)}"
+        which = "launch that was compared" if self._gaps() else "launch"
+        return f"inputs differ, {where}; no {which} has equal inputs and different outputs"
 
-    def __repr__(self) -> str:
-        return self._summary().text()
-
-    def _repr_html_(self) -> str:
-        return self._summary().html()
+    def _gaps(self) -> str:
+        """How many launches were not compared, and why not the first. Empty when all were."""
+        causes = [f"{_named(each)}: {each.reason}" for each in self._counted if each.status is Status.UNJUDGED]
+        causes += [f"{each.path.name}: {each.reason}" for each in self._nameless]
+        if not causes:
+            return ""
+        count = count_text(len(causes), "launch", "launches")
+        return f"{count} not compared, {'such as' if causes[1:] else 'namely'} {causes[0]}"
 
     def _summary(self) -> Summary:
         counts = Counter(launch.outcome for launch in self.launches)

@@ -16,13 +16,16 @@ from rrlab.comparison.pairing import Lineup
 from rrlab.comparison.runs.roles import Roles, find_roles
 from rrlab.comparison.summaries import Parties, summarise
 from rrlab.comparison.tolerance import Tolerance
+from rrlab.comparison.verdict import Status, Verdict
 from rrlab.comparison.windows import differs
 from rrlab.display import Summary, shape_text
-from rrlab.errors import Error
+from rrlab.errors import CaptureError, Error
 
 Outcome: TypeAlias = Literal[
     "identical", "within tolerance", "diverges", "may diverge", "inputs differ", "not compared"
 ]
+
+_NOTHING_CHANGED = "Neither side changed any recorded memory."
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class Method:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LaunchComparison:
+class LaunchComparison(Verdict):
     """What became of one launch in two runs. It keeps no memory open until `inputs` or `outputs` is used."""
 
     kernel: str
@@ -44,20 +47,27 @@ class LaunchComparison:
     actual: Launch | None
     outcome: Outcome
     reason: str
-    notes: tuple[str, ...]
+    notes: tuple[str, ...] = ()
     _method: Method = field(kw_only=True)
+    _is_idle: bool = field(default=False, kw_only=True)  # all memory is recorded and agrees, and none of it changed
 
     @property
     def identical(self) -> bool:
         return self.outcome == "identical"
 
     @property
-    def passed(self) -> bool:
-        return self.outcome in ("identical", "within tolerance")
+    def status(self) -> Status:
+        if self.outcome == "not compared":
+            return Status.UNJUDGED
+        return Status.PASSED if self.outcome in ("identical", "within tolerance") else Status.FAILED
 
     @property
     def verdict(self) -> str:
-        return f"{self.outcome}: {self.reason}" if self.reason else self.outcome
+        return f"{self._heading}: {self.reason}" if self.reason else self._heading
+
+    @property
+    def _heading(self) -> str:
+        return Status.UNJUDGED.value if self.status is Status.UNJUDGED else self.outcome
 
     @cached_property
     def inputs(self) -> Comparison:
@@ -78,19 +88,8 @@ class LaunchComparison:
             role: str(launch.path) if launch and launch.path else None
             for role, launch in (("expected", self.expected), ("actual", self.actual))
         }
-        words = {"outcome": self.outcome, "reason": self.reason, "notes": list(self.notes)}
+        words = {"status": self.status.value, "outcome": self.outcome, "reason": self.reason, "notes": list(self.notes)}
         return {"kernel": self.kernel, "frame": self.frame, **folders, **words}
-
-    def __bool__(self) -> bool:
-        raise Error(
-            "A comparison is neither true nor false. Ask for .identical or .passed, or test for None with `is`."
-        )
-
-    def __repr__(self) -> str:
-        return self._summary().text()
-
-    def _repr_html_(self) -> str:
-        return self._summary().html()
 
     def _roles(self) -> tuple[tuple[Result, Result], Roles]:
         if self.expected is None or self.actual is None:
@@ -102,7 +101,7 @@ class LaunchComparison:
         content = self.summary()
         facts = [(name, content[name]) for name in ("kernel", "frame", "expected", "actual", "reason") if content[name]]
         if self.outcome in ("identical", "not compared"):
-            return Summary("LaunchComparison", self.outcome, facts, notes=self.notes)
+            return Summary("LaunchComparison", self._heading, facts, notes=self.notes)
         inputs_differ = self.outcome == "inputs differ" and self.inputs.outputs and not self.inputs.passed
         role, shown = ("inputs", self.inputs) if inputs_differ else ("outputs", self.outputs)
         return Summary(
@@ -112,9 +111,18 @@ class LaunchComparison:
 
 def compare_launches(expected: Launch, actual: Launch, method: Method, frame: int | None = None) -> LaunchComparison:
     """Judge by the recordings alone."""
-    recordings = expected.recorded, actual.recorded
-    roles = find_roles(*recordings)
-    outcome, reasons = _judge(roles, method.tolerance)
+    try:
+        recordings = expected.recorded, actual.recorded
+        roles = find_roles(*recordings)
+        outcome, reasons = _judge(roles, method.tolerance)
+    except CaptureError as error:
+        if not (expected.expects_recording and actual.expects_recording):
+            raise
+        return LaunchComparison(expected.kernel, frame, expected, actual, "not compared", str(error), _method=method)
+    is_idle = False
+    if outcome in ("identical", "within tolerance") and not roles.outputs:
+        outcome, reasons = "not compared", [_NOTHING_CHANGED]
+        is_idle = not (expected._possible_handles or actual._possible_handles)
     notes = [*roles.gaps, *roles.settings, *roles.doubts]
     for name in ("kernel", "grid", "block"):
         first, second = (getattr(launch, name) for launch in (expected, actual))
@@ -124,7 +132,7 @@ def compare_launches(expected: Launch, actual: Launch, method: Method, frame: in
     notes += [note for each in (expected, actual, *recordings) for note in each.notes]
     others = tuple(note for note in dict.fromkeys(notes) if note not in reasons)
     return LaunchComparison(
-        expected.kernel, frame, expected, actual, outcome, " ".join(reasons), others, _method=method
+        expected.kernel, frame, expected, actual, outcome, " ".join(reasons), others, _method=method, _is_idle=is_idle
     )
 
 
@@ -167,7 +175,7 @@ def _judge(roles: Roles, tolerance: Tolerance) -> tuple[Outcome, list[str]]:
     if roles.gaps:
         return "not compared", roles.gaps
     if not roles.outputs and (roles.omissions or roles.doubts or not roles.inputs):
-        return "not compared", ["Neither side changed any recorded memory."]
+        return "not compared", [_NOTHING_CHANGED]
     is_exact = not tolerance or not any(map(differs, (*roles.inputs, *roles.outputs, *roles.leftovers)))
     left_out = [f"Bytes that neither side changed are left out at {', '.join(roles.omissions)}."]
     return "identical" if is_exact else "within tolerance", left_out if roles.omissions else []
@@ -195,7 +203,7 @@ def _compared(
 ) -> Comparison:
     expected, actual = (f"{result.launch.path or result.origin}, {when}" for result in recordings)
     parties = Parties(recordings[0].launch.kernel, expected, actual)
-    lineup = Lineup([pair for pair in pairs if pair.size], list(gaps), ("some memory",) * bool(gaps))
+    lineup = Lineup([pair for pair in pairs if pair.size], list(gaps), tuple(gap.removesuffix(".") for gap in gaps))
     sides = recordings[:1]
     return compare_lineup(
         parties, lineup, sides, tolerance, lambda needed: borrow(sides, needed) if borrow else _NO_BLOCKS

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from rrlab.capture.launch import Launch
 from rrlab.capture.regions import Region
-from rrlab.capture.result import Result
+from rrlab.capture.result import Loss, Result, losses_of
 from rrlab.comparison.elements import Bits, ElementType
 from rrlab.comparison.layouts import bytes_held
 from rrlab.comparison.pair import Pair, Place, Side, Target, type_text
@@ -57,6 +57,7 @@ def pair_tensors(expected: Result, actual: Result) -> Tensors:
         for role, memory in zip(("expected", "actual"), memories, strict=True)
         for allocation in memory.changed_and_unclaimed()
     ]
+    tensors.gaps += [problem for memory in memories for problem in memory.lost_variables()]
     _add_images(tensors, expected, actual)
     return tensors
 
@@ -81,7 +82,16 @@ class _Memory:
         if offset not in self.launch.pointers or self.has(offset):
             return None
         allocation = self.launch.allocations[self.launch.pointers[offset].allocation]
-        return allocation.problem or f"The {self._result.origin} lacks alloc {allocation.id}."
+        return allocation.problem or self._lack(allocation.id)
+
+    def lost_variables(self) -> list[str]:
+        """The same for allocations that no argument points to."""
+        known = {*self._claimed, *(pointer.allocation for pointer in self.launch.pointers.values())}
+        return [each.problem or self._lack(key) for key, each in self.launch.allocations.items() if key not in known]
+
+    def _lack(self, key: int) -> str:
+        loss = losses_of(self._result.buffers).get(key)
+        return f"The {self._result.origin} lacks alloc {key}" + (f": {loss.cause}" if loss else ".")
 
     def room(self, offset: int) -> tuple[int, int]:
         """The bytes from a pointer to the next or to the end; and for an allocation's first pointer, those below it."""
@@ -176,9 +186,12 @@ def _add_images(tensors: Tensors, expected: Result, actual: Result) -> None:
         name = f"{bound[0].kind or 'image'} {offset}"
         is_input = all(image.kind == "texture" for image in bound)
         if is_input and (len(bound) < 2 or any(image.problem for image in bound)):
-            tensors.unread.append(f"The contents of {name} are not recorded on both sides.")
+            losses = [loss for image in bound if (loss := Loss.of(image._contents))]
+            is_damaged = any(loss.is_damage for loss in losses)
+            (tensors.gaps if is_damaged else tensors.unread).append(_unrecorded(name, losses if is_damaged else []))
         elif not is_input and (offset not in expected.surfaces or offset not in actual.surfaces):
-            tensors.gaps.append(f"The contents of {name} are not recorded on both sides.")
+            losses = [loss for side in (expected, actual) if (loss := losses_of(side.surfaces).get(offset))]
+            tensors.gaps.append(_unrecorded(name, losses))
         elif bound[0].texels != bound[1].texels:
             raise Error(f"The size or the format of {name} differs.")
         elif (identity := (is_input, bound[0].id, bound[1].id)) not in seen:
@@ -187,6 +200,11 @@ def _add_images(tensors: Tensors, expected: Result, actual: Result) -> None:
             sides = _image_side(expected, offset), _image_side(actual, offset)
             pair = Pair(layout, element, None if is_input else place, *sides, Spans.of(0, len(sides[0].bits)))
             tensors.paired.append(Tensor(pair, Extent.KNOWN))
+
+
+def _unrecorded(name: str, losses: Sequence[Loss]) -> str:
+    causes = dict.fromkeys(loss.cause for loss in losses)
+    return " ".join([f"The contents of {name} are not recorded on both sides.", *causes])
 
 
 def _image_side(result: Result, offset: int) -> Side:
