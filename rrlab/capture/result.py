@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from rrlab.capture.contents import Absent, Bytes, Contents, InFile
+from rrlab.capture.contents import Absent, Bytes, Contents, InFile, kept
 from rrlab.capture.files import PathLike, absolute, bytes_of
 from rrlab.capture.images import IMAGE_DIMS, Texels
 from rrlab.capture.layout import MANIFEST_FILE, allocation_file, image_file, surface_file
@@ -92,20 +92,19 @@ class Result:
         """
         check_are_dicts(regions=regions, buffers=buffers, surfaces=surfaces)
         new_buffers = {key: as_buffer(self.launch, key, data).copy() for key, data in (buffers or {}).items()}
+        notes = list(self.notes)
         for name, values in (regions or {}).items():
             region = self.launch.regions[name]
             placement = region.place(self.launch)
             if placement.allocation not in new_buffers:
                 new_buffers[placement.allocation] = self.buffers[placement.allocation].copy()
             buffer = new_buffers[placement.allocation]
-            stored = revised(placement.read(buffer), values, region.format, region.dims, f"Region {name!r}")
+            stored = revised(placement.read(buffer), values, region.format, region.dims, f"Region {name!r}", notes)
             placement.write(buffer, stored)
-        new_surfaces = {
-            key: revised(
-                self.surfaces[key], values, _texels(self.launch, key).format.element, IMAGE_DIMS, f"Surface {key}"
-            )
-            for key, values in (surfaces or {}).items()
-        }
+        new_surfaces = {}
+        for key, values in (surfaces or {}).items():
+            element = _texels(self.launch, key).format.element
+            new_surfaces[key] = revised(self.surfaces[key], values, element, IMAGE_DIMS, f"Surface {key}", notes)
         return Result(
             self.launch,
             _overlaid("allocation", self.buffers, new_buffers),
@@ -113,7 +112,7 @@ class Result:
             origin=origin or f"edited {self.origin}",
             blocks=self.blocks,
             writes=None if self.blocks is None else self.writes,  # of a partial run, only these bytes mean anything
-            notes=self.notes,
+            notes=dict.fromkeys(notes),
         )
 
     def view(
@@ -157,7 +156,8 @@ def load_result(launch: Launch, folder: PathLike) -> Result:
     files = [each for each in (*buffers.values(), *surfaces.values()) if isinstance(each, InFile)]
     if problems := [problem for file in files if (problem := file.problem())]:
         raise CaptureError("\n  ".join([f"{folder} is not a complete result of {launch.kernel}:", *problems]))
-    return stored_result(launch, buffers, surfaces, f"folder {folder.name}")
+    kept_buffers, kept_surfaces = kept(buffers, surfaces)
+    return stored_result(launch, kept_buffers, kept_surfaces, f"folder {folder.name}")
 
 
 def stored_result(
@@ -192,13 +192,13 @@ class Loss(NamedTuple):
     """Why some memory cannot be read."""
 
     cause: str
-    is_damage: bool  # a file is there and is unfit. One that is not there may never have been written
+    is_damage: bool  # a file is or was there. One that never was may be left out on purpose
 
     @staticmethod
     def of(contents: Contents) -> Loss | None:
         if (problem := contents.problem()) is None:
             return None
-        return Loss(problem, isinstance(contents, InFile) and os.path.lexists(contents.path))
+        return Loss(problem, isinstance(contents, InFile) and bool(contents.stamp or os.path.lexists(contents.path)))
 
 
 class _Stored(Lookup[int, NDArray[Any]]):

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from rrlab.capture.images import IMAGE_DIMS
 from rrlab.capture.regions import Region
 from rrlab.capture.result import Result
-from rrlab.capture.storing import as_array
+from rrlab.capture.storing import as_array, is_array
 from rrlab.comparison.arrays import Array, Role, line_up_arrays, substitute
 from rrlab.comparison.blocks import Blocks
 from rrlab.comparison.comparison import Comparison
@@ -123,7 +123,7 @@ def _checked(side: Comparable, role: Role, orders: Sequence[Sequence[str]]) -> _
 
 
 def _as_array(values: object, what: str, orders: Sequence[Sequence[str]]) -> Array:
-    if not hasattr(values, "__array__"):
+    if not (is_array(values) or isinstance(values, np.generic | list | tuple | memoryview)):
         raise Error(
             f"{what} must be a Result or a NumPy array, not {type(values).__name__}. "
             "Results come from launch.recorded, rrlab.replay and rrlab.load_result, and captures from open_capture."

@@ -60,7 +60,7 @@ class ElementType:
 
     def are_subnormal(self, bits: Bits) -> Mask:
         magnitudes = self.magnitudes(bits)
-        return (magnitudes != 0) & (magnitudes < 1 << self.format.fraction_bits)
+        return np.asarray((magnitudes != 0) & (magnitudes < 1 << self.format.fraction_bits))
 
     def _ranks(self, bits: Bits) -> Bits:
         """Unsigned integers of the same width that rise by one from each value to the next."""

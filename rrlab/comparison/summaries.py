@@ -135,7 +135,8 @@ def _outputs(diff: Comparison) -> Table:
 
 
 def _worst(diff: Comparison) -> Table:
-    partition, rows = diff._partition, []
+    partition = diff._partition
+    rows: list[tuple[object, ...]] = []
     for number in diff._ranking[:_SHOWN].tolist():
         figures = _figures_of(diff, number)
         if rows and _flushed(figures) == figures["differing"] and _flushed(diff.figures) < diff.figures["differing"]:

@@ -111,6 +111,11 @@ def test_a_short_dump_file_is_left_out_with_a_note(tmp_path, layer):
         recorded.buffers[1]
 
 
+def test_without_settings_the_device_is_unknown(tmp_path, layer):
+    recorded = open_capture(write_bridge(tmp_path, [layer])).launch().recorded
+    assert recorded.notes == ("The device that made the recording is unknown: the capture has no rrlab.json.",)
+
+
 def test_a_kernel_that_faulted_has_no_recording(tmp_path, layer):
     edit(write_bridge(tmp_path, [layer], dump=False) / "run/run.log", "synchronize result=0", "synchronize result=700")
     (tmp_path / "dump").mkdir()
@@ -141,7 +146,7 @@ def test_of_names_that_collide_the_last_is_left_and_its_hash_is_checked(tmp_path
     assert recorded.surfaces[56][1, 4, 0] == 9
     (tmp_path / "dump" / STEM).write_bytes(bytes(40))
     with pytest.raises(CaptureError, match="hash"):
-        recorded.surfaces[56]
+        open_capture(tmp_path).launch().recorded.surfaces[56]
 
 
 def test_names_that_collide_are_not_used_without_the_log(tmp_path, layer):

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 import rrlab
+from rrlab.cli.criteria import expected_result
 from tests.support.captures import write_bridge
 from tests.support.chains import chain
 from tests.support.recordings import capture_path
@@ -59,3 +61,40 @@ def test_two_captures(run, tmp_path):
     assert "not a folder" in run("compare", off, tmp_path / "misspelt", status=2)
     assert "--ignore" in run("compare", off, on, "--ignore", "alloc0", status=2)
     assert "nothing was compared" in run("compare", off, CAPTURE, status=2)
+
+
+def test_a_damaged_recording_cannot_be_judged(run, outputs, tmp_path):
+    capture = rrlab.open_capture(CAPTURE).launch().save(tmp_path / "capture")
+    next(capture.glob("*/*/gpu-output/alloc-1.bin")).write_bytes(b"cut")
+    assert "alloc-1.bin is too short" in run("compare", capture, outputs[0], "--map", tmp_path / "map.png", status=2)
+    assert run("compare", capture, outputs[0], "--json", status=2)["comparison"]["status"] == "could not judge"
+    assert "could not judge" in run("compare", CAPTURE, capture, status=2)
+    assert "alloc-1.bin is too short" in run("info", capture)
+    assert "only inputs" in run("compare", CAPTURE, outputs[1], "--ignore", "alloc1", status=2)
+    everything = [f"--ignore=alloc{key}" for key in rrlab.open_capture(CAPTURE).launch().allocations]
+    assert "nothing was" in run("compare", CAPTURE, outputs[1], *everything, "--map", tmp_path / "map.png", status=2)
+
+
+def test_a_lost_recording_is_not_replaced_by_a_replay(tmp_path):
+    capture = rrlab.open_capture(CAPTURE).launch().save(tmp_path / "capture")
+    for file in capture.glob("*/*/gpu-output/*"):
+        file.unlink()
+    with pytest.raises(rrlab.Error, match=r"alloc-1\.bin is missing"):
+        expected_result(rrlab.open_capture(capture).launch(), None)
+
+
+def test_a_map_replaces_only_a_map(run, outputs, tmp_path):
+    source, titled, foreign, earlier = (tmp_path / name for name in ("k.cu", "titled.png", "foreign.png", "old.png"))
+    source.write_text("__global__ void k() {}")
+    Figure().savefig(titled, metadata={"Title": "Mine"})
+    Figure().savefig(foreign, metadata={"Software": "A camera"})
+    for file in (source, titled, foreign):
+        before = file.read_bytes()
+        text = run("compare", CAPTURE, outputs[1], "--map", file, status=2)
+        assert "left as it is" in text
+        assert "differs" not in text
+        assert file.read_bytes() == before
+    Figure().savefig(earlier)
+    for _ in range(2):
+        run("compare", CAPTURE, outputs[1], "--map", earlier, status=1)
+        assert b"rrlab error map" in earlier.read_bytes()

@@ -72,3 +72,45 @@ def test_a_verdict_needs_no_slow_import():
         "print(*{'xarray', 'numba', 'matplotlib'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, check=True).stdout.strip() == b""
+
+
+def flushed(case, rows):
+    """A run whose `rows` hold the largest f16 subnormal, which the port has as zero."""
+    case.right[rows], case.values[rows] = 1023 * 2.0**-24, 0
+    return computed(case.launch, case.right, wrote={0: shares(8, 6)})
+
+
+def test_subnormals_that_became_zero_are_named(case):
+    run = flushed(case, slice(0, 5))
+    diff = compare(run, case.port)
+    assert diff.status == "failed"
+    assert diff.verdict.endswith("all are subnormals that became zero on the actual side")
+    assert compare(case.port, run).verdict.endswith("on the expected side")
+    assert (diff.figures["flushed_in_actual"], diff.figures["flushed_in_expected"]) == (20, 0)
+
+    case.right[0, 0] = 2.0**-14  # the smallest normal
+    assert "all are" not in compare(run, case.port).verdict
+
+
+def test_subnormals_that_became_zero_do_not_crowd_out_a_smaller_error(case):
+    run = flushed(case, slice(0, 5))
+    case.right[5, 2] = case.values[5, 2] = 2.0**-13
+    case.bits[5, 2] += 1
+    diff = compare(run, case.port)
+    assert diff.worst_blocks(1) == [(2, 1, 0)]
+    assert [each.index for each in diff.differences(limit=2)] == [(5, 2), (0, 0)]
+    text = repr(diff)
+    assert "20 became zero on the actual side" in text
+    assert "out[5, 2]" in text
+    assert "(0, 0, 0)" not in text
+
+
+def test_any_array_like_is_taken(case):
+    class Foreign:
+        __dlpack__, __dlpack_device__ = case.values.__dlpack__, case.values.__dlpack_device__
+
+    for values in (Foreign(), case.values.tolist()):
+        assert compare(case.run, values).identical
+    for wrong in (["a"], [case.run], "text"):
+        with pytest.raises(rrlab.Error):
+            compare(wrong, wrong)

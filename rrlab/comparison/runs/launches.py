@@ -47,7 +47,7 @@ class LaunchComparison(Verdict):
     actual: Launch | None
     outcome: Outcome
     reason: str
-    notes: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()  # without a default, the base's property would be taken for one
     _method: Method = field(kw_only=True)
     _is_idle: bool = field(default=False, kw_only=True)  # all memory is recorded and agrees, and none of it changed
 
