@@ -33,13 +33,17 @@ class Stored(NamedTuple):
     def address(self) -> int:
         return self.bit // 8
 
+    @property
+    def size(self) -> int:
+        return -(-self.format.bits // 8)
+
 
 Cell: TypeAlias = Held | Stored
 
 
 def bits_of(player: Player, cell: Cell) -> int:
     if isinstance(cell, Stored):
-        data, shift = player.read(cell.address, -(-cell.format.bits // 8), cell.time, cell.thread), cell.bit % 8
+        data, shift = player.read(cell.address, cell.size, cell.time, cell.thread), cell.bit % 8
     else:
         data, shift = player.register(cell.register, cell.time)[divmod(cell.thread, LANES)].tobytes(), cell.bit
     return int.from_bytes(data, "little") >> shift & (1 << cell.format.bits) - 1
@@ -49,6 +53,11 @@ def value_of(bits: int, element: Format) -> float | int:
     if element.is_float:
         return float(decode(np.array([bits], f"u{element.size}"), element)[0])
     return bits - (bits >> element.bits - 1 << element.bits) * element.is_signed
+
+
+def shown(bits: int, element: Format) -> str:
+    value = value_of(bits, element)
+    return f"{value:.9g} ({bits:#x})" if element.is_float else f"{value} ({bits:#x})"
 
 
 def matrix_cells(trace: Trace, entry: int, role: str) -> dict[Position, Cell]:

@@ -36,11 +36,16 @@ def cause_of(player: Player, cell: Cell) -> Cause | None:
     """None for what the block did not write: constants, special and undefined registers, and memory as it began."""
     trace = player.trace
     if isinstance(cell, Stored):
-        stores = trace.stores_to(cell.address, cell.thread)
+        stores = trace.stores_to(cell.address, cell.thread, cell.size)
         earlier = next((each for each in reversed(stores) if trace.accesses["entry"][each[0]] < cell.time), None)
         if earlier is None:
             return None
-        return _Statement(player, int(trace.accesses["entry"][earlier[0]]), trace.thread_of(*earlier)).stored(cell)
+        access = trace.accesses[earlier[0]]
+        statement = _Statement(player, int(access["entry"]), trace.thread_of(*earlier))
+        start = int(access["addresses"][earlier[1]])
+        if start <= cell.address <= start + int(access["size"]) - cell.size:
+            return statement.stored(cell)
+        return statement.stored_in_part(cell, start)
     entry = trace.last_write(cell.register, cell.thread, cell.time) if isinstance(cell.register, Register) else None
     return None if entry is None else _Statement(player, entry, cell.thread).computed(cell)
 
@@ -80,7 +85,8 @@ class _Statement:
         if is_product(self._step):
             return self._cause(self._factors(number, cell.bit))
         if self._op.mnemonic == "atom":
-            return self._copy(self._loaded(cell, number))
+            before = self._operands_of_lower_lanes()
+            return self._cause([self._loaded(cell, number), *before], is_copy=not before)
         rule: Callable[[Held, int], Cell | None] | None = getattr(self, f"_{self._op.mnemonic}", None)
         if name == "d" and rule and (source := rule(cell, number)):
             return self._copy(source)
@@ -94,6 +100,8 @@ class _Statement:
             return self._cause(self._channels_stored(cell, offset))
         if mnemonic in ("st", "sust"):
             number, bit = divmod(offset, self._op.element().bits)
+            if bit + cell.format.bits > self._op.element().bits and cell.size > 1:
+                return self.stored_in_part(cell, start)
             return self._copy(self._held("b" if mnemonic == "st" else "c", number, bit, cell.format))
         if layout := layout_in_memory(self._op):
             piece = self._pieces().index(start)
@@ -105,7 +113,25 @@ class _Statement:
             sources = self._copied(cell, offset)
             reduced = [cell._replace(time=self._entry)] * ("reduce" in self._op.words)
             return self._cause(sources + reduced, is_copy=len(sources) == 1 and not reduced)
-        return self._cause([cell._replace(time=self._entry), *self._all_inputs(None, None)])
+        own = self._all_inputs(None, None)
+        if "exch" in self._op.words:
+            return self._cause(own)
+        return self._cause([cell._replace(time=self._entry), *own, *self._operands_of_lower_lanes()])
+
+    def stored_in_part(self, cell: Stored, start: int) -> Cause:
+        """Its halves have pasts of their own. The one that this store, from `start` on, wrote comes first."""
+        half = unsigned(cell.format.bits // 2)
+        low, high = (cell._replace(bit=cell.bit + bit, format=half) for bit in (0, half.bits))
+        return self._cause([low, high] if start < high.address else [high, low])
+
+    def _operands_of_lower_lanes(self) -> list[Cell]:
+        """Those of an atomic operation that went into the same place just before this lane's."""
+        if not len(self._accesses) or self._op.mnemonic not in ("atom", "red", "sured"):
+            return []
+        access, own = self._accesses[0], self._all_inputs(None, None)
+        is_there = lane_flags(access["mask"]) & (access["addresses"] == access["addresses"][self._lane])
+        lanes = np.flatnonzero(is_there[: self._lane])[::-1].tolist()
+        return [cell._replace(thread=self._first_thread + lane) for lane in lanes for cell in own]
 
     def _channels_stored(self, cell: Stored, offset: int) -> list[Cell]:
         """The values that a formatted store converts into the cell's bits."""

@@ -17,7 +17,7 @@ from rrlab.debugger.dependencies import Cause, loaded_from, original_of
 from rrlab.debugger.links import Link, link_of, visible
 from rrlab.debugger.player import Player
 from rrlab.debugger.views import as_matrix
-from rrlab.display import Summary, Table
+from rrlab.display import Displayed, Summary, Table, count_text, list_text
 from rrlab.ptx.syntax import Register
 
 if TYPE_CHECKING:
@@ -29,12 +29,13 @@ _LONGEST_TEXT = 72
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Explanation:
+class Explanation(Displayed):
     """`step` and `thread` made the value, in `debugger`'s block."""
 
     debugger: Debugger
     _player: Player
     _root: Cell
+    _notes: tuple[str, ...] = ()
 
     @property
     def block(self) -> tuple[int, ...]:
@@ -81,11 +82,27 @@ class Explanation:
             cell, cause = visible(self._player, max(distinct.values(), key=self._when_computed))
         return tuple(links)
 
-    def __repr__(self) -> str:
-        return self._summary().text()
+    @cached_property
+    def notes(self) -> tuple[str, ...]:
+        """Who else writes the element, and whatever makes this another value than the one that was asked about."""
+        if not isinstance(self._root, Stored):
+            return self._notes
+        return (*self._notes, *self._earlier_stores(self._root), *filter(None, [self._player.error]))
 
-    def _repr_html_(self) -> str:
-        return self._summary().html()
+    def _earlier_stores(self, cell: Stored) -> list[str]:
+        trace = self._player.trace
+        earlier = trace.stores_to(cell.address, cell.thread, cell.size)[:-1]
+        threads: dict[int, set[int]] = {}  # by line
+        for access, lane in earlier:
+            line = trace.step_of(trace.accesses["entry"][access]).statement.line
+            threads.setdefault(line, set()).add(trace.thread_of(access, lane))
+        if not threads:
+            return []
+        writers = "; ".join(
+            f"line {line} in {'thread' if len(each) == 1 else 'threads'} {list_text(map(str, sorted(each)), most=8)}"
+            for line, each in threads.items()
+        )
+        return [f"This is the last of {count_text(len(earlier) + 1, 'store')} in its block. Before it: {writers}."]
 
     @cached_property
     def _first(self) -> Link:
@@ -107,7 +124,7 @@ class Explanation:
             Table("One path back", columns, [_row(link) for link in self.chain]),
             Table("Nearest loads", ("where", "value"), [(link.where, link.shown) for link in loads]),
         ]
-        return Summary("Explanation", f"{first.where} = {first.shown}", facts, tables)
+        return Summary("Explanation", f"{first.where} = {first.shown}", facts, tables, self.notes)
 
     def _is_finite(self, cell: Cell) -> bool:
         return math.isfinite(value_of(bits_of(self._player, cell), cell.format))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,9 @@ class _Block:
 
     def __init__(self, setup: Setup, number: int, earlier_first: bool) -> None:
         check_float_mode()
-        earlier = Run(setup.program, setup.launch, range(number * earlier_first), setup.options)
+        # On one thread, so that the recording and every later seek start from the same memory even if blocks race.
+        blocks = range(number if earlier_first else 0)
+        earlier = Run(setup.program, setup.launch, blocks, replace(setup.options, threads=1))
         if earlier.total:
             earlier.execute(lambda _: None)
         self.memory: Memory = earlier.memory
@@ -64,14 +67,18 @@ class _Block:
 
 
 class Player:
-    """`error` says why the block stopped early. Its last entry is then the one that failed, or the last that ran."""
+    """`error` says why the block stopped early. Its last entry is then the one that failed, or the last that ran.
+
+    `is_unfinished` tells a block that might have gone on, at a limit or in a wait, from one that faulted or deadlocked.
+    """
 
     def __init__(self, setup: Setup, number: int, earlier_first: bool, sources: Sources) -> None:
         self.setup, self.program = setup, setup.program
+        self.number, self.earlier_first = number, earlier_first
         self.source_map = SourceMap(setup.program.module, sources)
         self.diagnosis = Diagnosis(setup.program, setup.launch, is_partial=True)
         self.error: str | None = None
-        self.is_at_a_limit = False
+        self.is_at_a_limit = self.is_unfinished = False
         self.strays: list[str] = []
         self.trace, self.result = self._record(_Block(setup, number, earlier_first), number)
         self.names = RegisterNames(self.trace)
@@ -163,10 +170,11 @@ class Player:
         if outcome == Outcome.DEADLOCK:
             return self.diagnosis.deadlock(machine)
         if outcome == Outcome.WAITING:
+            self.is_unfinished = True
             wait = self.diagnosis.endless_wait([machine], all_started=True).partition(". Only some blocks")[0]
             return f"{wait}. The block runs alone; earlier_first=True runs the earlier blocks before it."
         if outcome != Outcome.FINISHED and is_at_a_limit:
-            self.is_at_a_limit = True
+            self.is_at_a_limit = self.is_unfinished = True
             return self.diagnosis.too_long(machine, self.setup.options.max_steps)
         return None
 

@@ -1,34 +1,22 @@
-"""`why`: from an element of an output to the store that wrote it."""
+"""`why`: from an element of an output to the last store that wrote it."""
 
-import re
+import math
 from collections.abc import Callable, Sequence
-from numbers import Integral
-from typing import Any, NamedTuple
-
-import numpy as np
+from contextlib import suppress
+from typing import Any
 
 from rrlab.capture.launch import Launch
 from rrlab.capture.result import Result
-from rrlab.debugger.cells import Stored
+from rrlab.debugger.cells import Stored, shown
 from rrlab.debugger.debugger import Debugger, cursor_of
 from rrlab.debugger.explanation import Explanation
-from rrlab.debugger.player import Player
-from rrlab.errors import Error
-from rrlab.interpreter.replay import replay
-from rrlab.numerics.formats import U8, Format
+from rrlab.debugger.writers import Element, all_writers, element_of, known_writers
+from rrlab.display import list_text
+from rrlab.errors import Error, ReplayError
+from rrlab.interpreter.setup import Setup, announce_compiling, set_up
 
-_MEMORY = re.compile(r"(alloc|surface) ([0-9]{1,9})")
-
-
-class _Element(NamedTuple):
-    is_surface: bool
-    key: int  # an allocation's id, or a surface's argument offset
-    offset: int
-    format: Format
-
-    def bytes_in(self, result: Result) -> bytes:
-        data = np.ascontiguousarray((result.surfaces if self.is_surface else result.buffers)[self.key])
-        return data.reshape(-1).view(np.uint8)[self.offset :][: self.format.size].tobytes()
+_QUICK_STEPS = 1 << 22  # a grid of so many steps runs in a moment
+_MOST_RACERS = 16  # blocks that are tried for the one that won a race
 
 
 def explain_element(
@@ -39,27 +27,28 @@ def explain_element(
     run: Result | None,
     **options: Any,
 ) -> Explanation:
-    """`run` knows which block wrote what, and is made if it is not given. The options are those of `replay`."""
+    """`run` has the value to explain. Without it the launch is replayed. The options are those of `replay`."""
     if not isinstance(launch, Launch):
         raise Error(f"why takes a Launch, such as capture.launches[0], not a {type(launch).__name__}.")
-    element = _element(launch, output, index)
-    run = replay(launch, **options) if run is None else run
-    if not isinstance(run, Result) or run.writes is None:
-        raise Error("run= takes a Result that knows which block wrote what, such as one from rrlab.replay.")
-    ranges = run.writes.of_surface(element.key) if element.is_surface else run.writes.of_buffer(element.key)
-    if (number := int(ranges.owners(element.offset))) < 0:
-        raise Error(f"No block {'' if run.blocks is None else 'that ran '}writes {output} at {index}.")
-    block = np.unravel_index(number, launch.grid, order="F")
-    options = {"numerics": run.numerics, "fuse": run.fuse} | {
-        key: each for key, each in options.items() if each is not None
-    }
+    element = element_of(launch, output, index)
+    options = {key: each for key, each in options.items() if each is not None}
+    if run is None:
+        setup = _set_up(launch, options)
+        announce_compiling(setup.program)
+        blocks, bits = all_writers(setup, element, None, progress=True)
+    else:
+        blocks, bits = known_writers(run, element)
+        options = {"numerics": run.numerics, "fuse": run.fuse} | options
+    if not blocks:
+        raise Error(f"No block {'' if run is None or run.blocks is None else 'that ran '}writes {output} at {index}.")
 
-    debugger = open_block(launch, block, **options)
-    if number and (debugger.error or element.bytes_in(debugger.result) != element.bytes_in(run)):
-        debugger = open_block(launch, block, earlier_first=True, **options)  # it may read what they write
+    search = _Search(open_block, launch, element, bits, options)
+    if run is not None and search.may_have_other_writers(blocks):
+        with suppress(ReplayError):  # the run may have been made with options that were not passed on
+            blocks = all_writers(_set_up(launch, options), element, run.blocks, progress=False).blocks or blocks
+    debugger = search.last_writer(blocks)
     player = cursor_of(debugger).player
-    stored = Stored(len(player.trace), 0, 8 * _address(player, element), element.format)
-    explanation = Explanation(debugger, player, stored)
+    explanation = Explanation(debugger, player, search.cell(debugger), search.notes(debugger, blocks))
     if explanation.step is None:
         raise Error(
             f"Block {debugger.block} does not write {output} at {index} when it runs by itself. {debugger.error or ''}"
@@ -68,28 +57,85 @@ def explain_element(
     return explanation
 
 
-def _element(launch: Launch, output: str, index: Any) -> _Element:
-    indices = list(index) if isinstance(index, Sequence | np.ndarray) else [index]
-    if not all(isinstance(each, Integral) for each in indices):
-        raise Error(f"An index is one whole number for each dimension, not {index!r}.")
-    found = _MEMORY.fullmatch(str(output))
-    if not found:
-        placement = launch.regions[output].place(launch)
-        return _Element(False, placement.allocation, int(placement.offsets(indices)), placement.region.format)
-    key, is_surface = int(found[2]), found[1] == "surface"
-    if is_surface:
-        texels = launch.images[key]._known_texels()
-        shape, element = tuple(texels.shape), texels.format.element
-    else:
-        shape, element = (launch.allocations[key].size,), U8
-    if len(indices) != len(shape) or not all(0 <= each < size for each, size in zip(indices, shape, strict=True)):
-        raise Error(f"{output} has the shape {shape}, and no element {index}.")
-    return _Element(is_surface, key, int(np.ravel_multi_index(indices, shape)) * element.size, element)
+class _Search:
+    """For the run of a block that leaves an element as the replay holds it."""
+
+    def __init__(
+        self, open_block: Callable[..., Debugger], launch: Launch, element: Element, bits: int, options: dict[str, Any]
+    ) -> None:
+        self._open_block, self._launch, self._options = open_block, launch, options
+        self._element, self._bits = element, bits
+        self._latest: tuple[tuple[int, bool], Debugger] | None = None
+
+    def may_have_other_writers(self, known: list[int]) -> bool:
+        """Finding out takes another replay, which a large grid is spared if one plain store accounts for the value."""
+        if len(known) > 1:
+            return True
+        if math.prod(self._launch.grid) == 1:
+            return False
+        debugger = self._open(known[0])
+        is_quick = debugger.steps * math.prod(self._launch.grid) <= _QUICK_STEPS
+        return is_quick or not self._gives_value(debugger) or self._ends_with_atomic(debugger)
+
+    def last_writer(self, blocks: list[int]) -> Debugger:
+        *others, last = blocks
+        if not others and (self._gives_value(debugger := self._open(last)) or last == 0):
+            return debugger
+        if self._gives_value(debugger := self._open_after_earlier(last)):
+            return debugger
+        if others and not self._ends_with_atomic(debugger):  # on several host threads, any block may have come last
+            for number in reversed(blocks[-_MOST_RACERS:]):
+                if self._gives_value(debugger := self._open(number)):
+                    return debugger
+        return self._open_after_earlier(last)
+
+    def cell(self, debugger: Debugger) -> Stored:
+        player = cursor_of(debugger).player
+        address = self._element.address(player.setup.launch, player.memory)
+        return Stored(len(player.trace), 0, 8 * address, self._element.format)
+
+    def notes(self, debugger: Debugger, blocks: list[int]) -> tuple[str, ...]:
+        notes, element, player = [], self._element, cursor_of(debugger).player
+        if (own := element.bits_in(debugger.result)) != self._bits:
+            cause = "The final value depends on the order of blocks, or the replay had other options, blocks or inputs."
+            notes.append(
+                f"This is not the value that is there. The replay holds {shown(self._bits, element.format)}, but block "
+                f"{debugger.block} leaves {shown(own, element.format)} when it is stepped. "
+                + ("It stops before its end." if debugger.error else cause)
+            )
+        if others := [number for number in blocks if number != player.number]:
+            names = list_text((str(self._block(number)) for number in others), most=8)
+            notes.append(f"Other blocks write this element too: {names}. On a card their order varies.")
+        if player.earlier_first:
+            notes.append('The earlier blocks ran first, so a value "as the block found it" may be theirs.')
+        return tuple(notes)
+
+    def _open(self, number: int, earlier_first: bool = False) -> Debugger:
+        if self._latest is None or self._latest[0] != (number, earlier_first):
+            options = self._options | {"earlier_first": True} if earlier_first else self._options
+            self._latest = (number, earlier_first), self._open_block(self._launch, self._block(number), **options)
+        return self._latest[1]
+
+    def _open_after_earlier(self, number: int) -> Debugger:
+        try:
+            return self._open(number, earlier_first=True)
+        except ReplayError:  # they may wait for this block, or a later one
+            return self._open(number)
+
+    def _block(self, number: int) -> tuple[int, int, int]:
+        width, height, _ = self._launch.grid
+        return number % width, number // width % height, number // (width * height)
+
+    def _gives_value(self, debugger: Debugger) -> bool:
+        return not debugger.error and self._element.bits_in(debugger.result) == self._bits
+
+    def _ends_with_atomic(self, debugger: Debugger) -> bool:
+        trace = cursor_of(debugger).trace
+        stores = trace.stores_to(self.cell(debugger).address, size=self._element.format.size)
+        return bool(stores) and trace.is_atomic(stores[-1][0])
 
 
-def _address(player: Player, element: _Element) -> int:
-    if not element.is_surface:
-        return player.setup.launch.allocations[element.key].base + element.offset
-    store = next(each for each in player.memory.images.writable if element.key in each.surfaces)
-    row, inside = divmod(element.offset, store.row_size)
-    return store.address + row * int(store.rows.shape[1]) + inside
+def _set_up(launch: Launch, options: dict[str, Any]) -> Setup:
+    defaults = dict.fromkeys(("ptx", "numerics", "fuse", "samplers", "max_steps")) | {"out_of_range": "error"}
+    chosen: dict[str, Any] = defaults | options
+    return set_up(launch, **chosen)

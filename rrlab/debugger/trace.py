@@ -85,19 +85,36 @@ class Trace:
                 return later
         return entry
 
-    def stores_to(self, address: int, thread: int = 0) -> list[tuple[int, int]]:
-        """The (access, lane) of every store to a byte, in order. Local memory is that of the thread."""
+    def stores_to(self, address: int, thread: int = 0, size: int = 1) -> list[tuple[int, int]]:
+        """The (access, lane) of every store to any of some bytes, in order. Local memory is that of the thread.
+
+        Of one statement's lanes the lowest wins, but atomic operations take effect from the lowest up.
+        """
         starts, sizes, accesses, lanes = self._stores
-        nearest = max(address - int(sizes.max(initial=1)) + 1, 0)
-        near = slice(*np.searchsorted(starts, np.array([nearest, address + 1], np.uint64)))
-        covers = np.uint64(address) - starts[near] < sizes[near]
-        pairs = zip(accesses[near][covers].tolist(), lanes[near][covers].tolist(), strict=True)
+        nearest = max(address - self._widest_store + 1, 0)
+        near = slice(*np.searchsorted(starts, np.array([nearest, address + size], np.uint64)))
+        covers = starts[near] + sizes[near] > np.uint64(address)
+        pairs = list(zip(accesses[near][covers].tolist(), lanes[near][covers].tolist(), strict=True))
         if 0 <= address - WINDOWS["local"] < WINDOW_SIZE:
             return sorted(pair for pair in pairs if self.thread_of(*pair) == thread)
-        return sorted(pairs, key=lambda pair: (pair[0], -pair[1]))  # of one statement's lanes, the lowest wins
+        return sorted(pairs, key=lambda pair: (pair[0], pair[1] if self.is_atomic(pair[0]) else -pair[1]))
+
+    def is_atomic(self, access: int) -> bool:
+        """Whether a store combines its operand with what was there."""
+        return bool(self._atomic_accesses[access])
 
     def thread_of(self, access: int, lane: int) -> int:
         return LANES * self.warp_of(self.accesses["entry"][access]) + lane
+
+    @cached_property
+    def _atomic_accesses(self) -> NDArray[np.bool_]:
+        words = (step.statement.opcode.split(".") for step in self.program.steps)
+        rows = np.array([each[0] in ("atom", "red", "sured") or "reduce" in each for each in words])
+        return np.asarray(rows[self.entries["row"][self._access_entries]])
+
+    @cached_property
+    def _widest_store(self) -> int:
+        return int(self._stores[1].max(initial=1))
 
     @cached_property
     def _access_entries(self) -> Indices:

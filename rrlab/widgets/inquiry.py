@@ -5,7 +5,7 @@ from typing import Any
 
 from rrlab.capture import Launch, Result
 from rrlab.comparison import Comparison
-from rrlab.comparison.excerpts import pair_of, position_of
+from rrlab.comparison.excerpts import owner_of, pair_of, position_of
 from rrlab.debugger.debugger import Debugger
 from rrlab.debugger.explanation import Explanation
 from rrlab.debugger.source_map import Sources
@@ -40,8 +40,14 @@ class Inquiry:
 
     def account(self, output: str, index: tuple[int, ...], explanation: Explanation) -> str:
         """A port or a recording cannot be stepped, so say whose value the stepped PTX gives."""
+        return "\n".join([self._whose_value(output, index, explanation), *explanation.notes])
+
+    def _whose_value(self, output: str, index: tuple[int, ...], explanation: Explanation) -> str:
         pair, run = pair_of(self._diff, output), explanation.debugger.result
-        said = f"Thread {explanation.thread} stores {output}{list(index)} here, in the PTX under {run.numerics}."
+        who = f"Thread {explanation.thread}"
+        if explanation.block != owner_of(self._diff, output, index):
+            who += f" of block {explanation.block}"
+        said = f"{who} stores {output}{list(index)} here, in the PTX under {run.numerics}."
         if pair.place is None or pair.place.element_size != pair.layout.format.size:
             return said
         kind, key = pair.place.target

@@ -158,7 +158,11 @@ def chain(explanation: Explanation, branching: bool) -> Json:
         }
         for link in links
     ]
-    return {"question": "does {where} hold {value} in thread {thread}?".format_map(rows[0]), "links": rows}
+    return {
+        "question": "does {where} hold {value} in thread {thread}?".format_map(rows[0]),
+        "links": rows,
+        "notes": explanation.notes,
+    }
 
 
 def memory_page(debugger: Debugger, thread: int, space: str, format: str, start: str) -> Json:

@@ -44,14 +44,16 @@ export function whyPanel({ model, watch, change }) {
   const branching = element("input", { type: "checkbox", onchange: () => change({ _branching: branching.checked }) });
   const choice = element("label", { className: "rr-muted" }, branching, " every input, not one path");
   const box = scrollBox("rr-chain");
-  const node = element("details", { className: "rr-why" }, element("summary", {}, "Why ", title), choice, box.node);
+  const remarks = element("div", { className: "rr-muted", style: { whiteSpace: "pre-wrap" } });
+  const node = element("details", { className: "rr-why" }, element("summary", {}, "Why ", title), remarks, choice, box.node);
   box.node.onclick = (event) => {
     const link = model.get("_chain").links?.[event.target.closest("[data-link]")?.dataset.link];
     if (link) change({ step: link.step, thread: link.thread });
   };
   watch("_branching", () => (branching.checked = model.get("_branching")));
   watch("_chain", () => {
-    const { question, links } = model.get("_chain");
+    const { question, links, notes = [] } = model.get("_chain");
+    remarks.textContent = notes.join("\n");
     title.textContent = question ?? "";
     choice.hidden = !links;
     box.show(links ? chainTable(links) : hint("Click a lane's value to see the statements and values behind it."));

@@ -27,11 +27,11 @@ def why(
     max_steps: int | None = None,
     sources: Sources = (),
 ) -> Explanation:
-    """The block, thread and store that wrote an element, and the statements and values behind it.
+    """The block, thread and store that last wrote an element, and the statements and values behind it.
 
     `output` is named as in a Comparison: a region, "surface 56" with (y, x, channel), or "alloc 0" with a byte offset.
     The launch is replayed to find the block, unless `run` is such a replay. The other options are those of `debug`.
-    The Explanation's `debugger` is stopped at the store.
+    The Explanation's `debugger` is stopped at the store, and its `notes` name the element's other writers.
     """
     options = {"ptx": ptx, "numerics": numerics, "fuse": fuse, "samplers": samplers, "out_of_range": out_of_range}
     return explain_element(partial(debug, sources=sources), launch, output, index, run, max_steps=max_steps, **options)

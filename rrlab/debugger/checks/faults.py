@@ -2,10 +2,8 @@
 
 import re
 
-import numpy as np
-
 from rrlab.debugger.checks.history import History
-from rrlab.interpreter.state import LANES, Fault, Wait
+from rrlab.interpreter.state import LANES, Fault
 
 _KINDS = {Fault.MISALIGNED: "misaligned", Fault.MISALIGNED_IN_IMAGE: "misaligned"}
 _ONE_ACCESS = ("ld", "ldu", "st", "atom", "red")
@@ -28,6 +26,9 @@ def _find_strays(history: History) -> None:
         before = machine.strays[event.row]
         player.seek(event.entry + 1)
         if machine.strays[event.row] > before:
+            if missing := _unusable_allocation(history, int(machine.block["fault_value"][0]) % (1 << 64)):
+                history.tally.gaps.append(f"line {event.step.statement.line} needs {missing}")
+                continue
             assert event.step.form
             is_simple = event.step.form.op.mnemonic in _ONE_ACCESS
             count = len(event.lanes) - len(event.accesses[0].lanes) if is_simple else 1
@@ -36,19 +37,31 @@ def _find_strays(history: History) -> None:
             history.report("out of range", "error", event, thread, message, count=count)
 
 
+def _unusable_allocation(history: History, address: int) -> str | None:
+    """An access to an allocation whose file is damaged is no fault of the kernel's."""
+    for each in history.player.setup.launch.allocations.values():
+        if each.problem and 0 <= address - each.base < each.size:
+            return f"alloc {each.id}, which is left out: {each.problem}"
+    return None
+
+
 def _report_stop(history: History, error: str) -> None:
     player, machine = history.player, history.player.machine
     player.seek(len(history.trace))
     block, event = machine.block[0], history.event(len(history.trace) - 1)
     thread = event.warp * LANES + (event.mask & -event.mask).bit_length() - 1
-    waits = np.concatenate([warp["waits"][: warp["groups"]] for warp in machine.warps])
     if block["fault"] and error == player.diagnosis.fault(machine):
         kind, thread = _KINDS.get(Fault(block["fault"]), "fault"), event.warp * LANES + block["fault_lane"]
         history.report(kind, "error", event, thread, _own_words(history, event.row, error))
-    elif (waits > Wait.YIELDED).all():
+    elif not player.is_unfinished:
         history.report("deadlock", "error", event, thread, " ".join(error.split()))
     else:
         history.report("unfinished", "warning", event, thread, " ".join(error.split()))
+        if player.is_at_a_limit:
+            cause = f"reached a limit after {len(history.trace):,} steps, which max_steps= lifts"
+        else:
+            cause = f"waits on line {event.step.statement.line} for what no thread of its own does"
+        history.tally.gaps.append(f"block {history.block} {cause}")
     history.tally.note("A block stopped early, and what it would have done afterwards is not checked.")
 
 

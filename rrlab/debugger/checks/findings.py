@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 from typing import Literal, overload
 
 from rrlab.capture.geometry import Dim3
+from rrlab.comparison.verdict import Status, Verdict
 from rrlab.debugger.source_map import SourceLine
 from rrlab.display import Summary, Table, count_text
 
 Severity = Literal["error", "warning", "note"]
 _RANKS: tuple[Severity, ...] = ("error", "warning", "note")
 _LISTED_OUTPUTS = 3
+_SHOWN_IN_FULL = 12
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,11 @@ class Finding:
     other_line: int | None = None
 
     def __repr__(self) -> str:
-        source = f"  From {self.source}\n" if self.source else ""
-        title = f"{self.severity}: {self.kind} on line {self.line}: {self.statement}"
-        return f"{title}\n{source}  {self._story()}\n  {self._when()}"
+        return f"{self.severity}: " + "\n  ".join(self._lines())
+
+    def _lines(self) -> list[str]:
+        source = [f"From {self.source}"] if self.source else []
+        return [f"{self.kind} on line {self.line}: {self.statement}", *source, self._story(), self._when()]
 
     def _where(self) -> str:
         """In a table there is room for one text, and the user's own comes first."""
@@ -63,6 +67,7 @@ class Tally:
     def __init__(self) -> None:
         self._findings: dict[Hashable, Finding] = {}
         self.notes: dict[str, None] = {}
+        self.gaps: list[str] = []  # why a part of what was asked for is not checked
 
     def add(self, finding: Finding) -> None:
         key = (finding.kind, finding.line, finding.statement, finding.other_line)
@@ -77,17 +82,35 @@ class Tally:
         return sorted(self._findings.values(), key=lambda finding: (_rank(finding), finding.line))
 
 
-class Findings(Sequence[Finding]):
-    """The findings of `rrlab.check`, the gravest first. `notes` says what was not judged."""
+class Findings(Verdict, Sequence[Finding]):
+    """The findings of `rrlab.check`, the gravest first. Like any sequence, it is true if it has some.
+
+    It failed if a finding is an error. Otherwise it passed only if every block was checked to its end.
+    """
 
     def __init__(self, kernel: str, blocks: Sequence[Dim3], tally: Tally) -> None:
         self._kernel, self._findings = kernel, tally.ranked()
-        self.blocks, self.notes = tuple(blocks), tuple(tally.notes)
+        self.blocks, self._notes, self._gaps = tuple(blocks), tuple(tally.notes), tuple(dict.fromkeys(tally.gaps))
 
     @property
-    def passed(self) -> bool:
-        """Whether no finding is an error."""
-        return all(finding.severity != "error" for finding in self)
+    def status(self) -> Status:
+        if any(finding.severity == "error" for finding in self):
+            return Status.FAILED
+        return Status.UNJUDGED if self._gaps else Status.PASSED
+
+    @property
+    def verdict(self) -> str:
+        counts = {rank: sum(finding.severity == rank for finding in self) for rank in _RANKS}
+        found = ", ".join(count_text(count, rank) for rank, count in counts.items() if count)
+        counted = f"{found or 'nothing found'} in {count_text(len(self.blocks), 'block')}"
+        if not self._gaps:
+            return counted
+        gap = self._gaps[0] + (f" (and {len(self._gaps) - 1:,} more)" if len(self._gaps) > 1 else "")
+        return f"{counted}; {gap}" if self.status is Status.FAILED else f"{Status.UNJUDGED}: {gap}"
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self._notes
 
     @overload
     def __getitem__(self, index: int) -> Finding: ...
@@ -99,21 +122,20 @@ class Findings(Sequence[Finding]):
     def __len__(self) -> int:
         return len(self._findings)
 
-    def __repr__(self) -> str:
-        listed = [repr(finding) for finding in self[:12]]
-        listed += [f"... and {len(self) - len(listed):,} more"] * (len(self) > len(listed))
-        notes = [f"Note: {note}" for note in self.notes]
-        return "\n".join([Summary("Findings", self._title()).text(), *listed, *notes])
+    def __bool__(self) -> bool:
+        return bool(self._findings)
 
-    def _repr_html_(self) -> str:
-        rows = [(f"{each.severity}: {each.kind}", each._where(), f"{each._story()} {each._when()}.") for each in self]
-        table = Table("Findings", ("kind", "where", "what happens"), rows)
-        return Summary("Findings", self._title(), (), [table], self.notes).html()
-
-    def _title(self) -> str:
-        counts = {rank: sum(finding.severity == rank for finding in self) for rank in _RANKS}
-        found = ", ".join(count_text(count, rank) for rank, count in counts.items() if count)
-        return f"{self._kernel}: {found or 'nothing found'} in {count_text(len(self.blocks), 'block')}"
+    def _summary(self) -> Summary:
+        facts = []
+        for finding in self[:_SHOWN_IN_FULL]:
+            title, *details = finding._lines()
+            facts += [(str(finding.severity), title), *(("", detail) for detail in details)]
+        rows = [
+            (f"{each.severity}: {each.kind}", each._where(), f"{each._story()} {each._when()}.")
+            for each in self[_SHOWN_IN_FULL:]
+        ]
+        table = Table("Further findings", ("kind", "where", "what happens"), rows)
+        return Summary("Findings", f"{self._kernel}: {self.verdict}", facts, [table], self.notes)
 
 
 def _rank(finding: Finding) -> int:

@@ -56,7 +56,7 @@ class Event(NamedTuple):
 
 class History:
     def __init__(self, player: Player, block: Dim3, tally: Tally) -> None:
-        self._block, self.tally, launch = block, tally, player.setup.launch
+        self.block, self.tally, launch = block, tally, player.setup.launch
         self.player, self.trace, self.program = player, player.trace, player.program
         self.threads, self.warps = math.prod(launch.block), len(player.machine.warps)
         self.shared_size = self.program.linked.sizes["shared"] + launch.shared
@@ -98,7 +98,7 @@ class History:
 
     def report(self, kind: str, severity: Severity, event: Event, thread: Any, message: str, **rest: Any) -> None:
         statement, step = event.step.statement, self.trace.step_number(event.entry)
-        where = (statement.line, self.player.names.text(statement), self._block, int(thread), step)
+        where = (statement.line, self.player.names.text(statement), self.block, int(thread), step)
         source = self.player.source_map.line_of(statement)
         self.tally.add(Finding(kind, severity, *where, message, source, **rest))
 

@@ -16,13 +16,22 @@ def first_divergence(a: Debugger, b: Debugger) -> Divergence | None:
     Kernels with the same statements, or with a few edited in place, are compared step by step: registers, stores and
     paths. Of any others, the first output that differs is followed back for as long as both compute it alike.
     Pointers to the same place of the same allocation count as equal.
+
+    If a run stops early, at a limit or on an error, and they have not parted by then, that is an Error.
     """
     if not isinstance(a, Debugger) or not isinstance(b, Debugger):
         raise Error('first_divergence takes two Debuggers, such as rrlab.debug(launch, block, numerics="ideal").')
     if a.launch.block != b.launch.block:
         raise Error(f"The blocks have different sizes, {a.launch.block} and {b.launch.block}.")
     players = cursor_of(a).player, cursor_of(b).player
-    return in_lockstep(*players) if _are_alike(*players) else from_outputs(*players)
+    if not _are_alike(*players):
+        return from_outputs(*players)
+    found = in_lockstep(*players)
+    stopped = [(run.steps, name, run.error) for name, run in (("a", a), ("b", b)) if run.error]
+    if found is None and stopped:
+        _, name, error = min(stopped)
+        raise Error(f"Could not judge: the runs agree as far as both go, but {name} stops before its end. {error}")
+    return found
 
 
 def _are_alike(a: Player, b: Player) -> bool:

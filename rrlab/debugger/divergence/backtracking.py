@@ -48,7 +48,10 @@ def from_outputs(a: Player, b: Player) -> Divergence | None:
     """None if both leave the same in all that either writes to global memory and surfaces."""
     for name, player in (("a", a), ("b", b)):
         if player.error:
-            raise Error(f"The kernels have other statements, so both must run to the end. In {name}: {player.error}")
+            raise Error(
+                "Could not judge: the kernels have other statements, so both must run to the end. "
+                f"In {name}: {player.error}"
+            )
     if output := _first_unlike_output(a, b):
         ours, theirs = output
     elif output := _first_unlike_output(b, a):

@@ -19,11 +19,16 @@ from rrlab.ptx.syntax import Register
 
 
 def in_lockstep(a: Player, b: Player) -> Divergence | None:
-    """None if every register, store and path is the same."""
+    """None if every register, store and path is the same, as far as both runs go."""
     one, other = _Run(a), _Run(b)
-    common = min(len(one.path), len(other.path))
+    common = min(one.known_steps, other.known_steps)
     unlike = np.flatnonzero((one.path[:common] != other.path[:common]).any(axis=1))
-    parting = int(unlike[0]) if len(unlike) else None if len(one.path) == len(other.path) else common
+    shorter, longer = sorted((one, other), key=lambda run: run.known_steps)
+    parting = None
+    if len(unlike):
+        parting = int(unlike[0])
+    elif longer.known_steps > common and not shorter.player.is_unfinished:
+        parting = common
     fork = () if parting is None else ((f"at step {parting:,}", f"a {one.doing(parting)}; b {other.doing(parting)}"),)
 
     end = common if parting is None else parting
@@ -46,6 +51,8 @@ class _Run:
         of_rows = np.array([numbers.get(id(step.statement), -1) for step in steps])
         first, self.last = self.trace.entries[self.trace.starts[:-1]], self.trace.entries[self.trace.starts[1:] - 1]
         self.path = np.column_stack([of_rows[first["row"]], first["warp"], first["mask"], self.last["active"]])
+        # A limit may fall between the rows of one statement.
+        self.known_steps = len(self.path) - 1 if player.is_unfinished else len(self.path)
         self.written: dict[int, dict[Register, None]] = {}  # by statement
         for number, step in zip(of_rows.tolist(), steps, strict=True):
             for register in step.results:

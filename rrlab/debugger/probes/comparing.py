@@ -9,12 +9,14 @@ import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
 from rrlab.capture.files import PathLike
+from rrlab.comparison.verdict import Status, TruthyVerdict
 from rrlab.debugger.cells import Held, value_of
 from rrlab.debugger.debugger import Debugger, cursor_of
 from rrlab.debugger.explanation import Explanation
 from rrlab.debugger.probes.files import read_dump, read_probes
 from rrlab.debugger.probes.lines import Lines, Reading
-from rrlab.display import Summary, Table, count_text
+from rrlab.debugger.probes.provenance import doubt_about
+from rrlab.display import Summary, Table, count_text, list_text
 from rrlab.errors import Error
 from rrlab.interpreter.compiler.bind import width_of
 
@@ -42,7 +44,7 @@ def compare_probes(
     """Compare a port's dump with what the PTX gives in the block of a Debugger or an Explanation.
 
     - `probes`: a list of [line, register], or the path of a sidecar whose JSON has one as "probes".
-    - `dump`: u32 [probe][thread], as a file, bytes or an array.
+    - `dump`: u32 [probe][thread], as a file, bytes or an array. One that is plainly of another block is refused.
     """
     debugger = debugger.debugger if isinstance(debugger, Explanation) else debugger
     if not isinstance(debugger, Debugger):
@@ -51,15 +53,46 @@ def compare_probes(
     return ProbeComparison(debugger, listed, read_dump(dump, len(listed), debugger.threads))
 
 
-class ProbeComparison:
-    """`differences` has one for each probe that differs, in the order in which the block made the values."""
+class ProbeComparison(TruthyVerdict):
+    """`differences` has one for each probe that differs, in the order in which the block made the values.
+
+    They point at a fault only if it failed. It could not judge if the dump may be of another block, if the block does
+    not run to its end, or if nothing else differs but a probe was never reached or never dumped.
+    """
 
     def __init__(self, debugger: Debugger, probes: list[tuple[int, str]], words: NDArray[np.uint32]) -> None:
         self._debugger, self._player = debugger, cursor_of(debugger).player
         self._probes, self._words, self._lines = probes, words, Lines(self._player)
         self._readings = [self._lines.read(*probe) for probe in probes]
         found = filter(None, map(self._difference, range(len(probes))))
-        self.differences = tuple(sorted(found, key=lambda each: debugger.steps if each.step is None else each.step))
+        ordered = sorted(found, key=lambda each: debugger.steps if each.step is None else each.step)
+        undumped = self._undumped(ordered)
+        self._proven = [each for each in ordered if each not in undumped]
+        self.differences = (*self._proven, *undumped)
+        self._gaps, self._doubt = self._find_gaps(undumped), self._find_doubt()
+
+    @property
+    def status(self) -> Status:
+        if self._doubt:
+            return Status.UNJUDGED
+        if self._proven:
+            return Status.FAILED
+        return Status.UNJUDGED if self._gaps else Status.PASSED
+
+    @property
+    def verdict(self) -> str:
+        if self.status is Status.UNJUDGED:
+            return f"{Status.UNJUDGED}: {self._doubt or '; '.join(self._gaps)}"
+        return "; ".join([f"{len(self._proven):,} of {count_text(len(self._probes), 'probe')} differ", *self._gaps])
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        notes = [self._debugger.error] if self._debugger.error else []
+        if self.status is Status.FAILED and not self._words[self._proven[0].probe].any():
+            notes.append("The first probe that differs holds only zeros. If the port did not dump it, take the next.")
+        if self.status is Status.UNJUDGED and self.differences:
+            notes.append("Until that is settled, a probe that differs is no sign that its line is wrong.")
+        return tuple(notes)
 
     @property
     def first(self) -> ProbeDifference | None:
@@ -81,16 +114,49 @@ class ProbeComparison:
         cell = Held(int(times[first.thread]), first.thread, register, self._low_bit(first), element)
         return Explanation(self._debugger, self._player, cell)
 
-    def __repr__(self) -> str:
-        return self._summary().text()
+    def _undumped(self, ordered: list[ProbeDifference]) -> list[ProbeDifference]:
+        """A probe of zeros was left out, unless the next one that has values differs too, as after a wrong zero."""
+        when = [int(reading.times.max()) for reading in self._readings]
+        dumped = sorted(np.flatnonzero(self._words.any(axis=1)).tolist(), key=when.__getitem__)
+        differing = {each.probe for each in ordered}
+        return [
+            each
+            for each in ordered
+            if each.probe not in dumped
+            and next((probe for probe in dumped if when[probe] > when[each.probe]), None) not in differing
+        ]
 
-    def _repr_html_(self) -> str:
-        return self._summary().html()
+    def _find_gaps(self, undumped: list[ProbeDifference]) -> list[str]:
+        unreached = [
+            number
+            for number, reading in enumerate(self._readings)
+            if not any(self._is_defined(reading, thread) for thread in np.flatnonzero(reading.times).tolist())
+        ]
+        causes = {
+            "no thread of the block gives a value to": unreached,
+            "the port did not dump, or has only zeros in,": [each.probe for each in undumped],
+        }
+        return [
+            f"{cause} {list_text('{1} on line {0}'.format(*self._probes[number]) for number in numbers)}"
+            for cause, numbers in causes.items()
+            if numbers
+        ]
+
+    def _find_doubt(self) -> str | None:
+        """Why neither agreeing nor differing would mean anything."""
+        if self._debugger.error:
+            return f"block {self._debugger.block} stops before its end, so its last values are unknown"
+        if not self._words.any():
+            return "the dump is all zeros. Check that the port wrote it, and for this block"
+        if not self._proven:
+            return None
+        first = self._proven[0]
+        return doubt_about(self._player, self._probes, self._readings, self._words, first.probe, first.thread)
 
     def _difference(self, number: int) -> ProbeDifference | None:
         (line, name), reading, trace = self._probes[number], self._readings[number], self._player.trace
-        width, words = width_of(reading.register), self._words[number]
-        actual = words != 0 if width == 1 else words & (1 << min(width, 32)) - 1
+        words = self._words[number]
+        actual = reading.compared(words)
         differs = actual != reading.bits
         if differs.any():  # a port may skip a probe together with a statement whose guard is false
             differs &= actual != self._lines.read(line, name, "active").bits
@@ -127,17 +193,13 @@ class ProbeComparison:
         return difference.line, difference.register, difference.threads, difference.thread, *shown
 
     def _summary(self) -> Summary:
-        title = f"{len(self.differences):,} of {count_text(len(self._probes), 'probe')} differ"
         facts: list[tuple[str, object]] = [("block", self._debugger.block)]
-        notes = [self._debugger.error] if self._debugger.error else []
-        if first := self.first:
+        if self.status is Status.FAILED and (first := self.first):
             when = "which never gets there" if first.step is None else f"step {first.step:,}"
             facts += [
                 ("first", f"{first.register} in thread {first.thread}, {when}"),
                 (f"line {first.line}", first.statement),
             ]
-            if not self._words.any():
-                notes.append("The dump is all zeros. Check that the port wrote it, and for this block.")
         columns = ("line", "register", "threads", "first", "expected", "actual")
         table = Table("Differences, earliest first", columns, [self._row(each) for each in self.differences])
-        return Summary("ProbeComparison", title, facts, [table], notes)
+        return Summary("ProbeComparison", self.verdict, facts, [table], self.notes)

@@ -42,9 +42,12 @@ def read_dump(dump: Any, probes: int, threads: int) -> NDArray[np.uint32]:
     except (ValueError, TypeError, OverflowError):
         raise Error("A dump is a file, bytes, or an array of 32-bit words.") from None
     if array.dtype.kind not in "uif" or array.nbytes != size or array.shape[:-1] not in ((), (probes,)):
+        other, rest = divmod(array.nbytes, 4 * probes)
+        fits_other = array.itemsize in (1, 4) and not rest and other not in (0, threads)
         raise Error(
             f"The dump has {array.nbytes:,} bytes, as {array.dtype} {list(array.shape)}, but u32 "
             f"[{count_text(probes, 'probe')}][{count_text(threads, 'thread')}] takes {size:,}."
+            + (f" That would fit a block of {other:,}: the port needs the PTX's block size." if fits_other else "")
         )
     return array.astype(array.dtype.newbyteorder("<")).reshape(probes, -1).view(np.uint32)
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from rrlab.debugger.player import Player
 from rrlab.debugger.trace import lane_flags
 from rrlab.errors import Error
+from rrlab.interpreter.compiler.bind import width_of
 from rrlab.interpreter.state import LANES
 from rrlab.numerics.formats import U32, Format
 from rrlab.ptx.syntax import Register
@@ -21,6 +22,11 @@ class Reading(NamedTuple):
     format: Format
     times: NDArray[np.int64]  # just after the line last ran, or 0
     bits: NDArray[np.uint32]
+
+    def compared(self, words: NDArray[np.uint32]) -> NDArray[np.uint32]:
+        """What counts of a port's words: a narrow register's own bits, and of a predicate only whether it is zero."""
+        width = width_of(self.register)
+        return (words != 0).astype(np.uint32) if width == 1 else words & (1 << min(width, 32)) - 1
 
 
 class Lines:
