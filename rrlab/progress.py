@@ -19,6 +19,7 @@ def announce(message: str) -> None:
 @contextmanager
 def progress_bar(label: str, total: int, unit: str, shown: bool = True) -> Iterator[Callable[[int], None]]:
     """Yields a function that takes how much is done. The bar appears only once work has gone on for a while."""
+    shown = shown and _is_watched()
     first_work: float | None = None
     bar = None
 
@@ -36,6 +37,12 @@ def progress_bar(label: str, total: int, unit: str, shown: bool = True) -> Itera
 
     with ExitStack() as stack:
         yield report
+
+
+def _is_watched() -> bool:
+    """Whether stderr is a terminal or a notebook's cell. In a file or a pipe, a bar is only litter."""
+    stream = sys.stderr
+    return stream is not None and (stream.isatty() or type(stream).__module__.startswith("ipykernel."))
 
 
 def shielded(work: Callable[[], _Result]) -> _Result:

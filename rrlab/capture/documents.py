@@ -17,7 +17,7 @@ def read_json(path: Path) -> Any:
     """Deep nesting is refused here, as it would exhaust the stack of whatever quotes a value in a message."""
     too_deep = CaptureError(f"{path} is nested more than {limits.DOCUMENT_DEPTH} deep, which is the limit.")
     try:
-        document = json.loads(read_text(path))
+        document = json.loads(read_text(path), object_pairs_hook=without_repeats)
     except ValueError as error:
         raise CaptureError(f"{path} is not valid JSON: {error}.") from None
     except RecursionError:
@@ -29,6 +29,16 @@ def read_json(path: Path) -> Any:
     if level:
         raise too_deep
     return document
+
+
+def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """For `object_pairs_hook`. Without it, the last of two equal keys wins silently."""
+    fields: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in fields:
+            raise ValueError(f"the key {reprlib.repr(key)} is given twice in one object. Join the two, or remove one")
+        fields[key] = value
+    return fields
 
 
 def read_document(path: Path, required: Collection[str] = (), optional: Collection[str] = ()) -> dict[str, Any]:

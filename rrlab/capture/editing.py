@@ -14,7 +14,7 @@ from rrlab.capture.files import bytes_of
 from rrlab.capture.memory import Allocation, Pointer, word_at
 from rrlab.capture.packing import base_after, by_value, checked_array
 from rrlab.capture.regions import Placement
-from rrlab.capture.storing import as_buffer, revised
+from rrlab.capture.storing import as_buffer, is_array, revised
 from rrlab.errors import Error
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def with_arguments(launch: Launch, values: Mapping[int, object]) -> Launch:
     for offset, value in values.items():
         if isinstance(offset, bool) or not isinstance(offset, int | np.integer):
             raise Error(f"args= takes values by their byte offset in the argument block, not by {offset!r}.")
-        if isinstance(value, np.ndarray):
+        if is_array(value):
             key = max([*allocations, *(lost.allocation for lost in launch._lost_pointers.values())], default=-1) + 1
             contents = bytes_of(checked_array(offset, value).ravel("K")).copy()
             allocations[key] = Allocation(key, base_after(allocations.values()), contents.size, InMemory(contents))
@@ -70,9 +70,11 @@ def with_region(launch: Launch, name: str, values: ArrayLike) -> Launch:
     placement = launch.regions[name].place(launch)
     allocation = launch.allocations[placement.allocation]
     old = placement.read(allocation.read())
-    new = revised(old, values, placement.region.format, placement.region.dims, f"Region {name!r}")
+    notes = list(launch.notes)
+    new = revised(old, values, placement.region.format, placement.region.dims, f"Region {name!r}", notes)
     if np.array_equal(bytes_of(new), bytes_of(old)):
         return launch
+    launch = replace(launch, notes=tuple(notes))
     return _with_contents(launch, allocation, _Patched(allocation._contents, placement, new))
 
 

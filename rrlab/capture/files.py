@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 
 from rrlab.capture import limits
 from rrlab.capture.contents import Bytes
+from rrlab.capture.staging import STAGING_NAME, clear_abandoned, half_moved, move_contents, staging_name
 from rrlab.errors import CaptureError, Error
 from rrlab.text import decode_text
 
@@ -54,12 +54,15 @@ def read_text(path: Path, limit: int = limits.DOCUMENT_BYTES) -> str:
 
 
 def list_folder(folder: Path) -> list[os.DirEntry[str]]:
-    """Without the files that a desktop leaves in any folder that it shows or copies."""
+    """Without the files that a desktop leaves in any folder that it shows or copies, and those of unfinished saves."""
     try:
-        with os.scandir(folder) as entries:
-            return [entry for entry in entries if entry.name not in _STRAY_FILES and not entry.name.startswith("._")]
+        with os.scandir(folder) as scan:
+            entries = list(scan)
     except OSError as error:
         raise CaptureError(f"{folder} cannot be listed: {error.strerror}.") from error
+    stagings = [entry.name for entry in entries if STAGING_NAME.fullmatch(entry.name)]
+    hidden = {*_STRAY_FILES, *stagings, *(name for each in stagings for name in half_moved(folder / each))}
+    return [entry for entry in entries if entry.name not in hidden and not entry.name.startswith("._")]
 
 
 def bytes_of(array: NDArray[Any]) -> Bytes:
@@ -79,45 +82,25 @@ def write_array(path: Path, array: NDArray[Any]) -> None:
 
 
 @contextmanager
-def staged(folder: Path) -> Iterator[Path]:
-    """An empty folder to write in. What it holds appears in `folder` only once all of it is written."""
+def staged(folder: Path, last: str | None = None) -> Iterator[Path]:
+    """An empty folder to write in. What it holds appears in `folder` only once all of it is written.
+
+    `last` names the entry that makes the rest count, and so must not appear before them.
+    """
     existed = os.path.isdir(folder)
     if not existed and os.path.lexists(folder):
         raise CaptureError(f"{folder} exists and is not a folder.")
-    staging = (folder if existed else folder.parent) / _temporary_name()
+    staging = (folder if existed else folder.parent) / staging_name()
+    clear_abandoned(staging.parent)
     try:
         staging.mkdir(parents=True)
         yield staging
         if existed:
-            _move_contents(staging, folder)
+            names = (entry.name for entry in list_folder(staging))
+            move_contents(staging, sorted(names, key=lambda name: (name == last, name)))
         else:
             staging.rename(folder)
     except OSError as error:
         raise CaptureError(f"{folder} cannot be written: {error.strerror or error}.") from error
     finally:
         shutil.rmtree(staging, ignore_errors=True)
-
-
-def _move_contents(staging: Path, folder: Path) -> None:
-    """Old files go before new ones come, so that even a killed process leaves no mixture that looks whole."""
-    names = [entry.name for entry in list_folder(staging)]
-    existing = [name for name in names if os.path.lexists(folder / name)]
-    if obstacles := [name for name in existing if os.path.isdir(folder / name)]:
-        raise CaptureError(f"{folder / obstacles[0]} is a folder, and is in the way. Choose another place.")
-    if len(names) == 1:
-        (staging / names[0]).replace(folder / names[0])
-        return
-    (old := staging / _temporary_name()).mkdir()
-    moves = [(folder / name, old / name) for name in existing] + [(staging / name, folder / name) for name in names]
-    try:
-        for source, target in moves:
-            source.rename(target)
-    except BaseException:
-        for source, target in reversed(moves):
-            if os.path.lexists(target) and not os.path.lexists(source):
-                target.rename(source)
-        raise
-
-
-def _temporary_name() -> str:
-    return f".rrlab-{uuid.uuid4().hex[:8]}"

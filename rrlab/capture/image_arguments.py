@@ -4,12 +4,13 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from rrlab.capture.contents import InMemory
 from rrlab.capture.files import bytes_of
 from rrlab.capture.images import ARRAY_FORMATS, ArrayFormat, Image, Texels
 from rrlab.capture.samplers import sampler_from
+from rrlab.capture.storing import as_array, is_array
 from rrlab.errors import Error
 from rrlab.numerics.arrays import format_of
 from rrlab.numerics.sampler import Sampler
@@ -23,7 +24,7 @@ class Texture:
     "unorm8", "unorm16", "snorm8", "snorm16" or "unorm10_10_10_2". Images over the same array share their memory.
     """
 
-    texels: NDArray[Any] = field(repr=False)
+    texels: ArrayLike = field(repr=False)
     sampler: str | Sampler | None = None
     _: KW_ONLY
     format: str | None = None
@@ -33,7 +34,7 @@ class Texture:
 class Surface:
     """A surface object. `texels`, which it holds before the launch, and `format` are as for a Texture."""
 
-    texels: NDArray[Any] = field(repr=False)
+    texels: ArrayLike = field(repr=False)
     _: KW_ONLY
     format: str | None = None
 
@@ -41,9 +42,10 @@ class Surface:
 def images_of(arguments: dict[int, Texture | Surface]) -> dict[int, Image]:
     """By position. Handles count from 1, as on NVIDIA's cards."""
     images: dict[int, Image] = {}
+    arrays = {position: _array(position, argument) for position, argument in arguments.items()}
     for position, argument in arguments.items():
-        texels = _texels(position, argument)
-        sharing = [earlier for earlier in images if np.may_share_memory(arguments[earlier].texels, argument.texels)]
+        texels = _texels(position, argument, arrays[position])
+        sharing = [earlier for earlier in images if np.may_share_memory(arrays[earlier], arrays[position])]
         if sharing:
             first = images[sharing[0]]
             if first.texels != texels or arguments[sharing[0]].texels is not argument.texels:
@@ -52,7 +54,7 @@ def images_of(arguments: dict[int, Texture | Surface]) -> dict[int, Image]:
                 )
             key, contents = first.id, first._contents
         else:
-            key, contents = len({each.id for each in images.values()}), InMemory(bytes_of(argument.texels.copy()))
+            key, contents = len({each.id for each in images.values()}), InMemory(bytes_of(arrays[position].copy()))
         given = argument.sampler if isinstance(argument, Texture) else None
         images[position] = Image(
             key,
@@ -66,10 +68,16 @@ def images_of(arguments: dict[int, Texture | Surface]) -> dict[int, Image]:
     return images
 
 
-def _texels(position: int, argument: Texture | Surface) -> Texels:
-    array = argument.texels
-    if not isinstance(array, np.ndarray) or not 1 <= array.ndim <= 3 or not array.size:
-        raise Error(f"args[{position}] needs its texels as a NumPy array of shape (W,), (H, W) or (H, W, C).")
+def _array(position: int, argument: Texture | Surface) -> NDArray[Any]:
+    array = as_array(argument.texels, f"args[{position}]") if is_array(argument.texels) else None
+    if array is None or not 1 <= array.ndim <= 3 or not array.size:
+        raise Error(
+            f"args[{position}] needs its texels as a NumPy array or a tensor of shape (W,), (H, W) or (H, W, C)."
+        )
+    return array
+
+
+def _texels(position: int, argument: Texture | Surface, array: NDArray[Any]) -> Texels:
     height, width, count = np.atleast_3d(array).shape
     fitting = [
         each

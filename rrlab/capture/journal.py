@@ -11,6 +11,7 @@ from rrlab.errors import CaptureError
 from rrlab.text import printable_line
 
 JOURNAL_FILE = "recording.json"
+JOURNAL_DRAFT = f".{JOURNAL_FILE}"
 
 _COUNTS = ("seen", "recorded", "bytes")
 _LONGEST_NAME = 60
@@ -71,6 +72,6 @@ def read_journal(root: Path) -> Journal:
 
 
 def write_journal(root: Path, journal: Journal) -> None:
-    draft = root / f".{JOURNAL_FILE}"
+    draft = root / JOURNAL_DRAFT
     write_document(draft, vars(journal) | {"unrecorded": [each._asdict() for each in journal.unrecorded]})
     draft.replace(root / JOURNAL_FILE)

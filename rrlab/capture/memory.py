@@ -30,7 +30,7 @@ class Allocation:
         return self._contents.read()
 
     def private_copy(self) -> Bytes:
-        """The bytes, writable. Of a large file, only the pages that are written get copied."""
+        """The bytes, writable. Of a large file, only the pages that are written take memory."""
         return self._contents.private_copy()
 
 

@@ -15,6 +15,7 @@ from rrlab.capture.image_arguments import Surface, Texture, images_of
 from rrlab.capture.images import Image
 from rrlab.capture.memory import Allocation, Pointer
 from rrlab.capture.regions import Region
+from rrlab.capture.storing import as_array, is_array
 from rrlab.errors import Error
 from rrlab.numerics.arrays import has_format
 
@@ -41,7 +42,7 @@ def pack_arguments(args: Sequence[object]) -> Packed:
     if not isinstance(args, list | tuple):
         raise Error(f"args must be a list with one value for each parameter, not {type(args).__name__}.")
     packed = Packed()
-    arrays = {position: checked_array(position, arg) for position, arg in enumerate(args) if _is_array(arg)}
+    arrays = {position: checked_array(position, arg) for position, arg in enumerate(args) if is_array(arg)}
     pointers: dict[int, Pointer] = {}
     for number, group in enumerate(_overlapping_groups(arrays)):
         base = base_after(packed.allocations.values())
@@ -70,17 +71,16 @@ def base_after(allocations: Iterable[Allocation]) -> int:
     return max((((each.base + each.size) // _SPACING + 2) * _SPACING for each in allocations), default=_FIRST_BASE)
 
 
-def _is_array(arg: object) -> bool:
-    return isinstance(arg, np.ndarray)
-
-
 def checked_array(position: int, arg: object) -> NDArray[Any]:
-    array = np.asarray(arg)
+    array = as_array(arg, f"args[{position}]")
     _check_dtype(position, array.dtype)
     if array.ndim == 0:
         raise Error(f"args[{position}] has no dimensions. Pass x[()] for its value, or x.reshape(1) for a pointer.")
     if not (array.flags.c_contiguous or array.flags.f_contiguous):
-        raise Error(f"args[{position}] is not contiguous. Pass np.ascontiguousarray(x), or the array that it views.")
+        raise Error(
+            f"args[{position}] is not contiguous, and a kernel sees only a pointer. Pass np.ascontiguousarray(x) or "
+            "x.contiguous(), or the array that it views."
+        )
     return array
 
 

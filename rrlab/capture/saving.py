@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -12,7 +14,7 @@ from numpy.typing import NDArray
 
 from rrlab.capture import layout
 from rrlab.capture.defaults import PTX_FOLDER, write_settings
-from rrlab.capture.files import PathLike, absolute, list_folder, staged, write_array
+from rrlab.capture.files import PathLike, absolute, list_folder, opened, staged, write_array
 from rrlab.capture.log import log_text
 from rrlab.capture.manifest import manifest_text
 from rrlab.capture.regions_file import REGIONS_FILE, write_regions
@@ -24,6 +26,10 @@ if TYPE_CHECKING:
 
 _File: TypeAlias = tuple[str, NDArray[Any]]
 
+# How text, and the files of NumPy, zip (npz, PyTorch), PNG, PDF, HDF5 and ELF, begin.
+_OTHER_KIND = re.compile(rb"[\t\n\r -~]+\Z|\x93NUMPY|PK\x03\x04|\x89PNG|%PDF|\x89HDF|\x7fELF")
+_TELLING_BYTES = 512
+
 
 def save_result(result: Result, folder: PathLike) -> Path:
     folder = absolute(folder)
@@ -32,11 +38,22 @@ def save_result(result: Result, folder: PathLike) -> Path:
     lacking += [layout.surface_file(key) for key in result.launch.images if key not in result.surfaces]
     if stale := [name for name in lacking if os.path.exists(folder / name)]:
         raise CaptureError(f"{folder} holds {stale[0]}, which this result lacks. Saving there would mix two results.")
+    if os.path.exists(manifest := folder / layout.MANIFEST_FILE):
+        raise CaptureError(f"{manifest} marks a launch folder, which cannot hold a result. Choose another folder.")
     with staged(folder) as staging:
-        _write_files(staging, _buffer_files(result))
-        for offset, surface in result.surfaces.items():
-            write_array(staging / layout.surface_file(offset), surface)
+        surfaces = ((layout.surface_file(offset), surface) for offset, surface in result.surfaces.items())
+        for name, array in chain(_buffer_files(result), surfaces):
+            _refuse_other_kind(folder / name, array.nbytes)
+            write_array(staging / name, array)
     return folder
+
+
+def _refuse_other_kind(path: Path, size: int) -> None:
+    """Raw memory has no mark, so a file of the right size may be ours whatever it holds."""
+    if os.path.isfile(path) and path.stat().st_size != size:
+        with opened(path, None) as file:
+            if _OTHER_KIND.match(file.read(_TELLING_BYTES)):
+                raise CaptureError(f"{path} exists, and is not a result's memory. Choose another folder, or remove it.")
 
 
 def save_launch(launch: Launch, folder: PathLike, recorded: Result | None) -> Path:
@@ -48,7 +65,7 @@ def save_launch(launch: Launch, folder: PathLike, recorded: Result | None) -> Pa
     if recorded is not None:
         _check_is_whole_result(launch, recorded)
     name = layout.file_stem(launch.kernel)
-    with staged(folder) as root:
+    with staged(folder, last=layout.REPLAY_FOLDER) as root:
         launch_folder = layout.launch_folder(root, 1, launch.kernel)
         _write_before(launch, launch_folder)
         if recorded is not None:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rrlab.capture.contents import Bytes
+from rrlab.capture.dlpack import from_dlpack
 from rrlab.capture.files import bytes_of
 from rrlab.errors import Error
 from rrlab.numerics.arrays import encode
@@ -18,14 +20,51 @@ if TYPE_CHECKING:
     from rrlab.capture.launch import Launch
 
 
+_ARRAY_PROTOCOLS = ("__array__", "__array_interface__", "__dlpack__")
+# What PyTorch wants done before it hands a tensor over. None of these changes a value.
+_TORCH_STEPS = ("detach", "cpu", "resolve_neg")
+
+
+def is_array(values: object) -> bool:
+    """Whether it is an array of any library. NumPy's scalars are not."""
+    return not isinstance(values, np.generic) and any(hasattr(values, name) for name in _ARRAY_PROTOCOLS)
+
+
 def as_array(values: Any, what: str, orders: Iterable[Sequence[str]] = ()) -> NDArray[Any]:
-    """A DataArray is transposed to the order of dimensions that has its names, since equal lengths would hide that."""
+    """Any array-like or DLPack tensor, with its own type. It may share the memory of `values`.
+
+    A DataArray is transposed to the order of dimensions that has its names, since equal lengths would hide that.
+    """
     dims = tuple(getattr(values, "dims", ()))
     fitting = {tuple(order) for order in orders if dims and set(order) == set(dims)}
     try:
-        return np.asarray(values.transpose(*fitting.pop()) if len(fitting) == 1 else values)
-    except ValueError as error:
-        raise Error(f"{what} is not an array: {error}") from None
+        return _converted(values.transpose(*fitting.pop()) if len(fitting) == 1 else values)
+    except (ValueError, TypeError, RuntimeError, BufferError) as error:
+        raise Error(f"{what} is not an array that can be read: {error}") from None
+
+
+def _converted(values: Any) -> NDArray[Any]:
+    if not hasattr(values, "__dlpack__"):
+        return np.asarray(values)
+    for step in _TORCH_STEPS:
+        if hasattr(values, step):
+            values = getattr(values, step)()
+    with suppress(TypeError, RuntimeError):  # NumPy lacks its type, or it is on a device
+        if not (array := np.asarray(values)).dtype.hasobject or isinstance(values, np.ndarray):
+            return array
+    return from_dlpack(values)
+
+
+def are_bits(dtype: np.dtype[Any], element: Format) -> bool:
+    """Unsigned integers as wide as a float stand for its bits."""
+    return element.is_float and dtype.kind == "u" and dtype.itemsize == element.size
+
+
+def bits_note(what: str, dtype: np.dtype[Any], element: Format) -> str:
+    return (
+        f"{what} is {dtype.name}, and was read as the bits of {element} values, not as numbers. "
+        "If numbers are meant, convert it to a float type first."
+    )
 
 
 def check_are_dicts(**keywords: object) -> None:
@@ -42,12 +81,20 @@ def as_buffer(launch: Launch, allocation: int, data: ArrayLike) -> Bytes:
     return bytes_of(array)
 
 
-def revised(old: NDArray[Any], values: ArrayLike, element: Format, dims: Sequence[str], what: str) -> NDArray[Any]:
-    """A copy of `values` as stored elements. Unsigned integers as wide as a float are its bits, as in `compare`."""
+def revised(
+    old: NDArray[Any],
+    values: ArrayLike,
+    element: Format,
+    dims: Sequence[str],
+    what: str,
+    notes: list[str],
+) -> NDArray[Any]:
+    """A copy of `values` as stored elements. If they are taken as bits, that is added to `notes`."""
     array = as_array(values, what, [dims])
     if array.shape != old.shape or array.dtype.kind in "OSUc":
         raise Error(f"{what} takes real numbers of shape {old.shape}, not {array.dtype} of shape {array.shape}.")
-    if element.is_float and array.dtype.kind == "u" and array.itemsize == element.size:
+    if are_bits(array.dtype, element):
+        notes.append(bits_note(f"{what}: the array", array.dtype, element))
         return array.astype(array.dtype.newbyteorder("=")).view(old.dtype)
     try:
         new = encode(array, element).copy()

@@ -1,5 +1,6 @@
 """`rrlab lab`."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -27,12 +28,14 @@ def lab(folder: Path, jupyter_options: tuple[str, ...]) -> None:
     """
     from jupyterlab.labapp import LabApp
 
-    from rrlab.capture.files import staged
+    from rrlab.capture.files import list_folder, staged
 
-    if lacking := [each for each in NOTEBOOKS.glob("*.ipynb") if not (folder / each.name).exists()]:
+    present = {entry.name.lower() for entry in list_folder(folder)} if folder.is_dir() else set()
+    if lacking := [each for each in NOTEBOOKS.glob("*.ipynb") if each.name.lower() not in present]:
         with staged(folder) as staging:
             for notebook in lacking:
-                shutil.copyfile(notebook, staging / notebook.name)  # not its mode: an install may be read-only
+                if not os.path.lexists(folder / notebook.name):
+                    shutil.copyfile(notebook, staging / notebook.name)  # not its mode: an install may be read-only
 
     defaults = {"--ServerApp.root_dir": folder.absolute(), "--LabApp.default_url": f"/lab/tree/{FIRST_NOTEBOOK}"}
     given = {option.partition("=")[0] for option in jupyter_options}

@@ -1,4 +1,4 @@
-"""Plain NumPy arrays in the place of a Result."""
+"""Plain NumPy arrays in the place of a Result. They are copied, as a Comparison reads them again when asked."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from rrlab.capture.launch import Launch
 from rrlab.capture.lookup import Lookup
 from rrlab.capture.regions import Placement, Region
+from rrlab.capture.storing import are_bits, bits_note
 from rrlab.comparison.elements import Bits, ElementType, bits_of
 from rrlab.comparison.pair import Pair, Side, Target, type_text
 from rrlab.comparison.pairing import Lineup
@@ -27,10 +28,10 @@ def line_up_arrays(expected: Array, actual: Array) -> Lineup:
     if expected.shape != actual.shape:
         raise Error(f"The arrays have different shapes: {expected.shape} and {actual.shape}.")
     layout = Region("array", 0, format_of(expected.dtype), expected.shape)
-    side = Side(bits_of(expected))
+    side = Side(bits_of(expected.copy()))
     mirrored = Pair(layout, ElementType.plain(layout.format), None, side, side, Spans.of(0, expected.size))
     notes: list[str] = []
-    pair = _with_values(mirrored, actual, "actual", notes)
+    pair = _with_values(mirrored, actual.copy(), "actual", notes)
     return Lineup([pair] if pair.size else [], notes)
 
 
@@ -44,7 +45,9 @@ def substitute(mirrored: Lineup, launch: Launch, arrays: Array | Mapping[str, Ar
         slot = slots[name]
         if not slot.fits(array):
             raise Error(f"{name!r} is {slot}, but its array is {array.dtype} of shape {array.shape}.")
+        array = array.copy()
         if slot.size is not None and _is_raw(array):
+            notes += [note for pair in slot.pairs for note in _notes_on_bits(pair, array, role)]
             pairs += [_with_bits(pair, pair.place.cut(bits_of(array)), role) for pair in slot.pairs if pair.place]
         else:
             (pair,) = slot.pairs
@@ -106,6 +109,7 @@ def _with_bits(pair: Pair, bits: Bits, role: Role) -> Pair:
 
 
 def _with_values(pair: Pair, array: Array, role: Role, notes: list[str]) -> Pair:
+    notes += _notes_on_bits(pair, array, role)
     if (stored := _exactly(array, pair)) is None:
         narrow = all(each.is_float and each.bits <= 32 for each in (pair.layout.format, format_of(array.dtype)))
         wide = F32 if narrow else F64
@@ -115,6 +119,14 @@ def _with_values(pair: Pair, array: Array, role: Role, notes: list[str]) -> Pair
         )
         pair, stored = _widened(pair, wide), _as_float(array, wide)
     return _with_bits(pair, _in_memory_order(stored, pair.layout), role)
+
+
+def _notes_on_bits(pair: Pair, array: Array, role: Role) -> list[str]:
+    """Small integers are the bits of tiny floats, which any tolerance would let pass for zeros."""
+    if not are_bits(array.dtype, pair.layout.format):
+        return []
+    note = bits_note(f"The {role} array for {pair.name!r}", array.dtype, pair.layout.format)
+    return [f"{note} Errors and tolerances are of those {pair.layout.format} values."]
 
 
 def _typed_as(pair: Pair, array: Array) -> Pair:
@@ -130,8 +142,7 @@ def _exactly(array: Array, pair: Pair) -> Array | None:
     """The array as the output's stored elements, if that loses nothing."""
     assert pair.element
     stored_as, given = pair.element.format, format_of(array.dtype)
-    are_bits = stored_as.is_float and given.kind == "unsigned" and given.bits == stored_as.bits
-    if given == stored_as or are_bits:
+    if given == stored_as or are_bits(array.dtype, stored_as):
         return array
     if pair.element.full_scale and given.is_float:
         return None

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -11,31 +12,56 @@ from typing import Any
 from numpy.typing import NDArray
 
 from rrlab.capture import Launch, Result, layout
-from rrlab.capture.defaults import PTX_FOLDER, Defaults, write_settings
+from rrlab.capture.defaults import PTX_FOLDER, SETTINGS_FILE, Defaults, write_settings
 from rrlab.capture.files import PathLike, absolute, bytes_of, list_folder, staged, write_array
-from rrlab.capture.journal import JOURNAL_FILE, Journal, read_journal, write_journal
+from rrlab.capture.journal import JOURNAL_DRAFT, JOURNAL_FILE, Journal, read_journal, write_journal
 from rrlab.capture.log import log_text
 from rrlab.capture.manifest import manifest_text
 from rrlab.capture.regions_file import REGIONS_FILE, write_regions
 from rrlab.capture.saving import files_after, files_before
+from rrlab.capture.staging import is_in_use, staging_name
 from rrlab.errors import CaptureError
 
 _STORE = ".contents"  # a link to each file, named by its hash, for as long as the recording lasts
+_LOG_FOLDER = Path(layout.LOG_FILES[0]).parent.name
+_MODULE_FILE = re.compile(rf"{PTX_FOLDER}/\w+-[0-9a-f]{{12}}\.ptx")
 
 
 def new_folder(path: PathLike) -> Path:
     folder = absolute(path)
-    # A journal alone is what an attempt that recorded nothing leaves.
-    is_free = os.path.isdir(folder) and {each.name for each in list_folder(folder)} <= {JOURNAL_FILE}
-    if os.path.lexists(folder) and not is_free:
+    if os.path.lexists(folder) and not _is_free(folder):
         raise CaptureError(f"{folder} is not empty. A recording needs a new or empty folder.")
     layout.refuse_inside_capture(folder, ())
     try:
+        for name in (PTX_FOLDER, _LOG_FOLDER, layout.REPLAY_FOLDER):
+            shutil.rmtree(folder / name, ignore_errors=True)
+        (folder / SETTINGS_FILE).unlink(missing_ok=True)
+        shutil.rmtree(folder / _STORE, ignore_errors=True)
         (folder / _STORE).mkdir(parents=True)
+        (folder / _STORE / staging_name()).touch()  # tells a recording that is running from one that was killed
         write_journal(folder, Journal())
     except OSError as error:
         raise CaptureError(f"{folder} cannot be written: {error.strerror}.") from None
     return folder
+
+
+def _is_free(folder: Path) -> bool:
+    """Whether it holds at most what is left of an attempt that recorded nothing, which may have been killed."""
+    if not os.path.isdir(folder):
+        return False
+    names = {each.name for each in list_folder(folder)} - {JOURNAL_DRAFT}
+    read_journal(folder)  # refuses someone else's file of that name
+    if names <= {JOURNAL_FILE}:
+        return True
+    if not os.path.isdir(folder / _STORE) or any(map(is_in_use, os.listdir(folder / _STORE))):
+        return False
+    if JOURNAL_FILE not in names:
+        return names == {_STORE} and not list_folder(folder / _STORE)
+    folders = names & {PTX_FOLDER, _LOG_FOLDER, layout.REPLAY_FOLDER}
+    inside = (f"{name}/{each.name}" for name in folders for each in list_folder(folder / name))
+    return names - folders <= {JOURNAL_FILE, _STORE, SETTINGS_FILE} and all(
+        path == layout.LOG_FILES[0] or _MODULE_FILE.fullmatch(path) for path in inside
+    )
 
 
 class Folder:

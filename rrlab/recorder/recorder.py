@@ -1,6 +1,7 @@
 """What happens at each call of the driver while a program is recorded."""
 
 import _thread
+import errno
 import os
 import threading
 from dataclasses import dataclass, replace
@@ -206,4 +207,6 @@ def _parsed(source: Source, name: str) -> tuple[Kernel | None, list[str]]:
 
 
 def _reason(error: Exception) -> str:
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return f"The capture cannot be written: {error.strerror}."
     return str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"

@@ -181,12 +181,12 @@ def test_dump_and_log_can_be_named(tmp_path, layer):
     assert launch.images[48].sampler.filter == "linear"
 
 
-def test_a_large_allocation_is_mapped_and_its_file_never_changes(tmp_path):
+def test_a_large_allocation_is_read_on_demand_and_its_file_never_changes(tmp_path):
     size = 64 << 20
     write_bridge(tmp_path, [Call("k", {0: Pointer(Buffer(0x7F0000000000, size, {size - 1: b"\x05"}))})])
     launch = open_capture(tmp_path).launch()
     copy = launch.allocations[0].private_copy()
-    assert (type(copy), copy.flags.owndata, copy[-1]) == (np.ndarray, False, 5)
+    assert (type(copy), copy[-1]) == (np.ndarray, 5)
     copy[-1] = 9
     assert launch.allocations[0].read()[-1] == 5
     assert not launch.allocations[0].read().flags.writeable

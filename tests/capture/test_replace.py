@@ -96,7 +96,7 @@ def test_labelled_arrays_are_matched_by_their_dimensions():
     launch = rrlab.Launch.from_arrays(PTX, "top", [np.arange(9.0).reshape(3, 3)], 1, 1)
     result, turned = rrlab.Result.from_arrays(launch), launch.view("arg0").T
     assert (launch.replace({"arg0": turned}).view("arg0").values == np.arange(9).reshape(3, 3)).all()
-    assert rrlab.compare(result.replace({"arg0": turned}), turned).identical
+    assert rrlab.compare(result.replace({"arg0": turned + 1}), turned + 1).identical
     assert rrlab.compare(turned, launch.view("arg0")).identical
     assert not rrlab.compare(result, turned.values).identical
 
