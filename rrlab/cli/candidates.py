@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import rrlab
-from rrlab.cli.output import Status, echo, json_option, print_json
+from rrlab.cli.output import echo, json_option, print_json
 
 
 @click.command()
@@ -30,12 +30,10 @@ def candidates(named: tuple[str, ...], report: bool, as_json: bool, **options: A
     if report:
         rrlab.report(builds, Path(options["output"], "report.html"))
     if as_json:
-        print_json({"verdict": builds.verdict, "summary": builds.summary()})
+        print_json({"status": builds.status, "verdict": builds.verdict, "summary": builds.summary()})
     else:
         echo("\n".join([repr(builds), *map(_line, builds.summary()["runs"])]))
-    if builds.outcomes["baseline"] != "exact":
-        sys.exit(Status.UNUSABLE)
-    sys.exit(Status.PASSED if builds.passed else Status.DIFFERENT)
+    sys.exit(builds.status.exit_code)
 
 
 def _line(run: dict[str, Any]) -> str:

@@ -9,7 +9,7 @@ import click
 
 import rrlab
 from rrlab.cli.criteria import Criteria, against_option, exact_options, expected_result
-from rrlab.cli.output import Status, echo, json_option, print_json
+from rrlab.cli.output import echo, json_option, print_json
 from rrlab.cli.selection import Selection, launch_arguments
 from rrlab.text import printable_line
 
@@ -49,13 +49,16 @@ def cmp(folder: Path, criteria: Criteria, as_json: bool) -> None:
 
     The last line is BYTE-IDENTICAL or DIFFERENT.
     """
+    from rrlab.comparison.verdict import Status
     from rrlab.ports.cases.lines import surface_lines
 
     comparison = rrlab.compare_case(folder, ignore=criteria.ignore)
+    if comparison.status is Status.UNJUDGED:
+        raise rrlab.Error(f"{comparison.verdict}.")
     verdict = "BYTE-IDENTICAL" if comparison.identical else "DIFFERENT"
     criteria.save_map(comparison)
     if as_json:
-        print_json({"verdict": verdict, "comparison": comparison.summary()})
+        print_json({"status": comparison.status, "verdict": verdict, "comparison": comparison.summary()})
     else:
         echo("\n".join([repr(comparison), *surface_lines(comparison), verdict]))
-    sys.exit(Status.PASSED if comparison.identical else Status.DIFFERENT)
+    sys.exit(comparison.status.exit_code)

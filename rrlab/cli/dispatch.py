@@ -12,7 +12,7 @@ from rrlab.cli.output import echo, json_option, print_json
 @click.argument("manifest", required=False, type=click.Path(path_type=Path))
 @click.argument("repeats", default=1, type=click.IntRange(min=1))
 @click.argument("subgroup", default=32, type=click.IntRange(min=1))
-@click.option("--device", metavar="NAME", help="Part of the name of the device to use.")
+@click.option("--device", metavar="NAME", help="The device's name, or part of it.")
 @click.option("--devices", "list_only", is_flag=True, help="List the devices and what each offers, and run nothing.")
 @click.option("--kvk", type=click.Path(path_type=Path), help="A runner of your own, in place of the built-in one.")
 @click.option("--timeout", type=float, metavar="SECONDS", help="Stop the runner after this long.  [default: 120]")

@@ -1,10 +1,12 @@
 """The files of a dispatch: inputs that fit their use, and outputs that are all new and whole, or absent."""
 
+import codecs
 import os
 import shutil
 import uuid
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from rrlab.capture.layout import refuse_inside_capture
@@ -12,6 +14,15 @@ from rrlab.errors import Error
 from rrlab.ports.manifest import Dispatch, Surface, Texture, image_bytes
 
 _NOWHERE = Path(os.devnull)
+_SIGNATURES = {
+    b"\x03\x02\x23\x07": "a SPIR-V shader",
+    b"\x7fELF": "a program",
+    b"\x89PNG": "a picture",
+    b"\x89HDF": "a netCDF or HDF5 file",
+    b"\x93NUMPY": "a NumPy file",
+    b"PK\x03\x04": "an archive",
+    b"%PDF-": "a document",
+}
 
 
 def clear_outputs(shader: Path, dispatch: Dispatch) -> None:
@@ -26,9 +37,15 @@ def clear_outputs(shader: Path, dispatch: Dispatch) -> None:
             raise Error(f"The output {file} exists and is not a file.")
         if _is_among(file, [shader]):
             raise Error(f"The output {file} is the shader.")
-    for file in outputs:
-        if not _is_among(file, dispatch.inputs()):
-            file.unlink(missing_ok=True)
+    old = [file for file in outputs if not _is_among(file, dispatch.inputs())]
+    sizes: dict[Path, int] = {}
+    with suppress(OSError, Error):  # check_inputs names the fault
+        sizes = dict(dispatch.outputs())
+    for file in old:
+        if file.exists() and file.stat().st_size != sizes.get(file) and (kind := _other_kind(file)):
+            raise Error(f"The output {file} exists and is {kind}, so it is left as it is. Rename it, or remove it.")
+    for file in old:
+        file.unlink(missing_ok=True)
 
 
 def check_inputs(dispatch: Dispatch) -> list[str]:
@@ -57,6 +74,20 @@ def publish(written: Sequence[Path], dispatch: Dispatch) -> None:
     finally:
         for whole in filter(os.path.lexists, beside.values()):
             whole.unlink()
+
+
+def _other_kind(file: Path) -> str | None:
+    """What a file is, if it is plainly not raw memory."""
+    with file.open("rb") as stream:
+        start = stream.read(4096)
+    for signature, kind in _SIGNATURES.items():
+        if start.startswith(signature):
+            return kind
+    try:
+        text = codecs.getincrementaldecoder("utf-8-sig")().decode(start)  # the last character may be cut
+    except UnicodeDecodeError:
+        return None
+    return "text" if text and "".join(text.split()).isprintable() else None
 
 
 def _is_among(file: Path, others: Sequence[Path]) -> bool:

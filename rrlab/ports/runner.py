@@ -56,7 +56,7 @@ def run_dispatch(
             _check_written(written, dispatch, kvk or "The Vulkan runner")
             publish(written, dispatch)
     except OSError as error:
-        raise Error(f"{error.filename or shader}: {error.strerror}.") from error
+        raise Error(f"{error.filename or 'The dispatch cannot use its files'}: {error.strerror}.") from error
     return replace(report, timing=report.timing and f"{shader}: {report.timing}", notes=(*notes, *report.notes))
 
 

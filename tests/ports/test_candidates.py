@@ -3,7 +3,9 @@
 import hashlib
 import json
 import struct
+import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
@@ -142,12 +144,14 @@ def test_each_fault_gets_its_row_and_stops_no_other_build(bench):
     assert [rows[label]["runCount"] for label in ("exit", "flaky", "good")] == [1, 2, 2]
     assert (bench.output / rows["flaky"]["folder"] / "frames/frame-1.288.bin").exists()
     assert "65 bytes against 64" in repr(builds)
-    assert bench.summary["passed"] is False
+    assert (bench.summary["passed"], builds.status) == (False, "failed")
 
 
 def test_a_hang_is_killed(bench):
     hang = "import os, time; open('pid', 'w').write(str(os.getpid())); time.sleep(100)"
-    assert bench.run({"hang": hang, "good": "pass"}, timeout=3).outcomes["good"] == "exact"
+    builds = bench.run({"hang": hang, "good": "pass"}, timeout=3)
+    assert builds.outcomes["good"] == "exact"
+    assert builds.verdict == "could not judge: hang timed out after 3 s; 1 of 2 candidates exact"
     row = bench.rows["hang"]
     assert (row["outcome"], row["exitCode"], row["exact"]) == ("timed out", None, False)
     assert not psutil.pid_exists(int((bench.root / "pid").read_text()))
@@ -166,7 +170,7 @@ def test_no_candidate_is_judged_against_an_unsound_baseline(bench, code, outcome
     bench.baseline(code)
     builds = bench.run({"good": "pass", "bad": FLIP}, rounds=2)
     assert builds.outcomes == {"baseline": outcome, "good": "not judged", "bad": "not judged"}
-    assert not builds.passed
+    assert (builds.passed, builds.status, bench.summary["status"]) == (False, "could not judge", "could not judge")
     assert not any(row["exact"] for row in bench.rows.values())
 
 
@@ -257,6 +261,37 @@ def test_an_output_folder_must_be_empty_and_outside_the_model(bench):
     bench.output = bench.model / "output"
     with pytest.raises(rrlab.Error, match="inside the model"):
         bench.run()
+
+
+def test_a_killed_trial_is_set_aside_by_the_next(bench):
+    kill = bench.objects("kill", "import os; os.kill(os.getppid(), 9)")  # its parent is the command below
+    paths = {"runner": RUNNER, "model": bench.model, "case": bench.case, "output": bench.output}
+    words = [f"--{name}={path}" for name, path in paths.items()]
+    command = [sys.executable, "-m", "rrlab", "candidates", *words, f"--candidate=kill={kill}"]
+    assert subprocess.run(command, cwd=bench.root, check=False).returncode != 0
+    assert bench.summary["status"] == "could not judge"
+    (mine := bench.output / "mine").write_text("mine")
+    with pytest.raises(rrlab.Error, match="exists"):
+        bench.run()
+    mine.unlink()
+    assert bench.run().passed
+    assert sorted(path.name for path in bench.output.iterdir()) == ["baseline", "interrupted.1", "summary.json"]
+    assert (bench.output / "interrupted.1/kill/model/layer.spv").exists()
+
+
+def test_a_trial_that_still_runs_keeps_its_folder(bench):
+    bench.output.mkdir()
+    parent = psutil.Process().parent()
+    mark = {"version": 1, "labels": ["baseline"], "process": parent.pid, "started": parent.create_time()}
+    (bench.output / "unfinished.json").write_text(json.dumps(mark))
+    with pytest.raises(rrlab.Error, match="is in use"):
+        bench.run()
+
+
+def test_a_full_disk_is_not_the_fault_of_a_build(bench, monkeypatch):
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=0))
+    with pytest.raises(rrlab.Error, match="is full"):
+        bench.run({"short": "products['frame-1.head.bin'] = b'ab'"})
 
 
 def test_a_case_from_windows_is_read(bench):

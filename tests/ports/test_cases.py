@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -89,10 +91,51 @@ def test_copies_that_contradict_each_other(case):
 
 def test_a_short_output_or_a_lost_reference_gives_no_verdict(case):
     (reference,) = case.glob("launch/replay/*/gpu-output/alloc-1.bin")
-    (case / f"out-{SURFACE}.bin").write_bytes(bytes(8))
-    assert "too short" in command("case", "cmp", case, status=2)
+    reference.write_bytes(bytes(8))
+    assert rrlab.compare_case(case).status == "could not judge"
     reference.unlink()
     assert "alloc-1.bin is missing" in command("case", "cmp", case, status=2)
+    (case / f"out-{SURFACE}.bin").write_bytes(bytes(8))
+    assert "too short" in command("case", "cmp", case, status=2)
+
+
+def test_a_case_with_everything_ignored_gives_no_verdict(case):
+    ignored = [f"--ignore={each}" for each in ("alloc0", "alloc1", "alloc2", f"{SURFACE}:0")]
+    assert command("case", "cmp", case, *ignored, "--json", status=2)["status"] == "could not judge"
+
+
+def test_a_case_knows_its_frame_and_capture(capture, case, tmp_path):
+    command("case", "make", capture, "demo", 2, second := tmp_path / "second")
+    for file in case.glob("out-*.bin"):
+        shutil.copy(file, second)
+    diff = rrlab.compare_case(second)
+    assert "replay-000002-demo, frame 2 of capture" in repr(diff)
+    assert "replay-000001" not in rrlab.report(diff, tmp_path / "report.html").read_text("utf-8")
+    (second / "case.json").write_text(
+        '{"version": 1, "source": "replay-000002-demo", "expected": "recording", "ptx": null}'  # as first released
+    )
+    assert "(replay-000002-demo)" in repr(rrlab.compare_case(second))
+
+
+@pytest.mark.parametrize("renames", [0, 3, 5])
+def test_a_killed_make_does_not_block_the_next(capture, case, renames):
+    script = f"""
+import itertools, os, pathlib, sys, rrlab
+rename, count = pathlib.Path.rename, itertools.count()
+pathlib.Path.rename = lambda *paths: os._exit(9) if next(count) == {renames + 1} else rename(*paths)
+rrlab.make_case(rrlab.open_capture(sys.argv[1]).launch(), sys.argv[2])
+"""
+    assert subprocess.run([sys.executable, "-c", script, capture, case], check=False).returncode == 9
+    command("case", "cmp", case, status=2)
+    command("case", "make", capture, "demo", 1, case)
+
+
+def test_two_files_that_are_only_named_like_those_of_kcase_py_are_kept(capture, tmp_path):
+    (folder := tmp_path / "mine").mkdir()
+    for name in ("manifest", "expect"):
+        (folder / name).write_text("mine")
+    assert "is in the way" in command("case", "make", capture, "demo", 1, folder, status=2)
+    assert (folder / "expect").read_text() == "mine"
 
 
 def test_old_outputs_never_pass_for_new_ones(case, capture, tmp_path):
@@ -108,7 +151,8 @@ def test_outputs_that_were_compared_before_are_called_old(case):
     assert "OLD OUTPUTS: nothing has written any output" in command("case", "cmp", case)
     for offset in (INPUT, OUTPUT, TOTALS, WEIGHTS):  # a runner that dies before its last file
         os.utime(case / f"out-{offset}.bin", (1000, 1000))
-    assert f"nothing has written out-{SURFACE}.bin since" in command("case", "cmp", case)
+    for _ in range(2):
+        assert f"nothing has written out-{SURFACE}.bin since" in command("case", "cmp", case, status=2)
     for file in case.glob("out-*.bin"):
         os.utime(file, (2000, 2000))
     assert "OLD OUTPUTS" not in command("case", "cmp", case)
@@ -161,7 +205,7 @@ def test_a_recording_with_a_gap_needs_a_replay(capture, tmp_path):
         (1, 1, 8, np.uint8([128]), np.uint8([255]), None),
         (199, 2, 9, np.int8([-127, 0]), np.int8([127, 0]), 2),
         (80, 4, 10, np.uint32([1 << 30]), np.uint32([2 << 30]), 1 / 3),
-        (16, 1, 16, np.float16([0]), np.float16([-0.0]), 0),
+        (16, 1, 16, np.float16([-0.0]), np.float16([0]), 0),
         (16, 1, 16, np.uint16([0x7E00]), np.uint16([0x7C01]), None),  # two NaNs
         (32, 1, 32, np.uint32([0x7FC00001]), np.uint32([0x7F800001]), None),
     ],
@@ -198,6 +242,8 @@ def test_a_case_as_kcase_py_writes_it(tmp_path, monkeypatch):
         "surface 8: 2 values, 1 differ (50.0000%), max |diff| 0.5, mean |ref| 1.5",
         "DIFFERENT",
     ]
+    os.utime("case/out-8.bin", (1000, 1000))
+    assert "older than its case" in command("case", "cmp", "case", status=2)
     Path("case/expect").write_text("8 dumped.bin 1 32\n")
     assert "disagree on surface 8" in command("case", "cmp", "case", status=2)
     Path("case/expect").write_text("8 dumped.bin\n")

@@ -73,6 +73,15 @@ def test_a_hanging_runner_is_stopped_with_all_that_it_started(run, folder):
     assert [bool(is_alive(pid)) for pid in pids] == [False] * 3
 
 
+@pytest.mark.parametrize("data", [b"__global__ void k() {}\r\n", "caf\u00e9\n".encode(), b"\x89PNG\r\n\x1a\n\0"])
+def test_an_output_never_replaces_a_file_that_is_not_raw_memory(folder, data):
+    old, mine = stored(folder / "old", bytes(9)), stored(folder / "mine", data)
+    dispatch = Dispatch(stored(folder / "p", bytes(4)), storage=(OutBuf(old, 4), OutBuf(mine, 4)))
+    with pytest.raises(Error, match=r"mine exists and is (text|a picture)"):
+        run_dispatch(counting_shader(), dispatch, kvk=folder / "no kvk")
+    assert mine.read_bytes() == data
+
+
 def test_a_missing_runner_is_named(folder):
     with pytest.raises(Error, match="no kvk cannot be started"):
         run_dispatch(counting_shader(), Dispatch(stored(folder / "p", bytes(4))), kvk=folder / "no kvk")

@@ -133,6 +133,35 @@ def test_a_file_that_no_run_left_in_the_work_folder_is_kept(capture, ports):
     assert (ports / "weights.bin").read_text() == "mine"
 
 
+def test_a_file_that_was_put_among_those_of_a_run_is_kept(capture, ports, tmp_path):
+    work = tmp_path / "work"
+    arguments = "stage", capture, "demo", 1, write_shader(ports), work
+    command(*arguments)
+    (work / "debug.bin").write_text("mine")
+    assert "debug.bin is in the way" in command(*arguments, status=2)
+    (work / "manifest").write_text("")  # as a killed run leaves it
+    command(*arguments)
+    (work / "manifest").write_text("my list")
+    assert "is in the way" in command(*arguments, status=2)
+    assert (work / "manifest").read_text() == "my list"
+
+
+@pytest.mark.parametrize("kept", [0, 100])
+@pytest.mark.parametrize("pattern", ["*arg008*", "*surface*", "*"])
+def test_a_recording_that_is_cut_short_gives_no_verdict(capture, ports, pattern, kept):
+    for file in (capture / "dump").glob(f"launch-001-{pattern}"):
+        if "texture" not in file.name:
+            file.write_bytes(file.read_bytes()[:kept]) if kept else file.unlink()
+    printed = command("stage", capture, "demo", 1, write_shader(ports), "--min-psnr=1", status=2)
+    assert "DIFFERENT" not in printed
+    assert not kept or "launch-001-" in printed.splitlines()[-1]
+
+
+def test_ignoring_every_output_gives_no_verdict(capture, ports):
+    ignored = [f"--ignore={each}" for each in ("alloc0", "alloc1", f"{SURFACE}:0")]
+    assert "only inputs" in command("stage", capture, "demo", 1, write_shader(ports), *ignored, status=2)
+
+
 def test_a_missing_driver_is_named(capture, ports, tmp_path, monkeypatch):
     arguments = "stage", capture, "demo", 1, write_shader(ports), tmp_path / "work"
     command(*arguments)

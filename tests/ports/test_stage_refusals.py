@@ -33,7 +33,8 @@ def shader(tmp_path):
         ({"surfaces": [[56, "rgba8"]]}, "in the capture it is r32f"),
         ({"surfaces": [[56, "r11f_g11f_b10f"]]}, "is not one of"),
         ({"textures": [], "buffers": [24, 48]}, "the capture has a texture there"),
-        ({"buffers": []}, '"written_buffers" has 24'),
+        ({"buffers": [8]}, '"written_buffers" has 24'),
+        ({"buffers": [], "written_buffers": [48]}, "the capture has a texture there"),
         ({"probes": [[12, "%v"]], "oob": True}, "there is one debug buffer"),
     ],
 )

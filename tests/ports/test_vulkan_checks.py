@@ -13,7 +13,7 @@ import pytest
 from rrlab import Error
 from rrlab.ports.manifest import Buffer, Dispatch, OutBuf, Surface, Texture
 from rrlab.ports.runner import run_dispatch
-from rrlab.ports.vulkan.needs import check_needs
+from rrlab.ports.vulkan.needs import can_require, check_needs
 from rrlab.ports.vulkan.offer import Offer, choose
 from rrlab.ports.vulkan.spirv import read_shader
 from tests.support.vulkan import compile_shader, compute_shader, counting_shader, needs_vulkan, stored
@@ -79,6 +79,25 @@ def test_the_last_discrete_gpu_is_chosen_unless_one_is_named():
     assert choose(offers, "card 1").name == "Card 1"
     with pytest.raises(Error, match="There is: soft; inner; Card 1; Card 2"):
         choose(offers, "other")
+
+
+def test_a_layered_driver_does_not_shadow_the_card():
+    card = replace(BARE, name="Card", kind="discrete GPU")
+    dozen = replace(card, name="Microsoft Direct3D12 (Card)", version=[1, 2])
+    assert [choose([card, dozen], name) for name in (None, "card", "ard", "direct3d")] == [card, card, card, dozen]
+    assert choose([card, replace(card, name="Card XT")], "Card") is card
+    assert choose([dozen, BARE], None) is BARE
+
+
+def test_a_workgroup_may_hold_only_so_many_subgroups(tmp_path):
+    dispatch = Dispatch(stored(tmp_path / "data", bytes(4)))
+    shader = replace(read_shader(counting_shader()), capabilities=frozenset({61}), block=(36, 2, 1))
+    offer = replace(BARE, features=["subgroup basic"], limits=BARE.limits | {"maxComputeWorkgroupSubgroups": 8})
+    check_needs(offer, shader, dispatch, 16)
+    with pytest.raises(Error, match=r"maxComputeWorkgroupSubgroups of 9 \(it has 8\)"):
+        check_needs(offer, shader, dispatch, 8)
+    check_needs(offer, replace(shader, capabilities=frozenset()), dispatch, 8)
+    assert [can_require(offer, shader, size) for size in (8, 16, 32)] == [False, True, False]
 
 
 @pytest.mark.parametrize(

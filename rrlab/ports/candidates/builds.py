@@ -6,6 +6,7 @@ from typing import Any
 from rrlab.capture.lookup import Lookup
 from rrlab.comparison import Comparison
 from rrlab.comparison.summaries import Parties
+from rrlab.comparison.verdict import Status, Verdict
 from rrlab.display import Summary, Table, count_text
 from rrlab.errors import Error
 from rrlab.ports.candidates.differences import compare_products
@@ -17,16 +18,24 @@ from rrlab.ports.candidates.summary_file import summary_of
 from rrlab.ports.candidates.trial import Build, Trial
 
 
-class Builds:
+class Builds(Verdict):
     """What `run_candidates` found. It shows as a table, and `rrlab.timing_plot` and `rrlab.report` take it."""
 
     def __init__(self, trial: Trial) -> None:
         self._trial = trial
 
     @property
-    def passed(self) -> bool:
-        """Whether every run of every build was exact."""
-        return self._trial.passed
+    def status(self) -> Status:
+        """Passed if every run of every build was exact. It could not judge without a sound baseline, or in time."""
+        return self._trial.status
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Reasons why an exact candidate may prove little, and why there are no times."""
+        trial = self._trial
+        if trial.runner.repeats > 1 and not (trial.baseline.has_failed or trial.baseline.times):
+            return (*trial.doubts, "The runner printed no timing line.")
+        return tuple(trial.doubts)
 
     @property
     def outcomes(self) -> dict[str, str]:
@@ -61,15 +70,6 @@ class Builds:
         """What summary.json holds."""
         return summary_of(self._trial)
 
-    def __bool__(self) -> bool:
-        raise Error("Builds are neither true nor false. Ask for .passed.")
-
-    def __repr__(self) -> str:
-        return self._summary().text()
-
-    def _repr_html_(self) -> str:
-        return self._summary().html()
-
     def _summary(self) -> Summary:
         trial, runner = self._trial, self._trial.runner
         facts = [
@@ -90,9 +90,7 @@ class Builds:
             ("label", "product", "differing", "max_abs", "max_steps", "worst at"),
             [(build.label, *row) for build in trial.builds for row in _difference_rows(build.runs[-1])],
         )
-        is_untimed = runner.repeats > 1 and not (trial.baseline.has_failed or trial.baseline.times)
-        notes = [*trial.doubts, *["The runner printed no timing line."] * is_untimed]
-        return Summary("Builds", self.verdict, facts, [builds, faults, differences], notes)
+        return Summary("Builds", self.verdict, facts, [builds, faults, differences], self.notes)
 
 
 def _check_unchanged(run: Run, names: list[str]) -> None:

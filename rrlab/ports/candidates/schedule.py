@@ -6,16 +6,16 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from rrlab.capture.files import PathLike, absolute, list_folder
-from rrlab.capture.layout import refuse_inside_capture
+from rrlab.capture.files import PathLike, absolute
 from rrlab.errors import Error
 from rrlab.options import positive
 from rrlab.ports.candidates.builds import Builds
 from rrlab.ports.candidates.case_file import read_case
+from rrlab.ports.candidates.folder import check_has_room, claim_folder, mark_finished
 from rrlab.ports.candidates.hashing import sha256_of
-from rrlab.ports.candidates.model import Model, copy_model, doubts_about, read_model, read_overlays
+from rrlab.ports.candidates.model import copy_model, doubts_about, read_model, read_overlays
 from rrlab.ports.candidates.products import delete_products
-from rrlab.ports.candidates.runs import Runner, run_once
+from rrlab.ports.candidates.runs import Outcome, Runner, run_once
 from rrlab.ports.candidates.summary_file import save_summary
 from rrlab.ports.candidates.trial import Build, Inputs, Trial
 from rrlab.ports.child import check_timeout
@@ -41,7 +41,8 @@ def run_candidates(
     """Run a model and builds of it through a frame runner, time them, and demand the model's bytes of each.
 
     `candidates` maps labels to folders of .spv and .hsaco files, which replace the model's in a private copy.
-    `output` is a new or empty folder. It gets summary.json, the logs, and the products that are at fault.
+    `output` is a new or empty folder, or that of an interrupted trial. It gets summary.json, the logs, and the
+    products that are at fault.
 
     - `repeats`: passed to the runner, for its timing.
     - `rounds`: how often each build runs. The baseline runs once more, first.
@@ -68,10 +69,11 @@ def run_candidates(
             {name: sha256_of(path) for name, path in settings.case.files.items()},
         )
         doubts = [doubt for overlay in overlays for doubt in doubts_about(original, overlay, hip)]
-        folder = _fresh_folder(absolute(output), original)
+        folder = claim_folder(absolute(output), original, [each.label for each in overlays])
         builds = [Build(each.label, copy_model(original, each, folder / each.label / "model")) for each in overlays]
         trial = Trial(folder, settings, rounds, inputs, builds, doubts)
         _run_all(trial, progress is not False)
+        mark_finished(folder)
     except OSError as error:
         raise Error(f"{error.filename or output}: {error.strerror or error}.") from error
     return Builds(trial)
@@ -93,17 +95,6 @@ def _pairs(candidates: object) -> list[tuple[str, PathLike]]:
     if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
         raise Error('candidates maps labels to folders, as in {"unrolled": "build/unrolled"}.')
     return pairs
-
-
-def _fresh_folder(output: Path, model: Model) -> Path:
-    if os.path.lexists(output) and (not os.path.isdir(output) or list_folder(output)):
-        raise Error(f"{output} exists. Name a new folder, so that no earlier result is lost or mistaken for this one.")
-    folder = Path(os.path.realpath(output))
-    if folder.is_relative_to(os.path.realpath(model.folder)):
-        raise Error(f"{output} is inside the model, which rrlab never changes. Choose another folder.")
-    refuse_inside_capture(folder, ())
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
 
 
 def _turns(builds: Sequence[Build], rounds: int) -> Iterator[Build]:
@@ -137,6 +128,8 @@ def _run_turn(trial: Trial, build: Build) -> None:
     if build.runs:
         (folder := home / f"run-{len(build.runs) + 1}").mkdir()
     run = run_once(trial.runner, home / "model", folder, trial.reference)
+    if run.outcome != Outcome.EXACT:
+        check_has_room(folder)
     if trial.reference is None:
         run.timing = None  # it only warmed the device up
     else:

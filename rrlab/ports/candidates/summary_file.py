@@ -5,6 +5,7 @@ from typing import Any
 
 from rrlab.capture.files import staged
 from rrlab.comparison.summaries import json_ready
+from rrlab.comparison.verdict import Status
 from rrlab.ports.candidates.differences import Extent
 from rrlab.ports.candidates.products import is_image
 from rrlab.ports.candidates.runs import Outcome
@@ -22,6 +23,7 @@ def save_summary(trial: Trial) -> None:
 def summary_of(trial: Trial) -> dict[str, Any]:
     return {
         "version": FORMAT_VERSION,
+        "status": trial.status.value,
         "synthetic": None,  # rrlab cannot know where a case came from, nor what a runner touches
         "gameAccessed": None,
         "exactGate": "all five frame products",
@@ -35,7 +37,7 @@ def summary_of(trial: Trial) -> dict[str, Any]:
         "hip": trial.runner.hip,
         "notes": list(trial.doubts),
         "runs": [_entry(trial, build) for build in trial.builds if build.runs],
-    } | ({"passed": trial.passed} if trial.is_finished else {})
+    } | ({"passed": trial.status is Status.PASSED} if trial.is_finished else {})
 
 
 def _entry(trial: Trial, build: Build) -> dict[str, Any]:

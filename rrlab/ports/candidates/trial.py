@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rrlab.display import count_text
+from rrlab.comparison.verdict import Status
+from rrlab.display import count_text, list_text
 from rrlab.ports.candidates.runs import Outcome, Run, Runner
 
 
@@ -60,16 +61,26 @@ class Trial:
         return next(iter(self.baseline.runs), None)
 
     @property
-    def passed(self) -> bool:
-        return self.is_finished and not any(build.has_failed for build in self.builds)
+    def status(self) -> Status:
+        """A build that crashes or leaves out products, where the baseline does not, has failed. A time-out is open."""
+        if not self.is_finished or self.baseline.has_failed:
+            return Status.UNJUDGED
+        faults = set(map(self.outcome, self.builds)) - {Outcome.EXACT}
+        if faults == {Outcome.TIMED_OUT}:
+            return Status.UNJUDGED
+        return Status.FAILED if faults else Status.PASSED
 
     @property
     def verdict(self) -> str:
         baseline, *others = map(self.outcome, self.builds)
         if baseline != Outcome.EXACT:
-            return f"failed: no candidate can be judged without a sound baseline ({baseline})"
+            cause = f"{baseline}: {self.detail(self.baseline)}"
+            return f"{self.status}: a candidate proves nothing without a sound baseline ({cause})"
         exact = f"{others.count(Outcome.EXACT)} of {count_text(len(others), 'candidate')} exact"
-        return f"{'passed' if self.passed else 'failed'}: {exact if others else 'the baseline repeats itself'}"
+        if self.status is Status.UNJUDGED:
+            late = list_text(build.label for build in self.builds if build.has_failed)
+            return f"{self.status}: {late} timed out after {self.runner.timeout:g} s; {exact}"
+        return f"{self.status}: {exact if others else 'the baseline repeats itself'}"
 
     def outcome(self, build: Build) -> Outcome:
         outcome = build.runs[-1].outcome

@@ -51,13 +51,22 @@ def read_expect(path: Path) -> list[Expectation]:
 class About:
     """case.json. The PTX is only named, since it is seldom ours to copy."""
 
-    source: str  # the launch that the case was made from
+    source: str  # the folder name of the launch that the case was made from
     expected: str  # the origin of the expected result
     ptx: str | None
+    capture: str | None = None  # the folder name of that launch's capture
+    frame: int | None = None
+
+    @property
+    def launch(self) -> str:
+        """For people. In the case's own capture, every launch is the first."""
+        return f"{self.source}, frame {self.frame} of {self.capture}" if self.frame else self.source
 
 
 def read_about(path: Path) -> About:
-    about = About(**read_document(path, required=("source", "expected", "ptx")))
-    if not all(isinstance(each, str) for each in (about.source, about.expected, about.ptx or "")):
-        raise Error(f'{path}: "source", "expected" and "ptx" must be text.')
+    about = About(**read_document(path, required=("source", "expected", "ptx"), optional=("capture", "frame")))
+    if not all(isinstance(each, str) for each in (about.source, about.expected, about.ptx or "", about.capture or "")):
+        raise Error(f'{path}: "source", "expected", "ptx" and "capture" must be text.')
+    if not isinstance(about.frame, int | None):
+        raise Error(f'{path}: "frame" must be a number.')
     return about

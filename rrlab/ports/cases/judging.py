@@ -2,11 +2,13 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from rrlab.capture import Launch, Result, open_capture
+from rrlab.capture.calls import remembered
 from rrlab.capture.contents import Bytes, InFile, Zeros
 from rrlab.capture.defaults import resolve_ptx
 from rrlab.capture.files import PathLike, absolute
@@ -14,18 +16,19 @@ from rrlab.capture.images import Image, Texels
 from rrlab.capture.launch import Recording
 from rrlab.comparison import Comparison
 from rrlab.comparison.ignore import IgnoreLike
+from rrlab.comparison.pair import Target
 from rrlab.errors import Error
 from rrlab.judge import compare
 from rrlab.ports.cases import files
-from rrlab.ports.cases.outputs import output_files, staleness_notes
+from rrlab.ports.cases.outputs import Ages, output_files
 from rrlab.ports.manifest import Dispatch, Surface, image_bytes, read_manifest
 from rrlab.ports.resources import memory_after
-from rrlab.ports.verdict import lacking_from
 
 # By a manifest's BITS, the CUDA array formats with 1, 2 and 4 channels.
 _FORMATS = {8: (192, 193, 194), 9: (198, 199, 200), 10: (80,) * 3, 16: (16,) * 3, 32: (32,) * 3}
 
 
+@remembered
 def compare_case(folder: PathLike, *, ignore: IgnoreLike = ()) -> Comparison:
     """Compare what a runner wrote for a case with what the case expects: every surface, and every buffer.
 
@@ -37,13 +40,24 @@ def compare_case(folder: PathLike, *, ignore: IgnoreLike = ()) -> Comparison:
         raise Error(f"{folder} is not a case: it has no {files.MANIFEST_FILE}. Make one with `rrlab case make`.")
     dispatch = read_manifest(folder / files.MANIFEST_FILE)
     expected = _own_case(folder) if os.path.lexists(folder / files.ABOUT_FILE) else _kcase(folder, dispatch)
-    if lacking := lacking_from(expected):
-        raise Error(" ".join([f"The case has lost what {' and '.join(lacking)} should hold.", *expected.notes]))
     outputs = output_files(expected.launch, dispatch, folder)
     after = _memory_in(expected.launch, outputs)
-    notes = [*_start_notes(expected.launch, dispatch), *staleness_notes(outputs.values(), folder)]
+    ages = Ages(outputs, folder)
+    notes = [*_start_notes(expected.launch, dispatch), *ages.notes]
     actual = Result(expected.launch, after.buffers, after.surfaces, origin=f"outputs in {folder.name}", notes=notes)
-    return compare(expected, actual, ignore=ignore)
+    comparison = compare(expected, actual, ignore=ignore)
+    if ages.mixture and not _differs_at(ages.new, comparison, expected.launch):
+        raise Error(ages.mixture)
+    ages.remember()
+    return comparison
+
+
+def _differs_at(offsets: Iterable[int], comparison: Comparison, launch: Launch) -> bool:
+    targets = {
+        Target("surface", at) if at in launch.images else Target("alloc", launch.pointers[at].allocation)
+        for at in offsets
+    }
+    return any(pair.place and pair.place.target in targets for pair in comparison._unequal)
 
 
 def _own_case(folder: Path) -> Result:
@@ -51,9 +65,10 @@ def _own_case(folder: Path) -> Result:
     ptx = None
     with suppress(Error):  # the PTX may have moved, and it only serves to place differences in blocks
         ptx = resolve_ptx(Path(about.ptx)) if about.ptx else None
-    launch = open_capture(folder / files.LAUNCH_FOLDER, ptx=ptx).launch()
+    # The copy's folder is named as a first launch, whichever it was, so it must not stand for the launch.
+    launch = replace(open_capture(folder / files.LAUNCH_FOLDER, ptx=ptx).launch(), path=None)
     recorded = launch.recorded
-    origin = f"{about.expected} ({about.source})"
+    origin = f"{about.expected} ({about.launch})"
     return Result(launch, recorded.buffers, recorded.surfaces, origin=origin, notes=recorded.notes)
 
 

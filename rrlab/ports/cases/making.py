@@ -3,24 +3,26 @@
 import os
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from rrlab.capture import Launch, Result, open_capture
+from rrlab.capture.capture import frame_of
 from rrlab.capture.documents import write_document
 from rrlab.capture.files import PathLike, absolute, list_folder, staged
 from rrlab.capture.launch import refuse_inside_its_capture
-from rrlab.capture.layout import ARGS_FILE, OUTPUT_FOLDER, allocation_file, image_file
-from rrlab.display import Summary, Table, shape_text
+from rrlab.capture.layout import ARGS_FILE, OUTPUT_FOLDER, allocation_file, find_layout, image_file
+from rrlab.capture.result import losses_of
+from rrlab.display import Displayed, Summary, Table, shape_text
 from rrlab.errors import Error
 from rrlab.ports.cases import files
-from rrlab.ports.manifest import Buffer, Dispatch, manifest_text
+from rrlab.ports.manifest import Buffer, Dispatch, manifest_text, read_manifest
 from rrlab.ports.resources import binding_notes, check_is_bindable, check_is_launch, surface_line, texture_line
-from rrlab.ports.verdict import lacking_from
 
 
 @dataclass(frozen=True, repr=False)
-class Case:
+class Case(Displayed):
     """What `make_case` wrote. Give `manifest` to a runner, and then `folder` to `compare_case`."""
 
     folder: Path
@@ -33,12 +35,6 @@ class Case:
     def manifest(self) -> Path:
         return self.folder / files.MANIFEST_FILE
 
-    def __repr__(self) -> str:
-        return self._summary().text()
-
-    def _repr_html_(self) -> str:
-        return self._summary().html()
-
     def _summary(self) -> Summary:
         dispatch, images = self._dispatch, self._launch.images
         rows: list[tuple[object, ...]] = [(0, "", "parameters", f"{len(self._launch.args):,} bytes, as captured")]
@@ -49,7 +45,7 @@ class Case:
             rows.append((binding, offset, what, image.sampler.filter if image.sampler else image.origin))
         for offset, (key, delta) in self._launch.pointers.items():
             rows.append(("by address", offset, f"alloc {key} + {delta:#x}", "as before the launch"))
-        facts = [("launch", self._about.source), ("expected", self._about.expected)]
+        facts = [("launch", self._about.launch), ("expected", self._about.expected)]
         facts += [("grid", shape_text(dispatch.grid)), ("manifest", str(self.manifest))]
         table = Table("Resources", ("binding", "argument", "what", "filter or start"), rows)
         return Summary("Case", self._launch.kernel, facts, [table], self.notes)
@@ -69,8 +65,8 @@ def make_case(launch: Launch, folder: PathLike, *, expected: Result | None = Non
     outdated = _older_case(folder)
     ptx = launch.defaults.ptx
     source = launch.path.name if launch.path else "made from arrays"
-    about = files.About(source, expected.origin, str(ptx) if isinstance(ptx, Path) else None)
-    with staged(folder) as staging:
+    about = files.About(source, expected.origin, str(ptx) if isinstance(ptx, Path) else None, *_place_of(launch))
+    with staged(folder, last=files.ABOUT_FILE) as staging:
         without_ptx = replace(launch, defaults=replace(launch.defaults, ptx=None))
         saved = open_capture(without_ptx.save(staging / files.LAUNCH_FOLDER, expected)).launch().path
         assert saved
@@ -86,6 +82,14 @@ def make_case(launch: Launch, folder: PathLike, *, expected: Result | None = Non
     return Case(folder, tuple(_notes(launch, folder)), launch, about, dispatch)
 
 
+def _place_of(launch: Launch) -> tuple[str | None, int | None]:
+    """The name of its capture, and its frame there."""
+    if launch.path is not None:
+        with suppress(Error):
+            return find_layout(launch.path).root.name, frame_of(launch)
+    return None, None
+
+
 def _check_is_complete(launch: Launch, expected: Result) -> None:
     if launch.grid[2] > 1:
         raise Error(f"The grid is {shape_text(launch.grid)}, but a manifest's has two dimensions.")
@@ -95,9 +99,14 @@ def _check_is_complete(launch: Launch, expected: Result) -> None:
         check_is_bindable(offset, image)
     if not launch.pointers and all(image.kind == "texture" for image in launch.images.values()):
         raise Error(f"This launch of {launch.kernel} has no surface and no buffer, so there is nothing to compare.")
-    if lacking := lacking_from(expected):
+    surfaces = [offset for offset, image in launch.images.items() if image.kind == "surface"]
+    lacking = [f"alloc {key}" for key in launch.allocations if key not in expected.buffers]
+    lacking += [f"surface {offset}" for offset in surfaces if offset not in expected.surfaces]
+    if lacking:
+        losses = [*losses_of(expected.buffers).values(), *losses_of(expected.surfaces).values()]
+        causes = "".join(f"{loss.cause} " for loss in losses)
         raise Error(
-            f"The {expected.origin} lacks {' and '.join(lacking)}, so the case could not be judged. "
+            f"The {expected.origin} lacks {' and '.join(lacking)}, so the case could not be judged. {causes}"
             "A replay can take its place: expected=rrlab.replay(launch), or --against replay."
         )
 
@@ -110,9 +119,18 @@ def _older_case(folder: Path) -> list[Path]:
     inputs = [name for name in names if name == files.LAUNCH_FOLDER]
     if files.ABOUT_FILE in names:
         files.read_about(folder / files.ABOUT_FILE)  # refuses someone else's file of that name
-    elif foreign := inputs + ([] if len(of_kcase) == 2 else of_kcase + outputs):
+    elif foreign := inputs + ([] if _is_kcase(folder) else of_kcase + outputs):
         raise Error(f"{folder / foreign[0]} is in the way, and is not part of a case. Choose another folder.")
     return [folder / name for name in outputs + inputs]
+
+
+def _is_kcase(folder: Path) -> bool:
+    try:
+        files.read_expect(folder / files.EXPECT_FILE)
+        read_manifest(folder / files.MANIFEST_FILE)
+    except Error:
+        return False
+    return True
 
 
 def _dispatch(launch: Launch, inputs: Path, folder: Path) -> Dispatch:

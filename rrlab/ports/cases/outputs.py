@@ -1,7 +1,7 @@
 """Finding a case's outputs, and telling whether they can be those of its last run. `kvk` never removes old ones."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 
@@ -12,6 +12,8 @@ from rrlab.capture.files import staged
 from rrlab.errors import Error
 from rrlab.ports.cases import files
 from rrlab.ports.manifest import Dispatch
+
+_COPYING_SECONDS = 2  # the files of a copied case may have got their times in any order
 
 
 def output_files(launch: Launch, dispatch: Dispatch, folder: Path) -> dict[int, InFile]:
@@ -33,19 +35,49 @@ def output_files(launch: Launch, dispatch: Dispatch, folder: Path) -> dict[int, 
     return outputs
 
 
-def staleness_notes(outputs: Iterable[InFile], folder: Path) -> list[str]:
-    """Remember when the outputs were written, and warn of those that the last comparison saw already."""
-    written = {each.path.name: each.path.stat().st_mtime_ns for each in outputs}
-    seen: object = None
-    with suppress(Error):
-        seen = read_document(folder / files.COMPARED_FILE, required=["written"])["written"]
-    if seen is not None or not os.path.lexists(folder / files.COMPARED_FILE):
-        with suppress(Error), staged(folder) as staging:  # a folder that is read-only can still be compared
-            write_document(staging / files.COMPARED_FILE, {"written": written})
-    if not (old := [name for name in written if isinstance(seen, dict) and seen.get(name) == written[name]]):
-        return []
-    which = "any output" if len(old) == len(written) else ", ".join(old)
-    return [f"OLD OUTPUTS: nothing has written {which} since the last comparison. If a runner ran, it failed."]
+class Ages:
+    """Which outputs have been written since the last comparison. Comparing one run twice is fine; mixing two is not."""
+
+    def __init__(self, outputs: Mapping[int, InFile], folder: Path) -> None:
+        self._folder = folder
+        self._written = {each.path.name: each.path.stat().st_mtime_ns for each in outputs.values()}
+        self._check_are_of_this_case()
+        seen: object = None
+        with suppress(Error):
+            seen = read_document(folder / files.COMPARED_FILE, required=["written"])["written"]
+        self._may_write = seen is not None or not os.path.lexists(folder / files.COMPARED_FILE)
+        self._old = [name for name, time in self._written.items() if isinstance(seen, dict) and seen.get(name) == time]
+        self.new = [offset for offset, each in outputs.items() if each.path.name not in self._old]
+
+    @property
+    def notes(self) -> list[str]:
+        if not self._old:
+            return []
+        which = ", ".join(self._old) if self.new else "any output"
+        return [f"OLD OUTPUTS: nothing has written {which} since the last comparison. If a runner ran, it failed."]
+
+    @property
+    def mixture(self) -> str | None:
+        """The message for outputs that are not of one run."""
+        if not (self._old and self.new):
+            return None
+        return f"The outputs in {self._folder} are not of one run. {self.notes[0]} Run the case again."
+
+    def remember(self) -> None:
+        if self._may_write and not self._old:
+            with suppress(Error), staged(self._folder) as staging:  # a folder that is read-only can still be compared
+                write_document(staging / files.COMPARED_FILE, {"written": self._written})
+
+    def _check_are_of_this_case(self) -> None:
+        """`make_case` removes the outputs of the case that it replaces, but kcase.py does not."""
+        if os.path.lexists(self._folder / files.ABOUT_FILE):
+            return
+        made = min((self._folder / name).stat().st_mtime for name in (files.MANIFEST_FILE, files.EXPECT_FILE))
+        for name, time in self._written.items():
+            if time / 1e9 < made - _COPYING_SECONDS:
+                raise Error(
+                    f"{self._folder / name} is older than its case, so it is an old output. Run the case again."
+                )
 
 
 def _is_elsewhere(target: Path, file: Path) -> bool:

@@ -1,15 +1,16 @@
 """`run_shader`: a Vulkan port's Result."""
 
+import math
 import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from rrlab.capture import Launch, Result
 from rrlab.capture.files import PathLike, absolute, bytes_of
@@ -20,9 +21,11 @@ from rrlab.errors import Error
 from rrlab.options import positive
 from rrlab.ports.resources import check_is_launch, with_assumed_starts
 from rrlab.ports.runner import DEFAULT_TIMEOUT, DispatchReport, run_dispatch
-from rrlab.ports.stage.contract import settle_contract, weights_argument_of
+from rrlab.ports.stage.arena import with_typed_arena
+from rrlab.ports.stage.contract import checked_weights_argument, settle_contract, usual_weights_argument
 from rrlab.ports.stage.sidecar import Sidecar, sidecar_of
 from rrlab.ports.stage.work import WorkFolder
+from rrlab.ports.vulkan.spirv import read_shader
 
 _ACCESSES = "weight reads", "arena reads", "arena writes"
 
@@ -38,15 +41,22 @@ class Strays(NamedTuple):
 class ShaderRun(Result):
     """A Result of a Vulkan shader.
 
-    - `launch`: the launch as the shader got it, with assumed or poisoned start values.
+    - `launch`: the launch as the shader got it, with assumed or poisoned start values, and the arena's regions.
     - `device`, `timing`: what ran it, and the runner's line on its speed if `repeats` was above 1.
     - `probes`, `probe_dump`: the sidecar's probes and their u32 [probe][thread], for `rrlab.compare_probes`.
     - `out_of_range`: the Strays of weight reads, arena reads and arena writes, if the sidecar asks for them.
     """
 
     def __init__(
-        self, name: str, sidecar: Sidecar, files: WorkFolder, report: DispatchReport, notes: list[str]
+        self,
+        name: str,
+        sidecar: Sidecar,
+        files: WorkFolder,
+        report: DispatchReport,
+        notes: list[str],
+        again: Callable[[Launch], Result],
     ) -> None:
+        self._again = again  # runs the shader in the same way from other start values
         memory = files.memory()
         notes = [f"Ran on {report.device}.", *report.notes, *notes, *memory.notes]
         super().__init__(memory.launch, memory.buffers, memory.surfaces, origin=f"shader {name}", notes=notes)
@@ -62,6 +72,10 @@ def run_shader(
     weights: PathLike | None = None,
     grid: Sequence[int] | None = None,
     arena: int | None = None,
+    arena_type: DTypeLike | None = None,
+    unified_arena: bool = False,
+    weights_arg: int | None = None,
+    probe_threads: int | None = None,
     poison: bool = False,
     work: PathLike | None = None,
     repeats: int = 1,
@@ -78,6 +92,10 @@ def run_shader(
     - `weights`: a file for binding 1, in place of the launch's weights.
     - `grid`: (x, y) workgroups; by default the launch's.
     - `arena`: the argument offset of a pointer into the arena, where several allocations could be it.
+    - `arena_type`: the type of the arena's elements outside any region, such as "e4m3", so that tolerances apply.
+    - `unified_arena`: the memory of every pointer is in binding 2. A sidecar with only "written_buffers" implies it.
+    - `weights_arg`: the argument offset of the weight pointer. One past the arguments, such as 9999, means none.
+    - `probe_threads`: the words of each probe in the debug buffer; by default the shader's workgroup size.
     - `poison`: first spoil what the kernel only writes, so that old values cannot hide a missing store. Needs PTX.
     - `work`: a folder in which to keep the runner's files; by default a temporary one.
     - `repeats`: above 1, also time that many dispatches. `subgroup`: the subgroup size.
@@ -88,34 +106,54 @@ def run_shader(
     shader = _file(shader)
     repeats, subgroup = positive("repeats", repeats, 1), positive("subgroup", subgroup, 32)
     sidecar = sidecar_of(shader, launch)
-    weights_argument: int | None = weights_argument_of(launch)
-    if weights is None and os.path.lexists(module_arrays := shader.with_suffix(".globals.bin")):
-        weights, weights_argument = module_arrays, None
+    declared, is_unified = read_shader(shader), bool(unified_arena or sidecar.written_in_arena)
+    probe_threads = positive("probe_threads", probe_threads, math.prod(declared.block or launch.block))
+    weights_argument = None if weights_arg is None else checked_weights_argument(launch, weights_arg)
+    if weights is None and weights_argument is None and os.path.lexists(arrays := shader.with_suffix(".globals.bin")):
+        weights = arrays
+    elif weights_arg is None and (not is_unified or any(each.binding == 1 for each in declared.resources)):
+        weights_argument = usual_weights_argument(launch)
     weights = None if weights is None else _file(weights)
-    contract, notes = settle_contract(launch, sidecar, arena, weights_argument, weights is not None)
+    contract, notes = settle_contract(
+        launch,
+        sidecar,
+        arena=arena,
+        is_unified=is_unified,
+        weights_argument=weights_argument,
+        replaces_weights=weights is not None,
+    )
     workgroups = _workgroups(launch, sidecar, grid)
     if weights:
         notes.append(f"Binding 1 is {weights.name}.")
     if work is not None:
         refuse_inside_its_capture(launch, work)
     launch = with_assumed_starts(launch)
+    if arena_type is not None:
+        launch = with_typed_arena(launch, contract, arena_type)
     if poison:
         from rrlab.ports.stage.poison import poisoned  # imports the interpreter, which is slow
 
         launch, poison_notes = poisoned(launch)
         notes += poison_notes
 
-    with ExitStack() as stack:
-        folder = absolute(stack.enter_context(tempfile.TemporaryDirectory(prefix="rrlab-")) if work is None else work)
-        try:
-            files = WorkFolder(folder, replace(contract, launch=launch), workgroups, weights)
-        except OSError as error:
-            raise Error(f"{error.filename or folder} cannot be written: {error.strerror}.") from error
-        runner = None if kvk is None else absolute(kvk)
-        report = run_dispatch(
-            shader, files.dispatch, repeats=repeats, subgroup=subgroup, kvk=runner, device=device, timeout=timeout
-        )
-        run = ShaderRun(shader.name, sidecar, files, report, notes)
+    runner = None if kvk is None else absolute(kvk)
+
+    def dispatch(start: Launch, work: PathLike | None = None, repeats: int = 1) -> ShaderRun:
+        with ExitStack() as stack:
+            try:
+                folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="rrlab-")) if work is None else work
+                files = WorkFolder(
+                    absolute(folder), replace(contract, launch=start), workgroups, weights, probe_threads
+                )
+            except OSError as error:
+                place = error.filename or work or "The temporary folder"
+                raise Error(f"{place} cannot be written: {error.strerror}.") from error
+            report = run_dispatch(
+                shader, files.dispatch, repeats=repeats, subgroup=subgroup, kvk=runner, device=device, timeout=timeout
+            )
+            return ShaderRun(shader.name, sidecar, files, report, notes, dispatch)
+
+    run = dispatch(launch, work, repeats)
     if not poison and (idle := _left_as_it_was(run, sidecar)):
         run.notes += (f"The shader changed nothing in {idle}. poison= (--poison) shows whether it stores there.",)
     return run

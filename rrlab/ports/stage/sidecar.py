@@ -35,6 +35,7 @@ class Sidecar:
     block: tuple[int, ...] | None = None
     probes: list[list[int | str]] = field(default_factory=list)
     oob: bool = False
+    written_in_arena: tuple[int, ...] = ()  # only a unified arena has written buffers without bindings of their own
 
 
 def sidecar_of(shader: Path, launch: Launch) -> Sidecar:
@@ -62,7 +63,7 @@ def _read(path: Path) -> Sidecar:
     offsets = [*textures, *(offset for offset, _ in surfaces), *buffers]
     if repeated := [offset for offset in offsets if offsets.count(offset) > 1]:
         raise Error(f"{path} lists the argument at offset {repeated[0]} twice.")
-    if unbound := set(written) - set(buffers):
+    if buffers and (unbound := set(written) - set(buffers)):
         raise Error(f'{path}: "written_buffers" has {min(unbound)}, which "buffers" lacks.')
     if unknown := [name for _, name in surfaces if name not in SURFACE_FORMATS]:
         raise Error(f"{path}: the surface format {unknown[0]!r} is not one of {', '.join(SURFACE_FORMATS)}.")
@@ -81,6 +82,7 @@ def _read(path: Path) -> Sidecar:
         (*block, 1, 1)[:3] if block else None,
         probes,
         oob,
+        () if buffers else tuple(written),
     )
 
 

@@ -85,7 +85,11 @@ class Adapter:
             version=[vk.VK_VERSION_MAJOR(properties.apiVersion), vk.VK_VERSION_MINOR(properties.apiVersion)],
             subgroup_sizes=sizes if self.sets_subgroup_size else [v11.subgroupSize],
             features=[*features, *(f"subgroup {name}" for name in operations), *self._image_uses()],
-            limits=_limits(properties.limits) | {"maxMemoryAllocationSize": v11.maxMemoryAllocationSize},
+            limits={
+                **_limits(properties.limits),
+                "maxMemoryAllocationSize": v11.maxMemoryAllocationSize,
+                "maxComputeWorkgroupSubgroups": v13.maxComputeWorkgroupSubgroups,
+            },
             matrix_products=self._matrix_products() if "cooperativeMatrix" in features else [],
         )
 

@@ -8,7 +8,7 @@ from rrlab.ports.manifest import Dispatch, InOut, OutBuf, Surface, Texture
 from rrlab.ports.vulkan.adapter import Adapter
 from rrlab.ports.vulkan.device import Device
 from rrlab.ports.vulkan.interface import image_formats
-from rrlab.ports.vulkan.needs import check_needs, fills_subgroups
+from rrlab.ports.vulkan.needs import can_require, check_needs, fills_subgroups
 from rrlab.ports.vulkan.pipeline import Pipeline
 from rrlab.ports.vulkan.resources import Image, Resource, StorageBuffer
 from rrlab.ports.vulkan.spirv import Shader, read_shader
@@ -26,7 +26,7 @@ def execute(
     bound, outputs = _upload(device, shader, dispatch)
 
     begin("compiling the shader")
-    offered = subgroup in adapter.offer.subgroup_sizes  # if not, the shader cannot tell: check_needs saw to that
+    offered = can_require(adapter.offer, shader, subgroup)
     size = subgroup if offered and adapter.sets_subgroup_size else None
     pipeline = Pipeline(device, file.read_bytes(), bound, size, full=offered and fills_subgroups(shader, subgroup))
 

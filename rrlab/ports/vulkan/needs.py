@@ -7,7 +7,7 @@ from pathlib import Path
 from rrlab.errors import Error
 from rrlab.ports.manifest import Dispatch, OutBuf, Surface, Texture
 from rrlab.ports.vulkan.interface import image_formats
-from rrlab.ports.vulkan.offer import Offer
+from rrlab.ports.vulkan.offer import LEAST_VERSION, Offer
 from rrlab.ports.vulkan.spirv import Shader
 
 # SPIR-V capabilities, and the features of which each needs one: the Vulkan specification's "SPIR-V Environment".
@@ -61,7 +61,7 @@ _KNOWN = {*_ALWAYS_THERE, *_FEATURES, *_SUBGROUP_FEATURES, *_WITHOUT_FORMAT, *_F
 
 def check_needs(offer: Offer, shader: Shader, dispatch: Dispatch, subgroup: int) -> list[str]:
     """Raises an Error that names all that the device lacks. Returns notes on what could not be checked."""
-    if offer.version < [1, 3]:
+    if offer.version < LEAST_VERSION:
         raise Error(f"{offer.name} has Vulkan {offer.version[0]}.{offer.version[1]}, but the runner needs 1.3.")
     lacking = [need for need in _features(shader, dispatch) if set(need.split(" or ")).isdisjoint(offer.features)]
     if _uses_subgroups(shader) and subgroup not in offer.subgroup_sizes:
@@ -70,7 +70,10 @@ def check_needs(offer: Offer, shader: Shader, dispatch: Dispatch, subgroup: int)
         lacking.append(f"subgroups of {subgroup} (it claims them, but runs {_LAVAPIPE_LANES} lanes)")
     if offer.matrix_products and (products := shader.matrix_products - set(offer.matrix_products)):
         lacking.append(f"the matrix product {' and '.join(sorted(products))} (see `rrlab dispatch --devices`)")
-    for limit, amount in _amounts(shader, dispatch):
+    amounts = list(_amounts(shader, dispatch))
+    if _uses_subgroups(shader) and subgroup in offer.subgroup_sizes:
+        amounts.append(("maxComputeWorkgroupSubgroups", _subgroups_in_workgroup(shader, subgroup)))
+    for limit, amount in amounts:
         if amount > offer.limits[limit]:
             lacking.append(f"a {limit} of {amount:,} (it has {offer.limits[limit]:,})")
     if lacking:
@@ -87,6 +90,16 @@ def check_needs(offer: Offer, shader: Shader, dispatch: Dispatch, subgroup: int)
 
 def fills_subgroups(shader: Shader, subgroup: int) -> bool:
     return shader.block is not None and shader.block[0] % subgroup == 0
+
+
+def can_require(offer: Offer, shader: Shader, subgroup: int) -> bool:
+    """Whether a pipeline may ask for this size. If not, and `check_needs` agreed, the shader cannot tell the size."""
+    most = offer.limits["maxComputeWorkgroupSubgroups"]
+    return subgroup in offer.subgroup_sizes and _subgroups_in_workgroup(shader, subgroup) <= most
+
+
+def _subgroups_in_workgroup(shader: Shader, subgroup: int) -> int:
+    return math.ceil(math.prod(shader.block or ()) / subgroup)
 
 
 def _uses_subgroups(shader: Shader) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from rrlab.errors import Error
 
+LEAST_VERSION = [1, 3]
 _HIGHLIGHTS = (
     "bufferDeviceAddress",
     "shaderFloat16",
@@ -47,9 +48,16 @@ class Offer:
 
 
 def choose(offers: Sequence[Offer], name: str | None) -> Offer:
-    """Of the devices whose name holds `name`: the last discrete GPU, else the first other GPU, else the first."""
-    named = [offer for offer in offers if (name or "").casefold() in offer.name.casefold()]
+    """Of the devices called `name`, or else whose name holds it: the last discrete GPU, another GPU, or the first.
+
+    Those with Vulkan 1.3 come before all others. Microsoft's Dozen lists each card again, under a longer name and
+    with an older Vulkan.
+    """
+    wanted = (name or "").strip().casefold()
+    named = [offer for offer in offers if wanted in offer.name.casefold()]
     if not named:
         raise Error(f"No Vulkan device is called {name!r}. There is: {'; '.join(offer.name for offer in offers)}.")
-    discrete = [offer for offer in named if offer.kind == "discrete GPU"]
-    return (discrete[-1:] or [offer for offer in named if offer.kind != "CPU"] or named)[0]
+    named = [offer for offer in named if offer.name.strip().casefold() == wanted] or named
+    usable = [offer for offer in named if offer.version >= LEAST_VERSION] or named
+    discrete = [offer for offer in usable if offer.kind == "discrete GPU"]
+    return (discrete[-1:] or [offer for offer in usable if offer.kind != "CPU"] or usable)[0]
