@@ -10,7 +10,8 @@ import numpy as np
 
 from rrlab.capture import Launch, Result
 from rrlab.capture.geometry import block_numbers
-from rrlab.display import Summary, Table
+from rrlab.comparison.verdict import Status
+from rrlab.display import Displayed, Summary, Table
 from rrlab.errors import Error
 from rrlab.interpreter.replay import replay
 from rrlab.judge import compare
@@ -29,32 +30,37 @@ class Trial(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class NumericsSearch:
-    """`trials` are in order, the nearest first. `matches` are those that give the recording's bytes."""
+class NumericsSearch(Displayed):
+    """`trials` are in order, the nearest first; equals are in no order of merit. `matches` give the very bytes."""
 
     trials: tuple[Trial, ...]
     coverage: str
+    _subject: str = "the recording"
 
     @property
     def matches(self) -> tuple[Trial, ...]:
         return tuple(trial for trial in self.trials if trial.differing == 0)
 
-    def __repr__(self) -> str:
-        return self._summary().text()
-
-    def _repr_html_(self) -> str:
-        return self._summary().html()
+    @property
+    def _title(self) -> str:
+        ran = [trial for trial in self.trials if trial.differing is not None]
+        nearest = [_keywords(trial) for trial in ran if trial.differing == ran[0].differing]
+        if len(nearest) == 1:
+            one = nearest[0]
+            return f"{one} gives {self._subject}" if self.matches else f"none matches {self._subject}; {one} is nearest"
+        tied = f"all {len(ran)} settings that ran" if len(nearest) == len(ran) else f"{len(nearest)} settings"
+        named = "" if len(nearest) == len(ran) else f": {'; '.join(nearest)}"
+        if self.matches:
+            return f"a tie: {tied} give {self._subject}{named}"
+        return f"none matches {self._subject}; {tied} tie, with {ran[0].differing:,} differing{named}"
 
     def _summary(self) -> Summary:
-        settings = f'numerics="{self.trials[0].numerics}", fuse={self.trials[0].fuse}'
-        others = f", as do {len(self.matches) - 1} other settings" if len(self.matches) > 1 else ""
-        title = f"{settings} gives the recording{others}" if self.matches else f"none matches; {settings} is nearest"
         rows = [
             (each.numerics, each.fuse, PROFILES[each.numerics].description, each.error or f"{each.differing:,}")
             for each in self.trials
         ]
         table = Table("Trials", ("numerics", "fuse", "models", "differing"), rows)
-        return Summary("NumericsSearch", title, [("tried on", self.coverage)], [table])
+        return Summary("NumericsSearch", self._title, [("tried on", self.coverage)], [table])
 
 
 def find_numerics(
@@ -83,9 +89,23 @@ def find_numerics(
         except Error as error:
             errors.append(error)
             trials.append(Trial(numerics, fuse, None, str(error).partition("\n")[0]))
-        else:
-            trials.append(Trial(numerics, fuse, 0 if diff.identical else max(int(diff.blocks["differing"].sum()), 1)))
+            continue
+        if diff.status is Status.UNJUDGED:  # this may be the very setting, so ranking the others would mislead
+            raise Error(f"find_numerics {diff.verdict}")
+        trials.append(Trial(numerics, fuse, 0 if diff.identical else max(int(diff.blocks["differing"].sum()), 1)))
     if len(errors) == len(trials):
         raise errors[0]
     trials.sort(key=lambda trial: math.inf if trial.differing is None else trial.differing)
-    return NumericsSearch(tuple(trials), f"{len(numbers):,} of {total:,} blocks")
+    return NumericsSearch(tuple(trials), f"{len(numbers):,} of {total:,} blocks", _subject(launch, expected))
+
+
+def _keywords(trial: Trial) -> str:
+    return f'numerics="{trial.numerics}", fuse={trial.fuse}'
+
+
+def _subject(launch: Launch, expected: object) -> str:
+    if not isinstance(expected, Result):
+        return "the given arrays"
+    if expected.origin == "recording" and expected.launch.path == launch.path:
+        return "the recording"
+    return f"the given result ({expected.origin})"

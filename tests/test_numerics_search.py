@@ -16,7 +16,7 @@ def settings(search):
 def test_an_h100_recording_is_explained_by_chips_that_compute_alike(dump, fuse):
     search = rrlab.find_numerics(rrlab.open_capture(capture_path("window_fp8"), dump=dump).launches[0])
     assert settings(search) == {("sm_90", fuse), ("sm_100", fuse)}
-    assert f'numerics="sm_90", fuse={fuse} gives the recording' in repr(search)
+    assert f'a tie: 2 settings give the recording: numerics="sm_90", fuse={fuse}; numerics="sm_100"' in repr(search)
     assert "no fp8 matrix instructions" in search._repr_html_()
 
 
@@ -29,7 +29,24 @@ def test_a_large_grid_is_sampled_and_says_so():
 
 def test_a_result_that_no_arithmetic_explains():
     launch = launch_of("st.global.u32 [%mine], 1;")
-    assert "none matches" in repr(rrlab.find_numerics(launch, rrlab.Result.from_arrays(launch)))
+    title = repr(rrlab.find_numerics(launch, rrlab.Result.from_arrays(launch))).splitlines()[0]
+    assert "none matches the given result (arrays); all" in title
+    assert "nearest" not in title
+
+
+def test_another_result_is_not_called_the_recording():
+    launch = launch_of("st.global.u32 [%mine], 1;")
+    title = repr(rrlab.find_numerics(launch, rrlab.replay(launch))).splitlines()[0]
+    assert "a tie: all" in title
+    assert "recording" not in title
+
+
+def test_a_recording_that_was_cut_short_matches_nothing(tmp_path):
+    launch = launch_of("st.global.u32 [%mine], 1;")
+    capture = launch.save(tmp_path / "capture", rrlab.replay(launch))
+    (file := max(capture.glob("replay/*/gpu-output/*"))).write_bytes(b"\0")
+    with pytest.raises(rrlab.Error, match=file.name):
+        rrlab.find_numerics(rrlab.open_capture(capture).launch())
 
 
 @pytest.mark.parametrize(("numerics", "basis"), [("ideal", "those of no chip"), ("sm_89", "published, not measured")])
@@ -51,5 +68,5 @@ def test_a_recording_says_what_it_was_made_on(write, tmp_path):
     launch = rrlab.open_capture(write(tmp_path / "d4r", [call])).launches[0]
     copy = rrlab.open_capture(launch.save(tmp_path / "copy")).launches[0]
     for each in (launch, copy):
-        assert "Radeon through ZLUDA, not on NVIDIA" in repr(rrlab.compare(each.recorded, each.recorded))
+        assert "device that made the recording is unknown" in repr(rrlab.compare(each.recorded, each.recorded))
     assert rrlab.example_capture().launches[0].recorded.notes == ("Recorded on an NVIDIA H100.",)

@@ -2,7 +2,6 @@
 
 import atexit
 import gc
-import io
 import sys
 import traceback
 from typing import Any
@@ -16,26 +15,35 @@ from rrlab.cli.dispatch import dispatch
 from rrlab.cli.extract import extract
 from rrlab.cli.info import info
 from rrlab.cli.lab import lab
-from rrlab.cli.output import INPUT_ERRORS, Status, print_error, print_json
+from rrlab.cli.output import INPUT_ERRORS, ExitCode, guard_streams, print_error, print_json
 from rrlab.cli.record import record
 from rrlab.cli.replay import replay
 from rrlab.cli.report import report
 from rrlab.cli.scan import scan
 from rrlab.cli.stage import stage
 from rrlab.cli.validate import validate
+from rrlab.errors import Error
 
 
 class _Commands(click.Group):
     """Gives every failure its exit status. Python's and click's own is 1, which here means "different"."""
 
+    def main(self, *args: Any, **keywords: Any) -> Any:
+        guard_streams()
+        try:
+            return super().main(*args, **keywords)
+        except Error as error:  # the help, or a failure's JSON, could not be written
+            print_error(error)
+            sys.exit(ExitCode.UNUSABLE)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
+        except (click.ClickException, click.exceptions.Exit):
             raise
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)
-            sys.exit(Status.INTERRUPTED)
+            sys.exit(ExitCode.INTERRUPTED)
         except INPUT_ERRORS as error:
             message = print_error(error)
         except Exception:
@@ -43,15 +51,15 @@ class _Commands(click.Group):
             message = "This is a bug in rrlab. Please report it with the traceback."
             click.echo(message, err=True)
         if ctx.meta.get("json"):
-            print_json({"error": message})
-        sys.exit(Status.UNUSABLE)
+            print_json({"status": "could not judge", "error": message})
+        sys.exit(ExitCode.UNUSABLE)
 
 
 @click.group(
     cls=_Commands,
     commands=[lab, info, replay, compare, validate, report, extract, stage, dispatch, case, candidates, scan, record],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    epilog="Exit status: 0 equal or passed, 1 different or failed, 2 unusable input.",
+    epilog="Exit status: 0 equal or passed, 1 different or failed, 2 could not judge or unusable input.",
 )
 @click.version_option(package_name="rrlab")
 def main() -> None:
@@ -59,5 +67,3 @@ def main() -> None:
     # A command builds many lasting objects and few cycles: looking for those took a third of a short replay.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a redirect on Windows cannot encode every name
-        sys.stdout.reconfigure(errors="backslashreplace")

@@ -14,20 +14,12 @@ import click
 import rrlab
 from rrlab.cli.criteria import Criteria, criteria_options
 from rrlab.cli.option_groups import option_group
-from rrlab.cli.output import INPUT_ERRORS, Status, echo, json_option, print_error, print_json
+from rrlab.cli.output import INPUT_ERRORS, ExitCode, echo, json_option, print_error, print_json
 from rrlab.cli.selection import Selection, blocks_option, selection_options, threads_option
 from rrlab.text import printable_line
 
 if TYPE_CHECKING:
     from rrlab.scanning.report import Report
-
-_STATUSES = {
-    "identical": Status.PASSED,
-    "within tolerance": Status.PASSED,
-    "not compared": Status.PASSED,
-    "different": Status.DIFFERENT,
-    "error": Status.UNUSABLE,
-}
 
 
 @dataclass
@@ -64,13 +56,20 @@ def replay(selection: Selection, settings: _Settings, out: Path | None, criteria
 
     Every launch of the capture is replayed, unless --kernel or --frame chooses one.
     """
+    from rrlab.comparison.verdict import Status
+
     reports = list(_replay_all(selection, settings, out, criteria, quiet=as_json))
     outcomes = Counter(report.outcome for report in reports)
+    due = [report for report in reports if report.outcome != "not compared"]
+    status = Status.overall(report.status for report in due)
     if as_json:
-        print_json({"launches": [vars(report) for report in reports]})
+        print_json({"status": status.value, "launches": [report.summary() for report in reports]})
     elif len(reports) > 1:
         echo(f"{len(reports):,} launches: " + ", ".join(f"{count:,} {what}" for what, count in outcomes.items()))
-    sys.exit(max(_STATUSES[outcome] for outcome in outcomes))
+    if not due:  # running a launch that was never recorded, for its result, is no failure
+        echo("Nothing was compared: the launches were only run.", err=True)
+        sys.exit(ExitCode.PASSED)
+    sys.exit(status.exit_code)
 
 
 def _replay_all(
@@ -109,5 +108,5 @@ def _replay_one(
     if not quiet:
         absent = f"{result!r}\nNot compared: the capture has no recording of this launch."
         echo(absent if comparison is None else repr(comparison))
-    if comparison is not None:
+    if comparison is not None and report.error is None:
         criteria.save_map(comparison, launch)

@@ -15,18 +15,18 @@ import click
 import rrlab
 from rrlab.cli.criteria import Criteria, comparing_options
 from rrlab.cli.option_groups import option_group
-from rrlab.cli.output import Status, echo, json_option, print_json
+from rrlab.cli.output import echo, json_option, print_json
 from rrlab.cli.selection import Selection, capture_options
 from rrlab.text import printable_line
 
 if TYPE_CHECKING:
     import xarray as xr
 
+    from rrlab.comparison.verdict import Status
     from rrlab.executors import Executor
 
 _PATH = click.Path(path_type=Path)
 _COUNT = click.IntRange(min=1)
-_STATUSES = {"different": Status.DIFFERENT, "failed": Status.DIFFERENT, "error": Status.UNUSABLE}
 
 
 @dataclass
@@ -71,7 +71,9 @@ def scan(
     as_json: bool,
 ) -> None:
     """Replay and validate a whole capture, into one table."""
+    from rrlab.comparison.verdict import Status
     from rrlab.scanning.saving import checked_target, save_table
+    from rrlab.scanning.table import sides_of, statuses_due
 
     capture = selection.capture
     target = out and checked_target(out, capture)
@@ -85,13 +87,16 @@ def scan(
         table = rrlab.scan(capture, **vars(settings), **tolerance, executor=executor)
     if target:
         save_table(table, target)
-    sides = [side for side in ("replay", "port") if side in table]
+    due = statuses_due(table)
+    status = Status.overall(due)
     if as_json:
-        _print_rows(table)
+        _print_rows(table, status)
     else:
-        for side in sides:
+        for side in sides_of(table):
             _print_side(table, side)
-    sys.exit(max(_STATUSES.get(outcome, Status.PASSED) for side in sides for outcome in table[side].values))
+    if not due:
+        echo("Could not judge: no launch has both PTX and a recording, and no port was validated.", err=True)
+    sys.exit(status.exit_code)
 
 
 @contextmanager
@@ -113,18 +118,20 @@ def _cluster(address: str | None) -> Iterator[Executor | None]:
         yield client
 
 
-def _print_rows(table: xr.Dataset) -> None:
+def _print_rows(table: xr.Dataset, status: Status) -> None:
     from rrlab.comparison.summaries import json_ready
 
     columns = {name: table[name].values.tolist() for name in (*table.coords, *table.data_vars)}
     rows = [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
-    print_json({"launches": json_ready(rows)})
+    print_json({"status": status.value, "launches": json_ready(rows)})
 
 
 def _print_side(table: xr.Dataset, side: str) -> None:
     """The launches that need attention, and the totals."""
     outcomes = table[side].values
     for launch, outcome, verdict in zip(table["launch"].values, outcomes, table[f"{side}_verdict"].values, strict=True):
-        if outcome in _STATUSES:
-            echo(printable_line(f"{launch}: {side} {'error: ' * (outcome == 'error')}{verdict}"))
+        if outcome == "error":
+            echo(printable_line(f"{launch}: {side} error: could not judge: {verdict}"))
+        elif outcome in ("different", "failed"):
+            echo(printable_line(f"{launch}: {side} {verdict}"))
     echo(f"{side}: " + ", ".join(f"{count:,} {outcome}" for outcome, count in Counter(outcomes).items()))

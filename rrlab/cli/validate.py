@@ -10,10 +10,11 @@ import click
 import rrlab
 from rrlab.cli import validate_options as options
 from rrlab.cli.criteria import Criteria
-from rrlab.cli.output import Status, echo, json_option, print_json
+from rrlab.cli.output import ExitCode, echo, json_option, print_json
 from rrlab.cli.validate_options import Coverage, Products, Settings, Subject
 
 if TYPE_CHECKING:
+    from rrlab.comparison.verdict import Status
     from rrlab.validation.captures import CaptureValidation
 
 
@@ -39,17 +40,17 @@ def validate(subject: Subject, settings: Settings, coverage: Coverage, products:
             raise rrlab.Error("--output-dir saves the PTX, and there is none. Give --ptx or --dlss-dll.")
         if launch is not None:
             validation = rrlab.validate(launch, subject.port, layer=subject.layer, **keywords)
-            sys.exit(_report_launch(validation, launch, products, as_json))
+            sys.exit(_report_launch(validation, launch, products, as_json).exit_code)
         if any(vars(products).values()):
             raise rrlab.Error("--output-dir, --map and --statistics are for one launch. Choose it with --layer.")
-        sys.exit(_report_capture(rrlab.validate(capture, subject.port, **keywords), as_json))
+        sys.exit(_report_capture(rrlab.validate(capture, subject.port, **keywords), as_json).exit_code)
     except rrlab.Error as error:
         from rrlab.validation.lines import fail_line
 
         if as_json or (network := _network(subject.layer, launch)) is None:
             raise
         _echo(fail_line(network, has_ptx, str(error)))
-        sys.exit(Status.UNUSABLE)
+        sys.exit(ExitCode.UNUSABLE)
 
 
 def _report_launch(validation: rrlab.Validation, launch: rrlab.Launch, products: Products, as_json: bool) -> Status:
@@ -65,13 +66,13 @@ def _report_launch(validation: rrlab.Validation, launch: rrlab.Launch, products:
         from rrlab.comparison.summaries import json_ready
 
         content = {"validation": validation.summary(), "statistics": json_ready(statistics), "lines": lines}
-        print_json({"folder": str(launch.path), "kernel": launch.kernel, **content})
+        print_json({"folder": str(launch.path), "kernel": launch.kernel, "status": validation.status.value, **content})
     else:
         echo(repr(validation))
         if statistics:
             echo(" ".join(["STATISTICS", *(f"{name}={value:.9g}" for name, value in statistics.items())]))
         _echo(*lines)
-    return Status.PASSED if validation.passed else Status.DIFFERENT
+    return validation.status
 
 
 def _report_capture(table: CaptureValidation, as_json: bool) -> Status:
@@ -80,9 +81,7 @@ def _report_capture(table: CaptureValidation, as_json: bool) -> Status:
     else:
         _echo(*(line for row in table.rows for line in row.lines))
         echo(repr(table))
-    if any(row.outcome == "error" for row in table.rows):
-        return Status.UNUSABLE
-    return Status.PASSED if table.passed else Status.DIFFERENT
+    return table.status
 
 
 def _echo(*lines: str) -> None:

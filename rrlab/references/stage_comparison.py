@@ -9,6 +9,8 @@ import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
 from rrlab.capture.launch import Launch
+from rrlab.capture.storing import as_array
+from rrlab.comparison.verdict import Status, TruthyVerdict
 from rrlab.display import Summary, Table
 from rrlab.errors import Error, suggestion
 from rrlab.numerics.arrays import decode
@@ -17,29 +19,32 @@ from rrlab.references.inspection import stages
 
 
 @dataclass(frozen=True, repr=False)
-class StageComparison:
+class StageComparison(TruthyVerdict):
     """`expected`, `actual` and `differs` have the dumped stages. `first` is None if they all agree."""
 
     expected: xr.Dataset
     actual: xr.Dataset
     differs: xr.Dataset
     first: str | None
-    _not_dumped: tuple[str, ...]  # the stages since the last one that agrees
+    _notes: tuple[str, ...]
 
-    def __repr__(self) -> str:
-        return self._summary().text()
+    @property
+    def status(self) -> Status:
+        return Status.PASSED if self.first is None else Status.FAILED
 
-    def _repr_html_(self) -> str:
-        return self._summary().html()
+    @property
+    def verdict(self) -> str:
+        return f"first differs at {self.first}" if self.first else "every dumped stage agrees"
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self._notes
 
     def _summary(self) -> Summary:
-        title = f"first differs at {self.first}" if self.first else "every dumped stage agrees"
+        facts = [(str(key), value) for key, value in self.expected.attrs.items()]
         columns = ("stage", "differing", "of", "max_abs", "first at", "expected", "actual")
         table = Table("Stages", columns, [self._row(str(name)) for name in self.expected.data_vars])
-        notes = [f"The fault may also lie in {', '.join(self._not_dumped)}, not dumped."] if self._not_dumped else []
-        return Summary(
-            "StageComparison", title, [(str(key), value) for key, value in self.expected.attrs.items()], [table], notes
-        )
+        return Summary("StageComparison", self.verdict, facts, [table], self.notes)
 
     def _row(self, name: str) -> tuple[object, ...]:
         expected, actual, differs = (each[name].values for each in (self.expected, self.actual, self.differs))
@@ -77,7 +82,8 @@ def compare_stages(
         if name not in names:
             raise Error(f"There is no stage {name!r}.{suggestion(str(name), names)} The stages are {', '.join(names)}.")
     expected = model[[name for name in names if name in dumps]]
-    actual = expected.copy(data={name: _values(dumps[str(name)], stage) for name, stage in expected.items()})
+    arrays = {str(name): _array(dumps[str(name)], stage) for name, stage in expected.items()}
+    actual = expected.copy(data={name: _values(array, expected[name]) for name, array in arrays.items()})
     differs = expected.copy(
         data={name: _differs(expected[name].values, actual[name].values, atol, rtol) for name in expected}
     )
@@ -85,13 +91,22 @@ def compare_stages(
     first = next((str(name) for name in differs if differs[name].any()), None)
     earlier = names[: names.index(first)] if first else []
     since = max((position + 1 for position, name in enumerate(earlier) if name in dumps), default=0)
-    return StageComparison(expected, actual, differs, first, tuple(earlier[since:]))
+    notes = [f"The fault may also lie in {', '.join(earlier[since:])}, not dumped."] if earlier[since:] else []
+    notes += [
+        f"The {array.dtype} dump of {name} was read as the bits of {expected[name].attrs['format']}, not as values."
+        for name, array in arrays.items()
+        if array.dtype.kind == "u" and not isinstance(dumps[name], bytes)
+    ]
+    return StageComparison(expected, actual, differs, first, tuple(notes))
 
 
-def _values(dump: ArrayLike, stage: xr.DataArray) -> NDArray[np.float64]:
-    if isinstance(dump, xr.DataArray) and set(dump.dims) == set(stage.dims):
-        dump = dump.transpose(*stage.dims)
-    array = np.frombuffer(dump, np.uint8) if isinstance(dump, bytes) else np.asarray(dump)
+def _array(dump: ArrayLike, stage: xr.DataArray) -> NDArray[Any]:
+    if isinstance(dump, bytes):
+        return np.frombuffer(dump, np.uint8)
+    return as_array(dump, f"The dump of {stage.name}", [[str(dim) for dim in stage.dims]])
+
+
+def _values(array: NDArray[Any], stage: xr.DataArray) -> NDArray[np.float64]:
     if array.dtype.kind == "u":
         array = _decoded(array, FORMATS[stage.attrs["format"]], stage)
     elif array.dtype.kind not in "fV" or array.dtype.names:

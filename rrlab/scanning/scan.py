@@ -116,7 +116,7 @@ def _check_has_work(capture: Capture, port: PathLike | None, port_options: tuple
 def _run(label: str, jobs: list[Job], keys: list[str], state: State | None, means: Means) -> list[Cells]:
     rows = {key: state.rows[key] for key in keys if key in state.rows} if state else {}
     if state and state.rows and means.progress is not False:
-        announce(f"The state has {len(rows):,} of {len(keys):,} launches with the same files and options.")
+        announce(f"The state has {len(rows):,} of {len(keys):,} launches with the same files, options and rrlab.")
     left = [position for position, key in enumerate(keys) if key not in rows]
 
     def keep(position: int, row: Cells) -> None:

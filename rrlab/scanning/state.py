@@ -1,6 +1,7 @@
 """The file from which a scan resumes: a header, and then a line of JSON for each finished launch.
 
-A row is filed under a digest of all that it depends on, so one whose inputs or options changed is never found.
+A row is filed under a digest of all that it depends on, so one whose inputs or options changed is never found. That
+includes the rules by which it was judged.
 """
 
 import dataclasses
@@ -11,7 +12,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from rrlab.capture import Launch
-from rrlab.capture.files import PathLike, absolute, read_bytes
+from rrlab.capture.files import PathLike, absolute, opened
 from rrlab.capture.layout import refuse_inside_capture
 from rrlab.errors import Error
 from rrlab.executors import Inputs
@@ -19,12 +20,15 @@ from rrlab.ptx.module_text import ModuleText
 from rrlab.scanning.table import Cells
 
 _FORMAT, _VERSION = "rrlab scan state", 1
+_HEADER = json.dumps({"format": _FORMAT, "version": _VERSION}).encode()
+_LONGEST_HEADER = 4096
+_RULES = 2  # raised when a verdict can change. Under 1, a recording that was cut short could be "identical"
 
 
 def row_key(launch: Launch, inputs: Inputs, options: object) -> str:
     fields = [getattr(launch, field.name) for field in dataclasses.fields(launch)]
     module = launch.defaults.ptx.data if isinstance(launch.defaults.ptx, ModuleText) else None  # its repr has no text
-    return _digest(ascii((fields, module, inputs, options)))
+    return _digest(ascii((_RULES, fields, module, inputs, options)))
 
 
 class State:
@@ -33,21 +37,25 @@ class State:
     def __init__(self, path: PathLike, capture_folders: Iterable[Path]) -> None:
         self._path = absolute(path)
         refuse_inside_capture(self._path, capture_folders)
-        content = read_bytes(self._path) if os.path.lexists(self._path) else b""
-        header, *lines = content.split(b"\n")
-        if content:
-            self._check_header(_parsed(header))
-        self.rows: dict[str, Cells] = dict(filter(None, map(_entry, lines)))
-        # Writing at once shows a bad path before any work is done.
-        self._append("" if content else json.dumps({"format": _FORMAT, "version": _VERSION}))
+        self.rows: dict[str, Cells] = {}
+        header = b""
+        if os.path.lexists(self._path):
+            with opened(self._path, None) as file:
+                header = file.readline(_LONGEST_HEADER)
+                if not _HEADER.startswith(header):
+                    self._check_header(_parsed(header))
+                self.rows = dict(filter(None, map(_entry, file)))
+        # Writing at once shows a bad path before any work is done, and completes a header that was cut short.
+        self._append(_HEADER[len(header) :] if _HEADER.startswith(header) else b"")
 
     def add(self, key: str, row: Cells) -> None:
-        self._append("\n" + json.dumps({"key": key, "row": row, "digest": _digest(json.dumps([key, row]))}))
+        entry = {"key": key, "row": row, "digest": _digest(json.dumps([key, row]))}
+        self._append(b"\n" + json.dumps(entry).encode())
 
-    def _append(self, text: str) -> None:
+    def _append(self, data: bytes) -> None:
         try:
             with self._path.open("ab") as file:
-                file.write(text.encode())
+                file.write(data)
         except OSError as error:
             raise Error(f"{self._path} cannot be written: {error.strerror}.") from error
 

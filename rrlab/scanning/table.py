@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import xarray as xr
 
+from rrlab.comparison.verdict import Status
 from rrlab.scanning.report import Report
 from rrlab.validation.captures import Row
 
@@ -23,6 +24,7 @@ def replay_cells(report: Report) -> Cells:
     cut = "\n[cut]" * (len(report.printed) > _LONGEST_PRINTED)
     return {
         "replay": report.outcome,
+        "replay_status": report.status.value,
         "replay_verdict": _text(report.error or comparison.get("verdict", "")),
         "replay_numerics": report.numerics or "",
         **_numbers("replay_blocks", blocks, ("total", "differing")),
@@ -38,12 +40,19 @@ def port_cells(row: Row) -> Cells:
     figures = validation["checks"][f"port against {against}"]["comparison"]["figures"] if validation else {}
     return {
         "port": row.outcome,
+        "port_status": row.status.value,
         "port_verdict": _text(row.error or validation.get("verdict", "")),
         "port_against": against,
         **_numbers("port_blocks", validation.get("blocks", {}), ("total", "differing", "failed")),
         **_numbers("port", figures, _FIGURES),
         "port_notes": _lines(validation.get("notes", ())),
     }
+
+
+def variable_names() -> set[str]:
+    """All that a table can have."""
+    blank = replay_cells(Report("", None, "skipped")) | port_cells(Row("", None, "skipped"))
+    return {"launch", "kernel", "frame", *blank}
 
 
 def build_table(labels: Sequence[tuple[str, str, int]], rows: Sequence[Cells], attrs: Mapping[str, str]) -> xr.Dataset:
@@ -56,6 +65,20 @@ def build_table(labels: Sequence[tuple[str, str, int]], rows: Sequence[Cells], a
     }
     columns = {name: ("launch", _column([row[name] for row in rows])) for name in rows[0]}
     return xr.Dataset(columns, coords, {"version": TABLE_VERSION, **{key: _text(each) for key, each in attrs.items()}})
+
+
+def statuses_due(table: xr.Dataset) -> list[Status]:
+    """Of every replay and validation but those that had nothing to be judged by, such as a launch never recorded."""
+    return [
+        Status(status)
+        for side in sides_of(table)
+        for outcome, status in zip(table[side].values, table[f"{side}_status"].values, strict=True)
+        if outcome not in ("not compared", "skipped")
+    ]
+
+
+def sides_of(table: xr.Dataset) -> list[str]:
+    return [side for side in ("replay", "port") if side in table]
 
 
 def _column(cells: Sequence[str | float]) -> np.ndarray[Any, Any]:

@@ -12,20 +12,22 @@ from rrlab.capture import Capture, Launch, Result, load_result
 from rrlab.capture.files import PathLike, absolute
 from rrlab.capture.inputs import launch_inputs, portable_ptx, ptx_inputs
 from rrlab.capture.layout import allocation_file
+from rrlab.comparison.verdict import Status, TruthyVerdict, Verdict
 from rrlab.display import Summary, Table, count_text
 from rrlab.errors import CaptureError, Error
 from rrlab.executors import Inputs, WorkerError
 from rrlab.networks.call import LayerCall
 from rrlab.networks.layers import LAYERS_BY_KERNEL, layers_named
 from rrlab.validation.lines import fail_line
-from rrlab.validation.outcome import Outcome
 from rrlab.validation.request import Request
 from rrlab.validation.running import validate_call
 from rrlab.validation.sweep import Job, Means, sweep
 
+_STATUSES = {"passed": Status.PASSED, "failed": Status.FAILED}
 
-@dataclass(frozen=True)
-class Row:
+
+@dataclass(frozen=True, repr=False)
+class Row(TruthyVerdict):
     """What became of one launch. It is plain data, so that a long capture does not keep every layer in memory."""
 
     folder: str
@@ -35,46 +37,74 @@ class Row:
     validation: dict[str, Any] | None = None
     lines: tuple[str, ...] = ()
 
+    @property
+    def status(self) -> Status:
+        return _STATUSES.get(self.outcome, Status.UNJUDGED)
 
-class CaptureValidation(Outcome):
+    @property
+    def verdict(self) -> str:
+        if self.validation is not None:
+            return str(self.validation["verdict"])
+        return f"{Status.UNJUDGED}: {self.error or f'{self.kernel} is not a K or M layer'}"
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return tuple(self.validation["notes"]) if self.validation else ()
+
+    def _summary(self) -> Summary:
+        facts = [("launch", Path(self.folder).name), *(("fault", fault) for fault in _faults(self))]
+        return Summary("Row", self.verdict, facts, notes=self.notes)
+
+
+class CaptureValidation(Verdict):
     """What `rrlab.validate` found in each launch of a capture."""
 
     def __init__(self, rows: Sequence[Row]) -> None:
         self.rows = tuple(rows)
 
     @property
-    def passed(self) -> bool:
-        """Whether every K and M layer passed, and no launch is broken."""
-        return {row.outcome for row in self.rows} - {"skipped"} == {"passed"}
+    def status(self) -> Status:
+        """Passed if every K and M layer passed, and no launch is broken."""
+        return Status.overall(row.status for row in self._due)
 
     @property
     def verdict(self) -> str:
-        """The outcome in one line."""
         counts: Counter[str] = Counter(row.outcome for row in self.rows)
         words = {"passed": "passed", "failed": "failed", "error": "could not be checked", "skipped": "skipped"}
         shares = ", ".join(f"{counts[outcome]:,} {text}" for outcome, text in words.items() if outcome in counts)
-        outcome = "passed" if self.passed else "failed" if counts["failed"] else "incomplete"
-        return f"{outcome}: of {count_text(len(self.rows), 'launch', 'launches')}, {shares}"
+        verdict = f"{self.status}: of {count_text(len(self.rows), 'launch', 'launches')}, {shares}"
+        cause = next((row.error for row in self.rows if row.error), None)
+        return f"{verdict}. {' '.join(cause.split())}" if cause else verdict
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        notes = [f"{Path(row.folder).name}: {_trouble(row)}" for row in self._due if not row.passed]
+        if skipped := dict.fromkeys(str(row.kernel) for row in self.rows if row.outcome == "skipped"):
+            notes.append(f"Skipped, as not a K or M layer: {', '.join(skipped)}.")
+        return tuple(notes)
 
     def summary(self) -> dict[str, Any]:
         """Plain data for strict JSON."""
-        return {"verdict": self.verdict, "passed": self.passed, "launches": [asdict(row) for row in self.rows]}
+        launches = [asdict(row) | {"status": row.status.value} for row in self.rows]
+        return {"verdict": self.verdict, "passed": self.passed, "status": self.status.value, "launches": launches}
+
+    @property
+    def _due(self) -> list[Row]:
+        return [row for row in self.rows if row.outcome != "skipped"]
 
     def _summary(self) -> Summary:
         columns = ("launch", "outcome", "against", "blocks", "failing", "not byte-identical")
-        rows = [row for row in self.rows if row.outcome != "skipped"]
-        notes = [f"{Path(row.folder).name}: {_trouble(row)}" for row in rows if row.outcome != "passed"]
-        if skipped := dict.fromkeys(str(row.kernel) for row in self.rows if row.outcome == "skipped"):
-            notes.append(f"Skipped, as not a K or M layer: {', '.join(skipped)}.")
-        return Summary("CaptureValidation", self.verdict, (), [Table("Layers", columns, [*map(_cells, rows)])], notes)
+        table = Table("Layers", columns, [*map(_cells, self._due)])
+        return Summary("CaptureValidation", self.verdict, (), [table], self.notes)
 
 
 def _trouble(row: Row) -> str:
-    if row.validation is None:
-        return str(row.error)
-    gates = {name: check["faults"] for name, check in row.validation["checks"].items() if check["gated"]}
-    faults = [f"{name}: {fault}." for name, faults in gates.items() for fault in faults]
-    return " ".join([*faults, *row.validation["notes"]])
+    return row.error or " ".join([*_faults(row), *row.notes])
+
+
+def _faults(row: Row) -> list[str]:
+    checks = row.validation["checks"] if row.validation else {}
+    return [f"{name}: {fault}." for name, check in checks.items() if check["gated"] for fault in check["faults"]]
 
 
 def _cells(row: Row) -> tuple[str, ...]:
@@ -155,6 +185,8 @@ def validation_row(launch: Launch, folder: Path, request: Request, means: Means)
         return row
     try:
         validation = validate_call(LayerCall.of(launch, request.layer), load_port(launch, folder), request)
+        if validation.status is Status.UNJUDGED:
+            raise CaptureError(validation.verdict.removeprefix(f"{Status.UNJUDGED}: "))
         outcome: Literal["passed", "failed"] = "passed" if validation.passed else "failed"
         return replace(row, outcome=outcome, validation=validation.summary(), lines=tuple(validation.lines()))
     except WorkerError:

@@ -5,6 +5,7 @@ from functools import partial
 
 from rrlab.capture import Launch, Result
 from rrlab.capture.geometry import Dim3
+from rrlab.capture.result import losses_of
 from rrlab.errors import Error
 from rrlab.interpreter.replay import Replay, replay
 from rrlab.networks.call import LayerCall
@@ -33,12 +34,12 @@ def validate_call(call: LayerCall, port: Result, request: Request) -> Validation
     limits, strays = Limits.of(call.layer.network, request.real_capture), list(stray_stores(call, port))
     model = _model(call, variant, blocks, request)
     port_model = Check(call, Side("port", port), model, limits, strays)
-    notes = [*port.notes, *_unchecked_memory(launch, port)]
+    notes, gaps = [*port.notes, *_unchecked_memory(launch, port)], _gaps(launch, port)
     if source is None:
         if _fails_widely(port_model):
             notes += _variant_advice(port_model, port_model.actual, variant, request)
         notes += _numerics_advice(port_model, request)
-        return Validation(port_model, variant=variant, architecture=request.architecture, notes=notes)
+        return Validation(port_model, variant=variant, architecture=request.architecture, notes=notes, gaps=gaps)
 
     replayed, listed = blocks, None if blocks is None else port_model.ranking
     if request.sample is not None:
@@ -63,6 +64,7 @@ def validate_call(call: LayerCall, port: Result, request: Request) -> Validation
         listed=listed or telling.ranking[: request.worst or _WORST],
         count_statements=partial(_statements, launch, source, request),
         notes=notes,
+        gaps=gaps,
     )
 
 
@@ -95,6 +97,12 @@ def _unchecked_memory(launch: Launch, port: Result) -> Iterator[str]:
     for key, allocation in launch.allocations.items():
         if key not in port.buffers or allocation.problem:
             yield f"Alloc {key} is not known both before and after the launch, so a stray store there goes unseen."
+
+
+def _gaps(launch: Launch, port: Result) -> list[str]:
+    """Memory that damage keeps from the search for stray stores. What was left out on purpose only gets a note."""
+    before = [problem for allocation in launch.allocations.values() if (problem := allocation.problem)]
+    return before + [loss.cause for loss in losses_of(port.buffers).values() if loss.is_damage]
 
 
 def _fails_widely(check: Check) -> bool:

@@ -1,11 +1,13 @@
 """Writing out the PTX that a validation replayed. It is the vendor's, so this happens only on request."""
 
+import os
 import re
 from pathlib import Path
 
 from rrlab.capture import Launch
-from rrlab.capture.files import absolute, staged
+from rrlab.capture.files import absolute, read_bytes, staged
 from rrlab.capture.launch import refuse_inside_its_capture
+from rrlab.errors import Error
 from rrlab.ptx.sources import find_modules
 
 _LONGEST_NAME = 200
@@ -16,5 +18,9 @@ def save_ptx(launch: Launch, folder: Path) -> None:
     refuse_inside_its_capture(launch, folder)
     module = find_modules(launch.defaults.ptx, launch.kernel)[-1]
     name = re.sub(r"[^A-Za-z0-9_]", "_", launch.kernel)[:_LONGEST_NAME]
-    with staged(absolute(folder)) as staging:
-        (staging / f"{name}.ptx").write_bytes(module.data)
+    target = absolute(folder) / f"{name}.ptx"
+    if not os.path.lexists(target):
+        with staged(target.parent) as staging:
+            (staging / target.name).write_bytes(module.data)
+    elif read_bytes(target) != module.data:  # it may be an edited copy, and nothing in it would tell
+        raise Error(f"{target} exists and is not this PTX, so it is left as it is. Move it, or name another folder.")

@@ -10,11 +10,11 @@ from rrlab.capture.geometry import Dim3
 from rrlab.capture.lookup import Lookup
 from rrlab.comparison import Comparison
 from rrlab.comparison.summaries import json_ready
+from rrlab.comparison.verdict import Status, Verdict
 from rrlab.display import Summary, Table, count_text
 from rrlab.errors import Error
 from rrlab.validation.check import Check
 from rrlab.validation.lines import model_lines, ptx_lines
-from rrlab.validation.outcome import Outcome
 from rrlab.validation.statistics import statistics
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 _SHOWN = 5
 
 
-class Validation(Outcome):
+class Validation(Verdict):
     """What `rrlab.validate` found. The port is judged against the PTX if that was replayed, or else the model."""
 
     def __init__(
@@ -37,6 +37,7 @@ class Validation(Outcome):
         listed: Sequence[Dim3] = (),
         count_statements: Callable[[Dim3], int] | None = None,
         notes: Sequence[str] = (),
+        gaps: Sequence[str] = (),
     ) -> None:
         self._port_model, self._model_ptx = port_model, model_ptx
         self._port = port_ptx or port_model
@@ -46,27 +47,39 @@ class Validation(Outcome):
         self._variant, self._architecture = variant, architecture
         self._listed = listed
         self._count_statements = count_statements
-        self.notes = tuple(dict.fromkeys(notes))
+        self._notes = tuple(dict.fromkeys(notes))
+        self._gap = " ".join(dict.fromkeys(gaps))  # why some of the port's result could not be looked at
+        # Settled now, since the port may run again before anyone asks.
+        self._at_fault = tuple(check.actual.name for check in self._gates if not check.passed)
 
     @property
-    def passed(self) -> bool:
-        """Whether every checked block of the port meets the limits, and with PTX every block of the model too."""
-        return not self.at_fault
+    def status(self) -> Status:
+        """Passed if every checked block of the port meets the limits, and with PTX every block of the model too."""
+        if self.at_fault:
+            return Status.FAILED
+        return Status.UNJUDGED if self._gap else Status.PASSED
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self._notes
 
     @property
     def at_fault(self) -> tuple[str, ...]:
         """Which of "port" and "model" failed. The model can fail only against PTX."""
-        return tuple(check.actual.name for check in self._gates if not check.passed)
+        return self._at_fault
 
     @property
     def verdict(self) -> str:
         """The outcome in one line, with how much was covered."""
+        if self.status is Status.UNJUDGED:
+            return f"{Status.UNJUDGED}: {self._gap}"
         if self.passed:
             differing = self._port.count("differing")
             outcome, findings = "passed", f"{differing:,} not byte-identical" if differing else "all byte-identical"
         else:
             outcome, findings = "failed", " and ".join(map(_finding, self._gates))
-        return f"{outcome} against the {self._port.expected.name}: {self._coverage}, {findings}"
+        verdict = f"{outcome} against the {self._port.expected.name}: {self._coverage}, {findings}"
+        return f"{verdict}. Not all could be checked: {self._gap}" if self._gap else verdict
 
     @property
     def comparison(self) -> Comparison:
@@ -112,6 +125,7 @@ class Validation(Outcome):
             "limits": str(self._port.limits),
             "verdict": self.verdict,
             "passed": self.passed,
+            "status": self.status.value,
             "at_fault": self.at_fault,
             "blocks": {"total": self._total, **_block_counts(self._port), "worst": self.worst_blocks()},
             "checks": {
@@ -142,7 +156,9 @@ class Validation(Outcome):
 
     @property
     def _reason(self) -> str | None:
-        """Why it failed."""
+        """Why it did not pass."""
+        if self.status is Status.UNJUDGED:
+            return self.verdict
         reasons = [f"{check.name}: {'; '.join(check.faults)}" for check in self._gates if not check.passed]
         if self.at_fault == ("model",):
             reasons.insert(0, "the port agrees with the PTX, but the model does not")

@@ -1,8 +1,9 @@
-import shutil
 
 import pytest
 
+import rrlab
 from tests.support.fatbins import empty_module, library
+from tests.support.kernels import launch_of
 from tests.support.recordings import capture_path
 
 CAPTURE = capture_path("transpose_tiles")
@@ -51,8 +52,20 @@ def test_a_failed_replay_does_not_hide_the_others(run):
 
 
 def test_without_a_recording(run, tmp_path):
-    capture = shutil.copytree(CAPTURE, tmp_path / "capture", ignore=shutil.ignore_patterns("dump"))
-    assert "Not compared" in run("replay", capture)
+    capture = launch_of("st.global.u32 [%mine], 1;").save(tmp_path / "capture")
+    assert "Nothing was compared" in run("replay", capture)
+    document = run("replay", capture, "--json")
+    assert (document["status"], outcomes(document)) == ("could not judge", ["not compared"])
+    assert "Could not judge" in run("scan", capture, status=2)
+
+
+@pytest.mark.parametrize("command", ["replay", "scan"])
+def test_with_everything_ignored(command, run, tmp_path):
+    launch = launch_of("st.global.u32 [%mine], 1;")
+    capture = launch.save(tmp_path / "capture", rrlab.replay(launch))
+    assert run(command, capture, "--json")["status"] == "passed"
+    ignored = [f"--ignore=alloc{key}" for key in launch.allocations]
+    assert run(command, capture, *ignored, "--json", status=2)["status"] == "could not judge"
 
 
 @pytest.mark.parametrize(

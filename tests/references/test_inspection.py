@@ -71,3 +71,19 @@ def test_the_first_stage_that_differs_is_named():
 def test_unusable_dumps_are_refused(dumps, message):
     with pytest.raises(rrlab.Error, match=message):
         rrlab.compare_stages(layer_launch("k-enc2"), (0, 0), dumps)
+
+
+def test_a_stage_comparison_is_a_verdict_and_says_what_it_read_as_bits():
+    launch = layer_launch("k-enc2")
+    norm = rrlab.stages(launch, (0, 0))["norm"].values.astype(np.float16)
+
+    class Tensor:
+        __dlpack__, __dlpack_device__ = norm.__dlpack__, norm.__dlpack_device__
+
+    values, bits, wrong = (
+        rrlab.compare_stages(launch, (0, 0), {"norm": dump}) for dump in (Tensor(), norm.view(np.uint16), -norm)
+    )
+    assert (values.passed, values.notes) == (True, ())
+    assert bits.passed
+    assert bits.notes == ("The uint16 dump of norm was read as the bits of f16, not as values.",)
+    assert (wrong.status, wrong.verdict) == ("failed", "first differs at norm")

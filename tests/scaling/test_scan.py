@@ -1,5 +1,6 @@
 import json
 import shutil
+import subprocess
 import sys
 
 import numpy as np
@@ -59,6 +60,8 @@ def test_the_table_has_a_row_for_every_launch(folders):
     assert table["frame"].values.tolist() == [1, 1, 1, 2]
     assert table["replay"].values.tolist() == ["identical", "different", "error", "identical"]
     assert table["port"].values.tolist() == ["failed", "skipped", "error", "passed"]
+    assert table["replay_status"].values.tolist() == ["passed", "failed", "could not judge", "passed"]
+    assert table["port_status"].values.tolist() == ["failed", "could not judge", "could not judge", "passed"]
     np.testing.assert_array_equal(table["replay_differing"], [0, 1, np.nan, 0])
     failed = rrlab.validate(capture.launches[0], port, variant="vendor").blocks["failed"].sum()
     np.testing.assert_array_equal(table["port_blocks_failed"], [failed, np.nan, np.nan, 0])
@@ -253,3 +256,76 @@ def test_the_command_prints_strict_json(folders):
     damage(folders[0])
     rows = json.loads(run(folders[0], "--json", status=2).stdout, parse_constant=pytest.fail)["launches"]
     assert [(row["replay"], row["replay_differing"]) for row in rows[1:3]] == [("different", 1), ("error", "nan")]
+
+
+@pytest.fixture
+def small(tmp_path):
+    launch = launch_of("st.global.u32 [%mine], 1;")
+    return launch.save(tmp_path / "small", rrlab.replay(launch))
+
+
+def test_a_resumed_scan_sees_that_a_recording_was_cut_short(small, tmp_path):
+    state = tmp_path / "state"
+    run(small, "--state", state, status=0)
+    file = max(small.glob("replay/*/gpu-output/*"))
+    file.write_bytes(file.read_bytes()[:-1])
+    assert file.name in run(small, "--state", state, status=2).stdout
+
+
+def test_another_process_resumes(small, tmp_path):
+    run(small, "--state", tmp_path / "state", status=0)
+    command = [sys.executable, "-m", "rrlab", "scan", small, "--state", tmp_path / "state"]
+    assert "has 1 of 1 launches" in subprocess.run(command, capture_output=True, text=True, check=True).stderr
+
+
+def test_rows_that_older_rules_judged_are_judged_again(small, tmp_path, replayed, monkeypatch):
+    with monkeypatch.context() as older:
+        older.setattr("rrlab.scanning.state._RULES", 1)
+        run(small, "--state", tmp_path / "state", status=0)
+    for _ in range(2):
+        run(small, "--state", tmp_path / "state", status=0)
+    assert replayed == [1, 1]
+
+
+def test_a_header_that_was_cut_short_does_not_block_the_retry(small, tmp_path, replayed):
+    (state := tmp_path / "state").write_text('{"format": "rrlab sc')
+    for _ in range(2):
+        run(small, "--state", state, status=0)
+    assert replayed == [1]
+
+
+def contents(path):
+    return {each: each.read_bytes() for each in (path, *path.rglob("*")) if each.is_file()}
+
+
+@pytest.mark.parametrize(("suffix", "library"), [(".nc", "netCDF4"), (".zarr", "zarr")])
+def test_only_a_table_as_a_scan_wrote_it_is_replaced(suffix, library, small, tmp_path):
+    pytest.importorskip(library)
+
+    def saved(name, dataset):
+        path = tmp_path / f"{name}{suffix}"
+        dataset.to_netcdf(path) if suffix == ".nc" else dataset.to_zarr(path, zarr_format=2)
+        return path
+
+    table = rrlab.scan(rrlab.open_capture(small))
+    run(small, "-o", saved("older", table.drop_vars("replay_status")), status=0)
+    (text := tmp_path / f"text{suffix}").write_text("my notes")
+    for path in (text, saved("mine", xr.Dataset({"mine": 1})), saved("annotated", table.assign(seen=1))):
+        before = contents(path)
+        assert "left as it is" in run(small, "-o", path, status=2).output
+        assert contents(path) == before
+
+
+@pytest.mark.parametrize(
+    ("option", "name", "library"), [("-o", "t.nc", "netCDF4"), ("-o", "t.zarr", "zarr"), ("--state", "s", "json")]
+)
+def test_a_full_disk_is_a_plain_error(option, name, library, small, tmp_path):
+    pytest.importorskip(library)
+    pytest.importorskip("resource")
+    code = "import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (100, 100)); from rrlab.cli import main; main()"
+    command = [sys.executable, "-B", "-c", code, "scan", small, option, tmp_path / name]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 2
+    assert "cannot be written" in done.stderr
+    assert "Traceback" not in done.stderr
+    run(small, option, tmp_path / name, status=0)

@@ -50,6 +50,14 @@ def test_a_command_line_of_the_script_works(script, options, checked, tmp_path):
     assert (tmp_path / "out/ptx/rrlite_enc1_4x4.ptx").read_text() == module.text
 
 
+def test_an_edited_copy_of_the_ptx_is_not_replaced(script, tmp_path):
+    for _ in range(2):
+        validate(*script, "--output-dir", "out")
+    (file := tmp_path / "out/rrlite_enc1_4x4.ptx").write_text(mine := file.read_text() + "// my notes")
+    assert "left as it is" in validate(*script, "--output-dir", "out", status=2).stderr
+    assert file.read_text() == mine
+
+
 def test_nothing_is_written_unless_asked_for_and_never_into_the_capture(script, tmp_path):
     before = sorted(tmp_path.rglob("*"))
     validate(*script)

@@ -171,3 +171,22 @@ def test_a_result_that_cannot_stand_for_the_port_is_refused():
     for cause, port in ports.items():
         with pytest.raises(rrlab.Error, match=cause):
             rrlab.validate(launch, port)
+
+
+def test_a_damaged_file_outside_the_outputs_is_no_pass(tmp_path):
+    launch = layer_launch("m-enc1")
+    capture = launch.save(tmp_path / "capture", rrlab.reference(launch))
+    (weights := min(capture.glob("replay/*/gpu-output/*"))).write_bytes(b"short")
+    launch = rrlab.open_capture(capture).launch()
+    validation = rrlab.validate(launch, launch.recorded)
+    assert (validation.status, validation.passed, validation.at_fault) == ("could not judge", False, ())
+    assert validation.verdict.startswith(f"could not judge: {weights}")
+    assert validation.lines()[-1].startswith("FAIL M_REPLAY could not judge")
+
+
+def test_a_validation_outlives_the_next_run_of_the_port(tmp_path):
+    launch = layer_launch("m-enc1")
+    validation = rrlab.validate(launch, rrlab.reference(launch).save(tmp_path / "port"))
+    rrlab.Result.from_arrays(launch).save(tmp_path / "port")
+    assert validation.passed
+    assert not rrlab.validate(launch, tmp_path / "port").passed

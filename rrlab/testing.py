@@ -1,0 +1,56 @@
+"""Assertions for a port's own test suite. They fail with the whole summary, and never pass on "could not judge"."""
+
+from dataclasses import replace
+from typing import Any
+
+from rrlab.comparison.verdict import Verdict
+from rrlab.display import Table
+from rrlab.errors import Error
+from rrlab.judge import compare
+from rrlab.text import printable
+
+__all__ = ["assert_identical", "assert_passed"]
+
+_NOT_GIVEN: Any = object()  # None may be what a faulty port returned
+
+
+def assert_identical(expected: Any, actual: Any = _NOT_GIVEN, **options: Any) -> None:
+    """Fail unless `rrlab.compare(expected, actual, **options)` is identical. It also takes one ready comparison.
+
+    A tolerance never makes two sides identical: for that, give the comparison to `assert_passed`.
+    """
+    __tracebackhide__ = True
+    if actual is not _NOT_GIVEN:
+        comparison = compare(expected, actual, **options)
+    elif not (isinstance(expected, Verdict) and hasattr(expected, "identical")):
+        raise Error(f"assert_identical takes two sides or one comparison, not one {type(expected).__name__}.")
+    elif options:
+        raise Error(f"This comparison is already made. Give {', '.join(options)} to rrlab.compare.")
+    else:
+        comparison = expected
+    assert_passed(comparison)
+    if not comparison.identical:
+        raise AssertionError(f"not identical, though within the tolerance\n{_whole_summary(comparison)}")
+
+
+def assert_passed(verdict: Verdict) -> None:
+    """Fail unless a comparison, a validation, a check or anything else that judges has passed."""
+    __tracebackhide__ = True
+    if not isinstance(verdict, Verdict):
+        raise Error(f"assert_passed takes what judges, such as a comparison, not a {type(verdict).__name__}.")
+    if not verdict.passed:
+        raise AssertionError(f"{printable(verdict.verdict)}\n{_whole_summary(verdict)}")
+
+
+class _WholeTable(Table):
+    """A test's log is all that its reader has, so no row is left out."""
+
+    def text(self) -> str:
+        cells = [[printable(str(cell)) for cell in row] for row in (self.columns, *self.rows)]
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        return "\n    ".join([f"  {self.title}:", *("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)])
+
+
+def _whole_summary(verdict: Verdict) -> str:
+    summary = verdict._summary()
+    return replace(summary, tables=[_WholeTable(each.title, each.columns, each.rows) for each in summary.tables]).text()
