@@ -15,16 +15,16 @@ if TYPE_CHECKING:
     from rrlab.debugger.divergence import first_divergence
     from rrlab.debugger.probes import compare_probes, propose_probes
     from rrlab.examples import example_capture, example_port
-    from rrlab.interpreter.replay import replay
     from rrlab.judge import compare
+    from rrlab.languages.ptx.sources import find_modules
     from rrlab.layouts.fragment import Fragment
     from rrlab.layouts.lookup import fragments
+    from rrlab.machine.replay import replay
     from rrlab.numerics_search import find_numerics
     from rrlab.ports.candidates.schedule import run_candidates
     from rrlab.ports.cases.judging import compare_case
     from rrlab.ports.cases.making import make_case
     from rrlab.ports.stage.run import run_shader
-    from rrlab.ptx.sources import find_modules
     from rrlab.recorder.record import record
     from rrlab.references.custom import register_reference
     from rrlab.references.inspection import stages, weights
@@ -110,7 +110,7 @@ _HOMES = {
     "example_capture": "rrlab.examples",
     "example_port": "rrlab.examples",
     "explore": "rrlab.widgets.explorer",
-    "find_modules": "rrlab.ptx.sources",
+    "find_modules": "rrlab.languages.ptx.sources",
     "find_numerics": "rrlab.numerics_search",
     "first_divergence": "rrlab.debugger.divergence",
     "fragments": "rrlab.layouts.lookup",
@@ -121,7 +121,7 @@ _HOMES = {
     "record": "rrlab.recorder.record",
     "reference": "rrlab.references.reference",
     "register_reference": "rrlab.references.custom",
-    "replay": "rrlab.interpreter.replay",
+    "replay": "rrlab.machine.replay",
     "report": "rrlab.reports.report",
     "run_candidates": "rrlab.ports.candidates.schedule",
     "run_cuda": "rrlab.cuda.run",

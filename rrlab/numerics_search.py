@@ -13,10 +13,10 @@ from rrlab.capture.geometry import block_numbers
 from rrlab.comparison.verdict import Status
 from rrlab.display import Displayed, Summary, Table
 from rrlab.errors import Error
-from rrlab.interpreter.replay import replay
 from rrlab.judge import compare
+from rrlab.languages.ptx.module_text import PtxSource
+from rrlab.machine.replay import replay
 from rrlab.numerics.profiles import PROFILES
-from rrlab.ptx.sources import PtxSource
 
 _WHOLE_GRID = 64  # blocks; a grid up to this size is run whole, so that its blocks may depend on each other
 _SAMPLE = 8

@@ -17,7 +17,7 @@ from rrlab.capture.manifest import Manifest
 from rrlab.capture.memory import Allocation
 from rrlab.capture.regions import Region
 from rrlab.capture.regions_file import RegionRule
-from rrlab.ptx.module_text import CUT_NAME_LENGTH
+from rrlab.languages.ptx.module_text import CUT_NAME_LENGTH
 
 _ZLUDA_HANDLE_SIZES = {272: "texture", 96: "surface"}
 _UNKNOWN_DEVICE = f"The device that made the recording is unknown: the capture has no {SETTINGS_FILE}."

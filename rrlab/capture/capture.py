@@ -25,7 +25,7 @@ from rrlab.capture.samplers import Samplers, check_offsets, checked_samplers
 from rrlab.capture.summaries import summarise_capture
 from rrlab.display import Summary, count_text, list_text
 from rrlab.errors import CaptureError, Error, suggestion
-from rrlab.ptx.module_text import PtxSource
+from rrlab.languages.ptx.module_text import PtxSource
 
 RegionsSource: TypeAlias = PathLike | Region | Sequence[Region] | Mapping[str, Sequence[Region]]
 

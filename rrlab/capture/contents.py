@@ -11,8 +11,8 @@ import numpy as np
 from rrlab.capture.snapshots import Bytes as Bytes
 from rrlab.capture.snapshots import Stamp, changed_text, read_snapshot, settled_stamp
 from rrlab.errors import CaptureError
+from rrlab.languages.ptx.hashing import fnv1a
 from rrlab.progress import shielded
-from rrlab.ptx.hashing import fnv1a
 
 _KEPT_AT_ONCE = 64 << 20
 _COPIED_UNNOTICED = 16 << 20  # Ctrl-C is not heard during a copy

@@ -8,8 +8,8 @@ from pathlib import Path
 from rrlab.capture.documents import read_document, write_document
 from rrlab.capture.files import absolute
 from rrlab.errors import CaptureError, Error, PtxError
+from rrlab.languages.ptx.module_text import ModuleText, PtxSource, is_path
 from rrlab.numerics.profiles import profile_named
-from rrlab.ptx.module_text import ModuleText, PtxSource, is_path
 from rrlab.text import printable_line
 
 SETTINGS_FILE = "rrlab.json"

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rrlab.capture.contents import Bytes, Contents, InMemory
+from rrlab.capture.contents import Contents, InMemory
 from rrlab.capture.files import bytes_of
 from rrlab.capture.memory import Allocation, Pointer, word_at
 from rrlab.capture.packing import base_after, by_value, checked_array
 from rrlab.capture.regions import Placement
+from rrlab.capture.snapshots import Bytes
 from rrlab.capture.storing import as_buffer, is_array, revised
 from rrlab.errors import Error
 

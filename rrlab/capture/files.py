@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rrlab.capture import limits
-from rrlab.capture.contents import Bytes
+from rrlab.capture.snapshots import Bytes
 from rrlab.capture.staging import STAGING_NAME, clear_abandoned, half_moved, move_contents, staging_name
 from rrlab.errors import CaptureError, Error
 from rrlab.text import decode_text

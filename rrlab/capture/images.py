@@ -7,7 +7,8 @@ from typing import Any, Literal
 from numpy.typing import NDArray
 
 from rrlab.capture import limits
-from rrlab.capture.contents import Bytes, Contents, Zeros
+from rrlab.capture.contents import Contents, Zeros
+from rrlab.capture.snapshots import Bytes
 from rrlab.errors import CaptureError
 from rrlab.numerics.arrays import dtype_of
 from rrlab.numerics.formats import F16, F32, S8, S16, S32, U8, U16, U32, Format

@@ -8,7 +8,7 @@ from rrlab.capture.defaults import without_module_number
 from rrlab.capture.files import absolute
 from rrlab.capture.launch import Launch, Recording
 from rrlab.executors import Inputs
-from rrlab.ptx.module_text import PtxSource
+from rrlab.languages.ptx.module_text import PtxSource
 
 
 def launch_inputs(launch: Launch, *, recording: bool = False) -> Inputs:

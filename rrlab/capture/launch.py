@@ -30,7 +30,7 @@ from rrlab.capture.storing import check_are_dicts
 from rrlab.capture.summaries import summarise_launch
 from rrlab.capture.views import view
 from rrlab.errors import CaptureError, Error
-from rrlab.ptx.module_text import PtxSource
+from rrlab.languages.ptx.module_text import PtxSource
 
 if TYPE_CHECKING:
     import xarray as xr

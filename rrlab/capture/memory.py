@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from rrlab.capture.contents import Bytes, Contents
+from rrlab.capture.contents import Contents
+from rrlab.capture.snapshots import Bytes
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rrlab.capture.contents import Bytes
+from rrlab.capture.snapshots import Bytes
 from rrlab.capture.writes import Integers, Ranges
 
 _LONG = 256  # bytes of a range that is copied more quickly as a slice than through indices

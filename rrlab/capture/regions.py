@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from rrlab.capture.contents import Bytes
+from rrlab.capture.snapshots import Bytes
 from rrlab.errors import Error
 from rrlab.numerics.arrays import dtype_of, format_of
 from rrlab.numerics.formats import FORMATS, Format

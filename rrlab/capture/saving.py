@@ -119,7 +119,7 @@ def _write_files(folder: Path, files: Iterable[_File]) -> None:
 
 def _write_ptx(launch: Launch, folder: Path, name: str) -> None:
     """Of a library or a folder, only the modules with this kernel: the rest is large, and seldom ours to pass on."""
-    from rrlab.ptx.sources import find_modules  # imports the parser, which opening a capture does not need
+    from rrlab.languages.ptx.sources import find_modules  # imports the parser, which opening a capture does not need
 
     if (source := launch.defaults.ptx) is None:
         return

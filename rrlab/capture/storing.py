@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rrlab.capture.contents import Bytes
 from rrlab.capture.dlpack import from_dlpack
 from rrlab.capture.files import bytes_of
+from rrlab.capture.snapshots import Bytes
 from rrlab.errors import Error
 from rrlab.numerics.arrays import encode
 from rrlab.numerics.formats import Format

@@ -12,7 +12,7 @@ from rrlab.cli.output import echo, json_option, print_json
 from rrlab.errors import Error
 
 if TYPE_CHECKING:
-    from rrlab.ptx.sources import ModuleText
+    from rrlab.languages.ptx.module_text import ModuleText
 
 
 @click.command()
@@ -26,7 +26,7 @@ def extract(source: Path, kernel: str | None, out: Path | None, hashes: bool, as
 
     A listed name such as lib.dll#3 works in a path given to --ptx.
     """
-    from rrlab.ptx.sources import missing_kernel, search_source
+    from rrlab.languages.ptx.sources import missing_kernel, search_source
 
     search = search_source(source)
     modules = search.defining(kernel)

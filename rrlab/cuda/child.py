@@ -13,7 +13,7 @@ from rrlab.cuda.driver import CudaError, Driver
 from rrlab.cuda.images import DeviceImage, new_handle, upload_image
 from rrlab.cuda.placing import place
 from rrlab.errors import Error
-from rrlab.ptx.sources import find_modules
+from rrlab.languages.ptx.sources import find_modules
 
 NOTES_FILE = "notes.txt"
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rrlab.capture.contents import Bytes
+from rrlab.capture.snapshots import Bytes
 from rrlab.errors import Error
 
 _LIBRARY = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rrlab.capture.contents import Bytes
 from rrlab.capture.files import bytes_of
 from rrlab.capture.images import Image, Kind, Texels
+from rrlab.capture.snapshots import Bytes
 from rrlab.cuda.driver import CudaError, Driver
 from rrlab.cuda.structures import (
     ARRAY,

@@ -13,8 +13,9 @@ from rrlab.capture.samplers import EXAMPLE
 from rrlab.cuda.child import NOTES_FILE
 from rrlab.cuda.driver import Driver
 from rrlab.errors import Error, ReplayError
+from rrlab.languages.ptx.module_text import ModuleText, PtxSource
+from rrlab.languages.ptx.sources import choose_module
 from rrlab.ports.child import check_timeout, ending, run_child
-from rrlab.ptx.sources import ModuleText, PtxSource, choose_module
 from rrlab.text import decode_text
 
 # With a rounding mode of its own, an instruction is never contracted.

@@ -7,12 +7,12 @@ import numpy as np
 from rrlab.debugger.operands import format_named, matrix_layout, matrix_type, results_of, sources_of
 from rrlab.debugger.player import Player
 from rrlab.debugger.trace import Trace
-from rrlab.interpreter.state import LANES
-from rrlab.interpreter.steps import Constant
+from rrlab.languages.ptx.syntax import Register
+from rrlab.machine.program import Constant
+from rrlab.machine.state import LANES
 from rrlab.numerics.arrays import decode
 from rrlab.numerics.formats import Format
 from rrlab.numerics.layouts import Position, Shape
-from rrlab.ptx.syntax import Register
 
 
 class Held(NamedTuple):

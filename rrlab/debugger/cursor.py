@@ -7,8 +7,8 @@ from rrlab.debugger.breakpoints import Breakpoints
 from rrlab.debugger.player import Player
 from rrlab.debugger.trace import Indices
 from rrlab.errors import Error
-from rrlab.interpreter.state import ALL_LANES
-from rrlab.ptx.syntax import Statement
+from rrlab.languages.ptx.syntax import Statement
+from rrlab.machine.state import ALL_LANES
 
 
 class Cursor:

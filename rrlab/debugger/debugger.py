@@ -25,11 +25,11 @@ from rrlab.debugger.player import Player
 from rrlab.debugger.source_map import SourceLine, Sources
 from rrlab.display import Summary
 from rrlab.errors import Error
-from rrlab.interpreter.compiler.bind import width_of
-from rrlab.interpreter.setup import announce_compiling, set_up
-from rrlab.interpreter.state import LANES
+from rrlab.languages.ptx.bind import width_of
+from rrlab.languages.ptx.module_text import PtxSource
+from rrlab.machine.setup import announce_compiling, set_up
+from rrlab.machine.state import LANES
 from rrlab.numerics.arrays import format_of
-from rrlab.ptx.sources import PtxSource
 
 
 class Debugger:

@@ -17,12 +17,12 @@ from rrlab.debugger.operands import (
 )
 from rrlab.debugger.player import Player
 from rrlab.debugger.trace import lane_flags
-from rrlab.interpreter.compiler.bind import width_of
-from rrlab.interpreter.declare import Modifiers
-from rrlab.interpreter.state import LANES, Kind
+from rrlab.languages.ptx.bind import width_of
+from rrlab.languages.ptx.declare import Modifiers
+from rrlab.languages.ptx.syntax import Register
+from rrlab.machine.state import LANES, Kind
 from rrlab.numerics.formats import F32, PRED, U32, Format, unsigned
 from rrlab.numerics.layouts import Position, Shape, Slot, moved_layout
-from rrlab.ptx.syntax import Register
 
 
 class Cause(NamedTuple):

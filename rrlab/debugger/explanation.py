@@ -18,7 +18,7 @@ from rrlab.debugger.links import Link, link_of, visible
 from rrlab.debugger.player import Player
 from rrlab.debugger.views import as_matrix
 from rrlab.display import Displayed, Summary, Table, count_text, list_text
-from rrlab.ptx.syntax import Register
+from rrlab.languages.ptx.syntax import Register
 
 if TYPE_CHECKING:
     from rrlab.debugger.debugger import Debugger

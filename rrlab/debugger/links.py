@@ -9,8 +9,8 @@ from rrlab.debugger.cells import Cell, Held, Stored, bits_of, value_of
 from rrlab.debugger.dependencies import Cause, cause_of
 from rrlab.debugger.player import Player
 from rrlab.debugger.source_map import SourceLine
-from rrlab.interpreter.steps import Constant
-from rrlab.ptx.syntax import Register
+from rrlab.languages.ptx.syntax import Register
+from rrlab.machine.program import Constant
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rrlab.interpreter.declare import Modifiers
-from rrlab.interpreter.state import LANES
-from rrlab.interpreter.steps import Constant, Step
+from rrlab.languages.ptx.declare import Modifiers
+from rrlab.languages.ptx.syntax import Register
+from rrlab.machine.program import Constant, Step
+from rrlab.machine.state import LANES
 from rrlab.numerics.formats import F32, FORMATS, U32, U64, Format
 from rrlab.numerics.layouts import Layout, Shape, mma_layout, moved_layout, wgmma_layout, wmma_layout
-from rrlab.ptx.syntax import Register
 
 
 class Operand(NamedTuple):

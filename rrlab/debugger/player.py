@@ -12,23 +12,23 @@ from rrlab.capture.result import Result
 from rrlab.debugger.registers import RegisterNames
 from rrlab.debugger.source_map import SourceMap, Sources
 from rrlab.debugger.trace import Trace, lane_flags
-from rrlab.interpreter import limits
-from rrlab.interpreter.compiler.bind import width_of
-from rrlab.interpreter.runtime.diagnosis import Diagnosis
-from rrlab.interpreter.runtime.machine import Machine, build_machine
-from rrlab.interpreter.runtime.memory import Memory
-from rrlab.interpreter.runtime.pace import Pace
-from rrlab.interpreter.runtime.peek import read_bytes, view_of
-from rrlab.interpreter.runtime.printing import Printer
-from rrlab.interpreter.runtime.scheduler import run_blocks
-from rrlab.interpreter.runtime.workers import Run
-from rrlab.interpreter.runtime.write_log import WriteLog
-from rrlab.interpreter.setup import Setup
-from rrlab.interpreter.state import ACCESSED, LANES, LOG_RESERVE, TRACED, Access, Outcome
-from rrlab.interpreter.steps import Constant
+from rrlab.languages.ptx.bind import width_of
+from rrlab.languages.ptx.syntax import Register
+from rrlab.machine import limits
+from rrlab.machine.program import Constant
+from rrlab.machine.runtime.diagnosis import Diagnosis
+from rrlab.machine.runtime.machine import Machine, build_machine
+from rrlab.machine.runtime.memory import Memory
+from rrlab.machine.runtime.pace import Pace
+from rrlab.machine.runtime.peek import read_bytes, view_of
+from rrlab.machine.runtime.printing import Printer
+from rrlab.machine.runtime.scheduler import run_blocks
+from rrlab.machine.runtime.workers import Run
+from rrlab.machine.runtime.write_log import WriteLog
+from rrlab.machine.setup import Setup
+from rrlab.machine.state import ACCESSED, LANES, LOG_RESERVE, TRACED, Access, Outcome
 from rrlab.numerics.native import check_float_mode
 from rrlab.progress import shielded
-from rrlab.ptx.syntax import Register
 
 _CHUNK = 1 << 15  # rows that are recorded in one go
 _PATIENCE = 1 << 14  # idle turns after which a block that runs alone waits in vain

@@ -8,11 +8,11 @@ from functools import cached_property
 from rrlab.debugger.operands import Operand, results_of, sources_of
 from rrlab.debugger.trace import Trace
 from rrlab.errors import Error, suggestion
-from rrlab.interpreter.compiler.bind import width_of
-from rrlab.interpreter.register_types import TYPES
-from rrlab.interpreter.steps import Step
+from rrlab.languages.ptx.bind import width_of
+from rrlab.languages.ptx.syntax import Not, Register, Statement
+from rrlab.machine.program import Step
+from rrlab.machine.register_types import TYPES
 from rrlab.numerics.formats import Format
-from rrlab.ptx.syntax import Not, Register, Statement
 from rrlab.text import printable
 
 _LONGEST_STATEMENT = 24  # lines

@@ -9,8 +9,8 @@ from rrlab.debugger.operands import results_of
 from rrlab.debugger.player import Player
 from rrlab.debugger.trace import Indices, Trace, lane_flags
 from rrlab.errors import Error
-from rrlab.interpreter.state import LANES
-from rrlab.interpreter.steps import Step
+from rrlab.machine.program import Step
+from rrlab.machine.state import LANES
 
 
 def steps_with(trace: Trace, holds: Callable[[Step], object], thread: int | None = None) -> Indices:

@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeAlias
 
 from rrlab.capture.files import PathLike
 from rrlab.errors import Error
-from rrlab.ptx.syntax import Module, Statement
+from rrlab.languages.ptx.syntax import Module, Statement
 from rrlab.text import decode_text, printable
 
 Sources: TypeAlias = PathLike | Iterable[PathLike]

@@ -13,7 +13,7 @@ from rrlab.debugger.explanation import Explanation
 from rrlab.debugger.writers import Element, all_writers, element_of, known_writers
 from rrlab.display import list_text
 from rrlab.errors import Error, ReplayError
-from rrlab.interpreter.setup import Setup, announce_compiling, set_up
+from rrlab.machine.setup import Setup, announce_compiling, set_up
 
 _QUICK_STEPS = 1 << 22  # a grid of so many steps runs in a moment
 _MOST_RACERS = 16  # blocks that are tried for the one that won a race

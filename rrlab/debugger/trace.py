@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from rrlab.interpreter.compiler.assemble import Program
-from rrlab.interpreter.state import LANES, WINDOW_SIZE, WINDOWS, Kind
-from rrlab.interpreter.steps import Step
-from rrlab.ptx.syntax import Register
+from rrlab.languages.ptx.syntax import Register
+from rrlab.machine.assemble import Program
+from rrlab.machine.program import Step
+from rrlab.machine.state import LANES, WINDOW_SIZE, WINDOWS, Kind
 
 Indices = NDArray[np.int64]
 

@@ -14,13 +14,13 @@ from rrlab.debugger.cells import bits_of, matrix_cells, value_of
 from rrlab.debugger.player import Player
 from rrlab.debugger.trace import Trace
 from rrlab.errors import Error
-from rrlab.interpreter.compiler.bind import width_of
-from rrlab.interpreter.runtime.peek import view_of
-from rrlab.interpreter.state import WINDOW_SIZE, WINDOWS
+from rrlab.languages.ptx.bind import width_of
+from rrlab.languages.ptx.syntax import Register
+from rrlab.machine.runtime.peek import view_of
+from rrlab.machine.state import WINDOW_SIZE, WINDOWS
 from rrlab.numerics.arrays import decode, format_of
 from rrlab.numerics.formats import Format
 from rrlab.numerics.layouts import Position
-from rrlab.ptx.syntax import Register
 
 MATRIX_DIMS = {"a": ("m", "k"), "b": ("k", "n"), "c": ("m", "n"), "d": ("m", "n")}
 _SPACES = ("shared", "local", "const", "param")

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from rrlab.capture.launch import Launch
 from rrlab.capture.result import Result
 from rrlab.errors import Error
-from rrlab.interpreter.runtime.memory import Memory
-from rrlab.interpreter.runtime.workers import Run
-from rrlab.interpreter.setup import Setup
+from rrlab.machine.runtime.memory import Memory
+from rrlab.machine.runtime.workers import Run
+from rrlab.machine.setup import Setup
 from rrlab.numerics.formats import U8, Format
 from rrlab.progress import progress_bar
 

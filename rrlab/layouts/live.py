@@ -8,11 +8,11 @@ from rrlab.debugger.debugger import Debugger, cursor_of
 from rrlab.debugger.dependencies import loaded_from
 from rrlab.debugger.operands import format_named, is_product, results_of, sources_of
 from rrlab.debugger.searches import steps_with
-from rrlab.interpreter.state import LANES
-from rrlab.interpreter.steps import Step
+from rrlab.languages.ptx.syntax import Register
 from rrlab.layouts.fragment import Fragment, Numbers
 from rrlab.layouts.nvidia import MNEMONICS
-from rrlab.ptx.syntax import Register
+from rrlab.machine.program import Step
+from rrlab.machine.state import LANES
 
 _WARPGROUP = 4
 

@@ -1,8 +1,8 @@
 """The fragments of PTX instructions. The interpreter's own declarations say which forms there are."""
 
 from rrlab.errors import Error
-from rrlab.interpreter.compiler.decode import readings
-from rrlab.interpreter.declare import Modifiers, Refusal
+from rrlab.languages.ptx.declare import Modifiers, Refusal
+from rrlab.languages.ptx.decode import readings
 from rrlab.layouts.fragment import Fragment, spread
 from rrlab.numerics.layouts import Layout, Shape, mma_layout, moved_layout, wgmma_layout, wmma_layout
 

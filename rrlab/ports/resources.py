@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rrlab.capture import Launch, Result
-from rrlab.capture.contents import Bytes, InMemory
+from rrlab.capture.contents import InMemory
 from rrlab.capture.files import bytes_of
 from rrlab.capture.images import Image
 from rrlab.capture.samplers import EXAMPLE
+from rrlab.capture.snapshots import Bytes
 from rrlab.comparison.pair import Target
 from rrlab.errors import Error
 from rrlab.ports.manifest import Surface, Texture, image_code

@@ -3,8 +3,8 @@
 from collections import defaultdict
 
 from rrlab.capture.images import Kind
-from rrlab.ptx.sources import Kernel
-from rrlab.ptx.syntax import Address, Register, Statement, Variable
+from rrlab.languages.ptx.sources import Kernel
+from rrlab.languages.ptx.syntax import Address, Register, Statement, Variable
 
 _USERS: dict[str, Kind] = {
     **dict.fromkeys(("tex", "tld4", "txq"), "texture"),

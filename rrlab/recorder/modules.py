@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rrlab.cuda.driver import Driver
-from rrlab.ptx.cubin import HEADER_SIZE, cubin_size, is_cubin
+from rrlab.languages.ptx.cubin import HEADER_SIZE, cubin_size, is_cubin
 from rrlab.recorder.calls import word
 from rrlab.recorder.cupti import DriverCall
 from rrlab.recorder.frameworks import Compiler, compiler_of_load

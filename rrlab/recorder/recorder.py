@@ -12,8 +12,9 @@ from rrlab.capture.defaults import Defaults
 from rrlab.capture.geometry import checked_geometry
 from rrlab.cuda.driver import CudaError, Driver
 from rrlab.errors import Error, PtxError
+from rrlab.languages.ptx.module_text import ModuleText
+from rrlab.languages.ptx.sources import Kernel, load_kernel
 from rrlab.numerics.profiles import profile_of_architecture
-from rrlab.ptx.sources import Kernel, ModuleText, load_kernel
 from rrlab.recorder.calls import LAUNCHES, KernelCall, argument_block, kernel_call, new_texture
 from rrlab.recorder.cupti import DriverCall
 from rrlab.recorder.folder import Folder

@@ -7,14 +7,15 @@ from dataclasses import replace
 import numpy as np
 
 from rrlab.capture import Launch, Result
-from rrlab.capture.contents import Absent, Bytes, InMemory
+from rrlab.capture.contents import Absent, InMemory
 from rrlab.capture.images import Image, Kind
 from rrlab.capture.memory import Allocation, Pointer, word_at
+from rrlab.capture.snapshots import Bytes
 from rrlab.cuda.driver import Driver
 from rrlab.cuda.images import DeviceImage, find_image, sampler_of
 from rrlab.errors import Error
-from rrlab.ptx.sources import Kernel
-from rrlab.ptx.syntax import AddressOf, Variable
+from rrlab.languages.ptx.sources import Kernel
+from rrlab.languages.ptx.syntax import AddressOf, Variable
 from rrlab.recorder.handles import handle_offsets
 from rrlab.recorder.request import Unrecordable
 

@@ -3,9 +3,9 @@
 import re
 from typing import NamedTuple
 
-from rrlab.ptx.cubin import is_cubin, was_contracted
-from rrlab.ptx.module_text import ModuleText
-from rrlab.ptx.search import search_bytes
+from rrlab.languages.ptx.cubin import is_cubin, was_contracted
+from rrlab.languages.ptx.module_text import ModuleText
+from rrlab.languages.ptx.search import search_bytes
 
 _ANY = 1 << 30
 

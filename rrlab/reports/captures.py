@@ -11,8 +11,8 @@ from rrlab.comparison.ignore import IgnoreLike
 from rrlab.comparison.tolerance import Tolerance
 from rrlab.display import Table, count_text
 from rrlab.errors import Error
-from rrlab.interpreter.replay import replay
 from rrlab.judge import compare
+from rrlab.machine.replay import replay
 from rrlab.progress import progress_bar
 from rrlab.reports.comparisons import comparison_section, tolerance_words
 from rrlab.reports.privacy import Privacy

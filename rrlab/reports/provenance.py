@@ -16,8 +16,8 @@ from rrlab.capture.launch import Launch
 from rrlab.capture.layout import is_capture
 from rrlab.display import shape_text
 from rrlab.errors import Error
-from rrlab.ptx.module_text import entries_called
-from rrlab.ptx.sources import search_source
+from rrlab.languages.ptx.module_text import entries_called
+from rrlab.languages.ptx.sources import search_source
 
 Hash = tuple[str, int, str]
 

@@ -16,7 +16,7 @@ from rrlab.capture.files import PathLike, absolute, opened
 from rrlab.capture.layout import refuse_inside_capture
 from rrlab.errors import Error
 from rrlab.executors import Inputs
-from rrlab.ptx.module_text import ModuleText
+from rrlab.languages.ptx.module_text import ModuleText
 from rrlab.scanning.table import Cells
 
 _FORMAT, _VERSION = "rrlab scan state", 1

@@ -11,11 +11,12 @@ from xarray.core import indexing
 
 from rrlab.capture import Launch, Region, open_capture
 from rrlab.capture.capture import RegionsSource, launch_labels
-from rrlab.capture.contents import Bytes, Contents
+from rrlab.capture.contents import Contents
 from rrlab.capture.files import PathLike
 from rrlab.capture.images import IMAGE_DIMS
 from rrlab.capture.launch import Recording
 from rrlab.capture.lookup import Lookup
+from rrlab.capture.snapshots import Bytes
 from rrlab.errors import Error
 from rrlab.numerics.arrays import decode
 from rrlab.numerics.formats import U8, Format

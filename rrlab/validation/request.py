@@ -7,8 +7,8 @@ from typing import Literal
 from rrlab.capture import Launch
 from rrlab.errors import Error
 from rrlab.executors import check_executor
+from rrlab.languages.ptx.module_text import PtxSource
 from rrlab.options import positive
-from rrlab.ptx.sources import PtxSource
 from rrlab.validation.sweep import Means
 
 

@@ -7,9 +7,9 @@ from rrlab.capture import Launch, Result
 from rrlab.capture.geometry import Dim3
 from rrlab.capture.result import losses_of
 from rrlab.errors import Error
-from rrlab.interpreter.replay import Replay, replay
+from rrlab.languages.ptx.module_text import PtxSource
+from rrlab.machine.replay import Replay, replay
 from rrlab.networks.call import LayerCall
-from rrlab.ptx.sources import PtxSource
 from rrlab.references import network_k, network_m
 from rrlab.references.engine import choose_variant
 from rrlab.references.reference import reference

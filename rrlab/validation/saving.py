@@ -8,7 +8,7 @@ from rrlab.capture import Launch
 from rrlab.capture.files import absolute, read_bytes, staged
 from rrlab.capture.launch import refuse_inside_its_capture
 from rrlab.errors import Error
-from rrlab.ptx.sources import find_modules
+from rrlab.languages.ptx.sources import find_modules
 
 _LONGEST_NAME = 200
 

@@ -7,9 +7,9 @@ from rrlab.capture import Capture, Launch, Result
 from rrlab.capture.files import PathLike
 from rrlab.errors import Error
 from rrlab.executors import Executor
+from rrlab.languages.ptx.module_text import PtxSource
 from rrlab.networks.call import LayerCall
 from rrlab.numerics.profiles import IDEAL, profile_named
-from rrlab.ptx.sources import PtxSource
 from rrlab.validation.captures import CaptureValidation, load_port, validate_capture
 from rrlab.validation.request import Request
 from rrlab.validation.running import validate_call

@@ -10,7 +10,7 @@ from rrlab.capture.launch import Launch
 from rrlab.capture.samplers import Samplers
 from rrlab.debugger import debugger
 from rrlab.debugger.source_map import Sources
-from rrlab.ptx.sources import PtxSource
+from rrlab.languages.ptx.module_text import PtxSource
 
 if TYPE_CHECKING:
     from rrlab.widgets.stepper import Stepper

@@ -10,7 +10,7 @@ from rrlab.debugger.debugger import Debugger
 from rrlab.debugger.explanation import Explanation
 from rrlab.debugger.source_map import Sources
 from rrlab.debugger.symptom import explain_element
-from rrlab.interpreter.replay import Replay, replay
+from rrlab.machine.replay import Replay, replay
 from rrlab.widgets.side_picker import SidePicker
 
 

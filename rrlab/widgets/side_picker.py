@@ -14,8 +14,8 @@ from rrlab.capture import Capture, Launch, Result, load_result
 from rrlab.comparison import Comparison
 from rrlab.comparison.building import Comparable
 from rrlab.errors import Error
-from rrlab.interpreter.replay import replay
 from rrlab.judge import compare
+from rrlab.machine.replay import replay
 from rrlab.networks.call import LayerCall
 from rrlab.numerics.profiles import PROFILES
 from rrlab.references.custom import has_custom_reference

@@ -8,7 +8,7 @@ from rrlab.debugger.debugger import Debugger, cursor_of, twin_at
 from rrlab.debugger.explanation import Explanation
 from rrlab.display import Summary
 from rrlab.errors import Error, suggestion
-from rrlab.interpreter.state import LANES
+from rrlab.machine.state import LANES
 from rrlab.widgets import stepper_data as data
 from rrlab.widgets.base import Refused, View, script, stylesheet
 

@@ -11,10 +11,10 @@ from rrlab.debugger.links import Link
 from rrlab.debugger.player import Player
 from rrlab.display import size_text
 from rrlab.errors import Error
-from rrlab.interpreter.compiler.bind import width_of
-from rrlab.interpreter.state import LANES
+from rrlab.languages.ptx.bind import width_of
+from rrlab.languages.ptx.syntax import Register
+from rrlab.machine.state import LANES
 from rrlab.numerics.arrays import decode, format_of
-from rrlab.ptx.syntax import Register
 
 Json = dict[str, Any]
 

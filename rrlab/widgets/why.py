@@ -9,7 +9,7 @@ from rrlab.capture.samplers import Samplers
 from rrlab.debugger.explanation import Explanation
 from rrlab.debugger.source_map import Sources
 from rrlab.debugger.symptom import explain_element
-from rrlab.ptx.sources import PtxSource
+from rrlab.languages.ptx.module_text import PtxSource
 from rrlab.widgets.debug import debug
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from rrlab.ptx.sources import load_kernel
+from rrlab.languages.ptx.sources import load_kernel
 from tests.support.fatbins import empty_module, library
 
 TEXTS = [empty_module("common", f"k{number}", architecture=70 + number) for number in range(1, 12)]

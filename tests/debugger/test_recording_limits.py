@@ -4,7 +4,7 @@ import pytest
 
 import rrlab
 from rrlab.debugger.debugger import Debugger
-from rrlab.interpreter import limits
+from rrlab.machine import limits
 from tests.support.endless import endless_launch
 from tests.support.kernels import launch_of
 

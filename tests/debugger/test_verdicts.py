@@ -6,7 +6,7 @@ import pytest
 import rrlab
 from rrlab.debugger.debugger import Debugger
 from rrlab.debugger.probes import provenance
-from rrlab.interpreter import limits
+from rrlab.machine import limits
 from tests.debugger.test_probes import BODY, PROBES
 from tests.support.kernels import FIRST_LINE, launch_of
 

@@ -17,9 +17,9 @@ from pathlib import Path
 
 import numpy as np
 
-from rrlab.interpreter.compiler.decode import parameter_types
-from rrlab.interpreter.declare import DEFINITIONS, mnemonic_of
-from rrlab.interpreter.register_types import TYPES
+from rrlab.languages.ptx.declare import DEFINITIONS, mnemonic_of
+from rrlab.languages.ptx.decode import parameter_types
+from rrlab.machine.register_types import TYPES
 from tests.support import sweep
 
 FAMILIES = ("integer", "bits", "floating", "approximate", "comparison", "conversion", "video")

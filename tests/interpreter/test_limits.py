@@ -10,7 +10,7 @@ import pytest
 
 import rrlab
 from rrlab.debugger.debugger import Debugger
-from rrlab.interpreter import limits
+from rrlab.machine import limits
 from tests.support.endless import LOOPS, endless_launch
 from tests.support.kernels import launch_of, output, run
 from tests.support.system_calls import VPRINTF, string

@@ -5,7 +5,7 @@ import pytest
 
 import rrlab
 from rrlab.debugger.debugger import Debugger
-from rrlab.interpreter.runtime import pace
+from rrlab.machine.runtime import pace
 from tests.support.kernels import output
 from tests.support.random_programs import Program
 

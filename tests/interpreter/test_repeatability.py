@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import rrlab
-from rrlab.interpreter.runtime import workers
+from rrlab.machine.runtime import workers
 from tests.support.image_kernels import image_launch, operands_of
 from tests.support.kernels import launch_of, output
 

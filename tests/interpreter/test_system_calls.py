@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import rrlab
-from rrlab.interpreter.runtime.printing import format_like_c
+from rrlab.machine.runtime.printing import format_like_c
 from tests.support.kernels import launch_of, output, run
 from tests.support.system_calls import ASSERTFAIL, HEAP, VPRINTF, string
 

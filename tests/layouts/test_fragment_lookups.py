@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import rrlab
-from rrlab.interpreter.declare import DEFINITIONS
+from rrlab.languages.ptx.declare import DEFINITIONS
 from rrlab.layouts import amd, nvidia, tilings
 from rrlab.layouts.lookup import matrices_of
 

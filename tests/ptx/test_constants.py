@@ -3,8 +3,8 @@
 import pytest
 
 from rrlab.errors import PtxError
-from rrlab.ptx.parse import parse
-from rrlab.ptx.syntax import Float
+from rrlab.languages.ptx.parse import parse
+from rrlab.languages.ptx.syntax import Float
 
 
 def evaluate(expression):

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rrlab.errors import PtxError
-from rrlab.ptx.fatbin import read_fatbins
-from rrlab.ptx.parse import parse
+from rrlab.languages.ptx.fatbin import read_fatbins
+from rrlab.languages.ptx.parse import parse
 from tests.support.fatbins import empty_module, library
 
 PTX = """.version 8.7 .target sm_89 .address_size 64 .file 1 "k.cu"

@@ -7,8 +7,8 @@ import pytest
 
 import rrlab
 from rrlab.errors import PtxError, suggestion
-from rrlab.ptx import fatbin, limits
-from rrlab.ptx.parse import parse
+from rrlab.languages.ptx import fatbin, limits
+from rrlab.languages.ptx.parse import parse
 from tests.support.fatbins import MAGIC, container, empty_module, entry
 
 LABELS = "".join(f"L{number}:" for number in range(30))

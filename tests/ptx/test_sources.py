@@ -4,7 +4,8 @@ import pytest
 
 import rrlab
 from rrlab.errors import PtxError
-from rrlab.ptx.sources import ModuleText, load_kernel
+from rrlab.languages.ptx.module_text import ModuleText
+from rrlab.languages.ptx.sources import load_kernel
 from tests.support.fatbins import CODECS, CUBIN, container, empty_module, entry, library
 
 

@@ -3,8 +3,8 @@
 import sys
 from pathlib import Path
 
-from rrlab.interpreter.compiler.decode import DEFINITIONS
-from rrlab.interpreter.special import BLOCK_INDICES, CLOCKS, PRESETS
+from rrlab.languages.ptx.declare import DEFINITIONS
+from rrlab.languages.ptx.special import BLOCK_INDICES, CLOCKS, PRESETS
 
 PAGE = Path(__file__).parents[2] / "docs" / "instructions.md"
 _INTRODUCTION = """# Instructions

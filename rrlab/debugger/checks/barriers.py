@@ -6,7 +6,7 @@ import numpy as np
 
 from rrlab.debugger.checks.clocks import Clock, Clocks, Threads
 from rrlab.debugger.checks.history import Event, History, lanes_in
-from rrlab.interpreter.state import ALL_LANES, LANES, Kind
+from rrlab.machine.state import ALL_LANES, LANES, Kind
 
 
 @dataclass

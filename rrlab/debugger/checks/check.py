@@ -17,9 +17,9 @@ from rrlab.debugger.checks.undefined import find_undefined
 from rrlab.debugger.debugger import Debugger, cursor_of
 from rrlab.debugger.source_map import Sources
 from rrlab.errors import Error
-from rrlab.interpreter import limits
+from rrlab.languages.ptx.module_text import PtxSource
+from rrlab.machine import limits
 from rrlab.progress import progress_bar
-from rrlab.ptx.sources import PtxSource
 
 
 def check(

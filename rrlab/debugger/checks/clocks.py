@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from rrlab.interpreter.state import LANES
+from rrlab.machine.state import LANES
 
 Threads: TypeAlias = NDArray[np.intp]
 Clock: TypeAlias = NDArray[np.int32]  # for each thread, its last entry that is known to be over

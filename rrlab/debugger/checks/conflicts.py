@@ -11,7 +11,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from rrlab.interpreter.state import LANES
+from rrlab.machine.state import LANES
 
 WIDEST = 16  # longer accesses are cut up
 NEVER = np.iinfo(np.int32).max

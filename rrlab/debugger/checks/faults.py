@@ -3,7 +3,7 @@
 import re
 
 from rrlab.debugger.checks.history import History
-from rrlab.interpreter.state import LANES, Fault
+from rrlab.machine.state import LANES, Fault
 
 _KINDS = {Fault.MISALIGNED: "misaligned", Fault.MISALIGNED_IN_IMAGE: "misaligned"}
 _ONE_ACCESS = ("ld", "ldu", "st", "atom", "red")

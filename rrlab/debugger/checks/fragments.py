@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rrlab.debugger.operands import matrix_layout, matrix_type
-from rrlab.interpreter.declare import Modifiers
-from rrlab.interpreter.state import LANES
+from rrlab.languages.ptx.declare import Modifiers
+from rrlab.machine.state import LANES
 from rrlab.numerics.layouts import Layout, Shape, mma_layout
 
 Bytes: TypeAlias = NDArray[Any]

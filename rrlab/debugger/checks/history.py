@@ -13,10 +13,10 @@ from rrlab.debugger.checks.findings import Finding, Severity, Tally
 from rrlab.debugger.operands import layout_in_memory, sources_of
 from rrlab.debugger.player import Player
 from rrlab.debugger.trace import lane_flags
-from rrlab.interpreter.compiler.bind import width_of
-from rrlab.interpreter.state import LANES, WINDOW_SIZE, WINDOWS, Kind
-from rrlab.interpreter.steps import Constant, Item, Step
-from rrlab.ptx.syntax import Register
+from rrlab.languages.ptx.bind import width_of
+from rrlab.languages.ptx.syntax import Register
+from rrlab.machine.program import Constant, Item, Step
+from rrlab.machine.state import LANES, WINDOW_SIZE, WINDOWS, Kind
 
 _MOST_OF_UNFINISHED = 100_000  # entries; most such blocks only spin
 _MOST_ACCESSES_OF_ENDLESS = 10_000  # one wgmma makes 33

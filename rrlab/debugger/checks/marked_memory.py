@@ -9,7 +9,7 @@ from rrlab.debugger.checks.history import Access, Event, History
 from rrlab.debugger.checks.origins import SHARED, Origins
 from rrlab.debugger.checks.spread import Marks
 from rrlab.display import count_text
-from rrlab.interpreter.state import LANES, WINDOW_SIZE, WINDOWS
+from rrlab.machine.state import LANES, WINDOW_SIZE, WINDOWS
 
 
 class MarkedMemory:

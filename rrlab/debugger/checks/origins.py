@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from rrlab.debugger.checks.history import Event, History
 from rrlab.debugger.checks.spread import Marks, union_of_all
-from rrlab.interpreter.state import LANES
+from rrlab.machine.state import LANES
 
 REGISTER, SHARED = "undefined register", "unwritten shared memory"
 

@@ -12,8 +12,8 @@ from rrlab.debugger.checks.clocks import Clocks
 from rrlab.debugger.checks.conflicts import NEVER, TOUCH, WIDEST, unordered_pairs
 from rrlab.debugger.checks.history import Access, Event, History, operands_of
 from rrlab.debugger.operands import layout_in_memory
-from rrlab.interpreter.state import LANES, WINDOWS, Kind
-from rrlab.interpreter.steps import Step
+from rrlab.machine.program import Step
+from rrlab.machine.state import LANES, WINDOWS, Kind
 
 _STRONG = {"atom", "red", "volatile", "relaxed", "acquire", "release", "mbarrier"}
 _WARPGROUP = 4  # warps

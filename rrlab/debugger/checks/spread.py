@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from rrlab.debugger.checks import fragments
 from rrlab.debugger.checks.history import Event, History, operands_of, size_of
 from rrlab.debugger.operands import shuffle_sources
-from rrlab.interpreter.declare import Modifiers
-from rrlab.interpreter.register_types import TYPES
-from rrlab.interpreter.state import LANES, Kind
+from rrlab.languages.ptx.declare import Modifiers
+from rrlab.machine.register_types import TYPES
+from rrlab.machine.state import LANES, Kind
 from rrlab.numerics.layouts import moved_layout
 
 Marks: TypeAlias = NDArray[Any]

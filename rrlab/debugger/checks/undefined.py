@@ -15,11 +15,11 @@ from rrlab.debugger.checks.marked_memory import MarkedMemory
 from rrlab.debugger.checks.origins import REGISTER, Origins
 from rrlab.debugger.checks.spread import Marks, Operands, by_lane, spread, union, union_of_all
 from rrlab.debugger.operands import layout_in_memory
-from rrlab.interpreter.compiler.allocate import lasting_registers
-from rrlab.interpreter.state import ALL_LANES, LANES, Kind
-from rrlab.interpreter.steps import Item
+from rrlab.languages.ptx.syntax import Not, Register
+from rrlab.machine.allocate import lasting_registers
+from rrlab.machine.program import Item
+from rrlab.machine.state import ALL_LANES, LANES, Kind
 from rrlab.numerics.layouts import moved_layout
-from rrlab.ptx.syntax import Not, Register
 
 _ADDRESSES = ("a", "target", "source", "barrier", "stride", "a_descriptor", "b_descriptor")
 

@@ -12,10 +12,10 @@ from rrlab.debugger.links import link_of
 from rrlab.debugger.operands import results_of
 from rrlab.debugger.player import Player
 from rrlab.errors import Error
-from rrlab.interpreter.compiler.bind import width_of
-from rrlab.interpreter.state import ALL_LANES, LANES, Kind
+from rrlab.languages.ptx.bind import width_of
+from rrlab.languages.ptx.syntax import Register
+from rrlab.machine.state import ALL_LANES, LANES, Kind
 from rrlab.numerics.formats import Format, unsigned
-from rrlab.ptx.syntax import Register
 
 
 def in_lockstep(a: Player, b: Player) -> Divergence | None:

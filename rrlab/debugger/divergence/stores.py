@@ -10,10 +10,10 @@ from rrlab.debugger.cells import Held, Stored
 from rrlab.debugger.dependencies import cause_of
 from rrlab.debugger.player import Player
 from rrlab.debugger.trace import lane_flags
-from rrlab.interpreter.runtime.peek import view_of
-from rrlab.interpreter.state import LANES, WINDOW_SIZE, WINDOWS
+from rrlab.languages.ptx.syntax import Register
+from rrlab.machine.runtime.peek import view_of
+from rrlab.machine.state import LANES, WINDOW_SIZE, WINDOWS
 from rrlab.numerics.formats import U8
-from rrlab.ptx.syntax import Register
 
 STORED = np.dtype([("thread", np.int64), ("address", np.uint64), ("byte", np.uint8)])
 

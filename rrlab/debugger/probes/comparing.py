@@ -18,7 +18,7 @@ from rrlab.debugger.probes.lines import Lines, Reading
 from rrlab.debugger.probes.provenance import doubt_about
 from rrlab.display import Summary, Table, count_text, list_text
 from rrlab.errors import Error
-from rrlab.interpreter.compiler.bind import width_of
+from rrlab.languages.ptx.bind import width_of
 
 Probes: TypeAlias = Sequence[Sequence[int | str]]
 

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from rrlab.debugger.player import Player
 from rrlab.debugger.trace import lane_flags
 from rrlab.errors import Error
-from rrlab.interpreter.compiler.bind import width_of
-from rrlab.interpreter.state import LANES
+from rrlab.languages.ptx.bind import width_of
+from rrlab.languages.ptx.syntax import Register
+from rrlab.machine.state import LANES
 from rrlab.numerics.formats import U32, Format
-from rrlab.ptx.syntax import Register
 
 
 class Reading(NamedTuple):

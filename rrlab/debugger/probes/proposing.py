@@ -9,7 +9,7 @@ from rrlab.debugger.explanation import Explanation
 from rrlab.debugger.links import Link
 from rrlab.debugger.probes.lines import Lines
 from rrlab.errors import Error
-from rrlab.interpreter.compiler.bind import width_of
+from rrlab.languages.ptx.bind import width_of
 from rrlab.options import positive
 
 

@@ -12,9 +12,9 @@ from rrlab.debugger.dependencies import original_of
 from rrlab.debugger.player import Player
 from rrlab.debugger.probes.lines import Lines, Reading
 from rrlab.errors import Error
-from rrlab.interpreter.limits import BLOCK_THREADS
-from rrlab.interpreter.state import LANES
-from rrlab.ptx.syntax import Register
+from rrlab.languages.ptx.syntax import Register
+from rrlab.machine.limits import BLOCK_THREADS
+from rrlab.machine.state import LANES
 
 _PLACES = ("%tid", "%ntid", "%ctaid", "%nctaid")
 _STEPS = 1 << 19  # that the other blocks which are tried may take together

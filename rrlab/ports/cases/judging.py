@@ -9,11 +9,12 @@ from pathlib import Path
 
 from rrlab.capture import Launch, Result, open_capture
 from rrlab.capture.calls import remembered
-from rrlab.capture.contents import Bytes, InFile, Zeros
+from rrlab.capture.contents import InFile, Zeros
 from rrlab.capture.defaults import resolve_ptx
 from rrlab.capture.files import PathLike, absolute
 from rrlab.capture.images import Image, Texels
 from rrlab.capture.launch import Recording
+from rrlab.capture.snapshots import Bytes
 from rrlab.comparison import Comparison
 from rrlab.comparison.ignore import IgnoreLike
 from rrlab.comparison.pair import Target

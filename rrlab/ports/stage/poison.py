@@ -16,11 +16,11 @@ from rrlab.comparison.pair import Target
 from rrlab.comparison.spans import Spans
 from rrlab.display import count_text
 from rrlab.errors import ReplayError
-from rrlab.interpreter import limits
-from rrlab.interpreter.replay import replay
-from rrlab.interpreter.runtime.reads import CannotSplit
-from rrlab.interpreter.runtime.workers import Run
-from rrlab.interpreter.setup import set_up
+from rrlab.machine import limits
+from rrlab.machine.replay import replay
+from rrlab.machine.runtime.reads import CannotSplit
+from rrlab.machine.runtime.workers import Run
+from rrlab.machine.setup import set_up
 from rrlab.ports.resources import with_start
 
 _Ranges = Mapping[Target, Spans]

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rrlab.capture.contents import Bytes
 from rrlab.capture.files import bytes_of
 from rrlab.capture.images import Image
+from rrlab.capture.snapshots import Bytes
 from rrlab.display import count_text
 from rrlab.errors import Error
 

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rrlab.capture import Result
-from rrlab.capture.contents import Bytes
 from rrlab.capture.files import list_folder, staged, write_array
+from rrlab.capture.snapshots import Bytes
 from rrlab.errors import Error
 from rrlab.ports.manifest import Dispatch, InOut, Lut, OutBuf, Storage, Surface, Texture, manifest_text, read_manifest
 from rrlab.ports.resources import memory_after, surface_line, texture_line

@@ -1,1 +1,0 @@
-"""From a parsed kernel to a Program: decode, lower, allocate, assemble."""

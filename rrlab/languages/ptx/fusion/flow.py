@@ -1,0 +1,159 @@
+"""Which statement wrote the value that another one reads. PTX may write a register any number of times."""
+
+import functools
+import itertools
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from typing import TypeAlias
+
+from rrlab.languages.ptx.declare import Refusal
+from rrlab.languages.ptx.decode import readings
+from rrlab.languages.ptx.syntax import (
+    Address,
+    Arguments,
+    Computed,
+    Function,
+    Label,
+    Not,
+    Operand,
+    Pair,
+    Register,
+    Statement,
+    Targets,
+    Vector,
+)
+
+# A register as the statement at some position leaves it, or with ~n as block n receives it.
+Version: TypeAlias = tuple[int, Register]
+
+_JUMPS = ("bra", "brx", "ret", "exit", "trap")
+_MERGES_SEARCHED = 64  # for one version, which keeps the work linear
+
+
+class Flow:
+    """The statements that can be reached, block by block. A position is an index into `statements`."""
+
+    def __init__(self, function: Function) -> None:
+        self.kernel_parameters = set(function.parameters if function.is_entry else ())
+        written = [*function.statements, Statement("ret", (), function.line)]
+        blocks, self._predecessors = _blocks(written)
+        self.indices = [index for block in blocks for index in block]  # in the function
+        self.statements = [written[index] for index in self.indices]
+        self.blocks = [number for number, block in enumerate(blocks) for _ in block]
+        self._starts = [0, *itertools.accumulate(map(len, blocks))]
+        self._returned = [each for each in function.returns if isinstance(each, Register)]
+        self._writers: dict[Register, list[int]] = {}
+        for position, statement in enumerate(self.statements):
+            for register in results_of(statement):
+                self._writers.setdefault(register, []).append(position)
+
+    def version(self, register: Register, position: int) -> Version:
+        """What the statement at that position finds in the register."""
+        writers = self._writers.get(register, ())
+        if len(writers) == 1 and writers[0] < position:
+            return writers[0], register
+        return self._latest(register, self.blocks[position], position)
+
+    def merged(self, version: Version) -> list[Version]:
+        """The versions that the predecessors of a block hand to it."""
+        block, register = ~version[0], version[1]
+        if len(writers := self._writers.get(register, ())) <= 1:
+            return [(writer, register) for writer in writers]
+        return [self._latest(register, each, self._starts[each + 1]) for each in self._predecessors[block]]
+
+    def origins(self, version: Version) -> list[Version]:
+        """The written versions that may reach this one; or itself, if they are too far to look for."""
+        seen, pending = {version}, [version]
+        for each in pending:
+            if len(pending) > _MERGES_SEARCHED:
+                return [version]
+            if each[0] < 0:
+                pending += (fresh := [merged for merged in dict.fromkeys(self.merged(each)) if merged not in seen])
+                seen.update(fresh)
+        return [each for each in pending if each[0] >= 0]
+
+    def reads(self, position: int) -> list[Register]:
+        """A guarded statement also reads its results, since it may leave them as they are."""
+        opcode, operands, _, guard, _ = statement = self.statements[position]
+        if opcode.startswith("ret"):
+            return _registers((*self._returned, guard))
+        if guard is not None:
+            return _registers((*operands, guard))
+        return _registers(operands[1:] if _first_operand(statement.opcode) == (False, True) else operands)
+
+    def _latest(self, register: Register, block: int, before: int) -> Version:
+        writers = self._writers.get(register, ())
+        count = bisect_left(writers, before)
+        return writers[count - 1] if count and self.blocks[writers[count - 1]] == block else ~block, register
+
+
+def results_of(statement: Statement) -> list[Register]:
+    if not statement.operands:
+        return []
+    first = statement.operands[0]
+    return _registers((first,)) if _first_operand(statement.opcode)[1] or type(first) is Arguments else []
+
+
+@functools.lru_cache(maxsize=4096)
+def _first_operand(opcode: str) -> tuple[bool, bool]:
+    """Whether it is read, and whether it is written."""
+    try:
+        parameters = readings(opcode)[0].definition.parameters
+    except Refusal:
+        parameters = ()
+    return (parameters[0].is_read, parameters[0].is_written) if parameters else (True, False)
+
+
+def _registers(operands: Iterable[Operand]) -> list[Register]:
+    found = []
+    for operand in operands:
+        if type(operand) is Register:
+            found.append(operand)
+        elif type(operand) is Vector or type(operand) is Arguments:
+            found += _registers(operand.items)
+        elif type(operand) is Address:
+            found += _registers((operand.base, *operand.rest))
+        elif type(operand) is Pair or type(operand) is Not:
+            found += _registers(operand)
+        elif type(operand) is Computed:
+            found += _registers((operand.operand, operand.argument))
+    return found
+
+
+def _blocks(statements: list[Statement]) -> tuple[list[list[int]], list[list[int]]]:
+    """The statements and the predecessors of each block. A jump that is the only way to its target ends no block."""
+    jumps = {
+        index: set(_targets(each, index)) for index, each in enumerate(statements) if each.opcode.startswith(_JUMPS)
+    }
+    bounds = sorted({0, *(index + 1 for index in jumps), *itertools.chain.from_iterable(jumps.values())})
+    ends = dict(itertools.pairwise(bounds))
+    successors = {start: jumps.get(end - 1, {end}) for start, end in ends.items()}
+
+    predecessors: dict[int, list[int]] = {0: []}
+    pending = [0]
+    for start in pending:
+        for successor in successors[start]:
+            if successor not in predecessors:
+                pending.append(successor)
+            predecessors.setdefault(successor, []).append(start)
+    sequels = {
+        only[0]: start for start, only in predecessors.items() if start and len(only) == len(successors[only[0]]) == 1
+    }
+
+    heads = sorted(predecessors.keys() - sequels.values())
+    blocks: list[list[int]] = [[] for _ in heads]
+    numbers = {}
+    for number, head in enumerate(heads):
+        piece: int | None = head
+        while piece is not None:
+            blocks[number] += range(piece, ends[piece])
+            numbers[piece], piece = number, sequels.get(piece)
+    return blocks, [[numbers[each] for each in predecessors[head]] for head in heads]
+
+
+def _targets(jump: Statement, index: int) -> Iterator[int]:
+    if jump.guard is not None:
+        yield index + 1
+    for operand in jump.operands:
+        items = operand.items if isinstance(operand, Targets) else (operand,)
+        yield from (item.index for item in items if isinstance(item, Label))

@@ -1,0 +1,91 @@
+"""Bulk copies and reductions without tensor maps. Each is done at once, and then tells its mbarrier."""
+
+from collections.abc import Callable
+
+from rrlab.languages.ptx.declare import Declarer, Modifiers, instruction
+from rrlab.languages.ptx.instructions.atomic import combine
+from rrlab.languages.ptx.instructions.mbarrier import complete_bytes
+from rrlab.machine import access
+from rrlab.machine.state import Fault
+from rrlab.machine.warp import Warp, mask_of
+from rrlab.numerics.formats import PRED, U8, U64
+from rrlab.numerics.lanes import Buffer, Cell, Value, constant, loop, when
+
+_CHUNK = 16  # addresses and sizes are multiples of it
+_OPERANDS = "[target], [source], size:u32"
+_SIGNALS = "mbarrier::complete_tx::bytes"
+_TO_GLOBAL = "async.bulk.space.origin.bulk_group{.L2::cache_hint}"
+
+
+def _reduce_global(modifiers: str, **choices: str) -> Declarer:
+    syntax = f"cp.reduce.{_TO_GLOBAL}.operation{modifiers}.type {_OPERANDS}, policy:b64?"
+    return instruction(syntax, space="global", origin="shared::cta", **choices)
+
+
+def _reduce_shared(**choices: str) -> Declarer:
+    syntax = f"cp.reduce.async.bulk.space.origin.{_SIGNALS}.operation.type {_OPERANDS}, [barrier]"
+    return instruction(syntax, space="shared::cluster", origin="shared::cta", **choices)
+
+
+@instruction(f"cp.{_TO_GLOBAL} {_OPERANDS}, policy:b64?", space="global", origin="shared::cta")
+@instruction(
+    f"cp.async.bulk.space.origin.{_SIGNALS}{{.L2::cache_hint}} {_OPERANDS}, [barrier], policy:b64?",
+    space="shared::cta shared::cluster",
+    origin="global",
+)
+@instruction(
+    f"cp.async.bulk.space.origin.{_SIGNALS} {_OPERANDS}, [barrier]", space="shared::cluster", origin="shared::cta"
+)
+def bulk_copy(op: Modifiers, warp: Warp, target: Value, source: Value, size: Value, barrier: Value | None) -> None:
+    _transfer(op, warp, target, source, size, barrier)
+
+
+@_reduce_global("", operation="and or xor", type="b32 b64")
+@_reduce_global("", operation="add min max", type="u32 s32 u64 s64")
+@_reduce_global("", operation="inc dec", type="u32")
+@_reduce_global("", operation="add", type="f32 f64")
+@_reduce_global(".noftz", operation="add", type="f16 bf16")
+@_reduce_global("", operation="min max", type="f16 bf16")
+@_reduce_shared(operation="and or xor", type="b32")
+@_reduce_shared(operation="add min max", type="u32 s32")
+@_reduce_shared(operation="inc dec", type="u32")
+@_reduce_shared(operation="add", type="u64")
+def bulk_reduce(op: Modifiers, warp: Warp, target: Value, source: Value, size: Value, barrier: Value | None) -> None:
+    """As red, except that f32 keeps its subnormals in global memory too."""
+    as_in_shared = constant(op.space != "global" or op.type == "f32", PRED)
+
+    def reduce(old: Value, new: Value) -> Value:
+        return combine(op.operation, old.view(op.element()), new.view(op.element()), as_in_shared)
+
+    _transfer(op, warp, target, source, size, barrier, reduce)
+
+
+@instruction("cp.async.bulk.prefetch.L2.global{.L2::cache_hint} [a], size:u32, policy:b64?")
+@instruction("cp.async.bulk.commit_group")
+@instruction("cp.async.bulk.wait_group{.read} #pending")
+def order_bulk_copies() -> None:
+    """No copy is ever pending, and there is no cache."""
+
+
+def _transfer(
+    op: Modifiers,
+    warp: Warp,
+    target: Value,
+    source: Value,
+    size: Value,
+    barrier: Value | None,
+    reduce: Callable[[Value, Value], Value] | None = None,
+) -> None:
+    warp.fail_in(mask_of(size % _CHUNK != 0) & warp.mask, Fault.BULK_SIZE, size)
+    targets, sources, sizes = (Buffer.holding(access.for_all_lanes(each)) for each in (target, source, size.to(U64)))
+    with access.each_lane(warp.mask) as lane:
+        read, readable = access.locate_range(warp, op.origin, lane, sources[lane], sizes[lane], _CHUNK)
+        written, writable = access.locate_range(warp, op.space, lane, targets[lane], sizes[lane], _CHUNK, write=True)
+        with access.locked(warp, needed=bool(reduce) and op.space == "global"), loop(writable, _CHUNK) as offset:
+            chunk = Cell(constant(0, U8, _CHUNK))
+            with when(offset < readable, likely=True):
+                chunk.value = read.read(offset, _CHUNK)
+            written[offset] = reduce(written.read(offset, _CHUNK), chunk.value) if reduce else chunk.value
+    warp.note_progress()
+    if barrier is not None:
+        complete_bytes(warp, access.shared_address(warp, "shared", barrier), size)

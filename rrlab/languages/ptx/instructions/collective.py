@@ -1,0 +1,68 @@
+"""Instructions in which the lanes of a warp exchange values. The scheduler has gathered the membermask."""
+
+from rrlab.languages.ptx.declare import Modifiers, instruction
+from rrlab.machine.state import LANES, Kind
+from rrlab.machine.warp import Warp, lanes_of, mask_of
+from rrlab.numerics.formats import U32
+from rrlab.numerics.lanes import Buffer, Cell, Value, gather, loop, repeat, scratch, trailing_zeros, where
+
+
+@instruction("shfl.sync.mode.b32 d|p:pred, a, b, c, membermask", Kind.COLLECTIVE, mode="up down bfly idx")
+def shfl(op: Modifiers, warp: Warp, a: Value, b: Value, c: Value) -> tuple[Value, Value]:
+    """A lane whose source lies outside its segment keeps its own value. One that takes no part gives 0."""
+    lane, b, segment = warp.lane.signed, b.signed & 31, c.signed >> 8 & 31
+    limit = lane & segment | c.signed & 31 & ~segment
+    source = {"up": lane - b, "down": lane + b, "bfly": lane ^ b, "idx": lane & segment | b & ~segment}[op.mode]
+    is_valid = source >= limit if op.mode == "up" else source <= limit
+    offered = Buffer.holding(where(lanes_of(warp.members), a, 0))
+    return gather(offered, where(is_valid, source, lane).bits), is_valid
+
+
+@instruction("vote.sync.{all,any,uni}.pred d, a, membermask:b32", Kind.COLLECTIVE)
+@instruction("vote.sync.ballot.b32 d, a:pred, membermask", Kind.COLLECTIVE)
+def vote(op: Modifiers, warp: Warp, a: Value, membermask: Value) -> Value:
+    voters = membermask & warp.members
+    ayes = voters & mask_of(a)
+    if op.ballot:
+        return ayes
+    return ayes == voters if op.all else ayes != 0 if op.any else (ayes == voters) | (ayes == 0)
+
+
+@instruction("match.any.sync.{b32,b64} d:b32, a, membermask:b32", Kind.COLLECTIVE)
+@instruction("match.all.sync.{b32,b64} d:b32|p:pred, a, membermask:b32", Kind.COLLECTIVE)
+def match(op: Modifiers, warp: Warp, a: Value, membermask: Value) -> Value | tuple[Value, Value]:
+    values, equals = Buffer.holding(a), scratch(U32, LANES)
+    with loop(LANES) as lane:
+        equals[lane] = mask_of(a == values[lane])
+    members = membermask & warp.members
+    alike = equals.read(0, LANES) & members
+    return alike if op.any else (where(alike == members, members, 0), alike == members)
+
+
+@instruction("redux.sync.operation.{u32,s32} d, a, membermask", Kind.COLLECTIVE, operation="add min max")
+@instruction("redux.sync.operation.b32 d, a, membermask", Kind.COLLECTIVE, operation="and or xor")
+def redux(op: Modifiers, warp: Warp, a: Value, membermask: Value) -> Value:
+    neutral = {"min": a.format.highest, "max": a.format.lowest, "and": -1}.get(op.operation, 0)
+    masks, left, result = Buffer.holding(membermask.bits), Cell(warp.mask), Cell(a)
+    with repeat(lambda: left.value != 0):  # once for each different membermask
+        mask = masks[trailing_zeros(left.value)]
+        total = where(lanes_of(mask & warp.members), a, neutral).reduce(op.operation)
+        result.value = where(membermask.bits == mask, total, result.value)
+        left.value &= mask_of(membermask.bits != mask)
+    return result.value
+
+
+@instruction("elect.sync d:b32|p:pred, membermask", Kind.COLLECTIVE)
+def elect(warp: Warp, membermask: Value) -> tuple[Value, Value]:
+    leader = trailing_zeros(membermask & warp.members)
+    return leader, leader == warp.lane
+
+
+@instruction("bar.warp.sync membermask", Kind.COLLECTIVE)
+def synchronise_warp() -> None:
+    """The meeting is all there is to it."""
+
+
+@instruction("activemask.b32 d")
+def activemask(warp: Warp) -> Value:
+    return warp.mask

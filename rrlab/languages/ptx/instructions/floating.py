@@ -1,0 +1,93 @@
+"""Floating-point arithmetic that IEEE 754 defines."""
+
+from rrlab.languages.ptx.declare import Modifiers, instruction
+from rrlab.numerics import arithmetic
+from rrlab.numerics.floats import (
+    flush,
+    is_finite,
+    is_nan,
+    is_tiny,
+    magnitude,
+    relu,
+    saturate,
+    with_sign_of,
+)
+from rrlab.numerics.lanes import Value, where
+
+HALVES = "f16 f16x2"
+BRAINS = "bf16 bf16x2"
+_OPERATIONS = {"add": arithmetic.add, "sub": arithmetic.subtract, "mul": arithmetic.multiply}
+
+
+@instruction("{add,sub,mul}{.rnd}{.ftz}{.sat}.f32 d, a, b")
+@instruction("{add,sub,mul}{.rnd}{.ftz}.f32x2 d, a, b")
+@instruction("{add,sub,mul}{.rnd}.f64 d, a, b")
+@instruction("{add,sub,mul}{.rn}{.ftz}{.sat}.type d, a, b", type=HALVES)
+@instruction("{add,sub,mul}{.rn}.type d, a, b", type=BRAINS)
+def binary(op: Modifiers, a: Value, b: Value) -> Value:
+    result = _OPERATIONS[op.mnemonic](a, b, op.rnd or "rn", op.ftz)
+    return saturate(result) if op.sat else result
+
+
+@instruction("{fma,mad}.rnd{.ftz}{.sat}.f32 d, a, b, c")
+@instruction("fma.rnd{.ftz}.f32x2 d, a, b, c")
+@instruction("{fma,mad}.rnd.f64 d, a, b, c")
+@instruction("fma.rn{.ftz}{.sat,.relu}.type d, a, b, c", type=HALVES)
+@instruction("fma.rn{.relu}.type d, a, b, c", type=BRAINS)
+def fma(op: Modifiers, a: Value, b: Value, c: Value) -> Value:
+    result = arithmetic.multiply_add(a, b, c, op.rnd or "rn", op.ftz)
+    return saturate(result) if op.sat else relu(result) if op.relu else result
+
+
+@instruction("div.rnd{.ftz}.f32 d, a, b")
+@instruction("div.rnd.f64 d, a, b")
+def div(op: Modifiers, a: Value, b: Value) -> Value:
+    return arithmetic.divide(a, b, op.rnd, op.ftz)
+
+
+@instruction("{rcp,sqrt}.rnd{.ftz}.f32 d, a")
+@instruction("{rcp,sqrt}.rnd.f64 d, a")
+def unary(op: Modifiers, a: Value) -> Value:
+    if op.mnemonic == "rcp":
+        return arithmetic.divide(a.like(1), a, op.rnd, op.ftz)
+    return arithmetic.square_root(a, op.rnd, op.ftz)
+
+
+@instruction("{abs,neg}{.ftz}.type d, a", type=f"f32 {HALVES}")
+@instruction("{abs,neg}.type d, a", type=f"f64 {BRAINS}")
+def change_sign(op: Modifiers, a: Value) -> Value:
+    return arithmetic.with_nan_rule(flush(abs(a) if op.mnemonic == "abs" else -a, op.ftz), a)
+
+
+@instruction("copysign.{f32,f64} d, a, b")
+def copysign(a: Value, b: Value) -> Value:
+    return with_sign_of(b, a)
+
+
+@instruction("{min,max}{.ftz}{.NaN}.type d, a, b", type=f"f32 {HALVES}")
+@instruction("{min,max}{.ftz}{.NaN}.xorsign.abs.type d, a, b", type=f"f32 {HALVES}")
+@instruction("{min,max}{.NaN}.type d, a, b", type=BRAINS)
+@instruction("{min,max}{.NaN}.xorsign.abs.type d, a, b", type=BRAINS)
+@instruction("{min,max}.f64 d, a, b")
+@instruction("{min,max}{.ftz}{.NaN}{.abs}.f32 d, a, b, c")
+def extreme(op: Modifiers, a: Value, b: Value, c: Value | None) -> Value:
+    result, *others = (flush(abs(x) if op.abs else x, op.ftz) for x in (a, b, c) if x is not None)
+    for other in others:
+        result = arithmetic.extreme(result, other, greatest=op.mnemonic == "max", keep_nan=op.NaN)
+    if op.xorsign:
+        return where(is_nan(result), result, with_sign_of(result, a.bits ^ b.bits))
+    return result
+
+
+@instruction("testp.property.{f32,f64} p:pred, a", property="finite infinite number notanumber normal subnormal")
+def testp(op: Modifiers, a: Value) -> Value:
+    """Zeros count as normal."""
+    is_subnormal = is_tiny(a) & (magnitude(a) != 0)
+    return {
+        "finite": is_finite(a),
+        "infinite": ~is_finite(a) & ~is_nan(a),
+        "number": ~is_nan(a),
+        "notanumber": is_nan(a),
+        "normal": is_finite(a) & ~is_subnormal,
+        "subnormal": is_subnormal,
+    }[op.property]

@@ -1,0 +1,123 @@
+"""mma.sync, and the instructions that move its 8 x 8 matrices."""
+
+import functools
+import itertools
+import operator
+
+from rrlab.languages.ptx.declare import Declarer, Modifiers, instruction, require
+from rrlab.machine import access
+from rrlab.machine.register_types import TYPES
+from rrlab.machine.state import Kind
+from rrlab.machine.warp import Warp
+from rrlab.numerics import fragments
+from rrlab.numerics.formats import S8, U8, U16, U32
+from rrlab.numerics.fragments import SIDE
+from rrlab.numerics.lanes import Buffer, Value, concatenate, loop, scratch
+from rrlab.numerics.layouts import Layout, Position, Shape, mma_layout
+from rrlab.numerics.plain_products import bit_product, double_product, shallow_product
+from rrlab.numerics.profiles import Aspect, Profile
+from rrlab.numerics.tensor_core import integer_product, matrix_product
+
+Fragment = list[Value]
+
+_MATRICES = "sync.aligned.m8n8.number{.trans}{.smem}.b16"
+_NIBBLES = {"s4": S8, "u4": U8}
+
+
+def declare_product(opcode: str, shape: str, factors: str, sums: str, **choices: str) -> Declarer:
+    """`factors` are the types of A and B, and `sums` those of C and D."""
+    register = "b64" if sums == "f64" else "b32"
+    syntax = f"{opcode} " + ", ".join(f"{{{name}}}:{register}" for name in "dabc")
+    traits = (Kind.ALIGNED,) if sums in ("s32", "f64") else (Kind.ALIGNED, Aspect.SUMS)
+    return instruction(syntax, *traits, shape=shape, atype=factors, btype=factors, ctype=sums, dtype=sums, **choices)
+
+
+_TYPES = "dtype.atype.btype.ctype"
+_MMA = f"mma.sync.aligned.shape.row.col.{_TYPES}"
+
+
+@declare_product(_MMA, "m16n8k8 m16n8k16", "f16", "f16 f32")
+@declare_product(_MMA, "m16n8k8 m16n8k16", "bf16", "f32")
+@declare_product(_MMA, "m16n8k4 m16n8k8", "tf32", "f32")
+@declare_product(_MMA, "m16n8k16 m16n8k32", "e4m3 e5m2", "f16 f32")
+@declare_product(_MMA + "{.rnd}", "m8n8k4 m16n8k4 m16n8k8 m16n8k16", "f64", "f64")
+@declare_product(_MMA + "{.satfinite}", "m8n8k16 m16n8k16 m16n8k32", "u8 s8", "s32")
+@declare_product(_MMA + "{.satfinite}", "m8n8k32 m16n8k32 m16n8k64", "u4 s4", "s32")
+@declare_product(_MMA + ".{xor,and}.popc", "m8n8k128 m16n8k128 m16n8k256", "b1", "s32")
+def mma(op: Modifiers, profile: Profile, a: Fragment, b: Fragment, c: Fragment) -> Fragment:
+    shape = Shape.named(op.shape)
+    require(op.dtype == op.ctype, "C and D must have the same type")
+    for role, fragment in zip("abc", (a, b, c), strict=True):
+        check_fragment(role, fragment, mma_layout(shape, role, op.named[f"{role}type"]))
+    return multiply(op, profile, shape, a, b, c)
+
+
+@declare_product(
+    f"mma.sync.aligned.shape.aorder.border.{_TYPES}", "m8n8k4", "f16", "f16 f32", aorder="row col", border="row col"
+)
+def four_products(op: Modifiers, profile: Profile, a: Fragment, b: Fragment, c: Fragment) -> Fragment:
+    """Lanes 4j to 4j + 3, with those sixteen above them, compute product j."""
+    require((op.dtype, op.ctype) != ("f16", "f32"), "D must be f32 when C is")
+    layout = functools.partial(mma_layout, Shape.named(op.shape))
+    positions = list(itertools.starmap(Position, itertools.product(range(4), range(SIDE), range(SIDE))))
+
+    def tiles(role: str, fragment: Fragment, held: Layout, element: str) -> Buffer:
+        check_fragment(role, fragment, held)
+        return Buffer.holding(fragments.elements_at(fragment, held, TYPES[element].element, positions))
+
+    operands = (
+        tiles("a", a, layout("a", "f16", op.aorder), "f16"),
+        tiles("b", b, layout("b", "f16", op.border).transposed, "f16"),
+        tiles("c", c, layout("c", op.ctype), op.ctype),
+    )
+    d = scratch(op.element("dtype"), len(positions))
+    with loop(len(positions), SIDE * SIDE) as first:
+        of_a, of_b, of_c = (each.read(first, SIDE * SIDE) for each in operands)
+        d[first] = shallow_product(of_a, of_b, of_c, d.format, profile)
+    return fragments.registers_of(d.read(0, len(positions)), layout("d", op.dtype), positions)
+
+
+@instruction("movmatrix.sync.aligned.m8n8.trans.b16 d:b32, a:b32", Kind.ALIGNED)
+def movmatrix(a: Value) -> Value:
+    return fragments.transposed(a.view(U16)).view(U32)
+
+
+@instruction(f"ldmatrix.{_MATRICES} {{d}}:b32, [a]", Kind.ALIGNED, number="x1 x2 x4")
+def ldmatrix(op: Modifiers, warp: Warp, a: Value) -> list[Value]:
+    """Lane 8j + r gives the address of row r of matrix j."""
+    count = int(op.number[1:])
+    rows = access.load_rows(warp, op.smem, access.for_all_lanes(a), 16, rows=SIDE * count)
+    matrices = [rows.read(128 * number, 128).view(U32) for number in range(count)]
+    return [movmatrix(matrix) for matrix in matrices] if op.trans else matrices
+
+
+@instruction(f"stmatrix.{_MATRICES} [a], {{b}}:b32", Kind.ALIGNED, number="x1 x2 x4")
+def stmatrix(op: Modifiers, warp: Warp, a: Value, b: list[Value]) -> None:
+    require(len(b) == int(op.number[1:]), f".{op.number} does not take {len(b)} registers")
+    access.store_rows(warp, op.smem, a, concatenate([movmatrix(each) for each in b] if op.trans else b), 16)
+
+
+def multiply(op: Modifiers, profile: Profile, shape: Shape, a: Fragment, b: Fragment, c: Fragment) -> Fragment:
+    """A product of eight columns, from fragments in the layouts of mma.sync."""
+    atype, btype = (op.named.get(place, "f16") for place in ("atype", "btype"))
+    if atype in _NIBBLES:
+        of_a, of_b = _NIBBLES[atype], _NIBBLES[btype]
+        a, b = fragments.nibbles_as_bytes(a, of_a), fragments.nibbles_as_bytes(b, of_b)
+    else:
+        of_a, of_b = (U32 if name == "b1" else TYPES[name].element for name in (atype, btype))
+    tiles = fragments.a_tiles(a, of_a, shape.m), fragments.b_tiles(b, of_b)
+    addend = fragments.accumulator(c, op.element("ctype"))
+    if atype == "b1":
+        d = bit_product(*tiles, addend, operator.xor if op.xor else operator.and_)
+    elif atype == "f64":
+        d = double_product(*tiles, addend, shape.k, op.rnd or "rn")
+    elif of_a.is_float:
+        d = matrix_product(*tiles, addend, profile, result=op.element("dtype"))
+    else:
+        d = integer_product(*tiles, addend, saturating=op.satfinite)
+    return fragments.accumulator_registers(d)
+
+
+def check_fragment(role: str, fragment: Fragment, layout: Layout) -> None:
+    wanted = layout.registers
+    require(len(fragment) == wanted, f"{role.upper()} takes {wanted} registers, not {len(fragment)}")

@@ -1,0 +1,134 @@
+"""mbarrier. A barrier is one word of shared memory, whose upper half has the fields of the states of an H200:
+
+bit 63: phase | 43-62: minus the pending arrivals | 42: only bytes are pending | 21-41: bytes | 1-20: minus the expected
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from rrlab.languages.ptx.declare import Modifiers, instruction
+from rrlab.machine import access, waiting
+from rrlab.machine.state import Fault
+from rrlab.machine.warp import Warp, mask_of
+from rrlab.numerics.formats import U32, U64
+from rrlab.numerics.lanes import Buffer, Value, trailing_zeros, when, where
+
+_MOST = (1 << 20) - 1  # of each count
+_BYTES = (1 << 21) - 1
+_ANY_BLOCK = "shared shared::cta shared::cluster"
+_ARRIVE = "mbarrier.{arrive,arrive_drop}{.release,.relaxed}{.cta,.cluster}"
+_WAIT = "{.acquire,.relaxed}{.cta,.cluster}{.smem}.b64 p:pred, [a]"
+
+
+@dataclass(frozen=True)
+class _Barrier:
+    """Each field is a u64."""
+
+    phase: Value
+    pending: Value
+    bytes: Value
+    expected: Value
+
+    @staticmethod
+    def of(word: Value) -> "_Barrier":
+        return _Barrier(word >> 63, -(word >> 43) & _MOST, word >> 21 & _BYTES, -(word >> 1) & _MOST)
+
+    @property
+    def word(self) -> Value:
+        counts = (-self.pending & _MOST) << 43 | (self.bytes & _BYTES) << 21 | (-self.expected & _MOST) << 1
+        return self.phase << 63 | (self.pending == 0).to(U64) << 42 | counts
+
+    def settled(self) -> "_Barrier":
+        """In the next phase, if nothing is pending."""
+        is_complete = (self.pending == 0) & (self.bytes & _BYTES == 0)
+        pending = where(is_complete, self.expected, self.pending)
+        return replace(self, phase=self.phase ^ is_complete.to(U64), pending=pending)
+
+
+@instruction("mbarrier.init{.smem}.b64 [a], count:u32")
+def init(op: Modifiers, warp: Warp, a: Value, count: Value) -> None:
+    warp.fail_in(mask_of(count - 1 >= _MOST) & warp.mask, Fault.MBARRIER_COUNT, count)
+    count = count.to(U64)
+    fresh = _Barrier(phase=count.like(0), pending=count, bytes=count.like(0), expected=count)
+    access.store(warp, "shared", access.shared_address(warp, op.smem, a), [fresh.word])
+    warp.note_progress()
+
+
+@instruction("mbarrier.inval{.smem}.b64 [a]")
+def inval(op: Modifiers, warp: Warp, a: Value) -> None:
+    access.store(warp, "shared", access.shared_address(warp, op.smem, a), [warp.lane.to(U64).like(0)])
+
+
+@instruction(f"{_ARRIVE}{{.noComplete}}{{.space}}.b64 d, [a], count:u32?", space=_ANY_BLOCK)
+@instruction(f"{_ARRIVE}.expect_tx{{.space}}.b64 d, [a], size:u32", space=_ANY_BLOCK)
+def arrive(op: Modifiers, warp: Warp, a: Value, count: Value | None, size: Value | None) -> Value:
+    """The state is the upper half of the barrier as it was. A card leaves the lower half undefined."""
+    return _arrive(warp, access.shared_address(warp, op.space, a), count, size, drops=op.arrive_drop) & -1 << 32
+
+
+@instruction("cp.async.mbarrier.arrive{.noinc}{.smem}.b64 [a]")
+def arrive_after_copies(op: Modifiers, warp: Warp, a: Value) -> None:
+    """The copies are over already. Without .noinc, the arrival only undoes the increment that goes before it."""
+    address = access.shared_address(warp, op.smem, a)
+    if op.noinc:
+        _arrive(warp, address)
+    else:
+        access.locate(warp, "shared", address, U64.size, write=True)
+
+
+@instruction("mbarrier.{expect_tx,complete_tx}{.relaxed}{.cta,.cluster}{.space}.b64 [a], size:u32", space=_ANY_BLOCK)
+def count_bytes(op: Modifiers, warp: Warp, a: Value, size: Value) -> None:
+    complete_bytes(warp, access.shared_address(warp, op.space, a), -size if op.expect_tx else size)
+
+
+@instruction(f"mbarrier.test_wait{_WAIT}, state")
+@instruction(f"mbarrier.try_wait{_WAIT}, state, time_limit:u32?")
+@instruction(f"mbarrier.test_wait.parity{_WAIT}, parity:u32")
+@instruction(f"mbarrier.try_wait.parity{_WAIT}, parity:u32, time_limit:u32?")
+def wait(op: Modifiers, warp: Warp, a: Value, state: Value, parity: Value) -> Value:
+    """Whether that phase is over. If not, the other threads get their turn."""
+    address = access.shared_address(warp, op.smem, a)
+    (word,) = access.load(warp, "shared", address, U64)
+    is_over = _Barrier.of(word).phase != (parity.to(U64) & 1 if op.parity else _Barrier.of(state).phase)
+    failed = mask_of(~is_over) & warp.mask
+    with when(failed != 0):
+        lane = trailing_zeros(failed)
+        waiting.give_way(warp, lane, access.generic("shared", address)[lane])
+    return is_over
+
+
+@instruction("mbarrier.pending_count.b64 d:u32, state")
+def pending_count(state: Value) -> Value:
+    return _Barrier.of(state).pending.to(U32)
+
+
+def complete_bytes(warp: Warp, address: Value, size: Value) -> None:
+    """What an asynchronous operation does when it ends. The address is a shared one."""
+    sizes = Buffer.holding(size.to(U64))
+    _update(warp, address, lambda old, lane: replace(old, bytes=old.bytes + sizes[lane]))
+
+
+def _arrive(
+    warp: Warp, address: Value, count: Value | None = None, size: Value | None = None, drops: bool = False
+) -> Value:
+    counts = Buffer.holding(warp.lane.like(1) if count is None else count)
+    sizes = Buffer.holding(warp.lane.like(0) if size is None else size)
+
+    def arrived(old: _Barrier, lane: Value) -> _Barrier:
+        count = counts[lane].to(U64)
+        with when((count > old.pending).any(), likely=False):
+            warp.describe_fault(Fault.MBARRIER_OVERRUN, lane, access.generic("shared", address)[lane])
+            warp.fail()
+        expected = old.expected - count if drops else old.expected
+        return _Barrier(old.phase, old.pending - count, old.bytes - sizes[lane].to(U64), expected)
+
+    return _update(warp, address, arrived)
+
+
+def _update(warp: Warp, address: Value, change: Callable[[_Barrier, Value], _Barrier]) -> Value:
+    """Lanes take effect from the lowest up."""
+    warp.note_progress()
+    words = warp.lane.to(U64)
+    return access.update(
+        warp, "shared", address, words, lambda old, lane: change(_Barrier.of(old), lane).settled().word
+    )

@@ -1,0 +1,143 @@
+"""wgmma. A warp computes its 16 rows at once, and wait_group waits for the other three warps to have done so.
+
+Shared memory is read in core matrices of 8 rows of 16 bytes, each of which is a fragment register of mma.sync.
+"""
+
+import functools
+import operator
+
+from rrlab.languages.ptx.declare import Declarer, Modifiers, Trait, expansion, instruction, require
+from rrlab.languages.ptx.syntax import Operand
+from rrlab.machine import access, waiting
+from rrlab.machine.program import Code
+from rrlab.machine.state import LANES, Kind
+from rrlab.machine.warp import Warp
+from rrlab.numerics import fragments
+from rrlab.numerics.formats import S32, U16, U32
+from rrlab.numerics.fragments import SIDE
+from rrlab.numerics.lanes import Value, concatenate, count_ones, loop, where
+from rrlab.numerics.profiles import Aspect, Profile
+from rrlab.numerics.tensor_core import integer_product, matrix_product
+
+_WARPS = 4  # of a warpgroup
+_ROWS = 16  # of each warp
+_FP8, _BYTES = "e4m3 e5m2", "u8 s8"
+
+
+def _wgmma(modifiers: str, k: int, *traits: Aspect, transposes: bool = False, **types: str) -> Declarer:
+    """A comes from a descriptor or from registers. Only the floating-point forms, with an Aspect, can negate."""
+    shapes = " ".join(f"m64n{n}k{k}" for n in range(SIDE, 257, SIDE))
+
+    def declare(a: str, *flags: str) -> Declarer:
+        immediates = ["#scale_a", "#scale_b"] * bool(traits) + [*flags] * transposes
+        operands = ", ".join(["+{d}:b32", a, "b_descriptor:b64", "scale_d:pred", *immediates])
+        syntax = f"wgmma.mma_async.sync.aligned.shape.dtype.atype.btype{modifiers} {operands}"
+        return instruction(syntax, Kind.ALIGNED, Trait.IN_PLACE, *traits, shape=shapes, **types)
+
+    from_shared, from_registers = declare("a_descriptor:b64", "#trans_a", "#trans_b"), declare("{a}:b32", "#trans_b")
+    return lambda function: from_shared(from_registers(function))
+
+
+@_wgmma("", 16, Aspect.SUMS, transposes=True, dtype="f16 f32", atype="f16", btype="f16")
+@_wgmma("", 16, Aspect.SUMS, transposes=True, dtype="f32", atype="bf16", btype="bf16")
+@_wgmma("", 8, Aspect.SUMS, dtype="f32", atype="tf32", btype="tf32")
+@_wgmma("", 32, Aspect.SUMS, dtype="f16 f32", atype=_FP8, btype=_FP8)
+@_wgmma("{.satfinite}", 32, dtype="s32", atype=_BYTES, btype=_BYTES)
+@_wgmma(".and.popc", 256, dtype="s32", atype="b1", btype="b1")
+def wgmma(
+    op: Modifiers,
+    warp: Warp,
+    profile: Profile,
+    d: access.RegisterList,
+    a: list[Value] | None,
+    a_descriptor: Value | None,
+    b_descriptor: Value,
+    scale_d: Value,
+    scale_a: int | None,
+    scale_b: int | None,
+    trans_a: int | None,
+    trans_b: int | None,
+) -> None:
+    """D = A B + D, eight columns at a time."""
+    of_d, column_tiles = op.element("dtype"), int(op.shape[len("m64n") :].partition("k")[0]) // SIDE
+    per_tile = _ROWS * SIDE * of_d.size // (4 * LANES)
+    require(len(d) == column_tiles * per_tile, f"D takes {column_tiles * per_tile} registers, not {len(d)}")
+    require({scale_a, scale_b} <= {None, 1, -1}, "the scales of A and B are 1 or -1")
+    require({trans_a, trans_b} <= {None, 0, 1}, "the flags that transpose are 0 or 1")
+    if a_descriptor is not None:
+        first = warp.field("warp").to(U32) % _WARPS * (_ROWS // SIDE)
+        a = _core_matrices(warp, a_descriptor[0], first, _ROWS // SIDE, bool(trans_a))
+    require(a and len(a) == 4, "A takes 4 registers")
+    assert a
+    if scale_a != scale_b:
+        of_a = op.element("atype")
+        a = [(-register.view(of_a)).view(U32) for register in a]
+
+    with loop(column_tiles) as tile:
+        b = _core_matrices(warp, b_descriptor[0], tile.to(U32), 1, bool(trans_b))
+        places = [tile * per_tile + number for number in range(per_tile)]
+        c = fragments.accumulator([where(scale_d, d[place], 0) for place in places], of_d)
+        for place, register in zip(
+            places, fragments.accumulator_registers(_product(op, a, b, c, profile)), strict=True
+        ):
+            d[place] = register
+    waiting.counts(warp, "products")[warp.field("warp")] += 1
+    warp.note_progress()
+
+
+@instruction("wgmma.{fence,commit_group}.sync.aligned", Kind.ALIGNED)
+def order_products() -> None:
+    """None of the warp's own products is ever pending."""
+
+
+@expansion("wgmma.wait_group.sync.aligned pending")
+def wait_group(code: Code, op: Modifiers, pending: Operand) -> None:
+    """Pipelines let one thread release shared memory for its warpgroup, so all four warps must have read it."""
+    require(isinstance(pending, int), "its operand must be an integer literal")
+    waiting.repeat_until(code, "rrlab.warpgroup_caught_up.u32")
+
+
+@instruction("rrlab.warpgroup_caught_up.u32 d", Kind.ALIGNED)
+def warpgroup_caught_up(warp: Warp) -> Value:
+    products, own = waiting.counts(warp, "products"), warp.field("warp")
+    return waiting.outcome(warp, (products.read(own & -_WARPS, _WARPS) >= products[own]).all())
+
+
+def _product(op: Modifiers, a: list[Value], b: list[Value], c: Value, profile: Profile) -> Value:
+    if op.atype == "b1":
+        return c + concatenate([_common_bits(a[band::2], b) for band in (0, 1)])
+    tiles = fragments.a_tiles(a, op.element("atype"), _ROWS), fragments.b_tiles(b, op.element("btype"))
+    if c.format is S32:
+        return integer_product(*tiles, c, saturating=op.satfinite)
+    return matrix_product(*tiles, c, profile, warpgroup=True)
+
+
+def _common_bits(a: list[Value], b: list[Value]) -> Value:
+    """For 8 rows and 8 columns, each four words of a register."""
+    counts = (
+        count_ones(rows[word::4].repeat(SIDE) & columns[word::4].tile(SIDE))
+        for rows, columns in zip(a, b, strict=True)
+        for word in range(4)
+    )
+    return functools.reduce(operator.add, counts).view(S32)
+
+
+def _core_matrices(warp: Warp, descriptor: Value, first: Value, bands: int, transposed: bool) -> list[Value]:
+    """Bands of eight rows of A or columns of B, from band `first` on: those of K's first half, and then its second."""
+    start, leading, stride = (((descriptor >> shift & 0x3FFF) << 4).to(U32) for shift in (0, 16, 32))
+    base_offset, mode = (descriptor >> 49 & 7).to(U32), (descriptor >> 62).to(U32)
+    log_chunks = -mode & 3  # a swizzled row has 8, 4 or 2 chunks of 16 bytes, and a plain one has 1
+    last_chunk = (1 << log_chunks) - 1
+
+    row = warp.lane % SIDE
+    band, half = first + warp.lane / SIDE % bands, warp.lane / (SIDE * bands) % 2
+    if transposed:
+        swizzled = (band & last_chunk) * 16 + (band >> log_chunks) * leading + half * stride
+    else:
+        swizzled = band * stride + half * 16
+    address = start + (row * 16 << log_chunks) + where(mode == 0, band * stride + half * leading, swizzled)
+    address ^= ((address >> 7) - base_offset & last_chunk) << 4
+
+    rows = access.load_rows(warp, "shared", address, 16, rows=2 * SIDE * bands)
+    matrices = [rows.read(128 * number, 128).view(U32) for number in range(2 * bands)]
+    return [fragments.transposed(each.view(U16)).view(U32) for each in matrices] if transposed else matrices

@@ -1,0 +1,152 @@
+"""wmma.
+
+PTX leaves the layout of its fragments open, but kernels rely on it, so these are the layouts of an H100: those of the
+mma.sync instructions that ptxas makes of a wmma.
+"""
+
+import functools
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeVar
+
+from rrlab.languages.ptx.declare import Modifiers, instruction, require
+from rrlab.languages.ptx.instructions.matrix import Fragment, check_fragment, declare_product, multiply
+from rrlab.machine import access
+from rrlab.machine.state import LANES, Kind
+from rrlab.machine.warp import Warp
+from rrlab.numerics.formats import U8, unsigned
+from rrlab.numerics.fragments import SIDE
+from rrlab.numerics.lanes import Value, concatenate, loop, scratch, when
+from rrlab.numerics.layouts import Layout, Shape, wmma_layout
+from rrlab.numerics.profiles import Profile
+
+_Function = TypeVar("_Function", bound=Callable[..., object])
+
+_SHAPES = "m16n16k16 m32n8k16 m8n32k16"
+_FACTORS = {_SHAPES: "f16 bf16 s8 u8", "m16n16k8": "tf32", "m8n8k4": "f64", "m8n8k32": "s4 u4", "m8n8k128": "b1"}
+_SUMS = {_SHAPES: "f16 f32 s32", "m16n16k8": "f32", "m8n8k4": "f64", "m8n8k32 m8n8k128": "s32"}
+_TRANSFER = "matrix.sync.aligned.order.shape{.space}.type"
+_WORDS = {"space": "global shared shared::cta", "order": "row col"}
+_MMA = "wmma.mma.sync.aligned.{row,col}.{row,col}.shape"
+_PACKED_MMA = "wmma.mma.sync.aligned.row.col.shape"
+_TYPES = ".dtype.atype.btype.ctype"
+
+
+def _transfer(syntax: str, matrix: str, types_by_shape: dict[str, str]) -> Callable[[_Function], _Function]:
+    def declare(function: _Function) -> _Function:
+        for shape, types in reversed(types_by_shape.items()):
+            sized = syntax.replace("b32", "b64") if types == "f64" else syntax
+            instruction(sized, Kind.ALIGNED, matrix=matrix, shape=shape, type=types, **_WORDS)(function)
+        return function
+
+    return declare
+
+
+@_transfer(f"wmma.load.{_TRANSFER} {{d}}:b32, [a], stride:u32?", "a b", _FACTORS)
+@_transfer(f"wmma.load.{_TRANSFER} {{d}}:b32, [a], stride:u32?", "c", _SUMS)
+def load(op: Modifiers, warp: Warp, a: Value, stride: Value | None) -> Fragment:
+    image = _Image(op)
+
+    def fetch(addresses: Value, first: Value, size: int, count: int) -> None:
+        image.bytes[first] = access.load_rows(warp, op.space, addresses, size, rows=count).read(0, size * count)
+
+    image.for_pieces(warp, a, stride, fetch)
+    return image.fragment()
+
+
+@_transfer(f"wmma.store.{_TRANSFER} [a], {{b}}:b32, stride:u32?", "d", _SUMS)
+def store(op: Modifiers, warp: Warp, a: Value, b: Fragment, stride: Value | None) -> None:
+    image = _Image(op)
+
+    def put(addresses: Value, first: Value, size: int, count: int) -> None:
+        access.store_rows(warp, op.space, addresses, image.bytes.read(first, size * count), size)
+
+    image.fill(b)
+    image.for_pieces(warp, a, stride, put)
+
+
+@declare_product(_MMA + ".dtype.ctype", _SHAPES, "f16", "f16 f32")
+@declare_product(_MMA + _TYPES, _SHAPES, "bf16", "f32")
+@declare_product(_MMA + _TYPES, "m16n16k8", "tf32", "f32")
+@declare_product(_MMA + "{.rnd}" + _TYPES, "m8n8k4", "f64", "f64")
+@declare_product(_MMA + _TYPES + "{.satfinite}", _SHAPES, "s8 u8", "s32")
+@declare_product(_PACKED_MMA + _TYPES + "{.satfinite}", "m8n8k32", "s4 u4", "s32")
+@declare_product(_PACKED_MMA + ".{xor,and}.popc" + _TYPES, "m8n8k128", "b1", "s32")
+def mma(op: Modifiers, profile: Profile, a: Fragment, b: Fragment, c: Fragment) -> Fragment:
+    """One or two mma.sync of eight columns. On tf32, each adds its products in two steps of four."""
+    shape, factors = Shape.named(op.shape), op.atype or "f16"
+    require(op.atype == op.btype, "A and B must have the same type")
+    for role, fragment in zip("abc", (a, b, c), strict=True):
+        check_fragment(role, fragment, wmma_layout(shape, role, op.ctype if role == "c" else factors))
+    if shape.n > shape.m:
+        shape, a, b = Shape(shape.n, shape.m, shape.k), b, a
+    if profile.tf32_sum:
+        profile = replace(profile, tf32_sum=profile.tf32_sum._replace(length=4))
+
+    part = Shape(min(shape.m, 16), SIDE, shape.k)
+    rows_of_a = functools.partial(_rows, a, wmma_layout(shape, "a", factors), part.m)
+    columns_of_b = functools.partial(_rows, b, wmma_layout(shape, "b", factors).transposed, part.n)
+    of_c, d = wmma_layout(shape, "c", op.ctype), []
+    for first in range(0, of_c.count, 4):
+        corner = of_c.position(0, first)
+        addend = c[first // of_c.per_register : (first + 4) // of_c.per_register]
+        d += multiply(op, profile, part, rows_of_a(corner.row), columns_of_b(corner.column), addend)
+    return d
+
+
+def _rows(fragment: Fragment, layout: Layout, count: int, first: int) -> Fragment:
+    """The registers that hold `count` rows from `first` on. Copies are not read."""
+    starts = [layout.position(0, number * layout.per_register) for number in range(len(fragment))]
+    return [fragment[starts.index(start)] for start in dict.fromkeys(starts) if 0 <= start.row - first < count]
+
+
+class _Image:
+    """A matrix as memory holds it, but with no gaps between its lines: its rows for .row, and columns for .col."""
+
+    def __init__(self, op: Modifiers) -> None:
+        layout = wmma_layout(Shape.named(op.shape), op.matrix, op.type)
+        self._layout = layout = layout if op.order == "row" else layout.transposed
+        _, lines, length = layout.extent
+        self._line_size = length * layout.bits // 8
+        self._size = lines * self._line_size
+        self.bytes = scratch(U8, self._size)
+
+        whole_registers = layout.per_register == 1 or layout.element_steps[0] == "c1"
+        require(whole_registers or layout.bits >= 8, f"with .{op.type}, A must be .row and B must be .col")
+        self._register = unsigned(layout.bits * layout.per_register)
+        self._unit = self._register if whole_registers else unsigned(layout.bits)
+        # Where each unit of the fragment lies in the image.
+        self._places = [
+            (row * length + column) * layout.bits // self._unit.bits
+            for slot, (_, row, column) in layout.positions.items()
+            if slot.low_bit % self._unit.bits == 0
+        ]
+
+    def fragment(self) -> Fragment:
+        units, each = self.bytes.read(0, self._size).view(self._unit), len(self._places) // self._layout.registers
+        return [
+            units[self._places[first : first + each]].view(self._register)
+            for first in range(0, len(self._places), each)
+        ]
+
+    def fill(self, fragment: Fragment) -> None:
+        check_fragment("d", fragment, self._layout)
+        inverse = sorted(range(len(self._places)), key=self._places.__getitem__)
+        self.bytes[0] = concatenate(fragment).view(self._unit)[inverse]
+
+    def for_pieces(
+        self, warp: Warp, start: Value, stride: Value | None, move: Callable[[Value, Value, int, int], None]
+    ) -> None:
+        """Call `move(addresses, offset in the image, size, count)` until the pieces have covered the matrix.
+
+        PTX asks for lines aligned to 16 bytes. Cards take less in many forms, so those go element by element.
+        """
+        start, bits = access.for_all_lanes(start), self._layout.bits
+        pitch = self._line_size if stride is None else stride.to(start.format) * bits >> 3
+        widest = min(self._line_size, 16)
+        is_aligned = ((start | pitch) & widest - 1 == 0).all()
+        for size, chosen in ((widest, is_aligned), (bits // 8 or 4, ~is_aligned)):
+            count = min(self._size // size, LANES)
+            with when(chosen, likely=size == widest), loop(self._size, size * count) as first:
+                offset = warp.lane.to(start.format) * size + first.to(start.format)
+                move(start + offset / self._line_size * pitch + offset % self._line_size, first, size, count)

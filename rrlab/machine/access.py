@@ -1,0 +1,295 @@
+"""Loads and stores of emulated memory. Every access of every instruction is checked here."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from rrlab.machine.state import (
+    ACCESSED,
+    LANES,
+    LOG_LENGTH,
+    LOG_RESERVE,
+    SEGMENT,
+    WINDOW_SIZE,
+    WINDOWS,
+    WRITE,
+    Access,
+    Event,
+    Fault,
+)
+from rrlab.machine.warp import Warp, lanes_of, mask_of
+from rrlab.numerics import lanes
+from rrlab.numerics.formats import U8, U32, U64, Format, unsigned
+from rrlab.numerics.lanes import Buffer, Cell, Record, Value, constant, loop, repeat, trailing_zeros, when, where
+
+Space = str | None  # as an opcode spells it; None for generic addresses
+
+
+class Located(NamedTuple):
+    hosts: Value  # for each lane, where its bytes are on the host; lanes outside the mask point at zeros
+    mask: Value  # the lanes that have an address
+
+
+class RegisterList:
+    """32-bit registers that a loop can index, so that a long list makes no long handler. All lanes are written."""
+
+    def __init__(self, warp: Warp, slots: Buffer, count: int) -> None:
+        self._registers, self._slots, self._count = warp.registers, slots, count
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, index: Value) -> Value:
+        return lanes.load(self._registers + self._slots[index].to(U64), U32, LANES)
+
+    def __setitem__(self, index: Value, value: Value) -> None:
+        lanes.store(self._registers + self._slots[index].to(U64), value)
+
+
+def load(warp: Warp, space: Space, address: Value, element: Format, count: int = 1) -> list[Value]:
+    """`count` neighbouring elements for each lane."""
+    if len(address) == 1:
+        host = locate(warp, space, address, element.size * count, mask=constant(1, U32)).hosts[0]
+        return [Buffer(host, element)[index].tile(LANES) for index in range(count)]
+    return (
+        load_rows(warp, space, address, element.size * count)
+        .read(0, LANES * element.size * count)
+        .view(element)
+        .split(count)
+    )
+
+
+def load_rows(
+    warp: Warp, space: Space, address: Value, size: int, mask: Value | None = None, rows: int = LANES
+) -> Buffer:
+    """The `size` bytes of each of the first `rows` lanes, one after the other; zeros for those outside the mask."""
+    hosts, _ = locate(warp, space, address, size, mask=(warp.mask if mask is None else mask) & (1 << rows) - 1)
+    start = Cell(hosts[0])
+    with when(~_are_contiguous(hosts[:rows], size)):
+        each, gathered = Buffer.holding(hosts), lanes.scratch(U8, rows * size)
+        with loop(rows, 8) as first:
+            for lane in range(8):
+                gathered[(first + lane) * size] = _bytes_at(each[first + lane], size)
+        start.value = gathered.address
+    return Buffer(start.value, U8)
+
+
+def store(warp: Warp, space: Space, address: Value, values: Sequence[Value]) -> None:
+    """Store each lane's values side by side. Where lanes share an address, the lowest wins, as on an H100."""
+    store_rows(warp, space, address, lanes.interleave(values), len(values) * values[0].format.size)
+
+
+def store_rows(warp: Warp, space: Space, address: Value, data: Value, size: int) -> None:
+    """Store successive pieces of `data` at the addresses of as many lanes as there are pieces."""
+    rows = len(data) * data.format.size // size
+    hosts, mask = locate(warp, space, address, size, write=True, mask=warp.mask & (1 << rows) - 1)
+    at_once = (mask == (1 << rows) - 1) & _are_contiguous(hosts[:rows], size)
+    with when(at_once):
+        lanes.store(hosts[0], data)
+    with when(~at_once):
+        each, pieces = Buffer.holding(hosts), Buffer.holding(data.view(U8))
+        with each_lane(lanes.reverse_bits(mask)) as from_top:
+            lane = LANES - 1 - from_top
+            lanes.store(each[lane], _bytes_at(pieces.at(lane * size), size))
+    if state_space(space) not in ("shared", "local"):
+        warp.block["stores"] += 1
+
+
+def update(warp: Warp, space: Space, address: Value, like: Value, function: Callable[[Value, Value], Value]) -> Value:
+    """Atomically replace each lane's elements by `function(old, lane)`, from the lowest lane up. Returns the old ones.
+
+    `like` has the format and the number of all lanes' elements.
+    """
+    count = len(like) // LANES
+    hosts, mask = locate(warp, space, address, like.format.size * count, write=True)
+    each, results = Buffer.holding(hosts), Buffer.holding(like.like(0))
+    with locked(warp, needed=state_space(space) != "shared"), each_lane(mask) as lane:
+        results[lane * count] = old = lanes.load(each[lane], like.format, count)
+        new = function(old, lane)
+        with when((new.bits != old.bits).any()):  # a failed compare must not undo another host thread's plain store
+            lanes.store(each[lane], new)
+    return results.read(0, len(like))
+
+
+def poll(warp: Warp, space: Space, address: Value, values: Sequence[Value]) -> None:
+    """Tell the scheduler whether a statement read just what it read last time, as a waiting thread does."""
+    assert warp.last_poll is not None
+    address = for_all_lanes(generic(space, address))
+    seen = address
+    for value in values:
+        for word in value.view(U64).split(2) if value.format.bits > 64 else [value.bits.to(U64)]:
+            seen = seen * 0x9E3779B97F4A7C15 + word
+    before = lanes.load(warp.last_poll, U64, LANES)
+    lanes.store(warp.last_poll, where(warp.active, seen, before))
+    is_fresh = mask_of(seen != before) & warp.mask != 0
+    with when(is_fresh):
+        warp.note_progress()
+    with when(~is_fresh):
+        lane = trailing_zeros(warp.mask)
+        warp.block["polled_address"], warp.block["polled_lane"] = address[lane], lane
+        warp.signal(Event.STALE)
+
+
+def state_space(space: Space) -> Space:
+    """Without a sub-space. A block is its own cluster, so shared::cluster is its shared memory."""
+    return space and space.partition("::")[0]
+
+
+def generic(space: Space, address: Value) -> Value:
+    window = WINDOWS.get(state_space(space) or "")
+    return address.to(U64) if window is None else address.to(U32).to(U64) + window
+
+
+def is_in_window(space: str, address: Value) -> Value:
+    return address - WINDOWS[space] < WINDOW_SIZE
+
+
+def shared_address(warp: Warp, space: Space, address: Value) -> Value:
+    """Each lane's offset in shared memory, for instructions whose generic addresses must point there."""
+    address = for_all_lanes(address)
+    if space is None:
+        address = address.to(U64)
+        warp.fail_in(mask_of(~is_in_window("shared", address)) & warp.mask, Fault.NOT_SHARED, address)
+    return address.to(U32)
+
+
+def locate(
+    warp: Warp, space: Space, address: Value, size: int, *, write: bool = False, mask: Value | None = None
+) -> Located:
+    """Translate and check the addresses of the running lanes, or of `mask`, and log what will be written.
+
+    Each turn of the loop serves all lanes in the segment of the first lane left, so one turn is the rule.
+    """
+    space, address = state_space(space), generic(space, address)
+    if write:
+        address = for_all_lanes(address)
+    found = Cell(warp.mask if mask is None else mask)
+    warp.fail_in(mask_of(address & size - 1 != 0) & found.value, Fault.MISALIGNED, address, size)
+
+    left, each = Cell(found.value), Buffer.holding(address)
+    hosts = Cell(warp.block.at("zeros").tile(len(address)))
+    with repeat(lambda: left.value != 0):
+        lane = trailing_zeros(left.value)
+        segment = _segment(warp, space, each[lane])
+        offset = address - segment["base"].view(U64)
+        inside = mask_of(offset < _offset_limit(segment, space, size, write)) & left.value
+        host = offset + segment["host"].view(U64)
+        if space in (None, "local"):
+            thread = warp.lane[: len(address)].to(U64) + warp.field("warp") * LANES
+            host += thread * segment["stride"].view(U64)
+        hosts.value = where(lanes_of(inside)[: len(address)], host, hosts.value)
+        if write and space in (None, "global"):
+            with when(segment["position"] >= 0):
+                log_writes(warp, offset + segment["position"].view(U64), size, inside)
+        with when(inside >> lane & 1 == 0, likely=False):
+            _go_astray(warp, Fault.WRITE if write else Fault.READ, lane, each[lane], size)
+            found.value &= ~(1 << lane)
+        left.value &= found.value & ~inside
+    _trace_access(warp, address, size, write, found.value if len(address) == LANES else warp.mask * found.value)
+    return Located(hosts.value, found.value)
+
+
+def locate_range(
+    warp: Warp, space: Space, lane: Value, address: Value, size: Value, alignment: int, *, write: bool = False
+) -> tuple[Buffer, Value]:
+    """Like `locate`, for one lane's long range of shared or global memory. Returns also how many bytes are there."""
+    space, address = state_space(space), generic(space, address)
+    with when(address % alignment != 0, likely=False):
+        warp.describe_fault(Fault.MISALIGNED, lane, address, alignment)
+        warp.fail()
+    segment = _segment(warp, space, address)
+    offset, limit = address - segment["base"].view(U64), _offset_limit(segment, space, 1, write)
+    inside = lanes.minimum(size, where(offset < limit, limit - offset, 0) & -alignment)
+    with when(inside < size, likely=False):
+        _go_astray(warp, Fault.WRITE if write else Fault.READ, lane, address, size)
+    if write and space == "global":
+        with when((segment["position"] >= 0) & (inside > 0)):
+            log_writes(warp, (offset + segment["position"].view(U64)).tile(LANES), inside, constant(1, U32))
+    _trace_access(warp, address, inside, write, (inside > 0).to(U32) << lane.to(U32))
+    return Buffer(offset + segment["host"].view(U64), U8), inside
+
+
+def log_writes(warp: Warp, positions: Value, size: Value | int, mask: Value) -> None:
+    """Add one range for each run of neighbouring lanes."""
+    follows = mask_of(positions == positions[[0, *range(LANES - 1)]] + size) & mask & mask << 1
+    each, lasts = Buffer.holding(positions), Cell(mask & ~(follows >> 1))
+    count = Cell(warp.field("log_count"))
+    with each_lane(mask & ~follows) as first:
+        entry = Record(warp.field("log") + count.value * WRITE.itemsize, WRITE)
+        entry["start"], entry["stop"] = each[first], each[trailing_zeros(lasts.value)] + size
+        entry["block"] = warp.block["number"]
+        lasts.value &= lasts.value - 1
+        count.value += 1
+    warp.block["log_count"] = count.value
+    with when(count.value > LOG_LENGTH - LOG_RESERVE, likely=False):
+        warp.signal(Event.LOG_FULL)
+
+
+@contextmanager
+def each_lane(mask: Value) -> Iterator[Value]:
+    """Loop over the lanes of a mask, from the lowest."""
+    left = Cell(mask)
+    with repeat(lambda: left.value != 0):
+        yield trailing_zeros(left.value)
+        left.value &= left.value - 1
+
+
+def _trace_access(warp: Warp, address: Value, size: Value | int, write: bool, mask: Value) -> None:
+    with when(warp.block["trace"] != 0, likely=False):
+        record = Record(warp.field("accesses"), ACCESSED)
+        record["entry"], record["size"], record["is_write"], record["mask"] = warp.block["trace"], size, write, mask
+        lanes.store(record.at("addresses"), for_all_lanes(address))
+        warp.block["accesses"] += ACCESSED.itemsize
+        with when(warp.block["accesses"] > warp.block["accesses_end"]):
+            warp.signal(Event.LOG_FULL)
+
+
+def _segment(warp: Warp, space: Space, address: Value) -> Record:
+    """The last segment that starts at or below the address, or else the first."""
+    if space in ("shared", "local"):
+        return Record(warp.field(f"{space}_segment"), SEGMENT)
+    first, count = Cell(warp.field("segments")), Cell(warp.field("segment_count"))
+    with repeat(lambda: count.value > 1):
+        half = count.value >> 1
+        middle = Record(first.value + half * SEGMENT.itemsize, SEGMENT)
+        first.value = where(middle["base"].view(U64) <= address, middle.address, first.value)
+        count.value -= half
+    return Record(first.value, SEGMENT)
+
+
+def _offset_limit(segment: Record, space: Space, size: int, write: bool) -> Value:
+    """The offsets below this one can take the access."""
+    needs = Access.WRITE * write + Access.GLOBAL * (space == "global")
+    return where(segment["allows"] & needs == needs, lanes.maximum(segment["size"] - (size - 1), 0), 0).view(U64)
+
+
+def _go_astray(warp: Warp, fault: Fault, lane: Value, address: Value, size: Value | int) -> None:
+    with when(warp.events.value & Event.STRAY == 0):
+        warp.describe_fault(fault, lane, address)
+        warp.block["fault_size"] = size
+    with when(warp.block["tolerant"] == 0):
+        warp.fail()
+    warp.signal(Event.STRAY)
+
+
+@contextmanager
+def locked(warp: Warp, needed: bool) -> Iterator[None]:
+    """Keep other blocks' atomic operations out. Nothing in the body may fail."""
+    if needed:
+        with repeat(lambda: lanes.exchange(warp.field("lock"), constant(1, U32)) != 0):
+            pass
+    yield
+    if needed:
+        lanes.exchange(warp.field("lock"), constant(0, U32))
+
+
+def for_all_lanes(address: Value) -> Value:
+    return address.tile(LANES // len(address))
+
+
+def _are_contiguous(hosts: Value, size: int) -> Value:
+    return (hosts - constant(range(0, len(hosts) * size, size), U64) == hosts[0]).all()
+
+
+def _bytes_at(host: Value, size: int) -> Value:
+    return lanes.load(host, U8, size) if size > 8 else lanes.load(host, unsigned(8 * size))

@@ -1,0 +1,114 @@
+"""Emit the handler of a form: fetch the operands, apply the instruction's function, and write its results back."""
+
+import inspect
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+from rrlab.languages.ptx.declare import Trait, require
+from rrlab.machine.access import RegisterList
+from rrlab.machine.program import Binding, Form
+from rrlab.machine.register_types import Type
+from rrlab.machine.state import ALL_LANES, LANES, Fault, Kind
+from rrlab.machine.warp import Warp, lanes_of, mask_of
+from rrlab.numerics.formats import PRED, S32, U32, U64, signed, unsigned
+from rrlab.numerics.lanes import Buffer, Routine, Value, load, store, when
+from rrlab.numerics.profiles import Profile
+
+
+def emit_handler(form: Form, profile: Profile) -> Routine:
+    def handler(block: Value, registers: Value, operands: Value, mask: Value, members: Value) -> Value:
+        warp, definition = Warp(block, registers, mask, members), form.op.definition
+        if definition.kind is Kind.ALIGNED:
+            warp.fail_in(~mask, Fault.PARTIAL_WARP)
+        available: dict[str, Any] = {"op": form.op, "form": form, "warp": warp, "profile": profile}
+        bindings, first_item = form.bindings, 0
+        if Trait.IN_PLACE in definition.traits:
+            count = len(bindings[0].widths)
+            available["d"] = RegisterList(warp, Buffer(operands, U32), count)
+            bindings, first_item = bindings[1:], 2 * count  # the list is there as results, and again as sources
+        items = (Buffer(operands, S32)[index] for index in itertools.count(first_item))
+        written = [binding for binding in bindings if binding.parameter.is_written]
+        slots = [[next(items) for _ in binding.widths] for binding in written]
+
+        for binding in bindings:
+            if binding.parameter.is_read:
+                available[binding.parameter.name] = _fetch(warp, binding, items)
+        if Trait.POLLS in definition.traits:
+            warp.last_poll = _address(warp, next(items))
+        wanted = inspect.signature(definition.function).parameters
+        returned = definition.function(**{name: available.get(name) for name in wanted})
+
+        results = returned if isinstance(returned, tuple) else (returned,)
+        writes = [each for entry in zip(written, slots, results, strict=False) for each in _as_stored(*entry)]
+        _write_back(warp, writes, whole_warp=definition.kind is Kind.ALIGNED)
+        return warp.events.value
+
+    return Routine(handler, [U64, U64, U64, U32, U32])
+
+
+def _address(warp: Warp, slot: Value) -> Value:
+    return warp.registers + slot.view(U32).to(U64)
+
+
+def _fetch(warp: Warp, binding: Binding, items: Iterator[Value]) -> Value | list[Value] | int | None:
+    shape = binding.parameter.shape
+    if shape == "#" or not binding.widths:
+        return binding.value
+    if shape == "[":
+        element = unsigned(binding.widths[0])
+        base = load(_address(warp, next(items)), element, 1 if binding.value else LANES)
+        return base + next(items).to(element)
+    values = [_read(_address(warp, next(items)), width, binding.type) for width in binding.widths]
+    return values if shape == "{" else values[0]
+
+
+def _read(register: Value, width: int, kind: Type) -> Value:
+    if kind.element is PRED:
+        return lanes_of(load(register, U32))
+    return load(register, unsigned(width), LANES).to(unsigned(kind.bits)).view(kind.element)
+
+
+def _as_stored(binding: Binding, slots: list[Value], result: Value | list[Value]) -> list[tuple[Value, Value]]:
+    """Each slot with the bits to put there. A wider register is extended as the type's sign says."""
+    if not slots:
+        return []
+    values = result if isinstance(result, list) else [result]
+    require(len(values) == len(slots), f"its result takes {len(values)} registers, not {len(slots)}")
+    stored = []
+    for slot, width, value in zip(slots, binding.widths, values, strict=True):
+        if value.count is None:
+            value = value.tile(LANES)
+        assert len(value) * value.format.bits == LANES * binding.type.bits, (binding, value.format, len(value))
+        if binding.type.element is not PRED:
+            integer = signed if binding.type.element.is_signed else unsigned
+            value = value.view(integer(binding.type.bits)).to(unsigned(width))
+        stored.append((slot, value))
+    return stored
+
+
+def _write_back(warp: Warp, writes: list[tuple[Value, Value]], whole_warp: bool) -> None:
+    """LLVM would turn a select into a masked store, which is slow, so lanes are blended with bit operations."""
+    vectors = [(_address(warp, slot), value) for slot, value in writes if value.format is not PRED]
+    for slot, value in writes:
+        if value.format is PRED:
+            _blend(_address(warp, slot), mask_of(value), warp.mask)
+    if not vectors:
+        return
+    with when(warp.mask == ALL_LANES, likely=True):
+        for register, value in vectors:
+            store(register, value)
+    if not whole_warp:
+        with when(warp.mask != ALL_LANES):
+            for register, value in vectors:
+                _blend(register, value, _ones_in_lanes(warp, value))
+
+
+def _ones_in_lanes(warp: Warp, like: Value) -> Value:
+    to_top = (warp.mask << (LANES - 1 - warp.lane)).signed
+    return (to_top >> LANES - 1).to(like.format)
+
+
+def _blend(register: Value, new: Value, ones: Value) -> None:
+    old = load(register, new.format, new.count)
+    store(register, old ^ (old ^ new) & ones)

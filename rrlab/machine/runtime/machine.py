@@ -1,0 +1,129 @@
+"""The arrays of one running block."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rrlab.capture.launch import Launch
+from rrlab.languages.ptx.special import PRESETS, RESERVED_SHARED, Place
+from rrlab.machine.assemble import Program
+from rrlab.machine.program import Constant
+from rrlab.machine.register_types import TYPES
+from rrlab.machine.runtime.memory import Memory
+from rrlab.machine.state import (
+    ALL_LANES,
+    ALWAYS,
+    BLOCK,
+    LANES,
+    LOG_LENGTH,
+    SEGMENT,
+    SHARED_START,
+    WARP,
+    WINDOWS,
+    WRITE,
+    Access,
+)
+
+
+class Machine(NamedTuple):
+    """It runs one block after another. See rrlab.machine.state for the records."""
+
+    block: NDArray[np.void]  # one record
+    warps: NDArray[np.void]
+    registers: NDArray[np.uint32]  # [warp][word]
+    shared: NDArray[np.uint8]
+    local: NDArray[np.uint8]  # [thread][byte]
+    segments: NDArray[np.void]
+    log: NDArray[np.void]
+    rows: NDArray[np.void]
+    operands: NDArray[np.int32]
+    runs: NDArray[np.int64]  # for each row, how often a warp ran it
+    strays: NDArray[np.int64]  # for each row, how often it went out of range
+    grid: tuple[int, int, int]
+    start: int  # the first row
+    stack_start: int
+
+    @property
+    def size(self) -> int:
+        return sum(each.nbytes for each in (self.registers, self.shared, self.local, self.log, self.runs, self.strays))
+
+
+def build_machine(program: Program, launch: Launch, memory: Memory, tolerant: bool) -> Machine:
+    threads = int(np.prod(launch.block))
+    warps = -(-threads // LANES)
+    registers = _aligned_zeros(warps * program.slots.size).reshape(warps, -1)
+    static_shared = program.linked.sizes["shared"] - SHARED_START
+    first_shared = 0 if RESERVED_SHARED.keys() & program.lowered.machine.keys() else SHARED_START
+    shared = _aligned_zeros(program.linked.sizes["shared"] + launch.shared - first_shared)
+    local = _aligned_zeros(threads * program.lowered.stack_size).reshape(threads, program.lowered.stack_size)
+    place = Place(
+        np.arange(warps * LANES).reshape(warps, LANES), launch.block, launch.grid, static_shared, launch.shared
+    )
+    _preset(registers, program, place)
+
+    own = [
+        (WINDOWS["shared"] + first_shared, shared.size, shared.ctypes.data, 0, -1, Access.WRITE),
+        (WINDOWS["local"], 0, local.ctypes.data, local.shape[1], -1, Access.WRITE),
+    ]
+    segments = np.concatenate([memory.segments, np.array(own, SEGMENT)])
+    segments = segments[np.argsort(segments["base"].view(np.uint64), kind="stable")]
+    shared_at, local_at = (np.flatnonzero(segments["base"] == segment[0])[0] for segment in own)
+    log, block = np.empty(LOG_LENGTH, WRITE), np.zeros(1, BLOCK)
+    for name, value in {
+        "number": -1,
+        "tolerant": tolerant,
+        "threads": threads,
+        "cleared_start": program.slots.cleared.start,
+        "cleared_stop": program.slots.cleared.stop,
+        "stack_headroom": program.lowered.stack_headroom,
+        "segments": segments.ctypes.data,
+        "segment_count": len(segments),
+        "shared_segment": segments[shared_at:].ctypes.data,
+        "local_segment": segments[local_at:].ctypes.data,
+        "images": memory.images.records.ctypes.data,
+        "log": log.ctypes.data,
+        "lock": memory.lock.ctypes.data,
+    }.items():
+        block[name] = value
+    runs, strays = np.zeros((2, len(program.rows)), np.int64)
+    return Machine(
+        block,
+        np.zeros(warps, WARP),
+        registers.view(np.uint32),
+        shared,
+        local,
+        segments,
+        log,
+        program.rows,
+        program.operands,
+        runs,
+        strays,
+        launch.grid,
+        program.start,
+        program.lowered.stack_start,
+    )
+
+
+def _preset(registers: NDArray[np.uint8], program: Program, place: Place) -> None:
+    """Fill the slots that no block changes."""
+
+    def fill(offset: int, lanes: bytes) -> None:
+        registers[:, offset : offset + len(lanes)] = np.frombuffer(lanes, np.uint8)
+
+    fill(ALWAYS, ALL_LANES.to_bytes(4, "little"))
+    for item, offset in program.slots.offsets.items():
+        if isinstance(item, Constant):
+            size, times = (4, 1) if item.width == 1 else (item.width // 8, LANES)
+            fill(offset, item.bits.to_bytes(size, "little") * times)
+    for name, register in program.lowered.machine.items():
+        if name in PRESETS and (size := TYPES[register.type].bits // 8):
+            offset = program.slots.offsets[register]
+            registers[:, offset : offset + LANES * size].view(f"u{size}")[:] = PRESETS[name](place)
+
+
+def _aligned_zeros(size: int) -> NDArray[np.uint8]:
+    """With cache lines of its own, so that no vector straddles two and no other thread shares one."""
+    spare = np.zeros(size + 128, np.uint8)
+    start = -spare.ctypes.data % 64
+    return spare[start : start + size]

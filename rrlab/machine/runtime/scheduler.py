@@ -1,0 +1,244 @@
+"""The scheduler: which lanes run which row next.
+
+Warps take turns. Within a turn the ready lanes at the lowest row run, until they reach other lanes, wait, or yield.
+Lanes yield when they poll memory in vain or have looped for long, so a thread that waits for another never starves it.
+Nothing here depends on the budget: stopping and going on gives the same schedule as running through.
+"""
+
+from typing import Any
+
+from rrlab.machine.runtime.groups import NOWHERE, add_group, first_lane, lowest_ready_row, take_ready_lanes, wake
+from rrlab.machine.runtime.meetings import (
+    arrive_if_whole,
+    complete_collectives,
+    join_barrier,
+    join_collective,
+    release_if_complete,
+    take_alike,
+)
+from rrlab.machine.state import ALL_LANES, BARRIERS, CTAID, LANES, TRACED, Event, Fault, Kind, Outcome, Wait
+from rrlab.numerics.lanes.intrinsics import address_of, call_routine, load_word, store_word, take_ticket
+from rrlab.numerics.native import native, native_entry
+
+ACCESSES_ONLY = 1  # as a block's `trace`: note its accesses to memory, and not its rows
+_TRACED_SIZE = TRACED.itemsize
+_TURN = 1 << 16  # backward branches
+_BYTES_CLEARED_PER_STEP = 256  # so that starting blocks uses up the budget as running them does
+
+
+@native_entry
+def run_blocks(machine: Any, queue: Any, chosen: Any, budget: int, new_blocks: int) -> Any:
+    """Go on with the machine's block, and then with up to `new_blocks` more, for about `budget` rows.
+
+    `queue` holds the next ticket and the number of tickets. A ticket indexes `chosen`, or is the block itself.
+    """
+    block = machine.block[0]
+    block.budget = budget
+    while True:
+        if block.number < 0:
+            ticket = take_ticket(address_of(queue)) if new_blocks else NOWHERE
+            if ticket >= queue[1]:
+                return Outcome.FINISHED.value
+            new_blocks -= 1
+            _start_block(machine, chosen[ticket] if len(chosen) else ticket)
+        outcome = advance(machine)
+        if outcome != Outcome.FINISHED:
+            return outcome.value
+        block.number = -1
+
+
+@native
+def advance(machine: Any) -> Outcome:
+    """Run the machine's block until it has finished, has used `block.budget` up, or needs attention."""
+    block, warps = machine.block[0], machine.warps
+    while True:
+        outcome = _run_warp(machine)
+        if outcome != Outcome.TURN_OVER:
+            return outcome
+        has_yielded = wake(warps[block.warp], Wait.YIELDED.value, 0)
+        block.turn = _TURN
+        alive = 0
+        for _ in range(len(warps)):
+            block.warp = block.warp + 1 if block.warp + 1 < len(warps) else 0
+            alive |= warps[block.warp].alive
+            if lowest_ready_row(warps[block.warp]) != NOWHERE:
+                break
+        else:
+            return Outcome.DEADLOCK if alive else Outcome.FINISHED
+        if block.progress != block.last_progress:
+            block.last_progress, block.idle_turns = block.progress, 0
+        elif has_yielded:
+            block.idle_turns += 1
+            if block.idle_turns >= block.patience:
+                block.idle_turns = 0
+                return Outcome.WAITING
+
+
+@native
+def _run_warp(machine: Any) -> Outcome:
+    block, rows, runs = machine.block[0], machine.rows, machine.runs
+    warp = machine.warps[block.warp]
+    block_address, operands = address_of(machine.block), address_of(machine.operands)
+    registers = address_of(machine.registers) + block.warp * machine.registers.strides[0]
+    is_traced = block.trace > ACCESSES_ONLY
+    while True:
+        at = lowest_ready_row(warp)
+        if at == NOWHERE:
+            return Outcome.TURN_OVER
+        mask = take_ready_lanes(warp, at)
+        others = lowest_ready_row(warp)
+
+        # Nearly all time is spent in this loop.
+        budget, events, active, is_control = block.budget, 0, 0, False
+        while at < others and budget > 0:
+            budget -= 1
+            row = rows[at]
+            active = mask & (load_word(registers + row.guard) ^ row.flip)
+            if is_traced:
+                _trace(block, at, mask, active)
+            if active == 0:
+                at += 1
+                continue
+            runs[at] += 1
+            if row.kind == Kind.COMPUTE or (row.kind <= Kind.ALIGNED.value and active == warp.alive):
+                events = call_routine(
+                    row.handler, block_address, registers, operands + 4 * row.operands, active, active
+                )
+                if events:
+                    break
+                at += 1
+            elif row.kind == Kind.BRANCH and active == mask and block.turn > 0:
+                block.turn -= row.target <= at
+                at = row.target
+            else:
+                is_control = True
+                break
+        block.steps += block.budget - budget
+        block.budget = budget
+        block.row = at
+
+        if events:
+            outcome = _handle_events(machine, at, mask, events)
+            if outcome != Outcome.TURN_OVER:
+                return outcome
+        elif is_control:
+            add_group(warp, at + 1, mask & ~active, Wait.READY.value, 0)
+            if not _control(machine, at, active, registers):
+                return Outcome.FAULT
+            if block.trace == ACCESSES_ONLY and block.accesses > block.accesses_end:  # by a collective
+                return Outcome.LOG_FULL
+        else:
+            add_group(warp, at, mask, Wait.READY.value, 0)
+            if budget <= 0:
+                return Outcome.OUT_OF_BUDGET
+
+
+@native
+def _trace(block: Any, at: int, mask: int, active: int) -> None:
+    for field, value in enumerate((at, block.warp, mask, active, 0)):
+        store_word(block.trace + 4 * field, value)
+    block.trace += _TRACED_SIZE
+
+
+@native
+def _handle_events(machine: Any, at: int, mask: int, events: int) -> Outcome:
+    """Returns TURN_OVER if the caller need not hear of them."""
+    block = machine.block[0]
+    if events & Event.FAULT.value:
+        return Outcome.FAULT
+    wait = Wait.READY.value
+    if events & Event.STALE.value:
+        wait, block.polled_row, block.polled_warp = Wait.YIELDED.value, at, block.warp
+    add_group(machine.warps[block.warp], at + 1, mask, wait, 0)
+    if events & Event.PRINT.value:
+        return Outcome.PRINT
+    if events & Event.STRAY.value:
+        machine.strays[at] += 1
+        if machine.strays[at] == 1:
+            return Outcome.FIRST_STRAY
+    return Outcome.LOG_FULL if events & Event.LOG_FULL.value else Outcome.TURN_OVER
+
+
+@native
+def _control(machine: Any, at: int, active: int, registers: int) -> bool:
+    """Run a row that parts, stops or ends lanes. Returns False on a fault."""
+    block, row = machine.block[0], machine.rows[at]
+    warp = machine.warps[block.warp]
+    all_operands = address_of(machine.operands)
+    operands = all_operands + 4 * row.operands
+    if row.kind == Kind.BRANCH:
+        _jump(block, warp, at, row.target + 0, active)
+        return True
+    if row.kind == Kind.SWITCH:
+        while active:
+            index, alike = take_alike(registers + load_word(operands), active)
+            if index >= load_word(operands + 4):
+                block.fault, block.fault_lane, block.fault_value = Fault.BAD_TARGET, first_lane(alike), index
+                return False
+            _jump(block, warp, at, load_word(operands + 8 + 4 * index), alike)
+            active &= ~alike
+        return True
+
+    if row.kind == Kind.COLLECTIVE:
+        join_collective(warp, at, active, registers + row.target)
+    elif row.kind == Kind.ALIGNED:
+        add_group(warp, at, active, Wait.ALIGNED.value, 0)
+    elif row.kind == Kind.EXIT:
+        warp.alive &= ~active
+        block.progress += 1
+    elif not join_barrier(block, warp, at, active, operands, registers):
+        block.fault, block.fault_lane = Fault.BAD_BARRIER, first_lane(active)
+        return False
+    met = complete_collectives(warp, machine.rows, all_operands, address_of(machine.block), registers)
+    if block.trace > ACCESSES_ONLY:
+        store_word(block.trace - 4, met)
+    number = arrive_if_whole(block, warp, machine.rows)
+    for each in range(BARRIERS if warp.alive == 0 else number + 1):
+        if block.arrived[each]:
+            release_if_complete(block, machine.warps, machine.registers, each)
+    return True
+
+
+@native
+def _jump(block: Any, warp: Any, at: int, target: int, mask: int) -> None:
+    wait = Wait.READY.value
+    if target <= at:
+        block.turn -= 1
+        if block.turn < 0:
+            wait, block.turn = Wait.YIELDED.value, _TURN
+            block.progress += 1  # a long loop is work, not a wait
+    add_group(warp, target, mask, wait, 0)
+
+
+@native
+def _start_block(machine: Any, number: int) -> None:
+    block, registers, (width, height, _) = machine.block[0], machine.registers, machine.grid
+    block.number, block.warp, block.steps, block.turn, block.idle_turns = number, 0, 0, _TURN, 0
+    for barrier in range(BARRIERS):
+        block.arrived[barrier] = block.votes[barrier] = block.voters[barrier] = 0
+    x, y, z = number % width, number // width % height, number // (width * height)
+    for index in range(len(machine.warps)):
+        warp = machine.warps[index]
+        warp.alive = ALL_LANES >> max(LANES * (index + 1) - block.threads, 0)
+        warp.groups, warp.barrier, warp.votes = 0, -1, 0
+        add_group(warp, machine.start, warp.alive, Wait.READY.value, 0)
+        _fill(registers[index, block.cleared_start // 4 : block.cleared_stop // 4], 0)
+        for axis, value in enumerate((x, y, z)):
+            _fill(registers[index, CTAID // 4 + LANES * axis : CTAID // 4 + LANES * (axis + 1)], value)
+    _fill(machine.shared, 0)
+
+    # The local segment's size is as much of the stack as any thread has reached.
+    used = 0
+    for index in range(len(machine.segments)):
+        if machine.segments[index].stride:
+            used, machine.segments[index].size = machine.segments[index].size, machine.stack_start
+    for thread in range(block.threads if used else 0):
+        _fill(machine.local[thread, :used], 0)
+    cleared = len(machine.warps) * (block.cleared_stop - block.cleared_start) + len(machine.shared)
+    block.budget -= (cleared + block.threads * used) // _BYTES_CLEARED_PER_STEP
+
+
+@native
+def _fill(array: Any, value: int) -> None:
+    for index in range(len(array)):
+        array[index] = value

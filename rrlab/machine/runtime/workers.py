@@ -1,0 +1,252 @@
+"""Run the blocks of a launch on several threads."""
+
+import math
+import threading
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rrlab.capture.launch import Launch
+from rrlab.comparison.spans import Spans
+from rrlab.errors import ReplayError
+from rrlab.machine import limits
+from rrlab.machine.assemble import Program
+from rrlab.machine.repeatability import signalling_rows
+from rrlab.machine.runtime.diagnosis import SOME_BLOCKS, Diagnosis
+from rrlab.machine.runtime.findings import Findings
+from rrlab.machine.runtime.image_table import ImageTable
+from rrlab.machine.runtime.machine import Machine, build_machine
+from rrlab.machine.runtime.memory import Memory
+from rrlab.machine.runtime.options import Options
+from rrlab.machine.runtime.pace import Pace
+from rrlab.machine.runtime.printing import Printer
+from rrlab.machine.runtime.reads import CannotSplit, ReadLog, is_private
+from rrlab.machine.runtime.scheduler import run_blocks
+from rrlab.machine.runtime.write_log import WriteLog
+from rrlab.machine.state import LOG_LENGTH, LOG_RESERVE, Outcome
+from rrlab.numerics.native import check_float_mode
+from rrlab.options import core_count, positive
+
+_ALL = 1 << 62
+_FIRST_PATIENCE = 64  # idle turns before a block is parked
+_TOTAL_PATIENCE = 1 << 23  # idle turns of all blocks together before the wait counts as endless
+
+
+@dataclass
+class _Worker:
+    pace: Pace
+    spare: list[Machine]
+    parked: deque[Machine] = field(default_factory=deque)
+
+
+class _OrderMatters(Exception):
+    """A block has signalled to others while several ran at once."""
+
+
+class Run:
+    """Workers claim blocks in rising order. A block that waits for another is parked while others start.
+
+    With `is_apart`, the other blocks run elsewhere: reads are noted, and a wait for another block ends the run.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        launch: Launch,
+        blocks: NDArray[np.int64] | range | None,
+        options: Options,
+        is_apart: bool = False,
+    ) -> None:
+        self._program, self._launch, self._options, self._is_apart = program, launch, options, is_apart
+        self.total = math.prod(launch.grid) if blocks is None else len(blocks)
+        if self.total > limits.BLOCKS:
+            raise ReplayError(
+                f"{launch.kernel} has {self.total:,} blocks to run, and the limit is {limits.BLOCKS:,}. {SOME_BLOCKS}"
+            )
+        self.threads = min(positive("threads", options.threads, core_count()), self.total, limits.HOST_THREADS)
+        if isinstance(blocks, range):
+            blocks = np.arange(blocks.start, blocks.stop)
+        self._chosen = np.array(() if blocks is None else blocks, np.int64)  # a read-only one is another type to Numba
+        self._diagnosis = Diagnosis(program, launch, is_partial=blocks is not None)
+        self._signals = np.array(signalling_rows(program) if options.threads is None else [], np.intp)
+        self._lock = threading.Lock()
+        self._go_to_start()
+
+    def execute(self, report: Callable[[int], None]) -> None:
+        """Run all blocks. The calling thread only reports how many have started, so it can always be interrupted."""
+        try:
+            self._run_workers(report)
+        except _OrderMatters:
+            self.threads = 1
+            self._go_to_start()
+            self._run_workers(report)
+
+    def findings(self) -> Findings:
+        runs = np.sum([machine.runs for machine in self._machines], axis=0)
+        strays = np.sum([machine.strays for machine in self._machines], axis=0)
+        return Findings(runs, strays, self._first_strays, self._printer.printout, self._writes.parts)
+
+    def reads(self) -> Spans:
+        """The device addresses that blocks which ran apart may have read."""
+        sampled = [(store.address, store.address + store.rows.size) for store in self.memory.images.sampled]
+        ranges = [(start % (1 << 64), stop % (1 << 64)) for start, stop in (*self._printer.reads, *sampled)]
+        others = Spans.of(*np.array(ranges, np.uint64).view(np.int64).reshape(-1, 2).T)
+        return Spans.union(
+            [others.where(others.start < others.stop), *(log.spans() for log in self._read_logs.values())]
+        )
+
+    def _go_to_start(self) -> None:
+        program, launch = self._program, self._launch
+        self.memory = Memory(launch, program.linked, ImageTable(launch, program, self._options.profile))
+        self._queue = np.array([0, self.total], np.int64)
+        self._printer, self._writes = Printer(program), WriteLog(self.memory.log_span)
+        self._machines: list[Machine] = []
+        self._read_logs: dict[int, ReadLog] = {}  # by id of the machine
+        self._first_strays: dict[int, tuple[int, str]] = {}  # by row: the lowest block, and what happened there
+        self._failure: tuple[int, BaseException] | None = None  # of the lowest block, so that it is always the same
+
+    def _run_workers(self, report: Callable[[int], None]) -> None:
+        first = self._new_machine()
+        run_blocks(first, self._queue, self._chosen, 0, 0)  # compile here, where Ctrl-C arrives
+        self._room = max(min(limits.STARTED_BLOCKS, limits.STARTED_BYTES // first.size), 1)
+        self.threads = min(self.threads, self._room)
+        workers = [_Worker(Pace(self._program), [] if number else [first]) for number in range(self.threads)]
+        pool = ThreadPoolExecutor(self.threads, "rrlab")
+        try:
+            self._await([pool.submit(self._work, each) for each in workers], report)
+            parked = sorted((machine for each in workers for machine in each.parked), key=_block_number)
+            if parked and not self._failure:
+                last = _Worker(Pace(self._program, max(each.pace.stalled for each in workers)), [], deque(parked))
+                self._await([pool.submit(self._finish, last)], report)
+        except BaseException as error:
+            self._fail(-1, error)
+            pool.shutdown(wait=False)  # one may be sorting its writes for seconds
+            raise
+        pool.shutdown()
+        if self._failure:
+            raise self._failure[1]
+        for machine in self._machines:
+            self._writes.take_from(machine)
+
+    def _await(self, jobs: list[Future[None]], report: Callable[[int], None]) -> None:
+        while wait(jobs, timeout=0.1, return_when="FIRST_EXCEPTION").not_done:
+            for job in jobs:
+                if job.done():
+                    job.result()
+            report(min(int(self._queue[0]), self.total))
+        for job in jobs:
+            job.result()
+
+    def _work(self, worker: _Worker) -> None:
+        """Leaves parked the blocks that still wait when no more can start."""
+        check_float_mode()
+        while self._start_more(worker, self._room // self.threads):
+            while worker.parked and self._drive(worker.parked[0], worker.pace):
+                worker.spare.append(worker.parked.popleft())
+
+    def _finish(self, worker: _Worker) -> None:
+        """Let the parked blocks take turns until all have finished, or until none has moved for long."""
+        parked, patience = worker.parked, _FIRST_PATIENCE
+        while not self._failure:
+            before = len(parked), sum(map(_progress, parked))
+            for _ in range(len(parked)):
+                machine = parked.popleft()
+                (worker.spare if self._drive(machine, worker.pace, patience=patience) else parked).append(machine)
+            is_stuck = before == (len(parked), sum(map(_progress, parked)))
+            if self._start_more(worker, self._room) or not is_stuck:
+                patience = _FIRST_PATIENCE
+            elif not parked:
+                return
+            elif patience * len(parked) < _TOTAL_PATIENCE:
+                patience *= 4
+            else:
+                raise ReplayError(self._diagnosis.endless_wait(parked, all_started=self._queue[0] >= self.total))
+
+    def _start_more(self, worker: _Worker, room: int) -> bool:
+        """Run new blocks: one if others are parked, or else until one waits. Returns whether any could start."""
+        pace, spare, parked = worker.pace, worker.spare, worker.parked
+        if self._queue[0] >= self._queue[1] or len(parked) >= room:
+            return False
+        machine = spare.pop() if spare else self._new_machine()
+        (spare if self._drive(machine, pace, new_blocks=1 if parked else _ALL) else parked).append(machine)
+        return True
+
+    def _new_machine(self) -> Machine:
+        machine = build_machine(self._program, self._launch, self.memory, self._options.tolerant)
+        self._machines.append(machine)
+        if self._is_apart:
+            self._read_logs[id(machine)] = ReadLog(machine)
+        return machine
+
+    def _drive(self, machine: Machine, pace: Pace, new_blocks: int = 0, patience: int = _FIRST_PATIENCE) -> bool:
+        """Run until the machine has no block left (True), or its block waits (False)."""
+        block, max_steps = machine.block[0], self._options.max_steps
+        block["patience"] = patience
+        while True:
+            number = block["number"]
+            if self._failure and self._failure[0] <= number:
+                block["number"] = -1
+                return True
+            outcome = run_blocks(machine, self._queue, self._chosen, min(pace.budget, max_steps + 1), new_blocks)
+            new_blocks = _ALL if new_blocks == _ALL else 0
+            pace.note_slice(outcome == Outcome.FINISHED or 0 <= number != block["number"])
+            self._attend(machine, outcome)
+            if outcome == Outcome.FINISHED:
+                return True
+            if block["steps"] > max_steps or pace.stalled > self._options.max_seconds:
+                self._fail(block["number"], ReplayError(self._diagnosis.too_long(machine, max_steps, pace.stalled)))
+            elif outcome == Outcome.WAITING:
+                return False
+
+    def _attend(self, machine: Machine, outcome: Outcome) -> None:
+        """Do what the scheduler has stopped for."""
+        number = _block_number(machine)
+        if self.threads > 1 and len(self._signals) and machine.runs[self._signals].any():
+            self._fail(-1, _OrderMatters())
+        if self._is_apart:
+            self._watch(machine, outcome)
+        if outcome == Outcome.FIRST_STRAY:
+            self._note_stray(machine)
+        elif outcome == Outcome.PRINT:
+            self._printer.serve(machine)
+        elif outcome == Outcome.FAULT:
+            self._fail(number, ReplayError(self._diagnosis.fault(machine) + self._last_words(machine)))
+        elif outcome == Outcome.DEADLOCK:
+            self._fail(number, ReplayError(self._diagnosis.deadlock(machine)))
+        if machine.block["log_count"][0] > LOG_LENGTH - LOG_RESERVE:
+            self._writes.take_from(machine)
+            if self._writes.is_full:
+                raise ReplayError(self._diagnosis.too_scattered(machine))
+
+    def _watch(self, machine: Machine, outcome: Outcome) -> None:
+        self._read_logs[id(machine)].collect()
+        address, row = int(machine.block["polled_address"][0]), int(machine.block["polled_row"][0])
+        if outcome == Outcome.WAITING and address and not is_private(address):
+            raise CannotSplit(f"{self._program.where(row)} waits for another block")
+
+    def _fail(self, number: int, error: BaseException) -> None:
+        with self._lock:
+            self._queue[1] = 0
+            if not self._failure or number < self._failure[0]:
+                self._failure = number, error
+
+    def _last_words(self, machine: Machine) -> str:
+        printed = self._printer.printout.text(_block_number(machine))
+        return printed and f"\nThe block had printed:\n{printed[-2000:].rstrip()}"
+
+    def _note_stray(self, machine: Machine) -> None:
+        row, stray = int(machine.block["row"][0]), (_block_number(machine), self._diagnosis.stray(machine))
+        with self._lock:
+            self._first_strays[row] = min(stray, self._first_strays.get(row, stray))
+
+
+def _block_number(machine: Machine) -> int:
+    return int(machine.block["number"][0])
+
+
+def _progress(machine: Machine) -> int:
+    return int(machine.block["progress"][0] + machine.block["stores"][0])

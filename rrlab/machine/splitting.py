@@ -1,0 +1,106 @@
+"""A replay whose ranges of blocks run on the workers of an executor.
+
+Each range starts from the memory before the launch. If none reads what another wrote, then applying their writes in
+order gives just what running all blocks in order gives. Workers note their reads, so that this is checked.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rrlab.capture.inputs import launch_inputs, portable_ptx, ptx_inputs
+from rrlab.capture.patches import Patch
+from rrlab.capture.writes import Ranges
+from rrlab.comparison.spans import Spans
+from rrlab.errors import ReplayError
+from rrlab.executors import Executor, Task, block_ranges, spread
+from rrlab.machine.images import SURFACE_ADDRESSES
+from rrlab.machine.repeatability import first_global_atomic
+from rrlab.machine.runtime.diagnosis import Diagnosis
+from rrlab.machine.runtime.findings import Findings
+from rrlab.machine.runtime.memory import Memory
+from rrlab.machine.runtime.options import Options
+from rrlab.machine.runtime.reads import CannotSplit
+from rrlab.machine.runtime.workers import Run
+from rrlab.machine.setup import Setup, set_up
+
+Blocks = NDArray[np.int64] | range
+
+
+class _Part(NamedTuple):
+    """What a worker sends back."""
+
+    findings: Findings
+    patches: dict[int, Patch]  # by device address of the allocation or surface
+    reads: Spans
+
+
+def run_apart(
+    setup: Setup, memory: Memory, blocks: Blocks, threads: int, executor: Executor, report: Callable[[int], None]
+) -> Findings:
+    """Bring `memory` to its state after the blocks. It is left as it was when they cannot be split."""
+    if (row := first_global_atomic(setup.program)) is not None:
+        raise CannotSplit(f"{setup.program.where(row)} is atomic")
+    source, options = portable_ptx(setup.source), replace(setup.options, threads=threads)
+    set_up_again = partial(set_up, setup.launch, source, options.profile.name, setup.fuse, None, "error", None)
+    inputs = launch_inputs(setup.launch) | ptx_inputs(setup.source)
+    shares = [blocks[each] for each in block_ranges(executor, len(blocks))]
+    tasks = (Task(partial(_run_part, set_up_again, share, options), inputs) for share in shares)
+    finished: dict[int, _Part] = {}
+    done = 0
+    with spread(executor, tasks) as outcomes:
+        for position, part in outcomes:
+            if isinstance(part, CannotSplit):
+                raise part
+            finished[position] = part
+            report(done := done + len(shares[position]))
+
+    parts = [finished[position] for position in range(len(shares))]
+    if (address := _first_exchange(parts)) is not None:
+        place = Diagnosis(setup.program, setup.launch, is_partial=False).place(address % (1 << 64))
+        where = "in a surface" if address >= SURFACE_ADDRESSES else f"at {place}"
+        raise CannotSplit(f"a block reads what another writes, {where}")
+    for part in parts:
+        memory.apply(part.patches)
+    return Findings.joined([part.findings for part in parts])
+
+
+def _run_part(set_up_again: Callable[[], Setup], blocks: Blocks, options: Options) -> _Part | CannotSplit:
+    """Returns an obstacle rather than raising it, which Dask would log as a failure."""
+    setup = set_up_again()
+    run = Run(setup.program, setup.launch, blocks, options, is_apart=True)
+    try:
+        run.execute(lambda _: None)
+    except CannotSplit as obstacle:
+        return obstacle
+    except ReplayError:
+        return CannotSplit("a block failed, perhaps for lack of what another writes")
+    findings = run.findings()
+    return _Part(findings, run.memory.patches(findings.logged), run.reads())
+
+
+def _first_exchange(parts: Sequence[_Part]) -> int | None:
+    """A device address that one part read and another wrote."""
+    written = [np.empty((3, 0), np.int64)] + [
+        np.array([base + patch.start, base + patch.stop, np.full(len(patch.start), number)])
+        for number, part in enumerate(parts)
+        for base, patch in part.patches.items()
+    ]
+    start, stop, writer = np.hstack(written)
+    # A byte has a writer other than its reader if its lowest or its highest writer is another.
+    for sign in (1, -1):
+        writes = Ranges.merged(start, stop, sign * writer)
+        changes = np.append(0, np.cumsum(writes.block[1:] != writes.block[:-1]))
+        for number, (_, _, reads) in enumerate(parts):
+            first = writes.stop.searchsorted(reads.start, "right")
+            last = writes.start.searchsorted(reads.stop) - 1
+            overlapping = np.flatnonzero(first <= last)
+            first, last = first[overlapping], last[overlapping]
+            for at in np.flatnonzero((writes.block[first] != sign * number) | (changes[first] != changes[last]))[:1]:
+                foreign = first[at] + np.argmax(writes.block[first[at] :] != sign * number)
+                return int(max(writes.start[foreign], reads.start[overlapping[at]]))
+    return None

@@ -1,0 +1,56 @@
+"""The machine, as the handler of an instruction sees it."""
+
+from rrlab.machine.state import BLOCK, LANES, Event, Fault
+from rrlab.numerics.formats import PRED, U32, U64
+from rrlab.numerics.lanes import Cell, Record, Value, constant, leave, trailing_zeros, when
+
+
+class Warp:
+    """`mask` has a bit for each lane that runs the statement; `members` also for those that it meets elsewhere."""
+
+    def __init__(self, block: Value, registers: Value, mask: Value, members: Value) -> None:
+        self.block = Record(block, BLOCK)
+        self.registers, self.mask, self.members = registers, mask, members
+        self.events = Cell(constant(0, U32))
+        self.last_poll: Value | None = None  # the address of a register that remembers what a polling statement saw
+
+    @property
+    def lane(self) -> Value:
+        return constant(range(LANES), U32)
+
+    @property
+    def active(self) -> Value:
+        return lanes_of(self.mask)
+
+    def field(self, name: str) -> Value:
+        """A field of the block's record, as u64."""
+        return self.block[name].view(U64)
+
+    def signal(self, event: Event) -> None:
+        self.events.value |= event
+
+    def note_progress(self) -> None:
+        self.block["progress"] += 1
+
+    def describe_fault(self, fault: Fault, lane: Value | int, value: Value | int = 0, size: int = 0) -> None:
+        self.block["fault"], self.block["fault_lane"] = fault, lane
+        self.block["fault_value"], self.block["fault_size"] = value, size
+
+    def fail(self) -> None:
+        leave(constant(Event.FAULT, U32))
+
+    def fail_in(self, mask: Value, fault: Fault, values: Value | None = None, size: int = 0) -> None:
+        """Stop the replay if the mask has any lane, and name the first."""
+        with when(mask != 0, likely=False):
+            lane = trailing_zeros(mask)
+            self.describe_fault(fault, lane, 0 if values is None else values[lane], size)
+            self.fail()
+
+
+def lanes_of(mask: Value) -> Value:
+    """A lane mask as 32 predicates."""
+    return mask.view(PRED)
+
+
+def mask_of(predicates: Value) -> Value:
+    return predicates.joined().to(U32)
