@@ -1,1 +1,1 @@
-"""The PTX interpreter: `instructions` defines PTX, `compiler` makes a table of a kernel, and `runtime` runs it."""
+"""The machine that runs a Program. It knows no language: front ends lower to `program`, and `runtime` runs that."""

@@ -13,7 +13,7 @@ from rrlab.machine.state import (
     WINDOW_SIZE,
     WINDOWS,
     WRITE,
-    Access,
+    Allows,
     Event,
     Fault,
 )
@@ -22,7 +22,7 @@ from rrlab.numerics import lanes
 from rrlab.numerics.formats import U8, U32, U64, Format, unsigned
 from rrlab.numerics.lanes import Buffer, Cell, Record, Value, constant, loop, repeat, trailing_zeros, when, where
 
-Space = str | None  # as an opcode spells it; None for generic addresses
+Space = str | None  # "global" or a key of WINDOWS; None for generic addresses
 
 
 class Located(NamedTuple):
@@ -91,7 +91,7 @@ def store_rows(warp: Warp, space: Space, address: Value, data: Value, size: int)
         with each_lane(lanes.reverse_bits(mask)) as from_top:
             lane = LANES - 1 - from_top
             lanes.store(each[lane], _bytes_at(pieces.at(lane * size), size))
-    if state_space(space) not in ("shared", "local"):
+    if space not in ("shared", "local"):
         warp.block["stores"] += 1
 
 
@@ -103,7 +103,7 @@ def update(warp: Warp, space: Space, address: Value, like: Value, function: Call
     count = len(like) // LANES
     hosts, mask = locate(warp, space, address, like.format.size * count, write=True)
     each, results = Buffer.holding(hosts), Buffer.holding(like.like(0))
-    with locked(warp, needed=state_space(space) != "shared"), each_lane(mask) as lane:
+    with locked(warp, needed=space != "shared"), each_lane(mask) as lane:
         results[lane * count] = old = lanes.load(each[lane], like.format, count)
         new = function(old, lane)
         with when((new.bits != old.bits).any()):  # a failed compare must not undo another host thread's plain store
@@ -126,17 +126,11 @@ def poll(warp: Warp, space: Space, address: Value, values: Sequence[Value]) -> N
         warp.note_progress()
     with when(~is_fresh):
         lane = trailing_zeros(warp.mask)
-        warp.block["polled_address"], warp.block["polled_lane"] = address[lane], lane
-        warp.signal(Event.STALE)
-
-
-def state_space(space: Space) -> Space:
-    """Without a sub-space. A block is its own cluster, so shared::cluster is its shared memory."""
-    return space and space.partition("::")[0]
+        warp.give_way(lane, address[lane])
 
 
 def generic(space: Space, address: Value) -> Value:
-    window = WINDOWS.get(state_space(space) or "")
+    window = WINDOWS.get(space or "")
     return address.to(U64) if window is None else address.to(U32).to(U64) + window
 
 
@@ -160,7 +154,7 @@ def locate(
 
     Each turn of the loop serves all lanes in the segment of the first lane left, so one turn is the rule.
     """
-    space, address = state_space(space), generic(space, address)
+    address = generic(space, address)
     if write:
         address = for_all_lanes(address)
     found = Cell(warp.mask if mask is None else mask)
@@ -185,7 +179,8 @@ def locate(
             _go_astray(warp, Fault.WRITE if write else Fault.READ, lane, each[lane], size)
             found.value &= ~(1 << lane)
         left.value &= found.value & ~inside
-    _trace_access(warp, address, size, write, found.value if len(address) == LANES else warp.mask * found.value)
+    traced = found.value if len(address) == LANES else where(found.value != 0, warp.mask, 0)
+    _trace_access(warp, address, size, write, traced)
     return Located(hosts.value, found.value)
 
 
@@ -193,7 +188,7 @@ def locate_range(
     warp: Warp, space: Space, lane: Value, address: Value, size: Value, alignment: int, *, write: bool = False
 ) -> tuple[Buffer, Value]:
     """Like `locate`, for one lane's long range of shared or global memory. Returns also how many bytes are there."""
-    space, address = state_space(space), generic(space, address)
+    address = generic(space, address)
     with when(address % alignment != 0, likely=False):
         warp.describe_fault(Fault.MISALIGNED, lane, address, alignment)
         warp.fail()
@@ -259,7 +254,7 @@ def _segment(warp: Warp, space: Space, address: Value) -> Record:
 
 def _offset_limit(segment: Record, space: Space, size: int, write: bool) -> Value:
     """The offsets below this one can take the access."""
-    needs = Access.WRITE * write + Access.GLOBAL * (space == "global")
+    needs = (Allows.WRITE if write else 0) | (Allows.GLOBAL if space == "global" else 0)
     return where(segment["allows"] & needs == needs, lanes.maximum(segment["size"] - (size - 1), 0), 0).view(U64)
 
 

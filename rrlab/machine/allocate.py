@@ -9,11 +9,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from rrlab.languages.ptx.bind import width_of
-from rrlab.languages.ptx.special import BLOCK_INDICES, PRESETS
-from rrlab.languages.ptx.syntax import Label, Not, Register
-from rrlab.machine.program import Constant, Step
-from rrlab.machine.state import CTAID, FIRST_FREE_SLOT, LANES
+from rrlab.machine.program import Label, Program, Step
+from rrlab.machine.registers import Constant, Register
+from rrlab.machine.state import BLOCK_INDEX, FIRST_FREE_SLOT, LANES
 
 _CACHE_LINE = 64
 
@@ -31,20 +29,20 @@ class Slots:
         return start
 
     def place(self, items: Iterable[Register | Constant]) -> None:
-        for item in sorted(items, key=width_of):
+        for item in sorted(items, key=lambda each: each.width):
             if item not in self.offsets:
-                self.offsets[item] = self.reserve(width_of(item))
+                self.offsets[item] = self.reserve(item.width)
         self.size += -self.size % _CACHE_LINE
 
 
-def allocate(code: list[Step | Label], machine: Mapping[str, Register], keep_all: bool) -> Slots:
-    steps = [step for step in code if isinstance(step, Step)]
-    slots = Slots({machine[name]: CTAID + 4 * LANES * axis for name, axis in BLOCK_INDICES.items() if name in machine})
-    slots.place(register for name, register in machine.items() if name in PRESETS)
+def allocate(program: Program, keep_all: bool) -> Slots:
+    steps = program.steps
+    slots = Slots({register: BLOCK_INDEX + 4 * LANES * axis for register, axis in program.block_indices.items()})
+    slots.place(program.presets)
     slots.place({item: None for step in steps for item in (*step.sources, step.target) if type(item) is Constant})
     start = slots.size
-    lasting = [register for step in steps for register in _registers(step)] if keep_all else lasting_registers(code)
-    slots.place([*lasting, *machine.values()])
+    lasting = [register for step in steps for register in _registers(step)] if keep_all else lasting_registers(program.code)
+    slots.place([*lasting, *program.zeroed])
     slots.cleared = range(start, slots.size)
 
     last_uses = {register: step for step in steps for register in _registers(step) if register not in slots.offsets}
@@ -55,15 +53,15 @@ def allocate(code: list[Step | Label], machine: Mapping[str, Register], keep_all
     for step in steps:
         for register in step.results:
             if register not in slots.offsets:
-                width = width_of(register)
+                width = register.width
                 slots.offsets[register] = free[width].pop() if free[width] else slots.reserve(width)
         for register in freed_by.get(step, ()):
-            free[width_of(register)].append(slots.offsets[register])
+            free[register.width].append(slots.offsets[register])
     slots.place(())
     return slots
 
 
-def lasting_registers(code: list[Step | Label]) -> list[Register]:
+def lasting_registers(code: Iterable[Step | Label]) -> list[Register]:
     """Those that are used on both sides of a label, or that some lane may read before it has written them."""
     lasting: dict[Register, None] = {}
     stretches: dict[Register, Label | None] = {}  # in which each was first written
@@ -82,8 +80,7 @@ def lasting_registers(code: list[Step | Label]) -> list[Register]:
 
 
 def _read(step: Step) -> list[Register]:
-    guard = step.guard.predicate if isinstance(step.guard, Not) else step.guard
-    return [item for item in (*step.sources, guard) if type(item) is Register]
+    return [item for item in (*step.sources, step.predicate) if type(item) is Register]
 
 
 def _registers(step: Step) -> list[Register]:

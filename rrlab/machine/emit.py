@@ -1,14 +1,14 @@
-"""Emit the handler of a form: fetch the operands, apply the instruction's function, and write its results back."""
+"""Emit the handler of a form: fetch the operands, apply the operation's meaning, and write its results back."""
 
+from rrlab.machine.program import Form, require
+from rrlab.machine.effects import Operand, Shape
+from rrlab.machine.registers import Type
 import inspect
 import itertools
 from collections.abc import Iterator
 from typing import Any
 
-from rrlab.languages.ptx.declare import Trait, require
 from rrlab.machine.access import RegisterList
-from rrlab.machine.program import Binding, Form
-from rrlab.machine.register_types import Type
 from rrlab.machine.state import ALL_LANES, LANES, Fault, Kind
 from rrlab.machine.warp import Warp, lanes_of, mask_of
 from rrlab.numerics.formats import PRED, S32, U32, U64, signed, unsigned
@@ -17,31 +17,31 @@ from rrlab.numerics.profiles import Profile
 
 
 def emit_handler(form: Form, profile: Profile) -> Routine:
-    def handler(block: Value, registers: Value, operands: Value, mask: Value, members: Value) -> Value:
-        warp, definition = Warp(block, registers, mask, members), form.op.definition
-        if definition.kind is Kind.ALIGNED:
+    def handler(block: Value, registers: Value, row: Value, mask: Value, members: Value) -> Value:
+        warp, operation = Warp(block, registers, mask, members), form.operation
+        if operation.kind is Kind.ALIGNED:
             warp.fail_in(~mask, Fault.PARTIAL_WARP)
-        available: dict[str, Any] = {"op": form.op, "form": form, "warp": warp, "profile": profile}
-        bindings, first_item = form.bindings, 0
-        if Trait.IN_PLACE in definition.traits:
-            count = len(bindings[0].widths)
-            available["d"] = RegisterList(warp, Buffer(operands, U32), count)
-            bindings, first_item = bindings[1:], 2 * count  # the list is there as results, and again as sources
-        items = (Buffer(operands, S32)[index] for index in itertools.count(first_item))
-        written = [binding for binding in bindings if binding.parameter.is_written]
-        slots = [[next(items) for _ in binding.widths] for binding in written]
+        available: dict[str, Any] = {"form": form, "warp": warp, "profile": profile}
+        operands, first_item = form.operands, 0
+        if operation.in_place:
+            count = len(operands[0].widths)
+            available["d"] = RegisterList(warp, Buffer(row, U32), count)
+            operands, first_item = operands[1:], 2 * count  # the list is there as results, and again as sources
+        items = (Buffer(row, S32)[index] for index in itertools.count(first_item))
+        written = [operand for operand in operands if operand.is_written]
+        slots = [[next(items) for _ in operand.widths] for operand in written]
 
-        for binding in bindings:
-            if binding.parameter.is_read:
-                available[binding.parameter.name] = _fetch(warp, binding, items)
-        if Trait.POLLS in definition.traits:
+        for operand in operands:
+            if operand.is_read:
+                available[operand.name] = _fetch(warp, operand, items)
+        if operation.polls:
             warp.last_poll = _address(warp, next(items))
-        wanted = inspect.signature(definition.function).parameters
-        returned = definition.function(**{name: available.get(name) for name in wanted})
+        parameters = inspect.signature(operation.meaning).parameters.values()
+        returned = operation.meaning(**{each.name: available.get(each.name) for each in parameters if each.default is each.empty})
 
         results = returned if isinstance(returned, tuple) else (returned,)
         writes = [each for entry in zip(written, slots, results, strict=False) for each in _as_stored(*entry)]
-        _write_back(warp, writes, whole_warp=definition.kind is Kind.ALIGNED)
+        _write_back(warp, writes, whole_warp=operation.kind is Kind.ALIGNED)
         return warp.events.value
 
     return Routine(handler, [U64, U64, U64, U32, U32])
@@ -51,16 +51,16 @@ def _address(warp: Warp, slot: Value) -> Value:
     return warp.registers + slot.view(U32).to(U64)
 
 
-def _fetch(warp: Warp, binding: Binding, items: Iterator[Value]) -> Value | list[Value] | int | None:
-    shape = binding.parameter.shape
-    if shape == "#" or not binding.widths:
-        return binding.value
-    if shape == "[":
-        element = unsigned(binding.widths[0])
-        base = load(_address(warp, next(items)), element, 1 if binding.value else LANES)
+def _fetch(warp: Warp, operand: Operand, items: Iterator[Value]) -> Value | list[Value] | int | None:
+    shape = operand.shape
+    if shape is Shape.IMMEDIATE or not operand.widths:
+        return operand.value
+    if shape is Shape.ADDRESS:
+        element = unsigned(operand.widths[0])
+        base = load(_address(warp, next(items)), element, 1 if operand.value else LANES)
         return base + next(items).to(element)
-    values = [_read(_address(warp, next(items)), width, binding.type) for width in binding.widths]
-    return values if shape == "{" else values[0]
+    values = [_read(_address(warp, next(items)), width, operand.type) for width in operand.widths]
+    return values if shape is Shape.LIST else values[0]
 
 
 def _read(register: Value, width: int, kind: Type) -> Value:
@@ -69,20 +69,20 @@ def _read(register: Value, width: int, kind: Type) -> Value:
     return load(register, unsigned(width), LANES).to(unsigned(kind.bits)).view(kind.element)
 
 
-def _as_stored(binding: Binding, slots: list[Value], result: Value | list[Value]) -> list[tuple[Value, Value]]:
+def _as_stored(operand: Operand, slots: list[Value], result: Value | list[Value]) -> list[tuple[Value, Value]]:
     """Each slot with the bits to put there. A wider register is extended as the type's sign says."""
     if not slots:
         return []
     values = result if isinstance(result, list) else [result]
     require(len(values) == len(slots), f"its result takes {len(values)} registers, not {len(slots)}")
     stored = []
-    for slot, width, value in zip(slots, binding.widths, values, strict=True):
+    for slot, width, value in zip(slots, operand.widths, values, strict=True):
         if value.count is None:
             value = value.tile(LANES)
-        assert len(value) * value.format.bits == LANES * binding.type.bits, (binding, value.format, len(value))
-        if binding.type.element is not PRED:
-            integer = signed if binding.type.element.is_signed else unsigned
-            value = value.view(integer(binding.type.bits)).to(unsigned(width))
+        assert len(value) * value.format.bits == LANES * operand.type.bits, (operand, value.format, len(value))
+        if operand.type.element is not PRED:
+            integer = signed if operand.type.element.is_signed else unsigned
+            value = value.view(integer(operand.type.bits)).to(unsigned(width))
         stored.append((slot, value))
     return stored
 

@@ -1,5 +1,6 @@
 """Emit the routines that read and write the texels of one format. `images.py` says how handlers call them."""
 
+from rrlab.machine.state import Use
 import functools
 import itertools
 import operator
@@ -7,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from rrlab.machine import access
-from rrlab.machine.images import IMAGE, Use
+from rrlab.machine.images import IMAGE
 from rrlab.machine.state import LANES
 from rrlab.machine.warp import Warp
 from rrlab.numerics import lanes

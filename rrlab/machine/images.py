@@ -5,6 +5,7 @@ them, so that a handler serves every image and stays small. The two trade operan
 slots, each with a word for every lane.
 """
 
+from rrlab.machine.state import Use
 import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,9 +13,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from rrlab.languages.ptx.declare import Modifiers, require
 from rrlab.machine.access import for_all_lanes
-from rrlab.machine.register_types import TYPES
 from rrlab.machine.state import LANES, Fault
 from rrlab.machine.warp import Warp, mask_of
 from rrlab.numerics import lanes
@@ -22,22 +21,6 @@ from rrlab.numerics.formats import U32, U64
 from rrlab.numerics.lanes import Buffer, Cell, Record, Value, repeat, trailing_zeros, when
 
 SURFACE_ADDRESSES = 1 << 62  # surfaces are segments from here on, so that their accesses are checked and logged
-
-
-class Use(IntEnum):
-    """What an instruction does with an image. The comments list the slots that a routine reads."""
-
-    SAMPLE = 0  # x, y, and their offsets
-    FETCH = 1  # x, y
-    GATHER = 2  # x, y, their offsets, and the channel
-    STORE = 3  # four channels, and addresses in the next two
-    RAW = 4  # this and the following have no routine
-    TEXTURE_QUERY = 5
-    SURFACE_QUERY = 6
-
-    @property
-    def kind(self) -> str:
-        return "surface" if self in (Use.STORE, Use.RAW, Use.SURFACE_QUERY) else "texture"
 
 
 SLOTS = 6
@@ -71,17 +54,6 @@ def each_image(warp: Warp, handles: Value, use: Use) -> Iterator[tuple[Warp, Rec
         left.value &= ~part.mask
 
 
-def use_of(op: Modifiers) -> Use | None:
-    match op.mnemonic:
-        case "tex":
-            return Use.FETCH if [word for word in op.words if word in TYPES][-1] == "s32" else Use.SAMPLE
-        case "txq":
-            return Use.TEXTURE_QUERY
-        case "sust":
-            return Use.STORE if "p" in op.words else Use.RAW
-    return {"tld4": Use.GATHER, "suld": Use.RAW, "sured": Use.RAW, "suq": Use.SURFACE_QUERY}.get(op.mnemonic)
-
-
 def with_lanes(warp: Warp, mask: Value) -> Warp:
     part = copy.copy(warp)
     part.mask = mask
@@ -96,12 +68,6 @@ def call_routine(warp: Warp, image: Record, use: Use, operands: Sequence[Value])
     routine = Buffer(image.at("routines"), U64)[use]
     warp.events.value |= lanes.call(routine, warp.block.address, image.address, slots.address, warp.mask)
     return slots
-
-
-def x_and_y(geometry: str, values: Sequence[Value]) -> tuple[Value, Value]:
-    """A 1D instruction's y is 0."""
-    require(len(values) in ((2, 4) if geometry == "2d" else (1, 2, 4)), f".{geometry} cannot take {len(values)} values")
-    return values[0], values[1] if geometry == "2d" else values[0].like(0)
 
 
 def _is_another(image: Record, handle: Value, use: Use) -> Value:

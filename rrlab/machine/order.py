@@ -8,9 +8,8 @@ import heapq
 from collections import Counter, defaultdict
 from itertools import chain
 
-from rrlab.languages.ptx.syntax import Label
-from rrlab.machine.program import Step
-from rrlab.machine.state import Kind
+from rrlab.machine.program import Label, Step
+from rrlab.machine.state import JUMPS, Kind
 
 _Code = list[Step | Label]
 _Edges = list[list[int]]
@@ -24,20 +23,22 @@ def order_blocks(code: _Code, end: Label) -> _Code:
     jumps = [[numbers[label] for label in _targets(block[-1]) if label in numbers] for block in blocks]
     goes_on = [_falls_through(block[-1], bool(targets)) for block, targets in zip(blocks, jumps, strict=True)]
     successors = [
-        [each for each in (*[number + 1] * goes_on[number], *targets) if each < len(blocks)]
+        [each for each in ([number + 1, *targets] if goes_on[number] else targets) if each < len(blocks)]
         for number, targets in enumerate(jumps)
     ]
     order = _schedule(successors) if blocks else []
 
-    labels = [Label("next", 0) for _ in blocks] + [end]
+    labels = [Label("next") for _ in blocks] + [end]
     following = dict(zip(order, [*order[1:], len(blocks)], strict=False))
     parted = {number for number in order if goes_on[number] and following[number] != number + 1}
     ordered: _Code = []
     for number in order:
-        ordered += [labels[number]] * (number - 1 in parted) + blocks[number]
+        if number - 1 in parted:
+            ordered.append(labels[number])
+        ordered += blocks[number]
         if number in parted:
-            statement = next(item for item in chain(blocks[number][::-1], code) if isinstance(item, Step)).statement
-            ordered.append(Step(Kind.BRANCH, statement, None, (), (), target=labels[number + 1]))
+            origin = next(item for item in chain(blocks[number][::-1], code) if isinstance(item, Step)).origin
+            ordered.append(Step(Kind.BRANCH, origin, None, (), (), target=labels[number + 1]))
     return ordered
 
 
@@ -45,13 +46,10 @@ def _split(code: _Code) -> list[_Code]:
     blocks: list[_Code] = []
     for item in code:
         last = blocks[-1][-1] if blocks else None
-        if last is None or (isinstance(last, Step) and (isinstance(item, Label) or last.kind in _JUMPS)):
+        if last is None or (isinstance(last, Step) and (isinstance(item, Label) or last.kind in JUMPS)):
             blocks.append([])
         blocks[-1].append(item)
     return blocks
-
-
-_JUMPS = (Kind.BRANCH, Kind.SWITCH, Kind.EXIT)
 
 
 def _targets(item: Step | Label) -> list[Label]:

@@ -1,78 +1,239 @@
-"""A kernel between syntax and table: steps over registers that have no slots yet."""
+"""The seam between the languages and the machine: what a front end makes of a kernel."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, Protocol, TypeAlias
+from pathlib import PureWindowsPath
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
 
-from rrlab.languages.ptx.declare import Modifiers, Parameter
-from rrlab.languages.ptx.syntax import Arguments, Function, Label, Not, Operand, Register, Statement
-from rrlab.machine.register_types import Type
-from rrlab.machine.state import Kind
+from rrlab.errors import Error
+from rrlab.machine.effects import Effects, Lanewise, Numbers, Operand
+from rrlab.machine.registers import Constant, Label, Not, Register
+from rrlab.machine.state import LANES, Kind
+from rrlab.numerics.profiles import Aspect
+
+_LISTED_REFUSALS = 50
 
 
-class Constant(NamedTuple):
-    """The same bits in every lane."""
+class Refusal(Error):
+    """Why an instruction cannot run. Whoever catches it adds where that is."""
 
-    bits: int
-    width: int
+
+def require(condition: object, otherwise: str) -> None:
+    if not condition:
+        raise Refusal(otherwise)
+
+
+class Failure(NamedTuple):
+    """The words for an operation's own fault. `what` may hold {value}, or {place} if the value is an address."""
+
+    what: str
+    advice: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Operation:
+    """A meaning and its effects. Front ends keep the ones they make, since each new one is compiled by itself.
+
+    The meaning is a function over lanes. It takes operands by name, and `warp`, `form` and `profile` if it wants
+    them. It returns the results, in the order of their operands.
+    """
+
+    meaning: Callable[..., Any]
+    effects: Effects = field(default_factory=Effects)
+    kind: Kind = Kind.COMPUTE
+    aspect: Aspect | None = None  # by which the profile decides its bits
+    failure: Failure | None = None  # for Fault.OWN
+    polls: bool = False  # a waiting thread may repeat it. Its step has a last source, to remember what it saw
+    in_place: bool = False  # its first operand is a RegisterList, which it reads and writes itself
+
+
+class Form(NamedTuple):
+    """An operation with the types of its operands: all that decides a handler's code, apart from the profile."""
+
+    operation: Operation
+    operands: tuple[Operand, ...]
+
+    def operand(self, name: str) -> Operand:
+        return next(each for each in self.operands if each.name == name)
+
+
+@dataclass(eq=False, slots=True)
+class Origin:
+    """One instruction of the language. `opcode` is its name, and then any modifiers, each after a dot."""
+
+    line: int  # of the listing
+    opcode: str
+
+    @property
+    def name(self) -> str:
+        return self.opcode.partition(".")[0]
+
+    def matches(self, wanted: str) -> bool:
+        """Whether it has that name, and at least those modifiers."""
+        name, *modifiers = wanted.split(".")
+        return name == self.name and set(modifiers) <= set(self.opcode.split(".")[1:])
+
+
+class Role(Enum):
+    """What a step is for."""
+
+    INSTRUCTION = auto()
+    CONVERGENT = auto()  # an instruction that all lanes of a warp must reach at this very step
+    FRAME = auto()  # the start or the end of a function, which no instruction of the user's asks for
+    UNDEFINES = auto()  # like FRAME, and what it writes counts as never written
+
+    @property
+    def is_the_users(self) -> bool:
+        return self in (Role.INSTRUCTION, Role.CONVERGENT)
 
 
 # An int goes into the operand array as it is, and a Label as the number of its row.
 Item: TypeAlias = Register | Constant | Label | int
 
 
-class Binding(NamedTuple):
-    """How the items of a step reach one parameter of its instruction."""
-
-    parameter: Parameter
-    type: Type
-    widths: tuple[int, ...]  # of its registers; none if it is left out, or is a Python int
-    value: int | None = None  # that Python int; for an address, 1 if all lanes mean the same bytes
-    selectors: tuple[str, ...] = ()  # such as "negate" and "b0"
-
-
-class Form(NamedTuple):
-    """All that decides a handler's code, apart from the numerics."""
-
-    op: Modifiers
-    bindings: tuple[Binding, ...]
-
-    def binding(self, name: str) -> Binding:
-        return next(binding for binding in self.bindings if binding.parameter.name == name)
-
-
 @dataclass(slots=True, eq=False)
 class Step:
-    """One row to be. A statement becomes one or more."""
+    """One row of the machine. An instruction becomes one or more. Only the scheduler's own kinds have no form."""
 
     kind: Kind
-    statement: Statement
+    origin: Origin
     guard: Register | Not | None
     results: Sequence[Register]
     sources: Sequence[Item]
     form: Form | None = None
     target: Item = 0
+    role: Role = Role.INSTRUCTION
+
+    @property
+    def predicate(self) -> Register | None:
+        """The register that the guard tests."""
+        return self.guard.predicate if isinstance(self.guard, Not) else self.guard
+
+    @property
+    def effects(self) -> Effects:
+        return self.form.operation.effects if self.form else _NO_EFFECTS
 
 
-class Code(Protocol):
-    """What an expansion writes to. Its steps belong to the statement being expanded, and have that one's guard."""
+_NO_EFFECTS = Effects()
 
-    heap: int  # its address
-    items: list[Step | Label]  # so far
-    machine: dict[str, Register]  # special and hidden registers
 
-    def emit(self, opcode: str, *operands: Operand) -> None:
-        """Add an ordinary instruction."""
+class Listing(ABC):
+    """The code as users read it, and what it was compiled from."""
 
-    def control(self, kind: Kind, *sources: Item, target: Item = 0) -> None:
-        """Add a step for the scheduler."""
+    name: str  # what messages call it
+    text: str
 
-    def source(self, operand: Operand, type_name: str) -> Item: ...
+    @abstractmethod
+    def instruction(self, origin: Origin) -> str:
+        """As it is written, on one line."""
 
-    def hidden(self, name: str, type_name: str) -> Register:
-        """A register of the machine, which PTX cannot name."""
+    @abstractmethod
+    def source_lines(self, origin: Origin) -> Sequence[tuple[str, int]]:
+        """The file and line that an instruction comes from, and then those of the calls that were inlined."""
 
-    def call(self, callee: Operand, arguments: Arguments, results: Arguments, signature: Function) -> None: ...
+    @abstractmethod
+    def source_text(self, file: str) -> Mapping[int, str]:
+        """The lines of a source file that the code carries with it, by number."""
 
-    def leave(self) -> None:
-        """Return from the function."""
+    def refusals(self, refused: Iterable[tuple[Origin, str]]) -> str:
+        """All that cannot run, with one line for each opcode and reason."""
+        lines: dict[tuple[str, str], list[int]] = {}
+        for origin, reason in sorted(refused, key=lambda refusal: refusal[0].line):
+            lines.setdefault((origin.opcode, reason if reason[-1] in ".?" else f"{reason}."), []).append(origin.line)
+        listed = [
+            f"{self.name}:{first}: {opcode}: {reason}" + (f" The same on {len(more):,} more lines." if more else "")
+            for (opcode, reason), (first, *more) in lines.items()
+        ]
+        if len(listed) > _LISTED_REFUSALS:
+            listed[_LISTED_REFUSALS:] = [f"... and {len(listed) - _LISTED_REFUSALS:,} more."]
+        return "\n".join(listed)
+
+
+def file_name(path: str) -> str:
+    """Of a source file, as a compiler on any system named it."""
+    return PureWindowsPath(path).name
+
+
+class Geometry(NamedTuple):
+    """All that a preset register can depend on."""
+
+    thread: Numbers  # linear, for every lane of every warp
+    block: tuple[int, int, int]
+    grid: tuple[int, int, int]
+    dynamic_shared: int
+    static_shared: int
+
+    @property
+    def lane(self) -> Numbers:
+        return self.thread % LANES
+
+    def thread_index(self, axis: int) -> Numbers:
+        x, y, z = self.block
+        return self.thread // (1, x, x * y)[axis] % (x, y, z)[axis]
+
+
+Preset: TypeAlias = Callable[[Geometry], Lanewise]
+
+
+@dataclass(frozen=True)
+class Window:
+    """The start state of constant or module memory. By offset: bytes, or the name of a variable that a launch holds."""
+
+    size: int = 0
+    contents: Mapping[int, bytes | str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class MemoryLayout:
+    shared: range = range(0)  # the addresses of the static shared variables; the launch's dynamic part follows
+    reserved_shared: int = 0  # bytes below those, which the program may use too
+    stack_size: int = 0  # the local memory of one thread
+    stack_start: int = 0  # how much of it is in use when a block starts
+    stack_headroom: int = 0  # for the arguments of a call
+    constants: Window = Window()
+    module: Window = Window()
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """A kernel in the machine's terms, for any launch of it."""
+
+    listing: Listing
+    line: int  # of the listing, where the kernel begins
+    origins: Sequence[Origin]  # all of the user's instructions, in the order of the listing
+    code: Sequence[Step | Label]  # a label stands before the step that it names
+    start: Label
+    memory: MemoryLayout
+    # Registers that are defined when a block starts: by the geometry, by an axis of the block's index, or as zeros.
+    presets: Mapping[Register, Preset] = field(default_factory=dict)
+    block_indices: Mapping[Register, int] = field(default_factory=dict)
+    zeroed: Sequence[Register] = ()
+    refused: Sequence[tuple[Origin, str]] = ()  # the instructions that the front end could not lower, and why
+    notes: Sequence[str] = ()
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        """One for each row."""
+        return [each for each in self.code if isinstance(each, Step)]
+
+    @cached_property
+    def forms(self) -> dict[Form, Origin]:
+        """Each with the first instruction that has it."""
+        return {step.form: step.origin for step in reversed(self.steps) if step.form}
+
+    @cached_property
+    def predefined(self) -> frozenset[Register]:
+        return frozenset((*self.presets, *self.block_indices, *self.zeroed))
+
+    def rows_where(self, holds: Callable[[Effects], object]) -> list[int]:
+        chosen = {form.operation for form in self.forms if holds(form.operation.effects)}
+        steps = self.steps if chosen else ()
+        return [row for row, step in enumerate(steps) if step.form and step.form.operation in chosen]
+
+    def where(self, row: int) -> str:
+        """The start of a message about a row: its file, line and opcode."""
+        origin = self.steps[row].origin
+        return f"{self.listing.name}:{origin.line}: {origin.opcode}"

@@ -1,70 +1,75 @@
-"""From a launch and a user's options to a program that is ready to run."""
+"""A launch with its code and the options of its replay: all that the machine and the debugger start from."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Protocol
 
-from rrlab.capture.defaults import choose_fuse, choose_ptx
-from rrlab.capture.launch import Launch, check_is_launch
-from rrlab.capture.samplers import Samplers, check_offsets, checked_samplers, with_samplers
-from rrlab.errors import Error
-from rrlab.languages.ptx.kernel import check_launch
-from rrlab.languages.ptx.link import Captured
-from rrlab.languages.ptx.module_text import PtxSource
-from rrlab.languages.ptx.sources import load_kernel
+from rrlab.capture.launch import Launch
+from rrlab.errors import CaptureError
+from rrlab.executors import Inputs
 from rrlab.machine import limits
-from rrlab.machine.assemble import Program, assemble
-from rrlab.machine.runtime.options import Options
+from rrlab.machine.assemble import Executable
 from rrlab.machine.runtime.scheduler import run_blocks
+from rrlab.machine.state import LANES
 from rrlab.numerics import native
-from rrlab.numerics.profiles import choose_profile
-from rrlab.options import positive
+from rrlab.numerics.profiles import Profile
 from rrlab.progress import announce
 
 _COMPILED_UNNOTICED = 50  # handlers, which take about a second
 
 
+class Code(Protocol):
+    """A kernel as a front end holds it. It can be pickled, so that another process can lower it again."""
+
+    @property
+    def inputs(self) -> Inputs:
+        """The files that it is read from."""
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What the user should hear of how it was chosen."""
+
+    def executable(self, launch: Launch, profile: Profile, fuse: bool, keep_registers: bool) -> Executable:
+        """Refuses what is not implemented, and a launch that does not fit."""
+
+
 @dataclass(frozen=True)
 class Setup:
     launch: Launch  # with the user's samplers
-    program: Program
-    options: Options
-    fuse: bool
-    notes: tuple[str, ...]
-    source: PtxSource
+    code: Code
+    profile: Profile
+    fuse: bool = False
+    tolerant: bool = False  # of accesses that are out of range
+    max_steps: int | None = None  # of one block. Without it, time limits a run
+    threads: int | None = None  # None: every core, for as long as the order of blocks cannot matter
+
+    def executable(self, keep_registers: bool = False) -> Executable:
+        """The debugger keeps every register in a slot of its own."""
+        return self.code.executable(self.launch, self.profile, self.fuse, keep_registers)
 
 
-def set_up(
-    launch: Launch,
-    ptx: PtxSource | None,
-    numerics: str | None,
-    fuse: bool | None,
-    samplers: Samplers | None,
-    out_of_range: str,
-    max_steps: int | None,
-    keep_registers: bool = False,
-) -> Setup:
-    """`keep_registers` is for the debugger, which has tighter limits as it records every step."""
-    check_is_launch(launch)
-    if out_of_range not in ("error", "zero"):
-        raise Error(f'out_of_range must be "error" or "zero", not {out_of_range!r}.')
-    steps = positive("max_steps", max_steps, limits.RECORDED_STEPS if keep_registers else limits.BLOCK_STEPS)
-    seconds = limits.RECORDING_SECONDS if keep_registers else limits.STALL_SECONDS
-    if samplers := checked_samplers(samplers):
-        check_offsets(samplers, {offset for offset, image in launch.images.items() if image.kind == "texture"})
-        launch = replace(launch, images=with_samplers(launch.images, samplers))
-    profile = choose_profile(numerics, launch.defaults.numerics)
-    fuse = choose_fuse(fuse, launch.defaults)
-    source = choose_ptx(ptx, launch.defaults, launch.kernel)
-    kernel = load_kernel(source, launch.kernel)
-    captured = (Captured(each.variable, each.base, each.size) for each in launch.allocations.values() if each.variable)
-    program = assemble(kernel.module, kernel.entry, profile, fuse, keep_registers, tuple(captured))
-    check_launch(launch, program)
-    options = Options(None, out_of_range == "zero", steps, seconds if max_steps is None else math.inf, profile)
-    return Setup(launch, program, options, fuse, kernel.notes, source)
+def check_launch(launch: Launch, executable: Executable, problem: str | None = None) -> None:
+    """Refuse a launch that has a problem which the front end found, or that passes a limit of the machine."""
+    if problem := problem or _passed_limit(launch, executable):
+        program, where = executable.program, f"the launch in {launch.path}" if launch.path else "the launch"
+        raise CaptureError(f"{program.listing.name}:{program.line}: {launch.kernel} cannot run: {where} {problem}.")
 
 
-def announce_compiling(program: Program) -> None:
-    if program.uncompiled > _COMPILED_UNNOTICED or not native.is_compiled(run_blocks):
+def announce_compiling(executable: Executable) -> None:
+    if executable.uncompiled > _COMPILED_UNNOTICED or not native.is_compiled(run_blocks):
         announce(
             "Compiling this kernel's instructions for your processor. It takes a few seconds, only the first time."
         )
+
+
+def _passed_limit(launch: Launch, executable: Executable) -> str | None:
+    memory, threads = executable.program.memory, math.prod(launch.block)
+    if threads > limits.BLOCK_THREADS:
+        return f"has {threads:,} threads in a block, and the limit is {limits.BLOCK_THREADS:,}"
+    if any(size > limit for size, limit in zip(launch.grid, limits.GRID, strict=True)):
+        return f"has a grid of {launch.grid} blocks, and the limit is {limits.GRID}"
+    if (shared := len(memory.shared) + launch.shared) > limits.SHARED_BYTES:
+        return f"takes {shared:,} bytes of shared memory, and the limit is {limits.SHARED_BYTES:,}"
+    if (size := -(-threads // LANES) * executable.slots.size + threads * memory.stack_size) > limits.BLOCK_BYTES:
+        return f"takes {size:,} bytes of registers and local memory in a block, and the limit is {limits.BLOCK_BYTES:,}"
+    return None

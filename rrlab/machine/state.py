@@ -19,17 +19,13 @@ WARPS = 32  # of the largest block
 # Offsets in every register file.
 ALWAYS = 0  # a true predicate: the guard of a statement that has none
 VOTES, VOTERS = 4, 8  # at the warp's last barrier, how many threads had a true predicate, and how many took part
-CTAID = 128  # %ctaid.x, .y and .z
+BLOCK_INDEX = 128  # the block's x, y and z
 FIRST_FREE_SLOT = 512
 
 # Each state space but the global one is a 4 GiB window of the generic addresses, above all that a device hands out.
 WINDOW_SIZE = 1 << 32
 _WINDOW_NAMES = ("shared", "local", "const", "param", "function", "module")
 WINDOWS = {name: 0xF000_0000_0000 + number * WINDOW_SIZE for number, name in enumerate(_WINDOW_NAMES)}
-SHARED_START = 1024  # as on an H100, which reserves what lies below
-# The module's window starts with what a driver keeps for a launch.
-GRID_WORKSPACE, HEAP_TOP, MODULE_START = WINDOWS["module"], WINDOWS["module"] + 64, 256
-FUNCTION_SPACING = 16  # between the addresses of functions
 
 LOG_LENGTH = 1 << 14
 LOG_RESERVE = 1 << 10  # more than one statement can add
@@ -46,6 +42,9 @@ class Kind(IntEnum):
     SYNC = 5  # operands: barrier number, thread count, predicate
     ARRIVE = 6  # the same, without waiting
     EXIT = 7
+
+
+JUMPS = (Kind.BRANCH, Kind.SWITCH, Kind.EXIT)
 
 
 class Wait(IntEnum):
@@ -68,7 +67,7 @@ class Event(IntEnum):
     PRINT = 16  # `fault_value` has the lanes that call printf
 
 
-class Outcome(IntEnum):
+class Pause(IntEnum):
     """Why the scheduler returned."""
 
     FINISHED = 0
@@ -86,7 +85,7 @@ class Fault(IntEnum):
     READ = 1
     WRITE = 2
     MISALIGNED = 3
-    TRAP = 4
+    OWN = 4  # the operation's Failure has the words
     BAD_TARGET = 5
     BAD_BARRIER = 6
     PARTIAL_WARP = 7
@@ -95,18 +94,35 @@ class Fault(IntEnum):
     OUTSIDE_IMAGE = 33  # the value has x and y
     MISALIGNED_IN_IMAGE = 34
     NOT_SHARED = 16
-    MBARRIER_COUNT = 17
-    MBARRIER_OVERRUN = 18
-    BULK_SIZE = 19
-    OTHER_BLOCK = 20
     ASSERTION = 64
 
 
-class Access(IntEnum):
+class Allows(IntEnum):
     """The bits of a segment's `allows`."""
 
     WRITE = 1
     GLOBAL = 2
+
+
+class Use(IntEnum):
+    """What an instruction does with an image. The comments list the slots that a routine reads."""
+
+    SAMPLE = 0  # x, y, and their offsets
+    FETCH = 1  # x, y
+    GATHER = 2  # x, y, their offsets, and the channel
+    STORE = 3  # four channels, and addresses in the next two
+    RAW = 4  # this and the following have no routine
+    TEXTURE_QUERY = 5
+    SURFACE_QUERY = 6
+
+    @property
+    def kind(self) -> str:
+        return "surface" if self in (Use.STORE, Use.RAW, Use.SURFACE_QUERY) else "texture"
+
+
+def window_of(address: int) -> str | None:
+    """The state space of a generic address; None for a device's own addresses."""
+    return next((name for name, start in WINDOWS.items() if 0 <= address - start < WINDOW_SIZE), None)
 
 
 def _record(*wide: str, **others: object) -> np.dtype[np.void]:
@@ -117,7 +133,7 @@ ROW = _record(
     "handler",
     operands=np.int32,  # index of the first in the program's operand array
     guard=np.int32,
-    flip=np.uint32,  # all ones for @!p
+    flip=np.uint32,  # all ones for a guard that is a Not
     kind=np.int32,
     target=np.int32,
     family=np.int32,  # collectives of one family can meet although they are different statements
@@ -187,7 +203,7 @@ BLOCK = _record(
     "segment_count",
     "log_count",
     "counted_block",  # the one that the next two belong to
-    products=(np.int64, WARPS),  # how many wgmma each warp has run
+    products=(np.int64, WARPS),  # how many warpgroup products each warp has run
     cluster_arrivals=(np.int64, WARPS),
     arrived=(np.int64, BARRIERS),
     needed=(np.int64, BARRIERS),

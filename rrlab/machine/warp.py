@@ -1,5 +1,7 @@
 """The machine, as the handler of an instruction sees it."""
 
+from rrlab.machine.state import WARPS
+from rrlab.numerics.lanes import Buffer
 from rrlab.machine.state import BLOCK, LANES, Event, Fault
 from rrlab.numerics.formats import PRED, U32, U64
 from rrlab.numerics.lanes import Cell, Record, Value, constant, leave, trailing_zeros, when
@@ -31,6 +33,25 @@ class Warp:
 
     def note_progress(self) -> None:
         self.block["progress"] += 1
+
+    def give_way(self, lane: Value, address: Value | int = 0) -> None:
+        """Let the other warps run. The lane and the generic address are for the report of a wait that never ends."""
+        self.block["polled_address"], self.block["polled_lane"] = address, lane
+        self.signal(Event.STALE)
+
+    def wait_unless(self, is_over: Value) -> Value:
+        """Returns 1 if the wait is over, and else 0."""
+        with when(~is_over):
+            self.give_way(trailing_zeros(self.mask))
+        return is_over.to(U32)
+
+    def counts(self, name: str) -> Buffer:
+        """One of the block's counts for each warp. A block's first use clears them, so other kernels pay nothing."""
+        with when(self.block["counted_block"] != self.block["number"], likely=False):
+            self.block["counted_block"] = self.block["number"]
+            for each in ("products", "cluster_arrivals"):
+                Buffer(self.block.at(each), U64)[0] = constant(0, U64, WARPS)
+        return Buffer(self.block.at(name), U64)
 
     def describe_fault(self, fault: Fault, lane: Value | int, value: Value | int = 0, size: int = 0) -> None:
         self.block["fault"], self.block["fault_lane"] = fault, lane

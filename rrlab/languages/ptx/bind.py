@@ -1,5 +1,10 @@
 """Turn the operands of a statement into the registers and constants of a step."""
 
+from rrlab.languages.ptx.declare import state_space
+from rrlab.machine import effects
+from rrlab.machine.effects import Shape
+from rrlab.machine.program import Form, Item
+from rrlab.machine.registers import WIDTHS, Constant
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -22,14 +27,11 @@ from rrlab.languages.ptx.syntax import (
     Vector,
 )
 from rrlab.machine import limits
-from rrlab.machine.access import state_space
-from rrlab.machine.program import Binding, Constant, Form, Item
 from rrlab.machine.register_types import TYPES, Type
 from rrlab.machine.state import WINDOWS
 from rrlab.machine.windows import window_of
 from rrlab.numerics.formats import unsigned
 
-_WIDTHS = {name: kind.bits for name, kind in TYPES.items()}
 _SPACES = ("global", "shared", "local", "const", "param")
 _TICKS_PER_READING = 1024
 
@@ -45,17 +47,17 @@ class Binder:
 
     def hidden(self, name: str, type_name: str) -> Register:
         if name not in self.machine:
-            self.machine[name] = Register(name, type_name)
+            self.machine[name] = Register(name, type_name, is_visible=name.startswith("%"))
         return self.machine[name]
 
     def bind(self, op: Modifiers, operands: Sequence[Operand]) -> tuple[Form, list[Register], list[Item]]:
         """The form of a statement, the registers that it writes, and what it reads."""
         results: list[Register] = []
         sources: list[Item] = []
-        bindings: list[tuple[Any, ...]] = []  # the fields of a Binding, but for the parameter
+        bindings: list[tuple[Any, ...]] = []  # the arguments of _operand, but for the parameter
         for number, (parameter, kind) in enumerate(zip(op.definition.parameters, parameter_types(op), strict=True)):
             operand = self.hidden(parameter.name, parameter.type or "") if parameter.hidden else operands[number]
-            if type(operand) is Register and not parameter.shape and _WIDTHS[operand.type] == kind.bits:  # most are
+            if type(operand) is Register and parameter.shape is Shape.VALUE and WIDTHS[operand.type] == kind.bits:  # most are
                 if parameter.is_written:
                     results.append(operand)
                 if parameter.is_read:
@@ -71,7 +73,7 @@ class Binder:
         if (form := self._forms.get(key)) is None:
             require(len(self._forms) < limits.FORMS, f"the kernel passes the limit of {limits.FORMS:,} different forms")
             paired = zip(op.definition.parameters, bindings, strict=True)
-            form = self._forms[key] = Form(op, tuple(Binding(parameter, *rest) for parameter, rest in paired))
+            form = self._forms[key] = Form(op.operation, tuple(_operand(each, *rest) for each, rest in paired))
         return form, results, sources
 
     def source(self, operand: Operand, kind: Type, loose: bool = False) -> Register | Constant:
@@ -111,7 +113,7 @@ class Binder:
     ) -> tuple[Type, tuple[int, ...], int | None]:
         if operand is ABSENT:
             return kind, (), None
-        if parameter.shape == "#":
+        if parameter.shape is Shape.IMMEDIATE:
             require(isinstance(operand, int), f"its operand {parameter.name} must be an integer literal")
             assert isinstance(operand, int)
             return kind, (), operand
@@ -120,7 +122,7 @@ class Binder:
             base, offset = self._address(operand, is_generic=spaces.isdisjoint(_SPACES))
             sources += (base, offset)
             is_common = isinstance(base, Constant) and "local" not in (*spaces, window_of(base.bits + offset))
-            return kind, (width_of(base),), int(is_common)
+            return kind, (base.width,), int(is_common)
 
         items = operand.items if isinstance(operand, Vector) else (operand,)
         if parameter.type == "part":
@@ -133,7 +135,7 @@ class Binder:
         if parameter.is_read:
             bound = [self.source(item, kind, Trait.LOOSE in op.definition.traits) for item in items]
             sources += bound
-        return kind, tuple(map(width_of, bound)), None
+        return kind, tuple(each.width for each in bound), None
 
     def _result(self, operand: Operand, kind: Type, loose: bool) -> Register:
         if operand is None:
@@ -158,11 +160,11 @@ class Binder:
             if base is not None:
                 offset += self._address_of(base) + (WINDOWS.get(base.space, 0) if is_generic else 0)
             return Constant(offset - offset % (1 << 31) & (1 << 64) - 1, 64), offset % (1 << 31)
-        require(_WIDTHS[base.type] in (32, 64), f"{base.name} is too narrow or too wide for an address")
+        require(WIDTHS[base.type] in (32, 64), f"{base.name} is too narrow or too wide for an address")
         if -(1 << 31) <= offset < 1 << 31:
             return base, offset
         far = Register(f"{base.name}+", base.type)
-        self._emit(f"add.u{_WIDTHS[base.type]}", far, base, offset)
+        self._emit(f"add.u{WIDTHS[base.type]}", far, base, offset)
         return far, 0
 
     def _address_of(self, target: Variable | Function) -> int:
@@ -170,12 +172,16 @@ class Binder:
         return self.linked.addresses[target]
 
 
-def width_of(item: Register | Constant) -> int:
-    return item.width if isinstance(item, Constant) else _WIDTHS[item.type]
+def _operand(
+    parameter: Parameter, kind: Type, widths: tuple[int, ...], value: int | None, selectors: tuple[str, ...] = ()
+) -> effects.Operand:
+    return effects.Operand(
+        parameter.name, kind, widths, parameter.shape, parameter.is_read, parameter.is_written, value, selectors
+    )
 
 
 def _checked(register: Register, kind: Type, loose: bool) -> Register:
-    width = _WIDTHS[register.type]
+    width = WIDTHS[register.type]
     if width != kind.bits and not (loose and width > kind.bits > 1):
         raise Refusal(f"{register.name} is a .{register.type} register, and {kind.bits}-bit values go there")
     return register

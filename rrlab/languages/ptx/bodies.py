@@ -7,7 +7,7 @@ from rrlab.languages.ptx.declarations import LINKAGES, SPACES, declare_parameter
 from rrlab.languages.ptx.directives import function_directives, read_file, read_location, skip_pragma
 from rrlab.languages.ptx.operands import operand_list, predicate
 from rrlab.languages.ptx.scopes import Scope
-from rrlab.languages.ptx.syntax import Function, Label, Location, Module, Operand, Statement, Targets
+from rrlab.languages.ptx.syntax import Function, Mark, Location, Module, Operand, Statement, Targets
 from rrlab.languages.ptx.tokens import END, Tokens, is_name
 
 _LIST_DIRECTIVES = (".callprototype", ".branchtargets", ".calltargets")
@@ -47,7 +47,7 @@ class BodyReader:
         tokens = self._tokens
         scope = Scope(tokens, parent)
         for name in self._labels.get(tokens.at, ()):
-            scope.names[name] = Label(name, -1)
+            scope.names[name] = Mark(name, -1)
         tokens.at += 1
         return scope
 
@@ -88,10 +88,10 @@ class BodyReader:
         if tokens.accept(".callprototype"):
             scope.declare(name, self._prototype(name, line, scope))
         elif tokens.accept(".branchtargets"):
-            scope.declare(name, self._targets(scope, Label))
+            scope.declare(name, self._targets(scope, Mark))
         elif tokens.accept(".calltargets"):
             scope.declare(name, self._targets(scope, Function))
-        elif isinstance(label := scope.names.get(name), Label) and label.index < 0:
+        elif isinstance(label := scope.names.get(name), Mark) and label.index < 0:
             label.index = len(function.statements)
         else:
             raise tokens.error(f"the label {name} stands twice in one scope. Rename one.")
@@ -107,9 +107,9 @@ class BodyReader:
         tokens.expect(";")
         return prototype
 
-    def _targets(self, scope: Scope, kind: type[Label] | type[Function]) -> Targets:
+    def _targets(self, scope: Scope, kind: type[Mark] | type[Function]) -> Targets:
         tokens = self._tokens
-        targets: list[Label | Function] = []
+        targets: list[Mark | Function] = []
         while not targets or tokens.accept(","):
             prefix = tokens.name()
             names = iter([prefix])
@@ -118,7 +118,7 @@ class BodyReader:
                 tokens.expect(">")
             for name in names:
                 target = scope.resolve(name)
-                if not isinstance(target, Label | Function) or not isinstance(target, kind):
+                if not isinstance(target, Mark | Function) or not isinstance(target, kind):
                     raise tokens.error(f"{name} is not a {kind.__name__.lower()}. Remove it from this list.")
                 tokens.count_symbols()
                 targets.append(target)

@@ -8,6 +8,7 @@ the callee's frame above `stack`, and reads the results from there afterwards. A
 Registers have fixed slots, so a function that may be entered again saves those that outlive a call.
 """
 
+from rrlab.languages.ptx.declare import Emitter
 from collections import defaultdict
 
 from rrlab.languages.ptx.declare import require
@@ -16,16 +17,16 @@ from rrlab.languages.ptx.link import Linked, aligned_up, lay_out, size_of
 from rrlab.languages.ptx.syntax import Address, Arguments, Function, Label, Operand, Register, Variable
 from rrlab.machine import limits
 from rrlab.machine.allocate import lasting_registers
-from rrlab.machine.program import Code, Step
+from rrlab.machine.program import Role, Step
 from rrlab.machine.state import FUNCTION_SPACING, WINDOWS, Kind
 
 _RETURN_TO, _CALLERS_FRAME, _HEADER_SIZE = 0, 8, 16
 
 
 class Calls:
-    def __init__(self, linked: Linked, code: Code) -> None:
+    def __init__(self, linked: Linked, code: Emitter) -> None:
         self._linked, self._code = linked, code
-        self.starts = {function: Label(function.name, 0) for function in linked.functions}
+        self.starts = {function: Label(function.name) for function in linked.functions}
         self.frame_sizes: dict[Function, int] = {}
         self.headroom = 0
         self._indirect = [self.starts[each] for each in linked.functions if each in linked.pointed_at]
@@ -45,7 +46,7 @@ class Calls:
 
     def begin(self, function: Function) -> dict[Variable, int]:
         """Start on a function. Returns the offsets of its variables."""
-        self._function, self.end_label = function, Label("return", 0)
+        self._function, self.end_label = function, Label("return")
         self._offsets, start = ({}, 0) if function.is_entry else _signature(function)
         variables = [each for each in function.variables if each.space in ("local", "param")]
         offsets, self._size = lay_out(variables, start)
@@ -77,7 +78,9 @@ class Calls:
             if register in function.parameters:
                 self._load(register, Address(self._frame, self._offsets[register]), size_of(register))
             else:
+                code.role = Role.UNDEFINES
                 code.emit("mov.pred" if register.type == "pred" else f"mov.b{8 * size_of(register)}", register, 0)
+                code.role = Role.FRAME
 
     def leave(self) -> None:
         if self._function.is_entry:
@@ -157,7 +160,7 @@ class Calls:
             number = Register("callee", "u32")
             code.emit("rrlab.function_number.u64", number, callee, WINDOWS["function"], FUNCTION_SPACING)
             code.control(Kind.SWITCH, number, len(self._indirect), *self._indirect)
-        returns.append(Label("after call", 0))
+        returns.append(Label("after call"))
         code.items.append(returns[-1])
 
     def _returns_of(self, callee: Operand) -> list[Label]:

@@ -164,8 +164,8 @@ def _shape(tokens: Tokens) -> list[int]:
 
 def _register(specifiers: _Specifiers, name: str) -> Register | Vector:
     if specifiers.vector == 1:
-        return Register(name, specifiers.type)
-    return Vector(tuple(Register(f"{name}.{part}", specifiers.type) for part in "xyzw4567"[: specifiers.vector]))
+        return Register(name, specifiers.type, is_visible=True)
+    return Vector(tuple(Register(f"{name}.{part}", specifiers.type, is_visible=True) for part in "xyzw4567"[: specifiers.vector]))
 
 
 def _memory(specifiers: _Specifiers, name: str, line: int, count: int) -> Variable:

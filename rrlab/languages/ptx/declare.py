@@ -15,8 +15,12 @@ The operands `d`, `p` and `q` are results, which the function returns; it receiv
     ; carry  after a semicolon, registers of the machine that the statement does not name; `=carry` is only written
 
 The function may also take `op` (the Modifiers), `form` (the Form), `profile` (the numerics) and `warp` (the machine).
+Its results depend on its own lane's operands, unless `@having` declares other Effects. With `@reuse`, the function
+takes only `op`, and returns one of the machine's operations.
 """
 
+import functools
+import inspect
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -24,8 +28,10 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any, Protocol, TypeVar
 
-from rrlab.errors import Error
-from rrlab.machine.register_types import TYPES
+from rrlab.languages.ptx.syntax import Arguments, Function, Operand
+from rrlab.machine.effects import Effects, Shape
+from rrlab.machine.program import Failure, Item, Operation, Role, Step
+from rrlab.machine.registers import TYPES, Label, Register
 from rrlab.machine.state import Kind
 from rrlab.numerics.formats import Format
 from rrlab.numerics.profiles import Aspect
@@ -37,6 +43,9 @@ COMMON = {
     "smem": "shared shared::cta",
 }
 
+_SHAPES = {"": Shape.VALUE, "{": Shape.LIST, "[": Shape.ADDRESS, "#": Shape.IMMEDIATE}
+_SPACE_PLACES = ("space", "smem", "origin")
+
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _PLACE = re.compile(r"\{\.(?P<optional>[^}]+)\}|\.\{(?P<choice>[^}]+)\}|\.(?P<word>[\w:]+)")
 _OPERAND = re.compile(r"(?P<role>[+=]?)(?P<shape>[{\[#]?)(?P<name>\w+)[}\]]?(?::(?P<type>\w+))?(?P<optional>\??)")
@@ -44,19 +53,38 @@ _OPERAND = re.compile(r"(?P<role>[+=]?)(?P<shape>[{\[#]?)(?P<name>\w+)[}\]]?(?::
 
 class Trait(Enum):
     LOOSE = "its registers may be wider than its type"
-    POLLS = "it may be what a waiting thread repeats"
     SELECTS = "its operands may be negated, or name a part of a register"
     IN_PLACE = "its list +{d} is a RegisterList, which it reads and writes itself"
+    REUSES = "its function returns an Operation"
     EXPANDS = "it is rewritten into other steps"
 
 
-class Refusal(Error):
-    """Why a statement cannot run. The compiler adds where it is."""
+class Emitter(Protocol):
+    """What an expansion writes to. Its steps belong to the statement being expanded, and have that one's guard."""
 
+    heap: int  # its address
+    items: list[Step | Label]  # so far
+    machine: dict[str, Register]  # special and hidden registers
+    role: Role  # of the steps that are added
 
-def require(condition: object, otherwise: str) -> None:
-    if not condition:
-        raise Refusal(otherwise)
+    def emit(self, opcode: str, *operands: Operand) -> None:
+        """Add an ordinary instruction."""
+
+    def control(self, kind: Kind, *sources: Item, target: Item = 0) -> None:
+        """Add a step for the scheduler."""
+
+    def repeat_until(self, opcode: str) -> None:
+        """Repeat an instruction whose only operand is the result of `warp.wait_unless`."""
+
+    def source(self, operand: Operand, type_name: str) -> Item: ...
+
+    def hidden(self, name: str, type_name: str) -> Register:
+        """A register of the machine, which PTX cannot name."""
+
+    def call(self, callee: Operand, arguments: Arguments, results: Arguments, signature: Function) -> None: ...
+
+    def leave(self) -> None:
+        """Return from the function."""
 
 
 class Declarer(Protocol):
@@ -64,7 +92,7 @@ class Declarer(Protocol):
 
 
 @dataclass(frozen=True)
-class Place:
+class WordPlace:
     """A position in the opcode."""
 
     words: frozenset[str]
@@ -77,7 +105,7 @@ class Parameter:
     """An operand, as declared."""
 
     name: str
-    shape: str  # "", "{", "[" or "#"
+    shape: Shape
     type: str | None
     optional: bool
     is_read: bool
@@ -90,7 +118,7 @@ class Parameter:
 class Definition:
     syntax: str
     function: Callable[..., Any]
-    places: tuple[Place, ...]
+    places: tuple[WordPlace, ...]
     parameters: tuple[Parameter, ...]
     kind: Kind
     traits: frozenset[Trait | Aspect]
@@ -108,6 +136,7 @@ class Definition:
         if type_places != sorted(type_places):
             return None
         named = {name: word for number, word in chosen.items() if (name := self.places[number].name)}
+        named |= {name: state_space(word) for name, word in named.items() if name in _SPACE_PLACES}
         return Modifiers(self, tuple(words), named)
 
 
@@ -124,6 +153,19 @@ class Modifiers:
         if any(name in place.words for place in places):
             return name in self.words
         raise AttributeError(f"{self.definition.function.__name__} declares no modifier {name}")
+
+    @functools.cached_property
+    def operation(self) -> Operation:
+        function, traits = self.definition.function, self.definition.traits
+        if "op" in inspect.signature(function).parameters:
+            function = functools.partial(function, op=self)
+        if Trait.REUSES in traits:
+            reused: Operation = function()
+            return reused
+        effects, failure = _DECLARED.get(self.definition.function, (Effects(), None))
+        aspect = next((trait for trait in traits if isinstance(trait, Aspect)), None)
+        own = effects if isinstance(effects, Effects) else effects(self)
+        return Operation(function, own, self.definition.kind, aspect, failure, in_place=Trait.IN_PLACE in traits)
 
     @property
     def mnemonic(self) -> str:
@@ -146,6 +188,7 @@ class Modifiers:
 
 DEFINITIONS: dict[str, list[Definition]] = defaultdict(list)  # by mnemonic
 _BY_FUNCTION: dict[Callable[..., Any], list[Definition]] = defaultdict(list)
+_DECLARED: dict[Callable[..., Any], tuple[Effects | Callable[[Modifiers], Effects], Failure | None]] = {}
 
 
 def instruction(syntax: str, /, *traits: Kind | Trait | Aspect, **choices: str) -> Declarer:
@@ -173,19 +216,38 @@ def instruction(syntax: str, /, *traits: Kind | Trait | Aspect, **choices: str) 
     return declare
 
 
+def having(effects: Effects | Callable[[Modifiers], Effects], failure: Failure | None = None) -> Declarer:
+    """Declare the effects of an instruction's function, and the words for its Fault.OWN."""
+
+    def declare(function: _Function) -> _Function:
+        _DECLARED[function] = effects, failure
+        return function
+
+    return declare
+
+
+def reuse(syntax: str, /, *traits: Trait, **choices: str) -> Declarer:
+    return instruction(syntax, Trait.REUSES, *traits, **choices)
+
+
 def expansion(syntax: str, **choices: str) -> Declarer:
-    """Declare a form that is rewritten into other steps. The function gets the Code, `op`, and the parsed operands."""
+    """Declare a form that is rewritten into other steps. The function gets an Emitter, `op`, and the operands."""
     return instruction(syntax, Trait.EXPANDS, **choices)
+
+
+def state_space(word: str) -> str:
+    """Without a sub-space. A block is its own cluster, so shared::cluster is its shared memory."""
+    return word.partition("::")[0]
 
 
 def mnemonic_of(text: str) -> str:
     return re.split(r"[.{ ]", text, maxsplit=1)[0]
 
 
-def _place(found: re.Match[str], choices: Mapping[str, str]) -> Place:
+def _place(found: re.Match[str], choices: Mapping[str, str]) -> WordPlace:
     text = found["optional"] or found["choice"] or found["word"]
     words = choices[text].split() if text in choices else text.replace(".", "").split(",")
-    return Place(frozenset(words), text if text in choices else None, bool(found["optional"]))
+    return WordPlace(frozenset(words), text if text in choices else None, bool(found["optional"]))
 
 
 def _parameters(text: str) -> tuple[Parameter, ...]:
@@ -196,6 +258,6 @@ def _parameters(text: str) -> tuple[Parameter, ...]:
         is_read = not is_written or found["role"] == "+"
         optional = paired or bool(found["optional"])
         parameters.append(
-            Parameter(found["name"], found["shape"], found["type"], optional, is_read, is_written, paired, hidden)
+            Parameter(found["name"], _SHAPES[found["shape"]], found["type"], optional, is_read, is_written, paired, hidden)
         )
     return tuple(parameters)

@@ -1,17 +1,28 @@
 """Find the definition that a statement means, and pair its operands with the declared ones."""
 
+import re
+from rrlab.machine.effects import Shape
 import functools
 from collections.abc import Sequence
 
 import rrlab.languages.ptx.instructions  # noqa: F401 (importing it fills DEFINITIONS)
 from rrlab.errors import suggestion
 from rrlab.languages.ptx.declare import DEFINITIONS, Modifiers, Parameter, Refusal, Trait
-from rrlab.languages.ptx.left_out import left_out_feature
 from rrlab.languages.ptx.syntax import Address, AddressOf, Operand, Pair, Register, Variable, Vector
 from rrlab.machine.register_types import TYPES, Type
 from rrlab.numerics.formats import signed, unsigned
 
 ABSENT = Vector(())  # stands for an operand that is left out; None is the sink
+
+# What rrlab leaves out, by a pattern for the opcode, so that a refusal names the feature and not a near spelling.
+_LEFT_OUT = {
+    r"tcgen05\b": "Blackwell's tensor memory and tensor cores (tcgen05)",
+    r"(cp|prefetch)\b.*\.tensor\b|.*\btensormap\b": "tensor maps (TMA)",
+    r".*\.multicast\b": "multicast to the blocks of a cluster",
+    r"(mma|wgmma)\b.*\.sp\b": "sparse matrix products",
+    r"multimem\b": "memory that spans several GPUs (multimem)",
+    r"clusterlaunchcontrol\b": "cluster launch control",
+}
 
 
 def decode(opcode: str, operands: Sequence[Operand]) -> tuple[Modifiers, Sequence[Operand]]:
@@ -29,7 +40,7 @@ def decode(opcode: str, operands: Sequence[Operand]) -> tuple[Modifiers, Sequenc
 @functools.lru_cache(maxsize=4096)
 def readings(opcode: str) -> tuple[Modifiers, ...]:
     """The definitions that the opcode fits."""
-    if feature := left_out_feature(opcode):
+    if feature := next((name for pattern, name in _LEFT_OUT.items() if re.match(pattern, opcode)), None):
         raise Refusal(f"rrlab does not implement {feature}")
     mnemonic, *words = opcode.split(".")
     definitions = DEFINITIONS.get(mnemonic)
@@ -76,7 +87,7 @@ def _pair(parameters: Sequence[Parameter], operands: Sequence[Operand]) -> list[
         operand = pending.pop() if pending else ABSENT
         if isinstance(operand, Pair):
             operand, second = operand
-        if isinstance(operand, Address) and isinstance(operand.base, Variable) and parameter.shape != "[":
+        if isinstance(operand, Address) and isinstance(operand.base, Variable) and parameter.shape is not Shape.ADDRESS:
             operand = AddressOf(operand.base, operand.offset)  # as in mov %r, name[3]
         if isinstance(operand, Address):
             pending += reversed(operand.rest)
@@ -90,9 +101,9 @@ def _pair(parameters: Sequence[Parameter], operands: Sequence[Operand]) -> list[
 
 def _has_shape(operand: Operand, parameter: Parameter) -> bool:
     if isinstance(operand, Vector):
-        return parameter.shape == "{"
+        return parameter.shape is Shape.LIST
     if parameter.type == "part":
         return False
     if parameter.type and isinstance(operand, Register) and not parameter.is_written:
-        return parameter.shape != "[" and (operand.type == "pred") == (parameter.type == "pred")
-    return isinstance(operand, Address) == (parameter.shape == "[")
+        return parameter.shape is not Shape.ADDRESS and (operand.type == "pred") == (parameter.type == "pred")
+    return isinstance(operand, Address) == (parameter.shape is Shape.ADDRESS)

@@ -1,38 +1,76 @@
-"""Refuse a launch that a card would refuse, or that does not belong to the kernel."""
+"""The front end as a whole: from wherever a user keeps PTX to what the machine runs."""
 
+import functools
 import math
 
+from rrlab.capture.inputs import portable_ptx, ptx_inputs
 from rrlab.capture.launch import Launch
-from rrlab.errors import CaptureError
-from rrlab.machine import limits
-from rrlab.machine.assemble import Program
-from rrlab.machine.state import LANES, SHARED_START
+from rrlab.errors import PtxError
+from rrlab.executors import Inputs
+from rrlab.languages.ptx.fusion.rewrite import Assembler
+from rrlab.languages.ptx.link import Captured, Linked, link
+from rrlab.languages.ptx.lower import lower
+from rrlab.languages.ptx.module_text import PtxSource
+from rrlab.languages.ptx.sources import Kernel, load_kernel
+from rrlab.languages.ptx.syntax import Function, Module
+from rrlab.machine.assemble import Executable, assemble
+from rrlab.machine.program import Program, Refusal
+from rrlab.machine.setup import check_launch
+from rrlab.numerics.profiles import Profile
 
 
-def check_launch(launch: Launch, program: Program) -> None:
-    if problem := _problem(launch, program):
-        entry = program.linked.entry
-        where = f"the launch in {launch.path}" if launch.path else "the launch"
-        raise CaptureError(f"{program.module.name}:{entry.line}: {entry.name} cannot run: {where} {problem}.")
+class PtxCode:
+    """One kernel of a source. Only the source and the name are pickled."""
+
+    def __init__(self, source: PtxSource, name: str) -> None:
+        self._source, self._name = source, name
+        self._kernel: Kernel = load_kernel(source, name)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return PtxCode, (portable_ptx(self._source), self._name)
+
+    @property
+    def inputs(self) -> Inputs:
+        return ptx_inputs(self._source)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self._kernel.notes
+
+    def executable(self, launch: Launch, profile: Profile, fuse: bool, keep_registers: bool) -> Executable:
+        module, entry = self._kernel.module, self._kernel.entry
+        if module.address_size != 64:
+            raise PtxError(f"{module.name}: rrlab runs only modules with .address_size 64.")
+        variables = (each for each in launch.allocations.values() if each.variable)
+        captured = tuple(Captured(str(each.variable), each.base, each.size) for each in variables)
+        # ptxas contracts nothing in a debug build.
+        assembler = Assembler(fuse and "debug" not in module.target, profile.interpolated_functions)
+        linked, program = _lowered(module, entry, captured, assembler)
+        try:
+            executable = assemble(program, profile, keep_registers)
+        except Refusal as refusal:
+            raise PtxError(str(refusal)) from None
+        check_launch(launch, executable, _misfit(launch, linked))
+        return executable
 
 
-def _problem(launch: Launch, program: Program) -> str | None:
-    directives, sizes = program.linked.entry.directives, program.linked.sizes
-    threads, shared = math.prod(launch.block), sizes["shared"] - SHARED_START + launch.shared
-    most_threads = min(limits.BLOCK_THREADS, math.prod(directives.get("maxntid", (limits.BLOCK_THREADS,))))
-    required = (*directives["reqntid"], 1, 1)[:3] if "reqntid" in directives else launch.block
-    if threads > most_threads:
-        return f"has {threads:,} threads in a block, and the limit is {most_threads:,}"
-    if required != launch.block:
+@functools.lru_cache(maxsize=32)
+def _lowered(
+    module: Module, entry: Function, captured: tuple[Captured, ...], assembler: Assembler
+) -> tuple[Linked, Program]:
+    linked = link(module, entry, captured)
+    return linked, lower(module, linked, assembler)
+
+
+def _misfit(launch: Launch, linked: Linked) -> str | None:
+    """Why a card would refuse the launch, or why it cannot be of this kernel."""
+    directives, threads = linked.entry.directives, math.prod(launch.block)
+    if "maxntid" in directives and threads > (most := math.prod(directives["maxntid"])):
+        return f"has {threads:,} threads in a block, and the limit is {most:,}"
+    if "reqntid" in directives and (required := (*directives["reqntid"], 1, 1)[:3]) != launch.block:
         return f"has blocks of {launch.block} threads, and the kernel requires {required}"
-    if any(size > limit for size, limit in zip(launch.grid, limits.GRID, strict=True)):
-        return f"has a grid of {launch.grid} blocks, and the limit is {limits.GRID}"
-    if shared > limits.SHARED_BYTES:
-        return f"takes {shared:,} bytes of shared memory, and the limit is {limits.SHARED_BYTES:,}"
-    if (size := -(-threads // LANES) * program.slots.size + threads * program.lowered.stack_size) > limits.BLOCK_BYTES:
-        return f"takes {size:,} bytes of registers and local memory in a block, and the limit is {limits.BLOCK_BYTES:,}"
-    if len(launch.args) < sizes["param"]:
-        return f"has {len(launch.args)} bytes of arguments, and the kernel takes {sizes['param']}. Is this its PTX?"
+    if len(launch.args) < (size := linked.sizes["param"]):
+        return f"has {len(launch.args)} bytes of arguments, and the kernel takes {size}. Is this its PTX?"
     if math.prod(directives.get("reqnctapercluster", ())) > 1 or (
         "explicitcluster" in directives and "reqnctapercluster" not in directives
     ):

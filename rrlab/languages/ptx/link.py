@@ -1,5 +1,7 @@
 """Find what a kernel reaches, and give each of those variables and functions its address."""
 
+from rrlab.machine.program import Window
+from rrlab.machine.state import WINDOW_SIZE
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -47,6 +49,13 @@ class Linked:
     captured: set[Variable] = field(default_factory=set)
     heap: int = 0  # where it starts among the global variables
     notes: list[str] = field(default_factory=list)
+
+    def window(self, space: str) -> Window:
+        """Of "const" or "global". A captured constant is copied from the launch."""
+        captured = {each: each.name for each in self.captured if each.space == "const"}
+        contents = {**self.initial, **captured}.items()
+        offsets = {self.addresses[each] % WINDOW_SIZE: data for each, data in contents if each.space == space}
+        return Window(self.sizes[space], offsets)
 
     def generic_address(self, target: Variable | Function) -> int:
         return self.addresses[target] + (WINDOWS.get(target.space, 0) if isinstance(target, Variable) else 0)

@@ -1,63 +1,74 @@
-"""Lower the statements of a kernel and of all that it calls to steps."""
+"""Lower the statements of a kernel, and of all that it calls, to a Program."""
 
 import re
-from dataclasses import dataclass, field
 
-from rrlab.languages.ptx.bind import Binder, width_of
+from rrlab.languages.ptx.bind import Binder
 from rrlab.languages.ptx.calls import Calls
-from rrlab.languages.ptx.declare import Modifiers, Refusal, Trait, require
+from rrlab.languages.ptx.declare import Modifiers, Trait
 from rrlab.languages.ptx.decode import decode
 from rrlab.languages.ptx.fusion.rewrite import Assembler, rewrite
 from rrlab.languages.ptx.link import Linked
-from rrlab.languages.ptx.syntax import Address, Arguments, Function, Label, Not, Operand, Register, Statement, Targets
+from rrlab.languages.ptx.listing import PtxListing
+from rrlab.languages.ptx.special import BLOCK_INDICES, PRESETS, RESERVED_SHARED, SHARED_START, UNREPEATABLE
+from rrlab.languages.ptx.syntax import Address, Arguments, Function, Mark, Module, Operand, Statement, Targets
 from rrlab.machine.order import order_blocks
-from rrlab.machine.program import Constant, Form, Item, Step
-from rrlab.machine.register_types import TYPES
+from rrlab.machine.program import Form, Item, MemoryLayout, Origin, Program, Refusal, Role, Step, require
+from rrlab.machine.registers import TYPES, Constant, Label, Not, Register
 from rrlab.machine.state import ALL_LANES, WINDOWS, Kind
 
 _PARAM_SPACE = re.compile(r"\.param(::\w+)?")
+_FUSION_NOTE = (
+    "fuse=True is a model of a compiler: it contracts mul and add where ptxas 13.0 was seen to. "
+    "A driver may choose otherwise, above all in a loop that it unrolls."
+)
 
 
-@dataclass
-class Lowered:
-    """The functions one after the other. A label stands before the step that it names."""
-
-    code: list[Step | Label]
-    start: Label
-    machine: dict[str, Register]  # special and hidden registers
-    stack_size: int
-    stack_start: int  # how much of it the entry uses, with room for the arguments of a call
-    stack_headroom: int
-    refusals: list[tuple[Statement, str]] = field(default_factory=list)
-
-
-def lower(linked: Linked, assembler: Assembler) -> Lowered:
+def lower(module: Module, linked: Linked, assembler: Assembler) -> Program:
     lowering = _Lowering(linked)
     code = [item for function in linked.functions for item in lowering.function(function, assembler)]
-    calls = lowering.calls
+    calls, machine = lowering.calls, lowering.machine
     calls.finish()
-    return Lowered(
+    notes = list(linked.notes)
+    if read := sorted(UNREPEATABLE & machine.keys()):
+        notes.append(f"The kernel reads {', '.join(read)}. A card's values vary, and those of a replay are made up.")
+    if assembler.fuse:
+        notes.append(_FUSION_NOTE)
+    memory = MemoryLayout(
+        shared=range(SHARED_START, linked.sizes["shared"]),
+        reserved_shared=SHARED_START if RESERVED_SHARED.keys() & machine.keys() else 0,
+        stack_size=calls.stack_size,
+        stack_start=calls.frame_sizes[linked.entry] + calls.headroom,
+        stack_headroom=calls.headroom,
+        constants=linked.window("const"),
+        module=linked.window("global"),
+    )
+    return Program(
+        PtxListing(module, lowering.unlocated),
+        linked.entry.line,
+        lowering.origins,
         code,
         calls.starts[linked.entry],
-        lowering.machine,
-        calls.stack_size,
-        calls.frame_sizes[linked.entry] + calls.headroom,
-        calls.headroom,
-        lowering.refusals,
+        memory,
+        presets={register: PRESETS[name] for name, register in machine.items() if name in PRESETS},
+        block_indices={register: BLOCK_INDICES[name] for name, register in machine.items() if name in BLOCK_INDICES},
+        zeroed=[register for name, register in machine.items() if name not in PRESETS and name not in BLOCK_INDICES],
+        refused=lowering.refused,
+        notes=notes,
     )
 
 
 class _Lowering:
-    """The Code that expansions write to."""
+    """The Emitter that expansions write to."""
 
     def __init__(self, linked: Linked) -> None:
         self.binder = Binder(linked, self.emit)
         self.machine = self.binder.machine
         self.heap = WINDOWS["module"] + linked.heap
         self.calls = Calls(linked, self)
-        self.refusals: list[tuple[Statement, str]] = []
+        self.origins: list[Origin] = []
+        self.unlocated: set[Origin] = set()  # that no `.loc` applies to
+        self.refused: list[tuple[Origin, str]] = []
         self.items: list[Step | Label] = []
-        self.statement = Statement("", (), 0)
 
     def function(self, function: Function, assembler: Assembler) -> list[Step | Label]:
         self._function = function
@@ -65,22 +76,24 @@ class _Lowering:
         labels, rewritten = _labels(function), rewrite(function, assembler)
         body: list[Step | Label] = []
         self.items = body
-        for index, self.statement in enumerate(function.statements):
+        for index, statement in enumerate(function.statements):
             body += labels.get(index, ())
+            self._begin(statement, Role.INSTRUCTION)
+            self.origins.append(self._origin)
             try:
-                require(not self.statement.opcode.startswith("rrlab"), "there is no such instruction")
-                for opcode, operands in rewritten.get(index) or [self.statement[:2]]:
+                require(not statement.opcode.startswith("rrlab"), "there is no such instruction")
+                for opcode, operands in rewritten.get(index) or [statement[:2]]:
                     self.emit(opcode, *operands)
             except Refusal as refusal:
-                self.refusals.append((self.statement, str(refusal)))
+                self.refused.append((self._origin, str(refusal)))
         body += labels.get(len(function.statements), ())
         body = order_blocks(body, self.calls.end_label)
 
-        self.statement = Statement(f"the start of {function.name}", (), function.line)
+        self._begin(Statement(f"the start of {function.name}", (), function.line), Role.FRAME)
         prologue: list[Step | Label] = []
         self.items = prologue
         self.calls.enter(body)
-        self.statement = Statement(f"the end of {function.name}", (), function.line)
+        self._begin(Statement(f"the end of {function.name}", (), function.line), Role.FRAME)
         self.items = body
         self.calls.end()
         return prologue + body
@@ -93,15 +106,22 @@ class _Lowering:
             _expand(self, op, operands)
             return
         form, results, sources = self.binder.bind(op, paired)
-        step = Step(op.definition.kind, self.statement, self._guard(), results, sources, form)
-        if Trait.POLLS in op.definition.traits:
+        step = Step(form.operation.kind, self._origin, self._guard(), results, sources, form, role=self.role)
+        if form.operation.polls:
             sources.append(self.hidden(f"poll {len(self.machine)}", "b64"))  # hidden, so it outlasts calls
         if step.kind is Kind.COLLECTIVE:
             self._prepare_meeting(step, form, sources)
         self.items.append(step)
 
     def control(self, kind: Kind, *sources: Item, target: Item = 0) -> None:
-        self.items.append(Step(kind, self.statement, self._guard(), (), list(sources), target=target))
+        self.items.append(Step(kind, self._origin, self._guard(), (), list(sources), target=target, role=self.role))
+
+    def repeat_until(self, opcode: str) -> None:
+        again, done, is_over = Label("again"), Label("done"), Register("wait is over", "u32")
+        self.items.append(again)
+        self.emit(opcode, is_over)
+        self.control(Kind.SWITCH, is_over, 2, again, done)
+        self.items.append(done)
 
     def source(self, operand: Operand, type_name: str) -> Item:
         return _exactly(self.binder.source(operand, TYPES[type_name]), TYPES[type_name].bits)
@@ -115,8 +135,13 @@ class _Lowering:
     def leave(self) -> None:
         self.calls.leave()
 
+    def _begin(self, statement: Statement, role: Role) -> None:
+        self._statement, self._origin, self.role = statement, Origin(statement.line, statement.opcode), role
+        if statement.location is None:
+            self.unlocated.add(self._origin)
+
     def _guard(self) -> Register | Not | None:
-        guard = self.statement.guard
+        guard = self._statement.guard
         if guard is not None:
             self.binder.source(guard.predicate if isinstance(guard, Not) else guard, TYPES["pred"])
         return guard
@@ -133,13 +158,13 @@ class _Lowering:
     def _prepare_meeting(self, step: Step, form: Form, sources: list[Item]) -> None:
         """Lanes may meet from different statements, so each puts its operand `a` where all of them will look."""
         step.target = Constant(ALL_LANES, 32)
-        read = [binding.parameter.name for binding in form.bindings if binding.parameter.is_read and binding.widths]
+        read = [each.name for each in form.operands if each.is_read and each.widths]
         for position, (name, item) in enumerate(zip(read, sources, strict=True)):
             assert isinstance(item, Register | Constant)
             if name == "membermask":
                 step.target = _exactly(item, 32)
             elif name == "a":
-                type_name = "pred" if width_of(item) == 1 else f"b{width_of(item)}"
+                type_name = "pred" if item.width == 1 else f"b{item.width}"
                 sources[position] = offered = self.hidden(f"offered {type_name}", type_name)
                 self.emit(f"mov.{type_name}", offered, item.bits if isinstance(item, Constant) else item)
 
@@ -153,17 +178,17 @@ def _expand(code: _Lowering, op: Modifiers, operands: tuple[Operand, ...]) -> No
 
 def _exactly(item: Register | Constant, bits: int) -> Item:
     """A handler narrows a special register or an address that is wider than it needs, but the scheduler does not."""
-    require(width_of(item) == bits, f"it takes {bits}-bit values, and not one of {width_of(item)} bits")
+    require(item.width == bits, f"it takes {bits}-bit values, and not one of {item.width} bits")
     return item
 
 
-def _labels(function: Function) -> dict[int, list[Label]]:
+def _labels(function: Function) -> dict[int, list[Mark]]:
     """The labels that are branched to, by statement."""
-    labels: dict[int, list[Label]] = {}
+    labels: dict[int, list[Mark]] = {}
     for statement in function.statements:
         if statement.opcode.startswith("br"):
             for operand in statement.operands:
                 for item in operand.items if isinstance(operand, Targets) else (operand,):
-                    if isinstance(item, Label) and item not in labels.setdefault(item.index, []):
+                    if isinstance(item, Mark) and item not in labels.setdefault(item.index, []):
                         labels[item.index].append(item)
     return labels

@@ -1,30 +1,12 @@
-"""The special registers."""
+"""The special registers, and the addresses that a card keeps for itself."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from rrlab.machine.program import Preset, Refusal
+from rrlab.machine.state import ALL_LANES, LANES, WINDOWS
 
-import numpy as np
-from numpy.typing import NDArray
-
-from rrlab.languages.ptx.declare import Refusal
-from rrlab.machine.state import ALL_LANES, GRID_WORKSPACE, LANES, SHARED_START
-
-
-class Place(NamedTuple):
-    """All that a special register can depend on, apart from the block's own index."""
-
-    thread: NDArray[np.int64]  # linear, for every lane of every warp
-    block: tuple[int, int, int]
-    grid: tuple[int, int, int]
-    static_shared: int
-    dynamic_shared: int
-
-    @property
-    def lane(self) -> NDArray[np.int64]:
-        return self.thread % LANES
-
-
-_Value = Callable[[Place], NDArray[np.int64] | int]
+SHARED_START = 1024  # as on an H100, which reserves what lies below
+# The module's window starts with what a driver keeps for a launch.
+GRID_WORKSPACE, HEAP_TOP, MODULE_START = WINDOWS["module"], WINDOWS["module"] + 64, 256
+FUNCTION_SPACING = 16  # between the addresses of functions
 
 # The scheduler sets these when a block starts. A block is its own cluster.
 BLOCK_INDICES = {f"%{name}.{axis}": number for name in ("ctaid", "clusterid") for number, axis in enumerate("xyz")}
@@ -42,35 +24,35 @@ RESERVED_SHARED = {
 }
 
 
-def _fixed(value: int) -> _Value:
-    return lambda place: value
+def _fixed(value: int) -> Preset:
+    return lambda geometry: value
 
 
-def _axis(number: int, axis: str) -> dict[str, _Value]:
+def _axis(number: int, axis: str) -> dict[str, Preset]:
     return {
-        f"%tid.{axis}": lambda place: place.thread // int(np.prod(place.block[:number])) % place.block[number],
-        f"%ntid.{axis}": lambda place: place.block[number],
-        f"%nctaid.{axis}": lambda place: place.grid[number],
-        f"%nclusterid.{axis}": lambda place: place.grid[number],
+        f"%tid.{axis}": lambda geometry: geometry.thread_index(number),
+        f"%ntid.{axis}": lambda geometry: geometry.block[number],
+        f"%nctaid.{axis}": lambda geometry: geometry.grid[number],
+        f"%nclusterid.{axis}": lambda geometry: geometry.grid[number],
         f"%cluster_ctaid.{axis}": _fixed(0),
         f"%cluster_nctaid.{axis}": _fixed(1),
     }
 
 
-PRESETS: dict[str, _Value] = {
+PRESETS: dict[str, Preset] = {
     **_axis(0, "x"),
     **_axis(1, "y"),
     **_axis(2, "z"),
-    "%laneid": lambda place: place.lane,
-    "%warpid": lambda place: place.thread // LANES,
-    "%lanemask_eq": lambda place: 1 << place.lane,
-    "%lanemask_lt": lambda place: (1 << place.lane) - 1,
-    "%lanemask_le": lambda place: (2 << place.lane) - 1,
-    "%lanemask_ge": lambda place: -1 << place.lane & ALL_LANES,
-    "%lanemask_gt": lambda place: -2 << place.lane & ALL_LANES,
-    "%dynamic_smem_size": lambda place: place.dynamic_shared,
-    "%total_smem_size": lambda place: -(-(place.static_shared + place.dynamic_shared) // 128) * 128,
-    "%aggr_smem_size": lambda place: SHARED_START + place.static_shared + place.dynamic_shared,
+    "%laneid": lambda geometry: geometry.lane,
+    "%warpid": lambda geometry: geometry.thread // LANES,
+    "%lanemask_eq": lambda geometry: 1 << geometry.lane,
+    "%lanemask_lt": lambda geometry: (1 << geometry.lane) - 1,
+    "%lanemask_le": lambda geometry: (2 << geometry.lane) - 1,
+    "%lanemask_ge": lambda geometry: -1 << geometry.lane & ALL_LANES,
+    "%lanemask_gt": lambda geometry: -2 << geometry.lane & ALL_LANES,
+    "%dynamic_smem_size": lambda geometry: geometry.dynamic_shared,
+    "%total_smem_size": lambda geometry: -(-(geometry.static_shared + geometry.dynamic_shared) // 128) * 128,
+    "%aggr_smem_size": lambda geometry: SHARED_START + geometry.static_shared + geometry.dynamic_shared,
     **{name: _fixed(offset) for name, offset in RESERVED_SHARED.items()},
     "%cluster_nctarank": _fixed(1),
     "%envreg1": _fixed(GRID_WORKSPACE >> 32),  # where cooperative groups keep the barrier of the grid

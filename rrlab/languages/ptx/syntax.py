@@ -2,12 +2,15 @@
 
 Names are already resolved: an operand is the declaration that it refers to. Declarations compare by identity, so two
 registers called `low` in different scopes stay apart. Words carry no leading dot ("b32", "shared").
+A `.v2` or `.v4` register is a Vector of scalar ones.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
+
+from rrlab.machine.registers import Label, Not, Register
 
 # Bytes of each type that a declaration can name.
 TYPE_SIZES = {
@@ -20,16 +23,9 @@ TYPE_SIZES = {
 
 
 @dataclass(eq=False, slots=True)
-class Register:
-    """One scalar register. A `.v2` or `.v4` register is a Vector of these."""
+class Mark(Label):
+    """A label that the text defines."""
 
-    name: str
-    type: str
-
-
-@dataclass(eq=False, slots=True)
-class Label:
-    name: str
     index: int  # of the statement that follows it; the number of statements when none does
 
 
@@ -113,7 +109,7 @@ class Arguments:
 class Targets:
     """What the label of a `.branchtargets` or `.calltargets` list refers to."""
 
-    items: tuple[Label | Function, ...]
+    items: tuple[Mark | Function, ...]
 
 
 class Pair(NamedTuple):
@@ -121,12 +117,6 @@ class Pair(NamedTuple):
 
     first: Operand
     second: Operand
-
-
-class Not(NamedTuple):
-    """`!p`."""
-
-    predicate: Register
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,7 +130,7 @@ class Computed:
 
 # An int is an integer literal or a folded constant expression (WARP_SZ is 32). None is the sink `_`.
 Operand: TypeAlias = (
-    "Register | Label | Variable | Function | Special | Float | AddressOf | Address | Vector | Arguments | Targets"
+    "Register | Mark | Variable | Function | Special | Float | AddressOf | Address | Vector | Arguments | Targets"
     " | Pair | Not | Computed | int | None"
 )
 

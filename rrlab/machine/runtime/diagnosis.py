@@ -1,5 +1,6 @@
 """Put what stopped a block into words: where, what, and what to do next."""
 
+from typing import NamedTuple
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -7,11 +8,11 @@ import numpy as np
 
 from rrlab.capture.launch import Launch, explain_address
 from rrlab.machine import limits
-from rrlab.machine.assemble import Program
-from rrlab.machine.images import Use
+from rrlab.machine.assemble import Executable
+from rrlab.machine.state import Use
 from rrlab.machine.runtime.image_table import why_unusable
 from rrlab.machine.runtime.machine import Machine
-from rrlab.machine.runtime.peek import lanes_of, read_string
+from rrlab.machine.runtime.peek import register_lanes, read_string
 from rrlab.machine.state import LANES, WINDOW_SIZE, Fault, Wait
 from rrlab.machine.windows import window_of
 
@@ -21,22 +22,58 @@ _LISTED_WAITS = 8
 _TOLERANCE = 'To read zeros there and drop such stores, pass out_of_range="zero" (--out-of-range zero).'
 
 
-@dataclass(frozen=True)
-class Diagnosis:
-    program: Program
-    launch: Launch
-    is_partial: bool
+class Place(NamedTuple):
+    """A generic address, as users know it."""
 
-    def fault(self, machine: Machine) -> str:
+    memory: str  # such as "alloc 3" or "shared memory"; empty far from any
+    offset: int
+    space: str | None = None
+    allocation: int | None = None
+
+    def __str__(self) -> str:
+        if self.allocation is None:
+            return f"{self.memory or 'address'} {self.offset:#x}"
+        return f"{self.memory} {'-' if self.offset < 0 else '+'} {abs(self.offset):#x}"
+
+
+def place_of(launch: Launch, address: int) -> Place:
+    if space := window_of(address):
+        return Place(f"{space} memory", address % WINDOW_SIZE, space)
+    distances = {
+        each.id: max(each.base - address, address - (each.base + each.size - 1), 0)
+        for each in launch.allocations.values()
+    }
+    nearest = min((each for each in distances if distances[each] <= _NEAR), key=distances.__getitem__, default=None)
+    if nearest is None:
+        return Place("", address)
+    return Place(f"alloc {nearest}", address - launch.allocations[nearest].base, allocation=nearest)
+
+
+class Trouble(NamedTuple):
+    """What one thread ran into."""
+
+    where: str  # the instruction
+    what: str
+    thread: str
+    advice: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.where} {self.what}\n  in {self.thread}. {self.advice}".rstrip()
+
+    def as_stray(self) -> str:
+        """Of an access out of range that was tolerated."""
+        return f"{self.where} {self.what}, first in {self.thread}"
+
+
+class Diagnosis:
+    def __init__(self, executable: Executable, launch: Launch) -> None:
+        self._executable, self.program, self.launch = executable, executable.program, launch
+
+    def fault(self, machine: Machine) -> Trouble:
         block = machine.block[0]
         what, advice = self._explain(machine)
         thread = self._thread(machine, block["warp"], block["fault_lane"])
-        return f"{self.program.where(block['row'])} {what}\n  in {thread}. {advice}".rstrip()
-
-    def stray(self, machine: Machine) -> str:
-        block = machine.block[0]
-        thread = self._thread(machine, block["warp"], block["fault_lane"])
-        return f"{self.program.where(block['row'])} {self._explain(machine)[0]}, first in {thread}"
+        return Trouble(self.program.where(block["row"]), what, thread, advice)
 
     def deadlock(self, machine: Machine) -> str:
         waits = [
@@ -52,49 +89,43 @@ class Diagnosis:
         more = [f"... and {len(waits) - _LISTED_WAITS} more groups"] if len(waits) > _LISTED_WAITS else []
         return "\n  ".join([f"{self.program.where(waits[0][1])} is in a deadlock: no thread can go on.", *lines, *more])
 
-    def too_long(self, machine: Machine, max_steps: int, stalled: float = 0) -> str:
+    def too_long(self, machine: Machine, max_steps: int, stalled: float = 0) -> Trouble:
         """For a block that has passed `max_steps`, or else one of the limits that hold when that is not given."""
         block = machine.block[0]
         advice = "If the loop does end, raise max_steps (--max-steps)."
         if block["steps"] < max_steps:
-            advice = f"No block has finished for {stalled:.0f} seconds. " * (stalled > 0)
+            advice = f"No block has finished for {stalled:.0f} seconds. " if stalled else ""
             advice += "If the loop does end, set max_steps (--max-steps), which lifts the default limits."
-        return (
-            f"{self.program.where(block['row'])} is still running after {min(int(block['steps']), max_steps):,} "
-            f"statements\n  in {self._running_thread(machine)}. {advice}"
-        )
+        what = f"is still running after {min(int(block['steps']), max_steps):,} statements"
+        return Trouble(self.program.where(block["row"]), what, self._running_thread(machine), advice)
 
-    def too_scattered(self, machine: Machine) -> str:
-        return (
-            f"{self.program.where(machine.block['row'][0])} brings the writes of the launch to over "
-            f"{limits.WRITTEN_RANGES:,} separate ranges, which is the limit\n  in {self._running_thread(machine)}. "
-            f"{SOME_BLOCKS}"
-        )
+    def too_scattered(self, machine: Machine) -> Trouble:
+        what = f"brings the writes of the launch to over {limits.WRITTEN_RANGES:,} separate ranges, which is the limit"
+        return Trouble(self.program.where(machine.block["row"][0]), what, self._running_thread(machine), SOME_BLOCKS)
 
-    def endless_wait(self, parked: Sequence[Machine], all_started: bool) -> str:
-        machine = min(parked, key=lambda each: each.block["number"][0])
+    def endless_wait(self, machine: Machine, remedy: str) -> Trouble:
+        """The remedy is for a wait that another block could end."""
         block = machine.block[0]
         address = int(block["polled_address"]) % (1 << 64)
         where = self.program.where(block["polled_row"])
         thread = self._thread(machine, block["polled_warp"], block["polled_lane"])
         if not address:
-            return f"{where} waits for ever for threads that have exited or never get there\n  in {thread}."
-        if window_of(address) == "shared":
-            advice = "Only its own block can change that; for an mbarrier, check the counts of arrivals and bytes."
-        elif self.is_partial:
-            advice = "Only some blocks were run; add those that it waits for, or run the whole grid."
-        elif all_started:
-            advice = "If another launch was to write it, a capture cannot show that; set the flag or null the pointer."
-        else:
-            advice = f"{len(parked):,} blocks wait, and no more can be kept at once."
-        return (
-            f"{where} waits for ever on {self.place(address)}, which no running "
-            f"block changes{self._argument(address)}\n  in {thread}. {advice}"
-        )
+            return Trouble(where, "waits for ever for threads that have exited or never get there", thread)
+        place = place_of(self.launch, address)
+        if place.space == "shared":
+            remedy = "Only its own block can change that; for an mbarrier, check the counts of arrivals and bytes."
+        what = f"waits for ever on {place}, which no running block changes{self._argument(place)}"
+        return Trouble(where, what, thread, remedy)
 
     def _explain(self, machine: Machine) -> tuple[str, str]:
         block = machine.block[0]
         fault, value, size = Fault(block["fault"]), int(block["fault_value"]) % (1 << 64), int(block["fault_size"])
+        place = place_of(self.launch, value)
+        if fault is Fault.OWN:
+            form = self.program.steps[block["row"]].form
+            assert form and form.operation.failure
+            what, advice = form.operation.failure
+            return what.format(value=value, place=place), advice
         if fault is Fault.ASSERTION:
             return self._assertion(machine), ""
         if fault is Fault.BAD_IMAGE:
@@ -107,13 +138,12 @@ class Diagnosis:
         if fault in (Fault.READ, Fault.WRITE):
             verb = "reads" if fault is Fault.READ else "writes"
             why, advice = self._why_outside(machine, value, size)
-            return f"{verb} {size} bytes at {self.place(value)}, but {why}", f"{advice} {_TOLERANCE}".lstrip()
+            return f"{verb} {size} bytes at {place}, but {why}", f"{advice} {_TOLERANCE}".lstrip()
         return {
             Fault.MISALIGNED: (
-                f"accesses {self.place(value)}, which is not a multiple of {size}",
+                f"accesses {place}, which is not a multiple of {size}",
                 "A card faults too.",
             ),
-            Fault.TRAP: ("aborts the kernel", ""),
             Fault.BAD_TARGET: (
                 "jumps to a target that does not exist",
                 "The index is outside its table, the stack is overwritten, or the pointer is one that the card made.",
@@ -124,19 +154,9 @@ class Diagnosis:
             ),
             Fault.PARTIAL_WARP: (
                 "needs all 32 lanes of the warp, but one has exited or never ran",
-                "PTX leaves that open.",
+                "The result is undefined.",
             ),
-            Fault.NOT_SHARED: (f"needs an address in shared memory, but has {self.place(value)}", ""),
-            Fault.MBARRIER_COUNT: (f"expects {value:,} arrivals", "An mbarrier counts from 1 to 1,048,575."),
-            Fault.MBARRIER_OVERRUN: (
-                f"brings more arrivals than the mbarrier at {self.place(value)} has pending",
-                "Check that it is initialised, and with which count.",
-            ),
-            Fault.BULK_SIZE: (f"moves {value:,} bytes, which is not a multiple of 16", "PTX leaves that open."),
-            Fault.OTHER_BLOCK: (
-                f"asks for block {value} of its cluster",
-                "rrlab does not implement clusters of several blocks.",
-            ),
+            Fault.NOT_SHARED: (f"needs an address in shared memory, but has {place}", ""),
             Fault.STACK_OVERFLOW: (
                 f"overflows the stack of {machine.local.shape[1]:,} bytes",
                 "Check that the recursion ends.",
@@ -145,7 +165,7 @@ class Diagnosis:
 
     def _assertion(self, machine: Machine) -> str:
         row, warp, lane = (int(machine.block[name][0]) for name in ("row", "warp", "fault_lane"))
-        values = [int(lanes_of(machine, self.program, warp, each)[lane]) for each in self.program.steps[row].sources]
+        values = [int(register_lanes(machine, self._executable, warp, each)[lane]) for each in self.program.steps[row].sources]
         condition, file, function = (read_string(machine, LANES * warp + lane, values[each]) for each in (0, 1, 3))
         return f"fails the assertion `{condition}` of {function} at {file}:{values[2]}"
 
@@ -153,7 +173,7 @@ class Diagnosis:
         space, offset = window_of(address), address % WINDOW_SIZE
         if space is None:
             advice = explain_address(self.launch, address) or "Check that the capture holds the whole buffer."
-            allocation = self._nearest_allocation(address)
+            allocation = place_of(self.launch, address).allocation
             if allocation is None:
                 return "no allocation is there", advice
             missing = self.launch.allocations[allocation].problem
@@ -167,33 +187,13 @@ class Diagnosis:
         advice = "Check the launch's dynamic shared size." if space == "shared" else ""
         return f"that memory spans {start:#x} to {end:#x}", advice
 
-    def place(self, address: int) -> str:
-        space, offset = window_of(address), address % WINDOW_SIZE
-        if space:
-            return f"{space} memory {offset:#x}"
-        allocation = self._nearest_allocation(address)
-        if allocation is None:
-            return f"address {address:#x}"
-        offset = address - self.launch.allocations[allocation].base
-        return f"alloc {allocation} {'-' if offset < 0 else '+'} {abs(offset):#x}"
-
-    def _nearest_allocation(self, address: int) -> int | None:
-        distances = {
-            each.id: max(each.base - address, address - (each.base + each.size - 1), 0)
-            for each in self.launch.allocations.values()
-        }
-        return min((each for each in distances if distances[each] <= _NEAR), key=distances.__getitem__, default=None)
-
-    def _argument(self, address: int) -> str:
-        """Names the pointer that is nearest below the address."""
-        allocation = self._nearest_allocation(address)
-        if allocation is None:
-            return ""
-        delta = address - self.launch.allocations[allocation].base
-        pointers = [
-            (each.delta, offset) for offset, each in self.launch.pointers.items() if each.allocation == allocation
+    def _argument(self, place: Place) -> str:
+        """Names the pointer that is nearest below a place."""
+        below = [
+            (each.delta, offset)
+            for offset, each in self.launch.pointers.items()
+            if each.allocation == place.allocation and each.delta <= place.offset
         ]
-        below = [pointer for pointer in pointers if pointer[0] <= delta]
         return f"; the argument at offset {max(below)[1]} points there" if below else ""
 
     def _awaited(self, machine: Machine, index: int, mask: int, wait: int, key: int) -> str:

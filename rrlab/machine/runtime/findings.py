@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 from rrlab.machine.runtime.printing import Printout
 
 
-class Findings(NamedTuple):
+class Totals(NamedTuple):
+    """What a run of blocks leaves behind, apart from memory."""
+
     runs: NDArray[np.int64]  # for each row, how often a warp ran it
     strays: NDArray[np.int64]  # for each row, how often it went out of range
     first_strays: Mapping[int, tuple[int, str]]  # by row: the lowest block, and what happened there
@@ -17,7 +19,7 @@ class Findings(NamedTuple):
     logged: list[NDArray[np.void]]
 
     @classmethod
-    def joined(cls, parts: Sequence["Findings"]) -> "Findings":
+    def joined(cls, parts: Sequence["Totals"]) -> "Totals":
         """Of successive ranges of blocks."""
         printout = Printout()
         for part in parts:

@@ -1,5 +1,6 @@
 """The textures and surfaces of a replay: their memory, their records, and why one cannot be used."""
 
+from rrlab.machine.state import Use
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -11,9 +12,9 @@ from rrlab.capture.files import bytes_of
 from rrlab.capture.images import Image, Texels
 from rrlab.capture.launch import Launch
 from rrlab.capture.samplers import EXAMPLE
-from rrlab.machine.assemble import Program
+from rrlab.machine.program import Program
 from rrlab.machine.image_routines import Channels, image_routine
-from rrlab.machine.images import IMAGE, SURFACE_ADDRESSES, Use, use_of
+from rrlab.machine.images import IMAGE, SURFACE_ADDRESSES
 from rrlab.numerics.formats import unsigned
 from rrlab.numerics.profiles import Profile
 from rrlab.numerics.texels import Channel
@@ -43,17 +44,17 @@ class Store(NamedTuple):
 class ImageTable:
     def __init__(self, launch: Launch, program: Program, profile: Profile) -> None:
         self._launch, self._profile = launch, profile
-        self._uses = {use for form in program.routines if (use := use_of(form.op)) is not None}
+        self._uses = {use for form in program.forms if (use := form.operation.effects.image) is not None}
         readable = {offset: image for offset, image in launch.images.items() if image.texels and not image.problem}
         stores: dict[object, Store] = {}
         records = []
         self.sampled: list[Store] = []  # which textures read, unseen by the checks of accesses
-        for image in readable.values():
+        for offset, image in readable.items():
             key = image.id, image.texels
             if key not in stores:
                 sharing = {offset: each for offset, each in readable.items() if (each.id, each.texels) == key}
                 stores[key] = _store(sharing, SURFACE_ADDRESSES + len(stores) * _SPACING)
-            if uses := [use for use in self._uses if use.kind == image.kind and not _objection(image, use)]:
+            if uses := [use for use in self._uses if use.kind == image.kind and not _objection(image, offset, use)]:
                 records.append(self._record(image, stores[key], uses))
                 if image.kind == "texture":
                     self.sampled.append(stores[key])
@@ -82,7 +83,7 @@ class ImageTable:
                 and image.texels
                 and _is_held_as_floats(image.texels)
             ):
-                yield f"Surface {offset} holds 10:10:10:2 as four f32, which sust.p is taken to store unrounded."
+                yield f"Surface {offset} holds 10:10:10:2 as four f32, which formatted stores are taken to leave unrounded."
 
     def _record(self, image: Image, store: Store, uses: list[Use]) -> NDArray[np.void]:
         record, texels = np.zeros(1, IMAGE), store.texels
@@ -117,12 +118,10 @@ def why_unusable(launch: Launch, handle: int, use: Use) -> tuple[str, str]:
     offset, image = min(named.items(), key=lambda entry: entry[1].kind != use.kind)
     if image.kind not in (use.kind, None):
         return f"needs a {use.kind}, and the argument at offset {offset} is a {image.kind}", ""
-    return f"cannot use the {use.kind} at argument offset {offset}", _objection(image, use).replace(
-        "OFFSET", str(offset)
-    )
+    return f"cannot use the {use.kind} at argument offset {offset}", _objection(image, offset, use)
 
 
-def _objection(image: Image, use: Use) -> str:
+def _objection(image: Image, offset: int, use: Use) -> str:
     """Why an image of the right kind cannot be used, or nothing."""
     texels, sampler = image.texels, image.sampler
     if texels is None or image.problem:
@@ -143,7 +142,7 @@ def _objection(image: Image, use: Use) -> str:
         if use is Use.FETCH and (texels.is_normalised or not _can_be_normalised(texels)):
             return ""
         return (
-            f'Its sampler is unknown. Set it with samplers={{OFFSET: "{EXAMPLE}"}} (--sampler OFFSET={EXAMPLE}), '
+            f'Its sampler is unknown. Set it with samplers={{{offset}: "{EXAMPLE}"}} (--sampler {offset}={EXAMPLE}), '
             "or as it was, or give the bridge's log."
         )
     if texels.format.is_packed and "border" in sampler.address and any(0 < x < 1 for x in sampler.border or ()):

@@ -1,5 +1,6 @@
 """The memory that all blocks of a replay share, at the addresses that the device used."""
 
+from rrlab.machine.program import MemoryLayout, Window
 import itertools
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -11,10 +12,9 @@ from rrlab.capture.launch import Launch
 from rrlab.capture.patches import Patch
 from rrlab.capture.writes import Integers, Writes
 from rrlab.errors import CaptureError
-from rrlab.languages.ptx.link import Linked
 from rrlab.machine.images import SURFACE_ADDRESSES
 from rrlab.machine.runtime.image_table import ImageTable
-from rrlab.machine.state import SEGMENT, WINDOW_SIZE, WINDOWS, WRITE, Access
+from rrlab.machine.state import SEGMENT, WINDOW_SIZE, WINDOWS, WRITE, Allows
 
 
 class _Area(NamedTuple):
@@ -34,7 +34,7 @@ class Memory:
     The write log numbers the bytes of all allocations and surfaces in one sequence, with a gap between neighbours.
     """
 
-    def __init__(self, launch: Launch, linked: Linked, images: ImageTable) -> None:
+    def __init__(self, launch: Launch, layout: MemoryLayout, images: ImageTable) -> None:
         self.images = images
         usable = [each for each in launch.allocations.values() if not each.problem]
         _check_addresses(launch)
@@ -43,15 +43,15 @@ class Memory:
             f"Alloc {each.id} is left out: {each.problem}" for each in launch.allocations.values() if each.problem
         ]
         self.notes += images.notes()
-        everything = Access.GLOBAL | Access.WRITE
+        everything = Allows.GLOBAL | Allows.WRITE
         logged = [_Area(each.base, self.buffers[each.id], everything) for each in usable]
-        logged += [_Area(store.address, store.rows, Access.WRITE) for store in images.writable]
+        logged += [_Area(store.address, store.rows, Allows.WRITE) for store in images.writable]
         *self._starts, self.log_span = itertools.accumulate((area.data.size + 1 for area in logged), initial=0)
         self._areas = [
             *(area._replace(position=start) for area, start in zip(logged, self._starts, strict=True)),
             _Area(WINDOWS["param"], np.frombuffer(launch.args, np.uint8), 0),
-            _Area(WINDOWS["const"], _module_variables(launch, linked, "const"), 0),
-            _Area(WINDOWS["module"], _module_variables(launch, linked, "global"), everything),
+            _Area(WINDOWS["const"], _filled(layout.constants, launch), 0),
+            _Area(WINDOWS["module"], _filled(layout.module, launch), everything),
         ]
         records = [
             (area.signed_base, area.data.size, area.data.ctypes.data, 0, area.position, area.allows)
@@ -111,14 +111,12 @@ def compact_log(entries: NDArray[np.void], span: int) -> NDArray[np.void]:
     return joined
 
 
-def _module_variables(launch: Launch, linked: Linked, space: str) -> NDArray[np.uint8]:
-    data = np.zeros(linked.sizes[space], np.uint8)
-    allocations = {each.variable: each for each in launch.allocations.values()}
-    constants = {each: allocations[each.name].read().tobytes() for each in linked.captured if each.space == "const"}
-    for variable, initial in (linked.initial | constants).items():
-        if variable.space == space:
-            start = linked.addresses[variable] % WINDOW_SIZE
-            data[start : start + len(initial)] = np.frombuffer(initial, np.uint8)
+def _filled(window: Window, launch: Launch) -> NDArray[np.uint8]:
+    data = np.zeros(window.size, np.uint8)
+    variables = {each.variable: each for each in launch.allocations.values()}
+    for start, contents in window.contents.items():
+        initial = variables[contents].read() if isinstance(contents, str) else np.frombuffer(contents, np.uint8)
+        data[start : start + len(initial)] = initial
     return data
 
 

@@ -2,12 +2,11 @@
 
 import time
 
-from rrlab.machine.assemble import Program
+from rrlab.machine.program import Program
 
 _SLICE_SECONDS = 0.02
 _FIRST_BUDGET, _LEAST_BUDGET = 1 << 15, 1 << 6
 _MOST_BUDGET, _MOST_OF_HEAVY = 1 << 19, 1 << 15  # a kernel may turn from its lightest rows to its heaviest at any time
-_HEAVY = frozenset(("mma_async", "mma", "bulk"))  # modifiers of wgmma, wmma and cp
 _LONGEST_COUNTED = 5.0  # seconds of one slice; more is rrlab's own work, such as merging the write log
 
 
@@ -15,7 +14,7 @@ class Pace:
     """A row takes from a nanosecond to a millisecond, so the budget of rows follows the thread's processor time."""
 
     def __init__(self, program: Program, stalled: float = 0.0) -> None:
-        is_heavy = any(not _HEAVY.isdisjoint(form.op.words) for form in program.routines)
+        is_heavy = any(form.operation.effects.is_heavy for form in program.forms)
         self._most = _MOST_OF_HEAVY if is_heavy else _MOST_BUDGET
         self.budget = _FIRST_BUDGET
         self.stalled = stalled  # seconds since a block finished

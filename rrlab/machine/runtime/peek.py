@@ -6,20 +6,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rrlab.languages.ptx.bind import width_of
-from rrlab.languages.ptx.syntax import Register
-from rrlab.machine.assemble import Program
-from rrlab.machine.program import Constant, Item
-from rrlab.machine.runtime.machine import Machine
+from rrlab.machine.assemble import Executable
+from rrlab.machine.program import Item
+from rrlab.machine.registers import Constant, Register
+from rrlab.machine.runtime.block import Machine
 from rrlab.machine.state import LANES
 
 _LONGEST_STRING = 1 << 16
 
 
-def lanes_of(machine: Machine, program: Program, warp: int, item: Item) -> NDArray[Any]:
+def register_lanes(machine: Machine, executable: Executable, warp: int, item: Item) -> NDArray[Any]:
     """A writable view of a register that is no predicate."""
     assert isinstance(item, Register | Constant)
-    start, size = program.slots.offsets[item], width_of(item) // 8
+    start, size = executable.slots.offsets[item], item.width // 8
     return machine.registers.view(np.uint8)[warp, start : start + LANES * size].view(f"u{size}")
 
 

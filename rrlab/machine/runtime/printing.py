@@ -9,9 +9,9 @@ from collections.abc import Callable
 from functools import partial
 
 from rrlab.machine import limits
-from rrlab.machine.assemble import Program
+from rrlab.machine.assemble import Executable
 from rrlab.machine.runtime.machine import Machine
-from rrlab.machine.runtime.peek import lanes_of, read_bytes, read_string
+from rrlab.machine.runtime.peek import register_lanes, read_bytes, read_string
 from rrlab.machine.state import LANES
 
 _CONVERSION = re.compile(
@@ -63,8 +63,8 @@ class Printout:
 
 
 class Printer:
-    def __init__(self, program: Program) -> None:
-        self._program = program
+    def __init__(self, executable: Executable) -> None:
+        self._executable = executable
         self.printout = Printout()
         self.reads: set[tuple[int, int]] = set()  # ranges of generic addresses
         self._lock = threading.Lock()
@@ -72,9 +72,9 @@ class Printer:
     def serve(self, machine: Machine) -> None:
         """Carry out the call at which the machine has stopped."""
         block = machine.block[0]
-        step, warp = self._program.steps[block["row"]], int(block["warp"])
+        step, warp = self._executable.program.steps[block["row"]], int(block["warp"])
         counts, patterns, lists = (
-            lanes_of(machine, self._program, warp, each) for each in (*step.results, *step.sources)
+            register_lanes(machine, self._executable, warp, each) for each in (*step.results, *step.sources)
         )
         for lane in range(LANES):
             if block["fault_value"] >> lane & 1:
@@ -115,7 +115,7 @@ def format_like_c(pattern: str, arguments: bytes, string_at: Callable[[int], str
             for each in (found["width"], found["precision"])
         )
         shape = f"%{flags}{width or ''}" + ("" if precision is None or precision < 0 else f".{precision}")
-        as_text = f"%{'-' * ('-' in flags)}{width or ''}s"
+        as_text = f"%{'-' if '-' in flags else ''}{width or ''}s"
         if letter in "fFeEgGaA":
             value = take("d")
             if not math.isfinite(value) or letter in "aA":
@@ -129,7 +129,8 @@ def format_like_c(pattern: str, arguments: bytes, string_at: Callable[[int], str
             return as_text % chr(take("I") & 0xFF)
         bits = {"hh": 8, "h": 16, "": 32}.get(found["size"], 64)
         value = take("Q" if bits == 64 else "I") % (1 << bits)
-        value -= (value >> bits - 1 << bits) * (letter in "di")
+        if letter in "di" and value >> bits - 1:
+            value -= 1 << bits
         digits = ((shape if value else shape.replace("#", "")) + letter).replace("u", "d") % value
         return as_text % digits.strip().replace("0o", "0") if "0o" in digits else digits
 
@@ -138,5 +139,5 @@ def format_like_c(pattern: str, arguments: bytes, string_at: Callable[[int], str
 
 def _unusual_float(value: float, letter: str) -> str:
     """Infinities, NaN and hexadecimal, where Python's spelling is not C's."""
-    text = "-" * (math.copysign(1, value) < 0) + re.sub(r"\.?0*p", "p", abs(value).hex())
+    text = ("-" if math.copysign(1, value) < 0 else "") + re.sub(r"\.?0*p", "p", abs(value).hex())
     return text.upper() if letter.isupper() else text

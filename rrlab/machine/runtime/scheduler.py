@@ -16,7 +16,7 @@ from rrlab.machine.runtime.meetings import (
     release_if_complete,
     take_alike,
 )
-from rrlab.machine.state import ALL_LANES, BARRIERS, CTAID, LANES, TRACED, Event, Fault, Kind, Outcome, Wait
+from rrlab.machine.state import ALL_LANES, BARRIERS, BLOCK_INDEX, LANES, TRACED, Event, Fault, Kind, Pause, Wait
 from rrlab.numerics.lanes.intrinsics import address_of, call_routine, load_word, store_word, take_ticket
 from rrlab.numerics.native import native, native_entry
 
@@ -38,23 +38,23 @@ def run_blocks(machine: Any, queue: Any, chosen: Any, budget: int, new_blocks: i
         if block.number < 0:
             ticket = take_ticket(address_of(queue)) if new_blocks else NOWHERE
             if ticket >= queue[1]:
-                return Outcome.FINISHED.value
+                return Pause.FINISHED.value
             new_blocks -= 1
             _start_block(machine, chosen[ticket] if len(chosen) else ticket)
-        outcome = advance(machine)
-        if outcome != Outcome.FINISHED:
-            return outcome.value
+        pause = advance(machine)
+        if pause != Pause.FINISHED:
+            return pause.value
         block.number = -1
 
 
 @native
-def advance(machine: Any) -> Outcome:
+def advance(machine: Any) -> Pause:
     """Run the machine's block until it has finished, has used `block.budget` up, or needs attention."""
     block, warps = machine.block[0], machine.warps
     while True:
-        outcome = _run_warp(machine)
-        if outcome != Outcome.TURN_OVER:
-            return outcome
+        pause = _run_warp(machine)
+        if pause != Pause.TURN_OVER:
+            return pause
         has_yielded = wake(warps[block.warp], Wait.YIELDED.value, 0)
         block.turn = _TURN
         alive = 0
@@ -64,18 +64,18 @@ def advance(machine: Any) -> Outcome:
             if lowest_ready_row(warps[block.warp]) != NOWHERE:
                 break
         else:
-            return Outcome.DEADLOCK if alive else Outcome.FINISHED
+            return Pause.DEADLOCK if alive else Pause.FINISHED
         if block.progress != block.last_progress:
             block.last_progress, block.idle_turns = block.progress, 0
         elif has_yielded:
             block.idle_turns += 1
             if block.idle_turns >= block.patience:
                 block.idle_turns = 0
-                return Outcome.WAITING
+                return Pause.WAITING
 
 
 @native
-def _run_warp(machine: Any) -> Outcome:
+def _run_warp(machine: Any) -> Pause:
     block, rows, runs = machine.block[0], machine.rows, machine.runs
     warp = machine.warps[block.warp]
     block_address, operands = address_of(machine.block), address_of(machine.operands)
@@ -84,7 +84,7 @@ def _run_warp(machine: Any) -> Outcome:
     while True:
         at = lowest_ready_row(warp)
         if at == NOWHERE:
-            return Outcome.TURN_OVER
+            return Pause.TURN_OVER
         mask = take_ready_lanes(warp, at)
         others = lowest_ready_row(warp)
 
@@ -108,7 +108,7 @@ def _run_warp(machine: Any) -> Outcome:
                     break
                 at += 1
             elif row.kind == Kind.BRANCH and active == mask and block.turn > 0:
-                block.turn -= row.target <= at
+                block.turn -= row.target <= at  # without a branch, in the hottest loop
                 at = row.target
             else:
                 is_control = True
@@ -118,19 +118,19 @@ def _run_warp(machine: Any) -> Outcome:
         block.row = at
 
         if events:
-            outcome = _handle_events(machine, at, mask, events)
-            if outcome != Outcome.TURN_OVER:
-                return outcome
+            pause = _handle_events(machine, at, mask, events)
+            if pause != Pause.TURN_OVER:
+                return pause
         elif is_control:
             add_group(warp, at + 1, mask & ~active, Wait.READY.value, 0)
             if not _control(machine, at, active, registers):
-                return Outcome.FAULT
+                return Pause.FAULT
             if block.trace == ACCESSES_ONLY and block.accesses > block.accesses_end:  # by a collective
-                return Outcome.LOG_FULL
+                return Pause.LOG_FULL
         else:
             add_group(warp, at, mask, Wait.READY.value, 0)
             if budget <= 0:
-                return Outcome.OUT_OF_BUDGET
+                return Pause.OUT_OF_BUDGET
 
 
 @native
@@ -141,22 +141,22 @@ def _trace(block: Any, at: int, mask: int, active: int) -> None:
 
 
 @native
-def _handle_events(machine: Any, at: int, mask: int, events: int) -> Outcome:
+def _handle_events(machine: Any, at: int, mask: int, events: int) -> Pause:
     """Returns TURN_OVER if the caller need not hear of them."""
     block = machine.block[0]
     if events & Event.FAULT.value:
-        return Outcome.FAULT
+        return Pause.FAULT
     wait = Wait.READY.value
     if events & Event.STALE.value:
         wait, block.polled_row, block.polled_warp = Wait.YIELDED.value, at, block.warp
     add_group(machine.warps[block.warp], at + 1, mask, wait, 0)
     if events & Event.PRINT.value:
-        return Outcome.PRINT
+        return Pause.PRINT
     if events & Event.STRAY.value:
         machine.strays[at] += 1
         if machine.strays[at] == 1:
-            return Outcome.FIRST_STRAY
-    return Outcome.LOG_FULL if events & Event.LOG_FULL.value else Outcome.TURN_OVER
+            return Pause.FIRST_STRAY
+    return Pause.LOG_FULL if events & Event.LOG_FULL.value else Pause.TURN_OVER
 
 
 @native
@@ -224,7 +224,7 @@ def _start_block(machine: Any, number: int) -> None:
         add_group(warp, machine.start, warp.alive, Wait.READY.value, 0)
         _fill(registers[index, block.cleared_start // 4 : block.cleared_stop // 4], 0)
         for axis, value in enumerate((x, y, z)):
-            _fill(registers[index, CTAID // 4 + LANES * axis : CTAID // 4 + LANES * (axis + 1)], value)
+            _fill(registers[index, BLOCK_INDEX // 4 + LANES * axis : BLOCK_INDEX // 4 + LANES * (axis + 1)], value)
     _fill(machine.shared, 0)
 
     # The local segment's size is as much of the stack as any thread has reached.

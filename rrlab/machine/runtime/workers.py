@@ -1,5 +1,6 @@
 """Run the blocks of a launch on several threads."""
 
+from rrlab.machine.setup import Setup
 import math
 import threading
 from collections import deque
@@ -14,20 +15,19 @@ from rrlab.capture.launch import Launch
 from rrlab.comparison.spans import Spans
 from rrlab.errors import ReplayError
 from rrlab.machine import limits
-from rrlab.machine.assemble import Program
+from rrlab.machine.assemble import Executable
 from rrlab.machine.repeatability import signalling_rows
 from rrlab.machine.runtime.diagnosis import SOME_BLOCKS, Diagnosis
-from rrlab.machine.runtime.findings import Findings
+from rrlab.machine.runtime.findings import Totals
 from rrlab.machine.runtime.image_table import ImageTable
 from rrlab.machine.runtime.machine import Machine, build_machine
 from rrlab.machine.runtime.memory import Memory
-from rrlab.machine.runtime.options import Options
 from rrlab.machine.runtime.pace import Pace
 from rrlab.machine.runtime.printing import Printer
 from rrlab.machine.runtime.reads import CannotSplit, ReadLog, is_private
 from rrlab.machine.runtime.scheduler import run_blocks
 from rrlab.machine.runtime.write_log import WriteLog
-from rrlab.machine.state import LOG_LENGTH, LOG_RESERVE, Outcome
+from rrlab.machine.state import LOG_LENGTH, LOG_RESERVE, Pause
 from rrlab.numerics.native import check_float_mode
 from rrlab.options import core_count, positive
 
@@ -54,25 +54,24 @@ class Run:
     """
 
     def __init__(
-        self,
-        program: Program,
-        launch: Launch,
-        blocks: NDArray[np.int64] | range | None,
-        options: Options,
-        is_apart: bool = False,
+        self, setup: Setup, executable: Executable, blocks: NDArray[np.int64] | range | None, is_apart: bool = False
     ) -> None:
-        self._program, self._launch, self._options, self._is_apart = program, launch, options, is_apart
+        self._setup, self._executable, self._is_apart = setup, executable, is_apart
+        program, launch = self._program, self._launch = executable.program, setup.launch
+        self._max_steps = setup.max_steps or limits.BLOCK_STEPS
+        self._max_seconds = math.inf if setup.max_steps else limits.STALL_SECONDS
         self.total = math.prod(launch.grid) if blocks is None else len(blocks)
         if self.total > limits.BLOCKS:
             raise ReplayError(
                 f"{launch.kernel} has {self.total:,} blocks to run, and the limit is {limits.BLOCKS:,}. {SOME_BLOCKS}"
             )
-        self.threads = min(positive("threads", options.threads, core_count()), self.total, limits.HOST_THREADS)
+        self.threads = min(positive("threads", setup.threads, core_count()), self.total, limits.HOST_THREADS)
         if isinstance(blocks, range):
             blocks = np.arange(blocks.start, blocks.stop)
         self._chosen = np.array(() if blocks is None else blocks, np.int64)  # a read-only one is another type to Numba
-        self._diagnosis = Diagnosis(program, launch, is_partial=blocks is not None)
-        self._signals = np.array(signalling_rows(program) if options.threads is None else [], np.intp)
+        self._diagnosis = Diagnosis(executable, launch)
+        self._is_partial = blocks is not None
+        self._signals = np.array(signalling_rows(program) if setup.threads is None else [], np.intp)
         self._lock = threading.Lock()
         self._go_to_start()
 
@@ -85,10 +84,10 @@ class Run:
             self._go_to_start()
             self._run_workers(report)
 
-    def findings(self) -> Findings:
+    def totals(self) -> Totals:
         runs = np.sum([machine.runs for machine in self._machines], axis=0)
         strays = np.sum([machine.strays for machine in self._machines], axis=0)
-        return Findings(runs, strays, self._first_strays, self._printer.printout, self._writes.parts)
+        return Totals(runs, strays, self._first_strays, self._printer.printout, self._writes.parts)
 
     def reads(self) -> Spans:
         """The device addresses that blocks which ran apart may have read."""
@@ -101,9 +100,9 @@ class Run:
 
     def _go_to_start(self) -> None:
         program, launch = self._program, self._launch
-        self.memory = Memory(launch, program.linked, ImageTable(launch, program, self._options.profile))
+        self.memory = Memory(launch, program.memory, ImageTable(launch, program, self._setup.profile))
         self._queue = np.array([0, self.total], np.int64)
-        self._printer, self._writes = Printer(program), WriteLog(self.memory.log_span)
+        self._printer, self._writes = Printer(self._executable), WriteLog(self.memory.log_span)
         self._machines: list[Machine] = []
         self._read_logs: dict[int, ReadLog] = {}  # by id of the machine
         self._first_strays: dict[int, tuple[int, str]] = {}  # by row: the lowest block, and what happened there
@@ -164,7 +163,15 @@ class Run:
             elif patience * len(parked) < _TOTAL_PATIENCE:
                 patience *= 4
             else:
-                raise ReplayError(self._diagnosis.endless_wait(parked, all_started=self._queue[0] >= self.total))
+                raise ReplayError(str(self._diagnosis.endless_wait(min(parked, key=_block_number), self._remedy(parked))))
+
+    def _remedy(self, parked: deque[Machine]) -> str:
+        """For blocks that wait for ever on global memory."""
+        if self._is_partial:
+            return "Only some blocks were run; add those that it waits for, or run the whole grid."
+        if self._queue[0] >= self.total:
+            return "If another launch was to write it, a capture cannot show that; set the flag or null the pointer."
+        return f"{len(parked):,} blocks wait, and no more can be kept at once."
 
     def _start_more(self, worker: _Worker, room: int) -> bool:
         """Run new blocks: one if others are parked, or else until one waits. Returns whether any could start."""
@@ -176,7 +183,7 @@ class Run:
         return True
 
     def _new_machine(self) -> Machine:
-        machine = build_machine(self._program, self._launch, self.memory, self._options.tolerant)
+        machine = build_machine(self._executable, self._launch, self.memory, self._setup.tolerant)
         self._machines.append(machine)
         if self._is_apart:
             self._read_logs[id(machine)] = ReadLog(machine)
@@ -184,48 +191,48 @@ class Run:
 
     def _drive(self, machine: Machine, pace: Pace, new_blocks: int = 0, patience: int = _FIRST_PATIENCE) -> bool:
         """Run until the machine has no block left (True), or its block waits (False)."""
-        block, max_steps = machine.block[0], self._options.max_steps
+        block, max_steps = machine.block[0], self._max_steps
         block["patience"] = patience
         while True:
             number = block["number"]
             if self._failure and self._failure[0] <= number:
                 block["number"] = -1
                 return True
-            outcome = run_blocks(machine, self._queue, self._chosen, min(pace.budget, max_steps + 1), new_blocks)
+            pause = run_blocks(machine, self._queue, self._chosen, min(pace.budget, max_steps + 1), new_blocks)
             new_blocks = _ALL if new_blocks == _ALL else 0
-            pace.note_slice(outcome == Outcome.FINISHED or 0 <= number != block["number"])
-            self._attend(machine, outcome)
-            if outcome == Outcome.FINISHED:
+            pace.note_slice(pause == Pause.FINISHED or 0 <= number != block["number"])
+            self._attend(machine, pause)
+            if pause == Pause.FINISHED:
                 return True
-            if block["steps"] > max_steps or pace.stalled > self._options.max_seconds:
-                self._fail(block["number"], ReplayError(self._diagnosis.too_long(machine, max_steps, pace.stalled)))
-            elif outcome == Outcome.WAITING:
+            if block["steps"] > max_steps or pace.stalled > self._max_seconds:
+                self._fail(block["number"], ReplayError(str(self._diagnosis.too_long(machine, max_steps, pace.stalled))))
+            elif pause == Pause.WAITING:
                 return False
 
-    def _attend(self, machine: Machine, outcome: Outcome) -> None:
+    def _attend(self, machine: Machine, pause: Pause) -> None:
         """Do what the scheduler has stopped for."""
         number = _block_number(machine)
         if self.threads > 1 and len(self._signals) and machine.runs[self._signals].any():
             self._fail(-1, _OrderMatters())
         if self._is_apart:
-            self._watch(machine, outcome)
-        if outcome == Outcome.FIRST_STRAY:
+            self._watch(machine, pause)
+        if pause == Pause.FIRST_STRAY:
             self._note_stray(machine)
-        elif outcome == Outcome.PRINT:
+        elif pause == Pause.PRINT:
             self._printer.serve(machine)
-        elif outcome == Outcome.FAULT:
-            self._fail(number, ReplayError(self._diagnosis.fault(machine) + self._last_words(machine)))
-        elif outcome == Outcome.DEADLOCK:
+        elif pause == Pause.FAULT:
+            self._fail(number, ReplayError(f"{self._diagnosis.fault(machine)}{self._last_words(machine)}"))
+        elif pause == Pause.DEADLOCK:
             self._fail(number, ReplayError(self._diagnosis.deadlock(machine)))
         if machine.block["log_count"][0] > LOG_LENGTH - LOG_RESERVE:
             self._writes.take_from(machine)
             if self._writes.is_full:
-                raise ReplayError(self._diagnosis.too_scattered(machine))
+                raise ReplayError(str(self._diagnosis.too_scattered(machine)))
 
-    def _watch(self, machine: Machine, outcome: Outcome) -> None:
+    def _watch(self, machine: Machine, pause: Pause) -> None:
         self._read_logs[id(machine)].collect()
         address, row = int(machine.block["polled_address"][0]), int(machine.block["polled_row"][0])
-        if outcome == Outcome.WAITING and address and not is_private(address):
+        if pause == Pause.WAITING and address and not is_private(address):
             raise CannotSplit(f"{self._program.where(row)} waits for another block")
 
     def _fail(self, number: int, error: BaseException) -> None:
@@ -239,7 +246,7 @@ class Run:
         return printed and f"\nThe block had printed:\n{printed[-2000:].rstrip()}"
 
     def _note_stray(self, machine: Machine) -> None:
-        row, stray = int(machine.block["row"][0]), (_block_number(machine), self._diagnosis.stray(machine))
+        row, stray = int(machine.block["row"][0]), (_block_number(machine), self._diagnosis.fault(machine).as_stray())
         with self._lock:
             self._first_strays[row] = min(stray, self._first_strays.get(row, stray))
 

@@ -65,6 +65,7 @@ def _stretches(flow: Flow, constants: Constants) -> list[int]:
     stretches, splits = [], 0
     for position, (opcode, _, _, guard, _) in enumerate(flow.statements):
         is_skipped = guard is not None and not only_computes(opcode) and not constants.has(guard, position)
-        splits += is_skipped or branches(opcode)
+        if is_skipped or branches(opcode):
+            splits += 1
         stretches.append(flow.blocks[position] + splits)
     return stretches

@@ -13,7 +13,7 @@ from rrlab.languages.ptx.syntax import (
     Arguments,
     Computed,
     Function,
-    Label,
+    Mark,
     Not,
     Operand,
     Pair,
@@ -156,4 +156,4 @@ def _targets(jump: Statement, index: int) -> Iterator[int]:
         yield index + 1
     for operand in jump.operands:
         items = operand.items if isinstance(operand, Targets) else (operand,)
-        yield from (item.index for item in items if isinstance(item, Label))
+        yield from (item.index for item in items if isinstance(item, Mark))

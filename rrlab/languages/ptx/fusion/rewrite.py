@@ -52,9 +52,8 @@ class _Rewriter:
         opcode, (result, *sources), *_ = self.flow.statements[position]
         mnemonic, modifiers = opcode.split(".", 1)
         subtracted = 1 if mnemonic == "sub" else None  # which side
-        signs = ".minus_product" * (term.negated != (subtracted == term.side)) + ".minus_c" * (
-            subtracted == 1 - term.side
-        )
+        signs = ".minus_product" if term.negated != (subtracted == term.side) else ""
+        signs += ".minus_c" if subtracted == 1 - term.side else ""
         operands = (result, *self._factors(term.product, position), sources[1 - term.side])
         self.instructions[position] = [(f"rrlab.fma{signs}.{modifiers}", operands)]
 

@@ -1,5 +1,12 @@
 """cp.async. A copy is made at once, which is one of the orders that a card may choose."""
 
+from rrlab.machine.effects import LANE, MEMORY, Bits, Channel, Effects, Execution, Matrix, Order, Product, Relation, Strength, Wire, inputs, items, lanewise, part_of, results, whole
+import numpy as np
+import functools
+from collections.abc import Iterator
+from rrlab.languages.ptx.declare import Emitter, having, reuse
+from rrlab.machine.program import Failure, Operation, Role
+from rrlab.machine.state import Use
 from rrlab.languages.ptx.declare import instruction, require
 from rrlab.machine import access
 from rrlab.machine.state import LANES
@@ -10,11 +17,20 @@ from rrlab.numerics.lanes import Buffer, Value, loop, when, where
 _OPCODE = "cp.async.{ca,cg}.smem.global{.L2::64B,.L2::128B,.L2::256B}"
 
 
+def _copied(run: Execution) -> Iterator[Wire]:
+    """The first access reads the whole pieces, and each further one a byte of those that are cut short."""
+    *reads, _ = run.accesses
+    for number, read in enumerate(reads):
+        source = whole(run, MEMORY, number)
+        yield Wire(Relation.COPY, Bits(MEMORY, len(reads), 8 * max(number - 1, 0), source.width), source, read.lanes)
+
+
 @instruction(f"{_OPCODE} [target], [source], #size, taken:u32?")
 @instruction(f"{_OPCODE} [target], [source], #size, ignored:pred")
 @instruction(f"{_OPCODE}.L2::cache_hint [target], [source], #size, policy:b64")
 @instruction(f"{_OPCODE}.L2::cache_hint [target], [source], #size, taken:u32, policy:b64")
 @instruction(f"{_OPCODE}.L2::cache_hint [target], [source], #size, ignored:pred, policy:b64")
+@having(Effects(_copied, ("taken", "ignored"), reads=True, writes=True, space="shared", order=Order.STARTS_COPY))
 def cp_async(warp: Warp, target: Value, source: Value, size: int, taken: Value | None, ignored: Value | None) -> None:
     """Only `taken` bytes are read, and the rest are zeros."""
     require(size in (4, 8, 16), "it copies 4, 8 or 16 bytes")
@@ -35,5 +51,6 @@ def cp_async(warp: Warp, target: Value, source: Value, size: int, taken: Value |
 @instruction("cp.async.commit_group")
 @instruction("cp.async.wait_group #pending")
 @instruction("cp.async.wait_all")
+@having(lambda op: Effects(order=Order.COMMITS_COPIES if op.commit_group else Order.AWAITS_COPIES))
 def wait_for_copies() -> None:
     """No copy is ever pending."""

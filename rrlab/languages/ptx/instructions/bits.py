@@ -1,5 +1,14 @@
 """Logic, shifts and bit fields."""
 
+from rrlab.machine.operations import bits
+from rrlab.machine.operations.bits import LOGIC, choices, field_moved, shift_left, shift_right
+from rrlab.machine.effects import LANE, MEMORY, Bits, Channel, Effects, Execution, Matrix, Order, Product, Relation, Strength, Wire, inputs, items, lanewise, part_of, results, whole
+import numpy as np
+import functools
+from collections.abc import Iterator
+from rrlab.languages.ptx.declare import Emitter, having, reuse
+from rrlab.machine.program import Failure, Operation, Role
+from rrlab.machine.state import Use
 import functools
 import operator
 
@@ -9,7 +18,6 @@ from rrlab.numerics.lanes import Value, count_ones, leading_zeros, minimum, reve
 
 BITS = "b16 b32 b64"
 FIELDED = "u32 u64 s32 s64"
-LOGIC = {"and": operator.and_, "or": operator.or_, "xor": operator.xor}
 
 # For each mode of prmt, the source bytes that the selectors 0 to 3 stand for, as the default mode would spell them.
 _PERMUTATIONS = {
@@ -22,15 +30,14 @@ _PERMUTATIONS = {
 }
 
 
-@instruction("{and,or,xor}.type d, a, b", type=f"pred {BITS}")
-def logic(op: Modifiers, a: Value, b: Value) -> Value:
-    result: Value = LOGIC[op.mnemonic](a, b)
-    return result
+@reuse("{and,or,xor}.type d, a, b", type=f"pred {BITS}")
+def logic(op: Modifiers) -> Operation:
+    return bits.COMBINE[op.mnemonic]
 
 
-@instruction("not.type d, a", type=f"pred {BITS}")
-def invert(a: Value) -> Value:
-    return ~a
+@reuse("not.type d, a", type=f"pred {BITS}")
+def invert() -> Operation:
+    return bits.INVERT
 
 
 @instruction("cnot.type d, a", type=BITS)
@@ -48,16 +55,10 @@ def lop3(op: Modifiers, a: Value, b: Value, c: Value, table: int, e: Value) -> V
     return (d, LOGIC[op.combine](d != 0, e)) if op.combine else d
 
 
-@instruction("shl.type d, a, b:u32", type=BITS)
-def shl(a: Value, b: Value) -> Value:
-    return where(b < a.format.bits, a << b.to(a.format), 0)
-
-
-@instruction("shr.type d, a, b:u32", type=f"{BITS} u16 u32 u64 s16 s32 s64")
-def shr(a: Value, b: Value) -> Value:
-    if a.format.is_signed:
-        return a >> minimum(b, a.format.bits - 1).to(a.format)
-    return where(b < a.format.bits, a >> b.to(a.format), 0)
+@reuse("shl.type d, a, b:u32", type=BITS)
+@reuse("shr.type d, a, b:u32", type=f"{BITS} u16 u32 u64 s16 s32 s64")
+def shift(op: Modifiers) -> Operation:
+    return bits.SHIFT_LEFT if op.mnemonic == "shl" else bits.SHIFT_RIGHT
 
 
 @instruction("shf.{l,r}.{clamp,wrap}.b32 d, a, b, c")
@@ -95,7 +96,7 @@ def fns(mask: Value, base: Value, offset: Value) -> Value:
     """The offset-th set bit, counting up or down from the base."""
     is_down = offset < 0
     upward, start = where(is_down, reverse_bits(mask), mask), where(is_down, 31 - base, base)
-    candidates = upward & where(offset == 0, shl(mask.like(1), start), ~_low_bits(mask, start))
+    candidates = upward & where(offset == 0, shift_left(mask.like(1), start), ~_low_bits(mask, start))
     found, wanted = mask.like(-1), where(offset == 0, 1, abs(offset).bits)
     for bit in reversed(range(32)):
         found = where(
@@ -107,14 +108,24 @@ def fns(mask: Value, base: Value, offset: Value) -> Value:
 @instruction("bfe.type d, a, b:u32, c:u32", type=FIELDED)
 def bfe(a: Value, b: Value, c: Value) -> Value:
     """The `c` bits from bit `b` up."""
-    return _extended(shr(a, _bit_count(a, b)), _bit_count(a, c))
+    return _extended(shift_right(a, _bit_count(a, b)), _bit_count(a, c))
+
+
+def _inserted(run: Execution) -> Iterator[Wire]:
+    width = whole(run, "d").width
+    start, length = (run.values(name) & 0xFF if width == 32 else run.values(name) for name in "ce")
+    yield field_moved(run, "b", 0, 0, start)
+    yield field_moved(run, "a", 0, start, length)
+    yield field_moved(run, "b", start + length, start + length, width)
+    yield from choices(run, "c", "e")
 
 
 @instruction("bfi.{b32,b64} d, a, b, c:u32, e:u32")
+@having(Effects(_inserted))
 def bfi(a: Value, b: Value, c: Value, e: Value) -> Value:
     """Put the low `e` bits of `a` into `b` at bit `c`."""
-    field = shl(_low_bits(a, _bit_count(a, e)), _bit_count(a, c))
-    return b & ~field | shl(a, _bit_count(a, c)) & field
+    field = shift_left(_low_bits(a, _bit_count(a, e)), _bit_count(a, c))
+    return b & ~field | shift_left(a, _bit_count(a, c)) & field
 
 
 @instruction("szext.{clamp,wrap}.{u32,s32} d, a, b:u32")
@@ -124,10 +135,21 @@ def szext(op: Modifiers, a: Value, b: Value) -> Value:
 
 @instruction("bmsk.{clamp,wrap}.b32 d, a, b")
 def bmsk(op: Modifiers, a: Value, b: Value) -> Value:
-    return shl(_low_bits(a, _amount(op, b)), _amount(op, a))
+    return shift_left(_low_bits(a, _amount(op, b)), _amount(op, a))
+
+
+def _permuted(op: Modifiers, run: Execution) -> Iterator[Wire]:
+    selectors = np.take(_PERMUTATIONS[op.mode], run.values("c") & 3) if op.mode else run.values("c")
+    for byte in range(4):
+        nibble, target = selectors >> 4 * byte & 15, Bits("d", 0, 8 * byte, 8)
+        for name, is_picked in (("a", nibble & 4 == 0), ("b", nibble & 4 != 0)):
+            yield Wire(Relation.COPY, target, Bits(name, 0, 8 * (nibble & 3), 8), is_picked & (nibble < 8))
+            yield Wire(Relation.COMPUTE, target, Bits(name, 0, 8 * (nibble & 3) + 7, 1), is_picked & (nibble >= 8))
+    yield from choices(run, "c")
 
 
 @instruction("prmt.b32{.mode} d, a, b, c", mode=" ".join(_PERMUTATIONS))
+@having(lambda op: Effects(functools.partial(_permuted, op)))
 def prmt(op: Modifiers, a: Value, b: Value, c: Value) -> Value:
     """Each nibble of `c` picks a byte of b:a, and its top bit replicates that byte's sign."""
     if op.mode:
@@ -155,10 +177,10 @@ def _joined(high: Value, low: Value) -> Value:
 
 
 def _low_bits(like: Value, count: Value) -> Value:
-    return ~shl(like.like(-1), count)
+    return ~shift_left(like.like(-1), count)
 
 
 def _extended(x: Value, length: Value) -> Value:
     """The low bits of `x`, extended as its type's sign says. No bits give 0."""
     unused = x.format.bits - minimum(length, x.format.bits)
-    return shr(shl(x, unused), unused)
+    return shift_right(shift_left(x, unused), unused)

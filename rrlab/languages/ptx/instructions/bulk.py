@@ -1,5 +1,13 @@
 """Bulk copies and reductions without tensor maps. Each is done at once, and then tells its mbarrier."""
 
+from rrlab.machine.operations.memory import updated
+from rrlab.machine.effects import LANE, MEMORY, Bits, Channel, Effects, Execution, Matrix, Order, Product, Relation, Strength, Wire, inputs, items, lanewise, part_of, results, whole
+import numpy as np
+import functools
+from collections.abc import Iterator
+from rrlab.languages.ptx.declare import Emitter, having, reuse
+from rrlab.machine.program import Failure, Operation, Role
+from rrlab.machine.state import Use
 from collections.abc import Callable
 
 from rrlab.languages.ptx.declare import Declarer, Modifiers, instruction
@@ -12,9 +20,36 @@ from rrlab.numerics.formats import PRED, U8, U64
 from rrlab.numerics.lanes import Buffer, Cell, Value, constant, loop, when
 
 _CHUNK = 16  # addresses and sizes are multiples of it
+_BAD_SIZE = Failure("moves {value:,} bytes, which is not a multiple of 16", "PTX leaves that open.")
 _OPERANDS = "[target], [source], size:u32"
 _SIGNALS = "mbarrier::complete_tx::bytes"
 _TO_GLOBAL = "async.bulk.space.origin.bulk_group{.L2::cache_hint}"
+
+
+def _transferred(op: Modifiers, run: Execution) -> Iterator[Wire]:
+    """Each lane makes a read and then a write. One access to all their mbarriers may follow."""
+    for number in range(0, len(run.accesses) - 1, 2):
+        source, target = whole(run, MEMORY, number), whole(run, MEMORY, number + 1)
+        both, lanes = min(source.width, target.width), run.accesses[number + 1].lanes
+        if "reduce" in op.words:
+            yield from (Wire(Relation.COMPUTE, target, each, lanes) for each in (target, source))
+        else:
+            yield Wire(Relation.COPY, target._replace(width=both), source._replace(width=both), lanes)
+    if "barrier" in run.operands:
+        yield from updated(run, -1)
+
+
+def _effects(op: Modifiers) -> Effects:
+    return Effects(
+        functools.partial(_transferred, op),
+        controls=("size", "policy"),
+        reads=True,
+        writes=True,
+        space=op.space,
+        strength=Strength.ATOMIC if "reduce" in op.words else Strength.WEAK,
+        order=Order.RUNS_AHEAD | Order.POSTS if _SIGNALS in op.words else Order.RUNS_AHEAD,
+        is_heavy=True,
+    )
 
 
 def _reduce_global(modifiers: str, **choices: str) -> Declarer:
@@ -36,6 +71,7 @@ def _reduce_shared(**choices: str) -> Declarer:
 @instruction(
     f"cp.async.bulk.space.origin.{_SIGNALS} {_OPERANDS}, [barrier]", space="shared::cluster", origin="shared::cta"
 )
+@having(_effects, _BAD_SIZE)
 def bulk_copy(op: Modifiers, warp: Warp, target: Value, source: Value, size: Value, barrier: Value | None) -> None:
     _transfer(op, warp, target, source, size, barrier)
 
@@ -50,6 +86,7 @@ def bulk_copy(op: Modifiers, warp: Warp, target: Value, source: Value, size: Val
 @_reduce_shared(operation="add min max", type="u32 s32")
 @_reduce_shared(operation="inc dec", type="u32")
 @_reduce_shared(operation="add", type="u64")
+@having(_effects, _BAD_SIZE)
 def bulk_reduce(op: Modifiers, warp: Warp, target: Value, source: Value, size: Value, barrier: Value | None) -> None:
     """As red, except that f32 keeps its subnormals in global memory too."""
     as_in_shared = constant(op.space != "global" or op.type == "f32", PRED)
@@ -76,7 +113,7 @@ def _transfer(
     barrier: Value | None,
     reduce: Callable[[Value, Value], Value] | None = None,
 ) -> None:
-    warp.fail_in(mask_of(size % _CHUNK != 0) & warp.mask, Fault.BULK_SIZE, size)
+    warp.fail_in(mask_of(size % _CHUNK != 0) & warp.mask, Fault.OWN, size)
     targets, sources, sizes = (Buffer.holding(access.for_all_lanes(each)) for each in (target, source, size.to(U64)))
     with access.each_lane(warp.mask) as lane:
         read, readable = access.locate_range(warp, op.origin, lane, sources[lane], sizes[lane], _CHUNK)

@@ -1,10 +1,17 @@
 """The instructions of clusters, for a block that is its own cluster."""
 
+from rrlab.machine.operations.memory import stored, updated
+from rrlab.machine.effects import LANE, MEMORY, Bits, Channel, Effects, Execution, Matrix, Order, Product, Relation, Strength, Wire, inputs, items, lanewise, part_of, results, whole
+import numpy as np
+import functools
+from collections.abc import Iterator
+from rrlab.languages.ptx.declare import Emitter, having, reuse
+from rrlab.machine.program import Failure, Operation, Role
+from rrlab.machine.state import Use
 from rrlab.languages.ptx.declare import Modifiers, expansion, instruction, require
 from rrlab.languages.ptx.instructions.atomic import combine
 from rrlab.languages.ptx.instructions.mbarrier import complete_bytes
-from rrlab.machine import access, waiting
-from rrlab.machine.program import Code
+from rrlab.machine import access
 from rrlab.machine.state import WARPS, Fault
 from rrlab.machine.warp import Warp, mask_of
 from rrlab.numerics.formats import PRED, U32, U64
@@ -13,11 +20,13 @@ from rrlab.numerics.lanes import Buffer, Value, constant, count_ones
 _SIGNALS = "{.space}.mbarrier::complete_tx::bytes"
 _RED = f"red.async.relaxed.cluster{_SIGNALS}.operation.type [a], b, [barrier]"
 _SPACE = "shared::cluster"
+_OTHER_BLOCK = Failure("asks for block {value} of its cluster", "rrlab does not implement clusters of several blocks.")
 
 
 @instruction("mapa{.shared::cluster}.{u32,u64} d, a, rank:u32")
+@having(Effects(), _OTHER_BLOCK)
 def mapa(warp: Warp, a: Value, rank: Value) -> Value:
-    warp.fail_in(mask_of(rank != 0) & warp.mask, Fault.OTHER_BLOCK, rank)
+    warp.fail_in(mask_of(rank != 0) & warp.mask, Fault.OWN, rank)
     return a
 
 
@@ -32,6 +41,7 @@ def getctarank() -> Value:
     vector="v2 v4",
     type="b32 b64 u32 u64 s32 s64 f32 f64",
 )
+@having(Effects(lambda run: [*stored(run, count=1), *updated(run, 1)], writes=True, space="shared", order=Order.POSTS))
 def st_async(op: Modifiers, warp: Warp, a: Value, b: list[Value], barrier: Value) -> None:
     size = len(b) * op.element().size
     require(len(b) == op.length and size <= 16, f"it cannot take {len(b)} values")
@@ -43,6 +53,7 @@ def st_async(op: Modifiers, warp: Warp, a: Value, b: list[Value], barrier: Value
 @instruction(_RED, space=_SPACE, operation="add min max", type="u32 s32")
 @instruction(_RED, space=_SPACE, operation="inc dec", type="u32")
 @instruction(_RED, space=_SPACE, operation="add", type="u64 s64")
+@having(Effects(updated, reads=True, writes=True, space="shared", strength=Strength.ATOMIC, order=Order.POSTS))
 def red_async(op: Modifiers, warp: Warp, a: Value, b: Value, barrier: Value) -> None:
     operands = Buffer.holding(b)
 
@@ -54,19 +65,21 @@ def red_async(op: Modifiers, warp: Warp, a: Value, b: Value, barrier: Value) -> 
 
 
 @instruction("barrier.cluster.arrive{.release,.relaxed}{.aligned} ; +cluster_phase:u64")
+@having(Effects(order=Order.POSTS, channel=Channel.CLUSTER))
 def cluster_arrive(warp: Warp, cluster_phase: Value) -> Value:
     """A thread counts its own arrivals, and the block those of all."""
-    waiting.counts(warp, "cluster_arrivals")[warp.field("warp")] += count_ones(warp.mask).to(U64)
+    warp.counts("cluster_arrivals")[warp.field("warp")] += count_ones(warp.mask).to(U64)
     warp.note_progress()
     return cluster_phase + 1
 
 
 @expansion("barrier.cluster.wait{.acquire}{.aligned}")
-def cluster_wait(code: Code, op: Modifiers) -> None:
-    waiting.repeat_until(code, "rrlab.cluster_arrived.u32")
+def cluster_wait(code: Emitter, op: Modifiers) -> None:
+    code.repeat_until("rrlab.cluster_arrived.u32")
 
 
 @instruction("rrlab.cluster_arrived.u32 d; cluster_phase:u64")
+@having(Effects(order=Order.COLLECTS, channel=Channel.CLUSTER))
 def cluster_arrived(warp: Warp, cluster_phase: Value) -> Value:
-    arrivals = waiting.counts(warp, "cluster_arrivals").read(0, WARPS).reduce("add")
-    return waiting.outcome(warp, mask_of(cluster_phase * warp.field("threads") > arrivals) & warp.mask == 0)
+    arrivals = warp.counts("cluster_arrivals").read(0, WARPS).reduce("add")
+    return warp.wait_unless(mask_of(cluster_phase * warp.field("threads") > arrivals) & warp.mask == 0)

@@ -1,25 +1,54 @@
 """Instructions in which the lanes of a warp exchange values. The scheduler has gathered the membermask."""
 
+from typing import Any
+from typing import TypeVar
+from rrlab.machine.effects import Numbers
+from rrlab.machine.operations.bits import choices
+from rrlab.machine.operations.exchange import from_lanes, from_members
+from rrlab.machine.effects import LANE, MEMORY, Bits, Channel, Effects, Execution, Matrix, Order, Product, Relation, Strength, Wire, inputs, items, lanewise, part_of, results, whole
+import numpy as np
+import functools
+from collections.abc import Iterator
+from rrlab.languages.ptx.declare import Emitter, having, reuse
+from rrlab.machine.program import Failure, Operation, Role
+from rrlab.machine.state import Use
 from rrlab.languages.ptx.declare import Modifiers, instruction
 from rrlab.machine.state import LANES, Kind
 from rrlab.machine.warp import Warp, lanes_of, mask_of
 from rrlab.numerics.formats import U32
 from rrlab.numerics.lanes import Buffer, Cell, Value, gather, loop, repeat, scratch, trailing_zeros, where
 
+_Lanes = TypeVar("_Lanes", Value, Numbers)
+_GATHERS = Effects(lambda run: from_members(run, run.values("membermask")), controls=("membermask",))
+
+
+def _source_lane(mode: str, lane: _Lanes, b: _Lanes, c: _Lanes) -> tuple[_Lanes, Any]:
+    """The lane that a shfl names, and whether it lies in the lane's segment."""
+    b, segment = b & 31, c >> 8 & 31
+    limit = lane & segment | c & 31 & ~segment
+    source = {"up": lane - b, "down": lane + b, "bfly": lane ^ b, "idx": lane & segment | b & ~segment}[mode]
+    return source, source >= limit if mode == "up" else source <= limit
+
+
+def _shuffled(op: Modifiers, run: Execution) -> Iterator[Wire]:
+    source, is_valid = _source_lane(op.mode, LANE, run.values("b"), run.values("c"))
+    yield from_lanes(run, np.where(is_valid, source, LANE))
+    yield from choices(run, "b", "c")
+
 
 @instruction("shfl.sync.mode.b32 d|p:pred, a, b, c, membermask", Kind.COLLECTIVE, mode="up down bfly idx")
+@having(lambda op: Effects(functools.partial(_shuffled, op), controls=("membermask",)))
 def shfl(op: Modifiers, warp: Warp, a: Value, b: Value, c: Value) -> tuple[Value, Value]:
     """A lane whose source lies outside its segment keeps its own value. One that takes no part gives 0."""
-    lane, b, segment = warp.lane.signed, b.signed & 31, c.signed >> 8 & 31
-    limit = lane & segment | c.signed & 31 & ~segment
-    source = {"up": lane - b, "down": lane + b, "bfly": lane ^ b, "idx": lane & segment | b & ~segment}[op.mode]
-    is_valid = source >= limit if op.mode == "up" else source <= limit
+    lane = warp.lane.signed
+    source, is_valid = _source_lane(op.mode, lane, b.signed, c.signed)
     offered = Buffer.holding(where(lanes_of(warp.members), a, 0))
     return gather(offered, where(is_valid, source, lane).bits), is_valid
 
 
 @instruction("vote.sync.{all,any,uni}.pred d, a, membermask:b32", Kind.COLLECTIVE)
 @instruction("vote.sync.ballot.b32 d, a:pred, membermask", Kind.COLLECTIVE)
+@having(_GATHERS)
 def vote(op: Modifiers, warp: Warp, a: Value, membermask: Value) -> Value:
     voters = membermask & warp.members
     ayes = voters & mask_of(a)
@@ -30,6 +59,7 @@ def vote(op: Modifiers, warp: Warp, a: Value, membermask: Value) -> Value:
 
 @instruction("match.any.sync.{b32,b64} d:b32, a, membermask:b32", Kind.COLLECTIVE)
 @instruction("match.all.sync.{b32,b64} d:b32|p:pred, a, membermask:b32", Kind.COLLECTIVE)
+@having(_GATHERS)
 def match(op: Modifiers, warp: Warp, a: Value, membermask: Value) -> Value | tuple[Value, Value]:
     values, equals = Buffer.holding(a), scratch(U32, LANES)
     with loop(LANES) as lane:
@@ -41,6 +71,7 @@ def match(op: Modifiers, warp: Warp, a: Value, membermask: Value) -> Value | tup
 
 @instruction("redux.sync.operation.{u32,s32} d, a, membermask", Kind.COLLECTIVE, operation="add min max")
 @instruction("redux.sync.operation.b32 d, a, membermask", Kind.COLLECTIVE, operation="and or xor")
+@having(_GATHERS)
 def redux(op: Modifiers, warp: Warp, a: Value, membermask: Value) -> Value:
     neutral = {"min": a.format.highest, "max": a.format.lowest, "and": -1}.get(op.operation, 0)
     masks, left, result = Buffer.holding(membermask.bits), Cell(warp.mask), Cell(a)

@@ -1,10 +1,17 @@
 """Comparison and selection."""
 
+from rrlab.machine.effects import LANE, MEMORY, Bits, Channel, Effects, Execution, Matrix, Order, Product, Relation, Strength, Wire, inputs, items, lanewise, part_of, results, whole
+import numpy as np
+import functools
+from collections.abc import Iterator
+from rrlab.languages.ptx.declare import Emitter, having, reuse
+from rrlab.machine.program import Failure, Operation, Role
+from rrlab.machine.state import Use
 import operator
 from collections.abc import Callable
 
 from rrlab.languages.ptx.declare import Declarer, Modifiers, instruction, require
-from rrlab.languages.ptx.instructions.bits import LOGIC
+from rrlab.machine.operations.bits import LOGIC, SELECT
 from rrlab.machine.register_types import TYPES
 from rrlab.numerics.floats import flush, is_nan, widen
 from rrlab.numerics.formats import F16, F32, F64, unsigned
@@ -48,9 +55,9 @@ def set_(op: Modifiers, a: Value, b: Value, c: Value | None) -> Value:
     return where(holds, true, 0)
 
 
-@instruction("selp.type d, a, b, c:pred", type=_ANY)
-def selp(a: Value, b: Value, c: Value) -> Value:
-    return where(c, a, b)
+@reuse("selp.type d, a, b, c:pred", type=_ANY)
+def selp() -> Operation:
+    return SELECT
 
 
 @instruction("slct.type.ctype d, a, b, c:ctype", type=_ANY, ctype="s32 f32")

@@ -1,8 +1,14 @@
 """Branches, calls, barriers and the stack."""
 
+from rrlab.machine.effects import LANE, MEMORY, Bits, Channel, Effects, Execution, Matrix, Order, Product, Relation, Strength, Wire, inputs, items, lanewise, part_of, results, whole
+import numpy as np
+import functools
+from collections.abc import Iterator
+from rrlab.languages.ptx.declare import Emitter, having, reuse
+from rrlab.machine.program import Failure, Operation, Role
+from rrlab.machine.state import Use
 from rrlab.languages.ptx.declare import Modifiers, Refusal, Trait, expansion, instruction, require
-from rrlab.languages.ptx.syntax import Arguments, Function, Label, Operand, Targets
-from rrlab.machine.program import Code
+from rrlab.languages.ptx.syntax import Arguments, Function, Mark, Operand, Targets
 from rrlab.machine.state import SEGMENT, VOTERS, VOTES, Fault, Kind
 from rrlab.machine.warp import Warp, mask_of
 from rrlab.numerics.formats import S64, U32, U64
@@ -10,19 +16,19 @@ from rrlab.numerics.lanes import Record, Value, load, maximum, minimum, where
 
 
 @expansion("bra{.uni} target")
-def bra(code: Code, op: Modifiers, target: Operand) -> None:
+def bra(code: Emitter, op: Modifiers, target: Operand) -> None:
     code.control(Kind.BRANCH, target=_label(target))
 
 
 @expansion("brx.idx{.uni} index, targets")
-def brx(code: Code, op: Modifiers, index: Operand, targets: Operand) -> None:
+def brx(code: Emitter, op: Modifiers, index: Operand, targets: Operand) -> None:
     if not isinstance(targets, Targets):
         raise Refusal("its second operand must name a .branchtargets list")
     code.control(Kind.SWITCH, code.source(index, "u32"), len(targets.items), *map(_label, targets.items))
 
 
 @expansion("call{.uni} results?, callee, arguments?, prototype?")
-def call(code: Code, op: Modifiers, *operands: Operand) -> None:
+def call(code: Emitter, op: Modifiers, *operands: Operand) -> None:
     rest = list(operands)
     results = _take_list(rest)
     callee = rest.pop(0) if rest else None
@@ -36,32 +42,33 @@ def call(code: Code, op: Modifiers, *operands: Operand) -> None:
 
 
 @expansion("ret{.uni}")
-def ret(code: Code, op: Modifiers) -> None:
+def ret(code: Emitter, op: Modifiers) -> None:
     code.leave()
 
 
 @expansion("exit")
-def exit_(code: Code, op: Modifiers) -> None:
+def exit_(code: Emitter, op: Modifiers) -> None:
     code.control(Kind.EXIT)
 
 
 @instruction("trap")
 @instruction("brkpt")
+@having(Effects(), Failure("aborts the kernel"))
 def trap(warp: Warp) -> None:
-    warp.fail_in(warp.mask, Fault.TRAP)
+    warp.fail_in(warp.mask, Fault.OWN)
 
 
 @expansion("{bar,barrier}{.cta}.sync{.aligned} a, b?")
 @expansion("{bar,barrier}{.cta}.arrive{.aligned} a, b")
-def barrier(code: Code, op: Modifiers, a: Operand, b: Operand = 0) -> None:
+def barrier(code: Emitter, op: Modifiers, a: Operand, b: Operand = 0) -> None:
     """Barrier `a`, for `b` threads or for the whole block."""
-    _meet(code, Kind.ARRIVE if op.arrive else Kind.SYNC, a, b, 0)
+    _meet(code, op, Kind.ARRIVE if op.arrive else Kind.SYNC, a, b, 0)
 
 
 @expansion("{bar,barrier}{.cta}.red.popc{.aligned}.u32 d, a, b?, c")
 @expansion("{bar,barrier}{.cta}.red.{and,or}{.aligned}.pred d, a, b?, c")
-def barrier_reduction(code: Code, op: Modifiers, d: Operand, a: Operand, *rest: Operand) -> None:
-    _meet(code, Kind.SYNC, a, rest[0] if len(rest) == 2 else 0, rest[-1])
+def barrier_reduction(code: Emitter, op: Modifiers, d: Operand, a: Operand, *rest: Operand) -> None:
+    _meet(code, op, Kind.SYNC, a, rest[0] if len(rest) == 2 else 0, rest[-1])
     operation = next(word for word in op.words if word in ("popc", "and", "or"))
     code.emit(f"rrlab.votes.{operation}.{op.type_name}", d)
 
@@ -102,12 +109,14 @@ def stackrestore(a: Value) -> Value:
     return a.to(U64)
 
 
-def _meet(code: Code, kind: Kind, number: Operand, threads: Operand, predicate: Operand) -> None:
+def _meet(code: Emitter, op: Modifiers, kind: Kind, number: Operand, threads: Operand, predicate: Operand) -> None:
+    if op.mnemonic == "bar" or op.aligned:
+        code.role = Role.CONVERGENT
     code.control(kind, code.source(number, "u32"), code.source(threads, "u32"), code.source(predicate, "pred"))
 
 
-def _label(operand: Operand) -> Label:
-    if not isinstance(operand, Label):
+def _label(operand: Operand) -> Mark:
+    if not isinstance(operand, Mark):
         raise Refusal("its target must be a label")
     return operand
 

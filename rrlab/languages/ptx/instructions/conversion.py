@@ -1,5 +1,13 @@
 """cvt."""
 
+from rrlab.machine.operations.bits import RESIZE, converted
+from rrlab.machine.effects import LANE, MEMORY, Bits, Channel, Effects, Execution, Matrix, Order, Product, Relation, Strength, Wire, inputs, items, lanewise, part_of, results, whole
+import numpy as np
+import functools
+from collections.abc import Iterator
+from rrlab.languages.ptx.declare import Emitter, having, reuse
+from rrlab.machine.program import Failure, Operation, Role
+from rrlab.machine.state import Use
 import operator
 
 from rrlab.languages.ptx.declare import Modifiers, Trait, instruction, require
@@ -23,18 +31,24 @@ from rrlab.numerics.lanes import Value, clamp, interleave, maximum, rounded, to_
 
 INTEGERS = "u8 u16 u32 u64 s8 s16 s32 s64"
 FLOATS = "f16 bf16 f32 f64"
+_CONVERTS = Effects(converted)
 _TF32_UNUSED = (1 << 13) - 1
 
 
-@instruction("cvt{.sat}.dtype.type d:dtype, a", Trait.LOOSE, dtype=INTEGERS, type=INTEGERS)
-def integer_to_integer(op: Modifiers, a: Value) -> Value:
+@reuse("cvt.dtype.type d:dtype, a", Trait.LOOSE, dtype=INTEGERS, type=INTEGERS)
+def integer_to_integer() -> Operation:
+    return RESIZE
+
+
+@instruction("cvt.sat.dtype.type d:dtype, a", Trait.LOOSE, dtype=INTEGERS, type=INTEGERS)
+@having(_CONVERTS)
+def saturated_integer(op: Modifiers, a: Value) -> Value:
     target = op.element("dtype")
-    if op.sat:
-        a = clamp(a, max(target.lowest, a.format.lowest), min(target.highest, a.format.highest))
-    return a.to(target)
+    return clamp(a, max(target.lowest, a.format.lowest), min(target.highest, a.format.highest)).to(target)
 
 
 @instruction("cvt.rnd{.ftz}{.sat}.dtype.type d:dtype, a", Trait.LOOSE, dtype=FLOATS, type=INTEGERS)
+@having(_CONVERTS)
 def integer_to_float(op: Modifiers, a: Value) -> Value:
     target = op.element("dtype")
     if target in (F32, F64) and (op.rnd == "rn" or a.format.bits <= target.fraction_bits):
@@ -47,6 +61,7 @@ def integer_to_float(op: Modifiers, a: Value) -> Value:
 
 
 @instruction("cvt.irnd{.ftz}{.sat}.dtype.type d:dtype, a", Trait.LOOSE, dtype=INTEGERS, type=FLOATS)
+@having(_CONVERTS)
 def float_to_integer(op: Modifiers, a: Value) -> Value:
     """It always clamps. NaN gives 0, or only the top bit if either type has 64 bits."""
     target, whole = op.element("dtype"), _whole(op, a)
@@ -56,6 +71,7 @@ def float_to_integer(op: Modifiers, a: Value) -> Value:
 
 
 @instruction("cvt.irnd{.ftz}{.sat}.dtype.type d:dtype, a", Trait.LOOSE, dtype=FLOATS, type=FLOATS)
+@having(_CONVERTS)
 def float_to_whole_float(op: Modifiers, a: Value) -> Value:
     require(op.dtype == op.type, f".{op.irnd} needs both types to be the same")
     result = _converted(_whole(op, a), a.format, "rn")
@@ -63,6 +79,7 @@ def float_to_whole_float(op: Modifiers, a: Value) -> Value:
 
 
 @instruction("cvt{.rnd}{.ftz}{.sat}.dtype.type d:dtype, a", Trait.LOOSE, dtype=FLOATS, type=FLOATS)
+@having(_CONVERTS)
 def float_to_float(op: Modifiers, a: Value) -> Value:
     target = op.element("dtype")
     require(op.rnd or target.bits >= a.format.bits, "it needs a rounding mode")
@@ -80,6 +97,7 @@ def float_to_float(op: Modifiers, a: Value) -> Value:
 @instruction("cvt.{rn,rz}{.relu}{.satfinite}.dtype.f32 d:dtype, a, b", Trait.LOOSE, dtype="f16x2 bf16x2")
 @instruction("cvt.rn.satfinite{.relu}.dtype.f32 d:dtype, a, b", Trait.LOOSE, dtype="e4m3x2 e5m2x2")
 @instruction("cvt.rn.satfinite{.relu}.dtype.type d:dtype, a", Trait.LOOSE, dtype="e4m3x2 e5m2x2", type="f16x2")
+@having(_CONVERTS)
 def to_narrow_floats(op: Modifiers, a: Value, b: Value | None) -> Value:
     """Of two operands, `a` goes to the upper half."""
     values = a if b is None else interleave([b, a])
@@ -88,12 +106,14 @@ def to_narrow_floats(op: Modifiers, a: Value, b: Value | None) -> Value:
 
 
 @instruction("cvt.rn{.relu}.f16x2.type d:f16x2, a", Trait.LOOSE, type="e4m3x2 e5m2x2")
+@having(_CONVERTS)
 def from_fp8(op: Modifiers, a: Value) -> Value:
     return relu(widen(a, F16)) if op.relu else canonical(widen(a, F16))
 
 
 @instruction("cvt.rna{.satfinite}.tf32.f32 d, a")
 @instruction("cvt.{rn,rz}{.satfinite}{.relu}.tf32.f32 d, a")
+@having(_CONVERTS)
 def to_tf32(op: Modifiers, a: Value) -> Value:
     if not op.rna:
         a = relu(a) if op.relu else canonical(a)

@@ -1,5 +1,16 @@
 """mma.sync, and the instructions that move its 8 x 8 matrices."""
 
+from rrlab.machine.operations.matrices import fragment_loaded, fragment_moved, fragment_stored, in_registers
+from rrlab.numerics.layouts import moved_layout
+from rrlab.numerics.formats import Format, signed, unsigned
+from collections.abc import Callable
+from rrlab.machine.effects import LANE, MEMORY, Bits, Channel, Effects, Execution, Matrix, Order, Product, Relation, Strength, Wire, inputs, items, lanewise, part_of, results, whole
+import numpy as np
+import functools
+from collections.abc import Iterator
+from rrlab.languages.ptx.declare import Emitter, having, reuse
+from rrlab.machine.program import Failure, Operation, Role
+from rrlab.machine.state import Use
 import functools
 import itertools
 import operator
@@ -32,6 +43,41 @@ def declare_product(opcode: str, shape: str, factors: str, sums: str, **choices:
     return instruction(syntax, *traits, shape=shape, atype=factors, btype=factors, ctype=sums, dtype=sums, **choices)
 
 
+def element_named(type_name: str) -> Format:
+    """Also the integers of fewer than 8 bits."""
+    if type_name in TYPES:
+        return TYPES[type_name].element
+    return (signed if type_name[0] == "s" else unsigned)(int(type_name[1:]))
+
+
+def shown_as(**type_names: str) -> dict[str, Format]:
+    """The formats of fragments, by operand. Elements of fewer than 8 bits show as their words."""
+    return {name: element for name, each in type_names.items() if (element := element_named(each)).bits >= 8}
+
+
+def product_effects(op: Modifiers, layout_of: Callable[[Shape, str, str], Layout]) -> Effects:
+    """A wmma on f16 does not name the type of its factors."""
+    types = {role: op.named.get(f"{role}type", "f16") for role in "abcd"}
+
+    def product(run: Execution) -> Product:
+        layouts = {role: layout_of(Shape.named(op.shape), role, name) for role, name in types.items()}
+        a, b, c, d = (in_registers(role, layouts[role], element_named(name)) for role, name in types.items())
+        return Product(a, b, c, d)
+
+    return Effects(product=product, formats=shown_as(**types), is_heavy=op.mnemonic == "wmma")
+
+
+def _mma_effects(op: Modifiers) -> Effects:
+    return product_effects(op, lambda shape, role, name: mma_layout(shape, role, name, op.named.get(f"{role}order")))
+
+
+def _move_effects(op: Modifiers) -> Effects:
+    layout = moved_layout(int(op.number[1:]), transposed=op.trans)
+    if op.mnemonic == "ldmatrix":
+        return Effects(lambda run: fragment_loaded(run, layout), reads=True, space=op.smem, moves_matrix=True)
+    return Effects(lambda run: fragment_stored(run, layout), writes=True, space=op.smem, moves_matrix=True)
+
+
 _TYPES = "dtype.atype.btype.ctype"
 _MMA = f"mma.sync.aligned.shape.row.col.{_TYPES}"
 
@@ -44,6 +90,7 @@ _MMA = f"mma.sync.aligned.shape.row.col.{_TYPES}"
 @declare_product(_MMA + "{.satfinite}", "m8n8k16 m16n8k16 m16n8k32", "u8 s8", "s32")
 @declare_product(_MMA + "{.satfinite}", "m8n8k32 m16n8k32 m16n8k64", "u4 s4", "s32")
 @declare_product(_MMA + ".{xor,and}.popc", "m8n8k128 m16n8k128 m16n8k256", "b1", "s32")
+@having(_mma_effects)
 def mma(op: Modifiers, profile: Profile, a: Fragment, b: Fragment, c: Fragment) -> Fragment:
     shape = Shape.named(op.shape)
     require(op.dtype == op.ctype, "C and D must have the same type")
@@ -55,6 +102,7 @@ def mma(op: Modifiers, profile: Profile, a: Fragment, b: Fragment, c: Fragment) 
 @declare_product(
     f"mma.sync.aligned.shape.aorder.border.{_TYPES}", "m8n8k4", "f16", "f16 f32", aorder="row col", border="row col"
 )
+@having(_mma_effects)
 def four_products(op: Modifiers, profile: Profile, a: Fragment, b: Fragment, c: Fragment) -> Fragment:
     """Lanes 4j to 4j + 3, with those sixteen above them, compute product j."""
     require((op.dtype, op.ctype) != ("f16", "f32"), "D must be f32 when C is")
@@ -78,11 +126,13 @@ def four_products(op: Modifiers, profile: Profile, a: Fragment, b: Fragment, c: 
 
 
 @instruction("movmatrix.sync.aligned.m8n8.trans.b16 d:b32, a:b32", Kind.ALIGNED)
+@having(Effects(lambda run: fragment_moved(moved_layout(transposed=True), moved_layout()), moves_matrix=True))
 def movmatrix(a: Value) -> Value:
     return fragments.transposed(a.view(U16)).view(U32)
 
 
 @instruction(f"ldmatrix.{_MATRICES} {{d}}:b32, [a]", Kind.ALIGNED, number="x1 x2 x4")
+@having(_move_effects)
 def ldmatrix(op: Modifiers, warp: Warp, a: Value) -> list[Value]:
     """Lane 8j + r gives the address of row r of matrix j."""
     count = int(op.number[1:])
@@ -92,6 +142,7 @@ def ldmatrix(op: Modifiers, warp: Warp, a: Value) -> list[Value]:
 
 
 @instruction(f"stmatrix.{_MATRICES} [a], {{b}}:b32", Kind.ALIGNED, number="x1 x2 x4")
+@having(_move_effects)
 def stmatrix(op: Modifiers, warp: Warp, a: Value, b: list[Value]) -> None:
     require(len(b) == int(op.number[1:]), f".{op.number} does not take {len(b)} registers")
     access.store_rows(warp, op.smem, a, concatenate([movmatrix(each) for each in b] if op.trans else b), 16)

@@ -3,11 +3,19 @@
 bit 63: phase | 43-62: minus the pending arrivals | 42: only bytes are pending | 21-41: bytes | 1-20: minus the expected
 """
 
+from rrlab.machine.operations.memory import updated
+from rrlab.machine.effects import LANE, MEMORY, Bits, Channel, Effects, Execution, Matrix, Order, Product, Relation, Strength, Wire, inputs, items, lanewise, part_of, results, whole
+import numpy as np
+import functools
+from collections.abc import Iterator
+from rrlab.languages.ptx.declare import Emitter, having, reuse
+from rrlab.machine.program import Failure, Operation, Role
+from rrlab.machine.state import Use
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from rrlab.languages.ptx.declare import Modifiers, instruction
-from rrlab.machine import access, waiting
+from rrlab.machine import access
 from rrlab.machine.state import Fault
 from rrlab.machine.warp import Warp, mask_of
 from rrlab.numerics.formats import U32, U64
@@ -18,6 +26,27 @@ _BYTES = (1 << 21) - 1
 _ANY_BLOCK = "shared shared::cta shared::cluster"
 _ARRIVE = "mbarrier.{arrive,arrive_drop}{.release,.relaxed}{.cta,.cluster}"
 _WAIT = "{.acquire,.relaxed}{.cta,.cluster}{.smem}.b64 p:pred, [a]"
+_BAD_COUNT = Failure("expects {value:,} arrivals", "An mbarrier counts from 1 to 1,048,575.")
+_OVERRUN = Failure(
+    "brings more arrivals than the mbarrier at {place} has pending",
+    "Check that it is initialised, and with which count.",
+)
+_UPDATES = Effects(
+    functools.partial(updated, returns_old=False),
+    reads=True,
+    writes=True,
+    space="shared",
+    strength=Strength.ATOMIC,
+    order=Order.POSTS,
+)
+
+
+def _initialised(run: Execution) -> list[Wire]:
+    return [Wire(Relation.COMPUTE, whole(run, MEMORY), source) for source in inputs(run)]
+
+
+def _tested(run: Execution) -> list[Wire]:
+    return [Wire(Relation.COMPUTE, whole(run, "p"), source) for source in (whole(run, MEMORY), *inputs(run))]
 
 
 @dataclass(frozen=True)
@@ -46,8 +75,9 @@ class _Barrier:
 
 
 @instruction("mbarrier.init{.smem}.b64 [a], count:u32")
+@having(Effects(_initialised, writes=True, space="shared"), _BAD_COUNT)
 def init(op: Modifiers, warp: Warp, a: Value, count: Value) -> None:
-    warp.fail_in(mask_of(count - 1 >= _MOST) & warp.mask, Fault.MBARRIER_COUNT, count)
+    warp.fail_in(mask_of(count - 1 >= _MOST) & warp.mask, Fault.OWN, count)
     count = count.to(U64)
     fresh = _Barrier(phase=count.like(0), pending=count, bytes=count.like(0), expected=count)
     access.store(warp, "shared", access.shared_address(warp, op.smem, a), [fresh.word])
@@ -55,18 +85,21 @@ def init(op: Modifiers, warp: Warp, a: Value, count: Value) -> None:
 
 
 @instruction("mbarrier.inval{.smem}.b64 [a]")
+@having(Effects(writes=True, space="shared", strength=Strength.COHERENT))
 def inval(op: Modifiers, warp: Warp, a: Value) -> None:
     access.store(warp, "shared", access.shared_address(warp, op.smem, a), [warp.lane.to(U64).like(0)])
 
 
 @instruction(f"{_ARRIVE}{{.noComplete}}{{.space}}.b64 d, [a], count:u32?", space=_ANY_BLOCK)
 @instruction(f"{_ARRIVE}.expect_tx{{.space}}.b64 d, [a], size:u32", space=_ANY_BLOCK)
+@having(_UPDATES, _OVERRUN)
 def arrive(op: Modifiers, warp: Warp, a: Value, count: Value | None, size: Value | None) -> Value:
     """The state is the upper half of the barrier as it was. A card leaves the lower half undefined."""
     return _arrive(warp, access.shared_address(warp, op.space, a), count, size, drops=op.arrive_drop) & -1 << 32
 
 
 @instruction("cp.async.mbarrier.arrive{.noinc}{.smem}.b64 [a]")
+@having(replace(_UPDATES, order=Order.AWAITS_COPIES | Order.POSTS), _OVERRUN)
 def arrive_after_copies(op: Modifiers, warp: Warp, a: Value) -> None:
     """The copies are over already. Without .noinc, the arrival only undoes the increment that goes before it."""
     address = access.shared_address(warp, op.smem, a)
@@ -77,6 +110,7 @@ def arrive_after_copies(op: Modifiers, warp: Warp, a: Value) -> None:
 
 
 @instruction("mbarrier.{expect_tx,complete_tx}{.relaxed}{.cta,.cluster}{.space}.b64 [a], size:u32", space=_ANY_BLOCK)
+@having(_UPDATES)
 def count_bytes(op: Modifiers, warp: Warp, a: Value, size: Value) -> None:
     complete_bytes(warp, access.shared_address(warp, op.space, a), -size if op.expect_tx else size)
 
@@ -85,6 +119,7 @@ def count_bytes(op: Modifiers, warp: Warp, a: Value, size: Value) -> None:
 @instruction(f"mbarrier.try_wait{_WAIT}, state, time_limit:u32?")
 @instruction(f"mbarrier.test_wait.parity{_WAIT}, parity:u32")
 @instruction(f"mbarrier.try_wait.parity{_WAIT}, parity:u32, time_limit:u32?")
+@having(Effects(_tested, reads=True, space="shared", strength=Strength.COHERENT, order=Order.COLLECTS))
 def wait(op: Modifiers, warp: Warp, a: Value, state: Value, parity: Value) -> Value:
     """Whether that phase is over. If not, the other threads get their turn."""
     address = access.shared_address(warp, op.smem, a)
@@ -93,7 +128,7 @@ def wait(op: Modifiers, warp: Warp, a: Value, state: Value, parity: Value) -> Va
     failed = mask_of(~is_over) & warp.mask
     with when(failed != 0):
         lane = trailing_zeros(failed)
-        waiting.give_way(warp, lane, access.generic("shared", address)[lane])
+        warp.give_way(lane, access.generic("shared", address)[lane])
     return is_over
 
 
@@ -117,7 +152,7 @@ def _arrive(
     def arrived(old: _Barrier, lane: Value) -> _Barrier:
         count = counts[lane].to(U64)
         with when((count > old.pending).any(), likely=False):
-            warp.describe_fault(Fault.MBARRIER_OVERRUN, lane, access.generic("shared", address)[lane])
+            warp.describe_fault(Fault.OWN, lane, access.generic("shared", address)[lane])
             warp.fail()
         expected = old.expected - count if drops else old.expected
         return _Barrier(old.phase, old.pending - count, old.bytes - sizes[lane].to(U64), expected)

@@ -1,5 +1,14 @@
 """Moves, loads, stores and address conversion."""
 
+from rrlab.machine.operations import memory
+from rrlab.machine.operations.bits import MOVE
+from rrlab.machine.effects import LANE, MEMORY, Bits, Channel, Effects, Execution, Matrix, Order, Product, Relation, Strength, Wire, inputs, items, lanewise, part_of, results, whole
+import numpy as np
+import functools
+from collections.abc import Iterator
+from rrlab.languages.ptx.declare import Emitter, having, reuse
+from rrlab.machine.program import Failure, Operation, Role
+from rrlab.machine.state import Use
 from rrlab.languages.ptx.declare import Declarer, Modifiers, Trait, instruction, require
 from rrlab.machine import access
 from rrlab.machine.program import Form
@@ -21,68 +30,56 @@ _WORDS = {
 }
 
 
-def _transfer(syntax: str, *traits: Trait) -> Declarer:
+def _transfer(syntax: str) -> Declarer:
     """Loads and stores share their state spaces, cache hints, types and the operand for a cache policy."""
     opcode, operands = syntax.split(" ", 1)
-    return instruction(
-        f"{opcode}{{.space}}{_HINTS}{{.vector}}.type {operands}, policy:b64?", Trait.LOOSE, *traits, **_WORDS
-    )
+    return reuse(f"{opcode}{{.space}}{_HINTS}{{.vector}}.type {operands}, policy:b64?", Trait.LOOSE, **_WORDS)
 
 
-@instruction("mov.type d, a", type="pred b16 b32 b64 b128 u16 u32 u64 s16 s32 s64 f32 f64")
-def mov(a: Value) -> Value:
-    return a
-
-
-@instruction("mov.{b16,b32,b64,b128} d, {a}:part")
-def pack(a: list[Value]) -> Value:
-    return interleave(a)
-
-
-@instruction("mov.{b16,b32,b64,b128} {d}:part, a")
-def unpack(form: Form, a: Value) -> list[Value]:
-    d = form.binding("d")
-    return a.view(d.type.element).split(len(d.widths))
+@reuse("mov.type d, a", type="pred b16 b32 b64 b128 u16 u32 u64 s16 s32 s64 f32 f64")
+@reuse("mov.{b16,b32,b64,b128} d, {a}:part")
+@reuse("mov.{b16,b32,b64,b128} {d}:part, a")
+def mov() -> Operation:
+    return MOVE
 
 
 @instruction("mov.vector.type {d}, {a}", vector="v2 v4", type="b16 b32 b64 u16 u32 u64 s16 s32 s64 f32 f64")
+@having(MOVE.effects)
 def mov_vector(op: Modifiers, a: list[Value]) -> list[Value]:
-    _check_length(op, a)
+    require(len(a) == _length(op), f"it takes {op.length} values, not {len(a)}")
     return a
 
 
 @_transfer("ld{.weak}{.nc}{.ca,.cs,.lu} {d}, [a]")
 @_transfer("ld.nc.cg {d}, [a]")
 @_transfer("ldu {d}, [a]")
-def ld(op: Modifiers, warp: Warp, a: Value) -> list[Value]:
-    return access.load(warp, op.space, a, op.element(), _length(op))
+def ld(op: Modifiers) -> Operation:
+    return memory.load(op.space, _length(op))
 
 
-@_transfer("ld{.weak}.{cg,cv} {d}, [a]", Trait.POLLS)
-@_transfer("ld.volatile {d}, [a]", Trait.POLLS)
-@_transfer("ld{.mmio}.{relaxed,acquire}.scope {d}, [a]", Trait.POLLS)
-def ld_coherent(op: Modifiers, warp: Warp, a: Value) -> list[Value]:
+@_transfer("ld{.weak}.{cg,cv} {d}, [a]")
+@_transfer("ld.volatile {d}, [a]")
+@_transfer("ld{.mmio}.{relaxed,acquire}.scope {d}, [a]")
+def ld_coherent(op: Modifiers) -> Operation:
     """The loads with which a thread can wait for another."""
-    values = ld(op, warp, a)
-    access.poll(warp, op.space, a, values)
-    if op.acquire:
-        fence()
-    return values
+    return memory.load(op.space, _length(op), _strength(op), polls=True, acquires=op.acquire)
 
 
 @_transfer("st{.weak}{.wb,.cg,.cs,.wt} [a], {b}")
 @_transfer("st.volatile [a], {b}")
 @_transfer("st{.mmio}.{relaxed,release}.scope [a], {b}")
-def st(op: Modifiers, warp: Warp, a: Value, b: list[Value]) -> None:
-    _check_length(op, b)
-    if op.release:
-        fence()
-    access.store(warp, op.space, a, b)
+def st(op: Modifiers) -> Operation:
+    return memory.store(op.space, _length(op), _strength(op), releases=op.release)
+
+
+def _same_place(run: Execution) -> list[Wire]:
+    return [Wire(Relation.CONVERT, whole(run, "d"), whole(run, "a"))]
 
 
 @instruction("cvta{.to}.space.{u32,u64} d, a", space=_SPACES)
+@having(Effects(_same_place))
 def cvta(op: Modifiers, a: Value) -> Value:
-    window = WINDOWS.get(access.state_space(op.space) or "", 0)
+    window = WINDOWS.get(op.space, 0)
     require(a.format is U64 or op.to, "a generic address takes 64 bits")
     return a - window if op.to else access.generic(op.space, a)
 
@@ -92,7 +89,7 @@ def isspacep(op: Modifiers, a: Value) -> Value:
     """The parameters lie within the global window."""
     if op.space == "global":
         return ~(access.is_in_window("shared", a) | access.is_in_window("local", a) | access.is_in_window("const", a))
-    return access.is_in_window(access.state_space(op.space) or "", a)
+    return access.is_in_window(op.space, a)
 
 
 def _length(op: Modifiers) -> int:
@@ -101,5 +98,5 @@ def _length(op: Modifiers) -> int:
     return length
 
 
-def _check_length(op: Modifiers, values: list[Value]) -> None:
-    require(len(values) == _length(op), f"it takes {_length(op)} values, not {len(values)}")
+def _strength(op: Modifiers) -> Strength:
+    return Strength.VOLATILE if op.volatile else Strength.COHERENT if op.scope else Strength.WEAK

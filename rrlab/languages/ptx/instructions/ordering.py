@@ -1,5 +1,13 @@
 """Fences, and the hints that change nothing in a replay."""
 
+from rrlab.machine.operations.memory import BLOCK_FENCE, FENCE
+from rrlab.machine.effects import LANE, MEMORY, Bits, Channel, Effects, Execution, Matrix, Order, Product, Relation, Strength, Wire, inputs, items, lanewise, part_of, results, whole
+import numpy as np
+import functools
+from collections.abc import Iterator
+from rrlab.languages.ptx.declare import Emitter, having, reuse
+from rrlab.machine.program import Failure, Operation, Role
+from rrlab.machine.state import Use
 from rrlab.languages.ptx.declare import instruction
 from rrlab.numerics.formats import U64
 from rrlab.numerics.lanes import Value, constant, fence
@@ -7,19 +15,22 @@ from rrlab.numerics.lanes import Value, constant, fence
 _PRIORITIES = "L2::evict_last L2::evict_normal L2::evict_first L2::evict_unchanged"
 
 
-@instruction("membar.{gl,sys}")
-@instruction("fence{.sc,.acq_rel,.acquire,.release}.{gpu,sys,cluster}")
-def device_fence() -> None:
-    """Other blocks run on other host threads."""
-    fence()
+@reuse("membar.{gl,sys}")
+@reuse("fence{.sc,.acq_rel,.acquire,.release}.{gpu,sys,cluster}")
+def device_fence() -> Operation:
+    return FENCE
 
 
-@instruction("membar.cta")
-@instruction("fence{.sc,.acq_rel,.acquire,.release}.cta")
+@reuse("membar.cta")
+@reuse("fence{.sc,.acq_rel,.acquire,.release}.cta")
+def block_fence() -> Operation:
+    return BLOCK_FENCE
+
+
 @instruction("{fence,membar}.proxy.{alias,async}{.global,.shared::cta,.shared::cluster}")
 @instruction("fence.mbarrier_init.release.cluster")
-def block_fence() -> None:
-    """One host thread runs a block, and its asynchronous work is done at once, so all is in order already."""
+def proxy_fence() -> None:
+    """Asynchronous work is done at once, so all is in order already."""
 
 
 @instruction("prefetch{.global,.local}.{L1,L2} [a]")

@@ -1,11 +1,20 @@
 """suld, sust and sured. The x of a .b form counts bytes, and that of a .p form texels."""
 
+from rrlab.languages.ptx.instructions.texture import x_and_y
+from rrlab.machine.operations.memory import loaded, stored, stored_as_texel, updated
+from rrlab.machine.effects import LANE, MEMORY, Bits, Channel, Effects, Execution, Matrix, Order, Product, Relation, Strength, Wire, inputs, items, lanewise, part_of, results, whole
+import numpy as np
+import functools
+from collections.abc import Iterator
+from rrlab.languages.ptx.declare import Emitter, having, reuse
+from rrlab.machine.program import Failure, Operation, Role
+from rrlab.machine.state import Use
 import functools
 
 from rrlab.languages.ptx.declare import Modifiers, Trait, instruction, require
 from rrlab.languages.ptx.instructions.atomic import combine
 from rrlab.machine import access
-from rrlab.machine.images import Use, call_routine, each_image, with_lanes, x_and_y
+from rrlab.machine.images import call_routine, each_image, with_lanes
 from rrlab.machine.state import LANES, Event, Fault
 from rrlab.machine.warp import Warp, mask_of
 from rrlab.numerics.formats import PRED, S32, U32, U64
@@ -19,6 +28,7 @@ _RAW = "b8 b16 b32 b64"
 @instruction(
     "suld.b.geometry{.ca,.cg,.cs,.cv}{.vector}.type.mode {d}, [a], {b}:s32", Trait.LOOSE, type=_RAW, **_CHOICES
 )
+@having(Effects(loaded, ("b",), reads=True, image=Use.RAW))
 def suld(op: Modifiers, warp: Warp, a: Value, b: list[Value]) -> list[Value]:
     element, count = op.element(), _count(op)
     results = [Cell(constant(0, element, LANES)) for _ in range(count)]
@@ -32,6 +42,7 @@ def suld(op: Modifiers, warp: Warp, a: Value, b: list[Value]) -> list[Value]:
 @instruction(
     "sust.b.geometry{.wb,.cg,.cs,.wt}{.vector}.type.mode [a], {b}:s32, {c}", Trait.LOOSE, type=_RAW, **_CHOICES
 )
+@having(Effects(lambda run: stored(run, "c"), ("b",), writes=True, image=Use.RAW))
 def sust(op: Modifiers, warp: Warp, a: Value, b: list[Value], c: list[Value]) -> None:
     require(len(c) == _count(op), f"it cannot take {len(c)} values")
     with each_image(warp, a, Use.RAW) as (part, image):
@@ -40,6 +51,7 @@ def sust(op: Modifiers, warp: Warp, a: Value, b: list[Value], c: list[Value]) ->
 
 
 @instruction("sust.p.geometry{.wb,.cg,.cs,.wt}{.vector}.b32.mode [a], {b}:s32, {c}", Aspect.STORES, **_CHOICES)
+@having(Effects(stored_as_texel, ("b",), writes=True, image=Use.STORE))
 def formatted_sust(op: Modifiers, warp: Warp, a: Value, b: list[Value], c: list[Value]) -> None:
     """Convert to the surface's format, and store a whole texel."""
     require(len(c) == _count(op), f"it cannot take {len(c)} values")
@@ -55,6 +67,7 @@ def formatted_sust(op: Modifiers, warp: Warp, a: Value, b: list[Value], c: list[
 @instruction(
     "sured.p.operation.geometry.type.mode [a], {b}:s32, c", operation="add min max and or", type="b32 b64", **_CHOICES
 )
+@having(Effects(updated, ("b",), reads=True, writes=True, strength=Strength.ATOMIC, image=Use.RAW))
 def sured(op: Modifiers, warp: Warp, a: Value, b: list[Value], c: Value) -> None:
     """In a .p form, the surface's format says whether values are signed."""
     operands = Buffer.holding(c)

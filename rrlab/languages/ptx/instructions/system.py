@@ -1,8 +1,14 @@
 """The functions that a driver provides. The text of printf and assert is put together outside the scheduler."""
 
+from rrlab.machine.effects import LANE, MEMORY, Bits, Channel, Effects, Execution, Matrix, Order, Product, Relation, Strength, Wire, inputs, items, lanewise, part_of, results, whole
+import numpy as np
+import functools
+from collections.abc import Iterator
+from rrlab.languages.ptx.declare import Emitter, having, reuse
+from rrlab.machine.program import Failure, Operation, Role
+from rrlab.machine.state import Use
 from rrlab.languages.ptx.declare import Modifiers, expansion, instruction
 from rrlab.languages.ptx.syntax import Address, Operand
-from rrlab.machine.program import Code
 from rrlab.machine.state import HEAP_TOP, Event, Fault
 from rrlab.machine.warp import Warp
 from rrlab.numerics.lanes import Value
@@ -32,7 +38,7 @@ def assertfail(warp: Warp) -> None:
 
 
 @expansion("rrlab.malloc d, size")
-def malloc(code: Code, op: Modifiers, d: Operand, size: Operand) -> None:
+def malloc(code: Emitter, op: Modifiers, d: Operand, size: Operand) -> None:
     """Memory is handed out once. What lies beyond the heap is out of range, like any other such address."""
     code.emit("add.u64", d, size, HEAP_ALIGNMENT - 1)
     code.emit("and.b64", d, d, -HEAP_ALIGNMENT)

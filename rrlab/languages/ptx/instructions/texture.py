@@ -1,9 +1,16 @@
 """tex, tld4, txq and suq. An image has one level, which every float level of detail and every gradient selects."""
 
+from rrlab.machine.effects import LANE, MEMORY, Bits, Channel, Effects, Execution, Matrix, Order, Product, Relation, Strength, Wire, inputs, items, lanewise, part_of, results, whole
+import numpy as np
+import functools
+from collections.abc import Iterator
+from rrlab.languages.ptx.declare import Emitter, having, reuse
+from rrlab.machine.program import Failure, Operation, Role
+from rrlab.machine.state import Use
 from collections.abc import Callable, Sequence
 
 from rrlab.languages.ptx.declare import Declarer, Modifiers, instruction, require
-from rrlab.machine.images import Use, call_routine, each_image, x_and_y
+from rrlab.machine.images import call_routine, each_image
 from rrlab.machine.state import LANES
 from rrlab.machine.warp import Warp
 from rrlab.numerics.floats import narrow
@@ -27,6 +34,7 @@ def _tex(mipmap: str, ctype: str, more: str, *aspects: Aspect) -> Declarer:
 @_tex("{.base}", "f32", "", Aspect.FILTERING)
 @_tex(".level", "f32", ", lod:f32", Aspect.FILTERING)
 @_tex(".grad", "f32", ", {dpdx}:f32, {dpdy}:f32", Aspect.FILTERING)
+@having(Effects(image=Use.SAMPLE))
 def sample(op: Modifiers, warp: Warp, a: Value, c: list[Value], e: list[Value] | None) -> _Read:
     operands = [*x_and_y(op.geometry, c), *_offsets(op.geometry, e, _TEX_OFFSET_BITS)]
     return _as_results(op, _read(warp, a, Use.SAMPLE, lambda _: operands)), warp.active
@@ -34,6 +42,7 @@ def sample(op: Modifiers, warp: Warp, a: Value, c: list[Value], e: list[Value] |
 
 @_tex("{.base}", "s32", "")
 @_tex(".level", "s32", ", lod:s32")
+@having(Effects(image=Use.FETCH))
 def fetch(op: Modifiers, warp: Warp, a: Value, c: list[Value], e: list[Value] | None, lod: Value | None) -> _Read:
     """One texel, whatever the sampler says. Outside the image it is zeros, but .level reads the nearest."""
     require(op.geometry == "2d" or (not e and lod is None), "a 1D fetch with an offset or a level is not implemented")
@@ -56,6 +65,7 @@ def fetch(op: Modifiers, warp: Warp, a: Value, c: list[Value], e: list[Value] | 
     channel="r g b a",
     type="u32 s32 f32",
 )
+@having(Effects(image=Use.GATHER))
 def tld4(op: Modifiers, warp: Warp, a: Value, c: list[Value], e: list[Value] | None) -> _Read:
     """One channel of the four texels that a bilinear sample would blend."""
     operands = [*x_and_y("2d", c), *_offsets("2d", e, _TLD4_OFFSET_BITS), constant("rgba".index(op.channel), U32)]
@@ -64,13 +74,24 @@ def tld4(op: Modifiers, warp: Warp, a: Value, c: list[Value], e: list[Value] | N
 
 @instruction("{txq,suq}.query.b32 d, [a]", query="width height depth")
 @instruction("txq.level.query.b32 d, [a], lod:s32", query="width height depth")
+@having(lambda op: Effects(image=_query(op)))
 def query(op: Modifiers, warp: Warp, a: Value, lod: Value | None) -> Value:
     """A depth or a level that the image lacks gives 0."""
     answer = Cell(constant(0, S32, LANES))
-    with each_image(warp, a, Use.TEXTURE_QUERY if op.mnemonic == "txq" else Use.SURFACE_QUERY) as (part, image):
+    with each_image(warp, a, _query(op)) as (part, image):
         if op.query != "depth":
             answer.value = where(part.active, image[op.query], answer.value)
     return answer.value if lod is None else where(lod == 0, answer.value, 0)
+
+
+def x_and_y(geometry: str, values: Sequence[Value]) -> tuple[Value, Value]:
+    """A 1D instruction's y is 0."""
+    require(len(values) in ((2, 4) if geometry == "2d" else (1, 2, 4)), f".{geometry} cannot take {len(values)} values")
+    return values[0], values[1] if geometry == "2d" else values[0].like(0)
+
+
+def _query(op: Modifiers) -> Use:
+    return Use.TEXTURE_QUERY if op.mnemonic == "txq" else Use.SURFACE_QUERY
 
 
 def _offsets(geometry: str, offsets: list[Value] | None, bits: int) -> list[Value]:

@@ -1,5 +1,12 @@
 """The video instructions: arithmetic on chosen bytes and halfwords, with a second operation built in."""
 
+from rrlab.machine.effects import LANE, MEMORY, Bits, Channel, Effects, Execution, Matrix, Order, Product, Relation, Strength, Wire, inputs, items, lanewise, part_of, results, whole
+import numpy as np
+import functools
+from collections.abc import Iterator
+from rrlab.languages.ptx.declare import Emitter, having, reuse
+from rrlab.machine.program import Failure, Operation, Role
+from rrlab.machine.state import Use
 import operator
 import re
 from collections.abc import Callable
@@ -57,7 +64,7 @@ def scalar(op: Modifiers, form: Form, a: Value, b: Value, c: Value | None) -> Va
 @_video("vmad.dtype.atype.btype{.po}{.sat}{.shr7,.shr15}")
 def vmad(op: Modifiers, form: Form, a: Value, b: Value, c: Value) -> Value:
     """The result is unsigned only if nothing is signed or negated. Else an H100 takes whole words as signed."""
-    minus_a, minus_b, minus_c = ("negate" in form.binding(name).selectors for name in "abc")
+    minus_a, minus_b, minus_c = ("negate" in form.operand(name).selectors for name in "abc")
     negated = minus_a != minus_b
     require(not (negated and minus_c) and not (op.po and (minus_a or minus_b or minus_c)), "it negates too much")
     final = S32 if negated or minus_c or "s32" in (op.atype, op.btype) else U32
@@ -106,7 +113,7 @@ def _result_type(op: Modifiers, bits: int) -> Format:
 
 
 def _selector(form: Form, name: str) -> str:
-    return next((each for each in form.binding(name).selectors if each != "negate"), "")
+    return next((each for each in form.operand(name).selectors if each != "negate"), "")
 
 
 def _field(selector: str) -> tuple[int, int]:

@@ -3,13 +3,24 @@
 Shared memory is read in core matrices of 8 rows of 16 bytes, each of which is a fragment register of mma.sync.
 """
 
+from dataclasses import replace
+from rrlab.machine.operations.matrices import in_registers
+from rrlab.languages.ptx.instructions.matrix import element_named, shown_as
+from rrlab.numerics.layouts import Shape, wgmma_layout
+from rrlab.numerics.formats import Format
+from rrlab.machine.effects import LANE, MEMORY, Bits, Channel, Effects, Execution, Matrix, Order, Product, Relation, Strength, Wire, inputs, items, lanewise, part_of, results, whole
+import numpy as np
+import functools
+from collections.abc import Iterator
+from rrlab.languages.ptx.declare import Emitter, having, reuse
+from rrlab.machine.program import Failure, Operation, Role
+from rrlab.machine.state import Use
 import functools
 import operator
 
 from rrlab.languages.ptx.declare import Declarer, Modifiers, Trait, expansion, instruction, require
 from rrlab.languages.ptx.syntax import Operand
-from rrlab.machine import access, waiting
-from rrlab.machine.program import Code
+from rrlab.machine import access
 from rrlab.machine.state import LANES, Kind
 from rrlab.machine.warp import Warp
 from rrlab.numerics import fragments
@@ -29,13 +40,50 @@ def _wgmma(modifiers: str, k: int, *traits: Aspect, transposes: bool = False, **
     shapes = " ".join(f"m64n{n}k{k}" for n in range(SIDE, 257, SIDE))
 
     def declare(a: str, *flags: str) -> Declarer:
-        immediates = ["#scale_a", "#scale_b"] * bool(traits) + [*flags] * transposes
-        operands = ", ".join(["+{d}:b32", a, "b_descriptor:b64", "scale_d:pred", *immediates])
+        scales = ("#scale_a", "#scale_b") if traits else ()
+        operands = ", ".join(["+{d}:b32", a, "b_descriptor:b64", "scale_d:pred", *scales, *(flags if transposes else ())])
         syntax = f"wgmma.mma_async.sync.aligned.shape.dtype.atype.btype{modifiers} {operands}"
         return instruction(syntax, Kind.ALIGNED, Trait.IN_PLACE, *traits, shape=shapes, **types)
 
     from_shared, from_registers = declare("a_descriptor:b64", "#trans_a", "#trans_b"), declare("{a}:b32", "#trans_b")
     return lambda function: from_shared(from_registers(function))
+
+
+def _effects(op: Modifiers) -> Effects:
+    return Effects(
+        controls=("a_descriptor", "b_descriptor", "scale_d"),
+        reads=True,
+        space="shared",
+        order=Order.RUNS_AHEAD | Order.POSTS,
+        channel=Channel.WARPGROUP,
+        product=functools.partial(_matrices, op),
+        formats=shown_as(a=op.atype, d=op.dtype),
+        is_heavy=True,
+    )
+
+
+def _matrices(op: Modifiers, run: Execution) -> Product:
+    """Of one warp's rows. It reads A in one access, unless that is in registers, and B in one for each 8 columns."""
+    shape = Shape.named(op.shape)
+
+    def held(role: str, type_name: str) -> Matrix:
+        layout = wgmma_layout(shape, role, type_name)
+        return in_registers(role, replace(layout, lane_steps=layout.lane_steps[:5]), element_named(type_name))
+
+    def in_shared(role: str, first_access: int, count: int, each: int, element: Format) -> Matrix:
+        """Over `count` rows of A or columns of B, and k. A lane reads 16 bytes, and K's second half comes last."""
+        _, line, k = np.indices((1, count, shape.k))
+        (access, line), (half, inner) = np.divmod(line, each), np.divmod(k, shape.k // 2)
+        flag = run.operands.get(f"trans_{role}")
+        row, column = (inner, line % SIDE) if flag and flag.value else (line % SIDE, inner)
+        places = first_access + access, half * each + line // SIDE * SIDE + row, column * element.bits
+        item, lane, low = (each.swapaxes(1, 2) if role == "b" else each for each in places)
+        return Matrix(MEMORY, item, lane, low, element)
+
+    a = held("a", op.atype) if "a" in run.operands else in_shared("a", 0, _ROWS, _ROWS, element_named(op.atype))
+    b = in_shared("b", 0 if "a" in run.operands else 1, shape.n, SIDE, element_named(op.btype))
+    d = held("d", op.dtype)
+    return Product(a, b, d, d, adds=bool(run.values("scale_d").any()))
 
 
 @_wgmma("", 16, Aspect.SUMS, transposes=True, dtype="f16 f32", atype="f16", btype="f16")
@@ -44,6 +92,7 @@ def _wgmma(modifiers: str, k: int, *traits: Aspect, transposes: bool = False, **
 @_wgmma("", 32, Aspect.SUMS, dtype="f16 f32", atype=_FP8, btype=_FP8)
 @_wgmma("{.satfinite}", 32, dtype="s32", atype=_BYTES, btype=_BYTES)
 @_wgmma(".and.popc", 256, dtype="s32", atype="b1", btype="b1")
+@having(_effects)
 def wgmma(
     op: Modifiers,
     warp: Warp,
@@ -81,7 +130,7 @@ def wgmma(
             places, fragments.accumulator_registers(_product(op, a, b, c, profile)), strict=True
         ):
             d[place] = register
-    waiting.counts(warp, "products")[warp.field("warp")] += 1
+    warp.counts("products")[warp.field("warp")] += 1
     warp.note_progress()
 
 
@@ -91,16 +140,17 @@ def order_products() -> None:
 
 
 @expansion("wgmma.wait_group.sync.aligned pending")
-def wait_group(code: Code, op: Modifiers, pending: Operand) -> None:
+def wait_group(code: Emitter, op: Modifiers, pending: Operand) -> None:
     """Pipelines let one thread release shared memory for its warpgroup, so all four warps must have read it."""
     require(isinstance(pending, int), "its operand must be an integer literal")
-    waiting.repeat_until(code, "rrlab.warpgroup_caught_up.u32")
+    code.repeat_until("rrlab.warpgroup_caught_up.u32")
 
 
 @instruction("rrlab.warpgroup_caught_up.u32 d", Kind.ALIGNED)
+@having(Effects(order=Order.COLLECTS, channel=Channel.WARPGROUP))
 def warpgroup_caught_up(warp: Warp) -> Value:
-    products, own = waiting.counts(warp, "products"), warp.field("warp")
-    return waiting.outcome(warp, (products.read(own & -_WARPS, _WARPS) >= products[own]).all())
+    products, own = warp.counts("products"), warp.field("warp")
+    return warp.wait_unless((products.read(own & -_WARPS, _WARPS) >= products[own]).all())
 
 
 def _product(op: Modifiers, a: list[Value], b: list[Value], c: Value, profile: Profile) -> Value:

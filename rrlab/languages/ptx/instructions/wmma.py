@@ -4,6 +4,15 @@ PTX leaves the layout of its fragments open, but kernels rely on it, so these ar
 mma.sync instructions that ptxas makes of a wmma.
 """
 
+from rrlab.machine.operations.matrices import fragment_loaded, fragment_stored
+from rrlab.languages.ptx.instructions.matrix import product_effects, shown_as
+from rrlab.machine.effects import LANE, MEMORY, Bits, Channel, Effects, Execution, Matrix, Order, Product, Relation, Strength, Wire, inputs, items, lanewise, part_of, results, whole
+import numpy as np
+import functools
+from collections.abc import Iterator
+from rrlab.languages.ptx.declare import Emitter, having, reuse
+from rrlab.machine.program import Failure, Operation, Role
+from rrlab.machine.state import Use
 import functools
 from collections.abc import Callable
 from dataclasses import replace
@@ -42,8 +51,28 @@ def _transfer(syntax: str, matrix: str, types_by_shape: dict[str, str]) -> Calla
     return declare
 
 
+def _layout_in_memory(op: Modifiers) -> Layout:
+    """With the rows that lie along memory."""
+    layout = wmma_layout(Shape.named(op.shape), op.matrix, op.type)
+    return layout if op.order == "row" else layout.transposed
+
+
+def _transfer_effects(op: Modifiers) -> Effects:
+    stores, layout = op.matrix == "d", _layout_in_memory(op)
+    return Effects(
+        lambda run: (fragment_stored if stores else fragment_loaded)(run, layout),
+        controls=("stride",),
+        reads=not stores,
+        writes=stores,
+        space=op.space,
+        moves_matrix=True,
+        formats=shown_as(b=op.type, d=op.type),
+    )
+
+
 @_transfer(f"wmma.load.{_TRANSFER} {{d}}:b32, [a], stride:u32?", "a b", _FACTORS)
 @_transfer(f"wmma.load.{_TRANSFER} {{d}}:b32, [a], stride:u32?", "c", _SUMS)
+@having(_transfer_effects)
 def load(op: Modifiers, warp: Warp, a: Value, stride: Value | None) -> Fragment:
     image = _Image(op)
 
@@ -55,6 +84,7 @@ def load(op: Modifiers, warp: Warp, a: Value, stride: Value | None) -> Fragment:
 
 
 @_transfer(f"wmma.store.{_TRANSFER} [a], {{b}}:b32, stride:u32?", "d", _SUMS)
+@having(_transfer_effects)
 def store(op: Modifiers, warp: Warp, a: Value, b: Fragment, stride: Value | None) -> None:
     image = _Image(op)
 
@@ -72,6 +102,7 @@ def store(op: Modifiers, warp: Warp, a: Value, b: Fragment, stride: Value | None
 @declare_product(_MMA + _TYPES + "{.satfinite}", _SHAPES, "s8 u8", "s32")
 @declare_product(_PACKED_MMA + _TYPES + "{.satfinite}", "m8n8k32", "s4 u4", "s32")
 @declare_product(_PACKED_MMA + ".{xor,and}.popc" + _TYPES, "m8n8k128", "b1", "s32")
+@having(lambda op: product_effects(op, wmma_layout))
 def mma(op: Modifiers, profile: Profile, a: Fragment, b: Fragment, c: Fragment) -> Fragment:
     """One or two mma.sync of eight columns. On tf32, each adds its products in two steps of four."""
     shape, factors = Shape.named(op.shape), op.atype or "f16"
@@ -104,8 +135,7 @@ class _Image:
     """A matrix as memory holds it, but with no gaps between its lines: its rows for .row, and columns for .col."""
 
     def __init__(self, op: Modifiers) -> None:
-        layout = wmma_layout(Shape.named(op.shape), op.matrix, op.type)
-        self._layout = layout = layout if op.order == "row" else layout.transposed
+        self._layout = layout = _layout_in_memory(op)
         _, lines, length = layout.extent
         self._line_size = length * layout.bits // 8
         self._size = lines * self._line_size

@@ -6,10 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rrlab.capture.launch import Launch
-from rrlab.languages.ptx.special import PRESETS, RESERVED_SHARED, Place
-from rrlab.machine.assemble import Program
-from rrlab.machine.program import Constant
-from rrlab.machine.register_types import TYPES
+from rrlab.machine.assemble import Executable
+from rrlab.machine.program import Geometry
+from rrlab.machine.registers import Constant
 from rrlab.machine.runtime.memory import Memory
 from rrlab.machine.state import (
     ALL_LANES,
@@ -18,16 +17,15 @@ from rrlab.machine.state import (
     LANES,
     LOG_LENGTH,
     SEGMENT,
-    SHARED_START,
     WARP,
     WINDOWS,
     WRITE,
-    Access,
+    Allows,
 )
 
 
 class Machine(NamedTuple):
-    """It runs one block after another. See rrlab.machine.state for the records."""
+    """It runs one block after another. See `state` for the records."""
 
     block: NDArray[np.void]  # one record
     warps: NDArray[np.void]
@@ -49,22 +47,20 @@ class Machine(NamedTuple):
         return sum(each.nbytes for each in (self.registers, self.shared, self.local, self.log, self.runs, self.strays))
 
 
-def build_machine(program: Program, launch: Launch, memory: Memory, tolerant: bool) -> Machine:
+def build_machine(executable: Executable, launch: Launch, memory: Memory, tolerant: bool) -> Machine:
     threads = int(np.prod(launch.block))
     warps = -(-threads // LANES)
-    registers = _aligned_zeros(warps * program.slots.size).reshape(warps, -1)
-    static_shared = program.linked.sizes["shared"] - SHARED_START
-    first_shared = 0 if RESERVED_SHARED.keys() & program.lowered.machine.keys() else SHARED_START
-    shared = _aligned_zeros(program.linked.sizes["shared"] + launch.shared - first_shared)
-    local = _aligned_zeros(threads * program.lowered.stack_size).reshape(threads, program.lowered.stack_size)
-    place = Place(
-        np.arange(warps * LANES).reshape(warps, LANES), launch.block, launch.grid, static_shared, launch.shared
-    )
-    _preset(registers, program, place)
+    registers = _aligned_zeros(warps * executable.slots.size).reshape(warps, -1)
+    layout = executable.program.memory
+    first_shared = layout.shared.start - layout.reserved_shared
+    shared = _aligned_zeros(layout.shared.stop + launch.shared - first_shared)
+    local = _aligned_zeros(threads * layout.stack_size).reshape(threads, layout.stack_size)
+    lanes = np.arange(warps * LANES).reshape(warps, LANES)
+    _preset(registers, executable, Geometry(lanes, launch.block, launch.grid, launch.shared, len(layout.shared)))
 
     own = [
-        (WINDOWS["shared"] + first_shared, shared.size, shared.ctypes.data, 0, -1, Access.WRITE),
-        (WINDOWS["local"], 0, local.ctypes.data, local.shape[1], -1, Access.WRITE),
+        (WINDOWS["shared"] + first_shared, shared.size, shared.ctypes.data, 0, -1, Allows.WRITE),
+        (WINDOWS["local"], 0, local.ctypes.data, local.shape[1], -1, Allows.WRITE),
     ]
     segments = np.concatenate([memory.segments, np.array(own, SEGMENT)])
     segments = segments[np.argsort(segments["base"].view(np.uint64), kind="stable")]
@@ -74,9 +70,9 @@ def build_machine(program: Program, launch: Launch, memory: Memory, tolerant: bo
         "number": -1,
         "tolerant": tolerant,
         "threads": threads,
-        "cleared_start": program.slots.cleared.start,
-        "cleared_stop": program.slots.cleared.stop,
-        "stack_headroom": program.lowered.stack_headroom,
+        "cleared_start": executable.slots.cleared.start,
+        "cleared_stop": executable.slots.cleared.stop,
+        "stack_headroom": layout.stack_headroom,
         "segments": segments.ctypes.data,
         "segment_count": len(segments),
         "shared_segment": segments[shared_at:].ctypes.data,
@@ -86,7 +82,7 @@ def build_machine(program: Program, launch: Launch, memory: Memory, tolerant: bo
         "lock": memory.lock.ctypes.data,
     }.items():
         block[name] = value
-    runs, strays = np.zeros((2, len(program.rows)), np.int64)
+    runs, strays = np.zeros((2, len(executable.rows)), np.int64)
     return Machine(
         block,
         np.zeros(warps, WARP),
@@ -95,31 +91,31 @@ def build_machine(program: Program, launch: Launch, memory: Memory, tolerant: bo
         local,
         segments,
         log,
-        program.rows,
-        program.operands,
+        executable.rows,
+        executable.operands,
         runs,
         strays,
         launch.grid,
-        program.start,
-        program.lowered.stack_start,
+        executable.start,
+        layout.stack_start,
     )
 
 
-def _preset(registers: NDArray[np.uint8], program: Program, place: Place) -> None:
+def _preset(registers: NDArray[np.uint8], executable: Executable, geometry: Geometry) -> None:
     """Fill the slots that no block changes."""
 
     def fill(offset: int, lanes: bytes) -> None:
         registers[:, offset : offset + len(lanes)] = np.frombuffer(lanes, np.uint8)
 
     fill(ALWAYS, ALL_LANES.to_bytes(4, "little"))
-    for item, offset in program.slots.offsets.items():
+    for item, offset in executable.slots.offsets.items():
         if isinstance(item, Constant):
             size, times = (4, 1) if item.width == 1 else (item.width // 8, LANES)
             fill(offset, item.bits.to_bytes(size, "little") * times)
-    for name, register in program.lowered.machine.items():
-        if name in PRESETS and (size := TYPES[register.type].bits // 8):
-            offset = program.slots.offsets[register]
-            registers[:, offset : offset + LANES * size].view(f"u{size}")[:] = PRESETS[name](place)
+    for register, preset in executable.program.presets.items():
+        if size := register.width // 8:
+            offset = executable.slots.offsets[register]
+            registers[:, offset : offset + LANES * size].view(f"u{size}")[:] = preset(geometry)
 
 
 def _aligned_zeros(size: int) -> NDArray[np.uint8]:

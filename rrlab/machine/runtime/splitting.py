@@ -4,6 +4,7 @@ Each range starts from the memory before the launch. If none reads what another 
 order gives just what running all blocks in order gives. Workers note their reads, so that this is checked.
 """
 
+from rrlab.machine.program import Program
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -12,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rrlab.capture.inputs import launch_inputs, portable_ptx, ptx_inputs
+from rrlab.capture.inputs import launch_inputs
 from rrlab.capture.patches import Patch
 from rrlab.capture.writes import Ranges
 from rrlab.comparison.spans import Spans
@@ -20,13 +21,12 @@ from rrlab.errors import ReplayError
 from rrlab.executors import Executor, Task, block_ranges, spread
 from rrlab.machine.images import SURFACE_ADDRESSES
 from rrlab.machine.repeatability import first_global_atomic
-from rrlab.machine.runtime.diagnosis import Diagnosis
-from rrlab.machine.runtime.findings import Findings
+from rrlab.machine.runtime.diagnosis import place_of
+from rrlab.machine.runtime.workers import Totals
 from rrlab.machine.runtime.memory import Memory
-from rrlab.machine.runtime.options import Options
 from rrlab.machine.runtime.reads import CannotSplit
 from rrlab.machine.runtime.workers import Run
-from rrlab.machine.setup import Setup, set_up
+from rrlab.machine.setup import Setup
 
 Blocks = NDArray[np.int64] | range
 
@@ -34,22 +34,20 @@ Blocks = NDArray[np.int64] | range
 class _Part(NamedTuple):
     """What a worker sends back."""
 
-    findings: Findings
+    totals: Totals
     patches: dict[int, Patch]  # by device address of the allocation or surface
     reads: Spans
 
 
 def run_apart(
-    setup: Setup, memory: Memory, blocks: Blocks, threads: int, executor: Executor, report: Callable[[int], None]
-) -> Findings:
+    setup: Setup, program: Program, memory: Memory, blocks: Blocks, executor: Executor, report: Callable[[int], None]
+) -> Totals:
     """Bring `memory` to its state after the blocks. It is left as it was when they cannot be split."""
-    if (row := first_global_atomic(setup.program)) is not None:
-        raise CannotSplit(f"{setup.program.where(row)} is atomic")
-    source, options = portable_ptx(setup.source), replace(setup.options, threads=threads)
-    set_up_again = partial(set_up, setup.launch, source, options.profile.name, setup.fuse, None, "error", None)
-    inputs = launch_inputs(setup.launch) | ptx_inputs(setup.source)
+    if (row := first_global_atomic(program)) is not None:
+        raise CannotSplit(f"{program.where(row)} is atomic")
+    setup, inputs = replace(setup, threads=setup.threads or 1), launch_inputs(setup.launch) | setup.code.inputs
     shares = [blocks[each] for each in block_ranges(executor, len(blocks))]
-    tasks = (Task(partial(_run_part, set_up_again, share, options), inputs) for share in shares)
+    tasks = (Task(partial(_run_part, setup, share), inputs) for share in shares)
     finished: dict[int, _Part] = {}
     done = 0
     with spread(executor, tasks) as outcomes:
@@ -61,26 +59,25 @@ def run_apart(
 
     parts = [finished[position] for position in range(len(shares))]
     if (address := _first_exchange(parts)) is not None:
-        place = Diagnosis(setup.program, setup.launch, is_partial=False).place(address % (1 << 64))
+        place = place_of(setup.launch, address % (1 << 64))
         where = "in a surface" if address >= SURFACE_ADDRESSES else f"at {place}"
         raise CannotSplit(f"a block reads what another writes, {where}")
     for part in parts:
         memory.apply(part.patches)
-    return Findings.joined([part.findings for part in parts])
+    return Totals.joined([part.totals for part in parts])
 
 
-def _run_part(set_up_again: Callable[[], Setup], blocks: Blocks, options: Options) -> _Part | CannotSplit:
+def _run_part(setup: Setup, blocks: Blocks) -> _Part | CannotSplit:
     """Returns an obstacle rather than raising it, which Dask would log as a failure."""
-    setup = set_up_again()
-    run = Run(setup.program, setup.launch, blocks, options, is_apart=True)
+    run = Run(setup, setup.executable(), blocks, is_apart=True)
     try:
         run.execute(lambda _: None)
     except CannotSplit as obstacle:
         return obstacle
     except ReplayError:
         return CannotSplit("a block failed, perhaps for lack of what another writes")
-    findings = run.findings()
-    return _Part(findings, run.memory.patches(findings.logged), run.reads())
+    totals = run.totals()
+    return _Part(totals, run.memory.patches(totals.logged), run.reads())
 
 
 def _first_exchange(parts: Sequence[_Part]) -> int | None:

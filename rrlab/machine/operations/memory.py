@@ -1,0 +1,158 @@
+"""Loads, stores, atomic operations and fences. `a` is the address, `b` what is stored, and `d` what is loaded."""
+
+import functools
+from rrlab.machine.effects import Bits
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from rrlab.machine import access
+from rrlab.machine.effects import (
+    LANE,
+    MEMORY,
+    Effects,
+    Execution,
+    Order,
+    Relation,
+    Strength,
+    Wire,
+    inputs,
+    items,
+    part_of,
+    results,
+    whole,
+)
+from rrlab.machine.operations.bits import LOGIC
+from rrlab.machine.program import Form, Operation, require
+from rrlab.machine.state import LANES
+from rrlab.machine.warp import Warp
+from rrlab.numerics.formats import U8, unsigned
+from rrlab.numerics.lanes import Buffer, Value, fence, interleave, maximum, minimum, where
+
+# What an atomic operation leaves in memory, from the old value and the operand.
+UPDATES: dict[str, Callable[[Value, Value], Value]] = {
+    **LOGIC,
+    "add": lambda old, b: old + b,
+    "min": minimum,
+    "max": maximum,
+    "inc": lambda old, b: where(old >= b, 0, old + 1),
+    "dec": lambda old, b: where((old == 0) | (old > b), b, old - 1),
+    "exch": lambda old, b: b,
+}
+
+
+def load(
+    space: access.Space, count: int, strength: Strength = Strength.WEAK, *, polls: bool = False, acquires: bool = False
+) -> Operation:
+    """Of `count` neighbouring elements."""
+
+    def meaning(form: Form, warp: Warp, a: Value) -> list[Value]:
+        values = access.load(warp, space, a, form.operand("d").type.element, count)
+        if polls:
+            access.poll(warp, space, a, values)
+        if acquires:
+            fence()
+        return values
+
+    order = Order.FENCES if acquires else Order.NONE
+    return Operation(meaning, Effects(loaded, reads=True, space=space, strength=strength, order=order), polls=polls)
+
+
+def loaded(run: Execution) -> Iterator[Wire]:
+    targets = items(run, "d")
+    for number, made in enumerate(run.accesses):
+        for part, target in enumerate(targets):
+            yield Wire(Relation.COPY, target, part_of(whole(run, MEMORY, number), part, len(targets)), made.lanes)
+
+
+def store(space: access.Space, count: int, strength: Strength = Strength.WEAK, *, releases: bool = False) -> Operation:
+    def meaning(warp: Warp, a: Value, b: list[Value]) -> None:
+        require(len(b) == count, f"it takes {count} values, not {len(b)}")
+        if releases:
+            fence()
+        access.store(warp, space, a, b)
+
+    return Operation(meaning, Effects(stored, writes=True, space=space, strength=strength))
+
+
+def stored(run: Execution, operand: str = "b", count: int | None = None) -> Iterator[Wire]:
+    """Into all accesses, or into the first `count`."""
+    sources = items(run, operand)
+    for number, made in enumerate(run.accesses[:count]):
+        for part, source in enumerate(sources):
+            yield Wire(Relation.COPY, part_of(whole(run, MEMORY, number), part, len(sources)), source, made.lanes)
+
+
+def stored_as_texel(run: Execution) -> Iterator[Wire]:
+    """Each item of `c` is converted to one channel."""
+    for number, made in enumerate(run.accesses):
+        if made.lanes.any():
+            widths, element = run.channels_at(int(made.addresses[made.lanes][0]))
+            for channel, source in enumerate(items(run, "c")[: len(widths)]):
+                target = Bits(MEMORY, number, sum(widths[:channel]), widths[channel])
+                yield Wire(Relation.COMPUTE, target, source._replace(format=element), made.lanes)
+
+
+def atomic(
+    space: access.Space,
+    count: int,
+    update: Callable[[Value, Value, Value], Value],
+    *,
+    returns: bool,
+    acquires: bool = False,
+    exchanges: bool = False,
+) -> Operation:
+    """Lanes take effect from the lowest up. `update` takes the old value, `b`, and whether the place is shared memory.
+
+    With an operand `c` it compares and swaps instead: `c` replaces an old value that equals `b`.
+    """
+
+    def meaning(warp: Warp, a: Value, b: list[Value], c: Value | None) -> list[Value]:
+        require(len(b) == count, f"it cannot take {len(b)} values")
+        packed = len(b[0]) // LANES
+        words = interleave([value.view(unsigned(value.format.bits * packed)) for value in b]).view(b[0].format)
+        each, operands = len(words) // LANES, Buffer.holding(words)
+        replacements = None if c is None else Buffer.holding(c)
+        addresses = access.for_all_lanes(access.generic(space, a))
+        in_shared = Buffer.holding(access.is_in_window("shared", addresses).to(U8))
+
+        def updated_by(old: Value, lane: Value) -> Value:
+            operand = operands.read(lane * each, each)
+            if replacements:
+                return where(old == operand, replacements.read(lane, 1), old)
+            return update(old, operand, in_shared[lane] != 0)
+
+        old = access.update(warp, space, a, words, updated_by).view(unsigned(words.format.bits * packed)).split(len(b))
+        if returns:
+            access.poll(warp, space, a, old)
+        return old
+
+    order = Order.FENCES if acquires else Order.NONE
+    flow = functools.partial(updated, forgets_old=exchanges)
+    effects = Effects(flow, ("policy",), reads=True, writes=True, space=space, strength=Strength.ATOMIC, order=order)
+    return Operation(meaning, effects, polls=returns)
+
+
+def updated(run: Execution, first: int = 0, *, returns_old: bool = True, forgets_old: bool = False) -> Iterator[Wire]:
+    """For the accesses from `first` on. A lane finds what the lanes below it have left at its address."""
+    operands, targets = inputs(run), results(run)
+    for number, made in list(enumerate(run.accesses))[first:]:
+        memory = whole(run, MEMORY, number)
+        is_below = (made.addresses[:, None] == made.addresses) & made.lanes[:, None] & made.lanes
+        is_below &= LANE[:, None] > LANE  # [lane][other lane]
+        finds_old = made.lanes & ~is_below.any(axis=1) & returns_old
+        if not forgets_old:
+            yield Wire(Relation.COMPUTE, memory, memory, made.lanes)
+        yield from (Wire(Relation.COMPUTE, memory, source, made.lanes) for source in operands)
+        for part, target in enumerate(targets):
+            old = part_of(memory, part, len(targets))
+            yield Wire(Relation.COPY, target, old, finds_old)
+            yield Wire(Relation.COMPUTE, target, old, made.lanes & ~finds_old)
+        for other in np.flatnonzero(is_below.any(axis=0))[::-1].tolist():
+            for source in operands:
+                for target in targets if forgets_old else (memory, *targets):
+                    yield Wire(Relation.COMPUTE, target, source._replace(lane=other), is_below[:, other])
+
+
+FENCE = Operation(fence, Effects(order=Order.FENCES))  # for all blocks, which run on other host threads
+BLOCK_FENCE = Operation(lambda: None, Effects(order=Order.FENCES))  # one host thread runs a block
