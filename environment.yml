@@ -5,21 +5,22 @@ channels:
   - nodefaults
 dependencies:
   - python>=3.11
-  - anywidget
+  - anywidget>=0.9
   - click>=8.2
-  - ipywidgets
+  - ipywidgets>=8
   - jupyterlab>=4
-  - llvmlite
-  - lz4
-  - matplotlib-base
-  - ml_dtypes
-  - numba>=0.61
+  - llvmlite>=0.45
+  - lz4>=4.3.2
+  - matplotlib-base>=3.8.4
+  - ml_dtypes>=0.4
+  - numba>=0.62
   - numpy>=2
-  - platformdirs
-  - psutil
-  - tqdm
-  - xarray
-  - zstandard
+  - platformdirs>=3
+  - psutil>=5.9.4
+  - tqdm>=4.64
+  - traitlets>=5.14
+  - xarray>=2024.10
+  - zstandard>=0.19
   # for the tests
   - distributed
   - hypothesis
