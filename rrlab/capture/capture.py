@@ -4,13 +4,14 @@ import itertools
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
 
-from rrlab.capture.defaults import Defaults, choose_defaults
+from rrlab.capture.defaults import Defaults, Opening, choose_defaults
 from rrlab.capture.entries import BrokenLaunch, Entry, read_entries
 from rrlab.capture.evidence import Evidence
 from rrlab.capture.files import PathLike, absolute
@@ -66,9 +67,14 @@ def open_capture(
     bindings = (each for entry in usable for each in entry.manifest.bindings.items())
     check_offsets(samplers, {offset for offset, binding in bindings if binding.kind == "texture"})
     evidence = Evidence(root, dump_folder, log_file, None if layout.launch_folders == [path] else entries, boundary)
+    _check_named_parts(evidence, usable, dump_folder, log_file)
     defaults = choose_defaults(root, ptx, numerics, fuse)
     given = Defaults(None if ptx is None else defaults.ptx, numerics, fuse)
     chosen = RegionChoice(root, regions, list(dict.fromkeys(entry.kernel for entry in usable)))
+    kept = absolute(regions) if isinstance(regions, str | os.PathLike) else regions
+    defaults = replace(
+        defaults, opening=Opening(path, given.ptx, numerics, fuse, kept, samplers, log_file, dump_folder)
+    )
     return Capture(path, entries, Assembler(evidence, defaults, given, chosen, samplers))
 
 
@@ -146,6 +152,17 @@ def launch_labels(capture: Capture) -> list[tuple[str, str, int]]:
     return [(entry.path.name, *(next(known) if entry.kernel else ("", 0))) for entry in capture._entries]
 
 
+def frame_of(launch: Launch) -> int:
+    """The frame of a launch in its capture. A Launch does not keep its capture, so that is opened again."""
+    if (opening := launch.defaults.opening) and launch.path:
+        regions = opening.regions if isinstance(opening.regions, Path) else None
+        capture = open_capture(opening.path, ptx=opening.ptx, regions=regions, log=opening.log, dump=opening.dump)
+        for name, _, frame in launch_labels(capture):
+            if name == launch.path.name:
+                return frame
+    raise CaptureError(f"This launch of {launch.kernel} is not in a capture.")
+
+
 def why_unordered(capture: Capture) -> str | None:
     """Why the capture's order is not the one in which its kernels ran, or None when it is."""
     numbers = [entry.number for entry in capture._usable]
@@ -154,6 +171,17 @@ def why_unordered(capture: Capture) -> str | None:
     if len(set(numbers)) < len(numbers):
         return "This recorder numbers each kernel's launches apart, so the order across kernels is unknown."
     return None
+
+
+def _check_named_parts(evidence: Evidence, entries: Sequence[Entry], dump: Path | None, log: Path | None) -> None:
+    """A wrong one would otherwise look like a capture that was recorded without it."""
+    if log and not any(map(evidence.runs_with, entries)):
+        raise CaptureError(f"{log} is not this capture's log: it tells of none of its launches. Check log= (--log).")
+    if dump and not any(each.by_offset or each.notes for each in map(evidence.dumped, entries)):
+        raise CaptureError(
+            f"{dump} holds no dump of this capture: no launch-NUMBER-KERNEL-arg... file there is of one of its "
+            "launches. Check dump= (--dump)."
+        )
 
 
 def _named_part(root: Path, keyword: str, path: PathLike | None, kind: str) -> Path | None:

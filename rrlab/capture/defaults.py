@@ -2,11 +2,12 @@
 
 import os
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from rrlab.capture.documents import read_document, write_document
 from rrlab.capture.files import absolute
+from rrlab.capture.samplers import Samplers
 from rrlab.errors import CaptureError, Error, PtxError
 from rrlab.numerics.profiles import profile_named
 from rrlab.ptx.module_text import ModuleText, PtxSource, is_path
@@ -15,7 +16,22 @@ from rrlab.text import printable_line
 SETTINGS_FILE = "rrlab.json"
 PTX_FOLDER = "ptx"
 _SETTINGS = ("numerics", "fuse", "device", "driver", "notes")
-_D4R_DEVICE = 'a Radeon through ZLUDA, not on NVIDIA hardware, {}; numerics="zluda" models that'
+# An earlier rrlab saved this guess for every capture that named no device.
+_GUESSED_DEVICE = "a Radeon through ZLUDA, not on NVIDIA hardware, "
+
+
+@dataclass(frozen=True)
+class Opening:
+    """What `open_capture` was given, with every path absolute, so that the capture can be opened again."""
+
+    path: Path = field(compare=False)
+    ptx: Path | str | ModuleText | None
+    numerics: str | None
+    fuse: bool | None
+    regions: object  # a file's Path, Region objects, or None
+    samplers: Samplers
+    log: Path | None
+    dump: Path | None
 
 
 @dataclass(frozen=True)
@@ -27,6 +43,7 @@ class Defaults:
     fuse: bool | None = None
     device: str | None = None  # what the recordings were made on
     notes: tuple[str, ...] = ()  # of the recorder
+    opening: Opening | None = field(default=None, repr=False, compare=False)
 
 
 def resolve_ptx(ptx: PtxSource) -> Path | str | ModuleText:
@@ -72,8 +89,8 @@ def choose_defaults(root: Path, ptx: PtxSource | None, numerics: str | None, fus
         raise CaptureError(f'{settings_file}: "device" and "driver" must be text, and "notes" a list of texts.')
     if device and driver:
         device = f"{device}, with {driver}"
-    if not has_settings:  # d4r's recorders write neither that file nor any PTX
-        device = _D4R_DEVICE.format("if d4r recorded it" if has_ptx else "as all of d4r's captures are")
+    if device and device.startswith(_GUESSED_DEVICE):
+        device = None
     _check_fuse(fuse)
     if ptx is None and has_ptx:
         ptx = ptx_folder

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import os
 import sys
-from dataclasses import dataclass, replace
+from collections.abc import Collection
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -13,10 +14,35 @@ import rrlab
 from rrlab.cli.compare import compare_folders
 from rrlab.cli.criteria import Criteria, comparing_options
 from rrlab.cli.option_groups import option_group
-from rrlab.cli.output import Status, echo, json_option, print_json
-from rrlab.cli.selection import Selection, blocks_option, coordinates, selection_options
+from rrlab.cli.output import echo, json_option, print_json
+from rrlab.cli.selection import Selection, blocks_option, coordinates, selection_options, threads_option
 
-_STATUSES = {"passed": Status.PASSED, "skipped": Status.PASSED, "failed": Status.DIFFERENT, "error": Status.UNUSABLE}
+_PATH = click.Path(path_type=Path)
+_COUNT = click.IntRange(min=1)
+_NOT_FOR_VALIDATING = ("fuse", "against", "out_of_range", "max_steps")
+
+
+@dataclass
+class _Subject:
+    case: bool
+    against: str | None
+    whole_capture: bool
+
+
+@dataclass
+class _SecondCapture:
+    actual_kernel: str | None
+    actual_frame: int | None
+    actual_log: Path | None
+    actual_dump: Path | None
+
+
+@dataclass
+class _Running:
+    blocks: list[tuple[int, ...]] | None
+    threads: int | None
+    out_of_range: str | None
+    max_steps: int | None
 
 
 @dataclass
@@ -27,6 +53,8 @@ class _Validating:
     real_capture: bool
     no_ptx: bool
     architecture: str | None
+    sample: int | None
+    worst: int | None
 
 
 @dataclass
@@ -38,6 +66,29 @@ class _File:
     excerpt_step: int
 
 
+_subject_options = option_group(
+    "subject",
+    _Subject,
+    click.option("--case", is_flag=True, help="CAPTURE is a runner's case: compare the outputs in it."),
+    click.option("--against", type=click.Choice(["recording", "replay"]), help="What ACTUAL is compared with."),
+    click.option("--whole-capture", is_flag=True, help="Report a capture of one launch as a capture."),
+)
+_second_options = option_group(
+    "second",
+    _SecondCapture,
+    click.option("--actual-kernel", metavar="NAME", help="As --kernel, for a second capture."),
+    click.option("--actual-frame", metavar="N", type=_COUNT, help="As --frame, for a second capture."),
+    click.option("--actual-log", type=_PATH, help="As --log, for a second capture."),
+    click.option("--actual-dump", type=_PATH, help="As --dump, for a second capture."),
+)
+_running_options = option_group(
+    "running",
+    _Running,
+    blocks_option,
+    threads_option,
+    click.option("--out-of-range", type=click.Choice(["error", "zero"]), help="As in `rrlab replay`."),
+    click.option("--max-steps", metavar="N", type=_COUNT, help="Stop a kernel that runs longer."),
+)
 _validating_options = option_group(
     "validating",
     _Validating,
@@ -47,6 +98,8 @@ _validating_options = option_group(
     click.option("--real-capture", is_flag=True, help="With --validate: the looser limits."),
     click.option("--no-ptx", is_flag=True, help="With --validate: judge against the model."),
     click.option("--architecture", metavar="NAME", help="With --validate: what the port ran on."),
+    click.option("--sample", metavar="N", type=_COUNT, help="With --validate: check a sample of N blocks."),
+    click.option("--worst", metavar="N", type=_COUNT, help="With --validate: replay the sample's N worst."),
 )
 _file_options = option_group(
     "file",
@@ -69,19 +122,13 @@ _file_options = option_group(
 )
 
 
-class _Remembering(click.Command):
-    """Keeps its words as they were typed, which are the surest way to reproduce the report."""
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        ctx.meta["words"] = [Path(word) if os.path.isabs(word) else word for word in args]
-        return super().parse_args(ctx, args)
-
-
-@click.command(cls=_Remembering)
+@click.command()
 @selection_options
-@click.argument("folders", metavar="[[EXPECTED] ACTUAL]", nargs=-1, type=click.Path(path_type=Path))
+@click.argument("folders", metavar="[[EXPECTED] ACTUAL]", nargs=-1, type=_PATH)
 @_file_options
-@blocks_option
+@_subject_options
+@_second_options
+@_running_options
 @comparing_options
 @_validating_options
 @json_option
@@ -89,7 +136,9 @@ def report(
     selection: Selection,
     folders: tuple[Path, ...],
     file: _File,
-    blocks: list[tuple[int, ...]] | None,
+    subject: _Subject,
+    second: _SecondCapture,
+    running: _Running,
     criteria: Criteria,
     validating: _Validating,
     as_json: bool,
@@ -101,67 +150,112 @@ def report(
 
     The file holds no PTX text, values from memory or full local paths, unless --include says so.
     """
-    from rrlab.reports.comparisons import with_launch
+    from rrlab.reports.page import is_report
     from rrlab.reports.privacy import Privacy
     from rrlab.reports.report import describe, write_report
     from rrlab.reports.saving import checked_target
 
     privacy = Privacy.including(file.include)
-    checked_target(file.out, selection.capture.launches[:1])
+    checked_target(file.out, () if subject.case else selection.capture.launches[:1], is_report)
     excerpt = None
     if file.excerpt:
         from rrlab.debugger.debugger import Debugger
 
         excerpt = Debugger(selection.launch, file.excerpt[0])
         excerpt.goto(file.excerpt_step)
-    if validating.validate:
-        subject = _validation(selection, folders, blocks, criteria, validating)
-    elif any(vars(validating).values()):
-        raise click.UsageError("--layer, --variant, --real-capture, --no-ptx and --architecture need --validate.")
+    if not validating.validate and (unused := _given(validating)):
+        raise click.UsageError(f"These options need --validate: {_flags(unused)}.")
+    if subject.case:
+        others = _given(selection, subject, second, running, criteria, validating)
+        _refuse("A case has its own launch and is compared exactly", others.keys() - {"path", "case", "ignore"})
+        if folders:
+            raise click.UsageError("--case takes one folder, the case's.")
+        found: object = rrlab.compare_case(selection.path, ignore=criteria.ignore)
+    elif validating.validate:
+        others = _given(selection, subject, second, running, criteria)
+        _refuse("A validation has its own limits", others.keys() & {*_NOT_FOR_VALIDATING, *_given(second, criteria)})
+        found = _validation(_chosen(selection, subject), folders, selection.numerics, running, validating)
     else:
-        subject = _comparison(selection, folders, blocks, criteria)
-    section = replace(describe(subject, file.out, privacy, excerpt), command=click.get_current_context().meta["words"])
-    if isinstance(subject, rrlab.Comparison) and not section.launches:
-        section = with_launch(section, selection.launch)
+        found = _comparison(selection, folders, subject, second, running, criteria)
+    section = describe(found, file.out, privacy, excerpt)
     path = write_report(section, file.out, file.title, privacy)
     if as_json:
-        print_json({"report": str(path), "outcome": section.status, "verdict": section.verdict})
+        content = {"outcome": section.status, "status": section.judgement, "verdict": section.verdict}
+        print_json({"report": str(path), **content, "causes": section.causes})
     else:
-        echo(f"{section.verdict}\nSaved {path}.")
-    sys.exit(_STATUSES[section.status])
+        echo("\n".join([section.verdict, *section.causes, f"Saved {path}."]))
+    sys.exit(section.judgement.exit_code)
 
 
 def _comparison(
-    selection: Selection, folders: tuple[Path, ...], blocks: list[tuple[int, ...]] | None, criteria: Criteria
+    selection: Selection,
+    folders: tuple[Path, ...],
+    subject: _Subject,
+    second: _SecondCapture,
+    running: _Running,
+    criteria: Criteria,
 ) -> object:
     from rrlab.comparison.tolerance import Tolerance
     from rrlab.reports.captures import Replays
 
     if not folders:
+        _refuse("There is no ACTUAL", _given(second, subject).keys() - {"whole_capture"})
         tolerance = Tolerance(criteria.atol, criteria.rtol, criteria.steps)
-        return Replays(_chosen(selection), tolerance, list(criteria.ignore), blocks)
-    if blocks:
-        raise click.UsageError("--block is for a replay or a validation. Output folders are compared whole.")
-    return compare_folders(selection, folders, criteria)
+        return Replays(_chosen(selection, subject), tolerance, list(criteria.ignore), _given(running))
+    _refuse("ACTUAL is compared as in `rrlab compare`", _given(subject).keys() - {"against"})
+    if subject.against == "replay":
+        if len(folders) > 1 or selection.has_several or _given(second):
+            raise click.UsageError("--against replay takes one launch, chosen by --kernel or --frame, and one folder.")
+        port = rrlab.load_result(selection.launch, folders[0])
+        return criteria.compare(rrlab.replay(selection.launch, **_given(running)), port)
+    _refuse("Nothing is replayed, and output folders are compared whole", _given(running).keys())
+    if not _given(second):
+        return compare_folders(selection, folders, criteria)
+    if len(folders) > 1 or criteria.ignore:
+        raise click.UsageError(f"{_flags(_given(second))} is for one second capture, to which --ignore does not apply.")
+    return _runs(selection, replace(selection, path=folders[0]), second, criteria)
+
+
+def _runs(first: Selection, other: Selection, second: _SecondCapture, criteria: Criteria) -> object:
+    other = replace(other, log=second.actual_log, dump=second.actual_dump)
+    limits = _given(criteria)
+    if first.is_whole_capture and second.actual_kernel is None and second.actual_frame is None:
+        return rrlab.compare(first.capture, other.capture, **limits)
+    other = replace(other, kernel=second.actual_kernel or first.launch.kernel, frame=second.actual_frame or first.frame)
+    return rrlab.compare(first.launch, other.launch, **limits)
 
 
 def _validation(
-    selection: Selection,
+    source: rrlab.Capture | rrlab.Launch,
     folders: tuple[Path, ...],
-    blocks: list[tuple[int, ...]] | None,
-    criteria: Criteria,
+    numerics: str | None,
+    running: _Running,
     validating: _Validating,
 ) -> object:
     if len(folders) != 1:
         raise click.UsageError("--validate takes one port: CAPTURE PORT.")
-    if criteria != Criteria(()) or selection.fuse:
-        raise click.UsageError(
-            "A validation has its own limits: --atol, --rtol, --steps, --ignore and --fuse do not apply."
-        )
     keywords = {name: value for name, value in vars(validating).items() if name not in ("validate", "no_ptx")}
-    keywords |= {"ptx": False if validating.no_ptx else None, "numerics": selection.numerics, "blocks": blocks}
-    return rrlab.validate(_chosen(selection), folders[0], **keywords)
+    keywords |= {"ptx": False if validating.no_ptx else None, "numerics": numerics, **_given(running)}
+    return rrlab.validate(source, folders[0], **keywords)
 
 
-def _chosen(selection: Selection) -> rrlab.Capture | rrlab.Launch:
-    return selection.capture if selection.has_several else selection.launch
+def _chosen(selection: Selection, subject: _Subject) -> rrlab.Capture | rrlab.Launch:
+    if subject.whole_capture and not selection.is_whole_capture:
+        raise click.UsageError("Give --whole-capture, or choose a launch with --kernel or --frame, not both.")
+    return selection.capture if selection.has_several or subject.whole_capture else selection.launch
+
+
+def _given(*groups: Any) -> dict[str, Any]:
+    """The options that are set. A tolerance of 0 is."""
+    values = {field.name: getattr(group, field.name) for group in groups for field in fields(group)}
+    return {name: value for name, value in values.items() if value is not False and value not in (None, (), {})}
+
+
+def _refuse(reason: str, names: Collection[str]) -> None:
+    if names:
+        raise click.UsageError(f"{reason}, so these options do not apply: {_flags(names)}.")
+
+
+def _flags(names: Collection[str]) -> str:
+    parameters = click.get_current_context().command.params
+    return ", ".join(parameter.opts[0] for parameter in parameters if parameter.name in names)

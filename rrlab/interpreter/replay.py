@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from rrlab.capture.calls import remembered
 from rrlab.capture.geometry import block_numbers
 from rrlab.capture.launch import Launch
 from rrlab.capture.result import Result
@@ -41,6 +42,7 @@ class Replay(Result):
     statements: int
 
 
+@remembered
 def replay(
     launch: Launch,
     ptx: PtxSource | None = None,

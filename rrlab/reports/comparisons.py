@@ -1,38 +1,37 @@
 """Sections for a Comparison, and for two runs of a launch or of a whole program."""
 
-import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
-import numpy as np
-
-from rrlab.capture import Launch, Result
+from rrlab.capture import Result
+from rrlab.capture.calls import call_of
 from rrlab.comparison import Comparison
 from rrlab.comparison.blocks import Blocks
 from rrlab.comparison.runs import CaptureComparison, LaunchComparison
 from rrlab.comparison.summaries import summarise
 from rrlab.comparison.tolerance import Tolerance
+from rrlab.comparison.verdict import Status
 from rrlab.display import Table, count_text
 from rrlab.errors import Error
+from rrlab.ports.cases.files import ABOUT_FILE, read_about
 from rrlab.reports.baking import baked_map
+from rrlab.reports.commands import comparison_command, runs_command
 from rrlab.reports.privacy import Privacy
-from rrlab.reports.provenance import Hash, hashed, input_hashes, launch_facts, ptx_words
-from rrlab.reports.section import Command, Section, Status, section_of
-
-_IGNORED = re.compile(
-    r"Channel (\d+) of surface (\d+) is ignored\.|Bytes (\w+) up to (\w+) of alloc (\d+) are ignored\."
-)
+from rrlab.reports.provenance import Hash, hashed, input_hashes, launch_facts
+from rrlab.reports.section import Section, command_from, mark_of, section_of, unjudged
 
 
 @section_of.register
-def comparison_section(diff: Comparison, privacy: Privacy) -> Section:
+def comparison_section(diff: Comparison, privacy: Privacy, with_command: bool = True) -> Section:
     summary, partition, sides = summarise(diff), diff._partition, _sides(diff)
     size = sum(pair.nbytes for pair in diff._lineup.pairs)
     coverage = f"{partition.ran_count:,} of {count_text(partition.count, partition.noun)}, {count_text(size, 'byte')}"
+    # A map of what could be compared would look like a pass.
+    has_map = diff._lineup.pairs and (diff.status is not Status.UNJUDGED)
     section = Section(
         diff._parties.kernel or "Two arrays",
-        "passed" if diff.passed else "failed",
+        mark_of(diff),
         diff.verdict,
         [
             *(fact for fact in summary.facts if fact[0] != "kernel"),
@@ -41,27 +40,34 @@ def comparison_section(diff: Comparison, privacy: Privacy) -> Section:
         ],
         _shareable(summary.tables, privacy),
         summary.notes,
-        [baked_map("Error map", diff)] if diff._lineup.pairs else [],
+        [baked_map("Error map", diff)] if has_map else [],
         list(output_hashes(diff)),
-        _command(diff, sides),
+        command_from(lambda: comparison_command(diff)) if with_command else (),
         launches=[side.launch for side in sides],
     )
-    return with_launch(section, sides[0].launch) if sides else section
+    if not sides:
+        return section
+    launch = sides[0].launch
+    facts = [*(_case_facts(diff) or launch_facts(launch)), *section.facts]
+    return replace(section, facts=facts, hashes=[*input_hashes(launch), *section.hashes])
 
 
-def with_launch(section: Section, launch: Launch) -> Section:
-    """Adds the launch's place, grid and hashes."""
-    facts, hashes = [*launch_facts(launch), *section.facts], [*input_hashes(launch), *section.hashes]
-    return replace(section, facts=facts, hashes=hashes, launches=[launch, *section.launches])
+def _case_facts(diff: Comparison) -> list[tuple[str, object]]:
+    if (call := call_of(diff, "compare_case")) is None:
+        return []
+    folder = call.folder / call.arguments["folder"]
+    facts: list[tuple[str, object]] = [("case", folder)]
+    with suppress(Error):  # a case from d4r's kcase.py does not tell its launch
+        facts.append(("launch", read_about(folder / ABOUT_FILE).launch))
+    return facts
 
 
 @section_of.register
-def launches_section(diff: LaunchComparison, privacy: Privacy) -> Section:
+def launches_section(diff: LaunchComparison, privacy: Privacy, with_command: bool = True) -> Section:
     summary, sides = diff._summary(), {"expected": diff.expected, "actual": diff.actual}
     launches = [launch for launch in sides.values() if launch]
-    status: Status = "passed" if diff.passed else "error" if diff.outcome == "not compared" else "failed"
+    status = mark_of(diff)
     has_map = status != "error" and not diff.identical and diff.outputs.outputs
-    paths = [launch.path for launch in launches if launch.path]
     return Section(
         diff.kernel if diff.frame is None else f"{diff.kernel}, frame {diff.frame}",
         status,
@@ -75,7 +81,7 @@ def launches_section(diff: LaunchComparison, privacy: Privacy) -> Section:
             for role, launch in sides.items()
             for name, size, digest in (input_hashes(launch) if launch else ())
         ],
-        [*paths, f"--kernel={diff.kernel}", *tolerance_words(diff._method.tolerance)] if len(paths) == 2 else (),
+        command_from(lambda: runs_command(diff, diff._method.tolerance)) if with_command else (),
         launches=launches,
     )
 
@@ -86,7 +92,7 @@ def captures_section(diff: CaptureComparison, privacy: Privacy) -> Section:
     compared = sum(each.outcome != "not compared" for each in diff.launches)
     return Section(
         f"{diff.expected.path.name} against {diff.actual.path.name}",
-        "passed" if diff.passed else "failed" if compared else "error",
+        mark_of(diff),
         diff.verdict,
         [
             *(fact for fact in diff._summary().facts if fact[0] != "first"),
@@ -94,7 +100,7 @@ def captures_section(diff: CaptureComparison, privacy: Privacy) -> Section:
             ("tolerance", str(tolerance) or "none: only equal bits pass"),
         ],
         notes=diff.notes,
-        command=[diff.expected.path, diff.actual.path, *ptx_words(diff.expected.defaults), *tolerance_words(tolerance)],
+        command=command_from(lambda: runs_command(diff, tolerance)),
         parts=[_part(each, privacy) for each in diff.launches],
     )
 
@@ -105,59 +111,20 @@ def output_hashes(diff: Comparison, roles: tuple[str, str] = ("expected", "actua
             yield hashed(f"{pair.name}, {role}", side.bits)
 
 
-def tolerance_words(tolerance: Tolerance) -> list[str]:
-    return [f"--{keyword}" for keyword in tolerance.keywords]
-
-
-def block_words(result: Result) -> list[str]:
-    if result.blocks is None:
-        return []
-    places = zip(*np.unravel_index(result.blocks, result.launch.grid, order="F"), strict=True)
-    return [f"--block={x},{y},{z}" for x, y, z in places]
-
-
-def folder_of(origin: str) -> Path | None:
-    """A Result keeps only the name of the folder that it came from."""
-    return Path(origin.removeprefix("folder ")) if origin.startswith("folder ") else None
-
-
 def _part(diff: LaunchComparison, privacy: Privacy) -> Section:
     try:
         # A copy, so that the memory which it opens is let go before the next launch.
-        return replace(launches_section(replace(diff), privacy), command=())
+        return launches_section(replace(diff), privacy, with_command=False)
     except Error as error:
-        return Section(f"{diff.kernel}, frame {diff.frame}", "error", diff.verdict, notes=[str(error)])
+        return Section(f"{diff.kernel}, frame {diff.frame}", "error", unjudged(error))
 
 
 def _sides(diff: Comparison) -> Sequence[Result]:
-    """Only a comparison that is divided into blocks keeps its Results."""
+    if call := call_of(diff, "compare"):
+        return [side for role in ("expected", "actual") if isinstance(side := call.arguments[role], Result)]
     return diff._partition._coverage.sides if isinstance(diff._partition, Blocks) else ()
 
 
 def _shareable(tables: Sequence[Table], privacy: Privacy) -> list[Table]:
     """A stray store among the weights would put them in a table of elements."""
     return [table for table in tables if privacy.values or "expected" not in table.columns]
-
-
-def _command(diff: Comparison, sides: Sequence[Result]) -> Command | str:
-    expected, actual = diff._parties.expected, diff._parties.actual
-    matches = filter(None, map(_IGNORED.fullmatch, diff.notes))
-    ignore = [f"{each[2]}:{each[1]}" if each[1] else f"alloc{each[5]}:{each[3]}-{each[4]}" for each in matches]
-    words = [*tolerance_words(diff._tolerance), *(f"--ignore={each}" for each in ignore)]
-    launch = sides[-1].launch if sides else None
-    if launch is None or launch.path:
-        start: Command = [launch.path] if launch and launch.path else ["CAPTURE", f"--kernel={diff._parties.kernel}"]
-        start = [*start, *(ptx_words(launch.defaults) if launch else ())]
-        first, second = folder_of(expected), folder_of(actual)
-        if second and (first or expected == "recording"):
-            return [*start, *filter(None, (first, second)), *words]
-        if expected == "recording" and len(sides) == 2 and (run := sides[1]).origin == "replay":
-            return [
-                *start,
-                f"--numerics={run.numerics}",
-                "--fuse" if run.fuse else "--no-fuse",
-                *block_words(run),
-                *words,
-            ]
-    keywords = "".join(f", {each}" for each in [*diff._tolerance.keywords, *[f"ignore={ignore}"] * bool(ignore)])
-    return f"# expected: {expected!r}\n# actual: {actual!r}\nrrlab.report(rrlab.compare(expected, actual{keywords}))"

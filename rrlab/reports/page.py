@@ -12,13 +12,21 @@ from pathlib import Path
 from rrlab.display import Table, size_text
 from rrlab.reports.privacy import Privacy
 from rrlab.reports.provenance import versions
-from rrlab.reports.section import Baked, Picture, Section
+from rrlab.reports.section import Baked, Picture, Placeholder, Section, Word
 from rrlab.widgets.base import script, stylesheet
 
 FORMAT_VERSION = 1
 _FOLDER = Path(__file__).parent
 _MARKS = {"passed": "✓", "failed": "✗", "error": "!", "skipped": "·"}
 _MOST_OPEN = 3
+_VERSION_TAG = '<meta name="rrlab-report-version"'
+_HEAD_BYTES = 2048  # the tag comes before the title, and so before any text of a user's
+
+
+def is_report(file: Path) -> bool:
+    with file.open("rb") as stream:
+        head = stream.read(_HEAD_BYTES)
+    return head.startswith(b"<!doctype html>") and _VERSION_TAG.encode() in head
 
 
 def render(section: Section, title: str | None, privacy: Privacy) -> bytes:
@@ -38,7 +46,7 @@ def render(section: Section, title: str | None, privacy: Privacy) -> bytes:
 <meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="{policy}">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<meta name="rrlab-report-version" content="{FORMAT_VERSION}">
+{_VERSION_TAG} content="{FORMAT_VERSION}">
 <title>{heading}</title>
 <style>{"".join(map(stylesheet, modules.values()))}{style}</style>
 </head>
@@ -111,12 +119,25 @@ class _Page:
         if not (command := section.command):
             return ""
         if isinstance(command, str):
-            text = self.text(command)
-        else:
-            text = escape(shlex.join(["rrlab", "report", *map(self._privacy.word, command)]))
-        is_cut = not self._privacy.paths and any(isinstance(word, Path) for word in command)
-        hint = "<small>Paths are cut to their last names.</small>" * is_cut
-        return f'<h2>To reproduce</h2><pre class="command">{text}</pre>{hint}'
+            return f'<h2>To reproduce</h2><p class="note">{self.text(command)}</p>'
+        withheld = [word for word in command if isinstance(word, Placeholder) and not self._shows_path(word)]
+        legend = "".join(f"<dt>{escape(each.name)}</dt><dd>{escape(_meaning(each))}</dd>" for each in withheld)
+        if legend:
+            legend = f'<p>Put a path in the place of each of these words:</p><dl class="facts">{legend}</dl>'
+        text = escape(shlex.join(map(self._word, command)))
+        return f'<h2>To reproduce</h2><pre class="command">{text}</pre>{legend}'
+
+    def _word(self, word: Word) -> str:
+        if isinstance(word, str):
+            return word
+        return f"{word.prefix}{word.path if self._shows_path(word) else word.name}"
+
+    def _shows_path(self, placeholder: Placeholder) -> bool:
+        return self._privacy.paths and placeholder.path is not None
+
+
+def _meaning(placeholder: Placeholder) -> str:
+    return f"{placeholder.meaning}, which was …/{placeholder.path.name}" if placeholder.path else placeholder.meaning
 
 
 def _base64(data: bytes) -> str:

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
-from pathlib import Path
 from typing import Self
 
 from rrlab.errors import Error, suggestion
@@ -18,7 +17,15 @@ _HARMLESS = re.compile(
     rf"(?:reads|writes) \d+ bytes at {_PLACE}(?:, but alloc \d+ has 0x[0-9a-f]+ bytes)?"
     rf"|accesses {_PLACE}, which is not a multiple of \d+"
     r"|is in a deadlock|waits for ever|is still running after [\d,]+ statements|aborts the kernel"
+    r"|cannot use the (?:texture|surface) at argument offset \d+"
     r"|may depend on the order of threads|in block \([\d, ]+\), thread \([\d, ]+\)"
+)
+# What the capture lacks is told in sentences of paths, addresses and sizes alone.
+_CAUSES = re.compile(
+    r"(?:The address is in alloc \d+, but|The argument at offset \d+ (?:points into|holds)) [^\n]*"
+    r"|(?:The (?:texture|surface) at argument offset \d+|Its sampler is unknown\.) [^\n]*"
+    r"|[\w.+-]+\.bin (?:is|has|cannot) [^.\n]*\."
+    r"|[\w.+-]+ has no file of [\w ]+\."
 )
 _QUOTATIONS = (
     (re.compile(r"these are approximated: .*", re.DOTALL), "the instructions that use them are approximated."),
@@ -60,21 +67,15 @@ class Privacy:
         text = str(value) if self.ptx else _without_ptx(str(value))
         return text if self.paths else _without_paths(text)
 
-    def word(self, word: str | Path) -> str:
-        """One word of a command."""
-        if isinstance(word, str):
-            return self.text(word)
-        text = str(word) if self.paths else word.name
-        return f"./{text}" if text.startswith("-") else text
-
 
 def _without_ptx(text: str) -> str:
     if location := _LOCATION.search(text):
         start, rest = text[: location.end()], text[location.end() :]
         if start.rpartition(":")[0].rpartition(":")[0].endswith("manifest.txt"):
             return start + re.sub(r", not ['\"].*", ".", rest, flags=re.DOTALL)
-        kept = dict.fromkeys(_HARMLESS.findall(rest))
-        return f"{start}{' '.join(kept)}. The rest is {_WITHHELD}" if kept else start + _WITHHELD
+        fault = " ".join(dict.fromkeys(_HARMLESS.findall(rest)))
+        kept = ([f"{fault}."] if fault else []) + list(dict.fromkeys(_CAUSES.findall(rest)))
+        return f"{start}{' '.join(kept)} The rest is {_WITHHELD}" if kept else start + _WITHHELD
     for pattern, replacement in _QUOTATIONS:
         text = pattern.sub(replacement, text)
     return text

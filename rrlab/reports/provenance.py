@@ -5,15 +5,12 @@ import platform
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
 
-from rrlab.capture.defaults import PTX_FOLDER, Defaults
 from rrlab.capture.files import bytes_of
 from rrlab.capture.launch import Launch
-from rrlab.capture.layout import is_capture
 from rrlab.display import shape_text
 from rrlab.errors import Error
 from rrlab.ptx.module_text import entries_called
@@ -52,10 +49,3 @@ def input_hashes(launch: Launch) -> Iterator[Hash]:
 def launch_facts(launch: Launch) -> list[tuple[str, object]]:
     facts: list[tuple[str, object]] = [("launch", launch.path)] if launch.path else []
     return [*facts, ("grid", f"{shape_text(launch.grid)} blocks of {shape_text(launch.block)} threads")]
-
-
-def ptx_words(defaults: Defaults) -> list[str | Path]:
-    """The option that names the PTX, unless that is a capture's own."""
-    if not isinstance(ptx := defaults.ptx, Path):
-        return [] if ptx is None else ["--ptx", "PTX"]
-    return [] if ptx.name == PTX_FOLDER and is_capture(ptx.parent) else ["--ptx", ptx]

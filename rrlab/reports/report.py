@@ -16,7 +16,7 @@ from rrlab.comparison.tolerance import Tolerance
 from rrlab.errors import Error
 from rrlab.reports.captures import Replays
 from rrlab.reports.excerpt import excerpt_section
-from rrlab.reports.page import render
+from rrlab.reports.page import is_report, render
 from rrlab.reports.privacy import Privacy
 from rrlab.reports.saving import checked_target, save_file
 from rrlab.reports.section import Section, section_of
@@ -57,7 +57,7 @@ def report(
 
 
 def describe(subject: object, path: PathLike, privacy: Privacy, excerpt: Debugger | None) -> Section:
-    checked_target(path)  # before work that may take minutes
+    checked_target(path, (), is_report)  # before work that may take minutes
     extra = [] if excerpt is None else [excerpt_section(excerpt, privacy)]
     section = section_of(subject, privacy)
     return replace(section, parts=[*extra, *section.parts])
@@ -65,4 +65,4 @@ def describe(subject: object, path: PathLike, privacy: Privacy, excerpt: Debugge
 
 def write_report(section: Section, path: PathLike, title: str | None, privacy: Privacy) -> Path:
     launches = [launch for each in section.walk() for launch in each.launches]
-    return save_file(path, render(section, title, privacy), launches)
+    return save_file(path, render(section, title, privacy), launches, is_report)

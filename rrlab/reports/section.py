@@ -2,19 +2,53 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import singledispatch
 from pathlib import Path
 from typing import Literal, TypeAlias
 
 from rrlab.capture.launch import Launch
+from rrlab.comparison.verdict import Status, Verdict
 from rrlab.display import Table
 from rrlab.errors import Error
 from rrlab.reports.privacy import Privacy
 
-Status: TypeAlias = Literal["passed", "failed", "error", "skipped"]
-Command: TypeAlias = Sequence[str | Path]
+Mark: TypeAlias = Literal["passed", "failed", "error", "skipped"]  # the last two: it could not judge, or did not try
+_MARKS: dict[Status, Mark] = {Status.PASSED: "passed", Status.FAILED: "failed", Status.UNJUDGED: "error"}
+
+
+def mark_of(verdict: Verdict) -> Mark:
+    return _MARKS[verdict.status]
+
+
+def unjudged(cause: object) -> str:
+    return f"{Status.UNJUDGED}: {cause}"
+
+
+@dataclass(frozen=True)
+class Placeholder:
+    """A path in a command. Its name stands in when the path is private or unknown."""
+
+    name: str
+    meaning: str
+    path: Path | None = None
+    prefix: str = ""  # the rest of its word, as in LABEL=DIR
+
+
+Word: TypeAlias = str | Placeholder
+Command: TypeAlias = Sequence[Word]
+
+
+class NoCommand(Exception):
+    """Why no command would reproduce a subject, as a clause."""
+
+
+def command_from(build: Callable[[], Command]) -> Command | str:
+    try:
+        return build()
+    except NoCommand as reason:
+        return f"No command reproduces this report: {reason}."
 
 
 @dataclass(frozen=True)
@@ -40,17 +74,27 @@ class Section:
     """Its texts are plain and may be private: the page cleans and escapes them."""
 
     heading: str
-    status: Status
+    status: Mark
     verdict: str
     facts: Sequence[tuple[str, object]] = ()
     tables: Sequence[Table] = ()
     notes: Sequence[str] = ()
     views: Sequence[Baked] = ()
     hashes: Sequence[tuple[str, int | None, str]] = ()  # name, size if known, and SHA-256
-    command: Command | str = ()  # the words after `rrlab report`, or Python where no command would do
+    command: Command | str = ()  # or a sentence on why there is none
     parts: Sequence[Section] = ()
     launches: Sequence[Launch] = ()  # whose captures the report must not be written into
     pictures: Sequence[Picture] = ()
+
+    @property
+    def judgement(self) -> Status:
+        """A section that was skipped has judged nothing, which is no pass."""
+        return next((status for status, mark in _MARKS.items() if mark == self.status), Status.UNJUDGED)
+
+    @property
+    def causes(self) -> list[str]:
+        """What kept its parts from being judged."""
+        return [f"{part.heading}: {part.verdict}" for part in self.parts if part.status == "error"]
 
     def walk(self) -> Iterator[Section]:
         yield self

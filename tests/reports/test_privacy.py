@@ -32,6 +32,26 @@ def test_a_fault_keeps_its_place_and_loses_its_instruction(tmp_path):
     assert b"ld.global" not in report.everything
 
 
+def test_a_fault_keeps_what_the_capture_lacks():
+    fault = (
+        "k.ptx:7: ld.hush reads 4 bytes at address 0x10\n  The address is in alloc 0, but /a/b/alloc-0.bin is missing."
+    )
+    assert "but …/alloc-0.bin is missing." in Privacy().text(fault)
+    assert "hush" not in Privacy().text(fault)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "cause"),
+    [("dump/launch-002-*-arg024-*", "offset 24 is not in the dump."), ("run/run.log", "Its sampler is unknown.")],
+)
+def test_a_texture_that_cannot_be_used_keeps_its_cause(pattern, cause, tmp_path):
+    root = shutil.copytree(rrlab.example_capture("temporal_filter").path, tmp_path / "capture")
+    next(root.glob(pattern)).unlink()
+    report = report_of(rrlab.open_capture(root).launch(frame=2), tmp_path)
+    assert cause in report.text
+    assert b"tex.2d" not in report.everything
+
+
 def test_a_capture_gives_away_no_code_memory_or_path(tmp_path):
     root = shutil.copytree(rrlab.example_capture().path, tmp_path / "Jane Doe" / "secret work" / "capture")
     [folder] = (root / "replay").iterdir()

@@ -2,36 +2,19 @@
 
 import hashlib
 import json
-import shlex
 import shutil
 from dataclasses import dataclass
 from importlib.metadata import version
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
 import rrlab
-from rrlab.cli import main
 from rrlab.reports.section import Section, section_of
 from tests.benchmarks.reports import noisy_comparison
 from tests.support.captures import Buffer, Call, Pointer, write_bridge
-from tests.support.reports import Report, report_of
+from tests.support.reports import Report, command, report_of, reproduced
 from tests.support.stepped import flip_launch
-
-
-def command(*words, status):
-    result = CliRunner().invoke(main, ["report", *map(str, words)], catch_exceptions=False)
-    assert "Traceback" not in result.output
-    assert result.exit_code == status, result.output
-    return result
-
-
-def reproduced(report, folder, status):
-    """The verdict that the report's own command gives."""
-    words = shlex.split(report.commands[-1])
-    assert words[:2] == ["rrlab", "report"]
-    return json.loads(command(*words[2:], "--out", folder / "again.html", "--json", status=status).stdout)["verdict"]
 
 
 def sha256(file):
@@ -70,9 +53,10 @@ def test_the_command_hashes_the_inputs_of_a_port_that_is_right(tmp_path):
 def test_arrays_and_nothing_at_all(tmp_path):
     report = report_of(rrlab.compare(np.zeros(9), np.full(9, np.nan), atol=1), tmp_path)
     assert "9 elements differ" in report.text
-    assert "rrlab.compare(expected, actual, atol=1)" in report.commands[0]
+    assert report.commands == []
+    assert "No command reproduces this report: it compares arrays" in report.text
     result = rrlab.Result.from_arrays(rrlab.Launch.from_arrays(None, "k", [np.zeros(4)], 1, 1))
-    assert "nothing was compared" in report_of(rrlab.compare(result, result, ignore="alloc0"), tmp_path).text
+    assert "could not judge" in report_of(rrlab.compare(result, result, ignore="alloc0"), tmp_path).text
 
 
 def test_a_validation(tmp_path, monkeypatch):
@@ -94,9 +78,7 @@ def test_a_table_of_validations(tmp_path):
     report = report_of(table, tmp_path)
     for text in ("1 failed, 1 could not be checked", "(2, 1, 0)", "is not a folder", sha256(first / "args.bin")):
         assert text in report.text
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(tmp_path)
-        assert reproduced(report, tmp_path, 2) == table.verdict
+    assert reproduced(report, tmp_path, 2, CAPTURE=root, PORT=tmp_path / "PORTS") == table.verdict
 
 
 def test_launches_that_were_not_recorded_are_not_hidden(tmp_path):
@@ -140,10 +122,10 @@ def test_a_broken_launch_hides_no_other(tmp_path):
     assert reproduced(report, tmp_path, 2) == verdict
 
 
-def test_the_command_replays_a_capture_and_quotes_itself(tmp_path):
+def test_the_command_replays_a_capture_and_tells_how(tmp_path):
     capture = rrlab.example_capture("temporal_filter").path
     assert "3 passed" in command(capture, "--out", tmp_path / "a b.html", "--steps", 0, status=0).output
-    assert Report(tmp_path / "a b.html").commands == ["rrlab report temporal_filter --out 'a b.html' --steps 0"]
+    assert Report(tmp_path / "a b.html").commands == ["rrlab report CAPTURE --steps=0"]
 
 
 @pytest.mark.parametrize(

@@ -3,9 +3,13 @@
 import base64
 import gzip
 import json
+import shlex
 from html.parser import HTMLParser
 
+from click.testing import CliRunner
+
 import rrlab
+from rrlab.cli import main
 
 
 class Report(HTMLParser):
@@ -39,3 +43,26 @@ class Report(HTMLParser):
 
 def report_of(subject, folder, **options):
     return Report(rrlab.report(subject, folder / "report.html", **options))
+
+
+def command(*words, status):
+    result = CliRunner().invoke(main, ["report", *map(str, words)], catch_exceptions=False)
+    assert "Traceback" not in result.output
+    assert result.exit_code == status, result.output
+    return result
+
+
+def filled_in(report, paths, index=-1):
+    """The words of a report's command after `rrlab`, with a path for each placeholder. All must be explained."""
+    words = shlex.split(report.commands[index])
+    assert words[0] == "rrlab"
+    assert set(paths) <= set(report.text.splitlines())
+    parts = (word.rpartition("=") for word in words[1:])
+    return [f"{start}{sign}{paths.get(name, name)}" for start, sign, name in parts]
+
+
+def reproduced(report, folder, status, index=-1, **paths):
+    """The verdict that the report's own command gives."""
+    name, *words = filled_in(report, paths, index)
+    assert name == "report"
+    return json.loads(command(*words, "--out", folder / "again.html", "--json", status=status).stdout)["verdict"]

@@ -1,0 +1,244 @@
+"""The command that reproduces a report, worked out from the calls that made its subject."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from rrlab.capture import Capture, Launch, Result
+from rrlab.capture.calls import Call, call_of
+from rrlab.capture.capture import frame_of, launch_labels
+from rrlab.capture.defaults import Opening, resolve_ptx
+from rrlab.capture.samplers import Samplers
+from rrlab.comparison import Comparison
+from rrlab.comparison.runs import CaptureComparison, LaunchComparison
+from rrlab.comparison.tolerance import Tolerance
+from rrlab.errors import Error
+from rrlab.numerics.sampler import Sampler
+from rrlab.ptx.module_text import PtxSource, is_path
+from rrlab.reports.section import NoCommand, Placeholder, Word
+
+_REPORT = ("rrlab", "report")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What a command may be told besides the paths of a capture's parts. None leaves it to the capture."""
+
+    ptx: PtxSource | None
+    numerics: str | None
+    fuse: bool | None
+    samplers: Samplers
+
+    @classmethod
+    def of(cls, source: Capture | Launch) -> "Settings":
+        opening = _opening(source)
+        return cls(opening.ptx, opening.numerics, opening.fuse, opening.samplers)
+
+
+def replays_command(
+    source: Capture | Launch, tolerance: Tolerance, ignore: object, running: dict[str, Any]
+) -> list[Word]:
+    """`running` has keywords of `replay`."""
+    start = _start(source, Settings.of(source))
+    return [*start, *_whole_capture(source), *_running_words(running), *_criteria_words(tolerance, ignore)]
+
+
+def comparison_command(diff: Comparison) -> list[Word]:
+    if case := call_of(diff, "compare_case"):
+        folder = Placeholder("CASE", "the case's folder", case.folder / case.arguments["folder"])
+        return [*_REPORT, folder, "--case", *_criteria_words(diff._tolerance, case.arguments["ignore"])]
+    if (call := call_of(diff, "compare")) is None:
+        raise NoCommand("it is a part of a larger result, and not what rrlab.compare returned")
+    given = call.arguments
+    expected, actual = given["expected"], given["actual"]
+    if not (isinstance(expected, Result) and isinstance(actual, Result)):
+        raise NoCommand("it compares arrays from Python")
+    if given["regions"] or given["owners"] is not None:
+        raise NoCommand("rrlab.compare was given regions= or owners=, which are Python objects")
+    if _parts(expected.launch) != _parts(actual.launch) or expected.launch.path != actual.launch.path:
+        raise NoCommand("its sides are of different launches, or of one that was opened in two ways")
+    return [*_sides_words(expected, actual), *_criteria_words(diff._tolerance, given["ignore"])]
+
+
+def runs_command(diff: CaptureComparison | LaunchComparison, tolerance: Tolerance) -> list[Word]:
+    expected, actual = diff.expected, diff.actual
+    if expected is None or actual is None:
+        raise NoCommand("only one of the captures has this launch. Report the comparison of both captures")
+    first, second = _opening(expected), _opening(actual)
+    if (first.regions, first.samplers) != (second.regions, second.samplers):
+        raise NoCommand("the captures were opened with different regions or samplers, and a command gives both one set")
+    # What settles a doubt is a replay of both sides, with the first PTX that either has.
+    settings = Settings.of(actual if expected.defaults.ptx is None else expected)
+    words = _start(expected, settings, Placeholder("ACTUAL", "the second capture", second.path))
+    if isinstance(expected, Launch) and isinstance(actual, Launch):
+        if actual.kernel != expected.kernel:
+            words.append(f"--actual-kernel={actual.kernel}")
+        if (frame := _frame(actual)) != _frame(expected):
+            words.append(f"--actual-frame={frame}")
+    words += _path_option("actual-log", "the second capture's log", second.log)
+    words += _path_option("actual-dump", "the second capture's folder of dumps", second.dump)
+    return [*words, *_criteria_words(tolerance, ())]
+
+
+def validation_command(validation: object, row: Launch | None = None) -> list[Word]:
+    """Of a launch or a capture, or of one `row` of a capture's table."""
+    if (call := call_of(validation, "validate")) is None:
+        raise NoCommand("it is not what rrlab.validate returned")
+    given = call.arguments
+    source, port = row or given["launch"], given["port"]
+    folder = _loaded_folder(port, "the port's") if isinstance(port, Result) else call.folder / port
+    # A validation takes neither the capture's profile nor its fusion.
+    settings = replace(Settings.of(source), numerics=given["numerics"], fuse=None)
+    if given["ptx"]:
+        settings = replace(settings, ptx=_ptx_of(call))
+    is_many = isinstance(given["launch"], Capture)
+    meaning = "the folder with the port's output for each launch" if is_many else "the port's output folder"
+    frame = None
+    if row and row.path:  # the capture is at hand, and opening it again for each row would be slow
+        frame = next(number for name, _, number in launch_labels(given["launch"]) if name == row.path.name)
+    words = _start(source, settings, Placeholder("PORT", meaning, folder), frame=frame)
+    words += ["--validate", *_whole_capture(source)]
+    named = ("layer", "variant", "architecture", "sample", "worst")
+    words += [f"--{name}={given[name]}" for name in named if given[name] is not None]
+    if given["real_capture"]:
+        words.append("--real-capture")
+    if given["ptx"] is False:
+        words.append("--no-ptx")
+    return [*words, *_running_words({"blocks": given["blocks"]})]
+
+
+def _sides_words(expected: Result, actual: Result) -> list[Word]:
+    if expected.origin == "recording" and (run := call_of(actual, "replay")):
+        return [*_start(run.arguments["launch"], _replay_settings(actual, run)), *_running_words(run.arguments)]
+    port = Placeholder("ACTUAL", "the port's output folder", _loaded_folder(actual, "the actual"))
+    if run := call_of(expected, "replay"):
+        start = _start(run.arguments["launch"], _replay_settings(expected, run), port)
+        return [*start, "--against=replay", *_running_words(run.arguments)]
+    # Differences are placed in blocks by the first PTX that either side has.
+    launch = actual.launch if expected.launch.defaults.ptx is None else expected.launch
+    if expected.origin == "recording":
+        return _start(launch, Settings.of(launch), port)
+    other = Placeholder("EXPECTED", "the output folder that counts as right", _loaded_folder(expected, "the expected"))
+    return _start(launch, Settings.of(launch), other, port)
+
+
+def _loaded_folder(result: Result, whose: str) -> Path:
+    if (call := call_of(result, "load_result")) is None:
+        raise NoCommand(
+            f"in the place of {whose} result ({result.origin}), a command takes only a folder. "
+            "Save it with .save(FOLDER), and load that with rrlab.load_result"
+        )
+    return Path(call.folder, call.arguments["folder"])
+
+
+def _replay_settings(result: Result, call: Call) -> Settings:
+    opened = Settings.of(call.arguments["launch"])
+    samplers = dict(opened.samplers)
+    for key, given in (call.arguments["samplers"] or {}).items():
+        if isinstance(key, str):
+            samplers.setdefault(key, given)  # where the capture was given one too, no sampler was left unknown
+        elif opened.samplers:
+            samplers[key] = result.launch.images[key].sampler or given  # words of both calls may add up
+        else:
+            samplers[key] = given
+    ptx = opened.ptx if call.arguments["ptx"] is None else _ptx_of(call)
+    return Settings(ptx, result.numerics, result.fuse, samplers)
+
+
+def _ptx_of(call: Call) -> PtxSource:
+    source: PtxSource = call.arguments["ptx"]
+    return call.folder / source if is_path(source) else resolve_ptx(source)
+
+
+def _opening(source: Capture | Launch) -> Opening:
+    if source.path is None or (opening := source.defaults.opening) is None:
+        raise NoCommand("its launch was made or changed in Python. Save it with .save(FOLDER), and open that")
+    return opening
+
+
+def _parts(launch: Launch) -> tuple[object, ...]:
+    opening = _opening(launch)
+    return opening.regions, opening.samplers, opening.log, opening.dump
+
+
+def _frame(launch: Launch) -> int:
+    try:
+        return frame_of(launch)
+    except Error as error:
+        raise NoCommand(f"its capture has changed since: {str(error).rstrip('.')}") from error
+
+
+def _start(source: Capture | Launch, settings: Settings, *folders: Placeholder, frame: int | None = None) -> list[Word]:
+    opening = _opening(source)
+    if not isinstance(opening.regions, Path | None):
+        raise NoCommand("its regions are Python objects. Put them in a regions file, and open the capture with that")
+    words: list[Word] = [*_REPORT, Placeholder("CAPTURE", "the capture", opening.path), *folders]
+    if isinstance(source, Launch):
+        words += [f"--kernel={source.kernel}", f"--frame={frame or _frame(source)}"]
+    if isinstance(settings.ptx, Path):
+        words += _path_option("ptx", "the PTX, or what holds it", settings.ptx)
+    elif settings.ptx is not None:
+        words += ["--ptx", Placeholder("PTX", "a file with the PTX text that was given in Python")]
+    words += _path_option("regions", "the regions file", opening.regions)
+    words += _path_option("log", "the bridge's log", opening.log)
+    words += _path_option("dump", "the folder of dumps", opening.dump)
+    if settings.numerics is not None:
+        words.append(f"--numerics={settings.numerics}")
+    if settings.fuse is not None:
+        words.append("--fuse" if settings.fuse else "--no-fuse")
+    return [*words, *(f"--sampler={key}={_sampler_text(each)}" for key, each in settings.samplers.items())]
+
+
+def _path_option(name: str, meaning: str, path: os.PathLike[str] | None) -> list[Word]:
+    return [] if path is None else [f"--{name}", Placeholder(name.upper().replace("-", "_"), meaning, Path(path))]
+
+
+def _whole_capture(source: Capture | Launch) -> list[Word]:
+    """A command otherwise takes a capture of one launch for that launch."""
+    is_lone = isinstance(source, Capture) and len(source.launches) + len(source.broken) == 1
+    return ["--whole-capture"] if is_lone else []
+
+
+def _sampler_text(sampler: str | Sampler) -> str:
+    if isinstance(sampler, str):
+        return sampler
+    if sampler.srgb:
+        raise NoCommand("it has an sRGB sampler from Python, for which --sampler has no word")
+    words = [
+        sampler.filter,
+        "/".join(sampler.address),
+        "normalized" if sampler.normalized_coordinates else "unnormalized",
+        "integer" if sampler.read_as_integer else "float",
+    ]
+    if sampler.border:
+        words.append("border=" + "/".join(map(str, sampler.border)))
+    return ",".join(words)
+
+
+def _running_words(keywords: Any) -> list[Word]:
+    blocks: Iterable[Sequence[int]] = () if keywords.get("blocks") is None else keywords["blocks"]
+    words: list[Word] = ["--block={},{},{}".format(*block, 0, 0) for block in blocks]
+    if keywords.get("out_of_range") == "zero":
+        words.append("--out-of-range=zero")
+    # Threads bear on the result when blocks race.
+    counts = {name: keywords.get(name) for name in ("max_steps", "threads")}
+    return [*words, *(f"--{name.replace('_', '-')}={count}" for name, count in counts.items() if count is not None)]
+
+
+def _criteria_words(tolerance: Tolerance, ignore: Any) -> list[Word]:
+    # Representable values are whole steps apart, so a fraction of one admits nothing more.
+    limits = {name: int(limit) if name == "steps" else limit for name, limit in tolerance.limits.items()}
+    is_pair = isinstance(ignore, tuple) and not all(isinstance(each, str | Sequence) for each in ignore)
+    items = [ignore] if is_pair or isinstance(ignore, str) else ignore
+    return [*(f"--{name}={limit}" for name, limit in limits.items()), *(f"--ignore={_ignored(each)}" for each in items)]
+
+
+def _ignored(item: object) -> str:
+    match item:
+        case (allocation, range(start=start, stop=stop)):
+            return f"alloc{allocation}:{start:#x}-{stop:#x}"
+        case (offset, channel):
+            return f"{offset}:{channel}"
+    return str(item)
