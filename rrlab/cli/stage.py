@@ -146,7 +146,7 @@ def stage(
         can_replay = expected.origin == "recording" and launch.defaults.ptx is not None
         advice = " Where the recording is at fault, --against replay can judge." if can_replay else ""
         raise rrlab.Error(f"{judged.verdict}.{advice}")
-    verdict = "IDENTICAL" if comparison.identical else "WITHIN TOLERANCE" if judged.passed else "DIFFERENT"
+    verdict = "DIFFERENT" if not judged.passed else "IDENTICAL" if comparison.identical else "WITHIN TOLERANCE"
     say(verdict)
     if as_json:
         strays = {what: each._asdict() for what, each in run.out_of_range.items()} if run.out_of_range else None

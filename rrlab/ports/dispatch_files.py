@@ -87,7 +87,7 @@ def _other_kind(file: Path) -> str | None:
         text = codecs.getincrementaldecoder("utf-8-sig")().decode(start)  # the last character may be cut
     except UnicodeDecodeError:
         return None
-    return "text" if text and "".join(text.split()).isprintable() else None
+    return "text" if "\n" in text and "".join(text.split()).isprintable() else None
 
 
 def _is_among(file: Path, others: Sequence[Path]) -> bool:

@@ -157,6 +157,12 @@ def test_a_recording_that_is_cut_short_gives_no_verdict(capture, ports, pattern,
     assert not kept or "launch-001-" in printed.splitlines()[-1]
 
 
+def test_memory_that_was_never_captured_gives_no_verdict(capture, ports):
+    with (capture / "replay" / "replay-000001-demo" / "manifest.txt").open("a") as manifest:
+        manifest.write("pointer 0 3 0\n")
+    assert "behind argument 0" in command("stage", capture, "demo", 1, write_shader(ports), status=2).splitlines()[-1]
+
+
 def test_ignoring_every_output_gives_no_verdict(capture, ports):
     ignored = [f"--ignore={each}" for each in ("alloc0", "alloc1", f"{SURFACE}:0")]
     assert "only inputs" in command("stage", capture, "demo", 1, write_shader(ports), *ignored, status=2)

@@ -11,6 +11,7 @@ import pytest
 from click.testing import CliRunner
 
 from rrlab.cli import main
+from rrlab.ports.workspace import Workspace
 from tests.support.recordings import capture_path
 from tests.support.vulkan import compute_shader, counting_shader, default_device, needs_vulkan, stored
 
@@ -66,6 +67,18 @@ def test_too_few_arguments():
 
 def test_an_invalid_shader_leaves_no_old_output():
     assert "manifest is not SPIR-V" in failure(shader="manifest")
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a file that is always full")
+def test_a_full_disk_is_a_plain_error(monkeypatch):
+    lay_out = Workspace.lay_out
+
+    def with_no_room_for_the_answer(workspace, *arguments):
+        (workspace.folder / "answer.json").symlink_to("/dev/full")
+        return lay_out(workspace, *arguments)
+
+    monkeypatch.setattr(Workspace, "lay_out", with_no_room_for_the_answer)
+    assert "No space left on device" in failure()
 
 
 def test_no_driver(monkeypatch):

@@ -33,6 +33,7 @@ class StageVerdict(Verdict):
         self, expected: Result, run: ShaderRun, compare: Callable[[Result, Result], Comparison], min_psnr: float | None
     ) -> None:
         self.comparison, self.min_psnr = compare(expected, run), min_psnr
+        self._gaps = [*self.comparison._lineup.gaps, *_uncaptured(expected)]
         unequal, outputs = self.comparison._unequal, self.comparison.outputs
         self.psnr = {pair.name: _psnr(pair, outputs[pair.name]) for pair in unequal}
         self.faults = {pair.name: fault for pair in unequal if (fault := self._fault(outputs[pair.name], pair.name))}
@@ -47,15 +48,15 @@ class StageVerdict(Verdict):
     def status(self) -> Status:
         if self.faults:
             return Status.FAILED
-        return Status.PASSED if self.comparison._lineup.pairs and not self.comparison._lineup.gaps else Status.UNJUDGED
+        return Status.PASSED if self.comparison._lineup.pairs and not self._gaps else Status.UNJUDGED
 
     @property
     def verdict(self) -> str:
         if self.faults:
             return "different: " + "; ".join(f"in {name}, {fault}" for name, fault in self.faults.items())
-        if self.status is Status.UNJUDGED and self.comparison.status is Status.FAILED:  # which the gate excuses
-            return f"{self.status}: {'; '.join(self.comparison._lineup.gaps)}"
-        if self.status is Status.UNJUDGED or self.comparison.identical:
+        if self.status is Status.UNJUDGED:
+            return f"{self.status}: {'; '.join(self._gaps) or 'nothing was compared'}"
+        if self.comparison.identical:
             return self.comparison.verdict
         limits = self.comparison._tolerance.keywords
         return f"within {', '.join(limits if self.min_psnr is None else [*limits, f'a PSNR of {self.min_psnr:g} dB'])}"
@@ -79,6 +80,15 @@ class StageVerdict(Verdict):
         if self.min_psnr is not None and not self.psnr[name] >= self.min_psnr:
             return f"the PSNR is {self.psnr[name]:.2f} dB, below {self.min_psnr:g}"
         return None
+
+
+def _uncaptured(expected: Result) -> list[str]:
+    """Memory that neither side has, though the kernel may write it. A replay that did so would have stopped."""
+    if expected.writes is not None:
+        return []
+    launch = expected.launch
+    offsets = [*launch._lost_pointers, *(offset for offset, image in launch.images.items() if image.kind is None)]
+    return [f"the capture lacks the memory behind argument {offset}, which the kernel may write" for offset in offsets]
 
 
 def _psnr(pair: Pair, output: Comparison) -> float:

@@ -35,6 +35,6 @@ def narrowed(data: Bytes, offset: int) -> tuple[Bytes, str]:
         raise Error(f"The shader stored a NaN or an infinity in surface {offset}, where 10:10:10:2 has no such value.")
     codes = np.rint(np.clip(scaled, 0, _LARGEST))
     note = f"Surface {offset} is 10:10:10:2, but was bound as rgba32f, and is compared by the nearest codes."
-    if rounded := np.count_nonzero(np.abs(scaled - codes) > _SLACK):
+    if rounded := int((np.abs(scaled - codes) > _SLACK).sum()):
         note += f" The shader left {count_text(rounded, 'value')} that no code stands for, which a float image keeps."
     return bytes_of(np.bitwise_or.reduce(codes.astype(np.uint32) << _SHIFTS, axis=1)), note

@@ -20,7 +20,10 @@ def main(folder: Path, request: dict[str, Any]) -> None:
         answer = {"error": str(error)}
     except OSError as error:
         answer = {"error": f"The Vulkan runner cannot use {error.filename or folder}: {error.strerror}."}
-    (folder / "answer.json").write_text(json.dumps(answer), encoding="utf-8")
+    try:
+        (folder / "answer.json").write_text(json.dumps(answer), encoding="utf-8")
+    except OSError as error:  # on a full disk, the status is all that can be said
+        os._exit(error.errno or 1)
 
 
 def _serve(folder: Path, request: dict[str, Any]) -> dict[str, object]:

@@ -1,5 +1,6 @@
 """Asking the built-in runner's child process, and explaining why it gave no answer."""
 
+import errno
 import json
 import os
 import sys
@@ -30,6 +31,8 @@ def ask(workspace: Workspace, request: dict[str, object], timeout: float) -> dic
 
     step_file, answer_file = workspace.folder / "step", workspace.folder / "answer.json"
     step = step_file.read_text(encoding="utf-8") if step_file.exists() else "starting"
+    if child.code == errno.ENOSPC:
+        raise Error(f"The Vulkan runner cannot write in {workspace.folder.parent}: {os.strerror(errno.ENOSPC)}.")
     failure = failure_of(child, timeout)
     if not failure:
         answer: dict[str, Any] = json.loads(answer_file.read_bytes())
