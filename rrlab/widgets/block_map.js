@@ -80,7 +80,8 @@ export default view(({ model, root, watch, change }) => {
   const legend = element("div", { className: "rr-legend" });
   const readout = element("div", { className: "rr-reading" });
   const toolbar = element("div", { className: "rr-toolbar" }, [outputs, metrics, scales, zooms, panels].map((each) => each.node));
-  root.append(toolbar, element("div", { className: "rr-figures" }, element("div", {}, map.node, legend), readout));
+  const caveat = element("b", {}, model.get("_caveat") ?? "");
+  root.append(caveat, toolbar, element("div", { className: "rr-figures" }, element("div", {}, map.node, legend), readout));
 
   function describe(number) {
     if (number < 0) return "";

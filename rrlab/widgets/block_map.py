@@ -10,6 +10,7 @@ from rrlab.comparison import Comparison
 from rrlab.comparison.partition import Label
 from rrlab.errors import Error
 from rrlab.widgets.base import View, script, stylesheet
+from rrlab.widgets.captions import caveat
 from rrlab.widgets.error_map import error_map
 from rrlab.widgets.menus import checks
 from rrlab.widgets.panels import Panel, panels_of
@@ -32,6 +33,7 @@ class ErrorMap(View):
     output = traitlets.Unicode(None, allow_none=True).tag(sync=True)
     scale = traitlets.Enum(("linear", "log"), "linear").tag(sync=True)
     zoom = traitlets.Int(1, min=1).tag(sync=True)
+    _caveat = traitlets.Unicode().tag(sync=True)
     _layers: traitlets.List[dict[str, Any]] = traitlets.List().tag(sync=True)
 
     def __init__(self, diff: Comparison, **traits: Any) -> None:
@@ -39,7 +41,7 @@ class ErrorMap(View):
         differing = [name for name, each in diff.outputs.items() if not each.identical]
         offered = differing[:_MOST_OUTPUTS_OFFERED] if len(differing) > 1 else []
         traits.setdefault("metric", "differing" if diff.figures["untyped"] else "max_abs")
-        super().__init__(_layers=[_layer(diff, output) for output in (None, *offered)], **traits)
+        super().__init__(_layers=[_layer(diff, output) for output in (None, *offered)], _caveat=caveat(diff), **traits)
 
     @checks("block")
     def _check_block(self, value: Any) -> Label | None:

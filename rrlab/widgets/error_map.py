@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from rrlab.comparison import Comparison
 from rrlab.errors import Error
+from rrlab.widgets.captions import without_folders
 from rrlab.widgets.panels import Panel, panels_of
 from rrlab.widgets.shading import RAMP, Field, State
 
@@ -70,7 +71,8 @@ def error_map(
     panels = panels_of(diff.blocks)
     shown = _worst_panels(panels, field)
 
-    title = textwrap.fill(f"{output}: {diff.verdict}" if output else diff.verdict, 80)
+    verdict = without_folders(diff.verdict)
+    title = textwrap.fill(f"{output}: {verdict}" if output else verdict, 80)
     if "tile" in diff.blocks.dims:
         title += "\n" + textwrap.shorten(f"Tiles: {diff.blocks.attrs['source']}", 85)
     if len(shown) < len(panels):

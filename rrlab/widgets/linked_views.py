@@ -16,6 +16,7 @@ from rrlab.debugger.source_map import Sources
 from rrlab.errors import Error
 from rrlab.widgets.block_detail import BlockDetail
 from rrlab.widgets.block_map import ErrorMap
+from rrlab.widgets.captions import without_folders
 from rrlab.widgets.fragment_viewer import FragmentViewer
 from rrlab.widgets.image_viewer import ImageViewer
 from rrlab.widgets.inquiry import Inquiry
@@ -128,22 +129,26 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
         self._forget_debugger()
         self._symptoms.forget("Images", "Stages", "Elements")
         if self.sides.diff is not None and self.diff.outputs:
-            self.detail = BlockDetail(self.diff)
-            self.map = ErrorMap(self.diff, block=self.detail.block)
-            if not isinstance(self.detail.block, str):
-                worst = [block for block in self.diff.worst_blocks(5) if isinstance(block, tuple)]
-                self.blocks = BlockPicker(self.launch, worst, block=self.detail.block)
-            for view in filter(None, (self.blocks, self.map, self.detail)):
-                view.observe(self._follow_block, "block")
-            self.map.observe(self._follow_output, "output")
-            self.detail.observe(self._follow_element, "element")
-            self._symptoms.show()
+            with self.sides._errors_in_place():  # a file may have changed since it was compared
+                self._make_views()
         elif self.sides.launch is not None and self.launch.defaults.ptx is not None:  # it may fault, and can be stepped
             self.blocks = BlockPicker(self.launch)
             self.blocks.observe(self._follow_block, "block")
         self._lay_out()
         for view in filter(None, old):
             view.close()
+
+    def _make_views(self) -> None:
+        detail = BlockDetail(self.diff)
+        self.detail, self.map = detail, ErrorMap(self.diff, block=detail.block)
+        if not isinstance(detail.block, str):
+            worst = [block for block in self.diff.worst_blocks(5) if isinstance(block, tuple)]
+            self.blocks = BlockPicker(self.launch, worst, block=detail.block)
+        for view in filter(None, (self.blocks, self.map, detail)):
+            view.observe(self._follow_block, "block")
+        self.map.observe(self._follow_output, "output")
+        detail.observe(self._follow_element, "element")
+        self._symptoms.show()
 
     def _follow_block(self, change: Any) -> None:
         if change.new is None:
@@ -177,6 +182,7 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
         self._say("Finding the store…")
         try:
             self.explanation = self._inquiry.explain(change.owner.output, change.new)
+            account = self._inquiry.account(change.owner.output, change.new, self.explanation)
         except Error as error:
             if self._inquiry.debugger:
                 self._show_causes()
@@ -184,7 +190,7 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
             return
         self._show_causes()
         self.stepper.explanation, self.stepper.thread = self.explanation, self.explanation.thread
-        self._say(self._inquiry.account(change.owner.output, change.new, self.explanation))
+        self._say(account)
 
     def _block(self) -> tuple[int, ...]:
         block = view.block if (view := self.detail or self.blocks) else None
@@ -234,4 +240,4 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
         return still | super()._repr_mimebundle_(**options)
 
     def __repr__(self) -> str:
-        return f"<rrlab.widgets.Explorer {self.sides._verdict}>"
+        return f"<rrlab.widgets.Explorer {without_folders(self.sides._verdict)}>"

@@ -13,6 +13,7 @@ import xarray as xr
 from rrlab.capture import Capture, Launch, Result, load_result
 from rrlab.comparison import Comparison
 from rrlab.comparison.building import Comparable
+from rrlab.comparison.verdict import Status
 from rrlab.errors import Error
 from rrlab.interpreter.replay import replay
 from rrlab.judge import compare
@@ -21,6 +22,7 @@ from rrlab.numerics.profiles import PROFILES
 from rrlab.references.custom import has_custom_reference
 from rrlab.references.reference import reference
 from rrlab.widgets.base import script, stylesheet
+from rrlab.widgets.captions import without_folders
 from rrlab.widgets.menus import MenuView, checks, one_of
 
 Side: TypeAlias = str | os.PathLike[str] | Capture | Comparable
@@ -81,7 +83,11 @@ class SidePicker(MenuView):
     def _take_folder(self, _: object) -> None:
         if folder := self._typed_folder:
             self._typed_folder = ""  # so that no path is saved with the notebook
+            before = self.actual
+            self._forget_folders()
             self.actual = Path(folder.strip()).expanduser()
+            if self.actual == before:
+                self._compare()
 
     @traitlets.observe("expected", "actual")
     def _compare(self, _: object = None) -> None:
@@ -89,12 +95,14 @@ class SidePicker(MenuView):
         if launch is not None:
             names = list(dict.fromkeys([*self._names(launch), self.expected, self.actual]))
             self._offer(expected=names, actual=names)
-            self._error, self._verdict, verdict = "", "Comparing…", "Not compared."
+            self._error, self._verdict, verdict = "", "Comparing…", f"{Status.UNJUDGED}: the sides were not compared"
             with self._errors_in_place():
                 known = self.results
                 sides = self.expected, self.actual
                 self.results = {name: known[name] if name in known else self._result(launch, name) for name in {*sides}}
                 diff, verdict = self._judged(*(self.results[name] for name in sides))
+            if diff is None:
+                self._forget_folders()
             self._verdict = verdict
         self._notes = () if diff is None else diff.notes
         self.set_trait("diff", diff)
@@ -105,14 +113,21 @@ class SidePicker(MenuView):
             assert isinstance(expected, Result)
             assert isinstance(actual, Result)
             runs = compare(expected.launch, actual.launch, **self._tolerance)  # pairs their memory by argument
-            is_plain = runs.passed or runs.outcome == "diverges"
+            is_plain = runs.passed or (runs.status is Status.FAILED and runs.outcome == "diverges")
             return runs.outputs, runs.outputs.verdict if is_plain else runs.verdict
         diff = compare(expected, actual, **self._tolerance)
         alone = f"Both sides are the {self.actual}. Choose another result to compare it with."
-        return diff, alone if self.expected == self.actual else diff.verdict
+        is_alone = self.expected == self.actual and diff.status is not Status.UNJUDGED
+        return diff, alone if is_alone else diff.verdict
+
+    def _forget_folders(self) -> None:
+        """So that they are opened anew: a port may have run again."""
+        self.results = {
+            name: each for name, each in self.results.items() if not isinstance(self._given.get(name), Path)
+        }
 
     def _names(self, launch: Launch) -> list[str]:
-        has = {"recording": launch.has_recording, "replay": launch.defaults.ptx is not None}
+        has = {"recording": launch.expects_recording, "replay": launch.defaults.ptx is not None}
         has["reference"] = is_layer(launch) or has_custom_reference(launch)
         given = [
             name for name, each in self._given.items() if not isinstance(each, Result) or _is_same(each.launch, launch)
@@ -135,7 +150,7 @@ class SidePicker(MenuView):
         return launch.recorded
 
     def _picture(self) -> str:
-        return f"<p>{escape(f'{self.expected} against {self.actual}: {self._verdict}')}</p>"
+        return f"<p>{escape(f'{self.expected} against {self.actual}: {without_folders(self._verdict)}')}</p>"
 
 
 def is_layer(launch: Launch) -> bool:

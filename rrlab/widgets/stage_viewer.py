@@ -76,9 +76,9 @@ class StageViewer(SheetView):
         self.comparison = None
         if self._dumps is not None and self.block == self._dumped_block:
             self.comparison = compare_stages(self._launch, self.block, self._dumps, **self._model)
-        first = self.comparison.first if self.comparison else None
+        first = None if self.comparison is None else self.comparison.first
         self.stage = first or self.stage or str(next(iter(self.stages)))
-        if self.comparison and first and "head" in (differs := self.comparison.differs[first]).dims:
+        if self.comparison is not None and first and "head" in (differs := self.comparison.differs[first]).dims:
             self.head = int(np.argwhere(differs.values)[0, 0])
         self._draw()
 
@@ -87,14 +87,14 @@ class StageViewer(SheetView):
         stage, compared = self.stages[self.stage], self.comparison
         cells = xr.Dataset({"expected": stage, "differs": stage.copy(data=np.zeros(stage.shape, bool))})
         cells["flat"] = stage.dims, np.arange(stage.size).reshape(stage.shape)
-        if compared and self.stage in compared.actual:
+        if compared is not None and self.stage in compared.actual:
             cells["actual"], cells["differs"] = compared.actual[self.stage], compared.differs[self.stage]
             cells["difference"] = (cells["actual"] - stage).where(cells["differs"], 0)
         if "head" in stage.dims:
             cells = cells.isel(head=self.head)
         if cells["flat"].ndim == 1:
             cells = cells.expand_dims({"": [""]})
-        counts = {str(name): int(each.sum()) for name, each in compared.differs.items()} if compared else {}
+        counts = {} if compared is None else {str(name): int(each.sum()) for name, each in compared.differs.items()}
         names = {name: f"{name}: {counts[name]:,} differ" if name in counts else name for name in map(str, self.stages)}
         caption = "block {block}, {layer} ({variant}, {numerics}), ".format(**self.stages.attrs) + stage.attrs["format"]
         with self.hold_sync():
@@ -108,7 +108,7 @@ class StageViewer(SheetView):
         self._readout = f"{self.stage}{list(index)}: {self.stages[self.stage].values[index]:.9g}" if index else ""
 
     def _picture(self) -> str:
-        if self.comparison:
+        if self.comparison is not None:
             return self.comparison._repr_html_()
         rows = [
             (name, shape_text(each.shape), each.attrs["format"], f"{each.min().item():.4g}", f"{each.max().item():.4g}")

@@ -26,7 +26,7 @@ class Reading(NamedTuple):
     def compared(self, words: NDArray[np.uint32]) -> NDArray[np.uint32]:
         """What counts of a port's words: a narrow register's own bits, and of a predicate only whether it is zero."""
         width = width_of(self.register)
-        return (words != 0).astype(np.uint32) if width == 1 else words & (1 << min(width, 32)) - 1
+        return np.asarray(words != 0 if width == 1 else words & (1 << min(width, 32)) - 1, np.uint32)
 
 
 class Lines:
