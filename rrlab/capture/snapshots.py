@@ -29,7 +29,7 @@ from rrlab.errors import CaptureError
 Bytes = NDArray[np.uint8]
 
 _SECOND = 10**9
-_FINE_TICK = 20_000_000  # file times move in steps of at most 10 ms on Linux, and 16 ms on Windows
+_FINE_TICK = 30_000_000  # file times move in steps of at most 10 ms on Linux, and 16 ms on Windows
 _COARSE_TICK = 2 * _SECOND + _FINE_TICK  # FAT's
 _PIECE = 1 << 20
 _MOST_IN_MEMORY = 8 << 20

@@ -60,7 +60,7 @@ def test_arrays_keep_their_bytes_and_a_new_read_names_the_change(tmp_path, size,
 def test_a_rewrite_within_one_tick_of_a_coarse_clock_is_seen(tmp_path, monkeypatch):
     def coarse(path):
         status = os.stat(path)
-        tick = status.st_mtime_ns // 15_000_000 * 15_000_000 + 1
+        tick = status.st_mtime_ns // 10_000_000 * 10_000_000 + 1
         return os.stat_result(tuple(status), {"st_mtime_ns": tick, "st_ctime_ns": tick})
 
     monkeypatch.setattr(type(tmp_path), "stat", lambda path, **_: coarse(path))
@@ -146,3 +146,15 @@ def test_results_and_comparisons_do_not_follow_arrays():
     values[:] = other[:] = 9
     assert all((result.view("arg0") == 1).all() for result in results)
     assert [(each.differences()[0].expected, each.differences()[0].actual) for each in comparisons] == [(1, 2)] * 2
+
+
+@pytest.mark.parametrize("size", [SMALL, LARGE])
+def test_a_port_that_runs_again_differs_from_its_earlier_result(tmp_path, size):
+    launch = rrlab.Launch.from_arrays(None, "k", [np.zeros(size, np.uint8)], 1, 1)
+    (output := tmp_path / "alloc-0.bin").write_bytes(b"\x01" * size)
+    before = rrlab.load_result(launch, tmp_path)
+    rewrite(output)
+    comparison = rrlab.compare(before, rrlab.load_result(launch, tmp_path))
+    truncate(output)
+    (first,) = comparison.differences(limit=1)
+    assert (comparison.figures["differing"], first.expected, first.actual) == (size, 1, 2)
