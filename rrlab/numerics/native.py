@@ -1,17 +1,21 @@
-"""Numba functions, compiled as rrlab needs them and cached safely."""
+"""Numba functions, compiled as rrlab needs them and cached safely.
 
+Only this module uses Numba's private names, and only for speed. Where a version lacks one, rrlab does without it.
+"""
+
+import copy
 import functools
 import hashlib
 import pickle
 import re
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import caching, compiler, serialize
 
 from rrlab.errors import Error
 from rrlab.numerics import cache
@@ -22,12 +26,12 @@ _IMPORT = re.compile(r"^from (rrlab[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 _ROOT = Path(__file__).parents[2]
 
 # Without Numba's runtime a function cannot allocate, and so does not count references to the arrays that it is given.
-_OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_PRIVATE_OPTIONS = {"_nrt": False, "no_cfunc_wrapper": True}
 
 
 def native(function: _Function) -> _Function:
     """A function that only other Numba functions call."""
-    return cast(_Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(_Function, _jit(function, _PRIVATE_OPTIONS | {"no_cpython_wrapper": True}))
 
 
 def native_entry(function: _Function) -> _Function:
@@ -35,10 +39,14 @@ def native_entry(function: _Function) -> _Function:
 
     It is compiled out of Ctrl-C's reach, which would leave Numba's registries half filled.
     """
-    dispatcher = numba.njit(**_OPTIONS)(function)
-    compile_here = dispatcher.compile
-    dispatcher.compile = lambda signature: shielded(functools.partial(compile_here, signature))
-    dispatcher._cache = _Cache(function)
+    dispatcher = _jit(function, _PRIVATE_OPTIONS)
+    with suppress(AttributeError):
+        compile_here = dispatcher.compile
+        dispatcher.compile = lambda *args, **keywords: shielded(functools.partial(compile_here, *args, **keywords))
+    with suppress(AttributeError):  # Numba's idle cache keeps whatever other methods this version calls
+        dispatcher._cache = copy.copy(dispatcher._cache)
+        dispatcher._cache.load_overload = functools.partial(_or_none, _load, function)
+        dispatcher._cache.save_overload = functools.partial(_or_none, _save, function)
     return cast(_Function, dispatcher)
 
 
@@ -55,23 +63,37 @@ def check_float_mode() -> None:
         )
 
 
-class _Cache(caching.NullCache):  # type: ignore[misc]
-    """Numba's own fails on a damaged file or a full disk, and notices edits only to the function's own file."""
+def _jit(function: Callable[..., Any], private_options: dict[str, bool]) -> Any:
+    known = {}
+    with suppress(AttributeError):
+        known = {key: value for key, value in private_options.items() if hasattr(numba.core.cpu.CPUTargetOptions, key)}
+    return numba.njit(nogil=True, error_model="numpy", **known)(function)
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        """Unlike Numba's, without `context.refresh()`: that takes half a second, and only compiling needs it."""
-        stored = cache.read(self._name(signature, context.codegen()))
-        return stored and compiler.CompileResult._rebuild(context, *pickle.loads(stored))
+def _or_none(action: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
+    """However Numba's internals have changed, a cache that fails costs only a compilation."""
+    with suppress(Exception):
+        return action(*args, **keywords)
+    return None
 
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        if not compiled.library.has_dynamic_globals:  # those are addresses in this process
-            cache.write(self._name(signature, compiled.codegen), serialize.dumps(compiled._reduce()))
 
-    def _name(self, signature: Any, generator: Any) -> str:
-        return f"{_folder(self._function)}/{_hash(str(signature), generator.magic_tuple())}"
+def _load(function: Callable[..., Any], signature: Any, context: Any) -> Any:
+    """Numba's own cache fails on a damaged file or a full disk, and notices edits only to the function's own file.
+
+    It also calls `context.refresh()`, which takes half a second and which only compiling needs.
+    """
+    if stored := cache.read(_entry_name(function, signature, context.codegen())):
+        return numba.core.compiler.CompileResult._rebuild(context, *pickle.loads(stored))
+    return None
+
+
+def _save(function: Callable[..., Any], signature: Any, compiled: Any) -> None:
+    if not compiled.library.has_dynamic_globals:  # those are addresses in this process
+        cache.write(_entry_name(function, signature, compiled.codegen), numba.core.serialize.dumps(compiled._reduce()))
+
+
+def _entry_name(function: Callable[..., Any], signature: Any, generator: Any) -> str:
+    return f"{_folder(function)}/{_hash(str(signature), generator.magic_tuple())}"
 
 
 @functools.cache

@@ -21,6 +21,13 @@ COUNT = """
 from tests.support.kernels import run
 print(run("bar.red.popc.u32 %r1, 0, 1; add.u32 %r1, %r1, 3; st.global.u32 [%out], %r1;")[0])
 """
+WITHOUT_PRIVATE_NAMES = """
+import numba
+del numba.core.cpu.CPUTargetOptions
+del numba.core.compiler.CompileResult._rebuild, numba.core.compiler.CompileResult._reduce
+from rrlab.interpreter.runtime.scheduler import run_blocks
+assert "_nrt" not in run_blocks.targetoptions
+"""
 ROOT = Path(rrlab.__file__).parents[1]
 
 
@@ -54,6 +61,12 @@ def test_a_full_disk_leaves_no_part_of_a_file(tmp_path):
 resource.setrlimit(resource.RLIMIT_FSIZE, (200, 200)); cache.write("a/b", bytes(999)); print(cache.read("a/b"))"""
     assert python(code, tmp_path)[0] == "None"
     assert [file for file in tmp_path.rglob("*") if file.is_file()] == []
+
+
+def test_a_numba_without_its_private_names_compiles_anew_and_gives_the_same_bits(tmp_path):
+    assert python(COUNT, tmp_path)[0] == str(32 + 3)  # leaves an entry that the other Numba cannot load
+    code = WITHOUT_PRIVATE_NAMES + COUNT + REPLAY.format("window_fp8")
+    assert python(code, tmp_path)[0].split() == [str(32 + 3), "True"]
 
 
 def test_an_entry_under_another_name_is_not_taken(tmp_path, monkeypatch):

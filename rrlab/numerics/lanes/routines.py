@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 import llvmlite.binding as llvm
 from llvmlite import ir
-from numba.core import config
+from numba import config
 
 from rrlab.numerics import cache
 from rrlab.numerics.formats import U32, Format
