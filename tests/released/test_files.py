@@ -37,6 +37,7 @@ def folder(tmp_path, monkeypatch):
     for pattern in WITH_PATHS:
         for file in tmp_path.glob(pattern):
             file.write_text(file.read_text("utf-8").replace(MADE_IN, tmp_path.as_posix()), "utf-8")
+            os.utime(file, (0, 0))  # as in the archive, so that no output is older than its case
     shutil.copytree(rrlab.example_capture("k_enc2").path, tmp_path / "k_enc2")
     shutil.copytree(rrlab.example_port("k_enc2"), tmp_path / "k_enc2-port")
     shutil.copy(RUNNER, tmp_path / "runner.py")
