@@ -67,6 +67,6 @@ def test_a_recording_says_what_it_was_made_on(write, tmp_path):
     call = captures.Call("k", {0: captures.Pointer(captures.Buffer(0x7F0000000000, 64))})
     launch = rrlab.open_capture(write(tmp_path / "d4r", [call])).launches[0]
     copy = rrlab.open_capture(launch.save(tmp_path / "copy")).launches[0]
-    for each in (launch, copy):
-        assert "device that made the recording is unknown" in repr(rrlab.compare(each.recorded, each.recorded))
+    assert "device that made the recording is unknown" in repr(rrlab.compare(launch.recorded, launch.recorded))
+    assert "Recorded on" not in repr(launch.recorded) + repr(copy.recorded)
     assert rrlab.example_capture().launches[0].recorded.notes == ("Recorded on an NVIDIA H100.",)

@@ -50,16 +50,16 @@ class _Redirect(io.FileIO):
 
 def guard_streams() -> None:
     """Let a command outlive its reader, as in `| head -1`, so that it finishes and exits with its true status."""
-    if sys.stdout is sys.__stdout__:
-        sys.stdout = _guarded(sys.stdout, is_essential=True)
-    if sys.stderr is sys.__stderr__:
-        sys.stderr = _guarded(sys.stderr, is_essential=False)
+    if sys.__stdout__ and sys.stdout is sys.__stdout__:
+        sys.stdout = _guarded(sys.__stdout__, is_essential=True)
+    if sys.__stderr__ and sys.stderr is sys.__stderr__:
+        sys.stderr = _guarded(sys.__stderr__, is_essential=False)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a redirect on Windows cannot encode every name
         sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def _guarded(stream: TextIO, *, is_essential: bool) -> TextIO:
-    if stream is None or stream.isatty():
+    if stream.isatty():
         return stream
     stream.flush()
     file = io.BufferedWriter(_Redirect(stream.fileno(), is_essential=is_essential))
