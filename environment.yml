@@ -5,10 +5,10 @@ channels:
   - nodefaults
 dependencies:
   - python>=3.11
-  - anywidget>=0.9
+  - anywidget>=0.11
   - click>=8.2
-  - ipywidgets>=8
-  - jupyterlab>=4
+  - ipywidgets>=8.1
+  - jupyterlab>=4.2
   - llvmlite>=0.45
   - lz4>=4.3.2
   - matplotlib-base>=3.8.4
