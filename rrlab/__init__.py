@@ -137,6 +137,8 @@ _HOMES = {
 if not TYPE_CHECKING:  # so that type checkers still catch a misspelt name
 
     def __getattr__(name):
+        if name == "testing":
+            return import_module("rrlab.testing")
         if name not in _HOMES:
             raise AttributeError(f"module 'rrlab' has no attribute {name!r}")
         value = globals()[name] = getattr(import_module(_HOMES[name]), name)

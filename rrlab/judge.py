@@ -8,6 +8,7 @@ from typing import overload
 import numpy as np
 
 from rrlab.capture import Capture, Launch, Region, Result
+from rrlab.capture.calls import remembered
 from rrlab.comparison import Comparison
 from rrlab.comparison.building import Comparable, Ownership, build_comparison
 from rrlab.comparison.ignore import IgnoreLike
@@ -43,6 +44,7 @@ def compare(
     regions: Region | Iterable[Region] = (),
     owners: Result | None = None,
 ) -> Comparison: ...
+@remembered
 def compare(
     expected: Comparable | Capture | Launch,
     actual: Comparable | Capture | Launch,

@@ -11,7 +11,7 @@ from rrlab.text import printable
 
 __all__ = ["assert_identical", "assert_passed"]
 
-_NOT_GIVEN: Any = object()  # None may be what a faulty port returned
+_NOT_GIVEN: Any = ...  # None may be what a faulty port returned
 
 
 def assert_identical(expected: Any, actual: Any = _NOT_GIVEN, **options: Any) -> None:

@@ -12,7 +12,7 @@ LAYERS = [
     {"__main__"},
     {"cli"},
     {"__init__"},
-    {"reports", "widgets"},
+    {"reports", "testing", "widgets"},
     {"xarray_backend"},
     {"scanning"},
     {"cuda", "layouts", "ports", "recorder", "validation"},

@@ -1,5 +1,6 @@
 """Putting a Launch together from its folder and the rest of the capture."""
 
+import itertools
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -12,7 +13,7 @@ from rrlab.capture.entries import Entry
 from rrlab.capture.evidence import Evidence
 from rrlab.capture.images import Image
 from rrlab.capture.launch import Launch, LostRecording, Recording
-from rrlab.capture.layout import OUTPUT_FOLDER, allocation_file, image_file
+from rrlab.capture.layout import MANIFEST_FILE, OUTPUT_FOLDER, allocation_file, image_file
 from rrlab.capture.manifest import Manifest
 from rrlab.capture.memory import Allocation
 from rrlab.capture.regions import Region
@@ -20,7 +21,7 @@ from rrlab.capture.regions_file import RegionRule
 from rrlab.ptx.module_text import CUT_NAME_LENGTH
 
 _ZLUDA_HANDLE_SIZES = {272: "texture", 96: "surface"}
-_UNKNOWN_DEVICE = f"The device that made the recording is unknown: the capture has no {SETTINGS_FILE}."
+_UNKNOWN_DEVICE = f"The device that made the recording is unknown: no {SETTINGS_FILE} names it."
 _HOW_TO_RECORD = (
     "With the bridge, record with D4R_CUDA_LAUNCH_STATS=1 and D4R_CUDA_LAUNCH_DUMP_DIR set, and a "
     "D4R_CUDA_LAUNCH_STATS_FILTER that lets this kernel through. If the dump is elsewhere, name it with dump=."
@@ -51,8 +52,11 @@ def assemble_launch(
         recording = _recording_in_dump(entry, evidence, allocations, images)
         handles = {}
         notes = _possible_aliases(entry, evidence) if images else []
-    has_settings = any(os.path.exists(folder / SETTINGS_FILE) for folder in (evidence.root, entry.path))
-    if isinstance(recording, Recording) and not has_settings and defaults.device is None:
+    if isinstance(recording, Recording) and (unlisted := _unlisted_output(entry, evidence)):
+        recording = LostRecording(
+            f"{entry.path / MANIFEST_FILE} does not account for {unlisted}. It may be damaged or cut short."
+        )
+    if isinstance(recording, Recording) and defaults.device is None:
         recording = replace(recording, notes=(*recording.notes, _UNKNOWN_DEVICE))
     if len(entry.kernel) == CUT_NAME_LENGTH:
         notes.append(f"The kernel's name may be longer: the bridge cuts names at {CUT_NAME_LENGTH} characters.")
@@ -88,6 +92,25 @@ def _allocations(entry: Entry) -> dict[int, Allocation]:
         for key, (base, size) in sorted(manifest.allocations.items())
         if key not in behind_handles
     }
+
+
+def _unlisted_output(entry: Entry, evidence: Evidence) -> Path | None:
+    """A recorded file that the manifest has lost the line of, so that a comparison would pass it over."""
+    manifest = entry.manifest
+    unused = next(key for key in itertools.count() if key not in manifest.allocations)
+    has_unlisted_input = os.path.exists(entry.path / allocation_file(unused))
+    if os.path.isdir(output := entry.path / OUTPUT_FOLDER) and not evidence.dump_was_named:
+        bound = {binding.image for binding in manifest.bindings.values()}
+        names = [image_file(key) for key in manifest.images if key not in bound]
+        names += [allocation_file(unused)] if has_unlisted_input else []
+        return next((output / name for name in names if os.path.exists(output / name)), None)
+    dump = evidence.dumped(entry)
+    handles, bases = {*manifest.bindings, *manifest.unresolved}, {each.base for each in manifest.allocations.values()}
+    files = [file for file in dump.by_offset.values() if file.description.startswith("surface")]
+    files = [file for file in files if file.offset not in handles]
+    if has_unlisted_input:  # the dump alone may hold more, as the bridge copies only some allocations beforehand
+        files += [file for base, file in dump.buffers.items() if base not in bases]
+    return files[0].path if files else None
 
 
 def _possible_handles(manifest: Manifest, root: Path) -> dict[int, str]:

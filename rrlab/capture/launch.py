@@ -187,7 +187,7 @@ class Launch:
             launch = with_region(launch, name, values)
         if launch is self:
             return self
-        notes = (*self.notes, f"This is a changed copy of {self.path}.") if self.path else self.notes
+        notes = (*launch.notes, f"This is a changed copy of {self.path}.") if self.path else launch.notes
         return replace(launch, path=None, notes=notes, _recording="It was changed. Use rrlab.replay to compute one.")
 
     def save(self, folder: PathLike, recorded: Result | None = None) -> Path:

@@ -30,7 +30,8 @@ class Assembler:
         if entry.path not in self._assembled:
             defaults = own_defaults(entry.path, self.given, self.defaults)
             launch = assemble_launch(entry, self.evidence, defaults, self.regions.of(entry))
-            self._assembled[entry.path] = replace(launch, images=with_samplers(launch.images, self.samplers))
+            images, notes = with_samplers(launch.images, self.samplers), (*launch.notes, *self.regions.notes(entry))
+            self._assembled[entry.path] = replace(launch, images=images, notes=notes)
         return self._assembled[entry.path]
 
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from rrlab.capture.calls import remembered
 from rrlab.capture.contents import Absent, Bytes, Contents, InFile, kept
 from rrlab.capture.files import PathLike, absolute, bytes_of
 from rrlab.capture.images import IMAGE_DIMS, Texels
@@ -55,7 +56,8 @@ class Result:
     ) -> None:
         self.launch = launch
         self.buffers: Mapping[int, Bytes] = _checked("allocation", buffers, partial(as_buffer, launch))
-        self.surfaces: Mapping[int, NDArray[Any]] = _checked(_SURFACE, surfaces or {}, partial(_as_surface, launch))
+        surfaces = {} if surfaces is None else surfaces  # an empty one may still carry losses
+        self.surfaces: Mapping[int, NDArray[Any]] = _checked(_SURFACE, surfaces, partial(_as_surface, launch))
         self.origin = origin
         self.numerics = numerics
         self.fuse = fuse
@@ -136,6 +138,7 @@ class Result:
         return summarise_result(self).html()
 
 
+@remembered
 def load_result(launch: Launch, folder: PathLike) -> Result:
     """Open the output folder of a port: an `alloc-ID.bin` for every allocation of the launch."""
     if not hasattr(launch, "allocations"):  # Launch imports this module, so it cannot be named here
@@ -222,9 +225,9 @@ def _left_out(noun: str, losses: Mapping[int, Loss]) -> dict[int, str]:
 
 
 def _checked(noun: str, arrays: _Arrays, check: Callable[[int, ArrayLike], NDArray[Any]]) -> _Arrays:
-    """Check the arrays of a dict. Other mappings may read on demand, so they are left alone."""
+    """Check and copy the arrays of a dict. Other mappings are our own, or may read on demand, so are left alone."""
     if isinstance(arrays, dict):
-        arrays = {key: check(key, array) for key, array in arrays.items()}
+        arrays = {key: check(key, array).copy() for key, array in arrays.items()}
     return arrays if isinstance(arrays, Lookup) else Lookup(noun, arrays)
 
 

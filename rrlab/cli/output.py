@@ -26,9 +26,6 @@ class ExitCode(IntEnum):
     INTERRUPTED = 130
 
 
-Status = ExitCode
-
-
 class _Redirect(io.FileIO):
     """A pipe or a file that discards what it is given once it has failed."""
 

@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from rrlab.cli.output import Status
+from rrlab.cli.output import ExitCode
 from rrlab.display import count_text, size_text
 from rrlab.recorder.request import DEFAULT_MAX_BYTES, Request
 
@@ -41,4 +41,4 @@ def record(out: str, kernel: str, skip: int, limit: int | None, max_size: float,
     if code:
         lines.append(f"The program ended with status {code}.")
     click.echo("\n".join(lines), err=True)
-    sys.exit(Status.UNUSABLE if not journal.recorded else Status.DIFFERENT if code else Status.PASSED)
+    sys.exit(ExitCode.UNUSABLE if not journal.recorded else ExitCode.DIFFERENT if code else ExitCode.PASSED)

@@ -164,6 +164,7 @@ def stage(
                 "min_psnr": judging.min_psnr,
                 "psnr": json_ready(judged.psnr),
                 "faults": judged.faults,
+                "probes_status": None if probes is None else probes.status.value,
                 "probes": None if probes is None else [asdict(each) for each in probes.differences],
                 "out_of_range": strays,
             }

@@ -33,6 +33,7 @@ def validate(subject: Subject, settings: Settings, coverage: Coverage, products:
     launch, has_ptx = None, bool(subject.ptx or subject.dlss_dll)
     settings.real_capture |= subject.dlss_dll is not None
     try:
+        criteria = Criteria((), map_file=products.map_file)  # refuses a bad --map before the long work
         capture = subject.open()
         launch, has_ptx = subject.launch_in(capture), capture.defaults.ptx is not None and not subject.no_ptx
         keywords = {**vars(settings), **coverage.keywords(has_ptx), "ptx": None if has_ptx else False}
@@ -40,7 +41,7 @@ def validate(subject: Subject, settings: Settings, coverage: Coverage, products:
             raise rrlab.Error("--output-dir saves the PTX, and there is none. Give --ptx or --dlss-dll.")
         if launch is not None:
             validation = rrlab.validate(launch, subject.port, layer=subject.layer, **keywords)
-            sys.exit(_report_launch(validation, launch, products, as_json).exit_code)
+            sys.exit(_report_launch(validation, launch, products, criteria, as_json).exit_code)
         if any(vars(products).values()):
             raise rrlab.Error("--output-dir, --map and --statistics are for one launch. Choose it with --layer.")
         sys.exit(_report_capture(rrlab.validate(capture, subject.port, **keywords), as_json).exit_code)
@@ -53,7 +54,9 @@ def validate(subject: Subject, settings: Settings, coverage: Coverage, products:
         sys.exit(ExitCode.UNUSABLE)
 
 
-def _report_launch(validation: rrlab.Validation, launch: rrlab.Launch, products: Products, as_json: bool) -> Status:
+def _report_launch(
+    validation: rrlab.Validation, launch: rrlab.Launch, products: Products, criteria: Criteria, as_json: bool
+) -> Status:
     from rrlab.validation.saving import save_ptx
 
     # Whatever can fail comes first, so that no error follows a PASS.
@@ -61,7 +64,7 @@ def _report_launch(validation: rrlab.Validation, launch: rrlab.Launch, products:
     statistics = validation.statistics() if products.statistics else None
     if products.output_dir:
         save_ptx(launch, products.output_dir)
-    Criteria((), map_file=products.map_file).save_map(validation.comparison, launch)
+    criteria.save_map(validation.comparison, launch)
     if as_json:
         from rrlab.comparison.summaries import json_ready
 

@@ -56,6 +56,7 @@ def line_up(
         else:
             pairs.append(_surface(whole, target, ignored, coverage, notes))
 
+    gaps += _uncaptured(expected, actual, find_owners)
     names = [pair.name for pair in pairs]
     if clashes := [name for name in names if names.count(name) > 1]:
         raise Error(f"A region cannot be named {clashes[0]!r}, which is the name of other memory.")
@@ -96,6 +97,15 @@ def _matters(
     # That the actual side left it alone proves nothing by itself: its stores may be missing.
     owners = [owner for owner in find_owners() if coverage.ran is not None or not is_partial(owner)]
     return not owners or any((written := written_by(owner, target)) and written.size for owner in owners)
+
+
+def _uncaptured(expected: Result, actual: Result, find_owners: Callable[[], Sequence[Result]]) -> list[str]:
+    """Memory that neither side has, though the kernel may write it. A replay that did so would have stopped."""
+    launch = expected.launch
+    offsets = [*launch._lost_pointers, *(offset for offset, image in launch.images.items() if image.kind is None)]
+    if not offsets or expected.writes is not None or actual.writes is not None or find_owners():
+        return []
+    return [f"the capture lacks the memory behind argument {offset}, which the kernel may write" for offset in offsets]
 
 
 def _gaps(target: Target, lacking: Mapping[str, Loss | None]) -> list[str]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rrlab.capture.lookup import Lookup
 from rrlab.capture.result import Result
 from rrlab.debugger.registers import RegisterNames
 from rrlab.debugger.source_map import SourceMap, Sources
@@ -151,7 +152,7 @@ class Player:
             self.error = self._explain(outcome, machine, is_spent or state["steps"] >= setup.options.max_steps)
         result = Result(
             setup.launch,
-            block.memory.buffers,
+            Lookup("allocation", block.memory.buffers),
             block.memory.images.surfaces(),
             origin="debugged replay",
             numerics=setup.options.profile.name,

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from rrlab.capture.calls import remembered
 from rrlab.capture.geometry import block_numbers
 from rrlab.capture.launch import Launch
+from rrlab.capture.lookup import Lookup
 from rrlab.capture.result import Result
 from rrlab.capture.samplers import Samplers
 from rrlab.executors import Executor, check_executor
@@ -99,7 +100,7 @@ def replay(
         notes.append(_FUSION_NOTE)
     result = Replay(
         launch,
-        run.memory.buffers,
+        Lookup("allocation", run.memory.buffers),
         run.memory.images.surfaces(),
         origin="replay",
         numerics=profile.name,

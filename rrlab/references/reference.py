@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from rrlab.capture.geometry import block_numbers
 from rrlab.capture.inputs import launch_inputs
 from rrlab.capture.launch import Launch
+from rrlab.capture.lookup import Lookup
 from rrlab.capture.patches import Patch
 from rrlab.capture.result import Result
 from rrlab.executors import Executor, Task, block_ranges, check_executor, spread
@@ -62,7 +63,7 @@ def reference(
     unchanged = {key: each.read() for key, each in launch.allocations.items() if not (each.problem or key in written)}
     return Result(
         call.launch,
-        dict(sorted((unchanged | written).items())),
+        Lookup("allocation", dict(sorted((unchanged | written).items()))),
         origin=f"{call.layer.name} reference ({variant})",
         numerics=profile.name,
         blocks=None if len(numbers) == everything else numbers,

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Literal, TypedDict, Unpack, overload
 
 from rrlab.capture import Capture, Launch, Result
+from rrlab.capture.calls import remembered
 from rrlab.capture.files import PathLike
 from rrlab.errors import Error
 from rrlab.executors import Executor
@@ -36,6 +37,7 @@ class _Keywords(TypedDict, total=False):
 def validate(launch: Launch, port: Result | PathLike, **keywords: Unpack[_Keywords]) -> Validation: ...
 @overload
 def validate(launch: Capture, port: PathLike, **keywords: Unpack[_Keywords]) -> CaptureValidation: ...
+@remembered
 def validate(
     launch: Launch | Capture,
     port: Result | PathLike,

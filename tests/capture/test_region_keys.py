@@ -31,7 +31,8 @@ def test_a_repeated_key_is_refused_at_any_depth(tmp_path, text):
 @pytest.mark.parametrize("given", [False, True])
 def test_a_key_that_matches_no_kernel_is_named(root, capsys, given):
     add_key(root, "windw_f16")
-    rrlab.open_capture(root, regions=root / "regions.json" if given else None)
+    capture = rrlab.open_capture(root, regions=root / "regions.json" if given else None)
+    assert any("windw_f16" in note for note in capture.launches[0].notes)
     said = capsys.readouterr().err
     assert "'windw_f16' are not used" in said
     assert "window_f16" in said

@@ -141,6 +141,7 @@ def test_results_and_comparisons_do_not_follow_arrays():
         rrlab.Result.from_arrays(launch, {"arg0": values}),
         rrlab.Result.from_arrays(launch, buffers={0: values}),
     ]
+    results.append(rrlab.Result(launch, {0: values}, origin="mine"))
     other = values + 1
     comparisons = [rrlab.compare(values, other), rrlab.compare(results[0], other)]
     values[:] = other[:] = 9

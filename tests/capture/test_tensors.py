@@ -90,3 +90,4 @@ def test_a_comparison_says_when_it_reads_integers_as_bits():
     assert not rrlab.compare(zeros, np.uint32([100, 500]), atol=1e-3).notes
     launch = rrlab.Launch.from_arrays(None, "k", [zeros], 1, 1)
     assert "read as the bits of f16" in rrlab.Result.from_arrays(launch, {"arg0": np.uint16([100, 500])}).notes[0]
+    assert "read as the bits of f16" in launch.replace({"arg0": np.uint16([100, 500])}).notes[0]

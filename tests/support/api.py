@@ -4,6 +4,7 @@ A row that starts with `rrlab.NAME` is a public name. One that starts with a cla
 """
 
 import inspect
+import operator
 import re
 import sys
 from pathlib import Path
@@ -20,7 +21,10 @@ _MEMBER = re.compile(r"`(\w+)(?:\([^`]*\))?`")
 
 
 def public_names():
-    return {*rrlab.__all__, *(f"widgets.{name}" for name in rrlab.widgets.__all__)}
+    return {
+        *rrlab.__all__,
+        *(f"{part}.{name}" for part in ("testing", "widgets") for name in getattr(rrlab, part).__all__),
+    }
 
 
 def listed_names(page):
@@ -32,7 +36,7 @@ def listed_classes(page):
 
 
 def public_object(name):
-    return getattr(rrlab.widgets if name.startswith("widgets.") else rrlab, name.rpartition(".")[2])
+    return operator.attrgetter(name)(rrlab)
 
 
 def refreshed(page):

@@ -6,6 +6,7 @@ import numpy as np
 
 from rrlab.capture import Launch, Result
 from rrlab.capture.contents import InMemory
+from rrlab.capture.lookup import Lookup
 from rrlab.capture.memory import Allocation, Pointer
 from rrlab.capture.writes import Writes
 
@@ -42,4 +43,5 @@ def shares(size, blocks):
 
 
 def _buffers(arrays):
-    return {key: as_bytes(array) for key, array in enumerate(arrays) if array is not None}
+    """A Result copies the arrays of a dict, and tests spoil theirs afterwards."""
+    return Lookup("allocation", {key: as_bytes(array) for key, array in enumerate(arrays) if array is not None})

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rrlab.capture.documents import without_repeats
 from rrlab.capture.files import PathLike
 from rrlab.display import count_text
 from rrlab.errors import Error
@@ -19,9 +20,9 @@ from rrlab.text import decode_text
 def read_probes(probes: Any) -> list[tuple[int, str]]:
     if isinstance(probes, str | os.PathLike):
         try:
-            probes = json.loads(decode_text(_read(probes)))["probes"]
+            probes = json.loads(decode_text(_read(probes)), object_pairs_hook=without_repeats)["probes"]
         except (ValueError, LookupError, TypeError, RecursionError):
-            raise Error(f'{probes} is not JSON with a list called "probes".') from None
+            raise Error(f'{probes} is not JSON with a list called "probes", and no key given twice.') from None
     if not isinstance(probes, Sequence) or not probes:
         raise Error('probes takes a list of at least one [line, register], such as [[1234, "%r17"]].')
     for probe in probes:

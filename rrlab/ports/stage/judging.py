@@ -33,7 +33,7 @@ class StageVerdict(Verdict):
         self, expected: Result, run: ShaderRun, compare: Callable[[Result, Result], Comparison], min_psnr: float | None
     ) -> None:
         self.comparison, self.min_psnr = compare(expected, run), min_psnr
-        self._gaps = [*self.comparison._lineup.gaps, *_uncaptured(expected)]
+        self._gaps = self.comparison._lineup.gaps
         unequal, outputs = self.comparison._unequal, self.comparison.outputs
         self.psnr = {pair.name: _psnr(pair, outputs[pair.name]) for pair in unequal}
         self.faults = {pair.name: fault for pair in unequal if (fault := self._fault(outputs[pair.name], pair.name))}
@@ -80,15 +80,6 @@ class StageVerdict(Verdict):
         if self.min_psnr is not None and not self.psnr[name] >= self.min_psnr:
             return f"the PSNR is {self.psnr[name]:.2f} dB, below {self.min_psnr:g}"
         return None
-
-
-def _uncaptured(expected: Result) -> list[str]:
-    """Memory that neither side has, though the kernel may write it. A replay that did so would have stopped."""
-    if expected.writes is not None:
-        return []
-    launch = expected.launch
-    offsets = [*launch._lost_pointers, *(offset for offset, image in launch.images.items() if image.kind is None)]
-    return [f"the capture lacks the memory behind argument {offset}, which the kernel may write" for offset in offsets]
 
 
 def _psnr(pair: Pair, output: Comparison) -> float:
