@@ -7,19 +7,19 @@ from rrlab import widgets as widgets  # its own names are lazy too
 from rrlab.errors import Error
 
 if TYPE_CHECKING:
+    from rrlab.api.checking import check
     from rrlab.capture import Capture, Launch, Region, Result, Surface, Texture, load_result, open_capture
     from rrlab.comparison import Comparison
     from rrlab.comparison.runs import CaptureComparison, LaunchComparison
     from rrlab.cuda.run import run_cuda
-    from rrlab.debugger.checks.check import check
     from rrlab.debugger.divergence import first_divergence
     from rrlab.debugger.probes import compare_probes, propose_probes
     from rrlab.examples import example_capture, example_port
     from rrlab.judge import compare
     from rrlab.languages.ptx.sources import find_modules
+    from rrlab.languages.replaying import replay
     from rrlab.layouts.fragment import Fragment
     from rrlab.layouts.lookup import fragments
-    from rrlab.machine.replay import replay
     from rrlab.numerics_search import find_numerics
     from rrlab.ports.candidates.schedule import run_candidates
     from rrlab.ports.cases.judging import compare_case
@@ -100,7 +100,7 @@ _HOMES = {
     "Surface": "rrlab.capture",
     "Texture": "rrlab.capture",
     "Validation": "rrlab.validation.validation",
-    "check": "rrlab.debugger.checks.check",
+    "check": "rrlab.api.checking",
     "compare": "rrlab.judge",
     "compare_case": "rrlab.ports.cases.judging",
     "compare_probes": "rrlab.debugger.probes",
@@ -121,7 +121,7 @@ _HOMES = {
     "record": "rrlab.recorder.record",
     "reference": "rrlab.references.reference",
     "register_reference": "rrlab.references.custom",
-    "replay": "rrlab.machine.replay",
+    "replay": "rrlab.languages.replaying",
     "report": "rrlab.reports.report",
     "run_candidates": "rrlab.ports.candidates.schedule",
     "run_cuda": "rrlab.cuda.run",

@@ -100,7 +100,7 @@ def _replay_both(expected: Launch, actual: Launch) -> tuple[Result, Result] | No
     if defaults is None:
         return None
 
-    from rrlab.machine.replay import replay  # slow to import, and most comparisons do not need it
+    from rrlab.languages.replaying import replay  # slow to import, and most comparisons do not need it
 
     # Only whether the two agree matters, so any arithmetic will do as long as it is the same.
     run = partial(replay, ptx=defaults.ptx, numerics=defaults.numerics or "ideal", fuse=False)
@@ -123,7 +123,7 @@ def _from_replay(sides: Sequence[Result], is_needed: bool) -> Ownership:
     if not is_needed:
         return Ownership((), "neither side lists its writes and nothing differs; owners= gives blocks")
 
-    from rrlab.machine.replay import replay  # slow to import, and most comparisons do not need it
+    from rrlab.languages.replaying import replay  # slow to import, and most comparisons do not need it
 
     try:
         return Ownership((replay(launch),), "from the writes of a replay, as neither side lists its own")

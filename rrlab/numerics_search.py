@@ -15,7 +15,7 @@ from rrlab.display import Displayed, Summary, Table
 from rrlab.errors import Error
 from rrlab.judge import compare
 from rrlab.languages.ptx.module_text import PtxSource
-from rrlab.machine.replay import replay
+from rrlab.languages.replaying import replay
 from rrlab.numerics.profiles import PROFILES
 
 _WHOLE_GRID = 64  # blocks; a grid up to this size is run whole, so that its blocks may depend on each other

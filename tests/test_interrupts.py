@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 
 import rrlab
-from rrlab.debugger.debugger import Debugger
 from tests.support.endless import endless_launch
 from tests.support.kernels import launch_of, output
 from tests.support.layers import layer_launch
@@ -51,7 +50,7 @@ CALLS = {
     "reference": lambda layer, _: rrlab.reference(layer, threads=3).buffers[0].tobytes(),
     "validate": lambda layer, _: rrlab.validate(layer, rrlab.reference(layer), ptx=False).verdict,
     "compare": lambda _, launch: repr(rrlab.compare(launch.recorded, rrlab.replay(launch, numerics="ideal"))),
-    "debug": lambda _, launch: Debugger(launch).steps,
+    "debug": lambda _, launch: rrlab.debug(launch).steps,
     "check": lambda _, launch: repr(rrlab.check(launch, [(0, 0)])),
     "why": lambda *_: repr(rrlab.why(launch_of("st.global.u32 [%mine], %i;", grid=9), "arg1", 99)),
     "find_numerics": lambda _, launch: repr(rrlab.find_numerics(launch)),

@@ -12,13 +12,14 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from rrlab.capture.calls import remembered
-from rrlab.capture.contents import Absent, Bytes, Contents, InFile, kept
+from rrlab.capture.contents import Absent, Contents, InFile, kept
 from rrlab.capture.files import PathLike, absolute, bytes_of
 from rrlab.capture.images import IMAGE_DIMS, Texels
 from rrlab.capture.layout import MANIFEST_FILE, allocation_file, image_file, surface_file
 from rrlab.capture.lookup import Lookup, OnDemand
 from rrlab.capture.regions import Region
 from rrlab.capture.saving import save_result
+from rrlab.capture.snapshots import Bytes
 from rrlab.capture.storing import as_buffer, check_are_dicts, revised
 from rrlab.capture.summaries import summarise_result
 from rrlab.capture.views import view

@@ -159,9 +159,7 @@ def report(
     checked_target(file.out, () if subject.case else selection.capture.launches[:1], is_report)
     excerpt = None
     if file.excerpt:
-        from rrlab.debugger.debugger import Debugger
-
-        excerpt = Debugger(selection.launch, file.excerpt[0])
+        excerpt = rrlab.debug(selection.launch, file.excerpt[0])
         excerpt.goto(file.excerpt_step)
     if not validating.validate and (unused := _given(validating)):
         raise click.UsageError(f"These options need --validate: {_flags(unused)}.")

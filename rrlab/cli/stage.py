@@ -181,10 +181,8 @@ def _compare_probes(run: ShaderRun, block: tuple[int, ...]) -> tuple[ProbeCompar
             f"The probes are not compared. They are of {threads} threads, and the kernel's block has "
             f"{math.prod(run.launch.block)}, so a thread of the shader is not that thread of the kernel."
         ]
-    from rrlab.debugger.debugger import Debugger
-
     try:
-        return rrlab.compare_probes(Debugger(run.launch, block), run.probes, run.probe_dump), []
+        return rrlab.compare_probes(rrlab.debug(run.launch, block), run.probes, run.probe_dump), []
     except rrlab.Error as error:
         return None, [f"The probes are not compared. {error}"]
 

@@ -14,7 +14,7 @@ class Breakpoints(MutableSet[int]):
     def replace(self, lines: Iterable[int]) -> None:
         wanted = list(lines) if isinstance(lines, Iterable) else [lines]
         if not all(isinstance(line, Integral) for line in wanted):
-            raise Error(f"A breakpoint is the number of a line of the PTX, and these are {wanted!r}.")
+            raise Error(f"A breakpoint is the number of a line of the listing, and these are {wanted!r}.")
         if self._lines != (chosen := frozenset(map(int, wanted))):
             self._lines = chosen
             for listener in list(self.listeners):

@@ -7,7 +7,7 @@ from rrlab.debugger.breakpoints import Breakpoints
 from rrlab.debugger.player import Player
 from rrlab.debugger.trace import Indices
 from rrlab.errors import Error
-from rrlab.languages.ptx.syntax import Statement
+from rrlab.machine.program import Origin
 from rrlab.machine.state import ALL_LANES
 
 
@@ -29,8 +29,8 @@ class Cursor:
         return self.trace.entries_of_step(min(self.step, self.steps - 1))
 
     @property
-    def statement(self) -> Statement:
-        return self.trace.step_of(self.entries[0]).statement
+    def origin(self) -> Origin:
+        return self.trace.step_of(self.entries[0]).origin
 
     @property
     def mask(self) -> int:

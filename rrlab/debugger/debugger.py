@@ -6,28 +6,24 @@ import copy
 import math
 from collections.abc import Callable, Iterable, MutableSet, Sequence
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 import xarray as xr
 from numpy.typing import DTypeLike
 
 from rrlab.capture.geometry import block_numbers
-from rrlab.capture.launch import Launch
 from rrlab.capture.result import Result
-from rrlab.capture.samplers import Samplers
 from rrlab.debugger import searches, views
 from rrlab.debugger.cells import Held, Stored
 from rrlab.debugger.cursor import Cursor
+from rrlab.debugger.execution import TracedExecution
 from rrlab.debugger.explanation import Explanation, operand_origins
-from rrlab.debugger.operands import is_product, results_of, sources_of
+from rrlab.debugger.operands import results_of, sources_of
 from rrlab.debugger.player import Player
 from rrlab.debugger.source_map import SourceLine, Sources
 from rrlab.display import Summary
 from rrlab.errors import Error
-from rrlab.languages.ptx.bind import width_of
-from rrlab.languages.ptx.module_text import PtxSource
-from rrlab.machine.setup import announce_compiling, set_up
+from rrlab.machine.setup import Setup
 from rrlab.machine.state import LANES
 from rrlab.numerics.arrays import format_of
 
@@ -35,68 +31,56 @@ from rrlab.numerics.arrays import format_of
 class Debugger:
     """One block, stopped before a step. A step is one statement, run by some lanes of one warp.
 
-    The block is run to its end at once, so any step can be reached from any other. The options are those of `debug`.
+    The block is run to its end at once, so any step can be reached from any other.
     Threads are numbered x + nx * (y + ny * z), or given as (x, y, z).
     """
 
     def __init__(
-        self,
-        launch: Launch,
-        block: int | Sequence[int] = (0, 0, 0),
-        *,
-        ptx: PtxSource | None = None,
-        numerics: str | None = None,
-        fuse: bool | None = None,
-        samplers: Samplers | None = None,
-        out_of_range: Literal["error", "zero"] = "error",
-        max_steps: int | None = None,
-        earlier_first: bool = False,
-        sources: Sources = (),
+        self, setup: Setup, block: int | Sequence[int] = (0, 0, 0), earlier_first: bool = False, sources: Sources = ()
     ) -> None:
-        setup = set_up(launch, ptx, numerics, fuse, samplers, out_of_range, max_steps, keep_registers=True)
+        launch = self.launch = setup.launch
         (number,) = block_numbers(launch.grid, [(block,) if isinstance(block, int | np.integer) else block]).tolist()
-        announce_compiling(setup.program)
         self._player = Player(setup, number, earlier_first, sources)
-        self._trace, self._names, self._cursor = self._player.trace, self._player.names, Cursor(self._player)
-        self.launch = setup.launch
+        self._trace, self._names = self._player.trace, self._player.names
+        self.cursor = Cursor(self._player)  # how the rest of rrlab reads beneath the public names
         self.block = tuple(int(each) for each in np.unravel_index(number, launch.grid, order="F"))
         self.threads = math.prod(launch.block)
 
     @property
     def step(self) -> int:
         """The step that is about to run; `steps` at the end."""
-        return self._cursor.step
+        return self.cursor.step
 
     @property
     def steps(self) -> int:
-        return self._cursor.steps
+        return self.cursor.steps
 
     @property
     def line(self) -> int:
         """Of the step that is about to run; at the end, of the last. So are the next four."""
-        return self._cursor.statement.line
+        return self.cursor.origin.line
 
     @property
     def statement(self) -> str:
-        return self._names.text(self._cursor.statement)
+        return self._player.instruction(self.cursor.origin)
 
     @property
     def source(self) -> SourceLine | None:
-        """The file, line and text that the statement was compiled from, if the PTX says."""
-        return self._player.source_map.line_of(self._cursor.statement)
+        """The file, line and text that the statement was compiled from, if the code says."""
+        return self._player.source_map.line_of(self.cursor.origin)
 
     @property
     def warp(self) -> int:
-        return self._trace.warp_of(self._cursor.entries[-1])
+        return self._trace.warp_of(self.cursor.entries[-1])
 
     @property
     def mask(self) -> int:
         """A bit for each lane that runs the statement. Lanes whose guard is false have none."""
-        return self._cursor.mask
+        return self.cursor.mask
 
     @property
     def text(self) -> str:
-        return self._player.program.module.text
+        return self._player.program.listing.text
 
     @property
     def error(self) -> str | None:
@@ -110,12 +94,12 @@ class Debugger:
 
     @property
     def breakpoints(self) -> MutableSet[int]:
-        """Lines of the PTX, for `resume`."""
-        return self._cursor.breakpoints
+        """Lines of `text`, for `resume`."""
+        return self.cursor.breakpoints
 
     @breakpoints.setter
     def breakpoints(self, lines: Iterable[int]) -> None:
-        self._cursor.breakpoints.replace(lines)
+        self.cursor.breakpoints.replace(lines)
 
     @cached_property
     def timeline(self) -> xr.Dataset:
@@ -124,7 +108,7 @@ class Debugger:
 
     def goto(self, step: int) -> None:
         """A negative step counts from the end."""
-        self._cursor.goto(step)
+        self.cursor.goto(step)
 
     def forward(self, n: int = 1) -> None:
         self.goto(min(max(self.step + n, 0), self.steps))
@@ -151,7 +135,7 @@ class Debugger:
         number = None if thread is None else views.thread_number(self.launch, thread)
         address = None if write is None else views.address_of(self.launch, write)
         candidates = searches.matching_steps(self._trace, line, opcode, address, number)
-        return self._cursor.search(candidates, lambda: not condition or condition(self), backwards=backwards)
+        return self.cursor.search(candidates, lambda: not condition or condition(self), backwards=backwards)
 
     def resume(self, *, backwards: bool = False) -> bool:
         """Go to the next breakpoint, or else to the end and return False."""
@@ -161,9 +145,9 @@ class Debugger:
 
     def run_to_nonfinite(self, *, infinities: bool = True, backwards: bool = False) -> bool:
         """Go to the next step that computes or loads a NaN or an infinity."""
-        return self._cursor.search(
+        return self.cursor.search(
             searches.steps_making_floats(self._trace),
-            lambda: searches.makes_nonfinite(self._player, self._cursor.entries, infinities),
+            lambda: searches.makes_nonfinite(self._player, self.cursor.entries, infinities),
             backwards=backwards,
         )
 
@@ -174,7 +158,7 @@ class Debugger:
         on_matrix: Callable[[Debugger, xr.Dataset], object] | None = None,
     ) -> None:
         """Run on, calling the hooks before each step; the second with `matrices()`. One that returns True stops."""
-        products = set(searches.steps_with(self._trace, is_product).tolist())
+        products = set(searches.steps_with(self._trace, lambda step: step.effects.product).tolist())
 
         def visit() -> bool:
             if on_statement and on_statement(self) is True:
@@ -182,12 +166,12 @@ class Debugger:
             return bool(on_matrix and self.step in products and on_matrix(self, self.matrices()) is True)
 
         steps = np.arange(self.steps) if on_statement else np.array(sorted(products), np.int64)
-        if not self._cursor.search(steps, visit, including_this=True):
+        if not self.cursor.search(steps, visit, including_this=True):
             self.goto(self.steps)
 
     def operands(self) -> list[str]:
         """The registers that this step reads."""
-        return self._names.visible(self._cursor.entries, sources_of, with_guard=True)
+        return self._names.visible(self.cursor.entries, sources_of, with_guard=True)
 
     def changed(self) -> list[str]:
         """The registers that the previous step wrote."""
@@ -195,8 +179,8 @@ class Debugger:
 
     def register(self, name: str, dtype: DTypeLike | None = None) -> xr.DataArray:
         """In every thread. `dtype` is "hex" or a type such as "e4m3"; by default what the kernel takes it for."""
-        register, own = self._names.find(name, self._cursor.time)
-        return views.register(self._player, register, self._cursor.time, own if dtype is None else dtype, self.threads)
+        register, own = self._names.find(name, self.cursor.time)
+        return views.register(self._player, register, self.cursor.time, own if dtype is None else dtype, self.threads)
 
     def memory(
         self,
@@ -209,31 +193,31 @@ class Debugger:
     ) -> xr.DataArray:
         """`count` elements from byte `start` of an allocation, or of "shared", "local", "const" or "param" memory."""
         return views.memory(
-            self._player, self._cursor.time, space, dtype, start, count, views.thread_number(self.launch, thread)
+            self._player, self.cursor.time, space, dtype, start, count, views.thread_number(self.launch, thread)
         )
 
     def matrices(self) -> xr.Dataset:
-        """A, B, C and D of the product that is about to run. Of a wgmma, the current warp's 16 rows."""
-        return views.matrices(self._player, self._product())
+        """A, B, C and D of the product that is about to run. Of a warpgroup's, the current warp's 16 rows."""
+        return views.matrices(self._product())
 
     def origins(self, matrix: str) -> xr.Dataset:
         """For each element of this product's "A", "B" or "C", the allocation and offset that it was loaded from."""
         if matrix not in ("A", "B", "C"):
             raise Error(f'origins takes "A", "B" or "C", not {matrix!r}.')
-        return operand_origins(self._player, self._product(), matrix.lower())
+        return operand_origins(self._product(), matrix.lower())
 
     def why(
         self, name: str, thread: int | Sequence[int] | None = None, *, part: int = 0, dtype: DTypeLike | None = None
-    ) -> Explanation:
+    ) -> Explanation[Debugger]:
         """The statements and values behind a register, or behind one `part` of a packed one, as it is now."""
-        register, element = self._names.find(name, self._cursor.time)
+        register, element = self._names.find(name, self.cursor.time)
         element = element if dtype is None else format_of(dtype)
-        if not 0 <= part < max(width_of(register) // element.bits, 1):
+        if not 0 <= part < max(register.width // element.bits, 1):
             raise Error(f"{name} has no part {part} of type {element}.")
         number = LANES * self.warp if thread is None else views.thread_number(self.launch, thread)
-        return Explanation(self, self._player, Held(self._cursor.time, number, register, part * element.bits, element))
+        return Explanation(self, self._player, Held(self.cursor.time, number, register, part * element.bits, element))
 
-    def why_stored(self, space: int | str, offset: int, dtype: DTypeLike = "u8") -> Explanation:
+    def why_stored(self, space: int | str, offset: int, dtype: DTypeLike = "u8") -> Explanation[Debugger]:
         """The same for an element of an allocation or of "shared" memory, as the block leaves it."""
         cell = Stored(len(self._trace), 0, 8 * views.address_of(self.launch, (space, offset)), format_of(dtype))
         return Explanation(self, self._player, cell)
@@ -249,20 +233,14 @@ class Debugger:
             "Debugger", f"{self.launch.kernel}, block {self.block}", facts, (), [self.error] if self.error else []
         ).text()
 
-    def _product(self) -> int:
-        if not is_product(self._trace.step_of(entry := self._cursor.entries[-1])) or not self._cursor.is_whole_warp:
+    def twin_at(self, step: int) -> Debugger:
+        """A second position in the same run, whose moves nobody hears of."""
+        twin = copy.copy(self)
+        twin.cursor = Cursor(self._player)
+        twin.goto(step)
+        return twin
+
+    def _product(self) -> TracedExecution:
+        if not (self._trace.step_of(entry := self.cursor.entries[-1]).effects.product and self.cursor.is_whole_warp):
             raise Error(f'Step {self.step:,} is no matrix product of a whole warp. Try run_to(opcode="mma").')
-        return entry
-
-
-def cursor_of(debugger: Debugger) -> Cursor:
-    """How the rest of rrlab reads beneath a Debugger, whose own names are all public."""
-    return debugger._cursor
-
-
-def twin_at(debugger: Debugger, step: int) -> Debugger:
-    """A second position in the same run, whose moves nobody hears of."""
-    twin = copy.copy(debugger)
-    twin._cursor = Cursor(debugger._player)
-    twin.goto(step)
-    return twin
+        return TracedExecution(self._player, entry)

@@ -7,32 +7,37 @@ import math
 from collections import deque
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 import xarray as xr
 
 from rrlab.debugger.cells import Cell, Held, Stored, bits_of, matrix_cells, value_of
 from rrlab.debugger.dependencies import Cause, loaded_from, original_of
+from rrlab.debugger.execution import TracedExecution
 from rrlab.debugger.links import Link, link_of, visible
 from rrlab.debugger.player import Player
 from rrlab.debugger.views import as_matrix
 from rrlab.display import Displayed, Summary, Table, count_text, list_text
-from rrlab.languages.ptx.syntax import Register
-
-if TYPE_CHECKING:
-    from rrlab.debugger.debugger import Debugger
+from rrlab.machine.registers import Register
 
 _MOST_LINKS = 300
 _LONGEST_CHAIN = 2000
 _LONGEST_TEXT = 72
 
 
+class _HasBlock(Protocol):
+    block: tuple[int, ...]
+
+
+_Debugger = TypeVar("_Debugger", bound=_HasBlock, covariant=True)  # which makes Explanations, and so lies above
+
+
 @dataclass(frozen=True, repr=False, eq=False)
-class Explanation(Displayed):
+class Explanation(Displayed, Generic[_Debugger]):
     """`step` and `thread` made the value, in `debugger`'s block."""
 
-    debugger: Debugger
+    debugger: _Debugger
     _player: Player
     _root: Cell
     _notes: tuple[str, ...] = ()
@@ -94,7 +99,7 @@ class Explanation(Displayed):
         earlier = trace.stores_to(cell.address, cell.thread, cell.size)[:-1]
         threads: dict[int, set[int]] = {}  # by line
         for access, lane in earlier:
-            line = trace.step_of(trace.accesses["entry"][access]).statement.line
+            line = trace.step_of(trace.accesses["entry"][access]).origin.line
             threads.setdefault(line, set()).add(trace.thread_of(access, lane))
         if not threads:
             return []
@@ -135,9 +140,9 @@ class Explanation(Displayed):
         return cause.entry if cause else -1 if isinstance(original, Stored) else -2
 
 
-def operand_origins(player: Player, entry: int, role: str) -> xr.Dataset:
+def operand_origins(run: TracedExecution, role: str) -> xr.Dataset:
     """Follow each element back through moves and conversions. One that was computed has -1 for both."""
-    found = {position: loaded_from(player, cell) for position, cell in matrix_cells(player.trace, entry, role).items()}
+    found = {position: loaded_from(run.player, cell) for position, cell in matrix_cells(run, role).items()}
     return xr.Dataset(
         {
             name: as_matrix(role, {position: place[number] for position, place in found.items()}, np.int64)

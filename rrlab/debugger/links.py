@@ -8,9 +8,9 @@ from rrlab.capture.launch import Launch
 from rrlab.debugger.cells import Cell, Held, Stored, bits_of, value_of
 from rrlab.debugger.dependencies import Cause, cause_of
 from rrlab.debugger.player import Player
+from rrlab.debugger.registers import is_visible
 from rrlab.debugger.source_map import SourceLine
-from rrlab.languages.ptx.syntax import Register
-from rrlab.machine.program import Constant
+from rrlab.machine.registers import Constant, Register
 
 
 @dataclass(frozen=True)
@@ -51,26 +51,26 @@ def visible(player: Player, cell: Cell) -> tuple[Cell, Cause | None]:
     """Pass over the registers that only rrlab's own steps know."""
     while True:
         cause = cause_of(player, cell)
-        if isinstance(cell, Stored) or player.names.is_visible(cell.register) or not (cause and cause.is_copy):
+        if isinstance(cell, Stored) or is_visible(cell.register) or not (cause and cause.is_copy):
             return cell, cause
         cell = cause.inputs[0]
 
 
 def link_of(player: Player, cell: Cell, cause: Cause | None, depth: int = 0, parent: int | None = None) -> Link:
     trace = player.trace
-    statement = cause and trace.step_of(cause.entry).statement
+    origin = cause and trace.step_of(cause.entry).origin
     made = trace.completion(cause.entry, cause.thread) + 1 if cause else cell.time
     bits = bits_of(player, cell._replace(time=made if isinstance(cell, Held) else cell.time))
     register = cell.register if isinstance(cell, Held) else None
     return Link(
         step=cause and trace.step_number(cause.entry),
-        line=statement and statement.line,
-        statement=player.names.text(statement) if statement else _without_cause(player, cell),
-        source=statement and player.source_map.line_of(statement),
+        line=origin.line if origin else None,
+        statement=player.instruction(origin) if origin else _without_cause(player, cell),
+        source=player.source_map.line_of(origin) if origin else None,
         thread=cause.thread if cause else cell.thread,
         register=register.name if isinstance(register, Register) else None,
         low_bit=cell.bit if register else cell.bit % 8,
-        memory=player.diagnosis.place(cell.address) if isinstance(cell, Stored) else None,
+        memory=str(player.place(cell.address)) if isinstance(cell, Stored) else None,
         element=_element_at(player.setup.launch, cell.address) if isinstance(cell, Stored) else None,
         format=cell.format.name,
         bits=bits,
@@ -91,9 +91,9 @@ def _element_at(launch: Launch, address: int) -> str | None:
 
 def _without_cause(player: Player, cell: Cell) -> str:
     if isinstance(cell, Stored):
-        is_own = player.diagnosis.place(cell.address).startswith(("shared", "local"))
+        is_own = player.place(cell.address).space in ("shared", "local")
         return "never written" if is_own else "as the block found it"
     if isinstance(cell.register, Constant):
         return "a constant"
-    is_special = cell.register in player.program.lowered.machine.values()
+    is_special = cell.register in player.program.predefined
     return "a special register" if is_special else "undefined"

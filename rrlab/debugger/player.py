@@ -12,13 +12,13 @@ from rrlab.capture.lookup import Lookup
 from rrlab.capture.result import Result
 from rrlab.debugger.registers import RegisterNames
 from rrlab.debugger.source_map import SourceMap, Sources
-from rrlab.debugger.trace import Trace, lane_flags
-from rrlab.languages.ptx.bind import width_of
-from rrlab.languages.ptx.syntax import Register
+from rrlab.debugger.trace import Trace, lane_flags, writing_masks
 from rrlab.machine import limits
-from rrlab.machine.program import Constant
-from rrlab.machine.runtime.diagnosis import Diagnosis
-from rrlab.machine.runtime.machine import Machine, build_machine
+from rrlab.machine.assemble import Executable
+from rrlab.machine.program import Origin
+from rrlab.machine.registers import Constant, Register
+from rrlab.machine.runtime.block import Machine, build_machine
+from rrlab.machine.runtime.diagnosis import Diagnosis, Place, Trouble, place_of
 from rrlab.machine.runtime.memory import Memory
 from rrlab.machine.runtime.pace import Pace
 from rrlab.machine.runtime.peek import read_bytes, view_of
@@ -26,10 +26,11 @@ from rrlab.machine.runtime.printing import Printer
 from rrlab.machine.runtime.scheduler import run_blocks
 from rrlab.machine.runtime.workers import Run
 from rrlab.machine.runtime.write_log import WriteLog
-from rrlab.machine.setup import Setup
-from rrlab.machine.state import ACCESSED, LANES, LOG_RESERVE, TRACED, Access, Outcome
+from rrlab.machine.setup import Setup, announce_compiling
+from rrlab.machine.state import ACCESSED, LANES, LOG_RESERVE, TRACED, Allows, Pause
 from rrlab.numerics.native import check_float_mode
 from rrlab.progress import shielded
+from rrlab.text import printable
 
 _CHUNK = 1 << 15  # rows that are recorded in one go
 _PATIENCE = 1 << 14  # idle turns after which a block that runs alone waits in vain
@@ -42,18 +43,18 @@ _ACCESSES_AT_ONCE = 1 << 14  # arrays with an element for each lane would dwarf 
 class _Block:
     """A machine with one block started on it."""
 
-    def __init__(self, setup: Setup, number: int, earlier_first: bool) -> None:
+    def __init__(self, setup: Setup, executable: Executable, number: int, earlier_first: bool) -> None:
         check_float_mode()
         # On one thread, so that the recording and every later seek start from the same memory even if blocks race.
         blocks = range(number if earlier_first else 0)
-        earlier = Run(setup.program, setup.launch, blocks, replace(setup.options, threads=1))
+        earlier = Run(replace(setup, threads=1), executable, blocks)
         if earlier.total:
             earlier.execute(lambda _: None)
         self.memory: Memory = earlier.memory
-        self.machine: Machine = build_machine(setup.program, setup.launch, self.memory, setup.options.tolerant)
+        self.machine: Machine = build_machine(executable, setup.launch, self.memory, setup.tolerant)
         self.state: Any = self.machine.block[0]
         self.state["patience"] = _PATIENCE
-        self._printer = Printer(setup.program)
+        self._printer = Printer(executable)
         self._arguments = self.machine, np.array([0, 1], np.int64), np.array([number], np.int64)
         run_blocks(*self._arguments, 0, 1)
         # Going round Numba's dispatcher makes a single step several times quicker.
@@ -61,10 +62,10 @@ class _Block:
 
     def run(self, rows: int) -> int:
         self.state["log_count"] = 0
-        outcome = self._run(*self._arguments, rows, 0)
-        if outcome == Outcome.PRINT:
+        pause = self._run(*self._arguments, rows, 0)
+        if pause == Pause.PRINT:
             self._printer.serve(self.machine)
-        return outcome
+        return pause
 
 
 class Player:
@@ -74,17 +75,21 @@ class Player:
     """
 
     def __init__(self, setup: Setup, number: int, earlier_first: bool, sources: Sources) -> None:
-        self.setup, self.program = setup, setup.program
+        self.setup, self.executable = setup, setup.executable(keep_registers=True)
+        self.program = self.executable.program
         self.number, self.earlier_first = number, earlier_first
-        self.source_map = SourceMap(setup.program.module, sources)
-        self.diagnosis = Diagnosis(setup.program, setup.launch, is_partial=True)
+        self.source_map = SourceMap(self.program.listing, sources)
+        self.diagnosis = Diagnosis(self.executable, setup.launch)
+        announce_compiling(self.executable)
+        self.fault: Trouble | None = None
         self.error: str | None = None
+        self._max_steps = setup.max_steps or limits.RECORDED_STEPS
         self.is_at_a_limit = self.is_unfinished = False
         self.strays: list[str] = []
-        self.trace, self.result = self._record(_Block(setup, number, earlier_first), number)
+        self.trace, self.result = self._record(_Block(setup, self.executable, number, earlier_first), number)
         self.names = RegisterNames(self.trace)
 
-        self._block = _Block(setup, number, earlier_first)
+        self._block = _Block(setup, self.executable, number, earlier_first)
         self.machine, self.memory = self._block.machine, self._block.memory
         machine = self.machine
         self._arrays = [
@@ -115,18 +120,28 @@ class Player:
                 self._checkpoints.append(self._checkpoint())
 
     def warm_up(self) -> None:
-        """Build now the checkpoints and tables that would hold up some later step."""
+        """Build now the checkpoints that would hold up some later step."""
         self.seek(len(self.trace))
-        _ = self.names.declared
 
     def register(self, item: Register | Constant, time: int) -> NDArray[Any]:
         """[warp][lane] of unsigned bits, or of bools. 128 bits come as two u64 on a last axis. Copy it to keep it."""
         self.seek(time)
-        start, width = self.program.slots.offsets[item], width_of(item)
+        start, width = self.executable.slots.offsets[item], item.width
         data = self.machine.registers.view(np.uint8)[:, start : start + LANES * width // 8]
         if width == 1:
             return lane_flags(data.view(np.uint32)[:, 0])
         return data.view(np.uint64).reshape(-1, LANES, 2) if width == 128 else data.view(f"u{width // 8}")
+
+    def register_bytes(self, item: Register | Constant, time: int, warp: int) -> NDArray[np.uint8]:
+        """A copy, as [lane][byte]. A predicate has one byte."""
+        held = self.register(item, self.time if isinstance(item, Constant) else time)[warp]
+        return np.array(held).reshape(LANES, -1).view(np.uint8)
+
+    def instruction(self, origin: Origin) -> str:
+        return printable(self.program.listing.instruction(origin))
+
+    def place(self, address: int) -> Place:
+        return place_of(self.setup.launch, address)
 
     def read(self, address: int, size: int, time: int, thread: int = 0) -> bytes:
         self.seek(time)
@@ -137,11 +152,13 @@ class Player:
         entries, accesses = np.empty(_CHUNK, TRACED), np.empty(_CHUNK + LOG_RESERVE, ACCESSED)
         state["accesses_end"] = accesses[_CHUNK:].ctypes.data
         all_entries, all_accesses, logged = bytearray(), bytearray(), WriteLog(block.memory.log_span)
-        pace, most_seconds = Pace(self.program), setup.options.max_seconds
-        most_bytes = limits.RECORDED_BYTES if most_seconds < math.inf else math.inf
+        pace, max_steps = Pace(self.program), self._max_steps
+        most_seconds, most_bytes = (
+            (math.inf, math.inf) if setup.max_steps else (limits.RECORDING_SECONDS, limits.RECORDED_BYTES)
+        )
         while state["number"] >= 0 and self.error is None:
             state["trace"], state["accesses"], time = entries.ctypes.data, accesses.ctypes.data, int(state["steps"])
-            outcome = block.run(min(_CHUNK, setup.options.max_steps - time))
+            pause = block.run(min(_CHUNK, max_steps - time))
             new = accesses[: (state["accesses"] - accesses.ctypes.data) // ACCESSED.itemsize]
             new["entry"] = time + (new["entry"] - entries.ctypes.data) // TRACED.itemsize - 1
             all_accesses += new.tobytes()
@@ -149,43 +166,44 @@ class Player:
             logged.take_from(machine)
             pace.note_slice(has_finished_a_block=False)
             is_spent = pace.stalled > most_seconds or len(all_accesses) > most_bytes
-            self.error = self._explain(outcome, machine, is_spent or state["steps"] >= setup.options.max_steps)
+            self.error = self._explain(pause, machine, is_spent or state["steps"] >= max_steps)
         result = Result(
             setup.launch,
             Lookup("allocation", block.memory.buffers),
             block.memory.images.surfaces(),
             origin="debugged replay",
-            numerics=setup.options.profile.name,
+            numerics=setup.profile.name,
             fuse=setup.fuse,
             blocks=[number],
             writes=shielded(lambda: block.memory.writes(logged.parts)),
-            notes=[*setup.notes, *block.memory.notes, *self.strays, *filter(None, [self.error])],
+            notes=[*setup.code.notes, *block.memory.notes, *self.strays, *filter(None, [self.error])],
         )
         return Trace(self.program, np.frombuffer(all_entries, TRACED), np.frombuffer(all_accesses, ACCESSED)), result
 
-    def _explain(self, outcome: int, machine: Machine, is_at_a_limit: bool) -> str | None:
-        if outcome == Outcome.FIRST_STRAY:
-            self.strays.append(f"Out of range: {self.diagnosis.stray(machine)}.")
-        if outcome == Outcome.FAULT:
-            return self.diagnosis.fault(machine)
-        if outcome == Outcome.DEADLOCK:
+    def _explain(self, pause: int, machine: Machine, is_at_a_limit: bool) -> str | None:
+        if pause == Pause.FIRST_STRAY:
+            self.strays.append(f"Out of range: {self.diagnosis.fault(machine).as_stray()}.")
+        if pause == Pause.FAULT:
+            self.fault = self.diagnosis.fault(machine)
+            return str(self.fault)
+        if pause == Pause.DEADLOCK:
             return self.diagnosis.deadlock(machine)
-        if outcome == Outcome.WAITING:
+        if pause == Pause.WAITING:
             self.is_unfinished = True
-            wait = self.diagnosis.endless_wait([machine], all_started=True).partition(". Only some blocks")[0]
-            return f"{wait}. The block runs alone; earlier_first=True runs the earlier blocks before it."
-        if outcome != Outcome.FINISHED and is_at_a_limit:
+            remedy = "The block runs alone; earlier_first=True runs the earlier blocks before it."
+            return str(self.diagnosis.endless_wait(machine, remedy))
+        if pause != Pause.FINISHED and is_at_a_limit:
             self.is_at_a_limit = self.is_unfinished = True
-            return self.diagnosis.too_long(machine, self.setup.options.max_steps)
+            return str(self.diagnosis.too_long(machine, self._max_steps))
         return None
 
     def _written_bytes(self) -> list[tuple[NDArray[np.uint8], NDArray[np.int64]]]:
         """Of the memory outside the machine, the pages that the block writes: all that a checkpoint needs of it."""
-        segments = self.memory.segments[self.memory.segments["allows"] & Access.WRITE != 0]
+        segments = self.memory.segments[self.memory.segments["allows"] & Allows.WRITE != 0]
         pages = [np.zeros(-(-size // _PAGE), np.bool_) for size in segments["size"]]
         for first in range(0, len(self.trace.accesses), _ACCESSES_AT_ONCE):
             accesses = self.trace.accesses[first : first + _ACCESSES_AT_ONCE]
-            flags = lane_flags(accesses["mask"] * accesses["is_write"])
+            flags = lane_flags(writing_masks(accesses))
             starts, sizes = accesses["addresses"][flags], np.repeat(accesses["size"], flags.sum(axis=1))
             for i, segment in enumerate(segments):
                 pages[i][_pages_touched(segment, starts, sizes)] = True

@@ -26,13 +26,9 @@ def matching_steps(
     if not isinstance(opcode, str | None) or not isinstance(line, Integral | Iterable | None) or isinstance(line, str):
         raise Error('run_to takes line= as a number and opcode= as text, such as run_to(opcode="mma").')
     lines = None if line is None else set(line) if isinstance(line, Iterable) else {line}
-    mnemonic, *words = (opcode or "").split(".")
 
     def matches(step: Step) -> bool:
-        if lines is not None and step.statement.line not in lines:
-            return False
-        own, *modifiers = step.statement.opcode.split(".")
-        return not opcode or (own == mnemonic and all(word in modifiers for word in words))
+        return (lines is None or step.origin.line in lines) and (not opcode or step.origin.matches(opcode))
 
     steps = steps_with(trace, matches, thread)
     if address is None:
@@ -49,7 +45,7 @@ def steps_making_floats(trace: Trace) -> Indices:
 
 def makes_nonfinite(player: Player, entries: range, infinities: bool) -> bool:
     record = player.trace.entries[entries[-1]]
-    for items, element, _ in results_of(player.trace.step_of(entries[-1])).values():
+    for items, element in results_of(player.trace.step_of(entries[-1])).values():
         for item in items if element.is_float else ():
             lanes = player.register(item, entries.stop)[record["warp"]].view(f"u{element.size}")
             found = lanes & element.sign_bit - 1 > (element.largest if infinities else element.infinity)
@@ -59,8 +55,7 @@ def makes_nonfinite(player: Player, entries: range, infinities: bool) -> bool:
 
 
 def _makes_floats(step: Step) -> bool:
-    is_move = step.form is None or step.form.op.mnemonic in ("mov", "selp")
-    return not is_move and any(result.format.is_float for result in results_of(step).values())
+    return not step.effects.only_moves and any(result.format.is_float for result in results_of(step).values())
 
 
 def _steps_of(trace: Trace, entries: Indices) -> Indices:

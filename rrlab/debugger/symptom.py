@@ -3,51 +3,41 @@
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
 
-from rrlab.capture.launch import Launch
 from rrlab.capture.result import Result
 from rrlab.debugger.cells import Stored, shown
-from rrlab.debugger.debugger import Debugger, cursor_of
+from rrlab.debugger.debugger import Debugger
 from rrlab.debugger.explanation import Explanation
 from rrlab.debugger.writers import Element, all_writers, element_of, known_writers
 from rrlab.display import list_text
 from rrlab.errors import Error, ReplayError
-from rrlab.machine.setup import Setup, announce_compiling, set_up
+from rrlab.machine.setup import Setup, announce_compiling
+
+OpenBlock = Callable[[Setup, Sequence[int], bool], Debugger]  # the last is `earlier_first`
 
 _QUICK_STEPS = 1 << 22  # a grid of so many steps runs in a moment
 _MOST_RACERS = 16  # blocks that are tried for the one that won a race
 
 
 def explain_element(
-    open_block: Callable[..., Debugger],
-    launch: Launch,
-    output: str,
-    index: int | Sequence[int],
-    run: Result | None,
-    **options: Any,
-) -> Explanation:
-    """`run` has the value to explain. Without it the launch is replayed. The options are those of `replay`."""
-    if not isinstance(launch, Launch):
-        raise Error(f"why takes a Launch, such as capture.launches[0], not a {type(launch).__name__}.")
-    element = element_of(launch, output, index)
-    options = {key: each for key, each in options.items() if each is not None}
+    open_block: OpenBlock, setup: Setup, output: str, index: int | Sequence[int], run: Result | None
+) -> Explanation[Debugger]:
+    """`run` has the value to explain. Without it the launch is replayed."""
+    element = element_of(setup.launch, output, index)
     if run is None:
-        setup = _set_up(launch, options)
-        announce_compiling(setup.program)
+        announce_compiling(setup.executable())
         blocks, bits = all_writers(setup, element, None, progress=True)
     else:
         blocks, bits = known_writers(run, element)
-        options = {"numerics": run.numerics, "fuse": run.fuse} | options
     if not blocks:
         raise Error(f"No block {'' if run is None or run.blocks is None else 'that ran '}writes {output} at {index}.")
 
-    search = _Search(open_block, launch, element, bits, options)
+    search = _Search(open_block, setup, element, bits)
     if run is not None and search.may_have_other_writers(blocks):
         with suppress(ReplayError):  # the run may have been made with options that were not passed on
-            blocks = all_writers(_set_up(launch, options), element, run.blocks, progress=False).blocks or blocks
+            blocks = all_writers(setup, element, run.blocks, progress=False).blocks or blocks
     debugger = search.last_writer(blocks)
-    player = cursor_of(debugger).player
+    player = debugger.cursor.player
     explanation = Explanation(debugger, player, search.cell(debugger), search.notes(debugger, blocks))
     if explanation.step is None:
         raise Error(
@@ -60,10 +50,8 @@ def explain_element(
 class _Search:
     """For the run of a block that leaves an element as the replay holds it."""
 
-    def __init__(
-        self, open_block: Callable[..., Debugger], launch: Launch, element: Element, bits: int, options: dict[str, Any]
-    ) -> None:
-        self._open_block, self._launch, self._options = open_block, launch, options
+    def __init__(self, open_block: OpenBlock, setup: Setup, element: Element, bits: int) -> None:
+        self._open_block, self._setup, self._launch = open_block, setup, setup.launch
         self._element, self._bits = element, bits
         self._latest: tuple[tuple[int, bool], Debugger] | None = None
 
@@ -90,12 +78,12 @@ class _Search:
         return self._open_after_earlier(last)
 
     def cell(self, debugger: Debugger) -> Stored:
-        player = cursor_of(debugger).player
+        player = debugger.cursor.player
         address = self._element.address(player.setup.launch, player.memory)
         return Stored(len(player.trace), 0, 8 * address, self._element.format)
 
     def notes(self, debugger: Debugger, blocks: list[int]) -> tuple[str, ...]:
-        notes, element, player = [], self._element, cursor_of(debugger).player
+        notes, element, player = [], self._element, debugger.cursor.player
         if (own := element.bits_in(debugger.result)) != self._bits:
             cause = "The final value depends on the order of blocks, or the replay had other options, blocks or inputs."
             notes.append(
@@ -112,8 +100,7 @@ class _Search:
 
     def _open(self, number: int, earlier_first: bool = False) -> Debugger:
         if self._latest is None or self._latest[0] != (number, earlier_first):
-            options = self._options | {"earlier_first": True} if earlier_first else self._options
-            self._latest = (number, earlier_first), self._open_block(self._launch, self._block(number), **options)
+            self._latest = (number, earlier_first), self._open_block(self._setup, self._block(number), earlier_first)
         return self._latest[1]
 
     def _open_after_earlier(self, number: int) -> Debugger:
@@ -130,12 +117,6 @@ class _Search:
         return not debugger.error and self._element.bits_in(debugger.result) == self._bits
 
     def _ends_with_atomic(self, debugger: Debugger) -> bool:
-        trace = cursor_of(debugger).trace
+        trace = debugger.cursor.trace
         stores = trace.stores_to(self.cell(debugger).address, size=self._element.format.size)
         return bool(stores) and trace.is_atomic(stores[-1][0])
-
-
-def _set_up(launch: Launch, options: dict[str, Any]) -> Setup:
-    defaults = dict.fromkeys(("ptx", "numerics", "fuse", "samplers", "max_steps")) | {"out_of_range": "error"}
-    chosen: dict[str, Any] = defaults | options
-    return set_up(launch, **chosen)

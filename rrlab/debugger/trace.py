@@ -1,14 +1,14 @@
 """The whole history of one block, as arrays."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rrlab.languages.ptx.syntax import Register
-from rrlab.machine.assemble import Program
-from rrlab.machine.program import Step
+from rrlab.machine.effects import Access, Strength
+from rrlab.machine.program import Program, Step
+from rrlab.machine.registers import Register
 from rrlab.machine.state import LANES, WINDOW_SIZE, WINDOWS, Kind
 
 Indices = NDArray[np.int64]
@@ -40,8 +40,8 @@ class Trace:
     @cached_property
     def starts(self) -> Indices:
         """The entry at which each of the user's steps begins, and then the number of entries."""
-        statements = [id(step.statement) for step in self.program.steps]
-        continues = np.append(False, np.diff(statements) == 0)
+        origins = [id(step.origin) for step in self.program.steps]
+        continues = np.append(False, np.diff(origins) == 0)
         rows, warps = self.entries["row"].astype(np.int64), self.entries["warp"]
         follows = continues[rows[1:]] & (np.diff(rows) == 1) & (warps[1:] == warps[:-1])
         return np.flatnonzero(np.concatenate([[True], ~follows, [True]])[: len(self) + 1])
@@ -54,6 +54,16 @@ class Trace:
 
     def accesses_of(self, entry: int) -> NDArray[np.void]:
         return self.accesses[slice(*np.searchsorted(self._access_entries, [entry, entry + 1]))]
+
+    def accesses_by(self, entry: int) -> list[Access]:
+        return [
+            Access(_flags(mask), addresses.view(np.int64), size, bool(is_write))
+            for _, size, is_write, mask, addresses in self.accesses_of(entry).tolist()
+        ]
+
+    def number_in_entry(self, access: int) -> int:
+        """Which of its entry's accesses one is."""
+        return access - int(np.searchsorted(self._access_entries, self._access_entries[access]))
 
     def entries_of_row(self, row: int) -> Indices:
         order, bounds = self._by_row
@@ -108,8 +118,7 @@ class Trace:
 
     @cached_property
     def _atomic_accesses(self) -> NDArray[np.bool_]:
-        words = (step.statement.opcode.split(".") for step in self.program.steps)
-        rows = np.array([each[0] in ("atom", "red", "sured") or "reduce" in each for each in words])
+        rows = np.array([step.effects.strength is Strength.ATOMIC for step in self.program.steps])
         return np.asarray(rows[self.entries["row"][self._access_entries]])
 
     @cached_property
@@ -136,7 +145,7 @@ class Trace:
     @cached_property
     def _stores(self) -> tuple[NDArray[np.uint64], NDArray[np.uint32], NDArray[np.uint32], NDArray[np.uint8]]:
         """Every lane's store, by address."""
-        accesses, lanes = np.nonzero(lane_flags(self.accesses["mask"] * self.accesses["is_write"]))
+        accesses, lanes = np.nonzero(lane_flags(writing_masks(self.accesses)))
         starts = self.accesses["addresses"][accesses, lanes]
         order = np.argsort(starts)
         numbers = accesses.astype(np.uint32)[order]
@@ -147,3 +156,11 @@ def lane_flags(masks: NDArray[np.integer] | int) -> NDArray[np.bool_]:
     """A last axis of 32 flags in place of each mask."""
     bytes_ = np.array(masks, "<u4")[..., None].view(np.uint8)
     return np.unpackbits(bytes_, axis=-1, bitorder="little").view(np.bool_)
+
+
+def writing_masks(accesses: NDArray[np.void]) -> NDArray[np.int64]:
+    """The lanes that write, for each access."""
+    return np.where(accesses["is_write"], accesses["mask"], 0)
+
+
+_flags = lru_cache(maxsize=1024)(lane_flags)

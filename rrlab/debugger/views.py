@@ -11,11 +11,11 @@ from numpy.typing import DTypeLike, NDArray
 
 from rrlab.capture.launch import Launch
 from rrlab.debugger.cells import bits_of, matrix_cells, value_of
+from rrlab.debugger.execution import TracedExecution
 from rrlab.debugger.player import Player
 from rrlab.debugger.trace import Trace
 from rrlab.errors import Error
-from rrlab.languages.ptx.bind import width_of
-from rrlab.languages.ptx.syntax import Register
+from rrlab.machine.registers import Register
 from rrlab.machine.runtime.peek import view_of
 from rrlab.machine.state import WINDOW_SIZE, WINDOWS
 from rrlab.numerics.arrays import decode, format_of
@@ -28,13 +28,13 @@ _SPACES = ("shared", "local", "const", "param")
 
 def timeline(trace: Trace) -> xr.Dataset:
     last = trace.entries[trace.starts[1:] - 1]
-    lines = np.array([step.statement.line for step in trace.program.steps], np.int32)
+    lines = np.array([step.origin.line for step in trace.program.steps], np.int32)
     columns = {"line": lines[last["row"]], "warp": last["warp"].copy(), "mask": last["active"].copy()}
     return xr.Dataset({name: ("step", column) for name, column in columns.items()})
 
 
 def register(player: Player, item: Register, time: int, dtype: Format | DTypeLike, threads: int) -> xr.DataArray:
-    width, held = width_of(item), player.register(item, time)
+    width, held = item.width, player.register(item, time)
     bits = held.reshape(-1, *held.shape[2:])[:threads].copy()
     values: NDArray[Any]
     if width == 1:
@@ -97,19 +97,19 @@ def memory(
     return xr.DataArray(values, {"offset": offsets}, "offset", str(space), {"format": element.name})
 
 
-def matrices(player: Player, entry: int) -> xr.Dataset:
+def matrices(run: TracedExecution) -> xr.Dataset:
     variables = {}
     for role in MATRIX_DIMS:
-        cells = matrix_cells(player.trace, entry, role)
+        cells = matrix_cells(run, role)
         element = next(iter(cells.values())).format
-        bits = {position: bits_of(player, cell) for position, cell in cells.items()}
+        bits = {position: bits_of(run.player, cell) for position, cell in cells.items()}
         if element.bits >= 8:
             stored = as_matrix(role, bits, f"u{element.size}")
             matrix = stored.copy(data=decode(stored.values, element))
         else:
             matrix = as_matrix(role, {position: value_of(each, element) for position, each in bits.items()}, np.int8)
         variables[role.upper()] = matrix.assign_attrs(format=element.name)
-    return xr.Dataset(variables, attrs={"instruction": player.trace.step_of(entry).statement.opcode})
+    return xr.Dataset(variables, attrs={"instruction": run.step.origin.opcode})
 
 
 def as_matrix(role: str, elements: Mapping[Position, Any], dtype: DTypeLike) -> xr.DataArray:

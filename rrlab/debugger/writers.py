@@ -79,7 +79,7 @@ def known_writers(run: Result, element: Element) -> Writers:
 def all_writers(setup: Setup, element: Element, blocks: NDArray[np.int64] | None, progress: bool) -> Writers:
     """Run some blocks, or the grid. If several write the element, its bits are those that rising order gives."""
     launch = setup.launch
-    run = Run(setup.program, launch, blocks, setup.options)
+    run = Run(setup, setup.executable(), blocks)
     with progress_bar(launch.kernel, run.total, "block", progress) as report:
         run.execute(report)
     memory = run.memory
@@ -94,8 +94,8 @@ def all_writers(setup: Setup, element: Element, blocks: NDArray[np.int64] | None
     )
     stop = start + element.format.size
     writers: set[int] = set()
-    for part in run.findings().logged:
+    for part in run.totals().logged:
         writers.update(part["block"][(part["start"] < stop) & (part["stop"] > start)].tolist())
     if len(writers) > 1 and run.threads > 1:
-        return all_writers(replace(setup, options=replace(setup.options, threads=1)), element, blocks, progress)
+        return all_writers(replace(setup, threads=1), element, blocks, progress)
     return Writers(sorted(writers), element.bits_of(targets[element.key]))

@@ -4,14 +4,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rrlab.debugger.cells import Cell, Held, bits_of, matrix_cells, value_of
-from rrlab.debugger.debugger import Debugger, cursor_of
+from rrlab.debugger.debugger import Debugger
 from rrlab.debugger.dependencies import loaded_from
-from rrlab.debugger.operands import format_named, is_product, results_of, sources_of
+from rrlab.debugger.execution import TracedExecution
+from rrlab.debugger.operands import results_of, sources_of
 from rrlab.debugger.searches import steps_with
-from rrlab.languages.ptx.syntax import Register
+from rrlab.languages.ptx.instructions.matrix import element_named
 from rrlab.layouts.fragment import Fragment, Numbers
-from rrlab.layouts.nvidia import MNEMONICS
 from rrlab.machine.program import Step
+from rrlab.machine.registers import Register
 from rrlab.machine.state import LANES
 
 _WARPGROUP = 4
@@ -19,13 +20,13 @@ _WARPGROUP = 4
 
 def opcode(debugger: Debugger) -> str | None:
     """Of the matrix instruction that a whole warp is about to run, if any."""
-    cursor = cursor_of(debugger)
+    cursor = debugger.cursor
     step, is_running = cursor.trace.step_of(cursor.entries[-1]), cursor.step < cursor.steps and cursor.is_whole_warp
-    return step.statement.opcode if is_running and _has_fragments(step) else None
+    return step.origin.opcode if is_running and _has_fragments(step) else None
 
 
 def run_to_matrix(debugger: Debugger, *, backwards: bool) -> bool:
-    cursor = cursor_of(debugger)
+    cursor = debugger.cursor
     return cursor.search(steps_with(cursor.trace, _has_fragments), lambda: opcode(debugger), backwards=backwards)
 
 
@@ -33,7 +34,7 @@ class LiveFragment:
     """Results are as the step leaves them. Of a wgmma, only the current warp's rows are known: `span` numbers those."""
 
     def __init__(self, debugger: Debugger, fragment: Fragment) -> None:
-        cursor = cursor_of(debugger)
+        cursor = debugger.cursor
         self._player, trace, entry = cursor.player, cursor.trace, cursor.entries[-1]
         step, role = trace.step_of(entry), fragment.matrix.lower()
         sources, results = sources_of(step), results_of(step)
@@ -49,12 +50,12 @@ class LiveFragment:
         self.registers = [item.name if isinstance(item, Register) else "constant" for item in items]
 
         self._cells: list[Cell]
-        if is_product(step):
-            self._cells = [cell for _, cell in sorted(matrix_cells(trace, entry, role).items())]
+        if step.effects.product:
+            self._cells = [cell for _, cell in sorted(matrix_cells(TracedExecution(self._player, entry), role).items())]
         else:
             # A move does not say what its 16 bits mean, so go by the statements that use the register.
             used = self._player.names.format_of(items[0]) if isinstance(items[0], Register) else None
-            named = format_named("u16" if fragment.type == "b16" else fragment.type)
+            named = element_named(fragment.type)
             element = used if used and fragment.type == "b16" and used.bits == 16 else named
             first = fragment.slots.isel(copy=0, missing_dims="ignore")
             slots = zip(*(first[name].data.ravel().tolist() for name in ("lane", "register", "low_bit")), strict=True)
@@ -74,5 +75,4 @@ class LiveFragment:
 
 
 def _has_fragments(step: Step) -> bool:
-    name = step.statement.opcode
-    return name.partition(".")[0] in MNEMONICS and (is_product(step) or not name.startswith("wgmma"))
+    return step.effects.moves_matrix or step.effects.product is not None

@@ -1,9 +1,10 @@
 """The fragments of PTX instructions. The interpreter's own declarations say which forms there are."""
 
 from rrlab.errors import Error
-from rrlab.languages.ptx.declare import Modifiers, Refusal
+from rrlab.languages.ptx.declare import Modifiers
 from rrlab.languages.ptx.decode import readings
 from rrlab.layouts.fragment import Fragment, spread
+from rrlab.machine.program import Refusal
 from rrlab.numerics.layouts import Layout, Shape, mma_layout, moved_layout, wgmma_layout, wmma_layout
 
 MNEMONICS = ("mma", "wmma", "wgmma", "ldmatrix", "stmatrix", "movmatrix")

@@ -6,11 +6,11 @@ is cleared when a block starts, so that an undefined register reads as 0.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from rrlab.machine.program import Label, Program, Step
-from rrlab.machine.registers import Constant, Register
+from rrlab.machine.program import Program, Step
+from rrlab.machine.registers import Constant, Label, Register
 from rrlab.machine.state import BLOCK_INDEX, FIRST_FREE_SLOT, LANES
 
 _CACHE_LINE = 64
@@ -41,7 +41,9 @@ def allocate(program: Program, keep_all: bool) -> Slots:
     slots.place(program.presets)
     slots.place({item: None for step in steps for item in (*step.sources, step.target) if type(item) is Constant})
     start = slots.size
-    lasting = [register for step in steps for register in _registers(step)] if keep_all else lasting_registers(program.code)
+    lasting = (
+        [register for step in steps for register in _registers(step)] if keep_all else lasting_registers(program.code)
+    )
     slots.place([*lasting, *program.zeroed])
     slots.cleared = range(start, slots.size)
 

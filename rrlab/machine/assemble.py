@@ -11,8 +11,8 @@ from rrlab.errors import Error
 from rrlab.machine import limits
 from rrlab.machine.allocate import Slots, allocate
 from rrlab.machine.emit import emit_handler
-from rrlab.machine.program import Form, Item, Label, Program, Refusal, Step
-from rrlab.machine.registers import Not
+from rrlab.machine.program import Form, Item, Program, Refusal, Step
+from rrlab.machine.registers import Label, Not
 from rrlab.machine.state import ALL_LANES, ALWAYS, ROW
 from rrlab.numerics.lanes import Routine
 from rrlab.numerics.profiles import Profile

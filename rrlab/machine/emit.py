@@ -1,14 +1,14 @@
 """Emit the handler of a form: fetch the operands, apply the operation's meaning, and write its results back."""
 
-from rrlab.machine.program import Form, require
-from rrlab.machine.effects import Operand, Shape
-from rrlab.machine.registers import Type
 import inspect
 import itertools
 from collections.abc import Iterator
 from typing import Any
 
 from rrlab.machine.access import RegisterList
+from rrlab.machine.effects import Operand, Shape
+from rrlab.machine.program import Form, require
+from rrlab.machine.registers import Type
 from rrlab.machine.state import ALL_LANES, LANES, Fault, Kind
 from rrlab.machine.warp import Warp, lanes_of, mask_of
 from rrlab.numerics.formats import PRED, S32, U32, U64, signed, unsigned
@@ -37,7 +37,9 @@ def emit_handler(form: Form, profile: Profile) -> Routine:
         if operation.polls:
             warp.last_poll = _address(warp, next(items))
         parameters = inspect.signature(operation.meaning).parameters.values()
-        returned = operation.meaning(**{each.name: available.get(each.name) for each in parameters if each.default is each.empty})
+        returned = operation.meaning(
+            **{each.name: available.get(each.name) for each in parameters if each.default is each.empty}
+        )
 
         results = returned if isinstance(returned, tuple) else (returned,)
         writes = [each for entry in zip(written, slots, results, strict=False) for each in _as_stored(*entry)]

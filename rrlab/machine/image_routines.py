@@ -1,6 +1,5 @@
 """Emit the routines that read and write the texels of one format. `images.py` says how handlers call them."""
 
-from rrlab.machine.state import Use
 import functools
 import itertools
 import operator
@@ -9,7 +8,7 @@ from dataclasses import dataclass
 
 from rrlab.machine import access
 from rrlab.machine.images import IMAGE
-from rrlab.machine.state import LANES
+from rrlab.machine.state import LANES, Use
 from rrlab.machine.warp import Warp
 from rrlab.numerics import lanes
 from rrlab.numerics.filtering import Axis, Blend, gathered

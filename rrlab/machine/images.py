@@ -5,16 +5,14 @@ them, so that a handler serves every image and stays small. The two trade operan
 slots, each with a word for every lane.
 """
 
-from rrlab.machine.state import Use
 import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from enum import IntEnum
 
 import numpy as np
 
 from rrlab.machine.access import for_all_lanes
-from rrlab.machine.state import LANES, Fault
+from rrlab.machine.state import LANES, Fault, Use
 from rrlab.machine.warp import Warp, mask_of
 from rrlab.numerics import lanes
 from rrlab.numerics.formats import U32, U64

@@ -8,7 +8,8 @@ import heapq
 from collections import Counter, defaultdict
 from itertools import chain
 
-from rrlab.machine.program import Label, Step
+from rrlab.machine.program import Step
+from rrlab.machine.registers import Label
 from rrlab.machine.state import JUMPS, Kind
 
 _Code = list[Step | Label]

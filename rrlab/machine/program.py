@@ -1,11 +1,11 @@
 """The seam between the languages and the machine: what a front end makes of a kernel."""
 
-from pathlib import PureWindowsPath
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
+from pathlib import PureWindowsPath
 from typing import Any, NamedTuple, TypeAlias
 
 from rrlab.errors import Error

@@ -39,12 +39,21 @@ class Register:
     def width(self) -> int:
         return WIDTHS[self.type]
 
+    @property
+    def size(self) -> int:
+        """Bytes in one lane. A predicate counts as one."""
+        return -(-self.width // 8)
+
 
 class Constant(NamedTuple):
     """The same bits in every lane. A true predicate has a bit for each lane."""
 
     bits: int
     width: int
+
+    @property
+    def size(self) -> int:
+        return -(-self.width // 8)
 
 
 class Not(NamedTuple):

@@ -1,28 +1,24 @@
 """Run some or all blocks of a launch, and make a Result of the memory afterwards."""
 
-from rrlab.machine.program import Program
-from rrlab.machine.setup import Setup, announce_compiling
-from rrlab.machine.state import JUMPS, LANES
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rrlab.capture.geometry import block_numbers
 from rrlab.capture.launch import Launch
+from rrlab.capture.lookup import Lookup
 from rrlab.capture.result import Result
-from rrlab.capture.samplers import Samplers
-from rrlab.executors import Executor, check_executor
-from rrlab.languages.ptx.module_text import PtxSource
-from rrlab.machine.repeatability import approximation_notes, repeatability_notes
+from rrlab.executors import Executor
+from rrlab.machine.program import Program
 from rrlab.machine.runtime.reads import CannotSplit
+from rrlab.machine.runtime.repeatability import approximation_notes, repeatability_notes
+from rrlab.machine.runtime.splitting import run_apart
 from rrlab.machine.runtime.workers import Run
-from rrlab.machine.splitting import run_apart
+from rrlab.machine.setup import Setup, announce_compiling
+from rrlab.machine.state import JUMPS, LANES
 from rrlab.progress import announce, progress_bar, shielded
-
 
 
 class Replay(Result):
@@ -59,13 +55,18 @@ def run_replay(setup: Setup, blocks: Iterable[Sequence[int]] | None, shown: bool
             run.execute(report)
         totals = run.totals()
 
-    notes = [*setup.code.notes, *run.memory.notes, *program.notes, *repeatability_notes(program, totals.runs, run.threads)]
+    notes = [
+        *setup.code.notes,
+        *run.memory.notes,
+        *program.notes,
+        *repeatability_notes(program, totals.runs, run.threads),
+    ]
     notes += [*totals.stray_notes(), *approximation_notes(program, totals.runs, profile)]
     if totals.printout.is_full:
         notes.append("The kernel printed more than a card's buffer holds, and the rest was dropped.")
     result = Replay(
         launch,
-        run.memory.buffers,
+        Lookup("allocation", run.memory.buffers),
         run.memory.images.surfaces(),
         origin="replay",
         numerics=profile.name,

@@ -1,10 +1,8 @@
 """The machine, as the handler of an instruction sees it."""
 
-from rrlab.machine.state import WARPS
-from rrlab.numerics.lanes import Buffer
-from rrlab.machine.state import BLOCK, LANES, Event, Fault
+from rrlab.machine.state import BLOCK, LANES, WARPS, Event, Fault
 from rrlab.numerics.formats import PRED, U32, U64
-from rrlab.numerics.lanes import Cell, Record, Value, constant, leave, trailing_zeros, when
+from rrlab.numerics.lanes import Buffer, Cell, Record, Value, constant, leave, trailing_zeros, when
 
 
 class Warp:

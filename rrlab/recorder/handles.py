@@ -4,7 +4,8 @@ from collections import defaultdict
 
 from rrlab.capture.images import Kind
 from rrlab.languages.ptx.sources import Kernel
-from rrlab.languages.ptx.syntax import Address, Register, Statement, Variable
+from rrlab.languages.ptx.syntax import Address, Statement, Variable
+from rrlab.machine.registers import Register
 
 _USERS: dict[str, Kind] = {
     **dict.fromkeys(("tex", "tld4", "txq"), "texture"),

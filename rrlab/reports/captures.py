@@ -12,7 +12,7 @@ from rrlab.comparison.tolerance import Tolerance
 from rrlab.display import Table, count_text
 from rrlab.errors import Error
 from rrlab.judge import compare
-from rrlab.machine.replay import replay
+from rrlab.languages.replaying import replay
 from rrlab.progress import progress_bar
 from rrlab.reports.commands import replays_command
 from rrlab.reports.comparisons import comparison_section

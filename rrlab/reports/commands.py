@@ -15,8 +15,8 @@ from rrlab.comparison import Comparison
 from rrlab.comparison.runs import CaptureComparison, LaunchComparison
 from rrlab.comparison.tolerance import Tolerance
 from rrlab.errors import Error
+from rrlab.languages.ptx.module_text import PtxSource, is_path
 from rrlab.numerics.sampler import Sampler
-from rrlab.ptx.module_text import PtxSource, is_path
 from rrlab.reports.section import NoCommand, Placeholder, Word
 
 _REPORT = ("rrlab", "report")

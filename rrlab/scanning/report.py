@@ -9,7 +9,8 @@ from rrlab.capture import Launch, Result
 from rrlab.comparison import Comparison
 from rrlab.comparison.verdict import Status, Verdict
 from rrlab.display import Summary
-from rrlab.machine.replay import Replay, replay
+from rrlab.languages.replaying import replay
+from rrlab.machine.replay import Replay
 
 _STATUSES = {"identical": Status.PASSED, "within tolerance": Status.PASSED, "different": Status.FAILED}
 _ABSENCES = {"not compared": "the capture has no recording of this launch", "skipped": "there is no PTX to replay"}

@@ -8,7 +8,8 @@ from rrlab.capture.geometry import Dim3
 from rrlab.capture.result import losses_of
 from rrlab.errors import Error
 from rrlab.languages.ptx.module_text import PtxSource
-from rrlab.machine.replay import Replay, replay
+from rrlab.languages.replaying import replay
+from rrlab.machine.replay import Replay
 from rrlab.networks.call import LayerCall
 from rrlab.references import network_k, network_m
 from rrlab.references.engine import choose_variant

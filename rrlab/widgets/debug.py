@@ -8,16 +8,17 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from rrlab.capture.launch import Launch
 from rrlab.capture.samplers import Samplers
-from rrlab.debugger import debugger
+from rrlab.debugger.debugger import Debugger
 from rrlab.debugger.source_map import Sources
 from rrlab.languages.ptx.module_text import PtxSource
+from rrlab.languages.replaying import ReplayOptions
 
 if TYPE_CHECKING:
     from rrlab.widgets.stepper import Stepper
 
 
-class Debugger(debugger.Debugger):
-    __doc__ = debugger.Debugger.__doc__
+class NotebookDebugger(Debugger):
+    __doc__ = Debugger.__doc__
 
     @cached_property
     def stepper(self) -> Stepper:
@@ -42,21 +43,11 @@ def debug(
     max_steps: int | None = None,
     earlier_first: bool = False,
     sources: Sources = (),
-) -> Debugger:
+) -> NotebookDebugger:
     """One block, stopped before its first step. In a notebook it shows as the stepper.
 
     The options are those of `replay`. The block sees memory as it was before the launch, unless `earlier_first` runs
     the earlier blocks first. `sources` are the kernel's source files or their folders, whose lines are then shown.
     """
-    return Debugger(
-        launch,
-        block,
-        ptx=ptx,
-        numerics=numerics,
-        fuse=fuse,
-        samplers=samplers,
-        out_of_range=out_of_range,
-        max_steps=max_steps,
-        earlier_first=earlier_first,
-        sources=sources,
-    )
+    setup = ReplayOptions(ptx, numerics, fuse, samplers, out_of_range, max_steps).set_up(launch)
+    return NotebookDebugger(setup, block, earlier_first, sources)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import traitlets
 
-from rrlab.debugger.debugger import Debugger, cursor_of
+from rrlab.debugger.debugger import Debugger
 from rrlab.errors import Error
 from rrlab.layouts import live
 from rrlab.layouts.fragment import Fragment
@@ -54,12 +54,12 @@ class FragmentViewer(View):
         for key, value in selection.items():
             setattr(self, key, value)
         if self.debugger:
-            cursor_of(self.debugger).listeners.append(self._follow)
+            self.debugger.cursor.listeners.append(self._follow)
 
     def close(self) -> None:
         debugger = getattr(self, "debugger", None)
-        if debugger and self._follow in cursor_of(debugger).listeners:
-            cursor_of(debugger).listeners.remove(self._follow)
+        if debugger and self._follow in debugger.cursor.listeners:
+            debugger.cursor.listeners.remove(self._follow)
         super().close()
 
     @traitlets.validate("instruction")

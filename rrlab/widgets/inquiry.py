@@ -1,7 +1,6 @@
 """Which run the workbench steps through, and what that run says of an element."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from rrlab.capture import Launch, Result
 from rrlab.comparison import Comparison
@@ -10,7 +9,9 @@ from rrlab.debugger.debugger import Debugger
 from rrlab.debugger.explanation import Explanation
 from rrlab.debugger.source_map import Sources
 from rrlab.debugger.symptom import explain_element
-from rrlab.machine.replay import Replay, replay
+from rrlab.languages.replaying import ReplayOptions, replay
+from rrlab.machine.replay import Replay
+from rrlab.machine.setup import Setup
 from rrlab.widgets.side_picker import SidePicker
 
 
@@ -29,20 +30,26 @@ class Inquiry:
         return next((side.numerics for side in (self._replay, *self._results) if side and side.numerics), None)
 
     def open_block(self, block: Sequence[int]) -> Debugger:
-        return self._open(self._launch, block, numerics=self.numerics, fuse=self._replay and self._replay.fuse)
+        return self._open(
+            ReplayOptions(numerics=self.numerics, fuse=self._replay.fuse if self._replay else None).set_up(
+                self._launch
+            ),
+            block,
+        )
 
-    def explain(self, output: str, index: tuple[int, ...]) -> Explanation:
+    def explain(self, output: str, index: tuple[int, ...]) -> Explanation[Debugger]:
         self._run = self._run or self._replay or replay(self._launch, numerics=self.numerics, progress=False)
         pair = pair_of(self._diff, output)
         if pair.place and pair.place.target.kind == "surface" and pair.place.element_size < pair.layout.format.size:
             index = (*index[:2], 0)  # the channels of a packed texel are one stored element
-        return explain_element(self._open, self._run.launch, output, index, self._run)
+        setup = ReplayOptions(numerics=self._run.numerics, fuse=self._run.fuse).set_up(self._run.launch)
+        return explain_element(self._open, setup, output, index, self._run)
 
-    def account(self, output: str, index: tuple[int, ...], explanation: Explanation) -> str:
+    def account(self, output: str, index: tuple[int, ...], explanation: Explanation[Debugger]) -> str:
         """A port or a recording cannot be stepped, so say whose value the stepped PTX gives."""
         return "\n".join([self._whose_value(output, index, explanation), *explanation.notes])
 
-    def _whose_value(self, output: str, index: tuple[int, ...], explanation: Explanation) -> str:
+    def _whose_value(self, output: str, index: tuple[int, ...], explanation: Explanation[Debugger]) -> str:
         pair, run = pair_of(self._diff, output), explanation.debugger.result
         who = f"Thread {explanation.thread}"
         if explanation.block != owner_of(self._diff, output, index):
@@ -87,12 +94,11 @@ class Inquiry:
         assert self._sides.launch is not None
         return next((each for each in launches if each.defaults.ptx is not None), self._sides.launch)
 
-    def _open(self, launch: Launch, block: Sequence[int], **options: Any) -> Debugger:
+    def _open(self, setup: Setup, block: Sequence[int], earlier_first: bool = False) -> Debugger:
         """The present debugger if it fits, which keeps its breakpoints and its views."""
-        usual = {"numerics": launch.defaults.numerics or "ideal", "fuse": bool(launch.defaults.fuse)}
-        wanted = launch, tuple(block), usual | {name: value for name, value in options.items() if value is not None}
+        wanted = setup.launch, setup.profile, setup.fuse, tuple(block), earlier_first
         if self.debugger is None or wanted != self._opened_with:
-            debugger = Debugger(launch, block, sources=self._sources, **options)
+            debugger = Debugger(setup, block, earlier_first, self._sources)
             self.forget_debugger()
             self.debugger, self._opened_with = debugger, wanted
         return self.debugger

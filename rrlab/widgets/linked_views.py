@@ -53,7 +53,7 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
         self.blocks: BlockPicker | None = None
         self.map: ErrorMap | None = None
         self.detail: BlockDetail | None = None
-        self.explanation: Explanation | None = None  # of the picked element
+        self.explanation: Explanation[Debugger] | None = None  # of the picked element
         self._variant, self._dumps = variant, {(*block, 0, 0)[:3]: each for block, each in dumps.items()}
         self._inquiry = Inquiry(sides, sources, lambda: self._causes.forget("Stepper", "Fragments"))
         self._note = ipywidgets.HTML()

@@ -16,7 +16,7 @@ from rrlab.comparison.building import Comparable
 from rrlab.comparison.verdict import Status
 from rrlab.errors import Error
 from rrlab.judge import compare
-from rrlab.machine.replay import replay
+from rrlab.languages.replaying import replay
 from rrlab.networks.call import LayerCall
 from rrlab.numerics.profiles import PROFILES
 from rrlab.references.custom import has_custom_reference

@@ -4,7 +4,7 @@ from typing import Any
 
 import traitlets
 
-from rrlab.debugger.debugger import Debugger, cursor_of, twin_at
+from rrlab.debugger.debugger import Debugger
 from rrlab.debugger.explanation import Explanation
 from rrlab.display import Summary
 from rrlab.errors import Error, suggestion
@@ -52,7 +52,7 @@ class Stepper(View):
     def __init__(self, debugger: Debugger, **traits: Any) -> None:
         if not isinstance(debugger, Debugger):
             raise Error(f"Stepper takes a debugger, such as rrlab.debug(launch), not a {type(debugger).__name__}.")
-        self.debugger, self._cursor = debugger, cursor_of(debugger)
+        self.debugger, self._cursor = debugger, debugger.cursor
         self._drawn: object = None  # what `_frame` is of
         chosen = {name: traits.pop(name) for name in ("step", "thread", "breakpoints") if name in traits}
         super().__init__(_program=data.program(debugger, 0, debugger.steps), **traits)
@@ -63,7 +63,7 @@ class Stepper(View):
         for name, value in chosen.items():  # the step first, since the thread follows it
             setattr(self, name, value)
 
-    def explain(self, register: str, thread: int | None = None, *, part: int = 0) -> Explanation:
+    def explain(self, register: str, thread: int | None = None, *, part: int = 0) -> Explanation[Debugger]:
         """Show why a register has its value: by default in the chosen thread. `part` is that of a packed register."""
         thread = self.thread if thread is None else thread
         self.explanation = explanation = data.explain(self.debugger, register, thread, self.format, part)
@@ -177,14 +177,14 @@ class Stepper(View):
             case ["nonfinite"]:
                 self._find_nonfinite()
             case ["explain", register, thread, part, step]:
-                self.explanation = data.explain(twin_at(debugger, step), register, thread, self.format, part)
+                self.explanation = data.explain(debugger.twin_at(step), register, thread, self.format, part)
 
     def _visit(self, clicked: int, lines: set[int], backwards: bool) -> None:
         if not self.debugger.run_to(lines, backwards=backwards):
             self._notice = f"Line {clicked} does not run {'before' if backwards else 'after'} this step."
 
     def _find_nonfinite(self) -> None:
-        twin = twin_at(self.debugger, 0)
+        twin = self.debugger.twin_at(0)
         if twin.run_to_nonfinite():
             self.debugger.goto(twin.step)
             self._notice = "This step makes the block's first NaN or infinity."

@@ -5,14 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rrlab.debugger.debugger import Debugger, cursor_of, twin_at
+from rrlab.debugger.debugger import Debugger
 from rrlab.debugger.explanation import Explanation
 from rrlab.debugger.links import Link
 from rrlab.debugger.player import Player
 from rrlab.display import size_text
 from rrlab.errors import Error
-from rrlab.languages.ptx.bind import width_of
-from rrlab.languages.ptx.syntax import Register
+from rrlab.machine.registers import Register
 from rrlab.machine.state import LANES
 from rrlab.numerics.arrays import decode, format_of
 
@@ -37,9 +36,9 @@ class _Shown(NamedTuple):
     @classmethod
     def of(cls, debugger: Debugger, name: str, wanted: str) -> "_Shown":
         """A register too narrow for the wanted format keeps its own. Wide integers are mostly addresses."""
-        cursor = cursor_of(debugger)
+        cursor = debugger.cursor
         register, own = cursor.player.names.find(name, cursor.time)
-        if (width := width_of(register)) == 1:
+        if (width := register.width) == 1:
             return cls(cursor.player, register, "pred")
         if wanted == "hex" or (wanted != "auto" and format_of(wanted).bits <= width):
             return cls(cursor.player, register, wanted)
@@ -47,7 +46,7 @@ class _Shown(NamedTuple):
 
     @property
     def dtype(self) -> str | None:
-        return {"pred": None, "hex": f"u{min(width_of(self.register), 64)}"}.get(self.format, self.format)
+        return {"pred": None, "hex": f"u{min(self.register.width, 64)}"}.get(self.format, self.format)
 
     def column(self, step: int, warp: int) -> Json:
         """Just before a step. `values` has a list of parts for each lane."""
@@ -91,8 +90,8 @@ def frame(debugger: Debugger, warp: int, format: str, watched: Sequence[str] = (
     is_running = step < debugger.steps and warp == debugger.warp
 
     def written_by(by: int) -> list[Json]:
-        writer = twin_at(debugger, by)
-        names = twin_at(debugger, by + 1).changed() if writer.warp == warp else []
+        writer = debugger.twin_at(by)
+        names = debugger.twin_at(by + 1).changed() if writer.warp == warp else []
         shown = [_Shown.of(writer, name, format) for name in names]
         before = [each.column(by, warp)["values"] for each in shown]
         return [each.column(by + 1, warp) | {"before": old} for each, old in zip(shown, before, strict=True)]
@@ -123,7 +122,7 @@ def frame(debugger: Debugger, warp: int, format: str, watched: Sequence[str] = (
 def source_page(debugger: Debugger) -> Json:
     """The lines of source around the current one, or nothing if their text is not known."""
     source = debugger.source
-    if source is None or not (lines := cursor_of(debugger).player.source_map.text_of(source.file)):
+    if source is None or not (lines := debugger.cursor.player.source_map.text_of(source.file)):
         return {}
     numbers = range(first := max(source.line - _SOURCE_LINES, 1), min(first + 2 * _SOURCE_LINES, max(lines)) + 1)
     return {"line": source.line, "rows": [[number, lines.get(number, "")] for number in numbers]}
@@ -131,17 +130,17 @@ def source_page(debugger: Debugger) -> Json:
 
 def lines_compiled_from(debugger: Debugger, line: int) -> set[int]:
     """The lines of PTX that come from a line of the current source file."""
-    player, here = cursor_of(debugger).player, debugger.source
-    sources = ((step.statement.line, player.source_map.line_of(step.statement)) for step in player.program.steps)
+    player, here = debugger.cursor.player, debugger.source
+    sources = ((step.origin.line, player.source_map.line_of(step.origin)) for step in player.program.steps)
     return {number for number, source in sources if here and source and source[:2] == (here.file, line)}
 
 
-def explain(debugger: Debugger, name: str, thread: int, format: str, part: int = 0) -> Explanation:
+def explain(debugger: Debugger, name: str, thread: int, format: str, part: int = 0) -> Explanation[Debugger]:
     """Of one part of a register, as it is shown in a format."""
     return debugger.why(name, thread, part=part, dtype=_Shown.of(debugger, name, format).dtype)
 
 
-def chain(explanation: Explanation, branching: bool) -> Json:
+def chain(explanation: Explanation[Debugger], branching: bool) -> Json:
     """One path all the way back, or the tree of the nearest inputs."""
     links = list(_depth_first(explanation.links)) if branching else explanation.chain
     rows = [
@@ -192,7 +191,7 @@ def excerpt(debugger: Debugger, steps: range, format: str = "auto") -> Json:
     steps = range(max(steps.start, 0), min(steps.stop, debugger.steps + 1))
     if not steps:
         raise Error(f"The excerpt has none of the block's {debugger.steps:,} steps.")
-    twins = (twin_at(debugger, step) for step in steps)
+    twins = (debugger.twin_at(step) for step in steps)
     frames = {each.step: frame(each, each.warp, format) for each in twins}
     near = {each["line"] + offset for each in frames.values() for offset in range(-_CONTEXT_LINES, _CONTEXT_LINES + 1)}
     lines = debugger.text.split("\n")[: max(near)]

@@ -3,14 +3,13 @@
 import numpy as np
 
 import rrlab
-from rrlab.debugger.debugger import Debugger
 from tests.benchmarks.timing import best_times, print_head, print_row
 from tests.support.recordings import capture_path
 
 
 def main():
     launch = rrlab.open_capture(capture_path("window_f16")).launches[0]
-    a, twin, ideal = Debugger(launch), Debugger(launch), Debugger(launch, numerics="ideal")
+    a, twin, ideal = rrlab.debug(launch), rrlab.debug(launch), rrlab.debug(launch, numerics="ideal")
     a.goto(a.steps)
     a.run_to(opcode="mma", backwards=True)
     a.forward()

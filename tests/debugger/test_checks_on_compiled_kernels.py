@@ -5,7 +5,6 @@ import re
 import pytest
 
 import rrlab
-from rrlab.debugger.debugger import Debugger
 from tests.interpreter import test_producers
 from tests.interpreter.test_producers import captures  # noqa: F401
 from tests.support.recordings import CASES, capture_path
@@ -43,5 +42,5 @@ def test_compilers_kernels_are_clean(captures, case):  # noqa: F811
 )
 def test_a_kernel_without_its_waits_has_races(case, opcode):
     launch = rrlab.open_capture(capture_path(case)).launches[0]
-    broken = re.sub(rf"{opcode}\s+\w+;", "", Debugger(launch).text)
+    broken = re.sub(rf"{opcode}\s+\w+;", "", rrlab.debug(launch).text)
     assert "race" in {each.kind for each in rrlab.check(launch, [(0,)], ptx=broken)}

@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 import rrlab
-from rrlab.debugger.debugger import Debugger
 from tests.support.kernels import FIRST_LINE, launch_of
 from tests.support.recordings import capture_path
 
@@ -13,7 +12,7 @@ LOAD = "mad.wide.u32 %rd1, %t, 4, %in; ld.global.u32 %r1, [%rd1];"
 
 
 def debug(*lines, data=(0,) * 64, block=64, **options):
-    return Debugger(launch_of("\n".join(lines), data, block=block), **options)
+    return rrlab.debug(launch_of("\n".join(lines), data, block=block), **options)
 
 
 def test_equal_runs_do_not_diverge():
@@ -71,7 +70,7 @@ def test_control_flow():
 
 def test_two_profiles_of_a_network_layer_part_at_a_function_or_a_product():
     launch = rrlab.open_capture(capture_path("window_f16")).launches[0]
-    found = rrlab.first_divergence(Debugger(launch, numerics="sm_90"), Debugger(launch, numerics="ideal"))
+    found = rrlab.first_divergence(rrlab.debug(launch, numerics="sm_90"), rrlab.debug(launch, numerics="ideal"))
     assert "mma" in found.statement or "approx" in found.statement
     assert found.values[0] == pytest.approx(found.values[1], rel=0.01)
 
@@ -98,7 +97,8 @@ def test_stored_pointers_into_moved_allocations_are_equal(padding):
     allocations = {key: replace(each, base=each.base + 4096) for key, each in other.allocations.items()}
     args = (np.frombuffer(other.args, np.uint64) + np.uint64(4096)).tobytes()
     assert (
-        rrlab.first_divergence(Debugger(launch), Debugger(replace(other, allocations=allocations, args=args))) is None
+        rrlab.first_divergence(rrlab.debug(launch), rrlab.debug(replace(other, allocations=allocations, args=args)))
+        is None
     )
 
 
@@ -149,7 +149,7 @@ def test_unlike_runs_are_refused():
 
 @pytest.mark.parametrize(("name", "mnemonic"), [("temporal_filter", "tex"), ("wmma_gemm", "wmma.mma")])
 def test_outputs_are_followed_back_through_surfaces_and_products(name, mnemonic):
-    a = Debugger(rrlab.open_capture(capture_path(name)).launches[0])
+    a = rrlab.debug(rrlab.open_capture(capture_path(name)).launches[0])
     longer = a.text.replace("ret;", "membar.cta; ret;")
-    assert rrlab.first_divergence(a, Debugger(a.launch, ptx=longer)) is None
-    assert rrlab.first_divergence(a, Debugger(a.launch, ptx=longer, numerics="ideal")).statement.startswith(mnemonic)
+    assert rrlab.first_divergence(a, rrlab.debug(a.launch, ptx=longer)) is None
+    assert rrlab.first_divergence(a, rrlab.debug(a.launch, ptx=longer, numerics="ideal")).statement.startswith(mnemonic)

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import rrlab
-from rrlab.debugger.debugger import Debugger
 from tests.support.kernels import FIRST_LINE, launch_of
 
 BODY = """mad.wide.u32 %rd1, %i, 4, %in; ld.global.u32 %r1, [%rd1];
@@ -28,7 +27,7 @@ def port(probes, partner=1):
 
 @pytest.fixture(scope="module")
 def debugger():
-    return Debugger(launch_of(BODY, DATA, grid=2, block=64), (1,))
+    return rrlab.debug(launch_of(BODY, DATA, grid=2, block=64), (1,))
 
 
 def test_from_a_wrong_element_to_the_wrong_statement(debugger):
@@ -61,7 +60,7 @@ def test_a_probe_holds_the_last_turn_of_each_thread_and_zero_where_the_line_neve
     @%p1 mov.u32 %r2, 6;
     cvt.u16.u32 %h1, %t;"""
     probes = [[FIRST_LINE + 1, "%r1"], [FIRST_LINE + 3, "%r2"], [FIRST_LINE + 3, "%p1"], [FIRST_LINE + 4, "%h1"]]
-    debugger, threads = Debugger(launch_of(body, block=40)), np.arange(40)
+    debugger, threads = rrlab.debug(launch_of(body, block=40)), np.arange(40)
     for skipped in (0, 5):
         dump = np.array([threads, np.where(threads, skipped, 6), -1 * (threads == 0), threads + 0x10000], np.int32)
         assert rrlab.compare_probes(debugger, probes, dump).first is None
@@ -74,7 +73,7 @@ def test_values_that_a_loop_overwrites_are_proposed_last():
     add.u32 %r2, %r1, %t;
     @%p1 mov.u32 %r3, %r2;
     add.u32 %r1, %r1, 1; setp.lt.u32 %p2, %r1, 4; @%p2 bra again; st.global.u32 [%mine], %r3;"""
-    explanation = Debugger(launch_of(body)).why_stored(1, 0, "u32")
+    explanation = rrlab.debug(launch_of(body)).why_stored(1, 0, "u32")
     assert [FIRST_LINE + 1, "%r2"] not in rrlab.propose_probes(explanation, 2)
     assert [FIRST_LINE + 1, "%r2"] in rrlab.propose_probes(explanation)
 

@@ -3,7 +3,6 @@
 import pytest
 
 import rrlab
-from rrlab.debugger.debugger import Debugger
 from rrlab.machine import limits
 from tests.support.endless import endless_launch
 from tests.support.kernels import launch_of
@@ -14,7 +13,7 @@ from tests.support.kernels import launch_of
 )
 def test_a_heavy_loop_ends_long_before_the_limit_on_steps(limit, value, loop, monkeypatch):
     monkeypatch.setattr(limits, limit, value)
-    debugger = Debugger(endless_launch(loop))
+    debugger = rrlab.debug(endless_launch(loop))
     assert "set max_steps" in debugger.error
     assert debugger.steps < 100_000
 
@@ -24,7 +23,7 @@ def test_all_blocks_of_a_huge_grid_are_refused():
     with pytest.raises(rrlab.Error, match="a check takes 1,048,576 at most"):
         rrlab.check(launch, "all")
     with pytest.raises(rrlab.Error, match="blocks to run, and the limit is"):
-        Debugger(launch, (2**31 - 2, 0), earlier_first=True)
+        rrlab.debug(launch, (2**31 - 2, 0), earlier_first=True)
     assert len(rrlab.check(launch).blocks) == 3
 
 

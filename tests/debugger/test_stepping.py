@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 import rrlab
-from rrlab.debugger.debugger import Debugger, cursor_of
 from tests.support import vectors
 from tests.support.kernels import launch_of
 from tests.support.recordings import CASES, capture_path
@@ -22,7 +21,7 @@ LOOP = """\
 def test_a_debugged_block_gives_the_bytes_of_a_fast_one(case):
     launch = rrlab.open_capture(capture_path(case)).launches[0]
     block = tuple(size - 1 for size in launch.grid)
-    debugger, fast = Debugger(launch, block), rrlab.replay(launch, blocks=[block])
+    debugger, fast = rrlab.debug(launch, block), rrlab.replay(launch, blocks=[block])
     debugger.goto(debugger.steps)
     assert debugger.error is None
     assert rrlab.compare(fast, debugger.result).identical
@@ -31,7 +30,7 @@ def test_a_debugged_block_gives_the_bytes_of_a_fast_one(case):
 
 
 def test_every_step_has_the_same_state_from_wherever_it_is_reached():
-    debugger = Debugger(launch_of(LOOP))
+    debugger = rrlab.debug(launch_of(LOOP))
     at_store = np.flatnonzero(debugger.timeline.line == 7)
     for turn in (2999, 0, 1500, 1499, 2998, 820, 819):
         debugger.goto(at_store[turn])
@@ -41,8 +40,8 @@ def test_every_step_has_the_same_state_from_wherever_it_is_reached():
 
 
 def test_breaks_on_lines_opcodes_conditions_and_writes():
-    debugger, moves = Debugger(launch_of(LOOP)), []
-    cursor_of(debugger).listeners.append(lambda: moves.append(debugger.line))
+    debugger, moves = rrlab.debug(launch_of(LOOP)), []
+    debugger.cursor.listeners.append(lambda: moves.append(debugger.line))
     assert debugger.run_to(opcode="red.add")
     assert debugger.statement == "red.shared.add.u32 [total], 1"
     assert debugger.run_to(9, condition=lambda each: each.register("%r1")[0] == 40)
@@ -62,7 +61,7 @@ def test_breaks_on_lines_opcodes_conditions_and_writes():
 
 def test_divergent_lanes_show_in_the_mask():
     body = "setp.lt.u32 %p1, %t, 36; @%p1 bra END;\nmov.u32 %r1, 7;\nEND: ret;"
-    debugger = Debugger(launch_of(body, block=40))
+    debugger = rrlab.debug(launch_of(body, block=40))
     assert debugger.run_to(6)
     assert (debugger.warp, debugger.mask) == (1, 0xF0)
     debugger.forward()
@@ -71,7 +70,7 @@ def test_divergent_lanes_show_in_the_mask():
 
 
 def test_a_register_reads_in_any_format():
-    debugger = Debugger(launch_of("mov.b32 %r1, 0xC0003C00; add.f16x2 %r2, %r1, %r1;"))
+    debugger = rrlab.debug(launch_of("mov.b32 %r1, 0xC0003C00; add.f16x2 %r2, %r1, %r1;"))
     debugger.goto(debugger.steps)
     assert debugger.register("%r2")[0].values.tolist() == [2, -4]
     assert debugger.register("%r1", "hex")[3] == "0xc0003c00"
@@ -80,7 +79,7 @@ def test_a_register_reads_in_any_format():
 
 
 def test_each_thread_has_its_own_local_memory():
-    debugger = Debugger(launch_of(".local .u32 own; st.local.u32 [own], %t;", block=(8, 1, 8)))
+    debugger = rrlab.debug(launch_of(".local .u32 own; st.local.u32 [own], %t;", block=(8, 1, 8)))
     debugger.goto(debugger.steps)
     assert debugger.memory("local", "u32", count=1, thread=(3, 0, 0)).item() == 3
     assert debugger.memory("local", "u32", count=1, thread=45).item() == 5
@@ -91,7 +90,7 @@ def test_running_to_the_first_nan_passes_constants_and_idle_lanes():
         @%p1 rcp.rn.f32 %r3, %r2;
         rcp.rn.f32 %r4, %r2;
         mul.f32 %r5, %r4, %r2;"""
-    debugger = Debugger(launch_of(body))
+    debugger = rrlab.debug(launch_of(body))
     assert debugger.run_to_nonfinite()
     assert debugger.line == 7
     debugger.goto(0)
@@ -101,19 +100,19 @@ def test_running_to_the_first_nan_passes_constants_and_idle_lanes():
 
 
 def test_a_block_that_faults_can_be_stepped_up_to_the_fault():
-    debugger = Debugger(launch_of("mad.wide.u32 %rd1, %t, 4, %in;\nld.global.u32 %r1, [%rd1];"))
+    debugger = rrlab.debug(launch_of("mad.wide.u32 %rd1, %t, 4, %in;\nld.global.u32 %r1, [%rd1];"))
     debugger.resume()
     assert (debugger.line, "thread (1, 0, 0)" in debugger.error) == (6, True)
     assert np.diff(debugger.register("%rd1")).tolist() == [4] * 31
 
 
 def test_an_endless_loop_and_a_wait_for_an_earlier_block_are_reported():
-    assert "still running" in Debugger(launch_of("SPIN: bra SPIN;"), max_steps=5000).error
+    assert "still running" in rrlab.debug(launch_of("SPIN: bra SPIN;"), max_steps=5000).error
     body = """setp.eq.u32 %p1, %b, 0; @%p1 st.volatile.global.u32 [%in], 9;
         WAIT: ld.volatile.global.u32 %r1, [%in]; setp.eq.u32 %p1, %r1, 0; @%p1 bra WAIT; st.global.u32 [%mine], %r1;"""
     launch = launch_of(body, grid=2)
-    assert "earlier_first=True" in Debugger(launch, (1, 0)).error
-    assert Debugger(launch, (1, 0), earlier_first=True).error is None
+    assert "earlier_first=True" in rrlab.debug(launch, (1, 0)).error
+    assert rrlab.debug(launch, (1, 0), earlier_first=True).error is None
     assert rrlab.why(launch, "arg1", 40).links[0].value == 9
 
 
@@ -128,7 +127,7 @@ def products():
 @pytest.mark.parametrize("form", products(), ids=lambda form: form["name"])
 def test_a_hook_sees_matrices_that_multiply_out(form):
     seen = []
-    Debugger(vectors.launch_of(form), numerics="ideal").walk(
+    rrlab.debug(vectors.launch_of(form), numerics="ideal").walk(
         on_matrix=lambda _, each: seen.append(each) or len(seen) > 7
     )
     assert seen
@@ -154,4 +153,4 @@ def test_a_hook_sees_matrices_that_multiply_out(form):
 )
 def test_bad_requests_are_refused(call, message):
     with pytest.raises(rrlab.Error, match=message):
-        call(Debugger(launch_of(LOOP)))
+        call(rrlab.debug(launch_of(LOOP)))

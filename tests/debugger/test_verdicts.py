@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import rrlab
-from rrlab.debugger.debugger import Debugger
 from rrlab.debugger.probes import provenance
 from rrlab.machine import limits
 from tests.debugger.test_probes import BODY, PROBES
@@ -35,7 +34,7 @@ def test_no_default_limit_is_a_pass(limit, value, monkeypatch):
     launch = launch_of(STORE.format(1) + LOOP.replace("300", "50000"))
     assert rrlab.check(launch).status == UNJUDGED
     with pytest.raises(rrlab.Error, match="Could not judge"):
-        rrlab.first_divergence(Debugger(launch), Debugger(launch))
+        rrlab.first_divergence(rrlab.debug(launch), rrlab.debug(launch))
 
 
 def test_a_block_that_waits_in_vain_is_not_judged():
@@ -53,10 +52,10 @@ def test_a_missing_input_is_no_fault_of_the_kernel(tmp_path):
 def test_no_limit_makes_up_a_fault_or_a_divergence():
     body = "setp.lt.u32 %p1, %t, 32; @!%p1 exit; bar.sync 0; shfl.sync.bfly.b32 %r1, %t, 1, 31, -1;"
     launch = launch_of(body + "bar.red.popc.u32 %r2, 0, %p1;" + STORE.format("%r2"), block=64)
-    whole = Debugger(launch)
+    whole = rrlab.debug(launch)
     for steps in range(1, whole.steps):
         assert rrlab.check(launch, max_steps=steps).status == UNJUDGED
-        for runs in ((whole, cut := Debugger(launch, max_steps=steps)), (cut, whole)):
+        for runs in ((whole, cut := rrlab.debug(launch, max_steps=steps)), (cut, whole)):
             with pytest.raises(rrlab.Error, match="stops before its end"):
                 rrlab.first_divergence(*runs)
 
@@ -64,7 +63,7 @@ def test_no_limit_makes_up_a_fault_or_a_divergence():
 @pytest.mark.parametrize(("stop", "options"), [(LOOP, {"max_steps": 100}), (WAIT, {}), ("trap;", {})])
 def test_runs_that_stop_early_diverge_only_before_that(stop, options):
     late, early = (
-        [Debugger(launch_of(body.format(value)), **options) for value in (1, 2)]
+        [rrlab.debug(launch_of(body.format(value)), **options) for value in (1, 2)]
         for body in (stop + STORE, STORE + stop)
     )
     with pytest.raises(rrlab.Error, match="Could not judge"):
@@ -82,7 +81,7 @@ def dump_of(block, threads=64, partner=1):
 
 
 def compared(dump, block=1, probes=PROBES):
-    return rrlab.compare_probes(Debugger(launch_of(BODY, DATA, grid=12, block=64), block), probes, dump)
+    return rrlab.compare_probes(rrlab.debug(launch_of(BODY, DATA, grid=12, block=64), block), probes, dump)
 
 
 def test_probes_pass_and_fail():
@@ -123,7 +122,7 @@ def test_a_block_of_another_size_blames_no_line(block, threads, is_packed):
 
 def test_a_block_of_another_shape_blames_no_line():
     body = "mov.u32 %r1, %tid.y;\nmad.lo.u32 %r2, %t, 16, %r1;"
-    debugger, threads = Debugger(launch_of(body, block=(8, 8))), np.arange(64, dtype=np.uint32)
+    debugger, threads = rrlab.debug(launch_of(body, block=(8, 8))), np.arange(64, dtype=np.uint32)
     found = rrlab.compare_probes(debugger, PROBES[:2], [threads // 16, threads % 16 * 16 + threads // 16])
     assert found.status == UNJUDGED
     assert "%tid.y" in found.verdict
@@ -137,11 +136,11 @@ def test_probes_that_were_not_dumped_or_not_reached_are_no_pass():
     assert compared(right).verdict.startswith(f"{UNJUDGED}: the port did not dump")
     assert (compared(wrong).status, compared(wrong).first.register) == ("failed", "%r5")
 
-    debugger = Debugger(launch_of("mov.u32 %r1, 7; setp.eq.u32 %p1, %b, 0; @%p1 exit;\nmov.u32 %r2, 8;"))
+    debugger = rrlab.debug(launch_of("mov.u32 %r1, 7; setp.eq.u32 %p1, %b, 0; @%p1 exit;\nmov.u32 %r2, 8;"))
     found = rrlab.compare_probes(debugger, PROBES[:2], [[7] * 32, [0] * 32])
     assert found.verdict == f"{UNJUDGED}: no thread of the block gives a value to %r2 on line {FIRST_LINE + 1}"
 
 
 def test_probes_of_an_unfinished_block_are_not_judged():
-    debugger = Debugger(launch_of(LOOP), max_steps=100)
+    debugger = rrlab.debug(launch_of(LOOP), max_steps=100)
     assert rrlab.compare_probes(debugger, PROBES[:1], [[300] * 32]).status == UNJUDGED

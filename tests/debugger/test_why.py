@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 import rrlab
-from rrlab.debugger.debugger import Debugger
 from tests.support.kernels import launch_of
 from tests.support.recordings import capture_path
 from tests.support.stepped import PTX
@@ -42,7 +41,7 @@ def test_a_shuffle_from_another_branch_names_what_that_branch_offered():
 
 def test_a_chain_follows_the_nan_and_names_undefined_registers():
     body = f"{LOAD} sqrt.rn.f32 %r2, %r1;\n add.f32 %r3, %r9, %r1;\n mul.f32 %r4, %r2, %r3;"
-    debugger = Debugger(launch_of(body, np.full(32, -4, np.float32)))
+    debugger = rrlab.debug(launch_of(body, np.full(32, -4, np.float32)))
     debugger.resume()
     found = debugger.why("%r4", 0)
     assert [link.line for link in found.chain] == [8, 6, 5, None]
@@ -67,7 +66,7 @@ def test_an_element_of_a_product_comes_from_its_row_and_its_column():
 @pytest.mark.parametrize("matrix", ["A", "B"])
 def test_every_factor_is_found_where_it_was_loaded_from(case, matrix):
     launch = rrlab.open_capture(capture_path(case)).launches[0]
-    debugger = Debugger(launch)
+    debugger = rrlab.debug(launch)
     assert any(debugger.run_to(opcode=each) for each in ("mma", "wmma.mma", "wgmma.mma_async"))
     values, origins = debugger.matrices()[matrix], debugger.origins(matrix)
     (allocation,) = np.unique(origins.allocation)
@@ -78,7 +77,7 @@ def test_every_factor_is_found_where_it_was_loaded_from(case, matrix):
 
 def test_the_layout_of_weights_is_recovered():
     launch = rrlab.example_capture("k_enc2").launches[0]
-    debugger, weights = Debugger(launch, (1, 1)), rrlab.weights(launch)
+    debugger, weights = rrlab.debug(launch, (1, 1)), rrlab.weights(launch)
     debugger.run_to(opcode="wmma.mma")
     offsets = debugger.origins("B").offset.values - launch.pointers[64].delta
     assert any(np.array_equal(offsets, weights[f"W{name}_offset"][:16, :16]) for name in "qkv")

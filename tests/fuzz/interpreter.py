@@ -26,7 +26,7 @@ import numpy as np
 import rrlab
 from rrlab.capture.memory import Allocation
 from rrlab.errors import ReplayError
-from rrlab.machine.runtime import machine
+from rrlab.machine.runtime import block as machine
 from tests.fuzz.mutants import mutant
 
 _MAX_STEPS = 20_000

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rrlab.machine.register_types import TYPES
+from rrlab.machine.registers import TYPES
 from tests.hardware.gpu import run_on_gpu
 from tests.support import sweep
 from tests.support.kernels import launch_of

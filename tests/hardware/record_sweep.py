@@ -19,7 +19,7 @@ import numpy as np
 
 from rrlab.languages.ptx.declare import DEFINITIONS, mnemonic_of
 from rrlab.languages.ptx.decode import parameter_types
-from rrlab.machine.register_types import TYPES
+from rrlab.machine.registers import TYPES
 from tests.support import sweep
 
 FAMILIES = ("integer", "bits", "floating", "approximate", "comparison", "conversion", "video")

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 import rrlab
-from rrlab.debugger.debugger import Debugger
 from rrlab.machine import limits
 from tests.support.endless import LOOPS, endless_launch
 from tests.support.kernels import launch_of, output, run
@@ -29,7 +28,7 @@ REFUSED = {
 }
 
 
-@pytest.mark.parametrize("call", [rrlab.replay, Debugger, rrlab.check])
+@pytest.mark.parametrize("call", [rrlab.replay, rrlab.debug, rrlab.check])
 @pytest.mark.parametrize(("body", "shape", "message"), REFUSED.values(), ids=REFUSED)
 def test_too_much_is_refused_before_it_runs(body, shape, message, call):
     with pytest.raises(rrlab.Error, match=message):
@@ -76,7 +75,7 @@ def test_of_the_largest_grids_only_chosen_blocks_run(grid):
     with pytest.raises(rrlab.Error, match=r"blocks to run, and the limit is 67,108,864.*blocks="):
         rrlab.replay(launch)
     last = [size - 1 for size in grid]
-    assert output(rrlab.replay(launch, blocks=[last])) == output(Debugger(launch, last).result) == 2**31 - 2
+    assert output(rrlab.replay(launch, blocks=[last])) == output(rrlab.debug(launch, last).result) == 2**31 - 2
 
 
 @pytest.mark.parametrize("name", LOOPS)

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import rrlab
-from rrlab.debugger.debugger import Debugger
 from rrlab.machine.runtime import pace
 from tests.support.kernels import output
 from tests.support.random_programs import Program
@@ -18,7 +17,7 @@ def test_fast_threaded_interrupted_and_debugged_runs_give_the_models_bytes(seed,
         np.testing.assert_array_equal(output(rrlab.replay(launch, threads=threads)), expected.ravel())
 
     last = program.grid - 1
-    debugged = Debugger(launch, (last, 0)).result
+    debugged = rrlab.debug(launch, (last, 0)).result
     np.testing.assert_array_equal(output(debugged).reshape(expected.shape)[last], expected[last])
 
     for name in ("_FIRST_BUDGET", "_MOST_BUDGET"):

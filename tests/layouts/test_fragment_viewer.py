@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import rrlab
-from rrlab.debugger.debugger import Debugger, cursor_of
 from rrlab.layouts import live
 from rrlab.widgets import FragmentViewer
 from tests.support.browser import jupyter_lab
@@ -46,7 +45,7 @@ KERNEL = """
 @pytest.fixture
 def moves():
     launch = rrlab.Launch.from_arrays(KERNEL, "k", grid=1, block=128, args=[np.arange(1024, dtype=np.float16)])
-    return Debugger(launch, numerics="sm_90")
+    return rrlab.debug(launch, numerics="sm_90")
 
 
 def shown(viewer, name):
@@ -91,7 +90,7 @@ def test_a_bad_name_from_the_browser_shows_in_place():
 
 def test_it_follows_a_debugger_to_the_weights():
     launch = rrlab.example_capture("m_enc1").launches[0]
-    debugger, weights = Debugger(launch, (1, 1)), rrlab.weights(launch)
+    debugger, weights = rrlab.debug(launch, (1, 1)), rrlab.weights(launch)
     viewer = FragmentViewer(debugger, "B", show="origins")
     assert "values" not in viewer._sheet
     debugger.run_to(opcode="mma")
@@ -102,7 +101,7 @@ def test_it_follows_a_debugger_to_the_weights():
     assert (shown(viewer, "values") == debugger.matrices().B.data.ravel()).all()
     assert viewer._picture() == rrlab.fragments(viewer.instruction, "B")._repr_html_()
     viewer.close()
-    assert cursor_of(debugger).listeners == []
+    assert debugger.cursor.listeners == []
 
 
 def test_moves_and_warpgroups_have_values_and_origins(moves):

@@ -8,7 +8,6 @@ import pytest
 
 import rrlab
 from rrlab.bundled import EXAMPLE_PORTS
-from rrlab.debugger.debugger import Debugger
 from rrlab.ports.candidates.case_file import read_case
 from rrlab.ports.cases.files import read_about, read_expect
 from rrlab.ports.manifest import read_manifest
@@ -44,7 +43,7 @@ def test_a_case_of_candidates(folder, form):
 
 
 def test_a_list_of_probes(tmp_path, form):
-    debugger = Debugger(launch_of("mul.lo.u32 %r1, %i, 3;", np.zeros(32, np.uint32), grid=1, block=32), (0,))
+    debugger = rrlab.debug(launch_of("mul.lo.u32 %r1, %i, 3;", np.zeros(32, np.uint32), grid=1, block=32), (0,))
     (file := tmp_path / "probes.json").write_text(json.dumps({"probes": [[FIRST_LINE, "%r1"]]}, indent=1))
     wrong = np.arange(32, dtype=np.uint32)[None]
     assert rrlab.compare_probes(debugger, save_again(file, form), wrong).first.register == "%r1"

@@ -11,12 +11,12 @@ from rrlab.languages.ptx.syntax import (
     Computed,
     Float,
     Location,
-    Not,
     Pair,
     Special,
     Targets,
     Vector,
 )
+from rrlab.machine.registers import Not
 from tests.support.recordings import capture_path
 
 REGISTERS = ".reg .b32 %r<10>; .reg .b64 %rd<10>; .reg .pred %p<3>;"

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import rrlab
-from rrlab.machine.register_types import TYPES
+from rrlab.machine.registers import TYPES
 from tests.support.kernels import HEADER
 
 DIGESTS = Path(__file__).parents[1] / "data" / "sweep_digests.json.gz"

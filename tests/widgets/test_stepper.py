@@ -7,7 +7,6 @@ import sys
 import pytest
 
 import rrlab
-from rrlab.debugger.debugger import cursor_of
 from rrlab.widgets import Stepper
 from rrlab.widgets.stepper_data import excerpt
 from tests.support.kernels import FIRST_LINE, launch_of
@@ -42,7 +41,7 @@ def test_the_stepper_and_the_debugger_follow_each_other(stepper):
     debugger.run_to(line_of("ld.global"), thread=32)
     assert (stepper.step, stepper.thread, stepper._frame["line"]) == (debugger.step, 37, line_of("ld.global"))
     stepper.close()
-    assert cursor_of(debugger).listeners == []
+    assert debugger.cursor.listeners == []
 
 
 def test_a_frame_has_the_registers_around_the_step(stepper):

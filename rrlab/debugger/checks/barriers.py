@@ -6,6 +6,7 @@ import numpy as np
 
 from rrlab.debugger.checks.clocks import Clock, Clocks, Threads
 from rrlab.debugger.checks.history import Event, History, lanes_in
+from rrlab.machine.program import Role
 from rrlab.machine.state import ALL_LANES, LANES, Kind
 
 
@@ -93,8 +94,9 @@ class Barriers:
         self._clocks.share(np.concatenate([event.threads for events in waiting for event in events]), meeting.clock)
 
     def _report_early_exit(self, event: Event, number: int, gone: Threads) -> None:
-        left = self._history.event(int(self._exits[gone[0]])).step.statement
-        how = f"at {left.opcode}" if left.opcode.startswith("the ") else f"on line {left.line}"
+        exit_step = self._history.event(int(self._exits[gone[0]])).step
+        left = exit_step.origin
+        how = f"on line {left.line}" if exit_step.role.is_the_users else f"at {left.opcode}"
         message = (
             f"Barrier {number} opens without {len(gone):,} of its threads, the first of which exited {how}. "
             "A card allows that, but a shader's barrier does not."
@@ -102,10 +104,9 @@ class Barriers:
         self._history.report("early exit", "warning", event, gone[0], message, count=len(gone), other_line=left.line)
 
     def _report_parted_warp(self, events: list[Event]) -> None:
-        first = events[0].step.statement
+        first = events[0].step.origin
         for event in events:
-            words = event.step.statement.opcode.split(".")
-            if event.step.statement is not first and (words[0] == "bar" or "aligned" in words):
+            if event.step.origin is not first and event.step.role is Role.CONVERGENT:
                 message = (
                     f"Other lanes of the warp wait on line {first.line}, but this form needs all on one statement."
                 )

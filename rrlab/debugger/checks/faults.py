@@ -1,12 +1,9 @@
 """Accesses that are out of range or misaligned, and whatever else stops a block."""
 
-import re
-
 from rrlab.debugger.checks.history import History
-from rrlab.machine.state import LANES, Fault
+from rrlab.machine.state import LANES, Fault, Kind
 
 _KINDS = {Fault.MISALIGNED: "misaligned", Fault.MISALIGNED_IN_IMAGE: "misaligned"}
-_ONE_ACCESS = ("ld", "ldu", "st", "atom", "red")
 
 
 def find_faults(history: History) -> None:
@@ -27,13 +24,14 @@ def _find_strays(history: History) -> None:
         player.seek(event.entry + 1)
         if machine.strays[event.row] > before:
             if missing := _unusable_allocation(history, int(machine.block["fault_value"][0]) % (1 << 64)):
-                history.tally.gaps.append(f"line {event.step.statement.line} needs {missing}")
+                history.tally.gaps.append(f"line {event.step.origin.line} needs {missing}")
                 continue
-            assert event.step.form
-            is_simple = event.step.form.op.mnemonic in _ONE_ACCESS
-            count = len(event.lanes) - len(event.accesses[0].lanes) if is_simple else 1
+            is_simple = (
+                event.step.kind is Kind.COMPUTE and event.step.effects.image is None and len(event.accesses) == 1
+            )
+            count = len(event.lanes) - int(event.accesses[0].lanes.sum()) if is_simple else 1
             thread = event.warp * LANES + machine.block["fault_lane"][0]
-            message = _own_words(history, event.row, player.diagnosis.stray(machine).rpartition(", first in")[0])
+            message = f"It {player.diagnosis.fault(machine).what}."
             history.report("out of range", "error", event, thread, message, count=count)
 
 
@@ -50,9 +48,9 @@ def _report_stop(history: History, error: str) -> None:
     player.seek(len(history.trace))
     block, event = machine.block[0], history.event(len(history.trace) - 1)
     thread = event.warp * LANES + (event.mask & -event.mask).bit_length() - 1
-    if block["fault"] and error == player.diagnosis.fault(machine):
+    if player.fault:
         kind, thread = _KINDS.get(Fault(block["fault"]), "fault"), event.warp * LANES + block["fault_lane"]
-        history.report(kind, "error", event, thread, _own_words(history, event.row, error))
+        history.report(kind, "error", event, thread, f"It {player.fault.what}. {player.fault.advice}".rstrip())
     elif not player.is_unfinished:
         history.report("deadlock", "error", event, thread, " ".join(error.split()))
     else:
@@ -60,12 +58,6 @@ def _report_stop(history: History, error: str) -> None:
         if player.is_at_a_limit:
             cause = f"reached a limit after {len(history.trace):,} steps, which max_steps= lifts"
         else:
-            cause = f"waits on line {event.step.statement.line} for what no thread of its own does"
+            cause = f"waits on line {event.step.origin.line} for what no thread of its own does"
         history.tally.gaps.append(f"block {history.block} {cause}")
     history.tally.note("A block stopped early, and what it would have done afterwards is not checked.")
-
-
-def _own_words(history: History, row: int, text: str) -> str:
-    """A diagnosis without the statement and the thread, which a finding has already."""
-    text = re.sub(r"\n  in block [^.]*", "", text.removeprefix(history.program.where(row)))
-    return f"It{text.removesuffix('.')}."

@@ -38,22 +38,22 @@ class Finding:
     other_line: int | None = None
 
     def __repr__(self) -> str:
-        return f"{self.severity}: " + "\n  ".join(self._lines())
+        return f"{self.severity}: " + "\n  ".join(self.lines())
 
-    def _lines(self) -> list[str]:
+    def lines(self) -> list[str]:
         source = [f"From {self.source}"] if self.source else []
-        return [f"{self.kind} on line {self.line}: {self.statement}", *source, self._story(), self._when()]
+        return [f"{self.kind} on line {self.line}: {self.statement}", *source, self.story(), self.when()]
 
-    def _where(self) -> str:
+    def where(self) -> str:
         """In a table there is room for one text, and the user's own comes first."""
         if self.source and self.source.text:
             return f"line {self.line}, from {self.source}"
         return f"line {self.line}: {self.statement}" + (f", from {self.source}" if self.source else "")
 
-    def _when(self) -> str:
+    def when(self) -> str:
         return f"{count_text(self.count, 'time')}, first in block {self.block}, thread {self.thread}, step {self.step}"
 
-    def _story(self) -> str:
+    def story(self) -> str:
         if not self.reaches:
             return self.message + (" It reaches no output." if self.severity == "note" else "")
         more = len(self.reaches) - _LISTED_OUTPUTS
@@ -128,10 +128,10 @@ class Findings(Verdict, Sequence[Finding]):
     def _summary(self) -> Summary:
         facts = []
         for finding in self[:_SHOWN_IN_FULL]:
-            title, *details = finding._lines()
+            title, *details = finding.lines()
             facts += [(str(finding.severity), title), *(("", detail) for detail in details)]
         rows = [
-            (f"{each.severity}: {each.kind}", each._where(), f"{each._story()} {each._when()}.")
+            (f"{each.severity}: {each.kind}", each.where(), f"{each.story()} {each.when()}.")
             for each in self[_SHOWN_IN_FULL:]
         ]
         table = Table("Further findings", ("kind", "where", "what happens"), rows)

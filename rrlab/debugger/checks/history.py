@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,28 +10,16 @@ from numpy.typing import NDArray
 
 from rrlab.capture.geometry import Dim3
 from rrlab.debugger.checks.findings import Finding, Severity, Tally
-from rrlab.debugger.operands import layout_in_memory, sources_of
 from rrlab.debugger.player import Player
 from rrlab.debugger.trace import lane_flags
-from rrlab.languages.ptx.bind import width_of
-from rrlab.languages.ptx.syntax import Register
-from rrlab.machine.program import Constant, Item, Step
-from rrlab.machine.state import LANES, WINDOW_SIZE, WINDOWS, Kind
+from rrlab.machine.effects import Access
+from rrlab.machine.program import Item, Step
+from rrlab.machine.registers import Constant, Register
+from rrlab.machine.state import LANES, WINDOW_SIZE, WINDOWS
 
 _MOST_OF_UNFINISHED = 100_000  # entries; most such blocks only spin
-_MOST_ACCESSES_OF_ENDLESS = 10_000  # one wgmma makes 33
+_MOST_ACCESSES_OF_ENDLESS = 10_000  # one product of a warpgroup makes 33
 _BYTES_PER_ACCESS = 512  # so that a bulk copy counts as several
-
-
-class Access(NamedTuple):
-    lanes: NDArray[np.intp]
-    addresses: NDArray[np.int64]  # generic, of those lanes; 0 for a row of a matrix that was out of range
-    size: int
-    writes: bool
-
-    @property
-    def is_shared(self) -> NDArray[np.bool_]:
-        return np.equal(self.addresses // WINDOW_SIZE, WINDOWS["shared"] // WINDOW_SIZE)
 
 
 class Event(NamedTuple):
@@ -43,7 +31,7 @@ class Event(NamedTuple):
     warp: int
     mask: int
     active: int
-    accesses: tuple[Access, ...] = ()
+    accesses: Sequence[Access] = ()
 
     @property
     def lanes(self) -> NDArray[np.intp]:
@@ -59,9 +47,9 @@ class History:
         self.block, self.tally, launch = block, tally, player.setup.launch
         self.player, self.trace, self.program = player, player.trace, player.program
         self.threads, self.warps = math.prod(launch.block), len(player.machine.warps)
-        self.shared_size = self.program.linked.sizes["shared"] + launch.shared
-        self.place = self.player.diagnosis.place
-        self._length = len(self.trace) - bool(self.player.error)
+        self.shared_size = self.program.memory.shared.stop + launch.shared
+        self.place = player.place
+        self._length = len(self.trace) - 1 if player.error else len(self.trace)
         most = _MOST_OF_UNFINISHED
         if player.is_at_a_limit:
             accesses = self.trace.accesses
@@ -78,39 +66,23 @@ class History:
         accessing, steps = set(self.trace.accesses["entry"].tolist()), self.program.steps
         for part in np.array_split(chosen, len(chosen) // 4096 + 1):
             for entry, (row, warp, mask, active, _) in zip(part.tolist(), entries[part].tolist(), strict=True):
-                accesses = self._accesses(entry, steps[row]) if entry in accessing else ()
+                accesses = self.trace.accesses_by(entry) if entry in accessing else ()
                 yield Event(entry, steps[row], row, warp, mask, active, accesses)
 
     def event(self, entry: int) -> Event:
         """Without its accesses."""
         return Event(entry, self.trace.step_of(entry), *self.trace.entries[entry].tolist()[:4])
 
-    def bytes(self, event: Event, item: Item, after: bool = False) -> NDArray[np.uint8]:
-        """[lane][byte], before the event or after it. A predicate has one byte."""
-        assert isinstance(item, Register | Constant)
-        time = self.player.time if isinstance(item, Constant) else event.entry + after
-        held: NDArray[np.uint8] = self.player.register(item, time)[event.warp].copy().reshape(LANES, -1).view(np.uint8)
-        return held
-
     def numbers(self, event: Event, item: Item) -> NDArray[np.int64]:
-        data = self.bytes(event, item)
-        return data.view(f"u{data.shape[1]}")[:, 0].astype(np.int64)
+        """Of each lane, before the event."""
+        assert isinstance(item, Register | Constant)
+        return self.player.register_bytes(item, event.entry, event.warp).view(f"u{item.size}")[:, 0].astype(np.int64)
 
     def report(self, kind: str, severity: Severity, event: Event, thread: Any, message: str, **rest: Any) -> None:
-        statement, step = event.step.statement, self.trace.step_number(event.entry)
-        where = (statement.line, self.player.names.text(statement), self.block, int(thread), step)
-        source = self.player.source_map.line_of(statement)
+        origin, step = event.step.origin, self.trace.step_number(event.entry)
+        where = (origin.line, self.player.instruction(origin), self.block, int(thread), step)
+        source = self.player.source_map.line_of(origin)
         self.tally.add(Finding(kind, severity, *where, message, source, **rest))
-
-    def _accesses(self, entry: int, step: Step) -> tuple[Access, ...]:
-        accesses: list[Access] = []
-        for _, size, is_write, mask, addresses in self.trace.accesses_of(entry).tolist():
-            addresses, lanes = addresses.view(np.int64), lanes_in(mask)
-            if step.kind is Kind.ALIGNED and mask != (1 << (rows := _rows(step, size, not accesses))) - 1:
-                addresses, lanes = addresses * lane_flags(mask), np.arange(rows)
-            if size:
-                accesses.append(Access(lanes, addresses[lanes], size, bool(is_write)))
-        return tuple(accesses)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -118,20 +90,8 @@ def lanes_in(mask: int) -> NDArray[np.intp]:
     return np.flatnonzero(lane_flags(mask))
 
 
-def size_of(item: Register | Constant) -> int:
-    return -(-width_of(item) // 8)
-
-
-def operands_of(step: Step) -> dict[str, tuple[Register | Constant, ...]]:
-    return {name: operand.items for name, operand in sources_of(step).items()}
-
-
-def _rows(step: Step, size: int, is_first: bool) -> int:
-    """How many pieces of a matrix one access is meant to move."""
-    assert step.form
-    if step.form.op.mnemonic == "wgmma":
-        return 32 if is_first and "a_descriptor" in sources_of(step) else 16
-    layout = layout_in_memory(step.form.op)
-    assert layout
-    matrices, rows, columns = layout.extent
-    return min(matrices * rows * columns * layout.bits // 8 // size, LANES)
+def shared_offsets(access: Access) -> tuple[NDArray[np.intp], NDArray[np.int64]]:
+    """The lanes whose access is to shared memory, and where in it."""
+    offsets = access.addresses - WINDOWS["shared"]
+    lanes = np.flatnonzero(access.lanes & (offsets >= 0) & (offsets < WINDOW_SIZE))
+    return lanes, offsets[lanes]

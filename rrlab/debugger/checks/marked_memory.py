@@ -5,10 +5,11 @@ from collections import Counter
 import numpy as np
 from numpy.typing import NDArray
 
-from rrlab.debugger.checks.history import Access, Event, History
+from rrlab.debugger.checks.history import Event, History, shared_offsets
 from rrlab.debugger.checks.origins import SHARED, Origins
-from rrlab.debugger.checks.spread import Marks
+from rrlab.debugger.checks.spread import Marks, no_marks
 from rrlab.display import count_text
+from rrlab.machine.effects import LANE, Access, Strength
 from rrlab.machine.state import LANES, WINDOW_SIZE, WINDOWS
 
 
@@ -21,40 +22,40 @@ class MarkedMemory:
 
     def load(self, event: Event, access: Access) -> Marks | None:
         """The marks of the bytes that each lane reads, if there are any."""
-        inside, image = access.is_shared, None
-        if inside.any():
-            offsets = (access.addresses[inside] - WINDOWS["shared"])[:, None] + np.arange(access.size)
+        (lanes, starts), image = shared_offsets(access), None
+        if len(lanes):
+            offsets = starts[:, None] + np.arange(access.size)
             is_unwritten = ~self._shared_is_written[offsets]
             if self._origins or is_unwritten.any():
                 marks = self._shared[offsets]
                 if is_unwritten.any():
                     place = self._history.place(WINDOWS["shared"] + int(offsets[is_unwritten][0]))
-                    lanes = access.lanes[inside][is_unwritten.any(axis=1)]
-                    marks[is_unwritten] = self._origins.add(event, SHARED, lanes, place)
-                image = np.zeros((len(inside), access.size), object)
-                image[inside] = marks
-        if self._elsewhere and not inside.all():
-            image = np.zeros((len(inside), access.size), object) if image is None else image
-            for index, start in zip(np.flatnonzero(~inside), _keys(event, access)[~inside].tolist(), strict=True):
-                image[index] = [self._elsewhere.get(start + byte, (0, 0))[0] for byte in range(access.size)]
+                    marks[is_unwritten] = self._origins.add(event, SHARED, lanes[is_unwritten.any(axis=1)], str(place))
+                image = no_marks(access.size)
+                image[lanes] = marks
+        if self._elsewhere:
+            image = no_marks(access.size) if image is None else image
+            for lane, start in _elsewhere(event, access, lanes):
+                image[lane] = [self._elsewhere.get(start + byte, (0, 0))[0] for byte in range(access.size)]
         return image if image is not None and image.any() else None
 
     def store(self, event: Event, access: Access, image: Marks | None) -> None:
-        inside = access.is_shared
-        if inside.any():
-            offsets = (access.addresses[inside] - WINDOWS["shared"])[:, None] + np.arange(access.size)
+        """Of several lanes at one place, the one that takes effect last counts."""
+        order = slice(None, None, 1 if event.step.effects.strength is Strength.ATOMIC else -1)
+        lanes, starts = shared_offsets(access)
+        if len(lanes):
+            offsets = starts[:, None] + np.arange(access.size)
             self._shared_is_written[offsets] = True
-            if self._origins:  # the lowest lane wins
-                self._shared[offsets[::-1]] = 0 if image is None else image[inside][::-1]
+            if self._origins:
+                self._shared[offsets[order]] = 0 if image is None else image[lanes][order]
         if image is None and not self._elsewhere:
             return
-        keys = _keys(event, access).tolist()
-        for index in np.flatnonzero(~inside & (access.addresses != 0))[::-1]:
+        for lane, start in _elsewhere(event, access, lanes)[order]:
             for byte in range(access.size):
-                if image is not None and image[index, byte]:
-                    self._elsewhere[keys[index] + byte] = (image[index, byte], event.step.statement.line)
+                if image is not None and image[lane, byte]:
+                    self._elsewhere[start + byte] = (image[lane, byte], event.step.origin.line)
                 else:
-                    self._elsewhere.pop(keys[index] + byte, None)
+                    self._elsewhere.pop(start + byte, None)
 
     def find_outputs(self) -> None:
         """What is left in global memory and surfaces. A value that was overwritten does not count."""
@@ -62,7 +63,7 @@ class MarkedMemory:
         firsts: dict[tuple[int, str, int], int] = {}
         for address, (mark, line) in sorted(self._elsewhere.items()):
             if address >= 0:
-                key = (mark, self._history.place(address).rpartition(" ")[0], line)
+                key = (mark, self._history.place(address).memory, line)
                 counts[key] += 1
                 firsts.setdefault(key, address)
         for origin in self._origins:
@@ -73,8 +74,10 @@ class MarkedMemory:
                 origin.outputs.append(f"{count_text(size, 'byte')} from {place}, stored on line {store[1]}")
 
 
-def _keys(event: Event, access: Access) -> NDArray[np.int64]:
-    """The addresses, with those of local memory made negative and different for each thread."""
+def _elsewhere(event: Event, access: Access, in_shared: NDArray[np.intp]) -> list[tuple[int, int]]:
+    """The other lanes, each with its address. Local ones are made negative, and different for each thread."""
     offsets = access.addresses - WINDOWS["local"]
-    own = offsets - (event.warp * LANES + access.lanes + 1) * WINDOW_SIZE
-    return np.where((offsets >= 0) & (offsets < WINDOW_SIZE), own, access.addresses)
+    own = offsets - (event.warp * LANES + LANE + 1) * WINDOW_SIZE
+    keys = np.where((offsets >= 0) & (offsets < WINDOW_SIZE), own, access.addresses)
+    lanes = np.setdiff1d(LANE[access.lanes], in_shared, assume_unique=True)
+    return list(zip(lanes.tolist(), keys[lanes].tolist(), strict=True))

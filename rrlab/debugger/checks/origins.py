@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rrlab.debugger.checks.history import Event, History
-from rrlab.debugger.checks.spread import Marks, union_of_all
+from rrlab.debugger.checks.spread import Marks
 from rrlab.machine.state import LANES
 
 REGISTER, SHARED = "undefined register", "unwritten shared memory"
@@ -48,10 +48,10 @@ class Origins:
 
     def decide(self, event: Event, marks: Marks, what: str) -> None:
         for origin in self._among(marks):
-            origin.decisions[f"{what} on line {event.step.statement.line}"] = None
+            origin.decisions[f"{what} on line {event.step.origin.line}"] = None
 
     def reach_surface(self, event: Event, marks: Marks) -> None:
-        output = f"a surface, stored on line {event.step.statement.line}"
+        output = f"a surface, stored on line {event.step.origin.line}"
         for origin in self._among(marks):
             if output not in origin.outputs:
                 origin.outputs.append(output)
@@ -70,5 +70,5 @@ class Origins:
             )
 
     def _among(self, marks: Marks) -> list[_Origin]:
-        mark = union_of_all(marks)
+        mark = int(np.bitwise_or.reduce(marks, axis=None, initial=0))
         return [origin for origin in self if mark & origin.mark] if mark else []

@@ -1,21 +1,19 @@
 """Races in shared memory: note every access with what its thread knew to be over, and then compare them."""
 
-from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rrlab.debugger.checks import fragments
 from rrlab.debugger.checks.barriers import Barriers
 from rrlab.debugger.checks.clocks import Clocks
 from rrlab.debugger.checks.conflicts import NEVER, TOUCH, WIDEST, unordered_pairs
-from rrlab.debugger.checks.history import Access, Event, History, operands_of
-from rrlab.debugger.operands import layout_in_memory
+from rrlab.debugger.checks.history import Event, History, shared_offsets
+from rrlab.debugger.execution import TracedExecution
+from rrlab.machine.effects import LANE, MEMORY, Channel, Order, Strength
 from rrlab.machine.program import Step
 from rrlab.machine.state import LANES, WINDOWS, Kind
 
-_STRONG = {"atom", "red", "volatile", "relaxed", "acquire", "release", "mbarrier"}
 _WARPGROUP = 4  # warps
 
 _ASYNCHRONOUS = (
@@ -29,7 +27,7 @@ _VOLATILE = "Two accesses that are both volatile or atomic are never reported, s
 
 
 class _Copy(NamedTuple):
-    """A cp.async that some threads have not waited for."""
+    """An asynchronous copy that some threads have not waited for."""
 
     touches: NDArray[np.void]
     groups: NDArray[np.int64]  # for each touch, how many groups its thread had committed before
@@ -53,7 +51,7 @@ def find_races(history: History) -> None:
 
 
 def _report(history: History, first: np.void, second: np.void, count: int) -> None:
-    line = history.event(int(first["entry"])).step.statement.line
+    line = history.event(int(first["entry"])).step.origin.line
     place = history.place(WINDOWS["shared"] + int(max(first["offset"], second["offset"])))
     is_pending = first["finish"] > second["entry"]
     message = (
@@ -72,122 +70,109 @@ class _Watcher:
         self.touches: list[NDArray[np.void]] = []
         self._copies: list[list[_Copy]] = [[] for _ in range(history.warps)]
         self._commits = np.zeros(history.warps * LANES, np.int64)
-        opcodes = {step.statement.opcode for step in history.program.steps}
-        self._hands_over = any(map(_orders_memory, opcodes))
+        self._hands_over = bool(history.program.rows_where(lambda effects: Order.FENCES in effects.order))
 
     def see(self, event: Event) -> None:
         self._barriers.see(event)
-        form = event.step.form
-        if form is None:
+        if event.step.form is None:
             return
-        words = {form.op.mnemonic, *form.op.words}
-        if "cp" in words and "bulk" not in words:
-            self._follow_copies(event, words)
-        for number, access in enumerate(event.accesses):
-            self._note(event, access, words, is_last=number == len(event.accesses) - 1)
-        self._synchronise(event, words)
+        self._follow_copies(event)
+        for number in range(len(event.accesses)):
+            self._note(event, number)
+        self._synchronise(event)
 
-    def _note(self, event: Event, access: Access, words: set[str], is_last: bool) -> None:
-        inside = access.is_shared
-        if not inside.any():
+    def _note(self, event: Event, number: int) -> None:
+        access, effects = event.accesses[number], event.step.effects
+        lanes, offsets = shared_offsets(access)
+        if not (len(lanes) and access.size):
             return
         size, pieces = min(access.size, WIDEST), -(-access.size // WIDEST)
-        threads = (event.warp * LANES + access.lanes[inside]).repeat(pieces)
+        threads = (event.warp * LANES + lanes).repeat(pieces)
         touches = np.zeros(len(threads), TOUCH)
         touches["entry"] = touches["finish"] = event.entry
         touches["thread"], touches["size"], touches["writes"] = threads, size, access.writes
         touches["clock"], touches["warp_met"] = self.clocks.held[threads], self.clocks.warp_met[event.warp]
-        touches["offset"] = ((access.addresses[inside] - WINDOWS["shared"])[:, None] + np.arange(pieces) * size).ravel()
-        if "bulk" in words:
-            is_strong = ("reduce" in words and access.writes) or (is_last and access.size < WIDEST)
-        else:
-            is_strong = bool(words & _STRONG) and "init" not in words
+        touches["offset"] = (offsets[:, None] + np.arange(pieces) * size).ravel()
+        signals = Order.POSTS in effects.order and effects.channel is Channel.ADDRESS
+        is_signal = signals and number == len(event.accesses) - 1
+        is_strong = is_signal or (effects.strength is not Strength.WEAK and access.writes == effects.writes)
         touches["strong"] = is_strong
         if access.writes and not is_strong:
-            touches["data"][:, :size] = self._data(event, access, words)[inside].reshape(-1, size)
-            if "cp" in words and "bulk" not in words:
+            touches["data"][:, :size] = self._data(event, number)[lanes].reshape(-1, size)
+            if Order.STARTS_COPY in effects.order:
                 touches["finish"] = NEVER
                 self._copies[event.warp].append(_Copy(touches, self._commits[threads]))
         self.touches.append(touches)
-        if words & {"bulk", "mma_async"}:
+        if Order.RUNS_AHEAD in effects.order:
             self._history.tally.note(_ASYNCHRONOUS)
-        if "volatile" in words:
+        if effects.strength is Strength.VOLATILE:
             self._history.tally.note(_VOLATILE)
 
-    def _data(self, event: Event, access: Access, words: set[str]) -> NDArray[np.uint8]:
-        """What each lane writes. For a copy, where it comes from stands for that."""
-        assert event.step.form
-        op, operands = event.step.form.op, operands_of(event.step)
-        if "cp" in words:
-            sources = np.zeros((LANES, access.size // 4), np.uint32)  # which stands for zeros
-            for read in event.accesses:
-                if not read.writes and len(read.lanes):
-                    sources[read.lanes] = read.addresses[:, None] + np.arange(0, access.size, 4)
-            return sources[access.lanes].view(np.uint8)
-        registers = np.array([self._history.bytes(event, item) for item in operands.get("b") or operands["count"]])
-        if layout := layout_in_memory(op):
-            start = sum(
-                len(each.lanes) * each.size for each in takewhile(lambda each: each is not access, event.accesses)
-            )
-            image = fragments.stored(layout, registers)[start : start + len(access.lanes) * access.size]
-            return image.reshape(-1, access.size)
-        if "mbarrier" in words:
-            return np.tile(registers[0, access.lanes], 2)
-        return np.hstack(list(registers[:, access.lanes, : access.size // len(registers)]))
+    def _data(self, event: Event, number: int) -> NDArray[np.uint8]:
+        """What each lane writes in one access. For a copy of memory, where it comes from stands for that."""
+        player = self._history.player
+        run, data = TracedExecution(player, event.entry), np.zeros((LANES, event.accesses[number].size), np.uint8)
+        for _, target, source, lanes, _ in run.wires:
+            if target[:2] != (MEMORY, number) or not lanes.any():
+                continue
+            size, start = int(min(source.width, target.width)) // 8, int(target.low) // 8
+            if source.operand == MEMORY:
+                words = event.accesses[source.item].addresses[:, None] + np.arange(0, size, 4)
+                held = words.astype(np.uint32).view(np.uint8)
+            else:
+                held = player.register_bytes(run.sources[source.operand].items[source.item], event.entry, event.warp)
+            rows = np.reshape(LANE if source.lane is None else source.lane, (-1, 1))
+            data[lanes, start : start + size] = held[rows, np.reshape(source.low, (-1, 1)) // 8 + np.arange(size)][
+                lanes
+            ]
+        return data
 
-    def _follow_copies(self, event: Event, words: set[str]) -> None:
-        if "commit_group" in words:
+    def _follow_copies(self, event: Event) -> None:
+        form, order = event.step.form, event.step.effects.order
+        if Order.COMMITS_COPIES in order:
             self._commits[event.threads] += 1
-        elif words & {"wait_group", "wait_all", "mbarrier"}:
-            assert event.step.form
-            left = event.step.form.binding("pending").value if "wait_group" in words else -1
+        elif Order.AWAITS_COPIES in order:
+            assert form
+            left = next((each.value for each in form.operands if each.name == "pending"), -1) or 0
             for touches, groups in self._copies[event.warp]:
                 threads = touches["thread"].astype(np.int64)
-                is_over = (event.active >> threads % LANES & 1 == 1) & (groups < self._commits[threads] - (left or 0))
+                is_over = (event.active >> threads % LANES & 1 == 1) & (groups < self._commits[threads] - left)
                 touches["finish"][is_over & (touches["finish"] == NEVER)] = event.entry
             self._copies[event.warp] = [
                 copy for copy in self._copies[event.warp] if (copy.touches["finish"] == NEVER).any()
             ]
 
-    def _synchronise(self, event: Event, words: set[str]) -> None:
+    def _synchronise(self, event: Event) -> None:
         """All but barriers and warp-wide statements."""
-        clocks, threads, entry = self.clocks, event.threads, event.entry
-        if "mma_async" in words:
-            clocks.post([("warpgroup", event.warp // _WARPGROUP)], threads, entry)
-        elif "warpgroup_caught_up" in words:
-            clocks.collect([("warpgroup", event.warp // _WARPGROUP)], threads)
-        elif {"barrier", "cluster"} <= words:
-            clocks.post(["cluster"], threads, entry)
-        elif "cluster_arrived" in words:
-            clocks.collect(["cluster"], threads)
-        elif event.accesses and any(word.startswith("mbarrier") for word in words):
-            last = event.accesses[-1]
-            if words & {"test_wait", "try_wait"}:
-                succeeded = self._history.bytes(event, event.step.results[0], after=True)[last.lanes, 0] != 0
-                for address in set(last.addresses[succeeded].tolist()):
-                    clocks.collect([address], event.warp * LANES + last.lanes[succeeded & (last.addresses == address)])
-            elif not words & {"init", "inval"}:
-                clocks.post(set(last.addresses.tolist()), threads, entry)
-        elif event.accesses and self._hands_over and words & _STRONG:
-            places = set(event.accesses[-1].addresses.tolist())
-            if not words & {"st", "red"}:
+        clocks, threads, effects = self.clocks, event.threads, event.step.effects
+        if effects.channel is not Channel.ADDRESS:
+            place = effects.channel, event.warp // _WARPGROUP if effects.channel is Channel.WARPGROUP else 0
+            if Order.POSTS in effects.order:
+                clocks.post([place], threads, event.entry)
+            else:
+                clocks.collect([place], threads)
+            return
+        if not event.accesses:
+            return
+        lanes, addresses, *_ = event.accesses[-1]
+        if Order.POSTS in effects.order:
+            clocks.post(set(addresses[lanes].tolist()), threads, event.entry)
+        elif Order.COLLECTS in effects.order:
+            lanes = lanes & self._history.player.register(event.step.results[0], event.entry + 1)[event.warp]
+            for address in set(addresses[lanes].tolist()):
+                clocks.collect([address], event.warp * LANES + LANE[lanes & (addresses == address)])
+        elif self._hands_over and effects.strength is not Strength.WEAK and Order.RUNS_AHEAD not in effects.order:
+            places = set(addresses[lanes].tolist())
+            if event.step.results:
                 clocks.collect(places, threads)
-            if "ld" not in words:
-                clocks.post(places, threads, entry)
+            if effects.writes:
+                clocks.post(places, threads, event.entry)
             if self.touches:
                 self._history.tally.note(_FLAGS)
 
 
 def _matters(step: Step) -> bool:
     """Whether a row may access memory or order accesses."""
-    if step.form is None or step.kind is not Kind.COMPUTE:
+    if step.kind is not Kind.COMPUTE:
         return step.kind not in (Kind.BRANCH, Kind.SWITCH)
-    op = step.form.op
-    return op.mnemonic in ("cp", "barrier", "rrlab") or any(each.shape == "[" for each in op.definition.parameters)
-
-
-def _orders_memory(opcode: str) -> bool:
-    mnemonic, *words = opcode.split(".")
-    if mnemonic in ("fence", "membar"):
-        return "proxy" not in words and "mbarrier_init" not in words
-    return mnemonic in ("ld", "atom") and ("acquire" in words or "acq_rel" in words)
+    return bool(step.effects.reads or step.effects.writes or step.effects.order)

@@ -1,6 +1,6 @@
 """`first_divergence`: where two runs of one block part."""
 
-from rrlab.debugger.debugger import Debugger, cursor_of
+from rrlab.debugger.debugger import Debugger
 from rrlab.debugger.divergence.backtracking import from_outputs
 from rrlab.debugger.divergence.lockstep import in_lockstep
 from rrlab.debugger.divergence.outcome import Divergence
@@ -23,7 +23,7 @@ def first_divergence(a: Debugger, b: Debugger) -> Divergence | None:
         raise Error('first_divergence takes two Debuggers, such as rrlab.debug(launch, block, numerics="ideal").')
     if a.launch.block != b.launch.block:
         raise Error(f"The blocks have different sizes, {a.launch.block} and {b.launch.block}.")
-    players = cursor_of(a).player, cursor_of(b).player
+    players = a.cursor.player, b.cursor.player
     if not _are_alike(*players):
         return from_outputs(*players)
     found = in_lockstep(*players)
@@ -36,8 +36,7 @@ def first_divergence(a: Debugger, b: Debugger) -> Divergence | None:
 
 def _are_alike(a: Player, b: Player) -> bool:
     """Two builds may have as many statements by chance, but then in another order."""
-    ours, theirs = ([each.statements for each in player.program.linked.functions] for player in (a, b))
-    if list(map(len, ours)) != list(map(len, theirs)):
+    ours, theirs = a.program.origins, b.program.origins
+    if len(ours) != len(theirs):
         return False
-    pairs = (pair for functions in zip(ours, theirs, strict=True) for pair in zip(*functions, strict=True))
-    return sum(one.opcode.partition(".")[0] != other.opcode.partition(".")[0] for one, other in pairs) <= _FEW_EDITS
+    return sum(one.name != other.name for one, other in zip(ours, theirs, strict=True)) <= _FEW_EDITS

@@ -1,7 +1,6 @@
 """Compare runs of kernels with other statements: follow the first differing output back through both."""
 
 from collections import Counter
-from dataclasses import replace
 from typing import NamedTuple
 
 from rrlab.debugger.cells import Cell, bits_of
@@ -16,7 +15,6 @@ from rrlab.debugger.divergence.stores import (
     storing_entries,
 )
 from rrlab.debugger.links import Link, link_of
-from rrlab.debugger.operands import is_product
 from rrlab.debugger.player import Player
 from rrlab.errors import Error
 
@@ -40,8 +38,8 @@ class _Value(NamedTuple):
         """What two values must share for their inputs to correspond."""
         if self.cause is None:
             return None
-        opcode = self.player.trace.step_of(self.cause.entry).statement.opcode
-        return opcode.partition(".")[0], self.cause.thread, len(self.cause.inputs)
+        origin = self.player.trace.step_of(self.cause.entry).origin
+        return origin.name, self.cause.thread, len(self.cause.inputs)
 
 
 def from_outputs(a: Player, b: Player) -> Divergence | None:
@@ -85,7 +83,7 @@ def _unlike_inputs(ours: _Value, theirs: _Value) -> list[tuple[_Value, _Value]]:
         [(bits_of(player, cell), cell) for cell in cause.inputs]
         for player, cause in ((a, ours.cause), (b, theirs.cause))
     )
-    if not is_product(a.trace.step_of(ours.cause.entry)):
+    if not a.trace.step_of(ours.cause.entry).effects.product:
         own, others = _without(own, others), _without(others, own)
     return [
         (_Value(a, *original_of(a, cell)), _Value(b, *original_of(b, other)))
@@ -122,7 +120,7 @@ def _divergence(ours: _Value, theirs: _Value, inputs: tuple[_Value, ...]) -> Div
     facts += [
         (f"{name} takes", f"{each.link.shown}, {_maker(each.link)}") for name, each in zip("ab", inputs, strict=False)
     ]
-    return replace(found, _facts=(*found._facts, *facts), _notes=(_METHOD,))
+    return found.with_details(facts, _METHOD)
 
 
 def _maker(link: Link) -> str:

@@ -12,8 +12,7 @@ from rrlab.debugger.links import link_of
 from rrlab.debugger.operands import results_of
 from rrlab.debugger.player import Player
 from rrlab.errors import Error
-from rrlab.languages.ptx.bind import width_of
-from rrlab.languages.ptx.syntax import Register
+from rrlab.machine.registers import Register
 from rrlab.machine.state import ALL_LANES, LANES, Kind
 from rrlab.numerics.formats import Format, unsigned
 
@@ -37,7 +36,7 @@ def in_lockstep(a: Player, b: Player) -> Divergence | None:
     if found is None and parting is not None:
         step, thread = _cause_of_parting(one, other, parting)
         found = divergence_at(a, step, step, thread)
-    return found and replace(found, paths_part=parting, _facts=(*found._facts, *fork))
+    return found and replace(found, paths_part=parting).with_details(fork)
 
 
 class _Run:
@@ -45,10 +44,9 @@ class _Run:
 
     def __init__(self, player: Player) -> None:
         self.player, self.trace = player, player.trace
-        functions, steps = self.trace.program.linked.functions, self.trace.program.steps
-        statements = (statement for function in functions for statement in function.statements)
-        numbers = {id(statement): number for number, statement in enumerate(statements)}
-        of_rows = np.array([numbers.get(id(step.statement), -1) for step in steps])
+        steps = player.program.steps
+        numbers = {origin: number for number, origin in enumerate(player.program.origins)}
+        of_rows = np.array([numbers.get(step.origin, -1) for step in steps])
         first, self.last = self.trace.entries[self.trace.starts[:-1]], self.trace.entries[self.trace.starts[1:] - 1]
         self.path = np.column_stack([of_rows[first["row"]], first["warp"], first["mask"], self.last["active"]])
         # A limit may fall between the rows of one statement.
@@ -56,17 +54,17 @@ class _Run:
         self.written: dict[int, dict[Register, None]] = {}  # by statement
         for number, step in zip(of_rows.tolist(), steps, strict=True):
             for register in step.results:
-                if number >= 0 and self.player.names.is_visible(register):
+                if number >= 0 and register.is_visible:
                     self.written.setdefault(number, {})[register] = None
         self._files = [memoryview(file) for file in self.player.machine.registers.view(np.uint8)]
-        self._offsets = self.trace.program.slots.offsets
+        self._offsets = player.executable.slots.offsets
 
     def held(self, register: Register, warp: int) -> bytes:
         start = self._offsets[register]
-        return bytes(self._files[warp][start : start + LANES * width_of(register) // 8])
+        return bytes(self._files[warp][start : start + LANES * register.width // 8])
 
     def line(self, step: int) -> int:
-        return self.trace.step_of(self.trace.starts[step]).statement.line
+        return self.trace.step_of(self.trace.starts[step]).origin.line
 
     def doing(self, step: int) -> str:
         if step == len(self.path):
@@ -132,19 +130,19 @@ def _suspects(one: _Run, other: _Run, steps: int) -> Iterator[tuple[int, tuple[R
 
 def _first_element(one: _Run, other: _Run, step: int, pair: tuple[Register, Register], warp: int) -> Divergence | None:
     """None if the differences do not count."""
-    if width_of(pair[0]) != width_of(pair[1]):
+    if pair[0].width != pair[1].width:
         raise Error(f"Line {one.line(step)} writes registers of different sizes in the two kernels.")
     sides = list(zip((one, other), pair, strict=True))
     ours, theirs = (run.player.register(register, run.player.time)[warp] for run, register in sides)
     differs = (ours != theirs).reshape(LANES, -1).any(axis=1) & (one.path[step, 3] >> np.arange(LANES) & 1 == 1)
-    if width_of(pair[0]) == 64:
+    if pair[0].width == 64:
         differs &= ours != Relocation(other.player, one.player).addresses(theirs)
     if not differs.any():
         return None
     thread, element = warp * LANES + int(differs.argmax()), one.format_of(step, pair[0])
-    if not element.is_float and element.bits != width_of(pair[0]):
-        element = unsigned(width_of(pair[0]))
-    for bit in range(0, width_of(pair[0]), element.bits):
+    if not element.is_float and element.bits != pair[0].width:
+        element = unsigned(pair[0].width)
+    for bit in range(0, pair[0].width, element.bits):
         links = [link_of(run.player, Held(run.player.time, thread, each, bit, element), None) for run, each in sides]
         if links[0].bits != links[1].bits:
             break

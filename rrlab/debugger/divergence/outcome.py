@@ -1,16 +1,16 @@
 """What `first_divergence` returns."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 from rrlab.debugger.links import Link
 from rrlab.debugger.player import Player
 from rrlab.debugger.source_map import SourceLine
-from rrlab.display import Summary
+from rrlab.display import Displayed, Summary
 
 
 @dataclass(frozen=True, repr=False)
-class Divergence:
+class Divergence(Displayed):
     """The step of the first run whose outcome differs from that of `other_step` in the second.
 
     - `register`, `memory`: what the step leaves different in `thread`. Both are None if only control flow parts.
@@ -33,22 +33,23 @@ class Divergence:
     _facts: tuple[tuple[str, object], ...] = ()
     _notes: tuple[str, ...] = ()
 
-    def __repr__(self) -> str:
-        return self._summary().text()
-
-    def _repr_html_(self) -> str:
-        return self._summary().html()
+    def with_details(self, facts: Iterable[tuple[str, object]], *notes: str) -> "Divergence":
+        return replace(self, _facts=(*self._facts, *facts), _notes=notes)
 
     def _summary(self) -> Summary:
         what = f"{place} differs" if (place := self.register or self.memory) else "control flow parts"
-        facts = [(f"line {self.line}", self.statement), *[("source", self.source)] * bool(self.source), *self._facts]
+        facts = [
+            (f"line {self.line}", self.statement),
+            *([("source", self.source)] if self.source else []),
+            *self._facts,
+        ]
         return Summary("Divergence", f"{what} at step {self.step:,}, in thread {self.thread}", facts, (), self._notes)
 
 
 def divergence_at(a: Player, step: int, other_step: int, thread: int, links: Sequence[Link] = ()) -> Divergence:
     """`links` are the element that differs, in both runs."""
-    statement = a.trace.step_of(a.trace.starts[step]).statement
-    where = step, other_step, statement.line, a.names.text(statement), a.source_map.line_of(statement), thread
+    origin = a.trace.step_of(a.trace.starts[step]).origin
+    where = step, other_step, origin.line, a.instruction(origin), a.source_map.line_of(origin), thread
     if not links:
         return Divergence(*where)
     ours, theirs = links

@@ -10,7 +10,7 @@ from rrlab.debugger.cells import Held, Stored
 from rrlab.debugger.dependencies import cause_of
 from rrlab.debugger.player import Player
 from rrlab.debugger.trace import lane_flags
-from rrlab.languages.ptx.syntax import Register
+from rrlab.machine.registers import Register
 from rrlab.machine.runtime.peek import view_of
 from rrlab.machine.state import LANES, WINDOW_SIZE, WINDOWS
 from rrlab.numerics.formats import U8
@@ -62,7 +62,7 @@ def stored_bytes(player: Player, entries: Iterable[int], time: int | None = None
     parts = [np.empty(0, STORED)]
     for entry in entries:
         for _, size, is_write, mask, addresses in player.trace.accesses_of(entry).tolist():
-            lanes = np.flatnonzero(lane_flags(mask * is_write) & ~is_in("local", addresses))
+            lanes = np.flatnonzero(lane_flags(mask if is_write else 0) & ~is_in("local", addresses))
             part = np.empty((len(lanes), size), STORED)
             part["thread"] = LANES * player.trace.warp_of(entry) + lanes[:, None]
             part["address"] = addresses[lanes, None] + np.arange(size, dtype=np.uint64)

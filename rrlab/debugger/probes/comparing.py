@@ -11,14 +11,13 @@ from numpy.typing import ArrayLike, NDArray
 from rrlab.capture.files import PathLike
 from rrlab.comparison.verdict import Status, TruthyVerdict
 from rrlab.debugger.cells import Held, value_of
-from rrlab.debugger.debugger import Debugger, cursor_of
+from rrlab.debugger.debugger import Debugger
 from rrlab.debugger.explanation import Explanation
 from rrlab.debugger.probes.files import read_dump, read_probes
 from rrlab.debugger.probes.lines import Lines, Reading
 from rrlab.debugger.probes.provenance import doubt_about
 from rrlab.display import Summary, Table, count_text, list_text
 from rrlab.errors import Error
-from rrlab.languages.ptx.bind import width_of
 
 Probes: TypeAlias = Sequence[Sequence[int | str]]
 
@@ -39,7 +38,7 @@ class ProbeDifference:
 
 
 def compare_probes(
-    debugger: Debugger | Explanation, probes: Probes | PathLike, dump: PathLike | bytes | ArrayLike
+    debugger: Debugger | Explanation[Debugger], probes: Probes | PathLike, dump: PathLike | bytes | ArrayLike
 ) -> "ProbeComparison":
     """Compare a port's dump with what the PTX gives in the block of a Debugger or an Explanation.
 
@@ -61,7 +60,7 @@ class ProbeComparison(TruthyVerdict):
     """
 
     def __init__(self, debugger: Debugger, probes: list[tuple[int, str]], words: NDArray[np.uint32]) -> None:
-        self._debugger, self._player = debugger, cursor_of(debugger).player
+        self._debugger, self._player = debugger, debugger.cursor.player
         self._probes, self._words, self._lines = probes, words, Lines(self._player)
         self._readings = [self._lines.read(*probe) for probe in probes]
         found = filter(None, map(self._difference, range(len(probes))))
@@ -106,7 +105,7 @@ class ProbeComparison(TruthyVerdict):
         coordinates = {"line": ("probe", list(lines)), "register": ("probe", list(registers))}
         return xr.Dataset({name: (("probe", "thread"), each) for name, each in words.items()}, coordinates)
 
-    def why(self) -> Explanation:
+    def why(self) -> Explanation[Debugger]:
         """The values behind the first difference, from which to propose the next probes."""
         if (first := self.first) is None or first.step is None:
             raise Error("No probe differs in a thread that runs its line, so there is nothing to explain.")
@@ -175,13 +174,13 @@ class ProbeComparison(TruthyVerdict):
 
     def _is_defined(self, reading: Reading, thread: int) -> bool:
         trace = self._player.trace
-        is_special = reading.register in trace.program.lowered.machine.values()
+        is_special = reading.register in trace.program.predefined
         return is_special or trace.last_write(reading.register, thread, int(reading.times[thread])) is not None
 
     def _low_bit(self, difference: ProbeDifference) -> int:
         register, element, *_ = self._readings[difference.probe]
         unlike = difference.expected ^ difference.actual
-        lowest = min((unlike & -unlike).bit_length(), width_of(register)) - 1
+        lowest = min((unlike & -unlike).bit_length(), register.width) - 1
         return lowest - lowest % element.bits
 
     def _row(self, difference: ProbeDifference) -> tuple[object, ...]:

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from rrlab.debugger.player import Player
 from rrlab.debugger.trace import lane_flags
 from rrlab.errors import Error
-from rrlab.languages.ptx.bind import width_of
-from rrlab.languages.ptx.syntax import Register
+from rrlab.machine.registers import Register
 from rrlab.machine.state import LANES
 from rrlab.numerics.formats import U32, Format
 
@@ -25,19 +24,19 @@ class Reading(NamedTuple):
 
     def compared(self, words: NDArray[np.uint32]) -> NDArray[np.uint32]:
         """What counts of a port's words: a narrow register's own bits, and of a predicate only whether it is zero."""
-        width = width_of(self.register)
+        width = self.register.width
         return np.asarray(words != 0 if width == 1 else words & (1 << min(width, 32)) - 1, np.uint32)
 
 
 class Lines:
-    """A block's trace by the lines of its PTX."""
+    """A block's trace by the lines of its listing."""
 
     def __init__(self, player: Player) -> None:
         self._player, self._trace = player, player.trace
         self._rows: dict[int, list[int]] = {}
         for row, step in enumerate(self._trace.program.steps):
-            if not step.statement.opcode.startswith("the "):  # the start or the end of a function
-                self._rows.setdefault(step.statement.line, []).append(row)
+            if step.role.is_the_users:
+                self._rows.setdefault(step.origin.line, []).append(row)
 
     def entries(self, line: int) -> NDArray[np.int64]:
         if line not in self._rows:
@@ -45,7 +44,7 @@ class Lines:
         return np.sort(np.concatenate([self._trace.entries_of_row(row) for row in self._rows[line]]))
 
     def text(self, line: int) -> str:
-        return self._player.names.text(self._trace.program.steps[self._rows[line][-1]].statement)
+        return self._player.instruction(self._trace.program.steps[self._rows[line][-1]].origin)
 
     def read(self, line: int, name: str, lanes: str = "mask") -> Reading:
         trace, entries, threads = self._trace, self.entries(line), math.prod(self._player.setup.launch.block)

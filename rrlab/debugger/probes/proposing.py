@@ -4,16 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from rrlab.debugger.debugger import cursor_of
+from rrlab.debugger.debugger import Debugger
 from rrlab.debugger.explanation import Explanation
 from rrlab.debugger.links import Link
 from rrlab.debugger.probes.lines import Lines
 from rrlab.errors import Error
-from rrlab.languages.ptx.bind import width_of
 from rrlab.options import positive
 
 
-def propose_probes(explanation: Explanation, count: int = 32) -> list[list[int | str]]:
+def propose_probes(explanation: Explanation[Debugger], count: int = 32) -> list[list[int | str]]:
     """Up to `count` probes for the values behind an element, earliest first, as a shader's sidecar lists them.
 
     Half are spread along its chain, and the rest are its nearest inputs. A value that a later turn of a loop
@@ -21,14 +20,14 @@ def propose_probes(explanation: Explanation, count: int = 32) -> list[list[int |
     """
     if not isinstance(explanation, Explanation):
         raise Error(f"propose_probes takes an Explanation from rrlab.why, not a {type(explanation).__name__}.")
-    count, player = positive("count", count, 32), cursor_of(explanation.debugger).player
+    count, player = positive("count", count, 32), explanation.debugger.cursor.player
     lines, trace, starts = Lines(player), player.trace, player.trace.starts
 
     def fits(link: Link) -> bool:
         if link.step is None or link.register is None:
             return False
         register = player.names.find(link.register, starts[link.step])[0]
-        return player.names.is_visible(register) and width_of(register) <= 32
+        return register.is_visible and register.width <= 32
 
     def lasts(link: Link) -> bool:
         """Whether the probe would hold this very value."""
@@ -36,8 +35,8 @@ def propose_probes(explanation: Explanation, count: int = 32) -> list[list[int |
         assert link.step is not None
         thread, entries = link.thread, lines.entries(link.line)
         later = entries[entries >= starts[link.step + 1]]
-        own = trace.step_of(starts[link.step]).statement
-        return not any(trace.step_of(entry).statement is own for entry in later[trace.involves(later, thread)])
+        own = trace.step_of(starts[link.step]).origin
+        return not any(trace.step_of(entry).origin is own for entry in later[trace.involves(later, thread)])
 
     chain, nearest = (list(filter(fits, links)) for links in (explanation.chain, explanation.links))
     lasting = list(filter(lasts, chain))

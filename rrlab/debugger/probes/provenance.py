@@ -12,11 +12,10 @@ from rrlab.debugger.dependencies import original_of
 from rrlab.debugger.player import Player
 from rrlab.debugger.probes.lines import Lines, Reading
 from rrlab.errors import Error
-from rrlab.languages.ptx.syntax import Register
 from rrlab.machine.limits import BLOCK_THREADS
+from rrlab.machine.registers import Register
 from rrlab.machine.state import LANES
 
-_PLACES = ("%tid", "%ntid", "%ctaid", "%nctaid")
 _STEPS = 1 << 19  # that the other blocks which are tried may take together
 _BYTES_PER_STEP = 1 << 10  # copying this much memory for a block takes about as long as a step
 _FEWEST_BLOCKS, _MOST_BLOCKS = 4, 64
@@ -109,7 +108,7 @@ def _place_in(player: Player, reading: Reading, thread: int) -> str | None:
         return None
     cell, _ = original_of(player, Held(int(reading.times[thread]), thread, reading.register, 0, reading.format))
     if isinstance(cell, Held) and isinstance(cell.register, Register):
-        return cell.register.name if cell.register.name.partition(".")[0] in _PLACES else None
+        return cell.register.name if cell.register in (*player.program.presets, *player.program.block_indices) else None
     return None
 
 

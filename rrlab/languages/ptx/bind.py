@@ -1,35 +1,19 @@
 """Turn the operands of a statement into the registers and constants of a step."""
 
-from rrlab.languages.ptx.declare import state_space
-from rrlab.machine import effects
-from rrlab.machine.effects import Shape
-from rrlab.machine.program import Form, Item
-from rrlab.machine.registers import WIDTHS, Constant
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rrlab.languages.ptx.declare import Modifiers, Parameter, Refusal, Trait, require
+from rrlab.languages.ptx.declare import Modifiers, Parameter, Trait, state_space
 from rrlab.languages.ptx.decode import ABSENT, parameter_types
 from rrlab.languages.ptx.link import Linked
 from rrlab.languages.ptx.literals import literal_bits
 from rrlab.languages.ptx.special import CLOCKS, special_type
-from rrlab.languages.ptx.syntax import (
-    Address,
-    AddressOf,
-    Computed,
-    Float,
-    Function,
-    Not,
-    Operand,
-    Register,
-    Special,
-    Variable,
-    Vector,
-)
-from rrlab.machine import limits
-from rrlab.machine.register_types import TYPES, Type
-from rrlab.machine.state import WINDOWS
-from rrlab.machine.windows import window_of
+from rrlab.languages.ptx.syntax import Address, AddressOf, Computed, Float, Function, Operand, Special, Variable, Vector
+from rrlab.machine import effects, limits
+from rrlab.machine.effects import Shape
+from rrlab.machine.program import Form, Item, Refusal, require
+from rrlab.machine.registers import WIDTHS, Constant, Not, Register, Type
+from rrlab.machine.state import WINDOWS, window_of
 from rrlab.numerics.formats import unsigned
 
 _SPACES = ("global", "shared", "local", "const", "param")
@@ -57,7 +41,9 @@ class Binder:
         bindings: list[tuple[Any, ...]] = []  # the arguments of _operand, but for the parameter
         for number, (parameter, kind) in enumerate(zip(op.definition.parameters, parameter_types(op), strict=True)):
             operand = self.hidden(parameter.name, parameter.type or "") if parameter.hidden else operands[number]
-            if type(operand) is Register and parameter.shape is Shape.VALUE and WIDTHS[operand.type] == kind.bits:  # most are
+            if (
+                type(operand) is Register and parameter.shape is Shape.VALUE and WIDTHS[operand.type] == kind.bits
+            ):  # most are
                 if parameter.is_written:
                     results.append(operand)
                 if parameter.is_read:
@@ -73,7 +59,7 @@ class Binder:
         if (form := self._forms.get(key)) is None:
             require(len(self._forms) < limits.FORMS, f"the kernel passes the limit of {limits.FORMS:,} different forms")
             paired = zip(op.definition.parameters, bindings, strict=True)
-            form = self._forms[key] = Form(op.operation, tuple(_operand(each, *rest) for each, rest in paired))
+            form = self._forms[key] = Form(op.lowered, tuple(_operand(each, *rest) for each, rest in paired))
         return form, results, sources
 
     def source(self, operand: Operand, kind: Type, loose: bool = False) -> Register | Constant:

@@ -7,7 +7,7 @@ from rrlab.languages.ptx.declarations import LINKAGES, SPACES, declare_parameter
 from rrlab.languages.ptx.directives import function_directives, read_file, read_location, skip_pragma
 from rrlab.languages.ptx.operands import operand_list, predicate
 from rrlab.languages.ptx.scopes import Scope
-from rrlab.languages.ptx.syntax import Function, Mark, Location, Module, Operand, Statement, Targets
+from rrlab.languages.ptx.syntax import Function, Location, Mark, Module, Operand, Statement, Targets
 from rrlab.languages.ptx.tokens import END, Tokens, is_name
 
 _LIST_DIRECTIVES = (".callprototype", ".branchtargets", ".calltargets")

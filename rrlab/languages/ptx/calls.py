@@ -8,17 +8,18 @@ the callee's frame above `stack`, and reads the results from there afterwards. A
 Registers have fixed slots, so a function that may be entered again saves those that outlive a call.
 """
 
-from rrlab.languages.ptx.declare import Emitter
 from collections import defaultdict
 
-from rrlab.languages.ptx.declare import require
+from rrlab.languages.ptx.declare import Emitter
 from rrlab.languages.ptx.instructions.system import SYSTEM_CALLS
 from rrlab.languages.ptx.link import Linked, aligned_up, lay_out, size_of
-from rrlab.languages.ptx.syntax import Address, Arguments, Function, Label, Operand, Register, Variable
+from rrlab.languages.ptx.special import FUNCTION_SPACING
+from rrlab.languages.ptx.syntax import Address, Arguments, Function, Operand, Variable
 from rrlab.machine import limits
 from rrlab.machine.allocate import lasting_registers
-from rrlab.machine.program import Role, Step
-from rrlab.machine.state import FUNCTION_SPACING, WINDOWS, Kind
+from rrlab.machine.program import Role, Step, require
+from rrlab.machine.registers import Label, Register
+from rrlab.machine.state import WINDOWS, Kind
 
 _RETURN_TO, _CALLERS_FRAME, _HEADER_SIZE = 0, 8, 16
 

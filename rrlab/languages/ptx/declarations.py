@@ -11,8 +11,9 @@ from rrlab.languages.ptx.constants import integer, natural
 from rrlab.languages.ptx.directives import skip_attribute
 from rrlab.languages.ptx.initialisers import initialiser
 from rrlab.languages.ptx.scopes import Bank, Scope, Symbol
-from rrlab.languages.ptx.syntax import TYPE_SIZES, Register, Variable, Vector
+from rrlab.languages.ptx.syntax import TYPE_SIZES, Variable, Vector
 from rrlab.languages.ptx.tokens import Tokens
+from rrlab.machine.registers import Register
 
 SPACES = frozenset({".reg", ".global", ".const", ".shared", ".local", ".param", ".tex"})
 LINKAGES = frozenset({".extern", ".visible", ".weak", ".common"})
@@ -165,7 +166,9 @@ def _shape(tokens: Tokens) -> list[int]:
 def _register(specifiers: _Specifiers, name: str) -> Register | Vector:
     if specifiers.vector == 1:
         return Register(name, specifiers.type, is_visible=True)
-    return Vector(tuple(Register(f"{name}.{part}", specifiers.type, is_visible=True) for part in "xyzw4567"[: specifiers.vector]))
+    return Vector(
+        tuple(Register(f"{name}.{part}", specifiers.type, is_visible=True) for part in "xyzw4567"[: specifiers.vector])
+    )
 
 
 def _memory(specifiers: _Specifiers, name: str, line: int, count: int) -> Variable:

@@ -155,7 +155,8 @@ class Modifiers:
         raise AttributeError(f"{self.definition.function.__name__} declares no modifier {name}")
 
     @functools.cached_property
-    def operation(self) -> Operation:
+    def lowered(self) -> Operation:
+        """What the machine runs for it."""
         function, traits = self.definition.function, self.definition.traits
         if "op" in inspect.signature(function).parameters:
             function = functools.partial(function, op=self)
@@ -258,6 +259,8 @@ def _parameters(text: str) -> tuple[Parameter, ...]:
         is_read = not is_written or found["role"] == "+"
         optional = paired or bool(found["optional"])
         parameters.append(
-            Parameter(found["name"], _SHAPES[found["shape"]], found["type"], optional, is_read, is_written, paired, hidden)
+            Parameter(
+                found["name"], _SHAPES[found["shape"]], found["type"], optional, is_read, is_written, paired, hidden
+            )
         )
     return tuple(parameters)

@@ -1,15 +1,16 @@
 """Find the definition that a statement means, and pair its operands with the declared ones."""
 
-import re
-from rrlab.machine.effects import Shape
 import functools
+import re
 from collections.abc import Sequence
 
 import rrlab.languages.ptx.instructions  # noqa: F401 (importing it fills DEFINITIONS)
 from rrlab.errors import suggestion
-from rrlab.languages.ptx.declare import DEFINITIONS, Modifiers, Parameter, Refusal, Trait
-from rrlab.languages.ptx.syntax import Address, AddressOf, Operand, Pair, Register, Variable, Vector
-from rrlab.machine.register_types import TYPES, Type
+from rrlab.languages.ptx.declare import DEFINITIONS, Modifiers, Parameter, Trait
+from rrlab.languages.ptx.syntax import Address, AddressOf, Operand, Pair, Variable, Vector
+from rrlab.machine.effects import Shape
+from rrlab.machine.program import Refusal
+from rrlab.machine.registers import TYPES, Register, Type
 from rrlab.numerics.formats import signed, unsigned
 
 ABSENT = Vector(())  # stands for an operand that is left out; None is the sink

@@ -1,30 +1,18 @@
 """Find what a kernel reaches, and give each of those variables and functions its address."""
 
-from rrlab.machine.program import Window
-from rrlab.machine.state import WINDOW_SIZE
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from rrlab.errors import PtxError
-from rrlab.languages.ptx.declare import Refusal
 from rrlab.languages.ptx.instructions.system import HEAP_ALIGNMENT, SYSTEM_CALLS
 from rrlab.languages.ptx.literals import literal_bits
-from rrlab.languages.ptx.syntax import (
-    Address,
-    AddressOf,
-    Arguments,
-    Float,
-    Function,
-    Module,
-    Register,
-    Targets,
-    Variable,
-    Vector,
-)
+from rrlab.languages.ptx.special import FUNCTION_SPACING, MODULE_START, SHARED_START
+from rrlab.languages.ptx.syntax import Address, AddressOf, Arguments, Float, Function, Module, Targets, Variable, Vector
 from rrlab.machine import limits
-from rrlab.machine.register_types import TYPES
-from rrlab.machine.state import FUNCTION_SPACING, MODULE_START, SHARED_START, WINDOWS
+from rrlab.machine.program import Refusal, Window
+from rrlab.machine.registers import TYPES, Register
+from rrlab.machine.state import WINDOW_SIZE, WINDOWS
 
 _LIMITS = {"shared": limits.SHARED_BYTES, "const": limits.CONSTANT_BYTES, "global": limits.GLOBAL_BYTES}
 
@@ -53,8 +41,8 @@ class Linked:
     def window(self, space: str) -> Window:
         """Of "const" or "global". A captured constant is copied from the launch."""
         captured = {each: each.name for each in self.captured if each.space == "const"}
-        contents = {**self.initial, **captured}.items()
-        offsets = {self.addresses[each] % WINDOW_SIZE: data for each, data in contents if each.space == space}
+        contents: dict[Variable, bytes | str] = {**self.initial, **captured}
+        offsets = {self.addresses[each] % WINDOW_SIZE: data for each, data in contents.items() if each.space == space}
         return Window(self.sizes[space], offsets)
 
     def generic_address(self, target: Variable | Function) -> int:

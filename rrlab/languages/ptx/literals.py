@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from rrlab.languages.ptx.declare import Refusal
 from rrlab.languages.ptx.syntax import Float
-from rrlab.machine.register_types import Type
+from rrlab.machine.program import Refusal
+from rrlab.machine.registers import Type
 from rrlab.machine.state import ALL_LANES
 from rrlab.numerics.formats import F16, F32, F64, PRED
 

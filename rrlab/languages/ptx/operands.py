@@ -9,14 +9,13 @@ from rrlab.languages.ptx.syntax import (
     Arguments,
     Computed,
     Function,
-    Not,
     Operand,
     Pair,
-    Register,
     Variable,
     Vector,
 )
 from rrlab.languages.ptx.tokens import Tokens, is_name
+from rrlab.machine.registers import Not, Register
 
 _COMPONENTS = {letter: index for letters in ("xyzw", "rgba") for index, letter in enumerate(letters)}
 _ENDS_OPERAND = frozenset(",;}")

@@ -9,8 +9,9 @@ from typing import NamedTuple, TypeAlias
 from rrlab.errors import PtxError, suggestion
 from rrlab.languages.ptx import limits
 from rrlab.languages.ptx.specials import SPECIAL_REGISTERS
-from rrlab.languages.ptx.syntax import Function, Mark, Register, Special, Targets, Variable, Vector
+from rrlab.languages.ptx.syntax import Function, Mark, Special, Targets, Variable, Vector
 from rrlab.languages.ptx.tokens import Tokens
+from rrlab.machine.registers import Register
 
 Symbol: TypeAlias = Register | Vector | Variable | Function | Mark | Targets | Special
 

@@ -75,7 +75,9 @@ def field_moved(run: Execution, operand: str, low: Lanewise, to: Lanewise, width
 def sign_extended(run: Execution, operand: str, sign: Lanewise, to: Lanewise) -> Wire:
     """The bits of `d` from `to` on repeat one bit of an operand."""
     d = whole(run, "d")
-    return Wire(Relation.COMPUTE, d._replace(low=to, width=d.width - to), whole(run, operand)._replace(low=sign, width=1))
+    return Wire(
+        Relation.COMPUTE, d._replace(low=to, width=d.width - to), whole(run, operand)._replace(low=sign, width=1)
+    )
 
 
 def choices(run: Execution, *operands: str) -> Iterator[Wire]:

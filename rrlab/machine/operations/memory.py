@@ -1,7 +1,6 @@
 """Loads, stores, atomic operations and fences. `a` is the address, `b` what is stored, and `d` what is loaded."""
 
 import functools
-from rrlab.machine.effects import Bits
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -10,6 +9,7 @@ from rrlab.machine import access
 from rrlab.machine.effects import (
     LANE,
     MEMORY,
+    Bits,
     Effects,
     Execution,
     Order,

@@ -1,20 +1,16 @@
 """Put what stopped a block into words: where, what, and what to do next."""
 
 from typing import NamedTuple
-from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from rrlab.capture.launch import Launch, explain_address
 from rrlab.machine import limits
 from rrlab.machine.assemble import Executable
-from rrlab.machine.state import Use
+from rrlab.machine.runtime.block import Machine
 from rrlab.machine.runtime.image_table import why_unusable
-from rrlab.machine.runtime.machine import Machine
-from rrlab.machine.runtime.peek import register_lanes, read_string
-from rrlab.machine.state import LANES, WINDOW_SIZE, Fault, Wait
-from rrlab.machine.windows import window_of
+from rrlab.machine.runtime.peek import read_string, register_lanes
+from rrlab.machine.state import LANES, WINDOW_SIZE, Fault, Use, Wait, window_of
 
 SOME_BLOCKS = "Run a part of the grid with blocks= (--block)."
 _NEAR = 1 << 24  # an address this close to an allocation is described as a miss of it
@@ -123,7 +119,8 @@ class Diagnosis:
         place = place_of(self.launch, value)
         if fault is Fault.OWN:
             form = self.program.steps[block["row"]].form
-            assert form and form.operation.failure
+            assert form
+            assert form.operation.failure
             what, advice = form.operation.failure
             return what.format(value=value, place=place), advice
         if fault is Fault.ASSERTION:
@@ -165,7 +162,9 @@ class Diagnosis:
 
     def _assertion(self, machine: Machine) -> str:
         row, warp, lane = (int(machine.block[name][0]) for name in ("row", "warp", "fault_lane"))
-        values = [int(register_lanes(machine, self._executable, warp, each)[lane]) for each in self.program.steps[row].sources]
+        values = [
+            int(register_lanes(machine, self._executable, warp, each)[lane]) for each in self.program.steps[row].sources
+        ]
         condition, file, function = (read_string(machine, LANES * warp + lane, values[each]) for each in (0, 1, 3))
         return f"fails the assertion `{condition}` of {function} at {file}:{values[2]}"
 

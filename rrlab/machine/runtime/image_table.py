@@ -1,6 +1,5 @@
 """The textures and surfaces of a replay: their memory, their records, and why one cannot be used."""
 
-from rrlab.machine.state import Use
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -12,9 +11,10 @@ from rrlab.capture.files import bytes_of
 from rrlab.capture.images import Image, Texels
 from rrlab.capture.launch import Launch
 from rrlab.capture.samplers import EXAMPLE
-from rrlab.machine.program import Program
 from rrlab.machine.image_routines import Channels, image_routine
 from rrlab.machine.images import IMAGE, SURFACE_ADDRESSES
+from rrlab.machine.program import Program
+from rrlab.machine.state import Use
 from rrlab.numerics.formats import unsigned
 from rrlab.numerics.profiles import Profile
 from rrlab.numerics.texels import Channel
@@ -83,7 +83,7 @@ class ImageTable:
                 and image.texels
                 and _is_held_as_floats(image.texels)
             ):
-                yield f"Surface {offset} holds 10:10:10:2 as four f32, which formatted stores are taken to leave unrounded."
+                yield f"Surface {offset} holds 10:10:10:2 as four f32, which stores are taken to leave unrounded."
 
     def _record(self, image: Image, store: Store, uses: list[Use]) -> NDArray[np.void]:
         record, texels = np.zeros(1, IMAGE), store.texels

@@ -1,6 +1,5 @@
 """The memory that all blocks of a replay share, at the addresses that the device used."""
 
-from rrlab.machine.program import MemoryLayout, Window
 import itertools
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -13,6 +12,7 @@ from rrlab.capture.patches import Patch
 from rrlab.capture.writes import Integers, Writes
 from rrlab.errors import CaptureError
 from rrlab.machine.images import SURFACE_ADDRESSES
+from rrlab.machine.program import MemoryLayout, Window
 from rrlab.machine.runtime.image_table import ImageTable
 from rrlab.machine.state import SEGMENT, WINDOW_SIZE, WINDOWS, WRITE, Allows
 

@@ -10,8 +10,8 @@ from functools import partial
 
 from rrlab.machine import limits
 from rrlab.machine.assemble import Executable
-from rrlab.machine.runtime.machine import Machine
-from rrlab.machine.runtime.peek import register_lanes, read_bytes, read_string
+from rrlab.machine.runtime.block import Machine
+from rrlab.machine.runtime.peek import read_bytes, read_string, register_lanes
 from rrlab.machine.state import LANES
 
 _CONVERSION = re.compile(

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from rrlab.comparison.spans import Spans
-from rrlab.machine.runtime.machine import Machine
+from rrlab.machine.runtime.block import Machine
 from rrlab.machine.runtime.scheduler import ACCESSES_ONLY
 from rrlab.machine.state import ACCESSED, LANES, LOG_RESERVE, WINDOW_SIZE, WINDOWS
 from rrlab.numerics.native import native_entry

@@ -16,7 +16,9 @@ def signalling_rows(program: Program) -> list[int]:
     Even sums of integers count: what else touches their bytes is not known before the run.
     """
     listens = program.rows_where(lambda effects: _is_coherent(effects) and effects.reads)
-    return program.rows_where(lambda effects: _is_atomic(effects) or (listens and _is_coherent(effects) and effects.writes))
+    return program.rows_where(
+        lambda effects: _is_atomic(effects) or (listens and _is_coherent(effects) and effects.writes)
+    )
 
 
 def first_global_atomic(program: Program) -> int | None:

@@ -4,7 +4,6 @@ Each range starts from the memory before the launch. If none reads what another 
 order gives just what running all blocks in order gives. Workers note their reads, so that this is checked.
 """
 
-from rrlab.machine.program import Program
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -20,11 +19,12 @@ from rrlab.comparison.spans import Spans
 from rrlab.errors import ReplayError
 from rrlab.executors import Executor, Task, block_ranges, spread
 from rrlab.machine.images import SURFACE_ADDRESSES
-from rrlab.machine.repeatability import first_global_atomic
+from rrlab.machine.program import Program
 from rrlab.machine.runtime.diagnosis import place_of
-from rrlab.machine.runtime.workers import Totals
+from rrlab.machine.runtime.findings import Totals
 from rrlab.machine.runtime.memory import Memory
 from rrlab.machine.runtime.reads import CannotSplit
+from rrlab.machine.runtime.repeatability import first_global_atomic
 from rrlab.machine.runtime.workers import Run
 from rrlab.machine.setup import Setup
 

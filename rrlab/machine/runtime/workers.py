@@ -1,6 +1,5 @@
 """Run the blocks of a launch on several threads."""
 
-from rrlab.machine.setup import Setup
 import math
 import threading
 from collections import deque
@@ -11,22 +10,22 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from rrlab.capture.launch import Launch
 from rrlab.comparison.spans import Spans
 from rrlab.errors import ReplayError
 from rrlab.machine import limits
 from rrlab.machine.assemble import Executable
-from rrlab.machine.repeatability import signalling_rows
+from rrlab.machine.runtime.block import Machine, build_machine
 from rrlab.machine.runtime.diagnosis import SOME_BLOCKS, Diagnosis
 from rrlab.machine.runtime.findings import Totals
 from rrlab.machine.runtime.image_table import ImageTable
-from rrlab.machine.runtime.machine import Machine, build_machine
 from rrlab.machine.runtime.memory import Memory
 from rrlab.machine.runtime.pace import Pace
 from rrlab.machine.runtime.printing import Printer
 from rrlab.machine.runtime.reads import CannotSplit, ReadLog, is_private
+from rrlab.machine.runtime.repeatability import signalling_rows
 from rrlab.machine.runtime.scheduler import run_blocks
 from rrlab.machine.runtime.write_log import WriteLog
+from rrlab.machine.setup import Setup
 from rrlab.machine.state import LOG_LENGTH, LOG_RESERVE, Pause
 from rrlab.numerics.native import check_float_mode
 from rrlab.options import core_count, positive
@@ -163,7 +162,9 @@ class Run:
             elif patience * len(parked) < _TOTAL_PATIENCE:
                 patience *= 4
             else:
-                raise ReplayError(str(self._diagnosis.endless_wait(min(parked, key=_block_number), self._remedy(parked))))
+                raise ReplayError(
+                    str(self._diagnosis.endless_wait(min(parked, key=_block_number), self._remedy(parked)))
+                )
 
     def _remedy(self, parked: deque[Machine]) -> str:
         """For blocks that wait for ever on global memory."""
@@ -205,7 +206,9 @@ class Run:
             if pause == Pause.FINISHED:
                 return True
             if block["steps"] > max_steps or pace.stalled > self._max_seconds:
-                self._fail(block["number"], ReplayError(str(self._diagnosis.too_long(machine, max_steps, pace.stalled))))
+                self._fail(
+                    block["number"], ReplayError(str(self._diagnosis.too_long(machine, max_steps, pace.stalled)))
+                )
             elif pause == Pause.WAITING:
                 return False
 

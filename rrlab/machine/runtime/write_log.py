@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from rrlab.capture.writes import Ranges
 from rrlab.machine import limits
-from rrlab.machine.runtime.machine import Machine
+from rrlab.machine.runtime.block import Machine
 from rrlab.machine.runtime.memory import compact_log
 from rrlab.machine.state import WRITE
 from rrlab.progress import shielded

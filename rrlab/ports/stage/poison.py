@@ -16,11 +16,10 @@ from rrlab.comparison.pair import Target
 from rrlab.comparison.spans import Spans
 from rrlab.display import count_text
 from rrlab.errors import ReplayError
+from rrlab.languages.replaying import ReplayOptions, replay
 from rrlab.machine import limits
-from rrlab.machine.replay import replay
 from rrlab.machine.runtime.reads import CannotSplit
 from rrlab.machine.runtime.workers import Run
-from rrlab.machine.setup import set_up
 from rrlab.ports.resources import with_start
 
 _Ranges = Mapping[Target, Spans]
@@ -67,8 +66,8 @@ class _Trial:
     @cached_property
     def read_addresses(self) -> Spans | None:
         """What the blocks load, leaving atomic operations aside. None if they cannot be watched."""
-        setup = set_up(self.launch, None, None, None, None, "error", limits.BLOCK_STEPS)
-        run = Run(setup.program, setup.launch, None, setup.options, is_apart=True)
+        setup = ReplayOptions(max_steps=limits.BLOCK_STEPS).set_up(self.launch)
+        run = Run(setup, setup.executable(), None, is_apart=True)
         try:
             run.execute(lambda _: None)
         except CannotSplit:

@@ -3,11 +3,11 @@
 import functools
 import re
 
-from rrlab.languages.ptx.declare import Refusal
 from rrlab.languages.ptx.fusion.flow import Flow, results_of
 from rrlab.languages.ptx.literals import literal_bits
-from rrlab.languages.ptx.syntax import Float, Not, Operand, Register, Statement, Vector
-from rrlab.machine.register_types import TYPES
+from rrlab.languages.ptx.syntax import Float, Operand, Statement, Vector
+from rrlab.machine.program import Refusal
+from rrlab.machine.registers import TYPES, Not, Register
 
 # It leaves fma, directed rounding, IEEE division and roots, tanh and 16-bit arithmetic to the card.
 _FOLDED = re.compile(

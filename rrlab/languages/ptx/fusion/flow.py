@@ -6,7 +6,6 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 
-from rrlab.languages.ptx.declare import Refusal
 from rrlab.languages.ptx.decode import readings
 from rrlab.languages.ptx.syntax import (
     Address,
@@ -14,14 +13,14 @@ from rrlab.languages.ptx.syntax import (
     Computed,
     Function,
     Mark,
-    Not,
     Operand,
     Pair,
-    Register,
     Statement,
     Targets,
     Vector,
 )
+from rrlab.machine.program import Refusal
+from rrlab.machine.registers import Not, Register
 
 # A register as the statement at some position leaves it, or with ~n as block n receives it.
 Version: TypeAlias = tuple[int, Register]

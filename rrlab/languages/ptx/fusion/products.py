@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from rrlab.languages.ptx.fusion.constants import Constants
 from rrlab.languages.ptx.fusion.flow import Flow, Version
-from rrlab.languages.ptx.syntax import Address, Operand, Register, Statement, Variable, Vector
+from rrlab.languages.ptx.syntax import Address, Operand, Statement, Variable, Vector
+from rrlab.machine.registers import Register
 
 _ARITHMETIC = re.compile(
     r"(?P<mnemonic>mul|add|sub|neg|div|rcp)(?:\.(?P<mode>rn|approx|full))?(?P<ftz>\.ftz)?(?P<sat>\.sat)?"

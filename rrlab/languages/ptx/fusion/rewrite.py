@@ -10,8 +10,8 @@ from rrlab.languages.ptx.fusion.constants import Constants
 from rrlab.languages.ptx.fusion.contract import Term, contract
 from rrlab.languages.ptx.fusion.flow import Flow
 from rrlab.languages.ptx.fusion.products import Product
-from rrlab.languages.ptx.syntax import Float, Function, Operand, Register
-from rrlab.machine.register_types import TYPES
+from rrlab.languages.ptx.syntax import Float, Function, Operand
+from rrlab.machine.registers import TYPES, Register
 
 Instruction: TypeAlias = tuple[str, tuple[Operand, ...]]
 

@@ -1,12 +1,5 @@
 """What the assembler makes of some statements. compiler/rewrite.py decides where; PTX cannot name these."""
 
-from rrlab.machine.effects import LANE, MEMORY, Bits, Channel, Effects, Execution, Matrix, Order, Product, Relation, Strength, Wire, inputs, items, lanewise, part_of, results, whole
-import numpy as np
-import functools
-from collections.abc import Iterator
-from rrlab.languages.ptx.declare import Emitter, having, reuse
-from rrlab.machine.program import Failure, Operation, Role
-from rrlab.machine.state import Use
 from rrlab.languages.ptx.declare import Modifiers, instruction
 from rrlab.languages.ptx.instructions.floating import BRAINS, HALVES
 from rrlab.numerics import arithmetic

@@ -1,14 +1,11 @@
 """cp.async. A copy is made at once, which is one of the orders that a card may choose."""
 
-from rrlab.machine.effects import LANE, MEMORY, Bits, Channel, Effects, Execution, Matrix, Order, Product, Relation, Strength, Wire, inputs, items, lanewise, part_of, results, whole
-import numpy as np
-import functools
 from collections.abc import Iterator
-from rrlab.languages.ptx.declare import Emitter, having, reuse
-from rrlab.machine.program import Failure, Operation, Role
-from rrlab.machine.state import Use
-from rrlab.languages.ptx.declare import instruction, require
+
+from rrlab.languages.ptx.declare import having, instruction
 from rrlab.machine import access
+from rrlab.machine.effects import MEMORY, Bits, Effects, Execution, Order, Relation, Wire, whole
+from rrlab.machine.program import require
 from rrlab.machine.state import LANES
 from rrlab.machine.warp import Warp, mask_of
 from rrlab.numerics.formats import U32

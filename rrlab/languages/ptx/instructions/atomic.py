@@ -1,23 +1,14 @@
 """atom and red."""
 
-from rrlab.machine.effects import LANE, MEMORY, Bits, Channel, Effects, Execution, Matrix, Order, Product, Relation, Strength, Wire, inputs, items, lanewise, part_of, results, whole
-import numpy as np
 import functools
-from collections.abc import Iterator
-from rrlab.languages.ptx.declare import Emitter, having, reuse
-from rrlab.machine.program import Failure, Operation, Role
-from rrlab.machine.state import Use
-from collections.abc import Callable
 
-from rrlab.languages.ptx.declare import Declarer, Modifiers, Trait, instruction, require
+from rrlab.languages.ptx.declare import Declarer, Modifiers, reuse
 from rrlab.machine.operations import memory
-from rrlab.machine import access
-from rrlab.machine.state import LANES
-from rrlab.machine.warp import Warp
+from rrlab.machine.program import Operation
 from rrlab.numerics import arithmetic
 from rrlab.numerics.floats import is_nan
-from rrlab.numerics.formats import F32, F64, U8, unsigned
-from rrlab.numerics.lanes import Buffer, Value, interleave, maximum, minimum, where
+from rrlab.numerics.formats import F32, F64
+from rrlab.numerics.lanes import Value, where
 
 _COMMON = "{.relaxed,.acquire,.release,.acq_rel}{.scope}{.space}{.L2::cache_hint}"
 _HALVES = "f16 f16x2 bf16 bf16x2"

@@ -1,18 +1,23 @@
 """Logic, shifts and bit fields."""
 
-from rrlab.machine.operations import bits
-from rrlab.machine.operations.bits import LOGIC, choices, field_moved, shift_left, shift_right
-from rrlab.machine.effects import LANE, MEMORY, Bits, Channel, Effects, Execution, Matrix, Order, Product, Relation, Strength, Wire, inputs, items, lanewise, part_of, results, whole
-import numpy as np
-import functools
-from collections.abc import Iterator
-from rrlab.languages.ptx.declare import Emitter, having, reuse
-from rrlab.machine.program import Failure, Operation, Role
-from rrlab.machine.state import Use
 import functools
 import operator
+from collections.abc import Iterator
 
-from rrlab.languages.ptx.declare import Modifiers, instruction, require
+import numpy as np
+
+from rrlab.languages.ptx.declare import Modifiers, having, instruction, reuse
+from rrlab.machine.effects import (
+    Bits,
+    Effects,
+    Execution,
+    Relation,
+    Wire,
+    whole,
+)
+from rrlab.machine.operations import bits
+from rrlab.machine.operations.bits import LOGIC, choices, field_moved, shift_left, shift_right
+from rrlab.machine.program import Operation, require
 from rrlab.numerics.formats import S32, U32, U64
 from rrlab.numerics.lanes import Value, count_ones, leading_zeros, minimum, reverse_bits, where
 

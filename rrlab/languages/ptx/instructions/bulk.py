@@ -1,19 +1,24 @@
 """Bulk copies and reductions without tensor maps. Each is done at once, and then tells its mbarrier."""
 
-from rrlab.machine.operations.memory import updated
-from rrlab.machine.effects import LANE, MEMORY, Bits, Channel, Effects, Execution, Matrix, Order, Product, Relation, Strength, Wire, inputs, items, lanewise, part_of, results, whole
-import numpy as np
 import functools
-from collections.abc import Iterator
-from rrlab.languages.ptx.declare import Emitter, having, reuse
-from rrlab.machine.program import Failure, Operation, Role
-from rrlab.machine.state import Use
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
-from rrlab.languages.ptx.declare import Declarer, Modifiers, instruction
+from rrlab.languages.ptx.declare import Declarer, Modifiers, having, instruction
 from rrlab.languages.ptx.instructions.atomic import combine
 from rrlab.languages.ptx.instructions.mbarrier import complete_bytes
 from rrlab.machine import access
+from rrlab.machine.effects import (
+    MEMORY,
+    Effects,
+    Execution,
+    Order,
+    Relation,
+    Strength,
+    Wire,
+    whole,
+)
+from rrlab.machine.operations.memory import updated
+from rrlab.machine.program import Failure
 from rrlab.machine.state import Fault
 from rrlab.machine.warp import Warp, mask_of
 from rrlab.numerics.formats import PRED, U8, U64

@@ -1,17 +1,17 @@
 """The instructions of clusters, for a block that is its own cluster."""
 
-from rrlab.machine.operations.memory import stored, updated
-from rrlab.machine.effects import LANE, MEMORY, Bits, Channel, Effects, Execution, Matrix, Order, Product, Relation, Strength, Wire, inputs, items, lanewise, part_of, results, whole
-import numpy as np
-import functools
-from collections.abc import Iterator
-from rrlab.languages.ptx.declare import Emitter, having, reuse
-from rrlab.machine.program import Failure, Operation, Role
-from rrlab.machine.state import Use
-from rrlab.languages.ptx.declare import Modifiers, expansion, instruction, require
+from rrlab.languages.ptx.declare import Emitter, Modifiers, expansion, having, instruction
 from rrlab.languages.ptx.instructions.atomic import combine
 from rrlab.languages.ptx.instructions.mbarrier import complete_bytes
 from rrlab.machine import access
+from rrlab.machine.effects import (
+    Channel,
+    Effects,
+    Order,
+    Strength,
+)
+from rrlab.machine.operations.memory import stored, updated
+from rrlab.machine.program import Failure, require
 from rrlab.machine.state import WARPS, Fault
 from rrlab.machine.warp import Warp, mask_of
 from rrlab.numerics.formats import PRED, U32, U64

@@ -1,18 +1,21 @@
 """Instructions in which the lanes of a warp exchange values. The scheduler has gathered the membermask."""
 
-from typing import Any
-from typing import TypeVar
-from rrlab.machine.effects import Numbers
-from rrlab.machine.operations.bits import choices
-from rrlab.machine.operations.exchange import from_lanes, from_members
-from rrlab.machine.effects import LANE, MEMORY, Bits, Channel, Effects, Execution, Matrix, Order, Product, Relation, Strength, Wire, inputs, items, lanewise, part_of, results, whole
-import numpy as np
 import functools
 from collections.abc import Iterator
-from rrlab.languages.ptx.declare import Emitter, having, reuse
-from rrlab.machine.program import Failure, Operation, Role
-from rrlab.machine.state import Use
-from rrlab.languages.ptx.declare import Modifiers, instruction
+from typing import Any, TypeVar
+
+import numpy as np
+
+from rrlab.languages.ptx.declare import Modifiers, having, instruction
+from rrlab.machine.effects import (
+    LANE,
+    Effects,
+    Execution,
+    Numbers,
+    Wire,
+)
+from rrlab.machine.operations.bits import choices
+from rrlab.machine.operations.exchange import from_lanes, from_members
 from rrlab.machine.state import LANES, Kind
 from rrlab.machine.warp import Warp, lanes_of, mask_of
 from rrlab.numerics.formats import U32

@@ -1,18 +1,12 @@
 """Comparison and selection."""
 
-from rrlab.machine.effects import LANE, MEMORY, Bits, Channel, Effects, Execution, Matrix, Order, Product, Relation, Strength, Wire, inputs, items, lanewise, part_of, results, whole
-import numpy as np
-import functools
-from collections.abc import Iterator
-from rrlab.languages.ptx.declare import Emitter, having, reuse
-from rrlab.machine.program import Failure, Operation, Role
-from rrlab.machine.state import Use
 import operator
 from collections.abc import Callable
 
-from rrlab.languages.ptx.declare import Declarer, Modifiers, instruction, require
+from rrlab.languages.ptx.declare import Declarer, Modifiers, instruction, reuse
 from rrlab.machine.operations.bits import LOGIC, SELECT
-from rrlab.machine.register_types import TYPES
+from rrlab.machine.program import Operation, require
+from rrlab.machine.registers import TYPES
 from rrlab.numerics.floats import flush, is_nan, widen
 from rrlab.numerics.formats import F16, F32, F64, unsigned
 from rrlab.numerics.lanes import Value, constant, where

@@ -1,14 +1,9 @@
 """Branches, calls, barriers and the stack."""
 
-from rrlab.machine.effects import LANE, MEMORY, Bits, Channel, Effects, Execution, Matrix, Order, Product, Relation, Strength, Wire, inputs, items, lanewise, part_of, results, whole
-import numpy as np
-import functools
-from collections.abc import Iterator
-from rrlab.languages.ptx.declare import Emitter, having, reuse
-from rrlab.machine.program import Failure, Operation, Role
-from rrlab.machine.state import Use
-from rrlab.languages.ptx.declare import Modifiers, Refusal, Trait, expansion, instruction, require
+from rrlab.languages.ptx.declare import Emitter, Modifiers, Trait, expansion, having, instruction
 from rrlab.languages.ptx.syntax import Arguments, Function, Mark, Operand, Targets
+from rrlab.machine.effects import Effects
+from rrlab.machine.program import Failure, Refusal, Role, require
 from rrlab.machine.state import SEGMENT, VOTERS, VOTES, Fault, Kind
 from rrlab.machine.warp import Warp, mask_of
 from rrlab.numerics.formats import S64, U32, U64

@@ -1,16 +1,13 @@
 """cvt."""
 
-from rrlab.machine.operations.bits import RESIZE, converted
-from rrlab.machine.effects import LANE, MEMORY, Bits, Channel, Effects, Execution, Matrix, Order, Product, Relation, Strength, Wire, inputs, items, lanewise, part_of, results, whole
-import numpy as np
-import functools
-from collections.abc import Iterator
-from rrlab.languages.ptx.declare import Emitter, having, reuse
-from rrlab.machine.program import Failure, Operation, Role
-from rrlab.machine.state import Use
 import operator
 
-from rrlab.languages.ptx.declare import Modifiers, Trait, instruction, require
+from rrlab.languages.ptx.declare import Modifiers, Trait, having, instruction, reuse
+from rrlab.machine.effects import (
+    Effects,
+)
+from rrlab.machine.operations.bits import RESIZE, converted
+from rrlab.machine.program import Operation, require
 from rrlab.numerics.floats import (
     canonical,
     flush,

@@ -1,12 +1,5 @@
 """Floating-point arithmetic that IEEE 754 defines."""
 
-from rrlab.machine.effects import LANE, MEMORY, Bits, Channel, Effects, Execution, Matrix, Order, Product, Relation, Strength, Wire, inputs, items, lanewise, part_of, results, whole
-import numpy as np
-import functools
-from collections.abc import Iterator
-from rrlab.languages.ptx.declare import Emitter, having, reuse
-from rrlab.machine.program import Failure, Operation, Role
-from rrlab.machine.state import Use
 from rrlab.languages.ptx.declare import Modifiers, instruction
 from rrlab.numerics import arithmetic
 from rrlab.numerics.floats import (

@@ -1,12 +1,5 @@
 """Integer arithmetic, with its carry chains and dot products."""
 
-from rrlab.machine.effects import LANE, MEMORY, Bits, Channel, Effects, Execution, Matrix, Order, Product, Relation, Strength, Wire, inputs, items, lanewise, part_of, results, whole
-import numpy as np
-import functools
-from collections.abc import Iterator
-from rrlab.languages.ptx.declare import Emitter, having, reuse
-from rrlab.machine.program import Failure, Operation, Role
-from rrlab.machine.state import Use
 from rrlab.languages.ptx.declare import Modifiers, instruction
 from rrlab.numerics.formats import F64, S32, S64, signed, unsigned
 from rrlab.numerics.lanes import Value, clamp, maximum, minimum, where

@@ -1,30 +1,27 @@
 """mma.sync, and the instructions that move its 8 x 8 matrices."""
 
-from rrlab.machine.operations.matrices import fragment_loaded, fragment_moved, fragment_stored, in_registers
-from rrlab.numerics.layouts import moved_layout
-from rrlab.numerics.formats import Format, signed, unsigned
-from collections.abc import Callable
-from rrlab.machine.effects import LANE, MEMORY, Bits, Channel, Effects, Execution, Matrix, Order, Product, Relation, Strength, Wire, inputs, items, lanewise, part_of, results, whole
-import numpy as np
-import functools
-from collections.abc import Iterator
-from rrlab.languages.ptx.declare import Emitter, having, reuse
-from rrlab.machine.program import Failure, Operation, Role
-from rrlab.machine.state import Use
 import functools
 import itertools
 import operator
+from collections.abc import Callable
 
-from rrlab.languages.ptx.declare import Declarer, Modifiers, instruction, require
+from rrlab.languages.ptx.declare import Declarer, Modifiers, having, instruction
 from rrlab.machine import access
-from rrlab.machine.register_types import TYPES
+from rrlab.machine.effects import (
+    Effects,
+    Execution,
+    Product,
+)
+from rrlab.machine.operations.matrices import fragment_loaded, fragment_moved, fragment_stored, in_registers
+from rrlab.machine.program import require
+from rrlab.machine.registers import TYPES
 from rrlab.machine.state import Kind
 from rrlab.machine.warp import Warp
 from rrlab.numerics import fragments
-from rrlab.numerics.formats import S8, U8, U16, U32
+from rrlab.numerics.formats import S8, U8, U16, U32, Format, signed, unsigned
 from rrlab.numerics.fragments import SIDE
 from rrlab.numerics.lanes import Buffer, Value, concatenate, loop, scratch
-from rrlab.numerics.layouts import Layout, Position, Shape, mma_layout
+from rrlab.numerics.layouts import Layout, Position, Shape, mma_layout, moved_layout
 from rrlab.numerics.plain_products import bit_product, double_product, shallow_product
 from rrlab.numerics.profiles import Aspect, Profile
 from rrlab.numerics.tensor_core import integer_product, matrix_product

@@ -3,19 +3,25 @@
 bit 63: phase | 43-62: minus the pending arrivals | 42: only bytes are pending | 21-41: bytes | 1-20: minus the expected
 """
 
-from rrlab.machine.operations.memory import updated
-from rrlab.machine.effects import LANE, MEMORY, Bits, Channel, Effects, Execution, Matrix, Order, Product, Relation, Strength, Wire, inputs, items, lanewise, part_of, results, whole
-import numpy as np
 import functools
-from collections.abc import Iterator
-from rrlab.languages.ptx.declare import Emitter, having, reuse
-from rrlab.machine.program import Failure, Operation, Role
-from rrlab.machine.state import Use
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from rrlab.languages.ptx.declare import Modifiers, instruction
+from rrlab.languages.ptx.declare import Modifiers, having, instruction
 from rrlab.machine import access
+from rrlab.machine.effects import (
+    MEMORY,
+    Effects,
+    Execution,
+    Order,
+    Relation,
+    Strength,
+    Wire,
+    inputs,
+    whole,
+)
+from rrlab.machine.operations.memory import updated
+from rrlab.machine.program import Failure
 from rrlab.machine.state import Fault
 from rrlab.machine.warp import Warp, mask_of
 from rrlab.numerics.formats import U32, U64

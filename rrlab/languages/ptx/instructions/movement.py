@@ -1,21 +1,21 @@
 """Moves, loads, stores and address conversion."""
 
+from rrlab.languages.ptx.declare import Declarer, Modifiers, Trait, having, instruction, reuse
+from rrlab.machine import access
+from rrlab.machine.effects import (
+    Effects,
+    Execution,
+    Relation,
+    Strength,
+    Wire,
+    whole,
+)
 from rrlab.machine.operations import memory
 from rrlab.machine.operations.bits import MOVE
-from rrlab.machine.effects import LANE, MEMORY, Bits, Channel, Effects, Execution, Matrix, Order, Product, Relation, Strength, Wire, inputs, items, lanewise, part_of, results, whole
-import numpy as np
-import functools
-from collections.abc import Iterator
-from rrlab.languages.ptx.declare import Emitter, having, reuse
-from rrlab.machine.program import Failure, Operation, Role
-from rrlab.machine.state import Use
-from rrlab.languages.ptx.declare import Declarer, Modifiers, Trait, instruction, require
-from rrlab.machine import access
-from rrlab.machine.program import Form
+from rrlab.machine.program import Operation, require
 from rrlab.machine.state import WINDOWS
-from rrlab.machine.warp import Warp
 from rrlab.numerics.formats import U64
-from rrlab.numerics.lanes import Value, fence, interleave
+from rrlab.numerics.lanes import Value
 
 _TYPES = "b8 b16 b32 b64 b128 u8 u16 u32 u64 s8 s16 s32 s64 f32 f64"
 _SPACES = "global shared shared::cta shared::cluster local const param param::entry"

@@ -1,16 +1,10 @@
 """Fences, and the hints that change nothing in a replay."""
 
+from rrlab.languages.ptx.declare import instruction, reuse
 from rrlab.machine.operations.memory import BLOCK_FENCE, FENCE
-from rrlab.machine.effects import LANE, MEMORY, Bits, Channel, Effects, Execution, Matrix, Order, Product, Relation, Strength, Wire, inputs, items, lanewise, part_of, results, whole
-import numpy as np
-import functools
-from collections.abc import Iterator
-from rrlab.languages.ptx.declare import Emitter, having, reuse
-from rrlab.machine.program import Failure, Operation, Role
-from rrlab.machine.state import Use
-from rrlab.languages.ptx.declare import instruction
+from rrlab.machine.program import Operation
 from rrlab.numerics.formats import U64
-from rrlab.numerics.lanes import Value, constant, fence
+from rrlab.numerics.lanes import Value, constant
 
 _PRIORITIES = "L2::evict_last L2::evict_normal L2::evict_first L2::evict_unchanged"
 

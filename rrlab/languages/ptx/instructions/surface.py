@@ -1,21 +1,19 @@
 """suld, sust and sured. The x of a .b form counts bytes, and that of a .p form texels."""
 
-from rrlab.languages.ptx.instructions.texture import x_and_y
-from rrlab.machine.operations.memory import loaded, stored, stored_as_texel, updated
-from rrlab.machine.effects import LANE, MEMORY, Bits, Channel, Effects, Execution, Matrix, Order, Product, Relation, Strength, Wire, inputs, items, lanewise, part_of, results, whole
-import numpy as np
-import functools
-from collections.abc import Iterator
-from rrlab.languages.ptx.declare import Emitter, having, reuse
-from rrlab.machine.program import Failure, Operation, Role
-from rrlab.machine.state import Use
 import functools
 
-from rrlab.languages.ptx.declare import Modifiers, Trait, instruction, require
+from rrlab.languages.ptx.declare import Modifiers, Trait, having, instruction
 from rrlab.languages.ptx.instructions.atomic import combine
+from rrlab.languages.ptx.instructions.texture import x_and_y
 from rrlab.machine import access
+from rrlab.machine.effects import (
+    Effects,
+    Strength,
+)
 from rrlab.machine.images import call_routine, each_image, with_lanes
-from rrlab.machine.state import LANES, Event, Fault
+from rrlab.machine.operations.memory import loaded, stored, stored_as_texel, updated
+from rrlab.machine.program import require
+from rrlab.machine.state import LANES, Event, Fault, Use
 from rrlab.machine.warp import Warp, mask_of
 from rrlab.numerics.formats import PRED, S32, U32, U64
 from rrlab.numerics.lanes import Buffer, Cell, Record, Value, clamp, constant, trailing_zeros, when, where

@@ -1,15 +1,9 @@
 """The functions that a driver provides. The text of printf and assert is put together outside the scheduler."""
 
-from rrlab.machine.effects import LANE, MEMORY, Bits, Channel, Effects, Execution, Matrix, Order, Product, Relation, Strength, Wire, inputs, items, lanewise, part_of, results, whole
-import numpy as np
-import functools
-from collections.abc import Iterator
-from rrlab.languages.ptx.declare import Emitter, having, reuse
-from rrlab.machine.program import Failure, Operation, Role
-from rrlab.machine.state import Use
-from rrlab.languages.ptx.declare import Modifiers, expansion, instruction
+from rrlab.languages.ptx.declare import Emitter, Modifiers, expansion, instruction
+from rrlab.languages.ptx.special import HEAP_TOP
 from rrlab.languages.ptx.syntax import Address, Operand
-from rrlab.machine.state import HEAP_TOP, Event, Fault
+from rrlab.machine.state import Event, Fault
 from rrlab.machine.warp import Warp
 from rrlab.numerics.lanes import Value
 

@@ -1,17 +1,12 @@
 """tex, tld4, txq and suq. An image has one level, which every float level of detail and every gradient selects."""
 
-from rrlab.machine.effects import LANE, MEMORY, Bits, Channel, Effects, Execution, Matrix, Order, Product, Relation, Strength, Wire, inputs, items, lanewise, part_of, results, whole
-import numpy as np
-import functools
-from collections.abc import Iterator
-from rrlab.languages.ptx.declare import Emitter, having, reuse
-from rrlab.machine.program import Failure, Operation, Role
-from rrlab.machine.state import Use
 from collections.abc import Callable, Sequence
 
-from rrlab.languages.ptx.declare import Declarer, Modifiers, instruction, require
+from rrlab.languages.ptx.declare import Declarer, Modifiers, having, instruction
+from rrlab.machine.effects import Effects
 from rrlab.machine.images import call_routine, each_image
-from rrlab.machine.state import LANES
+from rrlab.machine.program import require
+from rrlab.machine.state import LANES, Use
 from rrlab.machine.warp import Warp
 from rrlab.numerics.floats import narrow
 from rrlab.numerics.formats import F16, F32, S32, U32

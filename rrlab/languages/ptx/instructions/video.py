@@ -1,18 +1,11 @@
 """The video instructions: arithmetic on chosen bytes and halfwords, with a second operation built in."""
 
-from rrlab.machine.effects import LANE, MEMORY, Bits, Channel, Effects, Execution, Matrix, Order, Product, Relation, Strength, Wire, inputs, items, lanewise, part_of, results, whole
-import numpy as np
-import functools
-from collections.abc import Iterator
-from rrlab.languages.ptx.declare import Emitter, having, reuse
-from rrlab.machine.program import Failure, Operation, Role
-from rrlab.machine.state import Use
 import operator
 import re
 from collections.abc import Callable
 
-from rrlab.languages.ptx.declare import Declarer, Modifiers, Trait, instruction, require
-from rrlab.machine.program import Form
+from rrlab.languages.ptx.declare import Declarer, Modifiers, Trait, instruction
+from rrlab.machine.program import Form, require
 from rrlab.numerics.formats import S32, S64, U32, Format, signed, unsigned
 from rrlab.numerics.lanes import Value, clamp, maximum, minimum, where
 

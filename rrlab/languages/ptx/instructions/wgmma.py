@@ -3,30 +3,34 @@
 Shared memory is read in core matrices of 8 rows of 16 bytes, each of which is a fragment register of mma.sync.
 """
 
-from dataclasses import replace
-from rrlab.machine.operations.matrices import in_registers
-from rrlab.languages.ptx.instructions.matrix import element_named, shown_as
-from rrlab.numerics.layouts import Shape, wgmma_layout
-from rrlab.numerics.formats import Format
-from rrlab.machine.effects import LANE, MEMORY, Bits, Channel, Effects, Execution, Matrix, Order, Product, Relation, Strength, Wire, inputs, items, lanewise, part_of, results, whole
-import numpy as np
-import functools
-from collections.abc import Iterator
-from rrlab.languages.ptx.declare import Emitter, having, reuse
-from rrlab.machine.program import Failure, Operation, Role
-from rrlab.machine.state import Use
 import functools
 import operator
+from dataclasses import replace
 
-from rrlab.languages.ptx.declare import Declarer, Modifiers, Trait, expansion, instruction, require
+import numpy as np
+
+from rrlab.languages.ptx.declare import Declarer, Emitter, Modifiers, Trait, expansion, having, instruction
+from rrlab.languages.ptx.instructions.matrix import element_named, shown_as
 from rrlab.languages.ptx.syntax import Operand
 from rrlab.machine import access
+from rrlab.machine.effects import (
+    MEMORY,
+    Channel,
+    Effects,
+    Execution,
+    Matrix,
+    Order,
+    Product,
+)
+from rrlab.machine.operations.matrices import in_registers
+from rrlab.machine.program import require
 from rrlab.machine.state import LANES, Kind
 from rrlab.machine.warp import Warp
 from rrlab.numerics import fragments
-from rrlab.numerics.formats import S32, U16, U32
+from rrlab.numerics.formats import S32, U16, U32, Format
 from rrlab.numerics.fragments import SIDE
 from rrlab.numerics.lanes import Value, concatenate, count_ones, loop, where
+from rrlab.numerics.layouts import Shape, wgmma_layout
 from rrlab.numerics.profiles import Aspect, Profile
 from rrlab.numerics.tensor_core import integer_product, matrix_product
 
@@ -41,7 +45,9 @@ def _wgmma(modifiers: str, k: int, *traits: Aspect, transposes: bool = False, **
 
     def declare(a: str, *flags: str) -> Declarer:
         scales = ("#scale_a", "#scale_b") if traits else ()
-        operands = ", ".join(["+{d}:b32", a, "b_descriptor:b64", "scale_d:pred", *scales, *(flags if transposes else ())])
+        operands = ", ".join(
+            ["+{d}:b32", a, "b_descriptor:b64", "scale_d:pred", *scales, *(flags if transposes else ())]
+        )
         syntax = f"wgmma.mma_async.sync.aligned.shape.dtype.atype.btype{modifiers} {operands}"
         return instruction(syntax, Kind.ALIGNED, Trait.IN_PLACE, *traits, shape=shapes, **types)
 

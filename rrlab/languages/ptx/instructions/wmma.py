@@ -4,23 +4,26 @@ PTX leaves the layout of its fragments open, but kernels rely on it, so these ar
 mma.sync instructions that ptxas makes of a wmma.
 """
 
-from rrlab.machine.operations.matrices import fragment_loaded, fragment_stored
-from rrlab.languages.ptx.instructions.matrix import product_effects, shown_as
-from rrlab.machine.effects import LANE, MEMORY, Bits, Channel, Effects, Execution, Matrix, Order, Product, Relation, Strength, Wire, inputs, items, lanewise, part_of, results, whole
-import numpy as np
-import functools
-from collections.abc import Iterator
-from rrlab.languages.ptx.declare import Emitter, having, reuse
-from rrlab.machine.program import Failure, Operation, Role
-from rrlab.machine.state import Use
 import functools
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
-from rrlab.languages.ptx.declare import Modifiers, instruction, require
-from rrlab.languages.ptx.instructions.matrix import Fragment, check_fragment, declare_product, multiply
+from rrlab.languages.ptx.declare import Modifiers, having, instruction
+from rrlab.languages.ptx.instructions.matrix import (
+    Fragment,
+    check_fragment,
+    declare_product,
+    multiply,
+    product_effects,
+    shown_as,
+)
 from rrlab.machine import access
+from rrlab.machine.effects import (
+    Effects,
+)
+from rrlab.machine.operations.matrices import fragment_loaded, fragment_stored
+from rrlab.machine.program import require
 from rrlab.machine.state import LANES, Kind
 from rrlab.machine.warp import Warp
 from rrlab.numerics.formats import U8, unsigned
