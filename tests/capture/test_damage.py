@@ -113,7 +113,7 @@ def test_a_short_dump_file_is_left_out_with_a_note(tmp_path, layer):
 
 def test_without_settings_the_device_is_unknown(tmp_path, layer):
     recorded = open_capture(write_bridge(tmp_path, [layer])).launch().recorded
-    assert recorded.notes == ("The device that made the recording is unknown: the capture has no rrlab.json.",)
+    assert recorded.notes == ("The device that made the recording is unknown: no rrlab.json names it.",)
 
 
 def test_a_kernel_that_faulted_has_no_recording(tmp_path, layer):

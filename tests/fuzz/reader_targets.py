@@ -129,8 +129,9 @@ def use_capture(root: Path) -> None:
         for region in launch.regions.values():
             placement = region.place(launch)
             placement.read(launch.allocations[placement.allocation].read())
-        _show(recorded := launch.recorded)
-        dict(recorded.buffers), dict(recorded.surfaces)
+        if launch.has_recording:  # a manifest of the other layout does not account for the recorded files
+            _show(recorded := launch.recorded)
+            dict(recorded.buffers), dict(recorded.surfaces)
 
 
 def _show(shown: rrlab.Capture | rrlab.Launch | rrlab.Result) -> None:

@@ -160,6 +160,8 @@ def test_a_recording_that_is_cut_short_gives_no_verdict(capture, ports, pattern,
 def test_memory_that_was_never_captured_gives_no_verdict(capture, ports):
     with (capture / "replay" / "replay-000001-demo" / "manifest.txt").open("a") as manifest:
         manifest.write("pointer 0 3 0\n")
+    assert "IDENTICAL" in command("stage", capture, "demo", 1, write_shader(ports))  # a replay shows that it is unused
+    shutil.rmtree(capture / "ptx")
     assert "behind argument 0" in command("stage", capture, "demo", 1, write_shader(ports), status=2).splitlines()[-1]
 
 
