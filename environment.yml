@@ -8,7 +8,9 @@ dependencies:
   - anywidget>=0.11
   - click>=8.2
   - ipywidgets>=8.1
+  - jinja2>=3.1
   - jupyterlab>=4.2
+  - lazy-loader>=0.4
   - llvmlite>=0.45
   - lz4>=4.3.2
   - matplotlib-base>=3.8.4

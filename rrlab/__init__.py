@@ -8,32 +8,33 @@ from rrlab.errors import Error
 
 if TYPE_CHECKING:
     from rrlab.api.checking import check
+    from rrlab.api.comparing import compare
+    from rrlab.api.examples import example_capture, example_port
+    from rrlab.api.numerics_search import find_numerics
+    from rrlab.batch.scan import scan
     from rrlab.capture import Capture, Launch, Region, Result, Surface, Texture, load_result, open_capture
     from rrlab.comparison import Comparison
     from rrlab.comparison.runs import CaptureComparison, LaunchComparison
-    from rrlab.cuda.run import run_cuda
     from rrlab.debugger.divergence import first_divergence
     from rrlab.debugger.probes import compare_probes, propose_probes
-    from rrlab.examples import example_capture, example_port
-    from rrlab.judge import compare
+    from rrlab.devices.cuda.run import run_cuda
+    from rrlab.devices.recorder.record import record
+    from rrlab.dlss.references.custom import register_reference
+    from rrlab.dlss.references.inspection import stages, weights
+    from rrlab.dlss.references.reference import reference
+    from rrlab.dlss.references.stage_comparison import compare_stages
+    from rrlab.dlss.validation.validate import validate
+    from rrlab.dlss.validation.validation import Validation
+    from rrlab.languages.ports import open_port
     from rrlab.languages.ptx.sources import find_modules
     from rrlab.languages.replaying import replay
     from rrlab.layouts.fragment import Fragment
     from rrlab.layouts.lookup import fragments
-    from rrlab.numerics_search import find_numerics
-    from rrlab.ports.candidates.schedule import run_candidates
-    from rrlab.ports.cases.judging import compare_case
-    from rrlab.ports.cases.making import make_case
-    from rrlab.ports.stage.run import run_shader
-    from rrlab.recorder.record import record
-    from rrlab.references.custom import register_reference
-    from rrlab.references.inspection import stages, weights
-    from rrlab.references.reference import reference
-    from rrlab.references.stage_comparison import compare_stages
     from rrlab.reports.report import report
-    from rrlab.scanning.scan import scan
-    from rrlab.validation.validate import validate
-    from rrlab.validation.validation import Validation
+    from rrlab.runners.candidates.schedule import run_candidates
+    from rrlab.runners.cases.judging import compare_case
+    from rrlab.runners.cases.making import make_case
+    from rrlab.runners.stage.run import run_shader
     from rrlab.widgets.debug import debug
     from rrlab.widgets.error_map import error_map
     from rrlab.widgets.explorer import explore
@@ -70,6 +71,7 @@ __all__ = [
     "load_result",
     "make_case",
     "open_capture",
+    "open_port",
     "propose_probes",
     "record",
     "reference",
@@ -99,38 +101,39 @@ _HOMES = {
     "Result": "rrlab.capture",
     "Surface": "rrlab.capture",
     "Texture": "rrlab.capture",
-    "Validation": "rrlab.validation.validation",
+    "Validation": "rrlab.dlss.validation.validation",
     "check": "rrlab.api.checking",
-    "compare": "rrlab.judge",
-    "compare_case": "rrlab.ports.cases.judging",
+    "compare": "rrlab.api.comparing",
+    "compare_case": "rrlab.runners.cases.judging",
     "compare_probes": "rrlab.debugger.probes",
-    "compare_stages": "rrlab.references.stage_comparison",
+    "compare_stages": "rrlab.dlss.references.stage_comparison",
     "debug": "rrlab.widgets.debug",
     "error_map": "rrlab.widgets.error_map",
-    "example_capture": "rrlab.examples",
-    "example_port": "rrlab.examples",
+    "example_capture": "rrlab.api.examples",
+    "example_port": "rrlab.api.examples",
     "explore": "rrlab.widgets.explorer",
     "find_modules": "rrlab.languages.ptx.sources",
-    "find_numerics": "rrlab.numerics_search",
+    "find_numerics": "rrlab.api.numerics_search",
     "first_divergence": "rrlab.debugger.divergence",
     "fragments": "rrlab.layouts.lookup",
     "load_result": "rrlab.capture",
-    "make_case": "rrlab.ports.cases.making",
+    "make_case": "rrlab.runners.cases.making",
     "open_capture": "rrlab.capture",
+    "open_port": "rrlab.languages.ports",
     "propose_probes": "rrlab.debugger.probes",
-    "record": "rrlab.recorder.record",
-    "reference": "rrlab.references.reference",
-    "register_reference": "rrlab.references.custom",
+    "record": "rrlab.devices.recorder.record",
+    "reference": "rrlab.dlss.references.reference",
+    "register_reference": "rrlab.dlss.references.custom",
     "replay": "rrlab.languages.replaying",
     "report": "rrlab.reports.report",
-    "run_candidates": "rrlab.ports.candidates.schedule",
-    "run_cuda": "rrlab.cuda.run",
-    "run_shader": "rrlab.ports.stage.run",
-    "scan": "rrlab.scanning.scan",
-    "stages": "rrlab.references.inspection",
+    "run_candidates": "rrlab.runners.candidates.schedule",
+    "run_cuda": "rrlab.devices.cuda.run",
+    "run_shader": "rrlab.runners.stage.run",
+    "scan": "rrlab.batch.scan",
+    "stages": "rrlab.dlss.references.inspection",
     "timing_plot": "rrlab.widgets.timing_plot",
-    "validate": "rrlab.validation.validate",
-    "weights": "rrlab.references.inspection",
+    "validate": "rrlab.dlss.validation.validate",
+    "weights": "rrlab.dlss.references.inspection",
     "why": "rrlab.widgets.why",
 }
 

@@ -89,13 +89,13 @@ class Displayed(ABC):
     """An object that shows as its Summary, in a terminal and in a notebook."""
 
     @abstractmethod
-    def _summary(self) -> Summary: ...
+    def describe(self) -> Summary: ...
 
     def __repr__(self) -> str:
-        return self._summary().text()
+        return self.describe().text()
 
     def _repr_html_(self) -> str:
-        return self._summary().html()
+        return self.describe().html()
 
 
 def _element(tag: str, text: object) -> str:

@@ -3,10 +3,10 @@
 from dataclasses import replace
 from typing import Any
 
+from rrlab.api.comparing import compare
 from rrlab.comparison.verdict import Verdict
 from rrlab.display import Table
 from rrlab.errors import Error
-from rrlab.judge import compare
 from rrlab.text import printable
 
 __all__ = ["assert_identical", "assert_passed"]
@@ -52,5 +52,5 @@ class _WholeTable(Table):
 
 
 def _whole_summary(verdict: Verdict) -> str:
-    summary = verdict._summary()
+    summary = verdict.describe()
     return replace(summary, tables=[_WholeTable(each.title, each.columns, each.rows) for each in summary.tables]).text()

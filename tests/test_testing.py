@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import rrlab
+from rrlab.dlss.validation.captures import CaptureValidation, Row
 from rrlab.testing import assert_identical, assert_passed
-from rrlab.validation.captures import CaptureValidation, Row
 from tests.support.kernels import launch_of
 
 ONES = np.ones(4, np.float32)

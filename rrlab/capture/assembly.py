@@ -76,9 +76,9 @@ def assemble_launch(
         (*defaults.notes, *notes),
         _regions=tuple(regions),
         _recording=recording,
-        _lost_pointers=lost,
+        lost_pointers=lost,
         _possible_handles=frozenset(handles),
-        _capture_folders=tuple(folder for folder in (evidence.root, entry.path, evidence.dump_folder) if folder),
+        capture_folders=tuple(folder for folder in (evidence.root, entry.path, evidence.dump_folder) if folder),
     )
 
 

@@ -115,12 +115,12 @@ class Capture:
         return self._assembler.launch(entry)
 
     def __repr__(self) -> str:
-        return self._summary().text()
+        return self.describe().text()
 
     def _repr_html_(self) -> str:
-        return self._summary().html()
+        return self.describe().html()
 
-    def _summary(self) -> Summary:
+    def describe(self) -> Summary:
         return summarise_capture(self, why_unordered(self))
 
     def _kernel_named(self, name: str | None) -> str:

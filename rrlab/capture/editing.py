@@ -46,7 +46,7 @@ def with_arguments(launch: Launch, values: Mapping[int, object]) -> Launch:
         if isinstance(offset, bool) or not isinstance(offset, int | np.integer):
             raise Error(f"args= takes values by their byte offset in the argument block, not by {offset!r}.")
         if is_array(value):
-            key = max([*allocations, *(lost.allocation for lost in launch._lost_pointers.values())], default=-1) + 1
+            key = max([*allocations, *(lost.allocation for lost in launch.lost_pointers.values())], default=-1) + 1
             contents = bytes_of(checked_array(offset, value).ravel("K")).copy()
             allocations[key] = Allocation(key, base_after(allocations.values()), contents.size, InMemory(contents))
             data, alignment = by_value(offset, np.uint64(allocations[key].base))
@@ -85,7 +85,7 @@ def _with_contents(launch: Launch, allocation: Allocation, contents: Contents) -
 
 def _reclassified(launch: Launch, args: bytes, allocations: Mapping[int, Allocation]) -> Launch:
     """A word that has changed is a pointer or a handle if its value is one, which is how the recorders decide."""
-    pointers, images, lost = dict(launch.pointers), dict(launch.images), dict(launch._lost_pointers)
+    pointers, images, lost = dict(launch.pointers), dict(launch.images), dict(launch.lost_pointers)
     by_handle = {image.handle: image for image in launch.images.values()}
     for offset in range(0, len(args) - 7, 8):
         if (word := word_at(args, offset)) == word_at(launch.args, offset):
@@ -98,4 +98,4 @@ def _reclassified(launch: Launch, args: bytes, allocations: Mapping[int, Allocat
             if 0 <= word - allocation.base < max(allocation.size, 1):
                 pointers[offset] = Pointer(allocation.id, word - allocation.base)
     pointers, images = dict(sorted(pointers.items())), dict(sorted(images.items()))
-    return replace(launch, args=args, allocations=allocations, pointers=pointers, images=images, _lost_pointers=lost)
+    return replace(launch, args=args, allocations=allocations, pointers=pointers, images=images, lost_pointers=lost)

@@ -138,13 +138,13 @@ class Image:
 
     def read(self) -> NDArray[Any]:
         """The stored elements before the launch: (H, W, C), read-only."""
-        return self._known_texels().read(self._contents)
+        return self.known_texels().read(self._contents)
 
     def private_copy(self) -> NDArray[Any]:
         """The stored elements before the launch: (H, W, C), writable."""
-        return self._known_texels().arrange(self._contents.private_copy())
+        return self.known_texels().arrange(self._contents.private_copy())
 
-    def _known_texels(self) -> Texels:
+    def known_texels(self) -> Texels:
         if self.texels is None:
             raise CaptureError(self.origin)
         return self.texels

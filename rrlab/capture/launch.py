@@ -70,12 +70,13 @@ class Launch:
     defaults: Defaults = field(default_factory=Defaults)
     path: Path | None = None  # of the launch folder
     notes: tuple[str, ...] = ()
+    original: Launch | None = None  # of a port: the launch whose memory it runs on
     _regions: tuple[Region | RegionRule, ...] = ()
     # A str says why there never was one.
     _recording: Recording | LostRecording | str = "It was made from arrays. Use rrlab.replay to compute one."
-    _lost_pointers: Mapping[int, Pointer] = field(default_factory=dict)  # into allocations that were not captured
+    lost_pointers: Mapping[int, Pointer] = field(default_factory=dict)  # into allocations that were not captured
     _possible_handles: frozenset[int] = frozenset()  # offsets of pointers that may be handles, and no tensors
-    _capture_folders: tuple[Path, ...] = ()
+    capture_folders: tuple[Path, ...] = ()
 
     def __post_init__(self) -> None:
         vars(self).update(
@@ -115,6 +116,8 @@ class Launch:
     @cached_property
     def regions(self) -> Mapping[str, Region]:
         """The tensors that are known, by name. Each is checked to fit in its allocation."""
+        if self.original:
+            return self.original.regions
         regions: dict[str, Region] = {}
         absent = {}
         for source in self._regions or known_regions(self.kernel, self.args):
@@ -122,7 +125,7 @@ class Launch:
             is_null = self.args[region.argument : region.argument + 8] == bytes(8)
             if region.name in regions:
                 raise Error(f"{self.kernel} has two regions named {region.name!r}.")
-            if is_null or region.argument in self._lost_pointers:
+            if is_null or region.argument in self.lost_pointers:
                 fault = "is null" if is_null else "points to memory that was not captured"
                 absent[region.name] = f"Region {region.name!r} is not in this launch: its argument {fault}."
             else:
@@ -141,6 +144,8 @@ class Launch:
     @property
     def recorded(self) -> Result:
         """The memory after the launch, as the capture holds it."""
+        if self.original:
+            return self.original.recorded
         if not isinstance(recording := self._recording, Recording):
             raise CaptureError(f"This launch of {self.kernel} has no recorded result. {recording}")
         notes = [*recording.notes, *([f"Recorded on {device}."] if (device := self.defaults.device) else [])]
@@ -205,12 +210,12 @@ class Launch:
 
 def check_is_launch(given: object) -> None:
     if not isinstance(given, Launch):
-        raise Error(f"A Launch is needed, such as capture.launches[0], not a {type(given).__name__}.")
+        raise Error(f"This takes a Launch first, such as capture.launches[0], not a {type(given).__name__}.")
 
 
 def refuse_inside_its_capture(launch: Launch, path: PathLike) -> None:
     """Stop a write to the capture that the launch came from, or to the parts of any other."""
-    refuse_inside_capture(absolute(path), launch._capture_folders)
+    refuse_inside_capture(absolute(path), launch.capture_folders)
 
 
 _PLAUSIBLE_REACH = 1 << 32  # how far a kernel may be thought to index from one of its pointers
@@ -227,13 +232,13 @@ def explain_address(launch: Launch, address: int) -> str | None:
     starts: dict[int, str | None] = {}
     for offset in range(0, len(launch.args) - 7, 8):
         word = word_at(launch.args, offset)
-        if offset in launch._lost_pointers:
-            lost = launch._lost_pointers[offset]
+        if offset in launch.lost_pointers:
+            lost = launch.lost_pointers[offset]
             starts[word - lost.delta] = (
                 f"The argument at offset {offset} points into alloc {lost.allocation} at {word - lost.delta:#x}, "
                 "which the recorder failed to copy from the device."
             )
-        elif launch._capture_folders and word >= _PLAUSIBLE_REACH and offset not in launch.pointers:
+        elif launch.capture_folders and word >= _PLAUSIBLE_REACH and offset not in launch.pointers:
             starts[word] = (
                 f"The argument at offset {offset} holds {word:#x}, but the capture has no memory for it. The bridge "
                 "leaves out what it did not see allocated, and every allocation after the 64th."

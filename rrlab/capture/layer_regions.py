@@ -1,7 +1,7 @@
 """The regions of a launch of a K or M layer, from the layer's table and the sizes among its arguments."""
 
 from rrlab.capture.regions import Region
-from rrlab.networks.layers import LAYERS_BY_KERNEL, PLANE, Layer
+from rrlab.dlss.layers import LAYERS_BY_KERNEL, PLANE, Layer
 
 
 def layer_regions(layer: Layer, args: bytes) -> list[Region]:

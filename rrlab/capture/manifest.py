@@ -221,7 +221,7 @@ def manifest_text(launch: Launch) -> str:
     ]
     lines += [f"alloc {each.id} {each.base:#x} {each.size}" for each in launch.allocations.values()]
     lines += [f"variable {each.id} {each.variable}" for each in launch.allocations.values() if each.variable]
-    pointers = {**launch.pointers, **launch._lost_pointers}
+    pointers = {**launch.pointers, **launch.lost_pointers}
     lines += [f"pointer {offset} {allocation} {delta}" for offset, (allocation, delta) in pointers.items()]
     described = set()
     for offset, image in launch.images.items():

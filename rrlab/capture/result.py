@@ -248,4 +248,4 @@ def _as_surface(launch: Launch, offset: int, data: ArrayLike) -> NDArray[Any]:
 
 
 def _texels(launch: Launch, offset: int) -> Texels:
-    return launch.images[offset]._known_texels()
+    return launch.images[offset].known_texels()

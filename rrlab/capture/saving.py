@@ -33,7 +33,7 @@ _TELLING_BYTES = 512
 
 def save_result(result: Result, folder: PathLike) -> Path:
     folder = absolute(folder)
-    layout.refuse_inside_capture(folder, result.launch._capture_folders)
+    layout.refuse_inside_capture(folder, result.launch.capture_folders)
     lacking = [layout.allocation_file(key) for key in result.launch.allocations if key not in result.buffers]
     lacking += [layout.surface_file(key) for key in result.launch.images if key not in result.surfaces]
     if stale := [name for name in lacking if os.path.exists(folder / name)]:
@@ -59,7 +59,7 @@ def _refuse_other_kind(path: Path, size: int) -> None:
 def save_launch(launch: Launch, folder: PathLike, recorded: Result | None) -> Path:
     """Write a capture in the image hook's layout, the only one that holds images before and after."""
     folder = absolute(folder)
-    layout.refuse_inside_capture(folder, launch._capture_folders)
+    layout.refuse_inside_capture(folder, launch.capture_folders)
     if os.path.isdir(folder) and list_folder(folder):
         raise CaptureError(f"{folder} is not empty. A capture is saved to a new or empty folder.")
     if recorded is not None:

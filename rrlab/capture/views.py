@@ -66,7 +66,7 @@ def _view_region(launch: Launch, result: Result | None, region: Region) -> xr.Da
 
 def _view_image(launch: Launch, result: Result | None, offset: int) -> xr.DataArray:
     image = launch.images[offset]
-    texels = image._known_texels()
+    texels = image.known_texels()
     surfaces = [key for key, other in launch.images.items() if other.id == image.id and other.kind == "surface"]
     if result is None or not surfaces:  # only a surface can change an image
         stored = image.read()

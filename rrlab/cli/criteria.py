@@ -89,7 +89,7 @@ against_option = click.option(
 
 def expected_result(launch: rrlab.Launch, against: str | None) -> rrlab.Result:
     """What `--against` chooses."""
-    from rrlab.ports.resources import with_assumed_starts
+    from rrlab.runners.resources import with_assumed_starts
 
     has_only_ptx = not launch.expects_recording and launch.defaults.ptx is not None
     if against == "replay" or (against is None and has_only_ptx):

@@ -35,9 +35,9 @@ def dispatch(
     """
     from dataclasses import asdict
 
-    from rrlab.ports.manifest import read_manifest
-    from rrlab.ports.runner import DEFAULT_TIMEOUT, run_dispatch
-    from rrlab.ports.vulkan.client import list_devices
+    from rrlab.devices.vulkan.client import list_devices
+    from rrlab.runners.manifest import read_manifest
+    from rrlab.runners.runner import DEFAULT_TIMEOUT, run_dispatch
 
     timeout = DEFAULT_TIMEOUT if timeout is None else timeout
     if list_only and shader is None:

@@ -5,8 +5,8 @@ import sys
 import click
 
 from rrlab.cli.output import ExitCode
+from rrlab.devices.recorder.request import DEFAULT_MAX_BYTES, Request
 from rrlab.display import count_text, size_text
-from rrlab.recorder.request import DEFAULT_MAX_BYTES, Request
 
 _GIB = 1 << 30
 _NO_SHARED_PYTHON = "This Python has no libpython to load, so it can record only programs that are written in Python."
@@ -31,7 +31,7 @@ def record(out: str, kernel: str, skip: int, limit: int | None, max_size: float,
 
     For example: rrlab record -o capture --kernel softmax -- python train.py
     """
-    from rrlab.recorder.command import record_command, shared_python
+    from rrlab.devices.recorder.command import record_command, shared_python
 
     code, journal = record_command(Request(out, kernel, skip, limit, round(max_size * _GIB)), command)
     lines = [f"Recorded {count_text(journal.recorded, 'launch', 'launches')} in {out} ({size_text(journal.bytes)})."]

@@ -19,7 +19,7 @@ from rrlab.cli.selection import Selection, blocks_option, selection_options, thr
 from rrlab.text import printable_line
 
 if TYPE_CHECKING:
-    from rrlab.scanning.report import Report
+    from rrlab.batch.report import Report
 
 
 @dataclass
@@ -75,7 +75,7 @@ def replay(selection: Selection, settings: _Settings, out: Path | None, criteria
 def _replay_all(
     selection: Selection, settings: _Settings, out: Path | None, criteria: Criteria, quiet: bool
 ) -> Iterator[Report]:
-    from rrlab.scanning.report import Report
+    from rrlab.batch.report import Report
 
     capture = selection.capture
     launches, broken = (capture.launches, capture.broken) if selection.is_whole_capture else ([selection.launch], ())

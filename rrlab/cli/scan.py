@@ -71,9 +71,9 @@ def scan(
     as_json: bool,
 ) -> None:
     """Replay and validate a whole capture, into one table."""
+    from rrlab.batch.saving import checked_target, save_table
+    from rrlab.batch.table import sides_of, statuses_due
     from rrlab.comparison.verdict import Status
-    from rrlab.scanning.saving import checked_target, save_table
-    from rrlab.scanning.table import sides_of, statuses_due
 
     capture = selection.capture
     target = out and checked_target(out, capture)

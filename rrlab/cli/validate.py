@@ -15,7 +15,7 @@ from rrlab.cli.validate_options import Coverage, Products, Settings, Subject
 
 if TYPE_CHECKING:
     from rrlab.comparison.verdict import Status
-    from rrlab.validation.captures import CaptureValidation
+    from rrlab.dlss.validation.captures import CaptureValidation
 
 
 @click.command()
@@ -46,7 +46,7 @@ def validate(subject: Subject, settings: Settings, coverage: Coverage, products:
             raise rrlab.Error("--output-dir, --map and --statistics are for one launch. Choose it with --layer.")
         sys.exit(_report_capture(rrlab.validate(capture, subject.port, **keywords), as_json).exit_code)
     except rrlab.Error as error:
-        from rrlab.validation.lines import fail_line
+        from rrlab.dlss.validation.lines import fail_line
 
         if as_json or (network := _network(subject.layer, launch)) is None:
             raise
@@ -57,7 +57,7 @@ def validate(subject: Subject, settings: Settings, coverage: Coverage, products:
 def _report_launch(
     validation: rrlab.Validation, launch: rrlab.Launch, products: Products, criteria: Criteria, as_json: bool
 ) -> Status:
-    from rrlab.validation.saving import save_ptx
+    from rrlab.dlss.validation.saving import save_ptx
 
     # Whatever can fail comes first, so that no error follows a PASS.
     lines = validation.lines()
@@ -94,7 +94,7 @@ def _echo(*lines: str) -> None:
 
 def _network(name: str | None, launch: rrlab.Launch | None) -> str | None:
     """Whose FAIL line unusable input gets. A bare name that nothing settles is M's, as it is in d4r's script."""
-    from rrlab.networks.layers import LAYERS
+    from rrlab.dlss.layers import LAYERS
 
     named = [layer for layer in LAYERS.values() if name in (layer.name, layer.short, layer.kernel)]
     own = [layer for layer in named or LAYERS.values() if launch and layer.kernel == launch.kernel]

@@ -137,7 +137,7 @@ class Comparison(Verdict):
         }
         return {name: json_ready(value) for name, value in content.items()}
 
-    def _summary(self) -> Summary:
+    def describe(self) -> Summary:
         return summarise(self)
 
     def _of(self, pair: Pair) -> Comparison:

@@ -40,12 +40,12 @@ class Differences(list[Difference]):
         self.total = total
 
     def __repr__(self) -> str:
-        return self._summary().text()
+        return self.describe().text()
 
     def _repr_html_(self) -> str:
-        return self._summary().html()
+        return self.describe().html()
 
-    def _summary(self) -> Summary:
+    def describe(self) -> Summary:
         title = (f"{len(self):,} of " if len(self) < self.total else "") + count_text(self.total, "element")
         return Summary("Differences", title, tables=[difference_table("Worst first", self)])
 

@@ -102,7 +102,7 @@ def _matters(
 def _uncaptured(expected: Result, actual: Result, find_owners: Callable[[], Sequence[Result]]) -> list[str]:
     """Memory that neither side has, though the kernel may write it. A replay that did so would have stopped."""
     launch = expected.launch
-    offsets = [*launch._lost_pointers, *(offset for offset, image in launch.images.items() if image.kind is None)]
+    offsets = [*launch.lost_pointers, *(offset for offset, image in launch.images.items() if image.kind is None)]
     if not offsets or expected.writes is not None or actual.writes is not None or find_owners():
         return []
     return [f"the capture lacks the memory behind argument {offset}, which the kernel may write" for offset in offsets]
@@ -134,7 +134,7 @@ def _describe(result: Result, target: Target) -> tuple[Region, ElementType | Non
     if target.kind == "alloc":
         size = result.launch.allocations[target.key].size
         return Region(str(target), 0, U8, size, ["byte"]), None, Place(target, 0, size, 1)
-    return image_layout(str(target), target.key, result.launch.images[target.key]._known_texels())
+    return image_layout(str(target), target.key, result.launch.images[target.key].known_texels())
 
 
 def _side(result: Result, place: Place) -> Side:
@@ -143,7 +143,7 @@ def _side(result: Result, place: Place) -> Side:
     if place.target.kind == "alloc":
         allocation = launch.allocations[key]
         return Side(result.buffers[key], written, lambda: None if allocation.problem else allocation.read())
-    image, texels = launch.images[key], launch.images[key]._known_texels()
+    image, texels = launch.images[key], launch.images[key].known_texels()
     return Side(
         channel_bits(result.surfaces[key], texels),
         written and place.elements(written),

@@ -97,8 +97,9 @@ class _Target(NamedTuple):
         strands = target.strands()
         if source := target.copied([each for each in strands if each.wire.relation is not Relation.CHOOSE]):
             return Cause(run.entry, self.thread, [source], is_copy=True)
-        inputs = dict.fromkeys(cell for strand in strands for cell in target.elements(strand))
-        return Cause(run.entry, self.thread, list(inputs), is_copy=False)
+        # A register that is two operands counts twice, and an element that two wires start in counts once.
+        inputs = {(each.wire.source.operand, cell): cell for each in strands for cell in target.elements(each)}
+        return Cause(run.entry, self.thread, list(inputs.values()), is_copy=False)
 
     def strands(self) -> list[_Strand]:
         lane, strands = self.thread % LANES, []

@@ -113,7 +113,7 @@ class Explanation(Displayed, Generic[_Debugger]):
     def _first(self) -> Link:
         return link_of(self._player, *visible(self._player, self._root))
 
-    def _summary(self) -> Summary:
+    def describe(self) -> Summary:
         first, columns = self._first, ("step", "line", "thread", "where", "value", "statement")
         facts = [("block", self.block), ("thread", first.thread), ("made by", first.statement)]
         facts += [("source", first.source)] if first.source else []

@@ -57,7 +57,7 @@ def element_of(launch: Launch, output: str, index: Any) -> Element:
         return Element(False, placement.allocation, int(placement.offsets(indices)), placement.region.format)
     key, is_surface = int(found[2]), found[1] == "surface"
     if is_surface:
-        texels = launch.images[key]._known_texels()
+        texels = launch.images[key].known_texels()
         shape, element = tuple(texels.shape), texels.format.element
     else:
         shape, element = (launch.allocations[key].size,), U8

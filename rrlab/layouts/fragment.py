@@ -79,10 +79,10 @@ class Fragment:
         return tuple(found[0]) if found else None
 
     def __repr__(self) -> str:
-        return self._summary().text()
+        return self.describe().text()
 
     def _repr_html_(self) -> str:
-        return self._summary().html()
+        return self.describe().html()
 
     @property
     def _dims(self) -> tuple[str, ...]:
@@ -92,7 +92,7 @@ class Fragment:
         dataset = dataset.assign_coords({dim: np.arange(size) for dim, size in dataset.sizes.items()})
         return dataset.assign_attrs(instruction=self.instruction, matrix=self.matrix, type=self.type, bits=self.bits)
 
-    def _summary(self) -> Summary:
+    def describe(self) -> Summary:
         lanes, registers, parts = self._held.shape
         shown = [(register, part * self.bits) for register, part in np.argwhere((self._held != EMPTY).any(0)).tolist()]
         notes = list(self.notes)

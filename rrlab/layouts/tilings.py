@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from rrlab.dlss.layers import LAYERS
+from rrlab.dlss.weights import Weight, weight_layout
 from rrlab.layouts.fragment import EMPTY, Fragment, Numbers
-from rrlab.networks.layers import LAYERS
-from rrlab.networks.weights import Weight, weight_layout
 
 _LANES, _LANE_BYTES, _REGISTER_BYTES = 32, 16, 4
 _TILE_BYTES = _LANES * _LANE_BYTES

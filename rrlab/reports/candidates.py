@@ -5,8 +5,6 @@ from pathlib import Path
 
 from rrlab.display import Table
 from rrlab.errors import Error
-from rrlab.ports.candidates.builds import Builds
-from rrlab.ports.candidates.trial import Trial
 from rrlab.reports.baking import picture_of
 from rrlab.reports.comparisons import comparison_section
 from rrlab.reports.privacy import Privacy
@@ -20,12 +18,14 @@ from rrlab.reports.section import (
     section_of,
     unjudged,
 )
+from rrlab.runners.candidates.builds import Builds
+from rrlab.runners.candidates.trial import Trial
 from rrlab.widgets.timing_plot import timing_plot
 
 
 @section_of.register
 def builds_section(builds: Builds, privacy: Privacy) -> Section:
-    summary, trial = builds._summary(), builds._trial
+    summary, trial = builds.describe(), builds._trial
     rounds = [(each.label, "; ".join(f"{time:,.1f}" for time in each.times)) for each in trial.builds if each.times]
     return Section(
         "Candidate builds",

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from rrlab.api.comparing import compare
 from rrlab.capture import Capture, Launch, Result
 from rrlab.capture.journal import Unrecorded
 from rrlab.capture.summaries import default_facts
@@ -11,7 +12,6 @@ from rrlab.comparison.ignore import IgnoreLike
 from rrlab.comparison.tolerance import Tolerance
 from rrlab.display import Table, count_text
 from rrlab.errors import Error
-from rrlab.judge import compare
 from rrlab.languages.replaying import replay
 from rrlab.progress import progress_bar
 from rrlab.reports.commands import replays_command
@@ -77,7 +77,7 @@ def replays_section(replays: Replays, privacy: Privacy) -> Section:
         f"{outcome}: of {total}, {shares}",
         [("capture", capture.path), *default_facts(capture.defaults), ("coverage", coverage)],
         [missed],
-        notes=capture._summary().notes,
+        notes=capture.describe().notes,
         command=command,
         parts=parts,
     )

@@ -14,12 +14,12 @@ from rrlab.comparison.tolerance import Tolerance
 from rrlab.comparison.verdict import Status
 from rrlab.display import Table, count_text
 from rrlab.errors import Error
-from rrlab.ports.cases.files import ABOUT_FILE, read_about
 from rrlab.reports.baking import baked_map
 from rrlab.reports.commands import comparison_command, runs_command
 from rrlab.reports.privacy import Privacy
 from rrlab.reports.provenance import Hash, hashed, input_hashes, launch_facts
 from rrlab.reports.section import Section, command_from, mark_of, section_of, unjudged
+from rrlab.runners.cases.files import ABOUT_FILE, read_about
 
 
 @section_of.register
@@ -64,7 +64,7 @@ def _case_facts(diff: Comparison) -> list[tuple[str, object]]:
 
 @section_of.register
 def launches_section(diff: LaunchComparison, privacy: Privacy, with_command: bool = True) -> Section:
-    summary, sides = diff._summary(), {"expected": diff.expected, "actual": diff.actual}
+    summary, sides = diff.describe(), {"expected": diff.expected, "actual": diff.actual}
     launches = [launch for launch in sides.values() if launch]
     status = mark_of(diff)
     has_map = status != "error" and not diff.identical and diff.outputs.outputs
@@ -95,7 +95,7 @@ def captures_section(diff: CaptureComparison, privacy: Privacy) -> Section:
         mark_of(diff),
         diff.verdict,
         [
-            *(fact for fact in diff._summary().facts if fact[0] != "first"),
+            *(fact for fact in diff.describe().facts if fact[0] != "first"),
             ("coverage", f"{compared:,} of {count_text(len(diff.launches), 'launch', 'launches')}"),
             ("tolerance", str(tolerance) or "none: only equal bits pass"),
         ],

@@ -17,7 +17,7 @@ def checked_target(path: PathLike, launches: Iterable[Launch], is_ours: Callable
         raise Error(f"{file} is a folder. Name a file to write.")
     if not os.path.isdir(file.parent):
         raise Error(f"{file} cannot be written: there is no folder {file.parent}.")
-    refuse_inside_capture(file, {folder for launch in launches for folder in launch._capture_folders})
+    refuse_inside_capture(file, {folder for launch in launches for folder in launch.capture_folders})
     if os.path.exists(file) and not _may_replace(file, is_ours):
         raise Error(
             f"{file} exists, and is not an earlier file of this kind from rrlab, so it is left as it is. "

@@ -9,6 +9,8 @@ from pathlib import Path
 from rrlab.capture import Launch, open_capture
 from rrlab.capture.calls import call_of
 from rrlab.display import Table
+from rrlab.dlss.validation.captures import CaptureValidation, Row
+from rrlab.dlss.validation.validation import Validation
 from rrlab.errors import Error
 from rrlab.reports.baking import baked_map
 from rrlab.reports.commands import validation_command
@@ -16,13 +18,11 @@ from rrlab.reports.comparisons import output_hashes
 from rrlab.reports.privacy import Privacy
 from rrlab.reports.provenance import input_hashes, launch_facts
 from rrlab.reports.section import Section, command_from, mark_of, section_of, unjudged
-from rrlab.validation.captures import CaptureValidation, Row
-from rrlab.validation.validation import Validation
 
 
 @section_of.register
 def validation_section(validation: Validation, privacy: Privacy) -> Section:
-    summary, launch, port = validation._summary(), validation._call.launch, validation._port
+    summary, launch, port = validation.describe(), validation._call.launch, validation._port
     facts = [fact for fact in summary.facts if fact[0] != "layer"]
     return Section(
         f"{validation._call.layer.name}: {launch.kernel}",
@@ -52,7 +52,7 @@ def table_section(table: CaptureValidation, privacy: Privacy) -> Section:
         mark_of(table),
         table.verdict,
         [("capture", folder), ("coverage", f"{len(checked):,} of {len(table.rows):,} launches")],
-        table._summary().tables,
+        table.describe().tables,
         command=command_from(lambda: validation_command(table)),
         parts=[_part(table, row) for row in table.rows],
     )

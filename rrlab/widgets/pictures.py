@@ -106,7 +106,7 @@ def _channels_last(values: NDArray[Any]) -> Values:
 
 
 def _of_image(source: Launch | Result, launch: Launch, offset: int) -> Values:
-    texels = launch.images[offset]._known_texels()
+    texels = launch.images[offset].known_texels()
     bits = channel_bits(source.view(offset).values.astype(dtype_of(texels.format.element)), texels)
     values = channel_type(texels).values(bits, np.arange(len(bits)))
     return _channels_last(values.reshape(*texels.shape[:2], channel_count(texels)))

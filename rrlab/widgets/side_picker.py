@@ -10,17 +10,17 @@ import numpy as np
 import traitlets
 import xarray as xr
 
+from rrlab.api.comparing import compare
 from rrlab.capture import Capture, Launch, Result, load_result
 from rrlab.comparison import Comparison
 from rrlab.comparison.building import Comparable
 from rrlab.comparison.verdict import Status
+from rrlab.dlss.call import LayerCall
+from rrlab.dlss.references.custom import has_custom_reference
+from rrlab.dlss.references.reference import reference
 from rrlab.errors import Error
-from rrlab.judge import compare
 from rrlab.languages.replaying import replay
-from rrlab.networks.call import LayerCall
 from rrlab.numerics.profiles import PROFILES
-from rrlab.references.custom import has_custom_reference
-from rrlab.references.reference import reference
 from rrlab.widgets.base import script, stylesheet
 from rrlab.widgets.captions import without_folders
 from rrlab.widgets.menus import MenuView, checks, one_of

@@ -3,8 +3,8 @@
 from matplotlib.figure import Figure
 
 from rrlab.errors import Error
-from rrlab.ports.candidates.builds import Builds
-from rrlab.ports.candidates.runs import Outcome
+from rrlab.runners.candidates.builds import Builds
+from rrlab.runners.candidates.runs import Outcome
 from rrlab.widgets.error_map import _MapFigure
 
 

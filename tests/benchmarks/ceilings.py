@@ -3,9 +3,9 @@
 import ctypes
 import functools
 
+from rrlab.dlss.references.plan import new_matrix
 from rrlab.numerics.formats import F32, F64, S32, U32, U64
 from rrlab.numerics.lanes import Buffer, Cell, Routine, constant, fused_multiply_add, has_wide_vectors, loop
-from rrlab.references.plan import new_matrix
 from tests.benchmarks.timing import best_times, print_head, print_row
 
 TURNS, CHAINS = 200_000, 10  # enough independent sums to hide their latency

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import rrlab
-from rrlab.networks.call import LayerCall
+from rrlab.dlss.call import LayerCall
 from tests.benchmarks.compare import halves
 from tests.benchmarks.timing import print_head, print_row
 from tests.support.browser import browser_page

@@ -10,8 +10,8 @@ import pytest
 
 import rrlab
 from rrlab.capture.files import list_folder, staged
+from rrlab.devices.recorder.folder import new_folder
 from rrlab.errors import CaptureError
-from rrlab.recorder.folder import new_folder
 
 # It ends without any cleaning up, just before its n-th rename.
 KILLED = """
@@ -83,7 +83,7 @@ def test_a_save_in_progress_is_hidden_and_not_cleared(tmp_path):
 
 
 def test_a_recording_that_was_killed_before_its_first_launch_frees_its_folder(tmp_path):
-    start = "import sys; from rrlab.recorder.folder import new_folder; new_folder(sys.argv[1])"
+    start = "import sys; from rrlab.devices.recorder.folder import new_folder; new_folder(sys.argv[1])"
     subprocess.run([sys.executable, "-c", start, tmp_path], check=True)
     (tmp_path / "ptx").mkdir()
     (tmp_path / "ptx/k-0123456789ab.ptx").touch()

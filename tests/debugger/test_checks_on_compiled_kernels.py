@@ -5,8 +5,8 @@ import re
 import pytest
 
 import rrlab
-from tests.interpreter import test_producers
-from tests.interpreter.test_producers import captures  # noqa: F401
+from tests.languages.ptx import test_producers
+from tests.languages.ptx.test_producers import captures  # noqa: F401
 from tests.support.recordings import CASES, capture_path
 
 

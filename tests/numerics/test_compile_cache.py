@@ -25,7 +25,7 @@ WITHOUT_PRIVATE_NAMES = """
 import numba
 del numba.core.cpu.CPUTargetOptions
 del numba.core.compiler.CompileResult._rebuild, numba.core.compiler.CompileResult._reduce
-from rrlab.interpreter.runtime.scheduler import run_blocks
+from rrlab.machine.runtime.scheduler import run_blocks
 assert "_nrt" not in run_blocks.targetoptions
 """
 ROOT = Path(rrlab.__file__).parents[1]

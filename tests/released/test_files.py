@@ -13,8 +13,8 @@ import xarray as xr
 from click.testing import CliRunner
 
 import rrlab
+from rrlab.batch.state import State
 from rrlab.cli import main
-from rrlab.scanning.state import State
 from tests.support.candidates import RUNNER
 from tests.support.vulkan import needs_vulkan
 

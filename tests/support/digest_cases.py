@@ -13,7 +13,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 
-from rrlab.networks.layers import LAYERS
+from rrlab.dlss.layers import LAYERS
 
 CASES = json.loads((Path(__file__).parents[1] / "data" / "layer_digests.json").read_text())
 _GAINS = 2.0 ** np.array([0] * 8 + [-1] * 3 + [1] * 2 + [-3, -6, -8])  # of tokens; the least reach subnormal squares

@@ -6,11 +6,11 @@ from ctypes import addressof, c_uint64, c_void_p, create_string_buffer
 
 import numpy as np
 
-from rrlab.cuda.driver import Driver
-from rrlab.recorder.cupti import DriverCall
-from rrlab.recorder.folder import new_folder
-from rrlab.recorder.recorder import Recorder
-from rrlab.recorder.request import Request
+from rrlab.devices.cuda.driver import Driver
+from rrlab.devices.recorder.cupti import DriverCall
+from rrlab.devices.recorder.folder import new_folder
+from rrlab.devices.recorder.recorder import Recorder
+from rrlab.devices.recorder.request import Request
 
 INVALID_VALUE, ILLEGAL_ADDRESS = 1, 700
 

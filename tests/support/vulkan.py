@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from rrlab import Error
-from rrlab.ports.vulkan.client import list_devices
-from rrlab.ports.vulkan.offer import choose
+from rrlab.devices.vulkan.client import list_devices
+from rrlab.devices.vulkan.offer import choose
 
 
 @functools.cache

@@ -112,7 +112,7 @@ class CaptureComparison(Verdict):
         count = count_text(len(causes), "launch", "launches")
         return f"{count} not compared, {'such as' if causes[1:] else 'namely'} {causes[0]}"
 
-    def _summary(self) -> Summary:
+    def describe(self) -> Summary:
         counts = Counter(launch.outcome for launch in self.launches)
         facts: list[tuple[str, object]] = [("expected", self.expected.path), ("actual", self.actual.path)]
         facts.append(("launches", ", ".join(f"{outcome}: {count:,}" for outcome, count in counts.items())))

@@ -97,7 +97,7 @@ class LaunchComparison(Verdict):
         recordings = self.expected.recorded, self.actual.recorded
         return recordings, find_roles(*recordings)
 
-    def _summary(self) -> Summary:
+    def describe(self) -> Summary:
         content = self.summary()
         facts = [(name, content[name]) for name in ("kernel", "frame", "expected", "actual", "reason") if content[name]]
         if self.outcome in ("identical", "not compared"):

@@ -113,7 +113,7 @@ def _differing_settings(expected: Launch, actual: Launch) -> list[str]:
     if len(expected.args) != len(actual.args):
         return [f"The arguments have {len(expected.args)} bytes on one side and {len(actual.args)} on the other."]
     # Addresses and handles change from run to run.
-    addresses = set.intersection(*({*each.pointers, *each._lost_pointers, *each.images} for each in (expected, actual)))
+    addresses = set.intersection(*({*each.pointers, *each.lost_pointers, *each.images} for each in (expected, actual)))
     differing = np.frombuffer(expected.args, np.uint8) != np.frombuffer(actual.args, np.uint8)
     for offset in addresses:
         differing[offset : offset + 8] = False

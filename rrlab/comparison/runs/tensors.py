@@ -43,7 +43,7 @@ def pair_tensors(expected: Result, actual: Result) -> Tensors:
     """The regions, the other bytes at each pointer, and the images."""
     tensors = Tensors()
     memories = _Memory(expected), _Memory(actual)
-    offsets = sorted({offset for each in memories for offset in (*each.launch.pointers, *each.launch._lost_pointers)})
+    offsets = sorted({offset for each in memories for offset in (*each.launch.pointers, *each.launch.lost_pointers)})
     for offset in offsets:
         if problem := next(filter(None, (memory.problem(offset) for memory in memories)), None):
             tensors.gaps.append(f"Argument {offset} cannot be compared. {problem}")
@@ -77,7 +77,7 @@ class _Memory:
 
     def problem(self, offset: int) -> str | None:
         """Why the memory that an argument points to is not known both before and after."""
-        if offset in self.launch._lost_pointers:
+        if offset in self.launch.lost_pointers:
             return "The recorder failed to copy its memory."
         if offset not in self.launch.pointers or self.has(offset):
             return None
@@ -196,7 +196,7 @@ def _add_images(tensors: Tensors, expected: Result, actual: Result) -> None:
             raise Error(f"The size or the format of {name} differs.")
         elif (identity := (is_input, bound[0].id, bound[1].id)) not in seen:
             seen.add(identity)
-            layout, element, place = image_layout(name, offset, bound[0]._known_texels())
+            layout, element, place = image_layout(name, offset, bound[0].known_texels())
             sides = _image_side(expected, offset), _image_side(actual, offset)
             pair = Pair(layout, element, None if is_input else place, *sides, Spans.of(0, len(sides[0].bits)))
             tensors.paired.append(Tensor(pair, Extent.KNOWN))
@@ -209,7 +209,7 @@ def _unrecorded(name: str, losses: Sequence[Loss]) -> str:
 
 def _image_side(result: Result, offset: int) -> Side:
     image = result.launch.images[offset]
-    texels = image._known_texels()
+    texels = image.known_texels()
 
     def start() -> Bits | None:
         return channel_bits(image.read(), texels) if image.is_known else None

@@ -125,7 +125,7 @@ class Findings(Verdict, Sequence[Finding]):
     def __bool__(self) -> bool:
         return bool(self._findings)
 
-    def _summary(self) -> Summary:
+    def describe(self) -> Summary:
         facts = []
         for finding in self[:_SHOWN_IN_FULL]:
             title, *details = finding.lines()

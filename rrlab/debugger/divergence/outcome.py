@@ -36,7 +36,7 @@ class Divergence(Displayed):
     def with_details(self, facts: Iterable[tuple[str, object]], *notes: str) -> "Divergence":
         return replace(self, _facts=(*self._facts, *facts), _notes=notes)
 
-    def _summary(self) -> Summary:
+    def describe(self) -> Summary:
         what = f"{place} differs" if (place := self.register or self.memory) else "control flow parts"
         facts = [
             (f"line {self.line}", self.statement),

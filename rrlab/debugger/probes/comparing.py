@@ -191,7 +191,7 @@ class ProbeComparison(TruthyVerdict):
         )
         return difference.line, difference.register, difference.threads, difference.thread, *shown
 
-    def _summary(self) -> Summary:
+    def describe(self) -> Summary:
         facts: list[tuple[str, object]] = [("block", self._debugger.block)]
         if self.status is Status.FAILED and (first := self.first):
             when = "which never gets there" if first.step is None else f"step {first.step:,}"

@@ -5,13 +5,14 @@ import math
 
 from rrlab.capture.inputs import portable_ptx, ptx_inputs
 from rrlab.capture.launch import Launch
+from rrlab.display import list_text
 from rrlab.errors import PtxError
 from rrlab.executors import Inputs
 from rrlab.languages.ptx.fusion.rewrite import Assembler
-from rrlab.languages.ptx.link import Captured, Linked, link
+from rrlab.languages.ptx.link import Captured, Linked, lay_out, link, size_of, symbols
 from rrlab.languages.ptx.lower import lower
 from rrlab.languages.ptx.module_text import PtxSource
-from rrlab.languages.ptx.sources import Kernel, load_kernel
+from rrlab.languages.ptx.sources import Kernel, load_kernel, search_source
 from rrlab.languages.ptx.syntax import Function, Module
 from rrlab.machine.assemble import Executable, assemble
 from rrlab.machine.program import Program, Refusal
@@ -52,6 +53,34 @@ class PtxCode:
             raise PtxError(str(refusal)) from None
         check_launch(launch, executable, _misfit(launch, linked))
         return executable
+
+
+def ported_kernel(source: PtxSource, name: str | None, original: Launch) -> tuple[str, tuple[int, ...] | None, bytes]:
+    """The name of a port's kernel, the block that it requires, and its arguments.
+
+    Parameters that it never reads may follow the original's, as Triton's pointers to scratch memory do.
+    """
+    search = search_source(source)
+    if name is None:
+        names = list(dict.fromkeys(each for module in search.modules for each in module.entries))
+        if search.defining(original.kernel) or not names:
+            name = original.kernel
+        elif len(names) > 1:
+            raise PtxError(
+                f"{search.where} has the kernels {list_text(names)}. Choose the port with kernel= (--port-kernel)."
+            )
+        else:
+            name = names[0]
+    entry = load_kernel(source, name).entry
+    offsets, size = lay_out(entry.parameters)
+    read = set(symbols(operand for statement in entry.statements for operand in statement.operands))
+    beyond = [
+        each
+        for each, offset in zip(entry.parameters, offsets, strict=True)
+        if offset + size_of(each) > len(original.args)
+    ]
+    args = original.args.ljust(size, b"\0") if read.isdisjoint(beyond) else original.args
+    return entry.name, entry.directives.get("reqntid"), args
 
 
 @functools.lru_cache(maxsize=32)

@@ -173,15 +173,15 @@ def _uses(entry: Function) -> _Uses:
         symbol = pending.pop()
         if symbol not in uses:
             if isinstance(symbol, Variable):
-                named = _symbols(symbol.initial)
+                named = symbols(symbol.initial)
             else:
-                named = _symbols(operand for statement in symbol.statements for operand in statement.operands)
+                named = symbols(operand for statement in symbol.statements for operand in statement.operands)
             uses[symbol] = [each for each in dict.fromkeys(named) if not (isinstance(each, Function) and each.is_entry)]
             pending += uses[symbol]
     return uses
 
 
-def _symbols(operands: Iterable[object]) -> Iterator[_Symbol]:
+def symbols(operands: Iterable[object]) -> Iterator[_Symbol]:
     for operand in operands:
         if isinstance(operand, Register | int):
             continue
@@ -190,9 +190,9 @@ def _symbols(operands: Iterable[object]) -> Iterator[_Symbol]:
         elif isinstance(operand, AddressOf):
             yield operand.target
         elif isinstance(operand, Address):
-            yield from _symbols((operand.base, *operand.rest))
+            yield from symbols((operand.base, *operand.rest))
         elif isinstance(operand, Vector | Arguments | Targets):
-            yield from _symbols(operand.items)
+            yield from symbols(operand.items)
 
 
 def _used_first(start: _Symbol, uses: _Uses) -> list[_Symbol]:
@@ -231,7 +231,7 @@ def _pointed_at(reached: list[_Symbol]) -> set[Function]:
             for opcode, named, *_ in symbol.statements:
                 is_call = opcode.startswith("call")
                 operands += [each for each in named if not (is_call and isinstance(each, Function))]
-    return {each for each in _symbols(operands) if isinstance(each, Function) and each.defined and not each.is_entry}
+    return {each for each in symbols(operands) if isinstance(each, Function) and each.defined and not each.is_entry}
 
 
 def _is_prototype(symbol: _Symbol) -> bool:

@@ -1,0 +1,104 @@
+"""The process in which `run_cuda` uses the GPU: `python -m rrlab.devices.cuda.child CAPTURE OUT`.
+
+It prints its notes, a line each, to OUT/notes.txt; the kernel's printf goes to standard output.
+"""
+
+import ctypes
+import struct
+import sys
+from ctypes import c_uint64
+
+from rrlab.capture import Launch, Result, open_capture
+from rrlab.devices.cuda.driver import CudaError, Driver
+from rrlab.devices.cuda.images import DeviceImage, new_handle, upload_image
+from rrlab.devices.cuda.placing import place
+from rrlab.errors import Error
+from rrlab.languages.ptx.sources import find_modules
+
+NOTES_FILE = "notes.txt"
+
+_ERROR_LOG, _ERROR_LOG_SIZE = 5, 6
+_MOST_DYNAMIC_SHARED = 8
+
+
+def run(driver: Driver, launch: Launch) -> Result:
+    assert launch.defaults.ptx is not None
+    (source,) = find_modules(launch.defaults.ptx)
+    module = _load(driver, source.data)
+    function = driver.get("cuModuleGetFunction", module, launch.kernel.encode())
+    addresses = _upload_allocations(driver, launch, module)
+    images, handles = _upload_images(driver, launch, gathered=b"tld4" in source.data)
+
+    args = ctypes.create_string_buffer(launch.args)
+    pointers = {offset: addresses[each.allocation] + each.delta for offset, each in launch.pointers.items()}
+    for offset, word in (pointers | handles).items():
+        struct.pack_into("<Q", args, offset, word)
+    parameters = driver.parameters(function)
+    if (needed := max((offset + size for offset, size in parameters), default=0)) > len(launch.args):
+        raise Error(f"The kernel takes {needed} bytes of arguments, and the launch has {len(launch.args)}.")
+    table = (c_uint64 * len(parameters))(*(ctypes.addressof(args) + offset for offset, _ in parameters))
+    driver.call("cuFuncSetAttribute", function, _MOST_DYNAMIC_SHARED, launch.shared)
+    geometry = (*launch.grid, *launch.block, launch.shared)
+    if b"%envreg" in source.data:  # through which a cooperative launch passes the grid's barrier
+        driver.call("cuLaunchCooperativeKernel", function, *geometry, None, table)
+    else:
+        driver.call("cuLaunchKernel", function, *geometry, None, table, None)
+    driver.call("cuCtxSynchronize")
+
+    device = driver.device()
+    notes = [f"Run on {device.name}, with {device.driver}."]
+    if moved := [str(key) for key, address in addresses.items() if address != launch.allocations[key].base]:
+        notes.append(
+            f"Alloc {', '.join(moved)} could not have the captured address. The arguments were changed to suit, "
+            "but not addresses that are stored in memory."
+        )
+    buffers = {key: driver.read(address, launch.allocations[key].size) for key, address in addresses.items()}
+    surfaces = {
+        offset: images[image.id].texels.arrange(images[image.id].read(driver))
+        for offset, image in launch.images.items()
+        if image.kind == "surface"
+    }
+    return Result(launch, buffers, surfaces, origin="GPU", notes=notes)
+
+
+def _load(driver: Driver, ptx: bytes) -> int:
+    log = ctypes.create_string_buffer(1 << 14)
+    options, values = (ctypes.c_int * 2)(_ERROR_LOG, _ERROR_LOG_SIZE), (c_uint64 * 2)(ctypes.addressof(log), len(log))
+    try:
+        return driver.get("cuModuleLoadDataEx", ptx, 2, options, values)
+    except CudaError as error:
+        raise CudaError(f"{error}\n{log.value.decode(errors='replace')}") from None
+
+
+def _upload_allocations(driver: Driver, launch: Launch, module: int) -> dict[int, int]:
+    addresses = {}
+    for each in launch.allocations.values():
+        if each.variable and (found := driver.variable(module, each.variable)):
+            addresses[each.id], size = found
+            if size != each.size:
+                raise Error(f"{each.variable} has {size:,} bytes, but the capture holds {each.size:,} for it.")
+    addresses |= place(driver, [each for each in launch.allocations.values() if each.id not in addresses])
+    for key, address in addresses.items():
+        driver.write(address, launch.allocations[key].read())
+    return dict(sorted(addresses.items()))
+
+
+def _upload_images(driver: Driver, launch: Launch, gathered: bool) -> tuple[dict[int, DeviceImage], dict[int, int]]:
+    """The images by id, and their new handles by argument offset."""
+    by_id = {image.id: image for image in launch.images.values()}
+    images = {key: upload_image(driver, image, gathered) for key, image in by_id.items()}
+    return images, {offset: new_handle(driver, images[each.id], each.sampler) for offset, each in launch.images.items()}
+
+
+def main(capture: str, out: str) -> None:
+    try:
+        driver = Driver()
+        driver.use_first_device()
+        result = run(driver, open_capture(capture).launches[0])
+        (result.save(out) / NOTES_FILE).write_text("\n".join(result.notes), encoding="utf-8")
+    except Error as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,141 @@
+"""Finding the device memory that a launch can reach, and copying it."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from rrlab.capture import Launch, Result
+from rrlab.capture.contents import Absent, InMemory
+from rrlab.capture.images import Image, Kind
+from rrlab.capture.memory import Allocation, Pointer, word_at
+from rrlab.capture.snapshots import Bytes
+from rrlab.devices.cuda.driver import Driver
+from rrlab.devices.cuda.images import DeviceImage, find_image, sampler_of
+from rrlab.devices.recorder.handles import handle_offsets
+from rrlab.devices.recorder.request import Unrecordable
+from rrlab.errors import Error
+from rrlab.languages.ptx.sources import Kernel
+from rrlab.languages.ptx.syntax import AddressOf, Variable
+
+TOO_LARGE = "Its memory does not fit in what is left of the size limit. Raise max_bytes (--max-size), or record less."
+
+_LOWEST_ADDRESS, _HIGHEST_ADDRESS = 1 << 32, 1 << 57
+_NEARBY = 1 << 40  # a stored word this near to an allocation may be an address
+_MOST_PROBES = 4096
+
+
+class Snapshot:
+    """Collects the memory of one launch. `borders` are by texture handle, and `room` is how many bytes it may copy."""
+
+    def __init__(self, driver: Driver, borders: Mapping[int, tuple[float, ...]], room: int) -> None:
+        self._borders = borders
+        self._driver = driver
+        self._room = room
+        self._allocations: list[Allocation] = []
+        self._device_images: dict[DeviceImage, Image] = {}
+        self.notes: list[str] = []
+
+    def before(self, launch: Launch, kernel: Kernel | None, module: int, offsets: list[int]) -> Launch:
+        """`launch` with its memory. Without a parsed kernel, variables and images stay unknown."""
+        images = {}
+        if kernel:
+            self._add_variables(kernel, module)
+            for offset, kinds in handle_offsets(kernel, offsets, len(launch.args)).items():
+                if image := self._image(word_at(launch.args, offset), kinds):
+                    images[offset] = image
+        pointers = {}
+        for offset in range(0, len(launch.args) - 7, 8):
+            if offset not in images and (found := self._allocation_at(word := word_at(launch.args, offset))):
+                pointers[offset] = Pointer(found.id, word - found.base)
+        self._follow_stored_addresses()
+        return replace(
+            launch, allocations={each.id: each for each in self._allocations}, pointers=pointers, images=images
+        )
+
+    def after(self, launch: Launch) -> Result:
+        buffers = {each.id: self._driver.read(each.base, each.size) for each in self._allocations}
+        stores = {image.id: store for store, image in self._device_images.items()}
+        surfaces = {
+            offset: stores[image.id].texels.arrange(stores[image.id].read(self._driver))
+            for offset, image in launch.images.items()
+            if image.kind == "surface"
+        }
+        return Result(launch, buffers, surfaces, origin="recording")
+
+    def _add_variables(self, kernel: Kernel, module: int) -> None:
+        for variable in kernel.module.variables:
+            if variable.space in ("global", "const") and _is_used(variable, kernel.module.text):
+                # The device's addresses of functions and of hidden variables mean nothing to a replay.
+                if any(isinstance(each, AddressOf) for each in variable.initial):
+                    self.notes.append(f"{variable.name} holds addresses, so it starts as the PTX initialises it.")
+                elif (found := self._driver.variable(module, variable.name)) and found[1] == variable.size:
+                    self._add(*found, variable.name)
+
+    def _allocation_at(self, address: int) -> Allocation | None:
+        if not _LOWEST_ADDRESS <= address < _HIGHEST_ADDRESS:
+            return None
+        for each in self._allocations:
+            if 0 <= address - each.base < each.size:
+                return each
+        if (found := self._driver.allocation(address)) is None:
+            return None
+        # The driver may take all variables of a module as one allocation, so cut out what is known.
+        start, stop = found[0], sum(found)
+        start = max([start, *(each.base + each.size for each in self._allocations if each.base < address)])
+        stop = min([stop, *(each.base for each in self._allocations if each.base > address)])
+        return self._add(start, stop - start)
+
+    def _add(self, base: int, size: int, variable: str | None = None) -> Allocation:
+        self._take_room(size)
+        contents = InMemory(self._driver.read(base, size))
+        self._allocations.append(Allocation(len(self._allocations), base, size, contents, variable))
+        return self._allocations[-1]
+
+    def _take_room(self, size: int) -> None:
+        if size > self._room:
+            raise Unrecordable(TOO_LARGE)
+        self._room -= size
+
+    def _follow_stored_addresses(self) -> None:
+        probes = 0
+        for allocation in self._allocations:  # which grows
+            for address in _possible_addresses(allocation.read(), allocation.base):
+                if any(0 <= address - each.base < each.size for each in self._allocations):
+                    continue
+                if (probes := probes + 1) > _MOST_PROBES:
+                    self.notes.append("Its memory holds very many addresses, and not all were followed.")
+                    return
+                try:
+                    self._allocation_at(address)
+                except Unrecordable:
+                    self.notes.append(f"The memory at {address:#x}, a stored address, was too large to record.")
+                    return
+
+    def _image(self, handle: int, kinds: list[Kind]) -> Image | None:
+        for kind in kinds if handle else ():
+            try:
+                store = find_image(self._driver, kind, handle)
+            except Error as error:
+                return Image(-1, None, handle, None, None, str(error), Absent(str(error)))
+            if store:
+                if store not in self._device_images:
+                    self._take_room(store.texels.size)
+                    key, contents = len(self._device_images), InMemory(store.read(self._driver))
+                    self._device_images[store] = Image(key, kind, handle, store.texels, None, "the device", contents)
+                sampler = sampler_of(self._driver, handle, self._borders.get(handle)) if kind == "texture" else None
+                return replace(self._device_images[store], kind=kind, handle=handle, sampler=sampler)
+        return None
+
+
+def _is_used(variable: Variable, text: str) -> bool:
+    """Headers such as Thrust's leave dozens of variables in a module that nothing names."""
+    return len(re.findall(rf"{re.escape(variable.name)}(?![\w$])", text)) > 1
+
+
+def _possible_addresses(data: Bytes, base: int) -> Iterator[int]:
+    words = data[-base % 8 :]
+    words = words[: words.size // 8 * 8].view(np.uint64)
+    near = words[(words >= max(base - _NEARBY, _LOWEST_ADDRESS)) & (words < base + _NEARBY)]
+    return map(int, np.unique(near[(near < base) | (near >= base + data.size)]))

@@ -1,0 +1,197 @@
+"""Validating every layer of a capture."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+from rrlab.capture import Capture, Launch, Result, load_result
+from rrlab.capture.files import PathLike, absolute
+from rrlab.capture.inputs import launch_inputs, portable_ptx, ptx_inputs
+from rrlab.capture.layout import allocation_file
+from rrlab.comparison.verdict import Status, TruthyVerdict, Verdict
+from rrlab.display import Summary, Table, count_text
+from rrlab.dlss.call import LayerCall
+from rrlab.dlss.layers import LAYERS_BY_KERNEL, layers_named
+from rrlab.dlss.validation.lines import fail_line
+from rrlab.dlss.validation.request import Request
+from rrlab.dlss.validation.running import validate_call
+from rrlab.dlss.validation.sweep import Job, Means, sweep
+from rrlab.errors import CaptureError, Error
+from rrlab.executors import Inputs, WorkerError
+
+_STATUSES = {"passed": Status.PASSED, "failed": Status.FAILED}
+
+
+@dataclass(frozen=True, repr=False)
+class Row(TruthyVerdict):
+    """What became of one launch. It is plain data, so that a long capture does not keep every layer in memory."""
+
+    folder: str
+    kernel: str | None
+    outcome: Literal["passed", "failed", "error", "skipped"]
+    error: str | None = None
+    validation: dict[str, Any] | None = None
+    lines: tuple[str, ...] = ()
+
+    @property
+    def status(self) -> Status:
+        return _STATUSES.get(self.outcome, Status.UNJUDGED)
+
+    @property
+    def verdict(self) -> str:
+        if self.validation is not None:
+            return str(self.validation["verdict"])
+        return f"{Status.UNJUDGED}: {self.error or f'{self.kernel} is not a K or M layer'}"
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return tuple(self.validation["notes"]) if self.validation else ()
+
+    def describe(self) -> Summary:
+        facts = [("launch", Path(self.folder).name), *(("fault", fault) for fault in _faults(self))]
+        return Summary("Row", self.verdict, facts, notes=self.notes)
+
+
+class CaptureValidation(Verdict):
+    """What `rrlab.validate` found in each launch of a capture."""
+
+    def __init__(self, rows: Sequence[Row]) -> None:
+        self.rows = tuple(rows)
+
+    @property
+    def status(self) -> Status:
+        """Passed if every K and M layer passed, and no launch is broken."""
+        return Status.overall(row.status for row in self._due)
+
+    @property
+    def verdict(self) -> str:
+        counts: Counter[str] = Counter(row.outcome for row in self.rows)
+        words = {"passed": "passed", "failed": "failed", "error": "could not be checked", "skipped": "skipped"}
+        shares = ", ".join(f"{counts[outcome]:,} {text}" for outcome, text in words.items() if outcome in counts)
+        verdict = f"{self.status}: of {count_text(len(self.rows), 'launch', 'launches')}, {shares}"
+        cause = next((row.error for row in self.rows if row.error), None)
+        return f"{verdict}. {' '.join(cause.split())}" if cause else verdict
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        notes = [f"{Path(row.folder).name}: {_trouble(row)}" for row in self._due if not row.passed]
+        if skipped := dict.fromkeys(str(row.kernel) for row in self.rows if row.outcome == "skipped"):
+            notes.append(f"Skipped, as not a K or M layer: {', '.join(skipped)}.")
+        return tuple(notes)
+
+    def summary(self) -> dict[str, Any]:
+        """Plain data for strict JSON."""
+        launches = [asdict(row) | {"status": row.status.value} for row in self.rows]
+        return {"verdict": self.verdict, "passed": self.passed, "status": self.status.value, "launches": launches}
+
+    @property
+    def _due(self) -> list[Row]:
+        return [row for row in self.rows if row.outcome != "skipped"]
+
+    def describe(self) -> Summary:
+        columns = ("launch", "outcome", "against", "blocks", "failing", "not byte-identical")
+        table = Table("Layers", columns, [*map(_cells, self._due)])
+        return Summary("CaptureValidation", self.verdict, (), [table], self.notes)
+
+
+def _trouble(row: Row) -> str:
+    return row.error or " ".join([*_faults(row), *row.notes])
+
+
+def _faults(row: Row) -> list[str]:
+    checks = row.validation["checks"] if row.validation else {}
+    return [f"{name}: {fault}." for name, check in checks.items() if check["gated"] for fault in check["faults"]]
+
+
+def _cells(row: Row) -> tuple[str, ...]:
+    if row.validation is None:
+        return Path(row.folder).name, row.outcome, "", "", "", ""
+    blocks, faulty = row.validation["blocks"], " and ".join(row.validation["at_fault"])
+    return (
+        Path(row.folder).name,
+        f"{faulty} {row.outcome}".lstrip(),
+        row.validation["against"],
+        f"{blocks['checked']:,} of {blocks['total']:,}",
+        f"{blocks['failed']:,}",
+        f"{blocks['differing']:,}",
+    )
+
+
+def validate_capture(capture: Capture, port: PathLike, request: Request) -> CaptureValidation:
+    launches = capture.launches if request.layer is None else launches_of_layer(capture, request.layer)
+    folders = port_folders(capture, launches, port)
+    means = request.means
+    request = replace(request, ptx=request.ptx and portable_ptx(request.ptx), means=Means())
+    of_ptx = {source: ptx_inputs(source) for source in set(map(request.ptx_for, launches))}
+    jobs = [
+        Job(
+            partial(validation_row, launch, folder, request),
+            launch_inputs(launch) | port_inputs(launch, folder) | of_ptx[request.ptx_for(launch)],
+        )
+        for launch, folder in zip(launches, folders, strict=True)
+    ]
+    finished: dict[int, Row] = {}
+    sweep(capture.path.name, jobs, means, finished.__setitem__)
+    rows = [row for _, row in sorted(finished.items())]
+    rows += [Row(str(each.path), each.kernel, "error", each.reason) for each in capture.broken]
+    if all(row.outcome == "skipped" for row in rows):
+        raise CaptureError(f"{capture.path} has no launch of a K or M layer. Name a renamed kernel's layer in full.")
+    return CaptureValidation(rows)
+
+
+def port_folders(capture: Capture, launches: Sequence[Launch], port: PathLike) -> list[Path]:
+    port = absolute(port)
+    if not os.path.isdir(port):
+        raise CaptureError(f"{port} is not a folder.")
+    is_alone = len(launches) == 1 and not capture.broken
+    return [port if is_alone else port / _folder_name(launch) for launch in launches]
+
+
+def port_inputs(launch: Launch, folder: Path) -> Inputs:
+    """The files from which `load_port` would take the launch's allocations."""
+    folders = folder, folder / _folder_name(launch)
+    return Inputs.of(each / allocation_file(key) for each in folders for key in launch.allocations)
+
+
+def load_port(launch: Launch, folder: PathLike) -> Result:
+    """From the folder in it that is named after the launch, or else from the folder itself."""
+    inner = absolute(folder) / _folder_name(launch)
+    return load_result(launch, inner if os.path.isdir(inner) else folder)
+
+
+def launches_of_layer(capture: Capture, name: str) -> list[Launch]:
+    """Those with the layer's kernel; or a capture's only launch, which `LayerCall` then accepts or refuses."""
+    kernels = [layer.kernel for layer in layers_named(name)]
+    if found := [launch for launch in capture.launches if launch.kernel in kernels]:
+        return found
+    if len(capture.launches) == 1:
+        return list(capture.launches)
+    reasons = [each.reason for each in capture.broken if each.kernel in kernels]
+    raise CaptureError(" ".join([f"{capture.path} has no usable launch of {' or '.join(kernels)}.", *reasons[:1]]))
+
+
+def _folder_name(launch: Launch) -> str:
+    return launch.path.name if launch.path else launch.kernel
+
+
+def validation_row(launch: Launch, folder: Path, request: Request, means: Means) -> Row:
+    request = replace(request, means=means)
+    row = Row(str(launch.path), launch.kernel, "skipped")
+    if (layer := LAYERS_BY_KERNEL.get(launch.kernel)) is None and request.layer is None:
+        return row
+    try:
+        validation = validate_call(LayerCall.of(launch, request.layer), load_port(launch, folder), request)
+        if validation.status is Status.UNJUDGED:
+            raise CaptureError(validation.verdict.removeprefix(f"{Status.UNJUDGED}: "))
+        outcome: Literal["passed", "failed"] = "passed" if validation.passed else "failed"
+        return replace(row, outcome=outcome, validation=validation.summary(), lines=tuple(validation.lines()))
+    except WorkerError:
+        raise
+    except (Error, OSError) as error:
+        has_ptx = request.ptx_for(launch) is not None
+        lines = (fail_line(layer.network, has_ptx, str(error)),) if layer else ()
+        return replace(row, outcome="error", error=str(error), lines=lines)

@@ -1,0 +1,100 @@
+"""The lines of d4r's scripts, to the letter, because users grep for them."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+import numpy as np
+
+from rrlab.capture.geometry import Dim3
+from rrlab.comparison.elements import Reals
+from rrlab.dlss.validation.check import Check
+
+_LEAST_DIVISOR = 0.001
+_BLOCK_WORD = {"K": "window", "M": "block"}
+_M_METRICS = ("elements", "max_abs", "max_rel", "rms", "psnr_db", "identical", "max_fp8_steps")
+_MODEL_METRICS = {"K": ("elements", "max_abs", "max_rel", "rms", "psnr_db"), "M": _M_METRICS}
+_PTX_METRICS = {"K": ("max_abs", "max_rel", "rms", "peak", "psnr_db"), "M": _M_METRICS}
+_FORMATS = {"elements": ".0f", "max_fp8_steps": ".0f", "psnr_db": ".6g"}
+
+
+def fail_line(network: str, has_ptx: bool, reason: str) -> str:
+    return f"FAIL {network}_{'PTX_REFERENCE' if has_ptx else 'REPLAY'} {' '.join(reason.split())}"
+
+
+def model_lines(check: Check, reason: str | None, architecture: str | None) -> list[str]:
+    """Of the port against the model. The metrics pool every checked block, though each is gated by itself."""
+    network, limits, checked = check.call.layer.network, check.limits, check.count("ran")
+    label = f"{network}_REPLAY_REFERENCE kernel={check.call.layer.short}"
+    lines = []
+    if not check.count("nonfinite"):
+        figures = _pooled(check)
+        lines.append(_metrics_line(label, _MODEL_METRICS[network], figures, check.differing_values()))
+        if network == "K":
+            lines.append(
+                f"K_REPLAY_LIMIT windows={checked} max_abs_limit={limits.max_abs_at(figures['peak']):.9g} "
+                f"min_psnr_db={limits.min_psnr:g} real_capture={limits.real_capture:d}"
+            )
+    if reason:
+        return [*lines, fail_line(network, False, reason + _largest_error(check))]
+    words = [f"blocks={checked}"] * (network == "M") + [f"architecture={architecture}"] * bool(architecture)
+    return [*lines, " ".join(["PASS", label, *words, "nan_inf=0"])]
+
+
+def ptx_lines(
+    port: Check, model: Check, blocks: Sequence[Dim3], statements: Callable[[Dim3], int], reason: str | None
+) -> list[str]:
+    """Of the three-way check: three lines for each of `blocks`, as far as the first in which the port fails."""
+    network, layer = port.call.layer.network, f"layer={port.call.layer.short}"
+    lines = []
+    for block in blocks:
+        lines.append(
+            f"PTX_REFERENCE {layer} {_BLOCK_WORD[network]}={block[0]},{block[1]} statements={statements(block)}"
+        )
+        for label, check in (("PTX_VS_NATIVE", port), ("PTX_VS_NUMPY", model)):
+            figures = check.figures_of(block)
+            if figures["nonfinite"] or not figures["elements"]:
+                break
+            lines.append(_metrics_line(label, _PTX_METRICS[network], figures, [check.stored_lists(block)]))
+        if port.figures_of(block)["failed"]:
+            break
+    if reason:
+        return [*lines, fail_line(network, True, reason)]
+    return [*lines, f"PASS {network}_PTX_REFERENCE {layer} {_BLOCK_WORD[network]}s={port.count('ran')} nan_inf=0"]
+
+
+def _pooled(check: Check) -> dict[str, float]:
+    """The figures of the outputs together. The comparison's own take in the inputs and the weights too."""
+    outputs = [each.figures for name, each in check.comparison.outputs.items() if name in check.call.outputs]
+    figures = {name: sum(each[name] for each in outputs) for name in ("elements", "differing", "signed_zero")}
+    figures |= {name: max(each[name] for each in outputs) for name in ("max_abs", "max_steps", "peak")}
+    rms = math.sqrt(sum(each["rms"] ** 2 * each["elements"] for each in outputs) / figures["elements"])
+    return figures | {"rms": rms, "psnr": 20 * math.log10(figures["peak"] / rms) if rms else math.inf}
+
+
+def _metrics_line(
+    label: str, names: Sequence[str], figures: Mapping[str, float], lists: Iterable[tuple[Reals, Reals]]
+) -> str:
+    """`lists` are for `max_rel`, whose least divisor a Comparison does not have."""
+    relative = (np.abs(actual - expected) / np.maximum(np.abs(expected), _LEAST_DIVISOR) for expected, actual in lists)
+    metrics = {
+        **figures,
+        "max_rel": max((each.max(initial=0) for each in relative), default=0),
+        "psnr_db": figures["psnr"],
+        "identical": 1 - (figures["differing"] - figures["signed_zero"]) / figures["elements"],
+        "max_fp8_steps": figures["max_steps"],
+    }
+    return " ".join([label, *(f"{name}={metrics[name]:{_FORMATS.get(name, '.9g')}}" for name in names)])
+
+
+def _largest_error(check: Check) -> str:
+    """Where it first occurs when the stored lists of the checked blocks are joined, in the order of x and then y."""
+    if not check.count("failed") or check.count("nonfinite"):
+        return ""
+    grid = check.call.launch.grid
+    errors, sizes = (check.columns[name].reshape(grid[1], grid[0]).T for name in ("max_abs", "elements"))
+    first = int(np.nanargmax(errors))
+    x, y = divmod(first, grid[1])
+    expected, actual = check.stored_lists((x, y, 0))
+    at = int(np.abs(actual - expected).argmax())
+    index = sizes.ravel()[:first].sum() + at
+    return f"; largest error at index={index} expected={expected[at]:.9g} actual={actual[at]:.9g}"

@@ -1,0 +1,124 @@
+"""The files of a dispatch: inputs that fit their use, and outputs that are all new and whole, or absent."""
+
+import codecs
+import os
+import shutil
+import uuid
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from rrlab.capture.layout import refuse_inside_capture
+from rrlab.errors import Error
+from rrlab.runners.manifest import Dispatch, Surface, Texture, image_bytes
+
+_NOWHERE = Path(os.devnull)
+_SIGNATURES = {
+    b"\x03\x02\x23\x07": "a SPIR-V shader",
+    b"\x7fELF": "a program",
+    b"\x89PNG": "a picture",
+    b"\x89HDF": "a netCDF or HDF5 file",
+    b"\x93NUMPY": "a NumPy file",
+    b"PK\x03\x04": "an archive",
+    b"%PDF-": "a document",
+}
+
+
+def clear_outputs(shader: Path, dispatch: Dispatch) -> None:
+    """Remove what an earlier run wrote, which would pass for this run's if it failed. An input is never removed."""
+    outputs = [file for file in dispatch.output_files() if file != _NOWHERE]
+    places = Counter(os.path.normcase(os.path.join(os.path.realpath(file.parent), file.name)) for file in outputs)
+    if repeated := [place for place, count in places.items() if count > 1]:
+        raise Error(f"Two outputs go to {repeated[0]}.")
+    for file in outputs:
+        refuse_inside_capture(Path(os.path.abspath(file)), ())
+        if file.exists() and not file.is_file():
+            raise Error(f"The output {file} exists and is not a file.")
+        if _is_among(file, [shader]):
+            raise Error(f"The output {file} is the shader.")
+    old = [file for file in outputs if not _is_among(file, dispatch.inputs())]
+    sizes: dict[Path, int] = {}
+    with suppress(OSError, Error):  # check_inputs names the fault
+        sizes = dict(dispatch.outputs())
+    for file in old:
+        if file.exists() and file.stat().st_size != sizes.get(file) and (kind := _other_kind(file)):
+            raise Error(f"The output {file} exists and is {kind}, so it is left as it is. Rename it, or remove it.")
+    for file in old:
+        file.unlink(missing_ok=True)
+
+
+def check_inputs(dispatch: Dispatch) -> list[str]:
+    """Returns notes on what `kvk` would do without a word."""
+    for file in dispatch.inputs():
+        if not file.is_file():
+            raise Error(f"The input {file} is {'not a file' if file.exists() else 'missing'}.")
+        file.open("rb").close()
+    if min(dispatch.grid) < 1:
+        raise Error(f"The grid is {dispatch.grid[0]} by {dispatch.grid[1]}, so nothing would run.")
+    return [*_check_images(dispatch), *_check_addresses(dispatch)]
+
+
+def publish(written: Sequence[Path], dispatch: Dispatch) -> None:
+    """Move the runner's files to the outputs. All are first brought beside them, where a rename needs no room."""
+    moves = [(source, file) for source, file in zip(written, dispatch.output_files(), strict=True) if file != _NOWHERE]
+    beside = {file: file.with_name(f".rrlab-{uuid.uuid4().hex[:8]}") for _, file in moves}
+    try:
+        for source, file in moves:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(source, beside[file])
+        for file, whole in beside.items():
+            whole.replace(file)
+    except OSError as error:
+        raise Error(f"The output {file} cannot be written: {error.strerror}.") from None
+    finally:
+        for whole in filter(os.path.lexists, beside.values()):
+            whole.unlink()
+
+
+def _other_kind(file: Path) -> str | None:
+    """What a file is, if it is plainly not raw memory."""
+    with file.open("rb") as stream:
+        start = stream.read(4096)
+    for signature, kind in _SIGNATURES.items():
+        if start.startswith(signature):
+            return kind
+    try:
+        text = codecs.getincrementaldecoder("utf-8-sig")().decode(start)  # the last character may be cut
+    except UnicodeDecodeError:
+        return None
+    return "text" if "\n" in text and "".join(text.split()).isprintable() else None
+
+
+def _is_among(file: Path, others: Sequence[Path]) -> bool:
+    return file.exists() and any(other.exists() and file.samefile(other) for other in others)
+
+
+def _check_images(dispatch: Dispatch) -> list[str]:
+    notes = []
+    images: list[tuple[Texture | Surface, Path | None]] = [(texture, texture.file) for texture in dispatch.textures]
+    for image, file in images + [(surface, surface.init) for surface in dispatch.surfaces]:
+        if not (needed := image_bytes(image)):
+            raise Error(f"The image at offset {image.offset} is {image.width} by {image.height}, which is empty.")
+        if file and (size := file.stat().st_size) != needed:
+            remedy = "padded with zeros" if size < needed else "cut"
+            notes.append(f"{file} has {size:,} bytes and its image {needed:,}, so it was {remedy}.")
+    return notes
+
+
+def _check_addresses(dispatch: Dispatch) -> list[str]:
+    size, free_from = dispatch.param.stat().st_size, 0
+    for buffer in sorted(dispatch.buffers, key=lambda buffer: buffer.offset):
+        if buffer.offset + 8 > size:
+            raise Error(f"`buf {buffer.offset}` puts an address outside the parameter block, which has {size} bytes.")
+        if buffer.offset < free_from:
+            raise Error(f"`buf {buffer.offset}` puts its address over that of `buf {free_from - 8}`.")
+        if buffer.delta > buffer.file.stat().st_size:
+            raise Error(f"`buf {buffer.offset}` points {buffer.delta:,} bytes into {buffer.file}, past its end.")
+        free_from = buffer.offset + 8
+    copies = Counter(buffer.file for buffer in dispatch.buffers)
+    return [
+        f"{count} `buf` lines each have their own copy of {file}: a store through one is not seen through another."
+        for file, count in copies.items()
+        if count > 1
+    ]
