@@ -11,8 +11,11 @@ if TYPE_CHECKING:
     from rrlab.api.comparing import compare
     from rrlab.api.examples import example_capture, example_port
     from rrlab.api.numerics_search import find_numerics
+    from rrlab.api.opening import Launch, open_capture
     from rrlab.batch.scan import scan
-    from rrlab.capture import Capture, Launch, Region, Result, Surface, Texture, load_result, open_capture
+    from rrlab.capture.capture import Capture
+    from rrlab.capture.launch import Result, load_result
+    from rrlab.capture.ptx import find_modules
     from rrlab.comparison import Comparison
     from rrlab.comparison.runs import CaptureComparison, LaunchComparison
     from rrlab.debugger.divergence import first_divergence
@@ -26,10 +29,11 @@ if TYPE_CHECKING:
     from rrlab.dlss.validation.validate import validate
     from rrlab.dlss.validation.validation import Validation
     from rrlab.languages.ports import open_port
-    from rrlab.languages.ptx.sources import find_modules
     from rrlab.languages.replaying import replay
     from rrlab.layouts.fragment import Fragment
     from rrlab.layouts.lookup import fragments
+    from rrlab.model.arguments import Surface, Texture
+    from rrlab.model.regions import Region
     from rrlab.reports.report import report
     from rrlab.runners.candidates.schedule import run_candidates
     from rrlab.runners.cases.judging import compare_case
@@ -91,16 +95,16 @@ __all__ = [
 
 # Each name is imported on first use, so that `import rrlab` does not wait for Numba or xarray.
 _HOMES = {
-    "Capture": "rrlab.capture",
+    "Capture": "rrlab.capture.capture",
     "CaptureComparison": "rrlab.comparison.runs",
     "Comparison": "rrlab.comparison",
     "Fragment": "rrlab.layouts.fragment",
-    "Launch": "rrlab.capture",
+    "Launch": "rrlab.api.opening",
     "LaunchComparison": "rrlab.comparison.runs",
-    "Region": "rrlab.capture",
-    "Result": "rrlab.capture",
-    "Surface": "rrlab.capture",
-    "Texture": "rrlab.capture",
+    "Region": "rrlab.model.regions",
+    "Result": "rrlab.capture.launch",
+    "Surface": "rrlab.model.arguments",
+    "Texture": "rrlab.model.arguments",
     "Validation": "rrlab.dlss.validation.validation",
     "check": "rrlab.api.checking",
     "compare": "rrlab.api.comparing",
@@ -112,13 +116,13 @@ _HOMES = {
     "example_capture": "rrlab.api.examples",
     "example_port": "rrlab.api.examples",
     "explore": "rrlab.widgets.explorer",
-    "find_modules": "rrlab.languages.ptx.sources",
+    "find_modules": "rrlab.capture.ptx",
     "find_numerics": "rrlab.api.numerics_search",
     "first_divergence": "rrlab.debugger.divergence",
     "fragments": "rrlab.layouts.lookup",
-    "load_result": "rrlab.capture",
+    "load_result": "rrlab.capture.launch",
     "make_case": "rrlab.runners.cases.making",
-    "open_capture": "rrlab.capture",
+    "open_capture": "rrlab.api.opening",
     "open_port": "rrlab.languages.ports",
     "propose_probes": "rrlab.debugger.probes",
     "record": "rrlab.devices.recorder.record",

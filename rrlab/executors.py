@@ -37,7 +37,7 @@ class WorkerError(Error):
     """The executor or a worker cannot be used. It says nothing about the launch at hand."""
 
 
-class Stamp(NamedTuple):
+class FileState(NamedTuple):
     size: int
     modified: int
     changed: int  # no program can set this time, and so no copy keeps it
@@ -48,7 +48,7 @@ class Inputs:
     """What a task's outcome depends on, apart from its arguments: files, folders of them, and rrlab's version."""
 
     paths: tuple[Path, ...]
-    stamps: Mapping[str, Stamp]
+    stamps: Mapping[str, FileState]
     version: str
 
     @classmethod
@@ -161,7 +161,7 @@ def _worker_count(executor: Executor) -> int:
     return sum(executor.nthreads().values()) or core_count()
 
 
-def _stamps(path: str) -> Iterator[tuple[str, Stamp]]:
+def _stamps(path: str) -> Iterator[tuple[str, FileState]]:
     """Of a file, or of the visible files directly in a folder."""
     try:
         files = [os.path.join(path, name) for name in os.listdir(path) if not name.startswith(".")]
@@ -173,7 +173,7 @@ def _stamps(path: str) -> Iterator[tuple[str, Stamp]]:
         except OSError:
             continue
         if stat.S_ISREG(status.st_mode):
-            yield file, Stamp(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+            yield file, FileState(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
 @cache

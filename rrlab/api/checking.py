@@ -4,12 +4,12 @@ from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from rrlab.capture.launch import Launch
-from rrlab.capture.samplers import Samplers
 from rrlab.debugger.checks.check import check_blocks
 from rrlab.debugger.checks.findings import Findings
 from rrlab.debugger.source_map import Sources
-from rrlab.languages.ptx.module_text import PtxSource
 from rrlab.languages.replaying import ReplayOptions
+from rrlab.model.defaults import PtxSource
+from rrlab.model.images import Samplers
 
 
 def check(

@@ -7,8 +7,8 @@ from typing import overload
 
 import numpy as np
 
-from rrlab.capture import Capture, Launch, Region, Result
-from rrlab.capture.calls import remembered
+from rrlab.capture.capture import Capture
+from rrlab.capture.launch import Launch, Result
 from rrlab.comparison import Comparison
 from rrlab.comparison.building import Comparable, Ownership, build_comparison
 from rrlab.comparison.ignore import IgnoreLike
@@ -17,6 +17,8 @@ from rrlab.comparison.runs.launches import LaunchComparison, Method, compare_lau
 from rrlab.comparison.tolerance import Tolerance
 from rrlab.dlss.call import LayerCall
 from rrlab.errors import Error
+from rrlab.model.regions import Region
+from rrlab.options import remembered
 
 
 @overload

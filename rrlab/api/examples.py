@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+from rrlab.api.opening import open_capture
 from rrlab.bundled import EXAMPLE_CAPTURES, EXAMPLE_PORTS
-from rrlab.capture import Capture, open_capture
+from rrlab.capture.capture import Capture
 from rrlab.errors import CaptureError, suggestion
 
 

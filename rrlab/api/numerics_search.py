@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from rrlab.api.comparing import compare
-from rrlab.capture import Launch, Result
-from rrlab.capture.geometry import block_numbers
+from rrlab.capture.launch import Launch, Result
 from rrlab.comparison.verdict import Status
 from rrlab.display import Displayed, Summary, Table
 from rrlab.errors import Error
-from rrlab.languages.ptx.module_text import PtxSource
 from rrlab.languages.replaying import replay
+from rrlab.model.defaults import PtxSource
+from rrlab.model.memory import block_numbers
 from rrlab.numerics.profiles import PROFILES
 
 _WHOLE_GRID = 64  # blocks; a grid up to this size is run whole, so that its blocks may depend on each other

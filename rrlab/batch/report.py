@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rrlab.capture import Launch, Result
+from rrlab.capture.launch import Launch, Result
 from rrlab.comparison import Comparison
 from rrlab.comparison.verdict import Status, Verdict
 from rrlab.display import Summary

@@ -8,10 +8,10 @@ from pathlib import Path
 import xarray as xr
 
 from rrlab.batch.table import variable_names
-from rrlab.capture import Capture
-from rrlab.capture.files import PathLike, absolute, list_folder, staged
+from rrlab.capture.capture import Capture
 from rrlab.capture.layout import refuse_inside_capture
 from rrlab.errors import Error
+from rrlab.files import PathLike, absolute, atomic_folder, list_folder
 
 _LIBRARIES = {".nc": ("netCDF4", "h5netcdf"), ".zarr": ("zarr",)}
 _ZARR_METADATA = {".zgroup", ".zattrs", ".zmetadata"}
@@ -33,7 +33,7 @@ def checked_target(path: PathLike, capture: Capture) -> Path:
 
 def save_table(table: xr.Dataset, target: Path) -> None:
     _refuse_if_foreign(target)  # a scan is long, and the name may have been taken meanwhile
-    with staged(target.parent) as staging:
+    with atomic_folder(target.parent) as staging:
         if target.suffix == ".nc":
             _write_netcdf(table, staging / target.name, target)
             return

@@ -12,11 +12,9 @@ from rrlab.api.comparing import compare
 from rrlab.batch.report import Report
 from rrlab.batch.state import State, row_key
 from rrlab.batch.table import Cells, build_table, port_cells, replay_cells
-from rrlab.capture import Capture, Launch, Result
-from rrlab.capture.capture import launch_labels
-from rrlab.capture.entries import BrokenLaunch
-from rrlab.capture.files import PathLike, absolute
-from rrlab.capture.inputs import launch_inputs, ptx_inputs
+from rrlab.capture.capture import Capture, launch_labels
+from rrlab.capture.launch import Launch, Result
+from rrlab.capture.manifest import BrokenLaunch
 from rrlab.comparison import Comparison
 from rrlab.comparison.ignore import IgnoreLike
 from rrlab.comparison.tolerance import Tolerance
@@ -26,6 +24,9 @@ from rrlab.dlss.validation.request import Request
 from rrlab.dlss.validation.sweep import Job, Means, sweep
 from rrlab.errors import Error, PtxError
 from rrlab.executors import Executor, WorkerError, check_executor
+from rrlab.files import PathLike, absolute
+from rrlab.model.defaults import ptx_inputs
+from rrlab.model.launch import launch_inputs
 from rrlab.numerics.profiles import IDEAL, profile_named
 from rrlab.options import positive
 from rrlab.progress import announce
@@ -101,7 +102,7 @@ def scan(
     by_folder |= {each.path: _broken_row(each, port is not None) for each in capture.broken}
     attrs = {"capture": str(capture.path), "tolerance": str(options.tolerance)}
     attrs |= {} if port is None else {"port": str(absolute(port))}
-    return build_table(launch_labels(capture), [by_folder[entry.path] for entry in capture._entries], attrs)
+    return build_table(launch_labels(capture), [by_folder[entry.path] for entry in capture.entries], attrs)
 
 
 def _check_has_work(capture: Capture, port: PathLike | None, port_options: tuple[object, ...]) -> None:

@@ -12,12 +12,12 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from rrlab.batch.table import Cells
-from rrlab.capture import Launch
-from rrlab.capture.files import PathLike, absolute, opened
+from rrlab.capture.launch import Launch
 from rrlab.capture.layout import refuse_inside_capture
 from rrlab.errors import Error
 from rrlab.executors import Inputs
-from rrlab.languages.ptx.module_text import ModuleText
+from rrlab.files import PathLike, absolute, opened
+from rrlab.model.defaults import ModuleText
 
 _FORMAT, _VERSION = "rrlab scan state", 1
 _HEADER = json.dumps({"format": _FORMAT, "version": _VERSION}).encode()

@@ -9,15 +9,16 @@ from numpy.typing import NDArray
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
-from rrlab.capture import Launch, Region, open_capture
+from rrlab.api.opening import open_capture
 from rrlab.capture.capture import RegionsSource, launch_labels
-from rrlab.capture.contents import Contents
-from rrlab.capture.files import PathLike
-from rrlab.capture.images import IMAGE_DIMS
-from rrlab.capture.launch import Recording
-from rrlab.capture.lookup import Lookup
-from rrlab.capture.snapshots import Bytes
+from rrlab.capture.launch import Launch
 from rrlab.errors import Error
+from rrlab.files import PathLike
+from rrlab.model.contents import Bytes, Contents
+from rrlab.model.images import IMAGE_DIMS
+from rrlab.model.launch import Recording
+from rrlab.model.memory import Lookup
+from rrlab.model.regions import Region
 from rrlab.numerics.arrays import decode
 from rrlab.numerics.formats import U8, Format
 
@@ -28,14 +29,14 @@ class _StoredArray(BackendArray):
     def __init__(
         self, contents: Contents, arrange: Callable[[Bytes], NDArray[Any]], shape: tuple[int, ...], element: Format
     ) -> None:
-        self._contents, self._arrange, self.element = contents, arrange, element
+        self.contents, self._arrange, self.element = contents, arrange, element
         self.shape, self.dtype = shape, decode(np.zeros(0, f"u{element.size}"), element).dtype
 
     def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
         return indexing.explicit_indexing_adapter(key, self.shape, indexing.IndexingSupport.BASIC, self._read)
 
     def _read(self, key: tuple[int | slice, ...]) -> NDArray[Any]:
-        return decode(np.array(self._arrange(self._contents.read())[key]), self.element)  # a copy keeps no map open
+        return decode(np.array(self._arrange(self.contents.read())[key]), self.element)  # a copy keeps no map open
 
 
 class _Tensor(NamedTuple):
@@ -59,7 +60,9 @@ def open_groups(
     capture = open_capture(path, regions=regions, log=log, dump=dump)
     dropped = [drop_variables] if isinstance(drop_variables, str) else list(drop_variables or ())
     frames = {folder: frame for folder, _, frame in launch_labels(capture)}
-    positions = Lookup("launch folder", {entry.path.name: number for number, entry in enumerate(capture._usable)})
+    positions = Lookup(
+        "launch folder", {entry.path.name: number for number, entry in enumerate(capture.usable_entries)}
+    )
     folder, _, inner = (group or "").strip("/").partition("/")
 
     def groups_of(folder: str) -> dict[str, xr.Dataset]:
@@ -85,11 +88,11 @@ def _launch_groups(launch: Launch, frame: int) -> dict[str, xr.Dataset]:
     except Error as error:  # one launch's regions should not keep a whole capture shut
         regions, notes = [], [*notes, f"Its regions are left out. {error}"]
     before = (
-        {key: each._contents for key, each in launch.allocations.items()},
-        {offset: each._contents for offset, each in launch.images.items()},
+        {key: each.contents for key, each in launch.allocations.items()},
+        {offset: each.contents for offset, each in launch.images.items()},
     )
     groups = {"before": _dataset(launch, regions, *before)}
-    if isinstance(recording := launch._recording, Recording):
+    if isinstance(recording := launch.recording, Recording):
         groups["after"] = _dataset(launch, regions, recording.buffers, recording.surfaces)
     notes += recording.notes if isinstance(recording, Recording) else [f"It has no recorded result. {recording}"]
     attrs = {"kernel": launch.kernel, "frame": frame, "grid": launch.grid, "block": launch.block}

@@ -1,89 +1,59 @@
-"""A kernel call, with its memory before the call."""
+"""`Launch` and `Result` as users get them: the model's pure classes, with the means to save and to load them."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any, ClassVar, TypeAlias
 
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import NDArray
 
-from rrlab.capture.contents import Contents
-from rrlab.capture.defaults import Defaults, resolve_ptx
-from rrlab.capture.editing import with_arguments, with_buffer, with_region
-from rrlab.capture.files import PathLike, absolute
-from rrlab.capture.geometry import Dim3, checked_geometry
-from rrlab.capture.images import Image
-from rrlab.capture.layer_regions import known_regions
-from rrlab.capture.layout import refuse_inside_capture
-from rrlab.capture.lookup import Lookup
-from rrlab.capture.manifest import checked_name
-from rrlab.capture.memory import Allocation, Pointer, word_at
-from rrlab.capture.packing import pack_arguments
-from rrlab.capture.regions import Region
-from rrlab.capture.regions_file import RegionRule
-from rrlab.capture.result import Result, stored_result
-from rrlab.capture.saving import save_launch
-from rrlab.capture.storing import check_are_dicts
-from rrlab.capture.summaries import summarise_launch
-from rrlab.capture.views import view
+from rrlab.capture.documents import PTX_FOLDER, REGIONS_FILE, write_regions, write_settings
+from rrlab.capture.layout import (
+    ARGS_FILE,
+    LOG_FILES,
+    MANIFEST_FILE,
+    OUTPUT_FOLDER,
+    REPLAY_FOLDER,
+    allocation_file,
+    file_stem,
+    image_file,
+    launch_folder,
+    refuse_inside_capture,
+    surface_file,
+)
+from rrlab.capture.log import log_text
+from rrlab.capture.manifest import manifest_text
+from rrlab.capture.ptx import find_modules
 from rrlab.errors import CaptureError, Error
-from rrlab.languages.ptx.module_text import PtxSource
+from rrlab.files import PathLike, absolute, atomic_folder, list_folder, opened
+from rrlab.model.arguments import pack_arguments
+from rrlab.model.contents import Absent, Contents, InFile, bytes_of, kept
+from rrlab.model.defaults import Defaults, PtxSource, resolve_ptx
+from rrlab.model.launch import PureLaunch, Recording, checked_name
+from rrlab.model.memory import checked_geometry
+from rrlab.model.regions import RegionFinder
+from rrlab.model.result import PureResult
+from rrlab.options import remembered
 
-if TYPE_CHECKING:
-    import xarray as xr
+_File: TypeAlias = tuple[str, NDArray[Any]]
 
+# How text, and the files of NumPy, zip (npz, PyTorch), PNG, PDF, HDF5 and ELF, begin.
+_OTHER_KIND = re.compile(rb"[\t\n\r -~]+\Z|\x93NUMPY|PK\x03\x04|\x89PNG|%PDF|\x89HDF|\x7fELF")
+_TELLING_BYTES = 512
 
-@dataclass(frozen=True)
-class Recording:
-    """The files that hold the memory after a launch."""
-
-    buffers: Mapping[int, Contents] = field(default_factory=dict)
-    surfaces: Mapping[int, Contents] = field(default_factory=dict)
-    notes: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class LostRecording:
-    """A recording that should be there, and of which no file can be used."""
-
-    cause: str
-
-    def __str__(self) -> str:
-        return self.cause
+_CHUNK = 1 << 20
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Launch:
+class Launch(PureLaunch):
     """A kernel call with its memory before the call. It holds paths and sizes, and reads data only on request."""
 
-    kernel: str
-    grid: Dim3
-    block: Dim3
-    shared: int  # bytes of dynamic shared memory
-    args: bytes
-    allocations: Mapping[int, Allocation]  # by id
-    pointers: Mapping[int, Pointer]  # by argument offset
-    images: Mapping[int, Image] = field(default_factory=dict)  # by argument offset
-    defaults: Defaults = field(default_factory=Defaults)
-    path: Path | None = None  # of the launch folder
-    notes: tuple[str, ...] = ()
-    original: Launch | None = None  # of a port: the launch whose memory it runs on
-    _regions: tuple[Region | RegionRule, ...] = ()
-    # A str says why there never was one.
-    _recording: Recording | LostRecording | str = "It was made from arrays. Use rrlab.replay to compute one."
-    lost_pointers: Mapping[int, Pointer] = field(default_factory=dict)  # into allocations that were not captured
-    _possible_handles: frozenset[int] = frozenset()  # offsets of pointers that may be handles, and no tensors
-    capture_folders: tuple[Path, ...] = ()
-
-    def __post_init__(self) -> None:
-        vars(self).update(
-            allocations=Lookup("allocation", dict(self.allocations)),
-            pointers=Lookup("pointer at argument offset", dict(self.pointers)),
-            images=Lookup("texture or surface at argument offset", dict(self.images)),
-        )
+    # For `from_arrays`. It is set by api/opening.py, since what is known of particular kernels lies above this layer.
+    region_finder: ClassVar[RegionFinder | None] = None
 
     @classmethod
     def from_arrays(
@@ -110,107 +80,48 @@ class Launch:
             packed.pointers,
             packed.images,
             defaults=Defaults(None if ptx is None else resolve_ptx(ptx)),
-            _regions=tuple(packed.regions),
+            declared_regions=tuple(packed.regions),
+            find_regions=cls.region_finder,
         )
-
-    @cached_property
-    def regions(self) -> Mapping[str, Region]:
-        """The tensors that are known, by name. Each is checked to fit in its allocation."""
-        if self.original:
-            return self.original.regions
-        regions: dict[str, Region] = {}
-        absent = {}
-        for source in self._regions or known_regions(self.kernel, self.args):
-            region = source if isinstance(source, Region) else source.apply(self.args)
-            is_null = self.args[region.argument : region.argument + 8] == bytes(8)
-            if region.name in regions:
-                raise Error(f"{self.kernel} has two regions named {region.name!r}.")
-            if is_null or region.argument in self.lost_pointers:
-                fault = "is null" if is_null else "points to memory that was not captured"
-                absent[region.name] = f"Region {region.name!r} is not in this launch: its argument {fault}."
-            else:
-                regions[region.name] = region.place(self).region
-        return Lookup("region", regions, absent)
-
-    @property
-    def has_recording(self) -> bool:
-        return isinstance(self._recording, Recording)
-
-    @property
-    def expects_recording(self) -> bool:
-        """Whether it has a recording, or should have one and has lost it."""
-        return isinstance(self._recording, Recording | LostRecording)
 
     @property
     def recorded(self) -> Result:
         """The memory after the launch, as the capture holds it."""
         if self.original:
             return self.original.recorded
-        if not isinstance(recording := self._recording, Recording):
+        if not isinstance(recording := self.recording, Recording):
             raise CaptureError(f"This launch of {self.kernel} has no recorded result. {recording}")
         notes = [*recording.notes, *([f"Recorded on {device}."] if (device := self.defaults.device) else [])]
-        return stored_result(self, recording.buffers, recording.surfaces, "recording", notes)
-
-    def view(
-        self,
-        what: str | int | Region,
-        dtype: DTypeLike | None = None,
-        shape: int | Sequence[int] | None = None,
-        dims: Sequence[str] | None = None,
-    ) -> xr.DataArray:
-        """The values before the launch of a region, or of the image or the memory at an argument offset.
-
-        Memory needs a `dtype`. One entry of `shape` may be -1, for as many as fit in the allocation.
-        """
-        return view(self, None, what, dtype, shape, dims)
-
-    def replace(
-        self,
-        regions: Mapping[str, ArrayLike] | None = None,
-        *,
-        args: Mapping[int, object] | None = None,
-        buffers: Mapping[int, ArrayLike] | None = None,
-        grid: int | Sequence[int] | None = None,
-        block: int | Sequence[int] | None = None,
-        shared: int | None = None,
-    ) -> Launch:
-        """A copy with other values in some regions (by name), other arguments or another geometry.
-
-        `args` has values as in `from_arrays`, by byte offset. `buffers` has the bytes of whole allocations, by id.
-        Regions are filled last, so their shapes follow new arguments. Any change drops the recording.
-        """
-        check_are_dicts(regions=regions, args=args, buffers=buffers)
-        old = self.grid, self.block, self.shared
-        new = checked_geometry(
-            *(was if now is None else now for was, now in zip(old, (grid, block, shared), strict=True))
-        )
-        launch = self if new == old else replace(self, grid=new[0], block=new[1], shared=new[2])
-        launch = with_arguments(launch, args or {})
-        for allocation, data in (buffers or {}).items():
-            launch = with_buffer(launch, allocation, data)
-        for name, values in (regions or {}).items():
-            launch = with_region(launch, name, values)
-        if launch is self:
-            return self
-        notes = (*launch.notes, f"This is a changed copy of {self.path}.") if self.path else launch.notes
-        return replace(launch, path=None, notes=notes, _recording="It was changed. Use rrlab.replay to compute one.")
+        return Result.from_contents(self, recording.buffers, recording.surfaces, "recording", notes)
 
     def save(self, folder: PathLike, recorded: Result | None = None) -> Path:
-        """Write a capture of this launch to a new or empty folder. `recorded` takes the place of its own recording."""
+        """Write a capture of this launch to a new or empty folder. `recorded` takes the place of its own recording.
+
+        That of a port has the port's code and geometry, and the original's recording.
+        """
         if not isinstance(recorded, Result | None):
             raise Error(f"recorded= takes a Result, such as one from rrlab.replay, not a {type(recorded).__name__}.")
-        return save_launch(self, folder, self.recorded if recorded is None and self.has_recording else recorded)
-
-    def __repr__(self) -> str:
-        return summarise_launch(self).text()
-
-    def _repr_html_(self) -> str:
-        return summarise_launch(self).html()
+        return _save_launch(self, folder, self.recorded if recorded is None and self.has_recording else recorded)
 
 
-def check_is_launch(given: object) -> None:
+class Result(PureResult[Launch]):
+    """The memory after a launch.
+
+    - `buffers[id]`: a whole allocation, as bytes. A recording may lack some, and then its notes say why.
+    - `surfaces[offset]`: the surface at an argument offset, as (H, W, C) stored elements.
+    - `origin`, `numerics`, `fuse`: what made it. The last two are None unless rrlab did.
+    - `blocks`: the linear numbers, x + gx * (y + gy * z), of the blocks that ran; None for the whole grid.
+    - `writes`: which block wrote which bytes; None when that is unknown.
+    """
+
+    def save(self, folder: PathLike) -> Path:
+        """Write `alloc-ID.bin` and `surface-OFFSET.bin` files, which `load_result` reads."""
+        return _save_result(self, folder)
+
+
+def check_is_launch(given: object, caller: str = "This") -> None:
     if not isinstance(given, Launch):
-        raise Error(f"This takes a Launch first, such as capture.launches[0], not a {type(given).__name__}.")
+        raise Error(f"{caller} takes a Launch first, such as capture.launches[0], not a {type(given).__name__}.")
 
 
 def refuse_inside_its_capture(launch: Launch, path: PathLike) -> None:
@@ -218,31 +129,147 @@ def refuse_inside_its_capture(launch: Launch, path: PathLike) -> None:
     refuse_inside_capture(absolute(path), launch.capture_folders)
 
 
-_PLAUSIBLE_REACH = 1 << 32  # how far a kernel may be thought to index from one of its pointers
+@remembered
+def load_result(launch: Launch, folder: PathLike) -> Result:
+    """Open the output folder of a port: an `alloc-ID.bin` for every allocation of the launch."""
+    check_is_launch(launch, "load_result")
+    folder = absolute(folder)
+    if not os.path.isdir(folder):
+        raise CaptureError(f"{folder} is not a folder. A port's runner may need it made before the run.")
+    if os.path.exists(folder / MANIFEST_FILE):
+        raise CaptureError(f"{folder} is a launch folder: it holds the memory before the launch, not a result.")
+    buffers = {each.id: InFile(folder / allocation_file(each.id), each.size) for each in launch.allocations.values()}
+    surfaces: dict[int, Contents] = {}
+    for offset, image in launch.images.items():
+        if image.kind == "surface" and image.texels:
+            paths = filter(os.path.exists, (folder / surface_file(offset), folder / image_file(image.id)))
+            path = next(paths, None)
+            absent = Absent(f"{folder} has no {surface_file(offset)}.")
+            surfaces[offset] = InFile(path, image.texels.size) if path else absent
+    files = [each for each in (*buffers.values(), *surfaces.values()) if isinstance(each, InFile)]
+    if problems := [problem for file in files if (problem := file.problem())]:
+        raise CaptureError("\n  ".join([f"{folder} is not a complete result of {launch.kernel}:", *problems]))
+    kept_buffers, kept_surfaces = kept(buffers, surfaces)
+    return Result.from_contents(launch, kept_buffers, kept_surfaces, f"folder {folder.name}")
 
 
-def explain_address(launch: Launch, address: int) -> str | None:
-    """A sentence on why the capture lacks the memory at a device address, or None when it gives no hint."""
+def _save_result(result: Result, folder: PathLike) -> Path:
+    folder = absolute(folder)
+    refuse_inside_capture(folder, result.launch.capture_folders)
+    lacking = [allocation_file(key) for key in result.launch.allocations if key not in result.buffers]
+    lacking += [surface_file(key) for key in result.launch.images if key not in result.surfaces]
+    if stale := [name for name in lacking if os.path.exists(folder / name)]:
+        raise CaptureError(f"{folder} holds {stale[0]}, which this result lacks. Saving there would mix two results.")
+    if os.path.exists(manifest := folder / MANIFEST_FILE):
+        raise CaptureError(f"{manifest} marks a launch folder, which cannot hold a result. Choose another folder.")
+    with atomic_folder(folder) as draft:
+        surfaces = ((surface_file(offset), surface) for offset, surface in result.surfaces.items())
+        for name, array in chain(_buffer_files(result), surfaces):
+            _refuse_other_kind(folder / name, array.nbytes)
+            write_array(draft / name, array)
+    return folder
+
+
+def _refuse_other_kind(path: Path, size: int) -> None:
+    """Raw memory has no mark, so a file of the right size may be ours whatever it holds."""
+    if os.path.isfile(path) and path.stat().st_size != size:
+        with opened(path, None) as file:
+            if _OTHER_KIND.match(file.read(_TELLING_BYTES)):
+                raise CaptureError(f"{path} exists, and is not a result's memory. Choose another folder, or remove it.")
+
+
+def _save_launch(launch: Launch, folder: PathLike, recorded: Result | None) -> Path:
+    """Write a capture in the image hook's layout, the only one that holds images before and after."""
+    folder = absolute(folder)
+    refuse_inside_capture(folder, launch.capture_folders)
+    if os.path.isdir(folder) and list_folder(folder):
+        raise CaptureError(f"{folder} is not empty. A capture is saved to a new or empty folder.")
+    if recorded is not None:
+        _check_is_whole_result(launch, recorded)
+    name = file_stem(launch.kernel)
+    with atomic_folder(folder, last=REPLAY_FOLDER) as root:
+        inner = launch_folder(root, 1, launch.kernel)
+        _write_before(launch, inner)
+        if recorded is not None:
+            _write_files(inner / OUTPUT_FOLDER, files_after(recorded))
+        _write_ptx(launch, root / PTX_FOLDER, name)
+        device = launch.defaults.device if recorded and recorded.origin == "recording" else None
+        notes = launch.defaults.notes
+        if (original := launch.original) and recorded and not _is_result_of(launch, recorded):
+            notes += (f"This is a port of {original.kernel}. The recording is the original's.",)
+        write_settings(root, replace(launch.defaults, device=device, notes=notes))
+        if launch.regions:
+            write_regions(root / REGIONS_FILE, launch.kernel, launch.regions.values())
+        if log := log_text(1, launch.kernel, launch.images.values()):
+            _write_text(root / LOG_FILES[0], log)
+    return folder
+
+
+def _is_result_of(launch: Launch, result: Result) -> bool:
+    names = ("kernel", "args", "grid", "block")
+    is_same_call = all(getattr(result.launch, name) == getattr(launch, name) for name in names)
+    return is_same_call and (launch.original is None or result.launch.original is not None)
+
+
+def _check_is_whole_result(launch: Launch, recorded: Result) -> None:
+    if not any(_is_result_of(each, recorded) for each in (launch, launch.original) if each):
+        raise CaptureError(f"The {recorded.origin} is the result of another launch, of {recorded.launch.kernel}.")
+    if recorded.blocks is not None:
+        raise CaptureError(f"The {recorded.origin} ran only some blocks, so it cannot serve as a recording.")
+
+
+def _write_before(launch: Launch, folder: Path) -> None:
+    _write_text(folder / MANIFEST_FILE, manifest_text(launch))
+    (folder / ARGS_FILE).write_bytes(launch.args)
+    _write_files(folder, files_before(launch))
+
+
+def files_before(launch: Launch) -> Iterator[_File]:
     for allocation in launch.allocations.values():
-        if 0 <= address - allocation.base < allocation.size:
-            problem = allocation.problem
-            return problem and f"The address is in alloc {allocation.id}, but {problem}"
+        yield allocation_file(allocation.id), allocation.read()
+    for image in launch.images.values():
+        if image.texels and not image.problem:
+            yield image_file(image.id), image.read()
 
-    # Of everything that starts below the address, only the nearest can contain it.
-    starts: dict[int, str | None] = {}
-    for offset in range(0, len(launch.args) - 7, 8):
-        word = word_at(launch.args, offset)
-        if offset in launch.lost_pointers:
-            lost = launch.lost_pointers[offset]
-            starts[word - lost.delta] = (
-                f"The argument at offset {offset} points into alloc {lost.allocation} at {word - lost.delta:#x}, "
-                "which the recorder failed to copy from the device."
-            )
-        elif launch.capture_folders and word >= _PLAUSIBLE_REACH and offset not in launch.pointers:
-            starts[word] = (
-                f"The argument at offset {offset} holds {word:#x}, but the capture has no memory for it. The bridge "
-                "leaves out what it did not see allocated, and every allocation after the 64th."
-            )
-    starts.update({allocation.base: None for allocation in launch.allocations.values()})
-    below = [start for start in starts if 0 <= address - start < _PLAUSIBLE_REACH]
-    return starts[max(below)] if below else None
+
+def files_after(result: Result) -> Iterator[_File]:
+    yield from _buffer_files(result)
+    for offset, surface in result.surfaces.items():
+        yield image_file(result.launch.images[offset].id), surface
+
+
+def _buffer_files(result: Result) -> Iterator[_File]:
+    return ((allocation_file(key), result.buffers[key]) for key in result.buffers)
+
+
+def _write_files(folder: Path, files: Iterable[_File]) -> None:
+    folder.mkdir(exist_ok=True)
+    for name, array in files:
+        write_array(folder / name, array)
+
+
+def _write_ptx(launch: Launch, folder: Path, name: str) -> None:
+    """Of a library or a folder, only the modules with this kernel: the rest is large, and seldom ours to pass on."""
+    if (source := launch.defaults.ptx) is None:
+        return
+    modules = find_modules(source)
+    if len(modules) > 1:
+        modules = find_modules(source, launch.kernel)
+    for number, module in enumerate(modules):
+        _write_text(folder / (f"{name}-{number:04}.ptx" if modules[1:] else f"{name}.ptx"), module.text)
+
+
+def _write_text(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8", newline="\n")
+
+
+def write_array(path: Path, array: NDArray[Any]) -> None:
+    """Write an array's bytes, leaving holes for long runs of zeros."""
+    data = bytes_of(array)
+    with path.open("wb") as file:
+        for start in range(0, data.size, _CHUNK):
+            if (chunk := data[start : start + _CHUNK]).max():
+                file.seek(start)
+                file.write(chunk.data)
+        file.truncate(data.size)

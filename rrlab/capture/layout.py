@@ -1,16 +1,18 @@
-"""The names and places of a capture's parts."""
+"""The names and places of a capture's parts, and the boundary that its symbolic links must stay within.
+
+An archive can hold links. One called alloc-0.bin that led to a private key would put that key into results and reports.
+"""
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from rrlab.capture.defaults import PTX_FOLDER, SETTINGS_FILE
-from rrlab.capture.files import list_folder
-from rrlab.capture.journal import JOURNAL_FILE, read_journal
-from rrlab.capture.regions_file import REGIONS_FILE
+from rrlab.bundled import EXAMPLE_CAPTURES
+from rrlab.capture.documents import JOURNAL_FILE, PTX_FOLDER, REGIONS_FILE, SETTINGS_FILE, read_journal
 from rrlab.errors import CaptureError
+from rrlab.files import absolute, list_folder
 
 MANIFEST_FILE = "manifest.txt"
 ARGS_FILE = "args.bin"
@@ -21,6 +23,13 @@ LOG_FILES = ("run/run.log", "run.log", "cuda.log")
 ROOT_FOLDERS = (REPLAY_FOLDER, DUMP_FOLDER, PTX_FOLDER)
 ROOT_FILES = (SETTINGS_FILE, REGIONS_FILE, JOURNAL_FILE, *LOG_FILES)
 LAUNCH_FOLDER_NAME = re.compile(r"replay-([0-9]{1,18})-(.+)")
+
+TRUSTED_FOLDERS = "RRLAB_TRUSTED_FOLDERS"
+
+_MEMORY_FILE = re.compile(r"(?:alloc|image)-[0-9]+\.bin")
+_LAUNCH_FILES = (MANIFEST_FILE, ARGS_FILE, SETTINGS_FILE, REGIONS_FILE)
+_KEYWORDS = {DUMP_FOLDER: "dump", PTX_FOLDER: "ptx", REGIONS_FILE: "regions"}
+_KEYWORDS |= dict.fromkeys(LOG_FILES, "log")
 
 
 def file_stem(kernel: str) -> str:
@@ -44,24 +53,24 @@ def surface_file(offset: int) -> str:
 
 
 @dataclass(frozen=True)
-class Layout:
+class CaptureLayout:
     root: Path  # where dump/, ptx/, the log and rrlab's own files would be
     launch_folders: list[Path]
 
 
-def find_layout(path: Path) -> Layout:
+def find_layout(path: Path) -> CaptureLayout:
     """Make sense of a capture's root, a folder of launch folders, or one launch folder."""
     if not os.path.isdir(path):
         fault = "is a file" if os.path.exists(path) else "does not exist"
         raise CaptureError(f"{path} {fault}. A capture is a folder.")
     if _is_launch_folder(path):
-        return Layout(path.parent.parent if path.parent.name == REPLAY_FOLDER else path, [path])
+        return CaptureLayout(path.parent.parent if path.parent.name == REPLAY_FOLDER else path, [path])
     if folders := launch_folders_in(path / REPLAY_FOLDER):
-        return Layout(path, folders)
+        return CaptureLayout(path, folders)
     if folders := launch_folders_in(path):
-        return Layout(path.parent if path.name == REPLAY_FOLDER else path, folders)
+        return CaptureLayout(path.parent if path.name == REPLAY_FOLDER else path, folders)
     if _should_be_launch_folder(path):
-        return Layout(path, [path])
+        return CaptureLayout(path, [path])
     if os.path.isfile(journal := path / JOURNAL_FILE) and not os.path.islink(journal):  # links are checked later
         raise CaptureError("\n  ".join([f"{path} holds no launch.", *read_journal(path).lines()]))
     raise CaptureError(
@@ -111,3 +120,58 @@ def _is_launch_folder(folder: Path) -> bool:
 def _should_be_launch_folder(folder: Path) -> bool:
     named = LAUNCH_FOLDER_NAME.fullmatch(folder.name)
     return bool(named) or any(os.path.exists(folder / name) for name in (MANIFEST_FILE, ARGS_FILE))
+
+
+class Boundary:
+    """Where links may lead: the folders that the user named or trusts, and the capture's own.
+
+    Only what rrlab would read is checked, since a capture may share its folder with other work.
+    """
+
+    def __init__(self, root: Path, named: Iterable[Path], replaced: Container[str]) -> None:
+        """`replaced` has the keywords of `open_capture` that were given, whose parts of the capture are not read."""
+        self._root, self._real_root = root, _real(root)
+        self._unread = {name for name, keyword in _KEYWORDS.items() if keyword in replaced}
+        self._is_own = root.is_relative_to(EXAMPLE_CAPTURES)  # some installers make every file a link
+        trusted = [absolute(each) for each in os.environ.get(TRUSTED_FOLDERS, "").split(os.pathsep) if each]
+        self._folders = [_real(each) for each in (*named, *trusted)]
+        self._folders += [self._real_root / name for name in ROOT_FOLDERS]
+
+    def check_root(self) -> None:
+        for name in (DUMP_FOLDER, PTX_FOLDER, *ROOT_FILES):
+            if name not in self._unread:
+                self.check(self._root / name, _KEYWORDS.get(name))
+
+    def check_launch(self, folder: Path) -> None:
+        self._check_one(folder)
+        for entry in list_folder(folder):
+            if (name := entry.name.lower()) in self._unread:  # lowered, as some file systems ignore case
+                continue
+            if name in (OUTPUT_FOLDER, PTX_FOLDER):
+                self.check(folder / entry.name, _KEYWORDS.get(name))
+            elif entry.is_symlink() and (name in _LAUNCH_FILES or _MEMORY_FILE.fullmatch(name)):
+                self._check_one(folder / entry.name, _KEYWORDS.get(name))
+
+    def check(self, path: Path, keyword: str | None = None) -> None:
+        """A file, or a folder with the files directly in it. `keyword` is how the user can name it."""
+        self._check_one(path, keyword)
+        for entry in list_folder(path) if os.path.isdir(path) else ():
+            if entry.is_symlink():
+                self._check_one(path / entry.name, keyword if keyword == "ptx" else None)
+
+    def _check_one(self, path: Path, keyword: str | None = None) -> None:
+        if self._is_own or not os.path.exists(path):
+            return
+        target = _real(path)
+        if path.is_relative_to(self._root) and target == self._real_root / path.relative_to(self._root):
+            return  # there is no link on the way from the root
+        if not any(map(target.is_relative_to, self._folders)):
+            naming = f"name it with {keyword}= (--{keyword}), or " if keyword else ""
+            raise CaptureError(
+                f"{path} leads out of the capture, to {target}, and rrlab does not follow a link that may be a "
+                f"stranger's. If it is yours, {naming}set {TRUSTED_FOLDERS} to a folder that holds what it leads to."
+            )
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))

@@ -14,10 +14,10 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from rrlab.capture import limits
-from rrlab.capture.files import opened
-from rrlab.capture.images import Image, Kind
 from rrlab.errors import CaptureError
+from rrlab.files import opened
+from rrlab.model import limits
+from rrlab.model.images import Image, Kind
 from rrlab.numerics.sampler import Sampler, SamplerCodes
 
 _LINEAR_RESOURCES = ("2", "3")

@@ -1,27 +1,20 @@
-"""A launch folder's `manifest.txt`, checked against its `args.bin`."""
-
-from __future__ import annotations
+"""Launch folders: each `manifest.txt`, checked against its `args.bin`."""
 
 import itertools
-import re
-import reprlib
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from rrlab.capture import limits
-from rrlab.capture.files import read_bytes, read_text
-from rrlab.capture.geometry import Dim3, checked_geometry
-from rrlab.capture.images import Image, Kind, Texels
-from rrlab.capture.layout import ARGS_FILE, MANIFEST_FILE
-from rrlab.capture.memory import Pointer, word_at
+from rrlab.capture.layout import ARGS_FILE, LAUNCH_FOLDER_NAME, MANIFEST_FILE, Boundary
 from rrlab.errors import CaptureError, Error
+from rrlab.files import read_bytes, read_text
+from rrlab.model import limits
+from rrlab.model.images import Image, Kind, Texels
+from rrlab.model.launch import PureLaunch, checked_name
+from rrlab.model.memory import Dim3, Pointer, checked_geometry, word_at
 from rrlab.text import printable
-
-if TYPE_CHECKING:
-    from rrlab.capture.launch import Launch
 
 _KINDS: dict[str, Kind] = {"tex": "texture", "surf": "surface"}
 _SHORT_KINDS = {kind: short for short, kind in _KINDS.items()}
@@ -55,6 +48,42 @@ class Manifest:
         return sum(extent.size for extent in self.allocations.values())
 
 
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """A launch folder whose manifest could be read."""
+
+    path: Path
+    number: int | None  # None when the folder's name has none
+    manifest: Manifest = field(repr=False)
+
+    @property
+    def kernel(self) -> str:
+        return self.manifest.kernel
+
+
+@dataclass(frozen=True)
+class BrokenLaunch:
+    """A launch folder that cannot be used, and why."""
+
+    path: Path
+    kernel: str | None  # as the folder's name has it
+    reason: str
+
+
+def read_entries(folders: Iterable[Path], boundary: Boundary) -> list[Entry | BrokenLaunch]:
+    """Read launch folders in the order of their numbers. Those without one come last."""
+    numbered = [(folder, LAUNCH_FOLDER_NAME.fullmatch(folder.name)) for folder in folders]
+    numbered.sort(key=lambda pair: (int(pair[1][1]) if pair[1] else float("inf"), pair[0].name))
+    entries: list[Entry | BrokenLaunch] = []
+    for folder, name in numbered:
+        try:
+            boundary.check_launch(folder)
+            entries.append(Entry(folder, int(name[1]) if name else None, read_manifest(folder)))
+        except CaptureError as error:
+            entries.append(BrokenLaunch(folder, name[2] if name else None, str(error)))
+    return entries
+
+
 def read_manifest(folder: Path) -> Manifest:
     path = folder / MANIFEST_FILE
     text = read_text(path, limits.MANIFEST_BYTES).rstrip("\0\n")
@@ -82,16 +111,6 @@ def read_manifest(folder: Path) -> Manifest:
     if problem := _inconsistency(manifest):
         raise CaptureError(f"{path}: {problem}")
     return manifest
-
-
-def checked_name(name: object) -> str:
-    """A kernel's or a variable's name. Those of PTX are ASCII, and this one goes into messages, tables and logs."""
-    if not isinstance(name, str) or len(name) > limits.NAME_LENGTH or not re.fullmatch("[!-~]+", name):
-        raise Error(
-            f"{reprlib.repr(name)} is not the name of a kernel or a variable: one word of up to "
-            f"{limits.NAME_LENGTH:,} printable ASCII characters."
-        )
-    return name
 
 
 def _inconsistency(manifest: Manifest) -> str | None:
@@ -213,7 +232,7 @@ _RECORDS: dict[str, tuple[str, Callable[[Manifest, list[str]], None]]] = {
 }
 
 
-def manifest_text(launch: Launch) -> str:
+def manifest_text(launch: PureLaunch) -> str:
     lines = [
         f"kernel {launch.kernel}",
         f"launch {' '.join(map(str, (*launch.grid, *launch.block, launch.shared)))}",
@@ -226,7 +245,7 @@ def manifest_text(launch: Launch) -> str:
     described = set()
     for offset, image in launch.images.items():
         if image.kind is None:
-            reason = image.origin.rpartition(f"{image.handle:#x}: ")[2].rstrip(".")
+            reason = (image.unresolved or image.origin).rstrip(".")
             lines.append(f"image-unknown {offset} {image.handle:#x} {reason}")
         elif image.texels is None:
             lines.append(f"{image.kind} {offset}")

@@ -12,7 +12,7 @@ from rrlab.cli.output import echo, json_option, print_json
 from rrlab.errors import Error
 
 if TYPE_CHECKING:
-    from rrlab.languages.ptx.module_text import ModuleText
+    from rrlab.model.defaults import ModuleText
 
 
 @click.command()
@@ -26,7 +26,7 @@ def extract(source: Path, kernel: str | None, out: Path | None, hashes: bool, as
 
     A listed name such as lib.dll#3 works in a path given to --ptx.
     """
-    from rrlab.languages.ptx.sources import missing_kernel, search_source
+    from rrlab.capture.ptx import missing_kernel, search_source
 
     search = search_source(source)
     modules = search.defining(kernel)
@@ -60,14 +60,14 @@ def _describe(module: ModuleText, out: Path | None, hashes: bool) -> dict[str, o
 
 
 def _save(modules: list[ModuleText], folder: Path) -> None:
-    from rrlab.capture.defaults import PTX_FOLDER
-    from rrlab.capture.files import absolute, staged
+    from rrlab.capture.documents import PTX_FOLDER
     from rrlab.capture.layout import refuse_inside_capture
+    from rrlab.files import absolute, atomic_folder
 
     folder = absolute(folder)
     if folder.name != PTX_FOLDER:  # which is how a capture gets its PTX
         refuse_inside_capture(folder, ())
-    with staged(folder) as staging:
+    with atomic_folder(folder) as staging:
         for module in modules:
             name = _file_name(module)
             taken = next((file for file in (folder / name, staging / name) if os.path.lexists(file)), None)

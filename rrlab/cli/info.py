@@ -28,7 +28,7 @@ def info(selection: Selection, as_json: bool) -> None:
 
 
 def _describe(launch: rrlab.Launch) -> dict[str, object]:
-    from rrlab.capture.summaries import recording_problems
+    from rrlab.model.launch import recording_problems
 
     return {
         "folder": str(launch.path),

@@ -28,11 +28,11 @@ def lab(folder: Path, jupyter_options: tuple[str, ...]) -> None:
     """
     from jupyterlab.labapp import LabApp
 
-    from rrlab.capture.files import list_folder, staged
+    from rrlab.files import atomic_folder, list_folder
 
     present = {entry.name.lower() for entry in list_folder(folder)} if folder.is_dir() else set()
     if lacking := [each for each in NOTEBOOKS.glob("*.ipynb") if each.name.lower() not in present]:
-        with staged(folder) as staging:
+        with atomic_folder(folder) as staging:
             for notebook in lacking:
                 if not os.path.lexists(folder / notebook.name):
                     shutil.copyfile(notebook, staging / notebook.name)  # not its mode: an install may be read-only

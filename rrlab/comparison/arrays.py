@@ -8,15 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rrlab.capture.launch import Launch
-from rrlab.capture.lookup import Lookup
-from rrlab.capture.regions import Placement, Region
-from rrlab.capture.storing import are_bits, bits_note
 from rrlab.comparison.elements import Bits, ElementType, bits_of
 from rrlab.comparison.pair import Pair, Side, Target, type_text
 from rrlab.comparison.pairing import Lineup
 from rrlab.comparison.spans import Spans
 from rrlab.display import count_text
 from rrlab.errors import Error
+from rrlab.model.arguments import are_bits, bits_note
+from rrlab.model.memory import Lookup
+from rrlab.model.regions import Placement, Region
 from rrlab.numerics.arrays import dtype_of, format_of
 from rrlab.numerics.formats import F32, F64, Format
 

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from rrlab.capture.geometry import Dim3
 from rrlab.comparison.coverage import Coverage, is_partial
 from rrlab.comparison.pair import Pair
 from rrlab.comparison.partition import Partition
 from rrlab.comparison.spans import Mask, Spans
 from rrlab.comparison.windows import Window
 from rrlab.errors import Error
+from rrlab.model.memory import Dim3
 
 
 class Blocks(Partition):

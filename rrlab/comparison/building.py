@@ -9,10 +9,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rrlab.capture.images import IMAGE_DIMS
-from rrlab.capture.regions import Region
-from rrlab.capture.result import Result
-from rrlab.capture.storing import as_array, is_array
+from rrlab.capture.launch import Result
 from rrlab.comparison.arrays import Array, Role, line_up_arrays, substitute
 from rrlab.comparison.blocks import Blocks
 from rrlab.comparison.comparison import Comparison
@@ -27,6 +24,9 @@ from rrlab.comparison.tiles import Tiles
 from rrlab.comparison.tolerance import Tolerance
 from rrlab.comparison.windows import any_stored, differs
 from rrlab.errors import Error
+from rrlab.model.arguments import as_array, is_array
+from rrlab.model.images import IMAGE_DIMS
+from rrlab.model.regions import Region
 from rrlab.numerics.profiles import PROFILES
 
 Comparable: TypeAlias = Result | ArrayLike | Mapping[str, ArrayLike]

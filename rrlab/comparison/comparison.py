@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rrlab.capture.lookup import Lookup
 from rrlab.comparison.differences import Differences, worst_differences
 from rrlab.comparison.mismatches import FLUSHES
 from rrlab.comparison.pair import Pair
@@ -22,6 +21,7 @@ from rrlab.comparison.tolerance import Tolerance
 from rrlab.comparison.verdict import Status, Verdict
 from rrlab.display import Summary
 from rrlab.errors import Error
+from rrlab.model.memory import Lookup
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -6,10 +6,11 @@ from functools import cached_property, reduce
 
 import numpy as np
 
-from rrlab.capture.result import Result, losses_of
+from rrlab.capture.launch import Result
 from rrlab.comparison.pair import Target
 from rrlab.comparison.spans import Indices, Spans
 from rrlab.errors import Error
+from rrlab.model.result import losses_of
 
 
 def is_partial(result: Result) -> bool:

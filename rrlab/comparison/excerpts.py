@@ -7,7 +7,6 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from rrlab.capture.regions import Placement
 from rrlab.comparison.comparison import Comparison
 from rrlab.comparison.mismatches import Runs
 from rrlab.comparison.pair import Pair
@@ -15,6 +14,7 @@ from rrlab.comparison.partition import Label
 from rrlab.comparison.spans import NOBODY, Indices
 from rrlab.comparison.windows import Window, windows
 from rrlab.errors import Error
+from rrlab.model.regions import Placement
 
 _MOST_GATHERED = 1 << 18
 _MOST_SHOWN = 1 << 14

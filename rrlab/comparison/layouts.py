@@ -6,9 +6,9 @@ from itertools import combinations
 import numpy as np
 
 from rrlab.capture.launch import Launch
-from rrlab.capture.regions import Placement, Region
 from rrlab.comparison.spans import Spans
 from rrlab.errors import Error
+from rrlab.model.regions import Placement, Region
 
 
 def choose_regions(launches: Iterable[Launch], given: Sequence[Region]) -> list[Placement]:

@@ -7,11 +7,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from rrlab.capture.regions import Placement, Region
-from rrlab.capture.writes import Writes
 from rrlab.comparison.elements import Bits, ElementType, bits_differ
 from rrlab.comparison.spans import Indices, Mask, Spans
 from rrlab.display import count_text, shape_text
+from rrlab.model.regions import Placement, Region
+from rrlab.model.writes import Writes
 
 
 class Target(NamedTuple):

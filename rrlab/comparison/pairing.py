@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from rrlab.capture.regions import Placement, Region
-from rrlab.capture.result import Loss, Result, losses_of
+from rrlab.capture.launch import Result
 from rrlab.comparison.coverage import Coverage, is_partial, targets_of, written_by
 from rrlab.comparison.elements import ElementType
 from rrlab.comparison.ignore import Ignored
@@ -14,6 +13,8 @@ from rrlab.comparison.spans import Spans
 from rrlab.comparison.texels import channel_bits, image_layout
 from rrlab.display import count_text
 from rrlab.errors import CaptureError, Error
+from rrlab.model.regions import Placement, Region
+from rrlab.model.result import Loss, losses_of
 from rrlab.numerics.formats import U8
 
 

@@ -7,10 +7,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from rrlab.capture.geometry import Dim3
 from rrlab.comparison.pair import Pair
 from rrlab.comparison.spans import Mask, Spans
 from rrlab.comparison.windows import Window
+from rrlab.model.memory import Dim3
 
 Label: TypeAlias = Dim3 | str
 

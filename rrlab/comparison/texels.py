@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rrlab.capture.images import IMAGE_DIMS, Texels
-from rrlab.capture.regions import Region
 from rrlab.comparison.elements import Bits, ElementType, bits_of
 from rrlab.comparison.pair import Place, Target
+from rrlab.model.images import IMAGE_DIMS, Texels
+from rrlab.model.regions import Region
 from rrlab.numerics.formats import U16
 
 _PACKED = "unorm10_10_10_2"

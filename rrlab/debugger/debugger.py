@@ -11,8 +11,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import DTypeLike
 
-from rrlab.capture.geometry import block_numbers
-from rrlab.capture.result import Result
+from rrlab.capture.launch import Result
 from rrlab.debugger import searches, views
 from rrlab.debugger.cells import Held, Stored
 from rrlab.debugger.cursor import Cursor
@@ -25,6 +24,7 @@ from rrlab.display import Summary
 from rrlab.errors import Error
 from rrlab.machine.setup import Setup
 from rrlab.machine.state import LANES
+from rrlab.model.memory import block_numbers
 from rrlab.numerics.arrays import format_of
 
 

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rrlab.capture.lookup import Lookup
-from rrlab.capture.result import Result
+from rrlab.capture.launch import Result
 from rrlab.debugger.registers import RegisterNames
 from rrlab.debugger.source_map import SourceMap, Sources
 from rrlab.debugger.trace import Trace, lane_flags, writing_masks
@@ -28,6 +27,7 @@ from rrlab.machine.runtime.workers import Run
 from rrlab.machine.runtime.write_log import WriteLog
 from rrlab.machine.setup import Setup, announce_compiling
 from rrlab.machine.state import ACCESSED, LANES, LOG_RESERVE, TRACED, Allows, Pause
+from rrlab.model.memory import Lookup
 from rrlab.numerics.native import check_float_mode
 from rrlab.progress import shielded
 from rrlab.text import printable

@@ -10,8 +10,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
-from rrlab.capture.files import PathLike
 from rrlab.errors import Error
+from rrlab.files import PathLike
 from rrlab.machine.program import Listing, Origin, file_name
 from rrlab.text import decode_text, printable
 

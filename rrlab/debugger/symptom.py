@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from rrlab.capture.result import Result
+from rrlab.capture.launch import Result
 from rrlab.debugger.cells import Stored, shown
 from rrlab.debugger.debugger import Debugger
 from rrlab.debugger.explanation import Explanation

@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rrlab.capture.launch import Launch
-from rrlab.capture.result import Result
+from rrlab.capture.launch import Launch, Result
 from rrlab.errors import Error
 from rrlab.machine.runtime.memory import Memory
 from rrlab.machine.runtime.workers import Run

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rrlab.capture.launch import Launch, check_is_launch
-from rrlab.capture.layer_regions import layer_regions
-from rrlab.capture.regions import Placement, Region
-from rrlab.capture.writes import Writes
 from rrlab.dlss.layers import LAYERS, LAYERS_BY_KERNEL, PLANE, WINDOW, Layer, Tensor, layers_named
+from rrlab.dlss.regions import layer_regions
 from rrlab.dlss.weights import weight_layout
 from rrlab.errors import CaptureError, Error, suggestion
+from rrlab.model.regions import Placement, Region
+from rrlab.model.writes import Writes
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class LayerCall:
                     raise Error(problem)
         except Error as error:
             raise CaptureError(f"{launch.path or launch.kernel} cannot be read as {found.name}: {error}") from None
-        return cls(dataclasses.replace(launch, _regions=tuple(regions)), found, size, shift)
+        return cls(dataclasses.replace(launch, declared_regions=tuple(regions)), found, size, shift)
 
     @property
     def regions(self) -> dict[str, Placement]:

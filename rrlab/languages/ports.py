@@ -3,13 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from rrlab.capture.calls import remembered
-from rrlab.capture.defaults import resolve_ptx
-from rrlab.capture.geometry import checked_geometry
 from rrlab.capture.launch import Launch, check_is_launch
 from rrlab.languages.ptx.kernel import ported_kernel
-from rrlab.languages.ptx.module_text import PtxSource
-from rrlab.options import first_given
+from rrlab.model.defaults import PtxSource, resolve_ptx
+from rrlab.model.memory import checked_geometry
+from rrlab.options import first_given, remembered
 
 
 @remembered

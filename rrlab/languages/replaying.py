@@ -4,18 +4,16 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from rrlab.capture.calls import remembered
-from rrlab.capture.defaults import choose_fuse, choose_ptx
 from rrlab.capture.launch import Launch, check_is_launch
-from rrlab.capture.samplers import Samplers, check_offsets, checked_samplers, with_samplers
 from rrlab.errors import Error
 from rrlab.executors import Executor, check_executor
 from rrlab.languages.ptx.kernel import PtxCode
-from rrlab.languages.ptx.module_text import PtxSource
 from rrlab.machine.replay import Replay, run_replay
 from rrlab.machine.setup import Setup
+from rrlab.model.defaults import PtxSource, choose_fuse, choose_ptx
+from rrlab.model.images import Samplers, check_offsets, checked_samplers, with_samplers
 from rrlab.numerics.profiles import choose_profile
-from rrlab.options import positive
+from rrlab.options import positive, remembered
 
 
 @dataclass(frozen=True)

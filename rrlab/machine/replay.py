@@ -6,10 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from rrlab.capture.geometry import block_numbers
-from rrlab.capture.launch import Launch
-from rrlab.capture.lookup import Lookup
-from rrlab.capture.result import Result
+from rrlab.capture.launch import Launch, Result
 from rrlab.executors import Executor
 from rrlab.machine.program import Program
 from rrlab.machine.runtime.reads import CannotSplit
@@ -18,6 +15,7 @@ from rrlab.machine.runtime.splitting import run_apart
 from rrlab.machine.runtime.workers import Run
 from rrlab.machine.setup import Setup, announce_compiling
 from rrlab.machine.state import JUMPS, LANES
+from rrlab.model.memory import Lookup, block_numbers
 from rrlab.progress import announce, progress_bar, shielded
 
 

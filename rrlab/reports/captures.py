@@ -5,14 +5,15 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from rrlab.api.comparing import compare
-from rrlab.capture import Capture, Launch, Result
-from rrlab.capture.journal import Unrecorded
-from rrlab.capture.summaries import default_facts
+from rrlab.capture.capture import Capture
+from rrlab.capture.documents import Unrecorded
+from rrlab.capture.launch import Launch, Result
 from rrlab.comparison.ignore import IgnoreLike
 from rrlab.comparison.tolerance import Tolerance
 from rrlab.display import Table, count_text
 from rrlab.errors import Error
 from rrlab.languages.replaying import replay
+from rrlab.model.defaults import default_facts
 from rrlab.progress import progress_bar
 from rrlab.reports.commands import replays_command
 from rrlab.reports.comparisons import comparison_section
@@ -49,7 +50,7 @@ def replays_section(replays: Replays, privacy: Privacy) -> Section:
     parts = [Section(each.path.name, "error", unjudged(each.reason)) for each in capture.broken]
     outcomes = Counter({_NOT_REPLAYED: len(parts)})
     with progress_bar(capture.path.name, len(capture.launches), "launch") as report:
-        for index, entry in enumerate(capture._usable):
+        for index, entry in enumerate(capture.usable_entries):
             try:
                 part, outcome = _launch_section(capture.launches[index], replays, privacy)
             except Error as error:
@@ -57,7 +58,7 @@ def replays_section(replays: Replays, privacy: Privacy) -> Section:
             outcomes[outcome] += 1
             parts.append(replace(part, heading=entry.path.name))
             report(index + 1)
-    order = {entry.path.name: index for index, entry in enumerate(capture._entries)}
+    order = {entry.path.name: index for index, entry in enumerate(capture.entries)}
     parts.sort(key=lambda part: order[part.heading])
 
     counts = Counter(part.status for part in parts)

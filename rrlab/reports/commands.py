@@ -6,17 +6,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from rrlab.capture import Capture, Launch, Result
-from rrlab.capture.calls import Call, call_of
-from rrlab.capture.capture import frame_of, launch_labels
-from rrlab.capture.defaults import Opening, resolve_ptx
-from rrlab.capture.samplers import Samplers
+from rrlab.capture.capture import Capture, frame_of, launch_labels
+from rrlab.capture.launch import Launch, Result
 from rrlab.comparison import Comparison
 from rrlab.comparison.runs import CaptureComparison, LaunchComparison
 from rrlab.comparison.tolerance import Tolerance
 from rrlab.errors import Error
-from rrlab.languages.ptx.module_text import PtxSource, is_path
+from rrlab.model.defaults import Opening, PtxSource, is_path, resolve_ptx
+from rrlab.model.images import Samplers
 from rrlab.numerics.sampler import Sampler
+from rrlab.options import Call, call_of
 from rrlab.reports.section import NoCommand, Placeholder, Word
 
 _REPORT = ("rrlab", "report")

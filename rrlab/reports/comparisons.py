@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from rrlab.capture import Result
-from rrlab.capture.calls import call_of
+from rrlab.capture.launch import Result
 from rrlab.comparison import Comparison
 from rrlab.comparison.blocks import Blocks
 from rrlab.comparison.runs import CaptureComparison, LaunchComparison
@@ -14,6 +13,7 @@ from rrlab.comparison.tolerance import Tolerance
 from rrlab.comparison.verdict import Status
 from rrlab.display import Table, count_text
 from rrlab.errors import Error
+from rrlab.options import call_of
 from rrlab.reports.baking import baked_map
 from rrlab.reports.commands import comparison_command, runs_command
 from rrlab.reports.privacy import Privacy

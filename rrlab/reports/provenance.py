@@ -9,12 +9,12 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from rrlab.capture.files import bytes_of
 from rrlab.capture.launch import Launch
+from rrlab.capture.ptx import search_source
 from rrlab.display import shape_text
 from rrlab.errors import Error
-from rrlab.languages.ptx.module_text import entries_called
-from rrlab.languages.ptx.sources import search_source
+from rrlab.model.contents import bytes_of
+from rrlab.model.defaults import entries_called
 
 Hash = tuple[str, int, str]
 

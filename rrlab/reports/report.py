@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING
 
 import rrlab.reports.candidates
 import rrlab.reports.validations  # noqa: F401  (these register their sections)
-from rrlab.capture import Capture, Launch
-from rrlab.capture.files import PathLike
+from rrlab.capture.capture import Capture
+from rrlab.capture.launch import Launch
 from rrlab.comparison.ignore import IgnoreLike
 from rrlab.comparison.tolerance import Tolerance
 from rrlab.errors import Error
+from rrlab.files import PathLike
 from rrlab.reports.captures import Replays
 from rrlab.reports.excerpt import excerpt_section
 from rrlab.reports.page import is_report, render

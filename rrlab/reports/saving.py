@@ -4,10 +4,10 @@ import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from rrlab.capture.files import PathLike, absolute, staged
 from rrlab.capture.launch import Launch
 from rrlab.capture.layout import refuse_inside_capture
 from rrlab.errors import Error
+from rrlab.files import PathLike, absolute, atomic_folder
 
 
 def checked_target(path: PathLike, launches: Iterable[Launch], is_ours: Callable[[Path], bool]) -> Path:
@@ -28,7 +28,7 @@ def checked_target(path: PathLike, launches: Iterable[Launch], is_ours: Callable
 
 def save_file(path: PathLike, data: bytes, launches: Iterable[Launch], is_ours: Callable[[Path], bool]) -> Path:
     file = checked_target(path, launches, is_ours)
-    with staged(file.parent) as staging:
+    with atomic_folder(file.parent) as staging:
         (staging / file.name).write_bytes(data)
     return file
 

@@ -6,12 +6,13 @@ from functools import partial
 from os.path import commonpath
 from pathlib import Path
 
-from rrlab.capture import Launch, open_capture
-from rrlab.capture.calls import call_of
+from rrlab.api.opening import open_capture
+from rrlab.capture.launch import Launch
 from rrlab.display import Table
 from rrlab.dlss.validation.captures import CaptureValidation, Row
 from rrlab.dlss.validation.validation import Validation
 from rrlab.errors import Error
+from rrlab.options import call_of
 from rrlab.reports.baking import baked_map
 from rrlab.reports.commands import validation_command
 from rrlab.reports.comparisons import output_hashes

@@ -9,14 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rrlab.capture import Launch, Result
-from rrlab.capture.contents import InMemory
-from rrlab.capture.files import bytes_of
-from rrlab.capture.images import Image
-from rrlab.capture.samplers import EXAMPLE
-from rrlab.capture.snapshots import Bytes
+from rrlab.capture.launch import Launch, Result
 from rrlab.comparison.pair import Target
 from rrlab.errors import Error
+from rrlab.model.contents import Bytes, InMemory, bytes_of
+from rrlab.model.images import EXAMPLE, Image
 from rrlab.runners.manifest import Surface, Texture, image_code
 
 
@@ -77,10 +74,10 @@ def with_start(launch: Launch, target: Target, data: NDArray[Any]) -> Launch:
     """Other contents for an allocation or a surface. Unlike `Launch.replace`, this keeps the recording."""
     contents = InMemory(bytes_of(data))
     if target.kind == "alloc":
-        allocation = replace(launch.allocations[target.key], _contents=contents)
+        allocation = replace(launch.allocations[target.key], contents=contents)
         return replace(launch, allocations={**launch.allocations, target.key: allocation})
     key = launch.images[target.key].id
-    images = {at: replace(each, _contents=contents) if each.id == key else each for at, each in launch.images.items()}
+    images = {at: replace(each, contents=contents) if each.id == key else each for at, each in launch.images.items()}
     return replace(launch, images=images)
 
 

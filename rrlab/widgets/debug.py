@@ -7,11 +7,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 from rrlab.capture.launch import Launch
-from rrlab.capture.samplers import Samplers
 from rrlab.debugger.debugger import Debugger
 from rrlab.debugger.source_map import Sources
-from rrlab.languages.ptx.module_text import PtxSource
 from rrlab.languages.replaying import ReplayOptions
+from rrlab.model.defaults import PtxSource
+from rrlab.model.images import Samplers
 
 if TYPE_CHECKING:
     from rrlab.widgets.stepper import Stepper

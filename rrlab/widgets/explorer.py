@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from functools import partial
 
-from rrlab.capture import Capture, Launch, Result
-from rrlab.capture.capture import occurrences
+from rrlab.capture.capture import Capture, occurrences
+from rrlab.capture.launch import Launch, Result
 from rrlab.comparison.tolerance import Tolerance
 from rrlab.debugger.source_map import Sources, source_paths
 from rrlab.errors import Error
@@ -49,7 +49,7 @@ def explore(
         return view(capture)
     if kernel is None:
         paths = {side.launch.path for side in (expected, actual) if isinstance(side, Result)}
-        entries = (entry for entry in capture._entries if entry.kernel)
+        entries = (entry for entry in capture.entries if entry.kernel)
         found = (place for place, entry in zip(occurrences(capture), entries, strict=True) if entry.path in paths)
         kernel, frame = next(found, (None, frame))
     return view(LaunchPicker(capture, kernel, frame))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from rrlab.capture import Launch, Result
+from rrlab.capture.launch import Launch, Result
 from rrlab.comparison import Comparison
 from rrlab.comparison.excerpts import owner_of, pair_of, position_of
 from rrlab.debugger.debugger import Debugger

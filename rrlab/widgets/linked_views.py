@@ -7,7 +7,7 @@ from typing import Any
 import ipywidgets
 from numpy.typing import ArrayLike
 
-from rrlab.capture import Launch
+from rrlab.capture.launch import Launch
 from rrlab.comparison import Comparison
 from rrlab.comparison.excerpts import owner_of, pair_of
 from rrlab.debugger.debugger import Debugger

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import traitlets
 
-from rrlab.capture import Capture, Launch
-from rrlab.capture.capture import occurrences
-from rrlab.capture.geometry import block_numbers
+from rrlab.capture.capture import Capture, occurrences
+from rrlab.capture.launch import Launch
 from rrlab.errors import Error
+from rrlab.model.memory import block_numbers
 from rrlab.widgets.base import View, script, stylesheet
 from rrlab.widgets.menus import MenuView, checks, one_of
 

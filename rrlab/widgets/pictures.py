@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rrlab.capture import Launch, Result
-from rrlab.capture.regions import Placement
+from rrlab.capture.launch import Launch, Result
 from rrlab.comparison import Comparison
 from rrlab.comparison.excerpts import pair_of, values_at
 from rrlab.comparison.texels import channel_bits, channel_count, channel_type
 from rrlab.errors import Error
+from rrlab.model.regions import Placement
 from rrlab.numerics.arrays import dtype_of
 
 Values = NDArray[np.float32]  # (y, x, channel)

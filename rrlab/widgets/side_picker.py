@@ -11,7 +11,8 @@ import traitlets
 import xarray as xr
 
 from rrlab.api.comparing import compare
-from rrlab.capture import Capture, Launch, Result, load_result
+from rrlab.capture.capture import Capture
+from rrlab.capture.launch import Launch, Result, load_result
 from rrlab.comparison import Comparison
 from rrlab.comparison.building import Comparable
 from rrlab.comparison.verdict import Status

@@ -8,7 +8,7 @@ import traitlets
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from rrlab.capture import Launch
+from rrlab.capture.launch import Launch
 from rrlab.display import Summary, Table, shape_text
 from rrlab.dlss.references.inspection import stages
 from rrlab.dlss.references.stage_comparison import StageComparison, compare_stages

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Literal
 
-from rrlab.capture import Launch, Result
-from rrlab.capture.samplers import Samplers
+from rrlab.capture.launch import Launch, Result
 from rrlab.debugger.debugger import Debugger
 from rrlab.debugger.explanation import Explanation
 from rrlab.debugger.source_map import Sources
 from rrlab.debugger.symptom import explain_element
-from rrlab.languages.ptx.module_text import PtxSource
 from rrlab.languages.replaying import ReplayOptions
+from rrlab.model.defaults import PtxSource
+from rrlab.model.images import Samplers
 from rrlab.options import first_given
 from rrlab.widgets.debug import NotebookDebugger
 

@@ -9,7 +9,7 @@ import pytest
 import xarray as xr
 
 import rrlab
-from rrlab.capture.contents import InFile
+from rrlab.model.contents import InFile
 from tests.support.scaling import mixed_capture
 
 

@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rrlab
-from rrlab.capture.patches import Patch
+from rrlab.model.writes import Patch
 from tests.support.image_kernels import image_launch, operands_of
 from tests.support.kernels import HEADER, launch_of, output
 from tests.support.scaling import Watched, assert_same

@@ -3,7 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from rrlab.capture import open_capture
+from rrlab.api.opening import open_capture
 from tests.benchmarks.timing import best_times, print_head, print_row
 from tests.support.captures import Array, Buffer, Call, Pointer, Surface, Texture, texture_created, write_bridge
 

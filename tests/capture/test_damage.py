@@ -5,10 +5,10 @@ import dataclasses
 import numpy as np
 import pytest
 
-from rrlab.capture import open_capture
-from rrlab.capture.contents import InFile
-from rrlab.capture.launch import explain_address
+from rrlab.api.opening import open_capture
 from rrlab.errors import CaptureError
+from rrlab.model.contents import InFile
+from rrlab.model.launch import explain_address
 from tests.support.captures import fnv1a, write_bridge
 
 FOLDER = "replay/replay-000001-demo_layer"

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from rrlab.capture import open_capture
+from rrlab.api.opening import open_capture
 from rrlab.errors import CaptureError
 from rrlab.numerics.sampler import Sampler
 from tests.support.captures import Array, Call, Surface, Texture, texture_created, write_bridge, write_hook

@@ -10,7 +10,7 @@ import sys
 import numpy as np
 import pytest
 
-from rrlab.capture import open_capture
+from rrlab.api.opening import open_capture
 from rrlab.errors import CaptureError, Error
 from tests.support.captures import Buffer, Call, Pointer, write_bridge, write_hook
 
@@ -202,7 +202,7 @@ def test_launches_and_recordings_survive_pickling(tmp_path, layer):
 def test_opening_and_printing_read_no_bulk_data_and_import_nothing_slow(tmp_path, layer):
     script = """
 import sys
-from rrlab.capture import open_capture
+from rrlab import open_capture
 opened = []
 sys.addaudithook(lambda event, args: event == "open" and opened.append((str(args[0]), args[1])))
 capture = open_capture(sys.argv[1])

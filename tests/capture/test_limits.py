@@ -6,7 +6,7 @@ import os
 import pytest
 
 import rrlab
-from rrlab.capture import limits
+from rrlab.model import limits
 from tests.fuzz.reader_targets import DOCUMENTS, use_capture
 from tests.support.captures import write_bridge
 

@@ -5,8 +5,10 @@ import json
 import numpy as np
 import pytest
 
-from rrlab.capture import Launch, Region, open_capture
+from rrlab.api.opening import open_capture
+from rrlab.capture.launch import Launch
 from rrlab.errors import Error
+from rrlab.model.regions import Region
 from tests.support.captures import Call, write_bridge
 
 PTX = ".version 8.0\n"

@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 
-from rrlab.capture import Launch, Region, Result, load_result, open_capture
-from rrlab.capture.writes import Writes
+from rrlab.api.opening import open_capture
+from rrlab.capture.launch import Launch, Result, load_result
 from rrlab.errors import CaptureError, Error
+from rrlab.model.regions import Region
+from rrlab.model.writes import Writes
 from tests.support.captures import write_bridge, write_hook
 
 PTX = ".version 8.0\n"

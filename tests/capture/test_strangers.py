@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import rrlab
-from rrlab.capture.files import staged
-from rrlab.capture.links import TRUSTED_FOLDERS
+from rrlab.capture.layout import TRUSTED_FOLDERS
+from rrlab.files import atomic_folder
 from tests.fuzz.reader_targets import DOCUMENTS, use_capture
 from tests.support.captures import write_bridge, write_hook
 from tests.support.fatbins import empty_module
@@ -206,7 +206,7 @@ def test_an_interrupted_save_leaves_the_old_files(tmp_path, monkeypatch, stop):
             raise KeyboardInterrupt
 
     def save():
-        with staged(tmp_path) as staging:
+        with atomic_folder(tmp_path) as staging:
             for name in "abc":
                 (staging / name).write_text("new")
 

@@ -6,7 +6,7 @@ import pytest
 
 import rrlab
 from rrlab import compare
-from rrlab.capture.defaults import Defaults
+from rrlab.model.defaults import Defaults
 from tests.support.results import recording
 
 

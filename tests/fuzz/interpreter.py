@@ -24,9 +24,9 @@ from unittest import mock
 import numpy as np
 
 import rrlab
-from rrlab.capture.memory import Allocation
 from rrlab.errors import ReplayError
 from rrlab.machine.runtime import block as machine
+from rrlab.model.memory import Allocation
 from tests.fuzz.mutants import mutant
 
 _MAX_STEPS = 20_000

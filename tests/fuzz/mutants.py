@@ -9,10 +9,10 @@ import re
 import numpy as np
 
 import rrlab
-from rrlab.capture.images import ARRAY_FORMATS
 from rrlab.languages.ptx.declare import DEFINITIONS
 from rrlab.languages.ptx.special import PRESETS
 from rrlab.machine.state import WINDOWS
+from rrlab.model.images import ARRAY_FORMATS
 from rrlab.numerics.sampler import Sampler
 from tests.support import kernels, random_programs, system_calls, vectors
 from tests.support.image_kernels import image_launch

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 import rrlab
-from rrlab.languages.ptx.module_text import ModuleText
+from rrlab.capture.ptx import search_bytes
 from rrlab.languages.ptx.parse import parse
-from rrlab.languages.ptx.search import search_bytes
+from rrlab.model.defaults import ModuleText
 from tests.support import fatbins
 from tests.support.captures import (
     Array,

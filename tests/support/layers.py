@@ -14,11 +14,11 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from rrlab.capture import Launch
-from rrlab.capture.contents import InMemory
-from rrlab.capture.geometry import checked_geometry
+from rrlab.capture.launch import Launch
 from rrlab.capture.manifest import manifest_text
-from rrlab.capture.memory import Allocation, Pointer
+from rrlab.dlss.regions import known_regions
+from rrlab.model.contents import InMemory
+from rrlab.model.memory import Allocation, Pointer, checked_geometry
 
 Bytes = NDArray[np.uint8]
 Pair = tuple[int, int]
@@ -81,7 +81,9 @@ def layer_launch(name: str, seed: int = 1, size: Pair = (18, 12), shift: Pair = 
             pointers[offset] = Pointer(number, delta)
     grid = [(tokens + moved + 7) // 8 for tokens, moved in zip(size, shift, strict=True)]
     geometry = checked_geometry(grid, (32, 1, shape.heads), 0)
-    return Launch(kernel, *geometry, bytes(args), allocations, dict(sorted(pointers.items())))
+    return Launch(
+        kernel, *geometry, bytes(args), allocations, dict(sorted(pointers.items())), find_regions=known_regions
+    )
 
 
 def write_layer_launch(folder: Path, name: str, seed: int = 1, size: Pair = (18, 12), shift: Pair = (4, 2)) -> Path:

@@ -18,9 +18,9 @@ from numpy.typing import NDArray
 
 import rrlab
 from rrlab.bundled import EXAMPLE_CAPTURES, EXAMPLE_PORTS
-from rrlab.capture.contents import Zeros
-from rrlab.capture.defaults import Defaults
-from rrlab.capture.memory import Allocation, Pointer
+from rrlab.model.contents import Zeros
+from rrlab.model.defaults import Defaults
+from rrlab.model.memory import Allocation, Pointer
 from tests.support.layers import layer_launch
 
 SOURCES = EXAMPLE_CAPTURES.parent / "stand_ins"

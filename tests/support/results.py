@@ -4,11 +4,10 @@ import struct
 
 import numpy as np
 
-from rrlab.capture import Launch, Result
-from rrlab.capture.contents import InMemory
-from rrlab.capture.lookup import Lookup
-from rrlab.capture.memory import Allocation, Pointer
-from rrlab.capture.writes import Writes
+from rrlab.capture.launch import Launch, Result
+from rrlab.model.contents import InMemory
+from rrlab.model.memory import Allocation, Lookup, Pointer
+from rrlab.model.writes import Writes
 
 
 def as_bytes(array):
@@ -22,7 +21,7 @@ def make_launch(*before, grid=(1, 1, 1), regions=(), kernel="demo"):
     }
     args = b"".join(struct.pack("<Q", each.base) for each in allocations.values())
     pointers = {8 * key: Pointer(key, 0) for key in allocations}
-    return Launch(kernel, grid, (32, 1, 1), 0, args, allocations, pointers, _regions=tuple(regions))
+    return Launch(kernel, grid, (32, 1, 1), 0, args, allocations, pointers, declared_regions=tuple(regions))
 
 
 def recording(launch, *after, surfaces=None):

@@ -31,7 +31,7 @@ def test_a_port_with_a_short_file_is_not_judged(launch, port):
 
 def test_a_short_recording_is_neither_identical_nor_different(launch, tmp_path):
     folder = launch.save(tmp_path / "my capture", recorded=rrlab.replay(launch))
-    short = rrlab.open_capture(folder).launches[0]._recording.buffers[1].path
+    short = rrlab.open_capture(folder).launches[0].recording.buffers[1].path
     short.write_bytes(b"12")
     bench = rrlab.explore(rrlab.open_capture(folder))
     assert bench.sides._verdict.startswith("could not judge")
@@ -50,7 +50,7 @@ def test_a_saved_verdict_keeps_the_names_of_files(folder):
 
 def test_a_lost_recording_is_not_passed_over(launch, tmp_path):
     folder = launch.save(tmp_path / "capture", recorded=rrlab.replay(launch))
-    for each in rrlab.open_capture(folder).launches[0]._recording.buffers.values():
+    for each in rrlab.open_capture(folder).launches[0].recording.buffers.values():
         each.path.unlink()
     sides = rrlab.explore(rrlab.open_capture(folder)).sides
     assert sides.expected == "recording"

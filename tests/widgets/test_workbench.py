@@ -7,7 +7,7 @@ import pytest
 
 import rrlab
 from rrlab import Region, widgets
-from rrlab.capture.defaults import Defaults
+from rrlab.model.defaults import Defaults
 from tests.support.kernels import launch_of
 from tests.support.results import computed, make_launch, recording, shares
 from tests.support.stepped import PTX, flip_launch

@@ -7,8 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
-from rrlab.capture.launch import Launch
-from rrlab.capture.result import Result
+from rrlab.capture.launch import Launch, Result
 from rrlab.comparison.building import Borrow, Ownership, compare_lineup
 from rrlab.comparison.comparison import Comparison
 from rrlab.comparison.pair import Pair
@@ -122,7 +121,7 @@ def compare_launches(expected: Launch, actual: Launch, method: Method, frame: in
     is_idle = False
     if outcome in ("identical", "within tolerance") and not roles.outputs:
         outcome, reasons = "not compared", [_NOTHING_CHANGED]
-        is_idle = not (expected._possible_handles or actual._possible_handles)
+        is_idle = not (expected.possible_handles or actual.possible_handles)
     notes = [*roles.gaps, *roles.settings, *roles.doubts]
     for name in ("kernel", "grid", "block"):
         first, second = (getattr(launch, name) for launch in (expected, actual))

@@ -8,8 +8,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from rrlab.capture.launch import Launch
-from rrlab.capture.result import Result
+from rrlab.capture.launch import Launch, Result
 from rrlab.comparison.pair import Pair, Side
 from rrlab.comparison.runs.tensors import Extent, Tensor, pair_tensors
 from rrlab.comparison.spans import Mask, Spans

@@ -6,9 +6,7 @@ from enum import Enum, auto
 from functools import cache
 from typing import NamedTuple
 
-from rrlab.capture.launch import Launch
-from rrlab.capture.regions import Region
-from rrlab.capture.result import Loss, Result, losses_of
+from rrlab.capture.launch import Launch, Result
 from rrlab.comparison.elements import Bits, ElementType
 from rrlab.comparison.layouts import bytes_held
 from rrlab.comparison.pair import Pair, Place, Side, Target, type_text
@@ -16,6 +14,8 @@ from rrlab.comparison.spans import Spans
 from rrlab.comparison.texels import channel_bits, image_layout
 from rrlab.comparison.windows import differs
 from rrlab.errors import Error
+from rrlab.model.regions import Region
+from rrlab.model.result import Loss, losses_of
 from rrlab.numerics.formats import U8
 
 
@@ -102,7 +102,7 @@ class _Memory:
 
     def is_whole_allocation(self, offset: int) -> bool:
         allocation = self.launch.allocations[self.launch.pointers[offset].allocation]
-        return self.room(offset)[0] == allocation.size and offset not in self.launch._possible_handles
+        return self.room(offset)[0] == allocation.size and offset not in self.launch.possible_handles
 
     def place(self, offset: int, start: int, stop: int, element_size: int = 1) -> Place:
         """Bytes that are counted from where an argument points."""
@@ -186,7 +186,7 @@ def _add_images(tensors: Tensors, expected: Result, actual: Result) -> None:
         name = f"{bound[0].kind or 'image'} {offset}"
         is_input = all(image.kind == "texture" for image in bound)
         if is_input and (len(bound) < 2 or any(image.problem for image in bound)):
-            losses = [loss for image in bound if (loss := Loss.of(image._contents))]
+            losses = [loss for image in bound if (loss := Loss.of(image.contents))]
             is_damaged = any(loss.is_damage for loss in losses)
             (tensors.gaps if is_damaged else tensors.unread).append(_unrecorded(name, losses if is_damaged else []))
         elif not is_input and (offset not in expected.surfaces or offset not in actual.surfaces):

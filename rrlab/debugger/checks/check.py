@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from rrlab.capture.geometry import Dim3, block_numbers
 from rrlab.debugger.checks.faults import find_faults
 from rrlab.debugger.checks.findings import Findings, Tally
 from rrlab.debugger.checks.history import History
@@ -16,6 +15,7 @@ from rrlab.debugger.source_map import Sources
 from rrlab.errors import Error
 from rrlab.machine import limits
 from rrlab.machine.setup import Setup
+from rrlab.model.memory import Dim3, block_numbers
 from rrlab.progress import progress_bar
 
 

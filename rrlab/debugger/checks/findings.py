@@ -4,10 +4,10 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, overload
 
-from rrlab.capture.geometry import Dim3
 from rrlab.comparison.verdict import Status, Verdict
 from rrlab.debugger.source_map import SourceLine
 from rrlab.display import Summary, Table, count_text
+from rrlab.model.memory import Dim3
 
 Severity = Literal["error", "warning", "note"]
 _RANKS: tuple[Severity, ...] = ("error", "warning", "note")

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rrlab.capture.geometry import Dim3
 from rrlab.debugger.checks.findings import Finding, Severity, Tally
 from rrlab.debugger.player import Player
 from rrlab.debugger.trace import lane_flags
@@ -16,6 +15,7 @@ from rrlab.machine.effects import Access
 from rrlab.machine.program import Item, Step
 from rrlab.machine.registers import Constant, Register
 from rrlab.machine.state import LANES, WINDOW_SIZE, WINDOWS
+from rrlab.model.memory import Dim3
 
 _MOST_OF_UNFINISHED = 100_000  # entries; most such blocks only spin
 _MOST_ACCESSES_OF_ENDLESS = 10_000  # one product of a warpgroup makes 33

@@ -8,7 +8,6 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
-from rrlab.capture.files import PathLike
 from rrlab.comparison.verdict import Status, TruthyVerdict
 from rrlab.debugger.cells import Held, value_of
 from rrlab.debugger.debugger import Debugger
@@ -18,6 +17,7 @@ from rrlab.debugger.probes.lines import Lines, Reading
 from rrlab.debugger.probes.provenance import doubt_about
 from rrlab.display import Summary, Table, count_text, list_text
 from rrlab.errors import Error
+from rrlab.files import PathLike
 
 Probes: TypeAlias = Sequence[Sequence[int | str]]
 

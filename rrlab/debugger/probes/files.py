@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rrlab.capture.documents import without_repeats
-from rrlab.capture.files import PathLike
 from rrlab.display import count_text
 from rrlab.errors import Error
+from rrlab.files import PathLike
 from rrlab.text import decode_text
 
 

@@ -8,12 +8,13 @@ import struct
 import sys
 from ctypes import c_uint64
 
-from rrlab.capture import Launch, Result, open_capture
+from rrlab.capture.capture import read_capture
+from rrlab.capture.launch import Launch, Result
+from rrlab.capture.ptx import find_modules
 from rrlab.devices.cuda.driver import CudaError, Driver
 from rrlab.devices.cuda.images import DeviceImage, new_handle, upload_image
 from rrlab.devices.cuda.placing import place
 from rrlab.errors import Error
-from rrlab.languages.ptx.sources import find_modules
 
 NOTES_FILE = "notes.txt"
 
@@ -94,7 +95,7 @@ def main(capture: str, out: str) -> None:
     try:
         driver = Driver()
         driver.use_first_device()
-        result = run(driver, open_capture(capture).launches[0])
+        result = run(driver, read_capture(capture).launches[0])
         (result.save(out) / NOTES_FILE).write_text("\n".join(result.notes), encoding="utf-8")
     except Error as error:
         sys.exit(str(error))

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rrlab.capture.snapshots import Bytes
 from rrlab.errors import Error
+from rrlab.model.contents import Bytes
 
 _LIBRARY = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 _COMPUTE_CAPABILITY = (75, 76)

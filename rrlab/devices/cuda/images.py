@@ -5,9 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rrlab.capture.files import bytes_of
-from rrlab.capture.images import Image, Kind, Texels
-from rrlab.capture.snapshots import Bytes
 from rrlab.devices.cuda.driver import CudaError, Driver
 from rrlab.devices.cuda.structures import (
     ARRAY,
@@ -24,6 +21,8 @@ from rrlab.devices.cuda.structures import (
     Sampling,
 )
 from rrlab.errors import Error
+from rrlab.model.contents import Bytes, bytes_of
+from rrlab.model.images import Image, Kind, Texels
 from rrlab.numerics.sampler import Sampler, SamplerCodes
 
 _OBJECTS = {"texture": "cuTexObject", "surface": "cuSurfObject"}

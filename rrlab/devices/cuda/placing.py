@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from ctypes import byref
 
-from rrlab.capture.memory import Allocation
 from rrlab.devices.cuda.driver import Driver
 from rrlab.devices.cuda.structures import MemoryAccess, MemoryProperties
+from rrlab.model.memory import Allocation
 
 _PINNED, _ON_DEVICE, _READ_AND_WRITE = 1, 1, 3
 _RESERVED_TOGETHER = 1 << 30  # the driver gives out addresses in large pieces, so near neighbours need one reservation

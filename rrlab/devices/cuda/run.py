@@ -6,15 +6,13 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from rrlab.capture import Launch, Result, load_result
-from rrlab.capture.defaults import Defaults, choose_fuse, choose_ptx
-from rrlab.capture.launch import check_is_launch
-from rrlab.capture.samplers import EXAMPLE
+from rrlab.capture.launch import Launch, Result, check_is_launch, load_result
+from rrlab.capture.ptx import choose_module
 from rrlab.devices.cuda.child import NOTES_FILE
 from rrlab.devices.cuda.driver import Driver
 from rrlab.errors import Error, ReplayError
-from rrlab.languages.ptx.module_text import ModuleText, PtxSource
-from rrlab.languages.ptx.sources import choose_module
+from rrlab.model.defaults import Defaults, ModuleText, PtxSource, choose_fuse, choose_ptx
+from rrlab.model.images import EXAMPLE
 from rrlab.runners.child import check_timeout, ending, run_child
 from rrlab.text import decode_text
 
@@ -43,7 +41,7 @@ def run_cuda(launch: Launch, ptx: PtxSource | None = None, *, fuse: bool | None 
     with tempfile.TemporaryDirectory(prefix="rrlab-") as folder:
         capture, out = Path(folder, "capture"), Path(folder, "out")
         defaults = Defaults(ModuleText(module.name, text.encode()))
-        replace(launch, kernel=kernel, defaults=defaults, _regions=(), _recording="").save(capture)
+        replace(launch, kernel=kernel, defaults=defaults, declared_regions=(), recording="").save(capture)
         printed = _run(Path(folder), [capture, out], f"{module.name}: {kernel}", timeout)
         stored = load_result(launch, out)
         result = GpuRun(

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import astuple, replace
 from pathlib import Path
 
-from rrlab.capture.journal import Journal
+from rrlab.capture.documents import Journal
 from rrlab.devices.cuda.driver import Driver
 from rrlab.devices.recorder.cupti import find_cupti
 from rrlab.devices.recorder.folder import Folder, new_folder

@@ -11,16 +11,26 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from rrlab.capture import Launch, Result, layout
-from rrlab.capture.defaults import PTX_FOLDER, SETTINGS_FILE, Defaults, write_settings
-from rrlab.capture.files import PathLike, absolute, bytes_of, list_folder, staged, write_array
-from rrlab.capture.journal import JOURNAL_DRAFT, JOURNAL_FILE, Journal, read_journal, write_journal
+from rrlab.capture import layout
+from rrlab.capture.documents import (
+    JOURNAL_DRAFT,
+    JOURNAL_FILE,
+    PTX_FOLDER,
+    REGIONS_FILE,
+    SETTINGS_FILE,
+    Journal,
+    read_journal,
+    write_journal,
+    write_regions,
+    write_settings,
+)
+from rrlab.capture.launch import Launch, Result, files_after, files_before, write_array
 from rrlab.capture.log import log_text
 from rrlab.capture.manifest import manifest_text
-from rrlab.capture.regions_file import REGIONS_FILE, write_regions
-from rrlab.capture.saving import files_after, files_before
-from rrlab.capture.staging import is_in_use, staging_name
 from rrlab.errors import CaptureError
+from rrlab.files import PathLike, absolute, atomic_folder, draft_name, is_in_use, list_folder
+from rrlab.model.contents import bytes_of
+from rrlab.model.defaults import Defaults
 
 _STORE = ".contents"  # a link to each file, named by its hash, for as long as the recording lasts
 _LOG_FOLDER = Path(layout.LOG_FILES[0]).parent.name
@@ -38,7 +48,7 @@ def new_folder(path: PathLike) -> Path:
         (folder / SETTINGS_FILE).unlink(missing_ok=True)
         shutil.rmtree(folder / _STORE, ignore_errors=True)
         (folder / _STORE).mkdir(parents=True)
-        (folder / _STORE / staging_name()).touch()  # tells a recording that is running from one that was killed
+        (folder / _STORE / draft_name()).touch()  # tells a recording that is running from one that was killed
         write_journal(folder, Journal())
     except OSError as error:
         raise CaptureError(f"{folder} cannot be written: {error.strerror}.") from None
@@ -95,18 +105,20 @@ class Folder:
                 (log := self._root / layout.LOG_FILES[0]).parent.mkdir(exist_ok=True)
                 with log.open("a", encoding="utf-8") as file:
                     file.write(lines)
-        with staged(layout.launch_folder(self._root, number, launch.kernel)) as folder:
+        with atomic_folder(layout.launch_folder(self._root, number, launch.kernel)) as folder:
             (folder / layout.MANIFEST_FILE).write_text(manifest_text(launch), encoding="utf-8")
             (folder / layout.ARGS_FILE).write_bytes(launch.args)
             (folder / PTX_FOLDER).mkdir()
             _link(module, folder / PTX_FOLDER / name)
             write_settings(folder, defaults, driver)
-            if launch._regions:
+            if launch.declared_regions:
                 write_regions(folder / REGIONS_FILE, launch.kernel, launch.regions.values())
             return self._store(folder, dict(files_before(launch)))
 
     def write_after(self, number: int, result: Result) -> int:
-        with staged(layout.launch_folder(self._root, number, result.launch.kernel) / layout.OUTPUT_FOLDER) as folder:
+        with atomic_folder(
+            layout.launch_folder(self._root, number, result.launch.kernel) / layout.OUTPUT_FOLDER
+        ) as folder:
             return self._store(folder, dict(files_after(result)))
 
     def remove(self, number: int, kernel: str) -> None:

@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 
-from rrlab.capture.images import Kind
 from rrlab.languages.ptx.sources import Kernel
 from rrlab.languages.ptx.syntax import Address, Statement, Variable
 from rrlab.machine.registers import Register
+from rrlab.model.images import Kind
 
 _USERS: dict[str, Kind] = {
     **dict.fromkeys(("tex", "tld4", "txq"), "texture"),

@@ -9,13 +9,13 @@ from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
+from rrlab.capture.fatbin import HEADER_SIZE, cubin_size, is_cubin
 from rrlab.devices.cuda.driver import Driver
 from rrlab.devices.recorder.calls import word
 from rrlab.devices.recorder.cupti import DriverCall
 from rrlab.devices.recorder.frameworks import Compiler, compiler_of_load
 from rrlab.devices.recorder.request import Unrecordable
 from rrlab.devices.recorder.sources import Source, source_in
-from rrlab.languages.ptx.cubin import HEADER_SIZE, cubin_size, is_cubin
 
 _FROM_FILES = ("cuModuleLoad", "cuLibraryLoadFromFile")
 _FROM_MEMORY = ("cuModuleLoadData", "cuModuleLoadDataEx", "cuModuleLoadFatBinary", "cuLibraryLoadData")

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from rrlab.capture.files import PathLike
 from rrlab.devices.cuda.driver import Driver
 from rrlab.devices.recorder.cupti import Subscription, find_cupti
 from rrlab.devices.recorder.folder import Folder, new_folder
 from rrlab.devices.recorder.recorder import FUNCTIONS, Recorder
 from rrlab.devices.recorder.request import DEFAULT_MAX_BYTES, Request
+from rrlab.files import PathLike
 
 
 @contextmanager

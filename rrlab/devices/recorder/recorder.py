@@ -7,9 +7,7 @@ import threading
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from rrlab.capture import Launch
-from rrlab.capture.defaults import Defaults
-from rrlab.capture.geometry import checked_geometry
+from rrlab.capture.launch import Launch
 from rrlab.devices.cuda.driver import CudaError, Driver
 from rrlab.devices.recorder.calls import LAUNCHES, KernelCall, argument_block, kernel_call, new_texture
 from rrlab.devices.recorder.cupti import DriverCall
@@ -21,8 +19,9 @@ from rrlab.devices.recorder.snapshot import Snapshot
 from rrlab.devices.recorder.sources import Source
 from rrlab.devices.recorder.tensors import regions_of
 from rrlab.errors import Error, PtxError
-from rrlab.languages.ptx.module_text import ModuleText
 from rrlab.languages.ptx.sources import Kernel, load_kernel
+from rrlab.model.defaults import Defaults, ModuleText
+from rrlab.model.memory import checked_geometry
 from rrlab.numerics.profiles import profile_of_architecture
 
 _GRAPH_LAUNCH = "cuGraphLaunch"
@@ -152,7 +151,7 @@ class Recorder:
         launch = snapshot.before(Launch(name, *geometry, args, {}, {}), kernel, module, offsets)
         profile = profile_of_architecture(device.architecture)
         defaults = Defaults(None, profile, source.fuse, device.name, (*source.notes, *notes, *snapshot.notes))
-        launch = replace(launch, defaults=defaults, _regions=tuple(regions_of(known.tensors, launch)))
+        launch = replace(launch, defaults=defaults, declared_regions=tuple(regions_of(known.tensors, launch)))
         self._count(self._folder.write_before(number, launch, source.ptx, device.driver))
         return _Running(number, launch, snapshot)
 

@@ -6,11 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from rrlab.capture import Launch, Result
-from rrlab.capture.contents import Absent, InMemory
-from rrlab.capture.images import Image, Kind
-from rrlab.capture.memory import Allocation, Pointer, word_at
-from rrlab.capture.snapshots import Bytes
+from rrlab.capture.launch import Launch, Result
 from rrlab.devices.cuda.driver import Driver
 from rrlab.devices.cuda.images import DeviceImage, find_image, sampler_of
 from rrlab.devices.recorder.handles import handle_offsets
@@ -18,6 +14,9 @@ from rrlab.devices.recorder.request import Unrecordable
 from rrlab.errors import Error
 from rrlab.languages.ptx.sources import Kernel
 from rrlab.languages.ptx.syntax import AddressOf, Variable
+from rrlab.model.contents import Absent, Bytes, InMemory
+from rrlab.model.images import Image, Kind
+from rrlab.model.memory import Allocation, Pointer, word_at
 
 TOO_LARGE = "Its memory does not fit in what is left of the size limit. Raise max_bytes (--max-size), or record less."
 

@@ -3,9 +3,9 @@
 import re
 from typing import NamedTuple
 
-from rrlab.languages.ptx.cubin import is_cubin, was_contracted
-from rrlab.languages.ptx.module_text import ModuleText
-from rrlab.languages.ptx.search import search_bytes
+from rrlab.capture.fatbin import is_cubin, was_contracted
+from rrlab.capture.ptx import search_bytes
+from rrlab.model.defaults import ModuleText
 
 _ANY = 1 << 30
 

@@ -7,9 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from rrlab.capture import Launch, Region
-from rrlab.capture.memory import word_at
+from rrlab.capture.launch import Launch
 from rrlab.errors import Error
+from rrlab.model.memory import word_at
+from rrlab.model.regions import Region
 
 _STORED_AS = {"bool": "uint8"}
 _NUMBA_HEADER = 4  # parameters of an array before its address; its shape and strides follow that

@@ -9,10 +9,9 @@ from typing import Any, TypeAlias, TypeVar, overload
 
 from numpy.typing import ArrayLike
 
-from rrlab.capture.geometry import block_numbers
-from rrlab.capture.launch import Launch
-from rrlab.capture.result import Result
+from rrlab.capture.launch import Launch, Result
 from rrlab.errors import Error
+from rrlab.model.memory import block_numbers
 
 Model: TypeAlias = Callable[..., Mapping[str, ArrayLike]]
 M = TypeVar("M", bound=Model)

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from rrlab.capture.geometry import block_numbers
 from rrlab.capture.launch import Launch
 from rrlab.dlss.call import LayerCall
 from rrlab.dlss.references.engine import Engine, choose_variant
 from rrlab.dlss.references.network_m import channels_of_columns
 from rrlab.dlss.references.plan import format_of
 from rrlab.dlss.weights import weight_layout
+from rrlab.model.memory import block_numbers
 from rrlab.numerics.arrays import decode
 from rrlab.numerics.profiles import choose_profile
 

@@ -9,16 +9,14 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from rrlab.capture.geometry import block_numbers
-from rrlab.capture.inputs import launch_inputs
-from rrlab.capture.launch import Launch
-from rrlab.capture.lookup import Lookup
-from rrlab.capture.patches import Patch
-from rrlab.capture.result import Result
+from rrlab.capture.launch import Launch, Result
 from rrlab.dlss.call import LayerCall
 from rrlab.dlss.references.custom import custom_reference
 from rrlab.dlss.references.engine import Bytes, Engine, choose_variant, run_windows
 from rrlab.executors import Executor, Task, block_ranges, check_executor, spread
+from rrlab.model.launch import launch_inputs
+from rrlab.model.memory import Lookup, block_numbers
+from rrlab.model.writes import Patch
 from rrlab.numerics.native import is_compiled
 from rrlab.numerics.profiles import Profile, choose_profile, profile_named
 from rrlab.options import core_count, positive

@@ -9,11 +9,11 @@ import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
 from rrlab.capture.launch import Launch
-from rrlab.capture.storing import as_array
 from rrlab.comparison.verdict import Status, TruthyVerdict
 from rrlab.display import Summary, Table
 from rrlab.dlss.references.inspection import stages
 from rrlab.errors import Error, suggestion
+from rrlab.model.arguments import as_array
 from rrlab.numerics.arrays import decode
 from rrlab.numerics.formats import FORMATS, Format
 

@@ -8,9 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-from rrlab.capture import Capture, Launch, Result, load_result
-from rrlab.capture.files import PathLike, absolute
-from rrlab.capture.inputs import launch_inputs, portable_ptx, ptx_inputs
+from rrlab.capture.capture import Capture
+from rrlab.capture.launch import Launch, Result, load_result
 from rrlab.capture.layout import allocation_file
 from rrlab.comparison.verdict import Status, TruthyVerdict, Verdict
 from rrlab.display import Summary, Table, count_text
@@ -22,6 +21,9 @@ from rrlab.dlss.validation.running import validate_call
 from rrlab.dlss.validation.sweep import Job, Means, sweep
 from rrlab.errors import CaptureError, Error
 from rrlab.executors import Inputs, WorkerError
+from rrlab.files import PathLike, absolute
+from rrlab.model.defaults import portable_ptx, ptx_inputs
+from rrlab.model.launch import launch_inputs
 
 _STATUSES = {"passed": Status.PASSED, "failed": Status.FAILED}
 

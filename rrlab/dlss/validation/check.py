@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rrlab.api.comparing import compare
-from rrlab.capture import Result
-from rrlab.capture.geometry import Dim3
+from rrlab.capture.launch import Result
 from rrlab.comparison.elements import ElementType, Reals
 from rrlab.display import count_text
 from rrlab.dlss.call import LayerCall
 from rrlab.dlss.validation.limits import Limits
 from rrlab.dlss.validation.stores import Stray, outgoing_flags, untouched_tokens
+from rrlab.model.memory import Dim3
 from rrlab.numerics.arrays import decode
 
 if TYPE_CHECKING:

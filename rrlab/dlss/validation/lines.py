@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 
-from rrlab.capture.geometry import Dim3
 from rrlab.comparison.elements import Reals
 from rrlab.dlss.validation.check import Check
+from rrlab.model.memory import Dim3
 
 _LEAST_DIVISOR = 0.001
 _BLOCK_WORD = {"K": "window", "M": "block"}

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from rrlab.capture import Launch
+from rrlab.capture.launch import Launch
 from rrlab.dlss.validation.sweep import Means
 from rrlab.errors import Error
 from rrlab.executors import check_executor
-from rrlab.languages.ptx.module_text import PtxSource
+from rrlab.model.defaults import PtxSource
 from rrlab.options import positive
 
 

@@ -3,9 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from rrlab.capture import Launch, Result
-from rrlab.capture.geometry import Dim3
-from rrlab.capture.result import losses_of
+from rrlab.capture.launch import Launch, Result
 from rrlab.dlss.call import LayerCall
 from rrlab.dlss.references import network_k, network_m
 from rrlab.dlss.references.engine import choose_variant
@@ -17,9 +15,11 @@ from rrlab.dlss.validation.sampling import sample_blocks
 from rrlab.dlss.validation.stores import stray_stores
 from rrlab.dlss.validation.validation import Validation
 from rrlab.errors import Error
-from rrlab.languages.ptx.module_text import PtxSource
 from rrlab.languages.replaying import replay
 from rrlab.machine.replay import Replay
+from rrlab.model.defaults import PtxSource
+from rrlab.model.memory import Dim3
+from rrlab.model.result import losses_of
 
 _WORST = 2
 

@@ -2,7 +2,7 @@
 
 import random
 
-from rrlab.capture.geometry import Dim3
+from rrlab.model.memory import Dim3
 
 
 def sample_blocks(grid: Dim3, count: int) -> list[Dim3]:

@@ -4,11 +4,10 @@ import os
 import re
 from pathlib import Path
 
-from rrlab.capture import Launch
-from rrlab.capture.files import absolute, read_bytes, staged
-from rrlab.capture.launch import refuse_inside_its_capture
+from rrlab.capture.launch import Launch, refuse_inside_its_capture
+from rrlab.capture.ptx import find_modules
 from rrlab.errors import Error
-from rrlab.languages.ptx.sources import find_modules
+from rrlab.files import absolute, atomic_folder, read_bytes
 
 _LONGEST_NAME = 200
 
@@ -20,7 +19,7 @@ def save_ptx(launch: Launch, folder: Path) -> None:
     name = re.sub(r"[^A-Za-z0-9_]", "_", launch.kernel)[:_LONGEST_NAME]
     target = absolute(folder) / f"{name}.ptx"
     if not os.path.lexists(target):
-        with staged(target.parent) as staging:
+        with atomic_folder(target.parent) as staging:
             (staging / target.name).write_bytes(module.data)
     elif read_bytes(target) != module.data:  # it may be an edited copy, and nothing in it would tell
         raise Error(f"{target} exists and is not this PTX, so it is left as it is. Move it, or name another folder.")

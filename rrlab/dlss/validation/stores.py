@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rrlab.capture import Result
+from rrlab.capture.launch import Result
 from rrlab.comparison.elements import bits_differ
 from rrlab.comparison.spans import Spans
 from rrlab.display import count_text

@@ -3,9 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Literal, TypedDict, Unpack, overload
 
-from rrlab.capture import Capture, Launch, Result
-from rrlab.capture.calls import remembered
-from rrlab.capture.files import PathLike
+from rrlab.capture.capture import Capture
+from rrlab.capture.launch import Launch, Result
 from rrlab.dlss.call import LayerCall
 from rrlab.dlss.validation.captures import CaptureValidation, load_port, validate_capture
 from rrlab.dlss.validation.request import Request
@@ -14,8 +13,10 @@ from rrlab.dlss.validation.sweep import Means
 from rrlab.dlss.validation.validation import Validation
 from rrlab.errors import Error
 from rrlab.executors import Executor
-from rrlab.languages.ptx.module_text import PtxSource
+from rrlab.files import PathLike
+from rrlab.model.defaults import PtxSource
 from rrlab.numerics.profiles import IDEAL, profile_named
+from rrlab.options import remembered
 
 
 class _Keywords(TypedDict, total=False):

@@ -6,8 +6,6 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from rrlab.capture.geometry import Dim3
-from rrlab.capture.lookup import Lookup
 from rrlab.comparison import Comparison
 from rrlab.comparison.summaries import json_ready
 from rrlab.comparison.verdict import Status, Verdict
@@ -16,6 +14,7 @@ from rrlab.dlss.validation.check import Check
 from rrlab.dlss.validation.lines import model_lines, ptx_lines
 from rrlab.dlss.validation.statistics import statistics
 from rrlab.errors import Error
+from rrlab.model.memory import Dim3, Lookup
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -3,20 +3,20 @@
 import functools
 import math
 
-from rrlab.capture.inputs import portable_ptx, ptx_inputs
 from rrlab.capture.launch import Launch
+from rrlab.capture.ptx import search_source
 from rrlab.display import list_text
 from rrlab.errors import PtxError
 from rrlab.executors import Inputs
 from rrlab.languages.ptx.fusion.rewrite import Assembler
 from rrlab.languages.ptx.link import Captured, Linked, lay_out, link, size_of, symbols
 from rrlab.languages.ptx.lower import lower
-from rrlab.languages.ptx.module_text import PtxSource
-from rrlab.languages.ptx.sources import Kernel, load_kernel, search_source
+from rrlab.languages.ptx.sources import Kernel, load_kernel
 from rrlab.languages.ptx.syntax import Function, Module
 from rrlab.machine.assemble import Executable, assemble
 from rrlab.machine.program import Program, Refusal
 from rrlab.machine.setup import check_launch
+from rrlab.model.defaults import PtxSource, portable_ptx, ptx_inputs
 from rrlab.numerics.profiles import Profile
 
 

@@ -6,12 +6,11 @@ from itertools import islice
 
 from rrlab.errors import PtxError
 from rrlab.languages.ptx import limits
+from rrlab.model.defaults import blank_comments
 
 END = ""  # the token after the last
 
 _STRING = r'"[^"\n]*+"'  # PTX has no escapes
-# Comments, line markers and the old form of debug data. A string is matched only to protect a `//` inside it.
-_IGNORED = re.compile(r'//.*|/\*(?s:.*?)(?:\*/|\Z)|"[^"\n]*+"?|\#[ \t]*(?:line\b|\d).*|@@DWARF.*', re.ASCII)
 _TOKEN = re.compile(
     rf"""
       [,;{{}}\[\]]
@@ -30,22 +29,6 @@ def is_name(token: str) -> bool:
     return _NAME.fullmatch(token) is not None
 
 
-def blank_comments(text: str, source: str) -> str:
-    """The text without its comments. Line numbers stay, and so does the `/*` of a comment that never ends."""
-
-    def blank(match: re.Match[str]) -> str:
-        found = match.group()
-        if found[0] == '"':
-            return found
-        if found.startswith("/*") and not found.endswith("*/", 2):
-            return "/*"
-        return "\n" * found.count("\n") or " "
-
-    blanked, count = _IGNORED.subn(blank, text, count=limits.COMMENTS + 1)
-    limits.check_source(source, count, limits.COMMENTS, "comments and strings")
-    return blanked
-
-
 class Tokens:
     """A cursor: `items[at]` is the next token, and `lines[at]` its line."""
 
@@ -58,7 +41,7 @@ class Tokens:
         self.lines: list[int] = []
         self.symbols = 0
         limits.check_source(source, text.count("\n"), limits.TOKENS, "lines")
-        for number, line in enumerate(blank_comments(text, source).split("\n"), 1):
+        for number, line in enumerate(blank_comments(text, source, limits.COMMENTS).split("\n"), 1):
             if line:
                 found = _TOKEN.findall(line) if len(line) <= limits.TOKEN_LENGTH else self._of_long_line(line, number)
                 self.items += found

@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rrlab.capture.launch import Launch, explain_address
+from rrlab.capture.launch import Launch
 from rrlab.machine import limits
 from rrlab.machine.assemble import Executable
 from rrlab.machine.runtime.block import Machine
 from rrlab.machine.runtime.image_table import why_unusable
 from rrlab.machine.runtime.peek import read_string, register_lanes
 from rrlab.machine.state import LANES, WINDOW_SIZE, Fault, Use, Wait, window_of
+from rrlab.model.launch import explain_address
 
 SOME_BLOCKS = "Run a part of the grid with blocks= (--block)."
 _NEAR = 1 << 24  # an address this close to an allocation is described as a miss of it

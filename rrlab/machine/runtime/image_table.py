@@ -7,14 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rrlab.capture.files import bytes_of
-from rrlab.capture.images import Image, Texels
 from rrlab.capture.launch import Launch
-from rrlab.capture.samplers import EXAMPLE
 from rrlab.machine.image_routines import Channels, image_routine
 from rrlab.machine.images import IMAGE, SURFACE_ADDRESSES
 from rrlab.machine.program import Program
 from rrlab.machine.state import Use
+from rrlab.model.contents import bytes_of
+from rrlab.model.images import EXAMPLE, Image, Texels
 from rrlab.numerics.formats import unsigned
 from rrlab.numerics.profiles import Profile
 from rrlab.numerics.texels import Channel

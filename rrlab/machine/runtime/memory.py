@@ -8,13 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rrlab.capture.launch import Launch
-from rrlab.capture.patches import Patch
-from rrlab.capture.writes import Integers, Writes
 from rrlab.errors import CaptureError
 from rrlab.machine.images import SURFACE_ADDRESSES
 from rrlab.machine.program import MemoryLayout, Window
 from rrlab.machine.runtime.image_table import ImageTable
 from rrlab.machine.state import SEGMENT, WINDOW_SIZE, WINDOWS, WRITE, Allows
+from rrlab.model.writes import Integers, Patch, Writes
 
 
 class _Area(NamedTuple):

@@ -12,9 +12,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rrlab.capture.inputs import launch_inputs
-from rrlab.capture.patches import Patch
-from rrlab.capture.writes import Ranges
 from rrlab.comparison.spans import Spans
 from rrlab.errors import ReplayError
 from rrlab.executors import Executor, Task, block_ranges, spread
@@ -27,6 +24,8 @@ from rrlab.machine.runtime.reads import CannotSplit
 from rrlab.machine.runtime.repeatability import first_global_atomic
 from rrlab.machine.runtime.workers import Run
 from rrlab.machine.setup import Setup
+from rrlab.model.launch import launch_inputs
+from rrlab.model.writes import Patch, Ranges
 
 Blocks = NDArray[np.int64] | range
 

@@ -5,11 +5,11 @@ import threading
 import numpy as np
 from numpy.typing import NDArray
 
-from rrlab.capture.writes import Ranges
 from rrlab.machine import limits
 from rrlab.machine.runtime.block import Machine
 from rrlab.machine.runtime.memory import compact_log
 from rrlab.machine.state import WRITE
+from rrlab.model.writes import Ranges
 from rrlab.progress import shielded
 
 _SLACK = 4  # it merges after growing by this part of the limit, and by as much as it kept the last time

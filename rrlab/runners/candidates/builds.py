@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-from rrlab.capture.lookup import Lookup
 from rrlab.comparison import Comparison
 from rrlab.comparison.summaries import Parties
 from rrlab.comparison.verdict import Status, Verdict
 from rrlab.display import Summary, Table, count_text
 from rrlab.errors import Error
+from rrlab.model.memory import Lookup
 from rrlab.runners.candidates.differences import compare_products
 from rrlab.runners.candidates.hashing import sha256_of
 from rrlab.runners.candidates.model import BASELINE

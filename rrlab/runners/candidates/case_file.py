@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from rrlab.capture.files import read_text
 from rrlab.errors import Error
+from rrlab.files import read_text
 
 _WORD = re.compile(r'"((?:\\.|[^"\\])*)"|(\S+)')
 _FILE_WORDS = {"shape": slice(0, 1), "history": slice(0, 3), "image": slice(1, 2), "frame": slice(0, 3)}

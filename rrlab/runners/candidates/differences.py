@@ -7,7 +7,6 @@ from typing import Self
 
 import numpy as np
 
-from rrlab.capture.regions import Region
 from rrlab.comparison import Comparison
 from rrlab.comparison.building import Ownership, compare_lineup
 from rrlab.comparison.elements import ElementType, bits_of
@@ -16,6 +15,7 @@ from rrlab.comparison.pairing import Lineup
 from rrlab.comparison.spans import Spans
 from rrlab.comparison.summaries import Parties
 from rrlab.comparison.tolerance import Tolerance
+from rrlab.model.regions import Region
 from rrlab.numerics.formats import F16
 from rrlab.runners.candidates.case_file import CaseFile
 from rrlab.runners.candidates.products import Values, read_product

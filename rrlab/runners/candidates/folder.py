@@ -10,9 +10,9 @@ from pathlib import Path
 import psutil
 
 from rrlab.capture.documents import read_document, write_document
-from rrlab.capture.files import list_folder, staged
 from rrlab.capture.layout import refuse_inside_capture
 from rrlab.errors import Error
+from rrlab.files import atomic_folder, list_folder
 from rrlab.runners.candidates.model import Model
 
 _UNFINISHED_FILE = "unfinished.json"
@@ -33,7 +33,7 @@ def claim_folder(output: Path, model: Model, labels: Sequence[str]) -> Path:
         (aside := next(place for place in places if not os.path.lexists(place))).mkdir()
         for name in remains:
             (folder / name).rename(aside / name)
-    with staged(folder) as staging:
+    with atomic_folder(folder) as staging:
         fields = {"labels": labels, "process": os.getpid(), "started": psutil.Process().create_time()}
         write_document(staging / _UNFINISHED_FILE, fields)
     return folder

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from rrlab.capture.documents import read_json
-from rrlab.capture.files import PathLike, absolute, list_folder
 from rrlab.errors import Error, suggestion
+from rrlab.files import PathLike, absolute, list_folder
 from rrlab.runners.candidates.hashing import sha256_of
 
 BASELINE = "baseline"

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from rrlab.capture.files import PathLike, absolute
 from rrlab.errors import Error
+from rrlab.files import PathLike, absolute
 from rrlab.options import positive
 from rrlab.progress import progress_bar
 from rrlab.runners.candidates.builds import Builds

@@ -3,9 +3,9 @@
 import json
 from typing import Any
 
-from rrlab.capture.files import staged
 from rrlab.comparison.summaries import json_ready
 from rrlab.comparison.verdict import Status
+from rrlab.files import atomic_folder
 from rrlab.runners.candidates.differences import Extent
 from rrlab.runners.candidates.products import is_image
 from rrlab.runners.candidates.runs import Outcome
@@ -16,7 +16,7 @@ FORMAT_VERSION = 1
 
 def save_summary(trial: Trial) -> None:
     text = json.dumps(summary_of(trial), indent=2, allow_nan=False)
-    with staged(trial.folder) as staging:
+    with atomic_folder(trial.folder) as staging:
         (staging / "summary.json").write_text(text + "\n", "utf-8")
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rrlab.capture.documents import read_document
-from rrlab.capture.files import read_text
 from rrlab.errors import Error
+from rrlab.files import read_text
 
 MANIFEST_FILE = "manifest"
 EXPECT_FILE = "expect"

@@ -8,18 +8,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from rrlab.api.comparing import compare
-from rrlab.capture import Launch, Result, open_capture
-from rrlab.capture.calls import remembered
-from rrlab.capture.contents import InFile, Zeros
-from rrlab.capture.defaults import resolve_ptx
-from rrlab.capture.files import PathLike, absolute
-from rrlab.capture.images import Image, Texels
-from rrlab.capture.launch import Recording
-from rrlab.capture.snapshots import Bytes
+from rrlab.api.opening import open_capture
+from rrlab.capture.launch import Launch, Result
 from rrlab.comparison import Comparison
 from rrlab.comparison.ignore import IgnoreLike
 from rrlab.comparison.pair import Target
 from rrlab.errors import Error
+from rrlab.files import PathLike, absolute
+from rrlab.model.contents import Bytes, InFile, Zeros
+from rrlab.model.defaults import resolve_ptx
+from rrlab.model.images import Image, Texels
+from rrlab.model.launch import Recording
+from rrlab.options import remembered
 from rrlab.runners.cases import files
 from rrlab.runners.cases.outputs import Ages, output_files
 from rrlab.runners.manifest import Dispatch, Surface, image_bytes, read_manifest
@@ -85,7 +85,7 @@ def _kcase(folder: Path, dispatch: Dispatch) -> Result:
     notes = [f"Surface {offset} is not in {files.EXPECT_FILE}, so it is not compared." for offset in lines]
     notes += ["The buffers are not compared: only a case from `rrlab case make` has them."] * bool(dispatch.buffers)
     recording = Recording({}, references, tuple(notes))
-    launch = Launch(folder.name, (*dispatch.grid, 1), (1, 1, 1), 0, b"", {}, {}, images, _recording=recording)
+    launch = Launch(folder.name, (*dispatch.grid, 1), (1, 1, 1), 0, b"", {}, {}, images, recording=recording)
     return launch.recorded
 
 

@@ -7,15 +7,15 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from rrlab.capture import Launch, Result, open_capture
+from rrlab.api.opening import open_capture
 from rrlab.capture.capture import frame_of
 from rrlab.capture.documents import write_document
-from rrlab.capture.files import PathLike, absolute, list_folder, staged
-from rrlab.capture.launch import refuse_inside_its_capture
+from rrlab.capture.launch import Launch, Result, refuse_inside_its_capture
 from rrlab.capture.layout import ARGS_FILE, OUTPUT_FOLDER, allocation_file, find_layout, image_file
-from rrlab.capture.result import losses_of
 from rrlab.display import Displayed, Summary, Table, shape_text
 from rrlab.errors import Error
+from rrlab.files import PathLike, absolute, atomic_folder, list_folder
+from rrlab.model.result import losses_of
 from rrlab.runners.cases import files
 from rrlab.runners.manifest import Buffer, Dispatch, manifest_text, read_manifest
 from rrlab.runners.resources import binding_notes, check_is_bindable, check_is_launch, surface_line, texture_line
@@ -66,7 +66,7 @@ def make_case(launch: Launch, folder: PathLike, *, expected: Result | None = Non
     ptx = launch.defaults.ptx
     source = launch.path.name if launch.path else "made from arrays"
     about = files.About(source, expected.origin, str(ptx) if isinstance(ptx, Path) else None, *_place_of(launch))
-    with staged(folder, last=files.ABOUT_FILE) as staging:
+    with atomic_folder(folder, last=files.ABOUT_FILE) as staging:
         without_ptx = replace(launch, defaults=replace(launch.defaults, ptx=None))
         saved = open_capture(without_ptx.save(staging / files.LAUNCH_FOLDER, expected)).launch().path
         assert saved

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 
-from rrlab.capture import Launch
-from rrlab.capture.contents import InFile
 from rrlab.capture.documents import read_document, write_document
-from rrlab.capture.files import staged
+from rrlab.capture.launch import Launch
 from rrlab.errors import Error
+from rrlab.files import atomic_folder
+from rrlab.model.contents import InFile
 from rrlab.runners.cases import files
 from rrlab.runners.manifest import Dispatch
 
@@ -65,7 +65,10 @@ class Ages:
 
     def remember(self) -> None:
         if self._may_write and not self._old:
-            with suppress(Error), staged(self._folder) as staging:  # a folder that is read-only can still be compared
+            with (
+                suppress(Error),
+                atomic_folder(self._folder) as staging,
+            ):  # a folder that is read-only can still be compared
                 write_document(staging / files.COMPARED_FILE, {"written": self._written})
 
     def _check_are_of_this_case(self) -> None:

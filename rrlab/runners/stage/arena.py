@@ -5,9 +5,10 @@ from dataclasses import replace
 
 from numpy.typing import DTypeLike
 
-from rrlab.capture import Launch, Region
+from rrlab.capture.launch import Launch
 from rrlab.comparison.spans import Spans
 from rrlab.errors import Error
+from rrlab.model.regions import Region
 from rrlab.numerics.arrays import format_of
 from rrlab.numerics.formats import Format
 from rrlab.runners.stage.contract import Contract
@@ -21,7 +22,7 @@ def with_typed_arena(launch: Launch, contract: Contract, dtype: DTypeLike) -> La
     if not contract.arena:
         raise Error(f"This launch of {launch.kernel} has no arena to take the type {element.name}.")
     added = [region for key in contract.arena for region in _regions(launch, key, element)]
-    return replace(launch, _regions=(*launch.regions.values(), *added))
+    return replace(launch, declared_regions=(*launch.regions.values(), *added))
 
 
 def _regions(launch: Launch, key: int, element: Format) -> Iterator[Region]:

@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from rrlab.capture import Launch
-from rrlab.capture.images import Image, Kind
-from rrlab.capture.memory import word_at
+from rrlab.capture.launch import Launch
 from rrlab.errors import Error
+from rrlab.model.images import Image, Kind
+from rrlab.model.memory import word_at
 from rrlab.runners.resources import binding_notes, check_is_bindable, code_of
 from rrlab.runners.stage.sidecar import SURFACE_FORMATS, Sidecar
 from rrlab.runners.stage.widening import is_widened

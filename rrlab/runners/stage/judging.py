@@ -5,8 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rrlab.capture import Launch, Result
-from rrlab.capture.files import bytes_of
+from rrlab.capture.launch import Launch, Result
 from rrlab.comparison import Comparison
 from rrlab.comparison.coverage import targets_of
 from rrlab.comparison.pair import Pair
@@ -14,6 +13,7 @@ from rrlab.comparison.spans import Mask
 from rrlab.comparison.verdict import Status, Verdict
 from rrlab.comparison.windows import Window, windows
 from rrlab.display import Summary, Table, count_text
+from rrlab.model.contents import bytes_of
 from rrlab.runners.resources import with_start
 from rrlab.runners.stage.arena import ARENA_DIMS
 from rrlab.runners.stage.run import ShaderRun

@@ -9,8 +9,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from rrlab.capture import Launch, Result
-from rrlab.capture.files import bytes_of
+from rrlab.capture.launch import Launch, Result
 from rrlab.comparison.coverage import targets_of, written_by
 from rrlab.comparison.pair import Target
 from rrlab.comparison.spans import Spans
@@ -20,6 +19,7 @@ from rrlab.languages.replaying import ReplayOptions, replay
 from rrlab.machine import limits
 from rrlab.machine.runtime.reads import CannotSplit
 from rrlab.machine.runtime.workers import Run
+from rrlab.model.contents import bytes_of
 from rrlab.runners.resources import with_start
 
 _Ranges = Mapping[Target, Spans]

@@ -12,13 +12,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from rrlab.capture import Launch, Result
-from rrlab.capture.files import PathLike, absolute, bytes_of
-from rrlab.capture.geometry import checked_geometry
-from rrlab.capture.launch import refuse_inside_its_capture
+from rrlab.capture.launch import Launch, Result, refuse_inside_its_capture
 from rrlab.comparison.elements import bits_differ
 from rrlab.devices.vulkan.spirv import read_shader
 from rrlab.errors import Error
+from rrlab.files import PathLike, absolute
+from rrlab.model.contents import bytes_of
+from rrlab.model.memory import checked_geometry
 from rrlab.options import positive
 from rrlab.runners.resources import check_is_launch, with_assumed_starts
 from rrlab.runners.runner import DEFAULT_TIMEOUT, DispatchReport, run_dispatch

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from rrlab.capture import Launch
 from rrlab.capture.documents import read_json
+from rrlab.capture.launch import Launch
 from rrlab.errors import Error
 
 # GLSL's image formats, as a manifest's (CHANNELS, BITS).

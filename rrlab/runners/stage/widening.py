@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rrlab.capture.files import bytes_of
-from rrlab.capture.images import Image
-from rrlab.capture.snapshots import Bytes
 from rrlab.display import count_text
 from rrlab.errors import Error
+from rrlab.model.contents import Bytes, bytes_of
+from rrlab.model.images import Image
 
 _SHIFTS = np.array([0, 10, 20, 30], np.uint32)
 _LARGEST = np.array([1023, 1023, 1023, 3], np.uint32)

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rrlab.capture import Result
-from rrlab.capture.files import list_folder, staged, write_array
-from rrlab.capture.snapshots import Bytes
+from rrlab.capture.launch import Result, write_array
 from rrlab.errors import Error
+from rrlab.files import atomic_folder, list_folder
+from rrlab.model.contents import Bytes
 from rrlab.runners.manifest import Dispatch, InOut, Lut, OutBuf, Storage, Surface, Texture, manifest_text, read_manifest
 from rrlab.runners.resources import memory_after, surface_line, texture_line
 from rrlab.runners.stage.contract import Contract
@@ -49,7 +49,7 @@ class WorkFolder:
         bindings = 0, *range(_FIRST_IMAGE, after_images), 1, 2, *range(after_images, after_images + len(storage) - 2)
         parameters = self._write(_PARAMETERS, _whole_words(np.frombuffer(contract.parameters, np.uint8)))
         self.dispatch = Dispatch(parameters, grid, textures, surfaces, (), storage, bindings)
-        with staged(folder) as staging:
+        with atomic_folder(folder) as staging:
             (staging / _MANIFEST).write_text(manifest_text(self.dispatch), encoding="utf-8", errors="surrogateescape")
 
     def memory(self) -> Result:

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import rrlab
-from rrlab.capture.memory import Pointer
+from rrlab.model.memory import Pointer
 from tests.support.layers import SHAPES, layer_launch
 from tests.support.ports import edited, tokens_of, with_byte
 

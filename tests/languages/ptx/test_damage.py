@@ -6,8 +6,8 @@ import re
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from rrlab.capture.fatbin import read_fatbins
 from rrlab.errors import PtxError
-from rrlab.languages.ptx.fatbin import read_fatbins
 from rrlab.languages.ptx.parse import parse
 from tests.support.fatbins import empty_module, library
 

@@ -6,9 +6,11 @@ import struct
 import pytest
 
 import rrlab
+from rrlab.capture import fatbin
 from rrlab.errors import PtxError, suggestion
-from rrlab.languages.ptx import fatbin, limits
+from rrlab.languages.ptx import limits
 from rrlab.languages.ptx.parse import parse
+from rrlab.model import limits as search_limits
 from tests.support.fatbins import MAGIC, container, empty_module, entry
 
 LABELS = "".join(f"L{number}:" for number in range(30))
@@ -57,7 +59,7 @@ def test_entries_are_charged_for_the_size_they_declare_even_when_damaged(tmp_pat
 
 @pytest.mark.parametrize("limit", ["FOUND_BYTES", "SEARCHED_BYTES"])
 def test_the_files_of_a_folder_share_a_limit(tmp_path, monkeypatch, limit):
-    monkeypatch.setattr(limits, limit, 300)
+    monkeypatch.setattr(search_limits, limit, 300)
     for name in "abcde":
         (tmp_path / f"{name}.dll").write_bytes(container(entry(empty_module(name))))
     assert rrlab.find_modules(tmp_path / "a.dll")
@@ -66,7 +68,7 @@ def test_the_files_of_a_folder_share_a_limit(tmp_path, monkeypatch, limit):
 
 
 def test_damaged_containers_count_as_entries(tmp_path, monkeypatch):
-    monkeypatch.setattr(limits, "FATBIN_ENTRIES", 10)
+    monkeypatch.setattr(search_limits, "FATBIN_ENTRIES", 10)
     (tmp_path / "k.dll").write_bytes((MAGIC + b"\1\0\x10\0") * 20)
     with pytest.raises(PtxError, match="more than 10 fatbin entries"):
         rrlab.find_modules(tmp_path / "k.dll")

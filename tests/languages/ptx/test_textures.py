@@ -8,8 +8,8 @@ import pytest
 from click.testing import CliRunner
 
 import rrlab
-from rrlab.capture.images import ARRAY_FORMATS
 from rrlab.cli import main
+from rrlab.model.images import ARRAY_FORMATS
 from tests.support.image_kernels import image_launch, kernel_text, operands_of, results
 from tests.support.recordings import capture_path
 

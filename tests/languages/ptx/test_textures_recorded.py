@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import rrlab
-from rrlab.capture.images import ARRAY_FORMATS
+from rrlab.model.images import ARRAY_FORMATS
 from rrlab.numerics.sampler import Sampler
 from tests.support.image_kernels import image_launch, operands_of, results
 from tests.support.recordings import capture_path
