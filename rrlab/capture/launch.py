@@ -52,6 +52,7 @@ _CHUNK = 1 << 20
 class Launch(PureLaunch):
     """A kernel call with its memory before the call. It holds paths and sizes, and reads data only on request."""
 
+    original: Launch | None
     # For `from_arrays`. It is set by api/opening.py, since what is known of particular kernels lies above this layer.
     region_finder: ClassVar[RegionFinder | None] = None
 
