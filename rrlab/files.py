@@ -21,11 +21,11 @@ from rrlab.errors import CaptureError, Error
 from rrlab.text import decode_text
 
 PathLike: TypeAlias = str | os.PathLike[str]
+
 _TEXT_BYTES = 32 << 20  # of text that is read whole, such as a JSON file
 _STRAY_FILES = frozenset({".DS_Store", ".directory", "Thumbs.db", "desktop.ini"})
 
 _DRAFT_NAME = re.compile(r"\.rrlab-[0-9a-f]{8}(?:-(?P<host>[0-9a-f]{8})-(?P<pid>[0-9]{1,9}))?")
-
 _PLAN = ".rrlab-plan"  # there while files move: for each name, the identities of the new file and of the old
 _OLD = ".rrlab-old"
 _LONGEST_MOVE_SECONDS = 60

@@ -28,13 +28,11 @@ _GUESSED_DEVICE = "a Radeon through ZLUDA, not on NVIDIA hardware, "
 
 JOURNAL_FILE = "recording.json"
 JOURNAL_DRAFT = f".{JOURNAL_FILE}"  # which the recorder of release 0.1 may have left
-
 _COUNTS = ("seen", "recorded", "bytes")
 _LONGEST_NAME = 60
 _MOST_LISTED = 20
 
 REGIONS_FILE = "regions.json"
-
 _INTEGER_TYPES = [name for name, each in FORMATS.items() if not each.is_float]
 
 

@@ -52,7 +52,7 @@ _CHUNK = 1 << 20
 class Launch(PureLaunch):
     """A kernel call with its memory before the call. It holds paths and sizes, and reads data only on request."""
 
-    original: Launch | None
+    original: Launch | None  # type: ignore[assignment]  # mypy leaves a dataclass's Self unbound in its subclass
     # For `from_arrays`. It is set by api/opening.py, since what is known of particular kernels lies above this layer.
     region_finder: ClassVar[RegionFinder | None] = None
 
@@ -117,7 +117,22 @@ class Result(PureResult[Launch]):
 
     def save(self, folder: PathLike) -> Path:
         """Write `alloc-ID.bin` and `surface-OFFSET.bin` files, which `load_result` reads."""
-        return _save_result(self, folder)
+        folder = absolute(folder)
+        refuse_inside_capture(folder, self.launch.capture_folders)
+        lacking = [allocation_file(key) for key in self.launch.allocations if key not in self.buffers]
+        lacking += [surface_file(key) for key in self.launch.images if key not in self.surfaces]
+        if stale := [name for name in lacking if os.path.exists(folder / name)]:
+            raise CaptureError(
+                f"{folder} holds {stale[0]}, which this result lacks. Saving there would mix two results."
+            )
+        if os.path.exists(manifest := folder / MANIFEST_FILE):
+            raise CaptureError(f"{manifest} marks a launch folder, which cannot hold a result. Choose another folder.")
+        with atomic_folder(folder) as draft:
+            surfaces = ((surface_file(offset), surface) for offset, surface in self.surfaces.items())
+            for name, array in chain(_buffer_files(self), surfaces):
+                _refuse_other_kind(folder / name, array.nbytes)
+                write_array(draft / name, array)
+        return folder
 
 
 def check_is_launch(given: object, caller: str = "This") -> None:
@@ -152,23 +167,6 @@ def load_result(launch: Launch, folder: PathLike) -> Result:
         raise CaptureError("\n  ".join([f"{folder} is not a complete result of {launch.kernel}:", *problems]))
     kept_buffers, kept_surfaces = kept(buffers, surfaces)
     return Result.from_contents(launch, kept_buffers, kept_surfaces, f"folder {folder.name}")
-
-
-def _save_result(result: Result, folder: PathLike) -> Path:
-    folder = absolute(folder)
-    refuse_inside_capture(folder, result.launch.capture_folders)
-    lacking = [allocation_file(key) for key in result.launch.allocations if key not in result.buffers]
-    lacking += [surface_file(key) for key in result.launch.images if key not in result.surfaces]
-    if stale := [name for name in lacking if os.path.exists(folder / name)]:
-        raise CaptureError(f"{folder} holds {stale[0]}, which this result lacks. Saving there would mix two results.")
-    if os.path.exists(manifest := folder / MANIFEST_FILE):
-        raise CaptureError(f"{manifest} marks a launch folder, which cannot hold a result. Choose another folder.")
-    with atomic_folder(folder) as draft:
-        surfaces = ((surface_file(offset), surface) for offset, surface in result.surfaces.items())
-        for name, array in chain(_buffer_files(result), surfaces):
-            _refuse_other_kind(folder / name, array.nbytes)
-            write_array(draft / name, array)
-    return folder
 
 
 def _refuse_other_kind(path: Path, size: int) -> None:

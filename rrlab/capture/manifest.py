@@ -4,6 +4,7 @@ import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -182,14 +183,9 @@ def _variable(manifest: Manifest, fields: list[str]) -> None:
     manifest.variables[_number(key)] = checked_name(name)
 
 
-def _texture(manifest: Manifest, fields: list[str]) -> None:
+def _handle(kind: Kind, manifest: Manifest, fields: list[str]) -> None:
     (offset,) = fields
-    manifest.bindings.setdefault(_offset(manifest, offset), Binding("texture", None))
-
-
-def _surface(manifest: Manifest, fields: list[str]) -> None:
-    (offset,) = fields
-    manifest.bindings.setdefault(_offset(manifest, offset), Binding("surface", None))
+    manifest.bindings.setdefault(_offset(manifest, offset), Binding(kind, None))
 
 
 def _image(manifest: Manifest, fields: list[str]) -> None:
@@ -224,8 +220,8 @@ _RECORDS: dict[str, tuple[str, Callable[[Manifest, list[str]], None]]] = {
     "alloc": ("ID BASE SIZE", _alloc),
     "pointer": ("OFFSET ID DELTA", _pointer),
     "variable": ("ID NAME", _variable),
-    "texture": ("OFFSET", _texture),
-    "surface": ("OFFSET", _surface),
+    "texture": ("OFFSET", partial(_handle, "texture")),
+    "surface": ("OFFSET", partial(_handle, "surface")),
     "image": ("ID KIND HANDLE ARRAY PITCHED W H DEPTH FORMAT CHANNELS ORIGINAL ROW_BYTES BYTES PITCH", _image),
     "image-bind": ("ID OFFSET tex|surf", _image_bind),
     "image-unknown": ("OFFSET HANDLE REASON", _image_unknown),

@@ -24,7 +24,6 @@ _FIRST_BASE = 0x7F00_0000_0000
 _SPACING = 1 << 32  # far apart, so that an overrun faults and does not land in a neighbour
 _WIDEST_ACCESS = 16
 
-
 _ARRAY_PROTOCOLS = ("__array__", "__array_interface__", "__dlpack__")
 # What PyTorch wants done before it hands a tensor over. None of these changes a value.
 _TORCH_STEPS = ("detach", "cpu", "resolve_neg")
@@ -34,8 +33,6 @@ _CPU = 1
 _UNSIGNED = 1
 _NARROW_FLOATS = {(4, 16): BF16, (10, 8): E4M3, (12, 8): E5M2}  # by type code and bits
 _TENSOR_OFFSETS = {b"dltensor": 0, b"dltensor_versioned": 32}  # by the capsule's name
-
-
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
