@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from rrlab.api.numerics_search import find_numerics
     from rrlab.batch.scan import scan
     from rrlab.capture import Capture, Launch, Region, Result, Surface, Texture, load_result, open_capture
-    from rrlab.comparison import Comparison
-    from rrlab.comparison.runs import CaptureComparison, LaunchComparison
+    from rrlab.comparison.comparison import Comparison
+    from rrlab.comparison.launches import CaptureComparison, LaunchComparison
     from rrlab.debugger.divergence import first_divergence
     from rrlab.debugger.probes import compare_probes, propose_probes
     from rrlab.devices.cuda.run import run_cuda
@@ -92,11 +92,11 @@ __all__ = [
 # Each name is imported on first use, so that `import rrlab` does not wait for Numba or xarray.
 _HOMES = {
     "Capture": "rrlab.capture",
-    "CaptureComparison": "rrlab.comparison.runs",
-    "Comparison": "rrlab.comparison",
+    "CaptureComparison": "rrlab.comparison.launches",
+    "Comparison": "rrlab.comparison.comparison",
     "Fragment": "rrlab.layouts.fragment",
     "Launch": "rrlab.capture",
-    "LaunchComparison": "rrlab.comparison.runs",
+    "LaunchComparison": "rrlab.comparison.launches",
     "Region": "rrlab.capture",
     "Result": "rrlab.capture",
     "Surface": "rrlab.capture",

@@ -1,22 +1,43 @@
 """`compare`, and the replays that it may need."""
 
 import math
-from collections.abc import Iterable, Sequence
-from functools import partial
-from typing import overload
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial, wraps
+from typing import Any, TypeVar, cast, overload
 
 import numpy as np
 
 from rrlab.capture import Capture, Launch, Region, Result
 from rrlab.capture.calls import remembered
-from rrlab.comparison import Comparison
-from rrlab.comparison.building import Comparable, Ownership, build_comparison
-from rrlab.comparison.ignore import IgnoreLike
-from rrlab.comparison.runs.captures import CaptureComparison, compare_captures
-from rrlab.comparison.runs.launches import LaunchComparison, Method, compare_launches, settle
-from rrlab.comparison.tolerance import Tolerance
+from rrlab.comparison.building import Comparable, Ownership, build_comparison, code_text
+from rrlab.comparison.comparison import Comparison
+from rrlab.comparison.elements import Tolerance
+from rrlab.comparison.launches import (
+    CaptureComparison,
+    LaunchComparison,
+    Method,
+    compare_captures,
+    compare_launches,
+    settle,
+)
+from rrlab.comparison.pairing import IgnoreLike
 from rrlab.dlss.call import LayerCall
 from rrlab.errors import Error
+
+_Compare = TypeVar("_Compare", bound=Callable[..., object])
+
+
+def _replaying_ports(function: _Compare) -> _Compare:
+    """Put Results in the place of a port and its partner, before the call is remembered for reports."""
+
+    @wraps(function)
+    def wrapper(expected: object, actual: object, **options: object) -> object:
+        if isinstance(expected, Launch) and isinstance(actual, Launch) and (expected.original or actual.original):
+            _check_same_memory(expected.original or expected, actual.original or actual)
+            expected, actual = _result_of(expected), _result_of(actual)
+        return function(expected, actual, **options)
+
+    return cast("_Compare", wrapper)
 
 
 @overload
@@ -31,7 +52,7 @@ def compare(
 @overload
 def compare(
     expected: Launch, actual: Launch, *, atol: float | None = None, rtol: float | None = None, steps: int | None = None
-) -> LaunchComparison: ...
+) -> Any: ...  # a LaunchComparison, or a Comparison if either is a port
 @overload
 def compare(
     expected: Comparable,
@@ -44,6 +65,7 @@ def compare(
     regions: Region | Iterable[Region] = (),
     owners: Result | None = None,
 ) -> Comparison: ...
+@_replaying_ports
 @remembered
 def compare(
     expected: Comparable | Capture | Launch,
@@ -66,6 +88,9 @@ def compare(
     - `regions`: tensors besides those that the launch knows. Bytes outside any region are only counted.
     - `owners`: a Result that knows which block wrote what, for when neither side does. Without it, a launch with PTX
       is replayed if anything differs, a K or M layer has its windows, and any other is divided into tiles.
+
+    A port stands for its replay, and the launch that it is compared with for its recording, or else its replay.
+    Blocks are the port's, unless only the other side is a partial run; `blocks.source` says whose they are.
 
     Two Captures of the same frames, or one Launch from each, are compared by their recordings, with memory paired by
     argument offset. That finds the first launch whose inputs agree and whose outputs differ. Only tolerances apply.
@@ -95,38 +120,51 @@ def _compare_runs(expected: object, actual: object, method: Method) -> CaptureCo
     )
 
 
+def _check_same_memory(first: Launch, second: Launch) -> None:
+    is_reopened = first.path is not None and (first.path, first.args) == (second.path, second.args)
+    if first is not second and not is_reopened:
+        raise Error("The port runs on the memory of another launch. Open it on this one, with rrlab.open_port.")
+
+
+def _result_of(launch: Launch) -> Result:
+    return launch.recorded if launch.original is None and launch.expects_recording else _replay(launch)
+
+
+def _replay(launch: Launch, **options: Any) -> Result:
+    from rrlab.languages.replaying import replay  # slow to import, and most comparisons do not need it
+
+    return replay(launch, **options)
+
+
 def _replay_both(expected: Launch, actual: Launch) -> tuple[Result, Result] | None:
     defaults = next((each.defaults for each in (expected, actual) if each.defaults.ptx is not None), None)
     if defaults is None:
         return None
-
-    from rrlab.languages.replaying import replay  # slow to import, and most comparisons do not need it
-
     # Only whether the two agree matters, so any arithmetic will do as long as it is the same.
-    run = partial(replay, ptx=defaults.ptx, numerics=defaults.numerics or "ideal", fuse=False)
+    run = partial(_replay, ptx=defaults.ptx, numerics=defaults.numerics or "ideal", fuse=False)
     return run(expected), run(actual)
 
 
-def _borrow(owners: Result | None, sides: Sequence[Result], is_needed: bool) -> Ownership:
+def _borrow(owners: Result | None, launches: Sequence[Launch], is_needed: bool) -> Ownership:
     if owners is not None:
-        if _outline(owners) != _outline(sides[0]):
+        if _outline(owners.launch) != _outline(launches[0]):
             raise Error("owners= is a Result of another launch: its kernel or the sizes of its allocations differ.")
-        return Ownership((owners,), f"from the writes of owners= ({owners.origin})")
-    replayed = _from_replay(sides, is_needed)
-    return replayed if replayed.results else _from_layer(sides[0].launch) or replayed
+        ownership = Ownership((owners,), f"from the writes of owners= ({owners.origin})")
+    elif not (ownership := _from_replay(launches, is_needed)).results:
+        ownership = _from_layer(launches[0].original or launches[0]) or ownership
+    if ownership.results and any(each.original for each in (*launches, ownership.results[0].launch)):
+        return ownership._replace(source=f"{ownership.source}, on the grid of {code_text(ownership.results[0].launch)}")
+    return ownership
 
 
-def _from_replay(sides: Sequence[Result], is_needed: bool) -> Ownership:
-    launch = next((side.launch for side in sides if side.launch.defaults.ptx is not None), None)
+def _from_replay(launches: Sequence[Launch], is_needed: bool) -> Ownership:
+    launch = next((each for each in launches if each.defaults.ptx is not None), None)
     if launch is None:
         return Ownership((), "neither side lists its writes and there is no PTX to replay")
     if not is_needed:
         return Ownership((), "neither side lists its writes and nothing differs; owners= gives blocks")
-
-    from rrlab.languages.replaying import replay  # slow to import, and most comparisons do not need it
-
     try:
-        return Ownership((replay(launch),), "from the writes of a replay, as neither side lists its own")
+        return Ownership((_replay(launch),), "from the writes of a replay, as neither side lists its own")
     except Error as error:
         return Ownership((), f"neither side lists its writes and the replay to find them failed: {error}")
 
@@ -141,5 +179,5 @@ def _from_layer(launch: Launch) -> Ownership | None:
     return Ownership((model,), f"from the windows of {call.layer.name}, as neither side lists its writes")
 
 
-def _outline(result: Result) -> tuple[str, dict[int, int]]:
-    return result.launch.kernel, {key: each.size for key, each in result.launch.allocations.items()}
+def _outline(launch: Launch) -> tuple[str, dict[int, int]]:
+    return (launch.original or launch).kernel, {key: each.size for key, each in launch.allocations.items()}

@@ -11,6 +11,7 @@ import numpy as np
 from rrlab.api.comparing import compare
 from rrlab.capture import Launch, Result
 from rrlab.capture.geometry import block_numbers
+from rrlab.capture.launch import check_is_launch
 from rrlab.comparison.verdict import Status
 from rrlab.display import Displayed, Summary, Table
 from rrlab.errors import Error
@@ -71,8 +72,7 @@ def find_numerics(
     blocks: Iterable[Sequence[int]] | None = None,
 ) -> NumericsSearch:
     """Replay a few blocks under every profile, with and without fusion, and compare each with the recording."""
-    if not isinstance(launch, Launch):
-        raise Error(f"find_numerics takes a Launch, such as capture.launches[0], not a {type(launch).__name__}.")
+    check_is_launch(launch)
     expected, total = launch.recorded if recorded is None else recorded, math.prod(launch.grid)
     if blocks is not None:
         numbers = block_numbers(launch.grid, blocks)

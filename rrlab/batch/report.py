@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from rrlab.capture import Launch, Result
-from rrlab.comparison import Comparison
+from rrlab.comparison.comparison import Comparison
 from rrlab.comparison.verdict import Status, Verdict
 from rrlab.display import Summary
 from rrlab.languages.replaying import replay
@@ -18,10 +18,7 @@ _ABSENCES = {"not compared": "the capture has no recording of this launch", "ski
 
 @dataclass(repr=False)
 class Report(Verdict):
-    """What became of one launch.
-
-    It is filled in step by step, so that a late failure keeps what was learnt.
-    """
+    """What became of one launch. It is filled in as it goes, so that a late failure keeps what was learnt."""
 
     folder: str
     kernel: str | None
@@ -63,7 +60,7 @@ class Report(Verdict):
         comparison = compare(result.launch.recorded, result)
         self.comparison = comparison.summary()
         if comparison.status is Status.UNJUDGED:
-            self.outcome, self.error = "error", comparison.verdict.removeprefix(f"{Status.UNJUDGED}: ")
+            self.outcome, self.error = "error", comparison.why_unjudged
         elif comparison.passed:
             self.outcome = "identical" if comparison.identical else "within tolerance"
         else:

@@ -1,7 +1,10 @@
-"""`scan`: replay and validate every launch of a capture, into one table."""
+"""`scan`: replay and validate every launch of a capture into one table, and the file from which a scan resumes."""
 
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass, fields
 from functools import cache, partial
 from pathlib import Path
 from typing import Literal
@@ -10,25 +13,32 @@ import xarray as xr
 
 from rrlab.api.comparing import compare
 from rrlab.batch.report import Report
-from rrlab.batch.state import State, row_key
 from rrlab.batch.table import Cells, build_table, port_cells, replay_cells
 from rrlab.capture import Capture, Launch, Result
 from rrlab.capture.capture import launch_labels
 from rrlab.capture.entries import BrokenLaunch
-from rrlab.capture.files import PathLike, absolute
+from rrlab.capture.files import PathLike, absolute, opened
 from rrlab.capture.inputs import launch_inputs, ptx_inputs
-from rrlab.comparison import Comparison
-from rrlab.comparison.ignore import IgnoreLike
-from rrlab.comparison.tolerance import Tolerance
+from rrlab.capture.layout import refuse_inside_capture
+from rrlab.comparison.comparison import Comparison
+from rrlab.comparison.elements import Tolerance
+from rrlab.comparison.pairing import IgnoreLike
 from rrlab.dlss.layers import LAYERS_BY_KERNEL
 from rrlab.dlss.validation.captures import Row, port_folders, port_inputs, validation_row
 from rrlab.dlss.validation.request import Request
 from rrlab.dlss.validation.sweep import Job, Means, sweep
 from rrlab.errors import Error, PtxError
-from rrlab.executors import Executor, WorkerError, check_executor
+from rrlab.executors import Executor, Inputs, WorkerError, check_executor
+from rrlab.languages.ptx.module_text import ModuleText
+from rrlab.languages.replaying import ReplayOptions
 from rrlab.numerics.profiles import IDEAL, profile_named
 from rrlab.options import positive
 from rrlab.progress import announce
+
+_FORMAT, _VERSION = "rrlab scan state", 1
+_HEADER = json.dumps({"format": _FORMAT, "version": _VERSION}).encode()
+_LONGEST_HEADER = 4096
+_RULES = 2  # raised when a verdict can change. Under 1, a recording that was cut short could be "identical"
 
 
 @dataclass(frozen=True)
@@ -37,13 +47,53 @@ class _Options:
 
     tolerance: Tolerance
     ignore: IgnoreLike
-    out_of_range: str
-    max_steps: int | None
+    replay: ReplayOptions
     request: Request
     threads: int | None  # they can change the order of atomic operations
 
     def compare(self, expected: Result, actual: Result) -> Comparison:
         return compare(expected, actual, ignore=self.ignore, **asdict(self.tolerance))
+
+
+class ScanState:
+    """A header, and a line of JSON for each finished launch. An interrupt or a full disk loses at most the last.
+
+    A row is filed under a digest of all that it depends on, so one whose inputs, options or rules changed is not found.
+    """
+
+    def __init__(self, path: PathLike, capture_folders: Iterable[Path]) -> None:
+        self._path = absolute(path)
+        refuse_inside_capture(self._path, capture_folders)
+        self.rows: dict[str, Cells] = {}
+        header = b""
+        if os.path.lexists(self._path):
+            with opened(self._path, None) as file:
+                header = file.readline(_LONGEST_HEADER)
+                if not _HEADER.startswith(header):
+                    self._check_header(_parsed(header))
+                self.rows = dict(filter(None, map(_entry, file)))
+        # Writing at once shows a bad path before any work is done, and completes a header that was cut short.
+        self._append(_HEADER[len(header) :] if _HEADER.startswith(header) else b"")
+
+    def add(self, key: str, row: Cells) -> None:
+        entry = {"key": key, "row": row, "digest": _digest(json.dumps([key, row]))}
+        self._append(b"\n" + json.dumps(entry).encode())
+
+    def _append(self, data: bytes) -> None:
+        try:
+            with self._path.open("ab") as file:
+                file.write(data)
+        except OSError as error:
+            raise Error(f"{self._path} cannot be written: {error.strerror}.") from error
+
+    def _check_header(self, header: Mapping[str, object]) -> None:
+        if header.get("format") != _FORMAT:
+            raise Error(f"{self._path} is not the state of a scan, and is left as it is. Name another file.")
+        if header.get("version") != _VERSION:
+            raise Error(
+                f"{self._path} has version {header.get('version')!r}, but this rrlab reads version {_VERSION}. "
+                "Delete it, or name another file."
+            )
 
 
 def scan(
@@ -83,7 +133,8 @@ def scan(
     profile = IDEAL if port_numerics is None else profile_named(port_numerics)
     request = Request(None, None, variant, profile.name, real_capture, None, None, None, None, Means())
     ignore = list(ignore) if isinstance(ignore, Iterator | set | frozenset) else ignore
-    options = _Options(Tolerance(atol, rtol, steps), ignore, out_of_range, max_steps, request, threads)
+    replay = ReplayOptions(out_of_range=out_of_range, max_steps=max_steps)
+    options = _Options(Tolerance(atol, rtol, steps), ignore, replay, request, threads)
 
     launches = list(capture.launches)
     folders = [None] * len(launches) if port is None else port_folders(capture, launches, port)
@@ -93,8 +144,8 @@ def scan(
         if folder:
             inputs |= port_inputs(launch, folder)
         jobs.append(Job(partial(_row, launch, folder, options), inputs))
-        keys.append(row_key(launch, inputs, (options, folder)))
-    stored = None if state is None else State(state, launches[0].capture_folders)
+        keys.append(_row_key(launch, inputs, (options, folder)))
+    stored = None if state is None else ScanState(state, launches[0].capture_folders)
     rows = _run(capture.path.name, jobs, keys, stored, Means(threads, executor, progress))
 
     by_folder = {launch.path: row for launch, row in zip(launches, rows, strict=True)}
@@ -113,7 +164,7 @@ def _check_has_work(capture: Capture, port: PathLike | None, port_options: tuple
         raise Error(f"{capture.path} has no launch of a K or M layer, so there is no port to validate.")
 
 
-def _run(label: str, jobs: list[Job], keys: list[str], state: State | None, means: Means) -> list[Cells]:
+def _run(label: str, jobs: list[Job], keys: list[str], state: ScanState | None, means: Means) -> list[Cells]:
     rows = {key: state.rows[key] for key in keys if key in state.rows} if state else {}
     if state and state.rows and means.progress is not False:
         announce(f"The state has {len(rows):,} of {len(keys):,} launches with the same files, options and rrlab.")
@@ -139,9 +190,7 @@ def _replayed(launch: Launch, options: _Options, means: Means) -> Report:
         report.outcome = "skipped"
         return report
     try:
-        result = report.replay(
-            launch, out_of_range=options.out_of_range, max_steps=options.max_steps, **means._asdict()
-        )
+        result = report.replay(launch, **vars(options.replay), **means._asdict())
         report.judge(result, options.compare)
     except WorkerError:
         raise
@@ -153,3 +202,30 @@ def _replayed(launch: Launch, options: _Options, means: Means) -> Report:
 def _broken_row(broken: BrokenLaunch, has_port: bool) -> Cells:
     cells = replay_cells(Report(str(broken.path), broken.kernel, error=broken.reason))
     return cells | port_cells(Row(str(broken.path), broken.kernel, "error", broken.reason)) if has_port else cells
+
+
+def _row_key(launch: Launch, inputs: Inputs, options: object) -> str:
+    values = [getattr(launch, field.name) for field in fields(launch)]
+    module = launch.defaults.ptx.data if isinstance(launch.defaults.ptx, ModuleText) else None  # its repr has no text
+    return _digest(ascii((_RULES, values, module, inputs, options)))
+
+
+def _entry(line: bytes) -> tuple[str, Cells] | None:
+    """None for a line that was cut short or damaged."""
+    entry = _parsed(line)
+    key, row = entry.get("key"), entry.get("row")
+    if isinstance(key, str) and isinstance(row, dict) and entry.get("digest") == _digest(json.dumps([key, row])):
+        return key, row
+    return None
+
+
+def _parsed(line: bytes) -> Mapping[str, object]:
+    try:
+        found = json.loads(line)
+    except (ValueError, RecursionError):
+        return {}
+    return found if isinstance(found, dict) else {}
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()

@@ -193,7 +193,7 @@ def _comparison(
     running: _Running,
     criteria: Criteria,
 ) -> object:
-    from rrlab.comparison.tolerance import Tolerance
+    from rrlab.comparison.elements import Tolerance
     from rrlab.reports.captures import Replays
 
     if not folders:

@@ -71,8 +71,7 @@ def scan(
     as_json: bool,
 ) -> None:
     """Replay and validate a whole capture, into one table."""
-    from rrlab.batch.saving import checked_target, save_table
-    from rrlab.batch.table import sides_of, statuses_due
+    from rrlab.batch.table import checked_target, save_table, sides_of, statuses_due
     from rrlab.comparison.verdict import Status
 
     capture = selection.capture
@@ -119,7 +118,7 @@ def _cluster(address: str | None) -> Iterator[Executor | None]:
 
 
 def _print_rows(table: xr.Dataset, status: Status) -> None:
-    from rrlab.comparison.summaries import json_ready
+    from rrlab.comparison.comparison import json_ready
 
     columns = {name: table[name].values.tolist() for name in (*table.coords, *table.data_vars)}
     rows = [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]

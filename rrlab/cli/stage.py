@@ -123,7 +123,7 @@ def stage(
     contract. The runner's files are kept in WORK, if that is given. The last line is IDENTICAL, WITHIN TOLERANCE or
     DIFFERENT.
     """
-    from rrlab.comparison.summaries import json_ready
+    from rrlab.comparison.comparison import json_ready
     from rrlab.comparison.verdict import Status
     from rrlab.runners.stage.judging import StageVerdict
 

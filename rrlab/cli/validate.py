@@ -66,7 +66,7 @@ def _report_launch(
         save_ptx(launch, products.output_dir)
     criteria.save_map(validation.comparison, launch)
     if as_json:
-        from rrlab.comparison.summaries import json_ready
+        from rrlab.comparison.comparison import json_ready
 
         content = {"validation": validation.summary(), "statistics": json_ready(statistics), "lines": lines}
         print_json({"folder": str(launch.path), "kernel": launch.kernel, "status": validation.status.value, **content})

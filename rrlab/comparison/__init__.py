@@ -1,10 +1,6 @@
 """Judging two Results: what differs, by how much, and in which block.
 
-`pairing` lines the two sides up as one `Pair` for each output. `windows` walks a pair in pieces that fit the cache,
-and a `Partition` says which block owns each element. `mismatches` finds and classifies what differs in a piece,
-`tally` adds that up by block, and `Comparison` presents it.
+`pairing` makes one `Pair` for each output, which is walked in chunks that fit the cache. A `Partition` says which block
+owns each element. `tally` classifies what differs and adds it up by block, and `Comparison` presents that. `building`
+runs these steps. Two runs of a program share no allocation ids: `roles` pairs their memory, and `launches` judges it.
 """
-
-from rrlab.comparison.comparison import Comparison
-
-__all__ = ["Comparison"]

@@ -1,20 +1,28 @@
-"""What stored bits mean: their values, and the distances between them."""
+"""What stored bits mean: their values, the distances between them, and how far apart two may be."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import asdict, dataclass
+from decimal import ROUND_CEILING, Context
 from functools import cache
-from typing import Any
+from numbers import Real
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rrlab.capture.images import Texels
 from rrlab.comparison.spans import Indices, Mask
+from rrlab.errors import Error
 from rrlab.numerics.arrays import decode
-from rrlab.numerics.formats import Format
+from rrlab.numerics.formats import U16, Format
 
 Bits = NDArray[np.unsignedinteger[Any]]
 Reals = NDArray[np.float64]
 
 _PIECE_BYTES = 1 << 20
+_PACKED = "unorm10_10_10_2"
+_PACKED_SHIFTS = (0, 10, 20, 30)
+_PACKED_MASKS = (1023, 1023, 1023, 3)
 
 
 @dataclass(frozen=True)
@@ -40,7 +48,7 @@ class ElementType:
             values = np.maximum(values / np.take(self.full_scale, positions % len(self.full_scale)), -1)
         return values
 
-    def steps(self, first: Bits, second: Bits) -> Reals:
+    def ulps(self, first: Bits, second: Bits) -> Reals:
         """How many representable values apart two finite elements are. The two zeros are one value."""
         first, second = self._ranks(first), self._ranks(second)
         return np.asarray(np.maximum(first, second) - np.minimum(first, second), np.float64)
@@ -88,3 +96,71 @@ def bits_differ(first: Bits, second: Bits) -> bool:
 def _value_table(format: Format) -> Reals:
     with np.errstate(invalid="ignore"):
         return decode(np.arange(1 << format.bits, dtype=f"u{format.size}"), format).astype(np.float64)
+
+
+def channel_count(texels: Texels) -> int:
+    return len(_PACKED_MASKS) if texels.format.name == _PACKED else texels.shape[-1]
+
+
+def channel_type(texels: Texels) -> ElementType:
+    stored = texels.format.element
+    if texels.format.name == _PACKED:
+        return ElementType(_PACKED, U16, _PACKED_MASKS)
+    if "norm" in texels.requested_format.name and not stored.is_float:
+        return ElementType(texels.requested_format.name.partition("x")[0], stored, (stored.highest,))
+    return ElementType.plain(stored)
+
+
+def channel_bits(stored: NDArray[Any], texels: Texels) -> Bits:
+    """One element for each channel of each texel."""
+    bits = bits_of(stored)
+    if texels.format.name != _PACKED:
+        return bits
+    fields = [
+        (bits >> shift & mask).astype(np.uint16) for shift, mask in zip(_PACKED_SHIFTS, _PACKED_MASKS, strict=True)
+    ]
+    return bits_of(np.stack(fields, axis=-1))
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """A value passes when it is within `atol + rtol * |expected|`, or within `steps` representable values."""
+
+    atol: float | None = None
+    rtol: float | None = None
+    steps: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, limit in self.limits.items():
+            if not isinstance(limit, Real) or not 0 <= float(limit) < math.inf:
+                raise Error(f"{name} must be a finite number that is not negative, not {limit!r}.")
+
+    def __bool__(self) -> bool:
+        return bool(self.limits)
+
+    def __str__(self) -> str:
+        return ", ".join(self.keywords)
+
+    @classmethod
+    def least_for(cls, max_abs: float, max_rel: float, max_ulps: float) -> Self:
+        """The limits that admit these errors, each by itself, in few digits. No limit admits an infinite error."""
+        # The quotient behind max_rel was rounded, so multiplying it back can fall just short.
+        atol, rtol = _round_up(max_abs), _round_up(max_rel * (1 + 2**-50))
+        return cls(atol, rtol, int(max_ulps) if math.isfinite(max_ulps) else None)
+
+    @property
+    def limits(self) -> dict[str, float]:
+        return {name: limit for name, limit in asdict(self).items() if limit is not None}
+
+    @property
+    def keywords(self) -> list[str]:
+        return [f"{name}={limit}" for name, limit in self.limits.items()]
+
+    def admits(self, error: Reals, magnitude: Reals, ulps: Reals) -> Mask:
+        close = error <= (self.atol or 0) + (self.rtol or 0) * magnitude
+        return (close | (ulps <= (self.steps or 0))) & np.isfinite(ulps)
+
+
+def _round_up(value: float) -> float | None:
+    rounded = float(Context(prec=3, rounding=ROUND_CEILING).create_decimal(repr(value)))
+    return rounded if math.isfinite(rounded) else None

@@ -9,11 +9,10 @@ from numpy.typing import NDArray
 
 from rrlab.capture.regions import Placement
 from rrlab.comparison.comparison import Comparison
-from rrlab.comparison.mismatches import Runs
-from rrlab.comparison.pair import Pair
+from rrlab.comparison.pair import Chunk, Pair, chunks
 from rrlab.comparison.partition import Label
 from rrlab.comparison.spans import NOBODY, Indices
-from rrlab.comparison.windows import Window, windows
+from rrlab.comparison.tally import Runs
 from rrlab.errors import Error
 
 _MOST_GATHERED = 1 << 18
@@ -23,7 +22,7 @@ _LINE = 32  # elements of a flat output in one row
 
 
 def pair_of(diff: Comparison, output: str) -> Pair:
-    return diff.outputs[output]._lineup.pairs[0]
+    return diff.outputs[output].pairing.pairs[0]
 
 
 def position_of(pair: Pair, index: Sequence[int]) -> int:
@@ -36,9 +35,9 @@ def position_of(pair: Pair, index: Sequence[int]) -> int:
 
 def owner_of(diff: Comparison, output: str, index: Sequence[int]) -> Label | None:
     """The block or tile that an element counts in, if any."""
-    pair, partition = pair_of(diff, output), diff._partition
+    pair, partition = pair_of(diff, output), diff.partition
     position = position_of(pair, index)
-    owner = int(Runs.of(Window(pair, position, position + 1), partition).owner[0])
+    owner = int(Runs.of(Chunk(pair, position, position + 1), partition).owner[0])
     return None if owner == NOBODY else partition.label(partition.parts_of(pair).start + owner)
 
 
@@ -90,16 +89,16 @@ def excerpt(diff: Comparison, block: Label, output: str, around: Sequence[int] |
 
 def _owned(diff: Comparison, pair: Pair, block: Label, focus: int) -> tuple[Indices, int]:
     """Positions that the block owns, those nearest to `focus` if there are too many, and how many it owns."""
-    partition = diff._partition
+    partition = diff.partition
     part = partition.number(block) - partition.parts_of(pair).start
     found, total = [np.zeros(0, np.int64)], 0
-    for window in sorted(windows(pair), key=lambda each: max(each.low - focus, focus + 1 - each.high)):
-        runs = Runs.of(window, partition)
+    for chunk in sorted(chunks(pair), key=lambda each: max(each.low - focus, focus + 1 - each.high)):
+        runs = Runs.of(chunk, partition)
         if part >= 0 and part in runs.owner:
-            owned = np.repeat(runs.owner == part, runs.lengths(len(window)))
-            positions = np.flatnonzero(owned if window.compared is None else owned & window.compared)
+            owned = np.repeat(runs.owner == part, runs.lengths(len(chunk)))
+            positions = np.flatnonzero(owned if chunk.compared is None else owned & chunk.compared)
             if total < _MOST_GATHERED:
-                found.append(positions + window.low)
+                found.append(positions + chunk.low)
             total += len(positions)
     return np.concatenate(found), total
 

@@ -1,17 +1,21 @@
-"""One output, as both sides hold it."""
+"""One output as both sides hold it, and the chunks in which it is walked so that temporaries stay in the cache."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
 
+from rrlab.capture.images import IMAGE_DIMS, Texels
 from rrlab.capture.regions import Placement, Region
 from rrlab.capture.writes import Writes
-from rrlab.comparison.elements import Bits, ElementType, bits_differ
+from rrlab.comparison.elements import Bits, ElementType, bits_differ, channel_count, channel_type
 from rrlab.comparison.spans import Indices, Mask, Spans
 from rrlab.display import count_text, shape_text
+
+_CHUNK_ELEMENTS = 1 << 17
 
 
 class Target(NamedTuple):
@@ -29,7 +33,7 @@ class Target(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Place:
+class MemoryRange:
     """Where a run of elements lies in a launch's memory."""
 
     target: Target
@@ -49,7 +53,7 @@ class Place:
 
 @dataclass(frozen=True, eq=False)
 class Side:
-    """One side's elements in memory order, and the evidence of which ones it stored."""
+    """One side's elements in memory order, and what is known of which ones it stored."""
 
     bits: Bits
     written: Spans | None = None  # None when the side does not know what it wrote
@@ -77,7 +81,7 @@ class Pair:
 
     layout: Region
     element: ElementType | None  # None for bytes of unknown type
-    place: Place | None  # None for two arrays, which belong to no launch
+    place: MemoryRange | None  # None for two arrays, which belong to no launch
     expected: Side
     actual: Side
     scope: Spans  # the positions to compare
@@ -109,3 +113,83 @@ class Pair:
 
 def type_text(layout: Region, element: ElementType | None) -> str:
     return f"{element.name} {shape_text(layout.shape)}" if element else count_text(layout.shape[0], "byte")
+
+
+def image_layout(name: str, offset: int, texels: Texels) -> tuple[Region, ElementType, MemoryRange]:
+    element, shape = channel_type(texels), (*texels.shape[:2], channel_count(texels))
+    layout = Region(name, offset, element.format, shape, IMAGE_DIMS)
+    return layout, element, MemoryRange(Target("surface", offset), 0, texels.size, texels.size // math.prod(shape))
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """The positions `low:high` of a pair. What it hands out counts from `low`."""
+
+    pair: Pair
+    low: int
+    high: int
+
+    def __len__(self) -> int:
+        return self.high - self.low
+
+    def of(self, bits: Bits) -> Bits:
+        return bits[self.low : self.high]
+
+    def written(self, side: Side) -> Spans | None:
+        return side.written and side.written.within(self.low, self.high)
+
+    @cached_property
+    def compared(self) -> Mask | None:
+        """Which elements are compared, or None when all are."""
+        length, channels = len(self), self.pair.channels
+        scope = self.pair.scope.within(self.low, self.high)
+        if scope.size == length and channels is None:
+            return None
+        mask = scope.mask(length)
+        if channels is not None:
+            mask &= np.tile(np.roll(channels, -self.low), length // len(channels) + 1)[:length]
+        return mask
+
+    def differing(self) -> Mask | None:
+        """Which compared elements differ, or None when none does."""
+        expected, actual = self.of(self.pair.expected.bits), self.of(self.pair.actual.bits)
+        if not bits_differ(expected, actual):
+            return None
+        mask: Mask = expected != actual
+        if self.compared is not None:
+            mask &= self.compared
+        return mask if mask.any() else None
+
+
+def chunks(pair: Pair) -> Iterator[Chunk]:
+    """Every chunk that holds something to compare."""
+    numbers = pair.scope.in_units(_CHUNK_ELEMENTS)
+    for first, last in zip(numbers.start.tolist(), numbers.stop.tolist(), strict=True):
+        for low in range(first * _CHUNK_ELEMENTS, last * _CHUNK_ELEMENTS, _CHUNK_ELEMENTS):
+            yield Chunk(pair, low, min(low + _CHUNK_ELEMENTS, len(pair.expected.bits)))
+
+
+def differs(pair: Pair) -> bool:
+    return any(chunk.differing() is not None for chunk in chunks(pair))
+
+
+def any_stored(pairs: Sequence[Pair]) -> bool:
+    """Whether either side may have stored anything that is compared. Lists of writes come first, as they are quick."""
+    sides = [(pair, side) for pair in pairs for side in (pair.expected, pair.actual)]
+    return any(_lists_a_store(*each) for each in sides) or any(_may_have_changed(*each) for each in sides)
+
+
+def _lists_a_store(pair: Pair, side: Side) -> bool:
+    if side.written is None or not side.written.size:
+        return False
+    return any(
+        chunk.compared is None or (chunk.compared & written.mask(len(chunk))).any()
+        for chunk in chunks(pair)
+        if (written := chunk.written(side)) and written.size
+    )
+
+
+def _may_have_changed(pair: Pair, side: Side) -> bool:
+    if side.start is None:
+        return side.written is None
+    return differs(replace(pair, expected=Side(side.start), actual=side))

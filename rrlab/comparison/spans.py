@@ -50,6 +50,9 @@ class Spans:
         owner = self.owner_at(edges[:-1])
         return Spans(edges[:-1], edges[1:], owner).where((owner != NOBODY) & ~other.contain(edges[:-1]))
 
+    def intersection(self, other: "Spans") -> "Spans":
+        return self.without(self.without(other))
+
     def overlaid_on(self, other: "Spans") -> "Spans":
         """The positions of both. Where they overlap, this one's owner counts."""
         edges = sorted_edges(self.start, self.stop, other.start, other.stop)

@@ -4,7 +4,7 @@ import io
 
 from matplotlib.figure import Figure
 
-from rrlab.comparison import Comparison
+from rrlab.comparison.comparison import Comparison
 from rrlab.reports.section import Baked, Picture
 from rrlab.widgets.block_map import ErrorMap
 

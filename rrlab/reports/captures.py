@@ -8,8 +8,8 @@ from rrlab.api.comparing import compare
 from rrlab.capture import Capture, Launch, Result
 from rrlab.capture.journal import Unrecorded
 from rrlab.capture.summaries import default_facts
-from rrlab.comparison.ignore import IgnoreLike
-from rrlab.comparison.tolerance import Tolerance
+from rrlab.comparison.elements import Tolerance
+from rrlab.comparison.pairing import IgnoreLike
 from rrlab.display import Table, count_text
 from rrlab.errors import Error
 from rrlab.languages.replaying import replay

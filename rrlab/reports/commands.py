@@ -11,9 +11,9 @@ from rrlab.capture.calls import Call, call_of
 from rrlab.capture.capture import frame_of, launch_labels
 from rrlab.capture.defaults import Opening, resolve_ptx
 from rrlab.capture.samplers import Samplers
-from rrlab.comparison import Comparison
-from rrlab.comparison.runs import CaptureComparison, LaunchComparison
-from rrlab.comparison.tolerance import Tolerance
+from rrlab.comparison.comparison import Comparison
+from rrlab.comparison.elements import Tolerance
+from rrlab.comparison.launches import CaptureComparison, LaunchComparison
 from rrlab.errors import Error
 from rrlab.languages.ptx.module_text import PtxSource, is_path
 from rrlab.numerics.sampler import Sampler
@@ -48,7 +48,7 @@ def replays_command(
 def comparison_command(diff: Comparison) -> list[Word]:
     if case := call_of(diff, "compare_case"):
         folder = Placeholder("CASE", "the case's folder", case.folder / case.arguments["folder"])
-        return [*_REPORT, folder, "--case", *_criteria_words(diff._tolerance, case.arguments["ignore"])]
+        return [*_REPORT, folder, "--case", *_criteria_words(diff.tolerance, case.arguments["ignore"])]
     if (call := call_of(diff, "compare")) is None:
         raise NoCommand("it is a part of a larger result, and not what rrlab.compare returned")
     given = call.arguments
@@ -59,7 +59,7 @@ def comparison_command(diff: Comparison) -> list[Word]:
         raise NoCommand("rrlab.compare was given regions= or owners=, which are Python objects")
     if _parts(expected.launch) != _parts(actual.launch) or expected.launch.path != actual.launch.path:
         raise NoCommand("its sides are of different launches, or of one that was opened in two ways")
-    return [*_sides_words(expected, actual), *_criteria_words(diff._tolerance, given["ignore"])]
+    return [*_sides_words(expected, actual), *_criteria_words(diff.tolerance, given["ignore"])]
 
 
 def runs_command(diff: CaptureComparison | LaunchComparison, tolerance: Tolerance) -> list[Word]:

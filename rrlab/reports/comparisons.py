@@ -6,11 +6,10 @@ from dataclasses import replace
 
 from rrlab.capture import Result
 from rrlab.capture.calls import call_of
-from rrlab.comparison import Comparison
-from rrlab.comparison.blocks import Blocks
-from rrlab.comparison.runs import CaptureComparison, LaunchComparison
-from rrlab.comparison.summaries import summarise
-from rrlab.comparison.tolerance import Tolerance
+from rrlab.comparison.comparison import Comparison, summarise
+from rrlab.comparison.elements import Tolerance
+from rrlab.comparison.launches import CaptureComparison, LaunchComparison
+from rrlab.comparison.partition import Blocks
 from rrlab.comparison.verdict import Status
 from rrlab.display import Table, count_text
 from rrlab.errors import Error
@@ -24,19 +23,19 @@ from rrlab.runners.cases.files import ABOUT_FILE, read_about
 
 @section_of.register
 def comparison_section(diff: Comparison, privacy: Privacy, with_command: bool = True) -> Section:
-    summary, partition, sides = summarise(diff), diff._partition, _sides(diff)
-    size = sum(pair.nbytes for pair in diff._lineup.pairs)
+    summary, partition, sides = summarise(diff), diff.partition, _sides(diff)
+    size = sum(pair.nbytes for pair in diff.pairing.pairs)
     coverage = f"{partition.ran_count:,} of {count_text(partition.count, partition.noun)}, {count_text(size, 'byte')}"
     # A map of what could be compared would look like a pass.
-    has_map = diff._lineup.pairs and (diff.status is not Status.UNJUDGED)
+    has_map = diff.pairing.pairs and (diff.status is not Status.UNJUDGED)
     section = Section(
-        diff._parties.kernel or "Two arrays",
+        diff.names.kernel or "Two arrays",
         mark_of(diff),
         diff.verdict,
         [
             *(fact for fact in summary.facts if fact[0] != "kernel"),
             ("coverage", coverage),
-            ("tolerance", str(diff._tolerance) or "none: only equal bits pass"),
+            ("tolerance", str(diff.tolerance) or "none: only equal bits pass"),
         ],
         _shareable(summary.tables, privacy),
         summary.notes,
@@ -81,14 +80,14 @@ def launches_section(diff: LaunchComparison, privacy: Privacy, with_command: boo
             for role, launch in sides.items()
             for name, size, digest in (input_hashes(launch) if launch else ())
         ],
-        command_from(lambda: runs_command(diff, diff._method.tolerance)) if with_command else (),
+        command_from(lambda: runs_command(diff, diff.method.tolerance)) if with_command else (),
         launches=launches,
     )
 
 
 @section_of.register
 def captures_section(diff: CaptureComparison, privacy: Privacy) -> Section:
-    tolerance = next((each._method.tolerance for each in diff.launches), Tolerance())
+    tolerance = next((each.method.tolerance for each in diff.launches), Tolerance())
     compared = sum(each.outcome != "not compared" for each in diff.launches)
     return Section(
         f"{diff.expected.path.name} against {diff.actual.path.name}",
@@ -106,7 +105,7 @@ def captures_section(diff: CaptureComparison, privacy: Privacy) -> Section:
 
 
 def output_hashes(diff: Comparison, roles: tuple[str, str] = ("expected", "actual")) -> Iterator[Hash]:
-    for pair in diff._lineup.pairs:
+    for pair in diff.pairing.pairs:
         for role, side in zip(roles, (pair.expected, pair.actual), strict=True):
             yield hashed(f"{pair.name}, {role}", side.bits)
 
@@ -122,7 +121,7 @@ def _part(diff: LaunchComparison, privacy: Privacy) -> Section:
 def _sides(diff: Comparison) -> Sequence[Result]:
     if call := call_of(diff, "compare"):
         return [side for role in ("expected", "actual") if isinstance(side := call.arguments[role], Result)]
-    return diff._partition._coverage.sides if isinstance(diff._partition, Blocks) else ()
+    return diff.partition.coverage.sides if isinstance(diff.partition, Blocks) else ()
 
 
 def _shareable(tables: Sequence[Table], privacy: Privacy) -> list[Table]:

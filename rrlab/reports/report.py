@@ -11,8 +11,8 @@ import rrlab.reports.candidates
 import rrlab.reports.validations  # noqa: F401  (these register their sections)
 from rrlab.capture import Capture, Launch
 from rrlab.capture.files import PathLike
-from rrlab.comparison.ignore import IgnoreLike
-from rrlab.comparison.tolerance import Tolerance
+from rrlab.comparison.elements import Tolerance
+from rrlab.comparison.pairing import IgnoreLike
 from rrlab.errors import Error
 from rrlab.reports.captures import Replays
 from rrlab.reports.excerpt import excerpt_section

@@ -6,7 +6,7 @@ import numpy as np
 import traitlets
 import xarray as xr
 
-from rrlab.comparison import Comparison
+from rrlab.comparison.comparison import Comparison
 from rrlab.comparison.excerpts import excerpt, owner_of, pair_of, position_of, values_at
 from rrlab.comparison.partition import Label
 from rrlab.errors import Error
@@ -29,7 +29,7 @@ class BlockDetail(SheetView):
         self.diff = checked_comparison(diff)
         chosen = {name: traits.pop(name) for name in ("output", "element") if name in traits}
         super().__init__(**traits)
-        self.block = next(iter(diff.worst_blocks(1)), diff._partition.label(0)) if block is None else block
+        self.block = next(iter(diff.worst_blocks(1)), diff.partition.label(0)) if block is None else block
         for name, value in chosen.items():
             setattr(self, name, value)
 
@@ -80,15 +80,15 @@ class BlockDetail(SheetView):
         self._readout = f"{self.output}{list(self.element)}: {', '.join(texts)}"
 
     def _count(self, output: str, figure: str) -> int:
-        pair, number = pair_of(self.diff, output), self.diff._partition.number(self.block)
-        parts = self.diff._partition.parts_of(pair)
-        return int(self.diff._tally_of(pair)[figure][number - parts.start]) if parts.start <= number < parts.stop else 0
+        pair, number = pair_of(self.diff, output), self.diff.partition.number(self.block)
+        parts = self.diff.partition.parts_of(pair)
+        return int(self.diff.tally_of(pair)[figure][number - parts.start]) if parts.start <= number < parts.stop else 0
 
     def _draw(self, around: tuple[int, ...] | None) -> None:
         counts = {name: self._count(name, "differing") for name in self.diff.outputs}
         self._offer(output={name: f"{name}: {count:,} differ" if count else name for name, count in counts.items()})
         self.values = excerpt(self.diff, self.block, self.output, around)
-        title = f"{self.diff._partition.noun} {self.block}"
+        title = f"{self.diff.partition.noun} {self.block}"
         shown, total = int((self.values["flat"] >= 0).sum()), self.values.attrs["total"]
         if not total:
             self._sheet = {"caption": f"{title} owns nothing of this output"}

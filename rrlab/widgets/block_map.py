@@ -6,7 +6,7 @@ import numpy as np
 import traitlets
 import xarray as xr
 
-from rrlab.comparison import Comparison
+from rrlab.comparison.comparison import Comparison
 from rrlab.comparison.partition import Label
 from rrlab.errors import Error
 from rrlab.widgets.base import View, script, stylesheet
@@ -69,7 +69,7 @@ def checked_comparison(diff: object) -> Comparison:
 
 def checked_block(diff: Comparison, block: object) -> Label | None:
     """A block of the comparison as (x, y, z), or the label of a tile."""
-    return None if block is None else diff._partition.label(diff._partition.number(block))
+    return None if block is None else diff.partition.label(diff.partition.number(block))
 
 
 def _layer(diff: Comparison, output: str | None) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import re
 
-from rrlab.comparison import Comparison
+from rrlab.comparison.comparison import Comparison
 from rrlab.comparison.verdict import Status
 
 _FOLDER_OF_DATA = re.compile(r"(?<!\w)(?:[A-Za-z]:)?[\\/](?:.*?[\\/])??(?=[\w.+-]+\.bin )")

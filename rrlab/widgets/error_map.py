@@ -17,7 +17,7 @@ from matplotlib.patches import Patch, Rectangle
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-from rrlab.comparison import Comparison
+from rrlab.comparison.comparison import Comparison
 from rrlab.errors import Error
 from rrlab.widgets.captions import without_folders
 from rrlab.widgets.panels import Panel, panels_of

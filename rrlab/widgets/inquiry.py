@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from rrlab.capture import Launch, Result
-from rrlab.comparison import Comparison
+from rrlab.comparison.comparison import Comparison
 from rrlab.comparison.excerpts import owner_of, pair_of, position_of
 from rrlab.debugger.debugger import Debugger
 from rrlab.debugger.explanation import Explanation

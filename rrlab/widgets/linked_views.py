@@ -8,7 +8,7 @@ import ipywidgets
 from numpy.typing import ArrayLike
 
 from rrlab.capture import Launch
-from rrlab.comparison import Comparison
+from rrlab.comparison.comparison import Comparison
 from rrlab.comparison.excerpts import owner_of, pair_of
 from rrlab.debugger.debugger import Debugger
 from rrlab.debugger.explanation import Explanation
@@ -195,7 +195,7 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
     def _block(self) -> tuple[int, ...]:
         block = view.block if (view := self.detail or self.blocks) else None
         if not isinstance(block, tuple):
-            raise Error(f"No block is picked: {self.diff._partition.source}.")
+            raise Error(f"No block is picked: {self.diff.partition.source}.")
         return block
 
     def _forget_debugger(self) -> None:

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from rrlab.capture import Launch, Result
 from rrlab.capture.regions import Placement
-from rrlab.comparison import Comparison
+from rrlab.comparison.comparison import Comparison
+from rrlab.comparison.elements import channel_bits, channel_count, channel_type
 from rrlab.comparison.excerpts import pair_of, values_at
-from rrlab.comparison.texels import channel_bits, channel_count, channel_type
 from rrlab.errors import Error
 from rrlab.numerics.arrays import dtype_of
 

@@ -12,8 +12,8 @@ import xarray as xr
 
 from rrlab.api.comparing import compare
 from rrlab.capture import Capture, Launch, Result, load_result
-from rrlab.comparison import Comparison
 from rrlab.comparison.building import Comparable
+from rrlab.comparison.comparison import Comparison
 from rrlab.comparison.verdict import Status
 from rrlab.dlss.call import LayerCall
 from rrlab.dlss.references.custom import has_custom_reference

@@ -280,7 +280,7 @@ def test_another_process_resumes(small, tmp_path):
 
 def test_rows_that_older_rules_judged_are_judged_again(small, tmp_path, replayed, monkeypatch):
     with monkeypatch.context() as older:
-        older.setattr("rrlab.batch.state._RULES", 1)
+        older.setattr("rrlab.batch.scan._RULES", 1)
         run(small, "--state", tmp_path / "state", status=0)
     for _ in range(2):
         run(small, "--state", tmp_path / "state", status=0)

@@ -8,7 +8,7 @@ import pytest
 
 import rrlab
 from rrlab import Region, compare
-from rrlab.comparison import windows
+from rrlab.comparison import pair as pair_module
 from tests.support.results import computed, make_launch, recording, shares
 
 ARENA = [Region("half", 0, "f16", 4), Region("fp8", 0, "e4m3", 8, offset=8), Region("count", 0, "s32", 2, offset=24)]
@@ -105,7 +105,7 @@ def test_an_unusable_ignore_is_refused(arena, ignore, message):
 
 
 def test_one_flipped_bit_is_found_wherever_it_is(monkeypatch):
-    monkeypatch.setattr(windows, "_ELEMENTS", 8)
+    monkeypatch.setattr(pair_module, "_CHUNK_ELEMENTS", 8)
     zeros = np.zeros(131, np.uint8)
     regions = [
         Region("odd", 0, "f32", 9, offset=3),
@@ -122,7 +122,7 @@ def test_one_flipped_bit_is_found_wherever_it_is(monkeypatch):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_block_figures_equal_those_of_a_plain_loop(monkeypatch, seed):
-    monkeypatch.setattr(windows, "_ELEMENTS", 37)
+    monkeypatch.setattr(pair_module, "_CHUNK_ELEMENTS", 37)
     random, count = np.random.default_rng(seed), 400
     expected = random.normal(0, 9, count).astype(np.float16)
     actual = np.where(random.random(count) < 0.4, expected + np.float16(0.3), expected)

@@ -1,5 +1,7 @@
 """Surfaces: their formats, ignored channels, and unknown start states."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 
@@ -82,6 +84,17 @@ def test_old_texels_are_left_out_only_when_the_start_is_unknown(tmp_path):
     call = Call("paint", {56: Surface(0x7000, Array(3, 2, 1, 32, np.zeros_like(after), after))})
     known = against_replay(rrlab.open_capture(write_hook(tmp_path / "hook", [call], images=True)).launches[0])
     assert known.figures["missing"] == 3
+
+
+def test_texels_that_a_port_fails_to_write_are_not_left_out(tmp_path):
+    after = np.ones((2, 3, 1), np.float32)
+    launch, half = bridge_launch(tmp_path, after, 32), after.copy()
+    half[1] = 0
+    ported = dataclasses.replace(launch, original=launch)
+    run = computed(ported, wrote={}, surfaces={56: half}, painted={56: shares(12, 1)})
+    original = computed(launch, wrote={}, surfaces={56: after}, painted={56: shares(12, 2)})
+    for owners in (None, original):
+        assert compare(launch.recorded, run, owners=owners).figures["differing"] == 3
 
 
 def test_a_surface_that_the_actual_side_lacks_does_not_pass(tmp_path):

@@ -13,7 +13,7 @@ import xarray as xr
 from click.testing import CliRunner
 
 import rrlab
-from rrlab.batch.state import State
+from rrlab.batch.scan import ScanState
 from rrlab.cli import main
 from tests.support.candidates import RUNNER
 from tests.support.vulkan import needs_vulkan
@@ -182,12 +182,12 @@ def test_a_summary_of_builds_and_a_models_copy_keep_their_keys():
 
 def test_a_scans_state_is_read_whole_and_added_to():
     released = Path("scan.jsonl").read_bytes()
-    rows = State("scan.jsonl", []).rows
+    rows = ScanState("scan.jsonl", []).rows
     assert [(row["replay"], row["replay_differing"]) for row in rows.values()] == [("identical", 0), ("different", 2)]
     table = rrlab.scan(rrlab.open_capture("recording-2"), state="scan.jsonl")  # the files moved, so both run again
     assert table.replay.values.tolist() == ["identical", "different"]
     assert Path("scan.jsonl").read_bytes().startswith(released)
-    assert State("scan.jsonl", []).rows.keys() > rows.keys()
+    assert ScanState("scan.jsonl", []).rows.keys() > rows.keys()
 
 
 @pytest.mark.parametrize(("suffix", "engine"), [("nc", "netcdf4"), ("zarr", "zarr")])

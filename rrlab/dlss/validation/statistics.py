@@ -55,4 +55,4 @@ def _ulps(expected: Reals, actual: Reals) -> NDArray[np.float64]:
 
 
 def _steps(expected: Reals, actual: Reals, element: Format) -> Reals:
-    return ElementType.plain(element).steps(bits_of(encode(expected, element)), bits_of(encode(actual, element)))
+    return ElementType.plain(element).ulps(bits_of(encode(expected, element)), bits_of(encode(actual, element)))

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from rrlab.capture.geometry import Dim3
 from rrlab.capture.lookup import Lookup
-from rrlab.comparison import Comparison
-from rrlab.comparison.summaries import json_ready
+from rrlab.comparison.comparison import Comparison, json_ready
 from rrlab.comparison.verdict import Status, Verdict
 from rrlab.display import Summary, Table, count_text
 from rrlab.dlss.validation.check import Check

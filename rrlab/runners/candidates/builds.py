@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from rrlab.capture.lookup import Lookup
-from rrlab.comparison import Comparison
-from rrlab.comparison.summaries import Parties
+from rrlab.comparison.comparison import Comparison, SideNames
 from rrlab.comparison.verdict import Status, Verdict
 from rrlab.display import Summary, Table, count_text
 from rrlab.errors import Error
@@ -63,7 +62,7 @@ class Builds(Verdict):
         names = kept[frames[0] if frame is None else frame]
         for side in (reference, run):
             _check_unchanged(side, names)
-        parties = Parties(None, BASELINE, label if label != BASELINE else f"{BASELINE}, run again")
+        parties = SideNames(None, BASELINE, label if label != BASELINE else f"{BASELINE}, run again")
         return compare_products(names, reference.frames, run.frames, case, parties)
 
     def summary(self) -> dict[str, Any]:

@@ -8,14 +8,12 @@ from typing import Self
 import numpy as np
 
 from rrlab.capture.regions import Region
-from rrlab.comparison import Comparison
-from rrlab.comparison.building import Ownership, compare_lineup
-from rrlab.comparison.elements import ElementType, bits_of
+from rrlab.comparison.building import Ownership, compare_pairing
+from rrlab.comparison.comparison import Comparison, SideNames
+from rrlab.comparison.elements import ElementType, Tolerance, bits_of
 from rrlab.comparison.pair import Pair, Side
-from rrlab.comparison.pairing import Lineup
+from rrlab.comparison.pairing import Pairing
 from rrlab.comparison.spans import Spans
-from rrlab.comparison.summaries import Parties
-from rrlab.comparison.tolerance import Tolerance
 from rrlab.numerics.formats import F16
 from rrlab.runners.candidates.case_file import CaseFile
 from rrlab.runners.candidates.products import Values, read_product
@@ -46,7 +44,7 @@ class Extent:
             if (nonfinite := _HALF.are_nonfinite(old) | _HALF.are_nonfinite(new)).any():
                 errors = steps = np.where(nonfinite, np.inf, 0)
             else:
-                errors, steps = np.abs(_HALF.values(new, at) - _HALF.values(old, at)), _HALF.steps(old, new)
+                errors, steps = np.abs(_HALF.values(new, at) - _HALF.values(old, at)), _HALF.ulps(old, new)
             if errors[largest := errors.argmax()] > max_abs:
                 max_abs, worst = float(errors[largest]), start + at[largest]
             differing, max_steps = differing + at.size, max(max_steps, float(steps.max()))
@@ -55,7 +53,7 @@ class Extent:
 
 
 def compare_products(
-    names: Iterable[str], expected: Path, actual: Path, case: CaseFile, parties: Parties
+    names: Iterable[str], expected: Path, actual: Path, case: CaseFile, parties: SideNames
 ) -> Comparison:
     """One output for each name, from the files of two folders. They must agree in size."""
     pairs = []
@@ -65,7 +63,7 @@ def compare_products(
         sides = Side(bits_of(old)), Side(bits_of(new))
         pairs.append(Pair(layout, _HALF, None, *sides, Spans.of(0, old.size)))
     ownership = Ownership((), "a runner does not say which block wrote what")
-    return compare_lineup(parties, Lineup(pairs, []), (), Tolerance(), lambda _: ownership)
+    return compare_pairing(parties, Pairing(pairs, []), (), Tolerance(), lambda _: ownership)
 
 
 def are_comparable(expected: Path, actual: Path) -> bool:

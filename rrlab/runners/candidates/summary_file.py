@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from rrlab.capture.files import staged
-from rrlab.comparison.summaries import json_ready
+from rrlab.comparison.comparison import json_ready
 from rrlab.comparison.verdict import Status
 from rrlab.runners.candidates.differences import Extent
 from rrlab.runners.candidates.products import is_image

@@ -16,9 +16,9 @@ from rrlab.capture.files import PathLike, absolute
 from rrlab.capture.images import Image, Texels
 from rrlab.capture.launch import Recording
 from rrlab.capture.snapshots import Bytes
-from rrlab.comparison import Comparison
-from rrlab.comparison.ignore import IgnoreLike
+from rrlab.comparison.comparison import Comparison
 from rrlab.comparison.pair import Target
+from rrlab.comparison.pairing import IgnoreLike
 from rrlab.errors import Error
 from rrlab.runners.cases import files
 from rrlab.runners.cases.outputs import Ages, output_files
@@ -58,7 +58,7 @@ def _differs_at(offsets: Iterable[int], comparison: Comparison, launch: Launch) 
         Target("surface", at) if at in launch.images else Target("alloc", launch.pointers[at].allocation)
         for at in offsets
     }
-    return any(pair.place and pair.place.target in targets for pair in comparison._unequal)
+    return any(pair.place and pair.place.target in targets for pair in comparison.unequal)
 
 
 def _own_case(folder: Path) -> Result:

@@ -4,13 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rrlab.comparison import Comparison
-from rrlab.comparison.pair import Pair
-from rrlab.comparison.windows import windows
+from rrlab.comparison.comparison import Comparison
+from rrlab.comparison.pair import Pair, chunks
 
 
 def surface_lines(comparison: Comparison) -> Iterator[str]:
-    for pair in comparison._lineup.pairs:
+    for pair in comparison.pairing.pairs:
         if pair.place and pair.place.target.kind == "surface" and pair.size:
             figures = comparison.outputs[pair.name].figures
             differing = int(figures["differing"])
@@ -24,7 +23,7 @@ def _mean_magnitude(pair: Pair) -> float:
     """Of the expected values that are compared and finite."""
     assert pair.element
     total, count = 0.0, 0
-    for window in windows(pair):
+    for window in chunks(pair):
         values = pair.element.values(window.of(pair.expected.bits), np.arange(window.low, window.high))
         counted = np.isfinite(values) & (True if window.compared is None else window.compared)
         total += np.abs(values[counted]).sum()

@@ -7,12 +7,11 @@ import numpy as np
 
 from rrlab.capture import Launch, Result
 from rrlab.capture.files import bytes_of
-from rrlab.comparison import Comparison
-from rrlab.comparison.coverage import targets_of
-from rrlab.comparison.pair import Pair
+from rrlab.comparison.comparison import Comparison
+from rrlab.comparison.pair import Chunk, Pair, chunks
+from rrlab.comparison.pairing import targets_of
 from rrlab.comparison.spans import Mask
 from rrlab.comparison.verdict import Status, Verdict
-from rrlab.comparison.windows import Window, windows
 from rrlab.display import Summary, Table, count_text
 from rrlab.runners.resources import with_start
 from rrlab.runners.stage.arena import ARENA_DIMS
@@ -33,14 +32,14 @@ class StageVerdict(Verdict):
         self, expected: Result, run: ShaderRun, compare: Callable[[Result, Result], Comparison], min_psnr: float | None
     ) -> None:
         self.comparison, self.min_psnr = compare(expected, run), min_psnr
-        self._gaps = self.comparison._lineup.gaps
-        unequal, outputs = self.comparison._unequal, self.comparison.outputs
+        self._gaps = self.comparison.pairing.gaps
+        unequal, outputs = self.comparison.unequal, self.comparison.outputs
         self.psnr = {pair.name: _psnr(pair, outputs[pair.name]) for pair in unequal}
         self.faults = {pair.name: fault for pair in unequal if (fault := self._fault(outputs[pair.name], pair.name))}
         doubted = [pair for pair in unequal if outputs[pair.name].figures["unchanged_in_actual"]]
         if doubted and not self.faults:
             second = run._again(_with_answers_where_unchanged(expected, run))
-            pairs = {pair.name: pair for pair in compare(expected, second)._lineup.pairs}
+            pairs = {pair.name: pair for pair in compare(expected, second).pairing.pairs}
             counts = {pair.name: _never_stored(pair, pairs[pair.name]) for pair in doubted}
             self.faults = {name: f"{count_text(n, 'element')} never stored" for name, n in counts.items() if n}
 
@@ -48,7 +47,7 @@ class StageVerdict(Verdict):
     def status(self) -> Status:
         if self.faults:
             return Status.FAILED
-        return Status.PASSED if self.comparison._lineup.pairs and not self._gaps else Status.UNJUDGED
+        return Status.PASSED if self.comparison.pairing.pairs and not self._gaps else Status.UNJUDGED
 
     @property
     def verdict(self) -> str:
@@ -58,12 +57,12 @@ class StageVerdict(Verdict):
             return f"{self.status}: {'; '.join(self._gaps) or 'nothing was compared'}"
         if self.comparison.identical:
             return self.comparison.verdict
-        limits = self.comparison._tolerance.keywords
+        limits = self.comparison.tolerance.keywords
         return f"within {', '.join(limits if self.min_psnr is None else [*limits, f'a PSNR of {self.min_psnr:g} dB'])}"
 
     @property
     def notes(self) -> tuple[str, ...]:
-        if any(pair.layout.dims == ARENA_DIMS for pair in self.comparison._unequal):
+        if any(pair.layout.dims == ARENA_DIMS for pair in self.comparison.unequal):
             return ("In the arena, this PSNR counts only the elements that either side changed.",)
         return ()
 
@@ -72,7 +71,7 @@ class StageVerdict(Verdict):
         return Summary("Stage", self.verdict, (), [Table("Outputs that differ", ("name", "psnr"), rows)], self.notes)
 
     def _fault(self, output: Comparison, name: str) -> str | None:
-        figures, tolerance = output.figures, self.comparison._tolerance
+        figures, tolerance = output.figures, self.comparison.tolerance
         if reasons := [text for figure, text in _NEVER_EXCUSED.items() if figures[figure]]:
             return " and ".join(reasons)
         if figures["failing"] and (tolerance or self.min_psnr is None):
@@ -89,14 +88,14 @@ def _psnr(pair: Pair, output: Comparison) -> float:
         return float(figures["psnr"])
     assert pair.element
     count, peak = 0, 1.0
-    for window in windows(pair):
+    for window in chunks(pair):
         expected, changed = window.of(pair.expected.bits), _changed(window)
         values = np.abs(pair.element.values(expected[changed], np.flatnonzero(changed)))
         count, peak = count + values.size, max(peak, values[np.isfinite(values)].max(initial=0))
     return 20 * math.log10(peak / (figures["rms"] * math.sqrt(figures["elements"] / count)))
 
 
-def _changed(window: Window) -> Mask:
+def _changed(window: Chunk) -> Mask:
     pair = window.pair
     assert pair.actual.start is not None
     start = window.of(pair.actual.start)
@@ -126,7 +125,7 @@ def _never_stored(first: Pair, second: Pair) -> int:
     assert first.actual.start is not None
     assert second.actual.start is not None
     count = 0
-    for window in windows(first):
+    for window in chunks(first):
         if (differing := window.differing()) is not None:
             kept_once = window.of(first.actual.bits) == window.of(first.actual.start)
             kept_twice = window.of(second.actual.bits) == window.of(second.actual.start)

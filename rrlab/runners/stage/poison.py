@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from rrlab.capture import Launch, Result
 from rrlab.capture.files import bytes_of
-from rrlab.comparison.coverage import targets_of, written_by
 from rrlab.comparison.pair import Target
+from rrlab.comparison.pairing import targets_of, written_by
 from rrlab.comparison.spans import Spans
 from rrlab.display import count_text
 from rrlab.errors import ReplayError
