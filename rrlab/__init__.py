@@ -19,12 +19,11 @@ if TYPE_CHECKING:
     from rrlab.debugger.probes import compare_probes, propose_probes
     from rrlab.devices.cuda.run import run_cuda
     from rrlab.devices.recorder.record import record
-    from rrlab.dlss.references.custom import register_reference
-    from rrlab.dlss.references.inspection import stages, weights
-    from rrlab.dlss.references.reference import reference
-    from rrlab.dlss.references.stage_comparison import compare_stages
-    from rrlab.dlss.validation.validate import validate
-    from rrlab.dlss.validation.validation import Validation
+    from rrlab.dlss.custom import register_reference
+    from rrlab.dlss.reference import reference
+    from rrlab.dlss.stages import compare_stages, stages, weights
+    from rrlab.dlss.validate import validate
+    from rrlab.dlss.validation import Validation
     from rrlab.languages.ports import open_port
     from rrlab.languages.ptx.sources import find_modules
     from rrlab.languages.replaying import replay
@@ -32,9 +31,8 @@ if TYPE_CHECKING:
     from rrlab.layouts.lookup import fragments
     from rrlab.reports.report import report
     from rrlab.runners.candidates.schedule import run_candidates
-    from rrlab.runners.cases.judging import compare_case
-    from rrlab.runners.cases.making import make_case
-    from rrlab.runners.stage.run import run_shader
+    from rrlab.runners.cases import compare_case, make_case
+    from rrlab.runners.shader import run_shader
     from rrlab.widgets.debug import debug
     from rrlab.widgets.error_map import error_map
     from rrlab.widgets.explorer import explore
@@ -101,12 +99,12 @@ _HOMES = {
     "Result": "rrlab.capture",
     "Surface": "rrlab.capture",
     "Texture": "rrlab.capture",
-    "Validation": "rrlab.dlss.validation.validation",
+    "Validation": "rrlab.dlss.validation",
     "check": "rrlab.api.checking",
     "compare": "rrlab.api.comparing",
-    "compare_case": "rrlab.runners.cases.judging",
+    "compare_case": "rrlab.runners.cases",
     "compare_probes": "rrlab.debugger.probes",
-    "compare_stages": "rrlab.dlss.references.stage_comparison",
+    "compare_stages": "rrlab.dlss.stages",
     "debug": "rrlab.widgets.debug",
     "error_map": "rrlab.widgets.error_map",
     "example_capture": "rrlab.api.examples",
@@ -117,23 +115,23 @@ _HOMES = {
     "first_divergence": "rrlab.debugger.divergence",
     "fragments": "rrlab.layouts.lookup",
     "load_result": "rrlab.capture",
-    "make_case": "rrlab.runners.cases.making",
+    "make_case": "rrlab.runners.cases",
     "open_capture": "rrlab.capture",
     "open_port": "rrlab.languages.ports",
     "propose_probes": "rrlab.debugger.probes",
     "record": "rrlab.devices.recorder.record",
-    "reference": "rrlab.dlss.references.reference",
-    "register_reference": "rrlab.dlss.references.custom",
+    "reference": "rrlab.dlss.reference",
+    "register_reference": "rrlab.dlss.custom",
     "replay": "rrlab.languages.replaying",
     "report": "rrlab.reports.report",
     "run_candidates": "rrlab.runners.candidates.schedule",
     "run_cuda": "rrlab.devices.cuda.run",
-    "run_shader": "rrlab.runners.stage.run",
+    "run_shader": "rrlab.runners.shader",
     "scan": "rrlab.batch.scan",
-    "stages": "rrlab.dlss.references.inspection",
+    "stages": "rrlab.dlss.stages",
     "timing_plot": "rrlab.widgets.timing_plot",
-    "validate": "rrlab.dlss.validation.validate",
-    "weights": "rrlab.dlss.references.inspection",
+    "validate": "rrlab.dlss.validate",
+    "weights": "rrlab.dlss.stages",
     "why": "rrlab.widgets.why",
 }
 

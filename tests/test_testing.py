@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import rrlab
-from rrlab.dlss.validation.captures import CaptureValidation, Row
+from rrlab.dlss.validate import CaptureValidation, Row
 from rrlab.testing import assert_identical, assert_passed
 from tests.support.kernels import launch_of
 

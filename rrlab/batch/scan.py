@@ -21,9 +21,8 @@ from rrlab.comparison import Comparison
 from rrlab.comparison.ignore import IgnoreLike
 from rrlab.comparison.tolerance import Tolerance
 from rrlab.dlss.layers import LAYERS_BY_KERNEL
-from rrlab.dlss.validation.captures import Row, port_folders, port_inputs, validation_row
-from rrlab.dlss.validation.request import Request
-from rrlab.dlss.validation.sweep import Job, Means, sweep
+from rrlab.dlss.validate import Job, Row, RunOptions, port_folders, port_inputs, sweep, validation_row
+from rrlab.dlss.validation import ValidationOptions
 from rrlab.errors import Error, PtxError
 from rrlab.executors import Executor, WorkerError, check_executor
 from rrlab.numerics.profiles import IDEAL, profile_named
@@ -39,7 +38,7 @@ class _Options:
     ignore: IgnoreLike
     out_of_range: str
     max_steps: int | None
-    request: Request
+    request: ValidationOptions
     threads: int | None  # they can change the order of atomic operations
 
     def compare(self, expected: Result, actual: Result) -> Comparison:
@@ -81,7 +80,7 @@ def scan(
     check_executor(executor)
     _check_has_work(capture, port, (variant, port_numerics, real_capture))
     profile = IDEAL if port_numerics is None else profile_named(port_numerics)
-    request = Request(None, None, variant, profile.name, real_capture, None, None, None, None, Means())
+    request = ValidationOptions(None, None, variant, profile.name, real_capture, None, None, None, None, RunOptions())
     ignore = list(ignore) if isinstance(ignore, Iterator | set | frozenset) else ignore
     options = _Options(Tolerance(atol, rtol, steps), ignore, out_of_range, max_steps, request, threads)
 
@@ -95,7 +94,7 @@ def scan(
         jobs.append(Job(partial(_row, launch, folder, options), inputs))
         keys.append(row_key(launch, inputs, (options, folder)))
     stored = None if state is None else State(state, launches[0].capture_folders)
-    rows = _run(capture.path.name, jobs, keys, stored, Means(threads, executor, progress))
+    rows = _run(capture.path.name, jobs, keys, stored, RunOptions(threads, executor, progress))
 
     by_folder = {launch.path: row for launch, row in zip(launches, rows, strict=True)}
     by_folder |= {each.path: _broken_row(each, port is not None) for each in capture.broken}
@@ -113,7 +112,7 @@ def _check_has_work(capture: Capture, port: PathLike | None, port_options: tuple
         raise Error(f"{capture.path} has no launch of a K or M layer, so there is no port to validate.")
 
 
-def _run(label: str, jobs: list[Job], keys: list[str], state: State | None, means: Means) -> list[Cells]:
+def _run(label: str, jobs: list[Job], keys: list[str], state: State | None, means: RunOptions) -> list[Cells]:
     rows = {key: state.rows[key] for key in keys if key in state.rows} if state else {}
     if state and state.rows and means.progress is not False:
         announce(f"The state has {len(rows):,} of {len(keys):,} launches with the same files, options and rrlab.")
@@ -128,12 +127,12 @@ def _run(label: str, jobs: list[Job], keys: list[str], state: State | None, mean
     return [rows[key] for key in keys]
 
 
-def _row(launch: Launch, folder: Path | None, options: _Options, means: Means) -> Cells:
+def _row(launch: Launch, folder: Path | None, options: _Options, means: RunOptions) -> Cells:
     cells = replay_cells(_replayed(launch, options, means))
     return cells | port_cells(validation_row(launch, folder, options.request, means)) if folder else cells
 
 
-def _replayed(launch: Launch, options: _Options, means: Means) -> Report:
+def _replayed(launch: Launch, options: _Options, means: RunOptions) -> Report:
     report = Report(str(launch.path), launch.kernel)
     if launch.defaults.ptx is None:
         report.outcome = "skipped"

@@ -9,7 +9,7 @@ import xarray as xr
 
 from rrlab.batch.report import Report
 from rrlab.comparison.verdict import Status
-from rrlab.dlss.validation.captures import Row
+from rrlab.dlss.validate import Row
 
 Cells: TypeAlias = dict[str, str | float]
 

@@ -50,7 +50,7 @@ def cmp(folder: Path, criteria: Criteria, as_json: bool) -> None:
     The last line is BYTE-IDENTICAL or DIFFERENT.
     """
     from rrlab.comparison.verdict import Status
-    from rrlab.runners.cases.lines import surface_lines
+    from rrlab.runners.cases import surface_lines
 
     comparison = rrlab.compare_case(folder, ignore=criteria.ignore)
     if comparison.status is Status.UNJUDGED:

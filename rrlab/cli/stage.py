@@ -19,7 +19,7 @@ from rrlab.text import printable_line
 
 if TYPE_CHECKING:
     from rrlab.debugger.probes.comparing import ProbeComparison
-    from rrlab.runners.stage.run import ShaderRun
+    from rrlab.runners.shader import ShaderRun
 
 _PATH = click.Path(path_type=Path)
 _COUNT = click.IntRange(min=1)
@@ -125,7 +125,7 @@ def stage(
     """
     from rrlab.comparison.summaries import json_ready
     from rrlab.comparison.verdict import Status
-    from rrlab.runners.stage.judging import StageVerdict
+    from rrlab.runners.shader import StageVerdict
 
     launch = selection.launch
     say = (lambda _: None) if as_json else echo

@@ -15,7 +15,7 @@ from rrlab.cli.validate_options import Coverage, Products, Settings, Subject
 
 if TYPE_CHECKING:
     from rrlab.comparison.verdict import Status
-    from rrlab.dlss.validation.captures import CaptureValidation
+    from rrlab.dlss.validate import CaptureValidation
 
 
 @click.command()
@@ -46,7 +46,7 @@ def validate(subject: Subject, settings: Settings, coverage: Coverage, products:
             raise rrlab.Error("--output-dir, --map and --statistics are for one launch. Choose it with --layer.")
         sys.exit(_report_capture(rrlab.validate(capture, subject.port, **keywords), as_json).exit_code)
     except rrlab.Error as error:
-        from rrlab.dlss.validation.lines import fail_line
+        from rrlab.dlss.scripts import fail_line
 
         if as_json or (network := _network(subject.layer, launch)) is None:
             raise
@@ -57,7 +57,7 @@ def validate(subject: Subject, settings: Settings, coverage: Coverage, products:
 def _report_launch(
     validation: rrlab.Validation, launch: rrlab.Launch, products: Products, criteria: Criteria, as_json: bool
 ) -> Status:
-    from rrlab.dlss.validation.saving import save_ptx
+    from rrlab.dlss.scripts import save_ptx
 
     # Whatever can fail comes first, so that no error follows a PASS.
     lines = validation.lines()

@@ -48,7 +48,7 @@ class Subject:
 
     def launch_in(self, capture: rrlab.Capture) -> rrlab.Launch | None:
         """None stands for all of them."""
-        from rrlab.dlss.validation.captures import launches_of_layer
+        from rrlab.dlss.validate import launches_of_layer
 
         kernel = self.kernel
         if kernel is None and self.layer is not None:

@@ -12,8 +12,7 @@ from rrlab.capture.launch import Launch, check_is_launch
 from rrlab.capture.layer_regions import layer_regions
 from rrlab.capture.regions import Placement, Region
 from rrlab.capture.writes import Writes
-from rrlab.dlss.layers import LAYERS, LAYERS_BY_KERNEL, PLANE, WINDOW, Layer, Tensor, layers_named
-from rrlab.dlss.weights import weight_layout
+from rrlab.dlss.layers import LAYERS, LAYERS_BY_KERNEL, PLANE, WINDOW, Layer, LayerTensor, layers_named, weight_layout
 from rrlab.errors import CaptureError, Error, suggestion
 
 
@@ -88,7 +87,7 @@ class LayerCall:
                 ranges.setdefault(self.regions[tensor.name].allocation, []).append(self._rows_written(tensor, blocks))
         return Writes.from_ranges({key: tuple(np.hstack(parts)) for key, parts in ranges.items()})
 
-    def _rows_written(self, tensor: Tensor, blocks: NDArray[np.int64]) -> NDArray[np.int64]:
+    def _rows_written(self, tensor: LayerTensor, blocks: NDArray[np.int64]) -> NDArray[np.int64]:
         """Starts, stops and blocks."""
         placement, side = self.regions[tensor.name], WINDOW >> tensor.is_half_size
         height, width, channels = placement.region.shape

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from rrlab.dlss.layers import LAYERS
-from rrlab.dlss.weights import Weight, weight_layout
+from rrlab.dlss.layers import LAYERS, Weight, weight_layout
 from rrlab.layouts.fragment import EMPTY, Fragment, Numbers
 
 _LANES, _LANE_BYTES, _REGISTER_BYTES = 32, 16, 4

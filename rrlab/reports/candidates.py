@@ -18,14 +18,13 @@ from rrlab.reports.section import (
     section_of,
     unjudged,
 )
-from rrlab.runners.candidates.builds import Builds
-from rrlab.runners.candidates.trial import Trial
+from rrlab.runners.candidates.builds import Builds, BuildTrial
 from rrlab.widgets.timing_plot import timing_plot
 
 
 @section_of.register
 def builds_section(builds: Builds, privacy: Privacy) -> Section:
-    summary, trial = builds.describe(), builds._trial
+    summary, trial = builds.describe(), builds.trial
     rounds = [(each.label, "; ".join(f"{time:,.1f}" for time in each.times)) for each in trial.builds if each.times]
     return Section(
         "Candidate builds",
@@ -49,7 +48,7 @@ def _first_difference(builds: Builds, label: str, privacy: Privacy) -> Section:
         return Section(heading, "error", unjudged(error))
 
 
-def _command(trial: Trial) -> Command:
+def _command(trial: BuildTrial) -> Command:
     runner = trial.runner
     paths = {
         "--runner": Placeholder("RUNNER", "the program that renders the frames", Path(runner.program[-1])),
@@ -68,7 +67,7 @@ def _command(trial: Trial) -> Command:
     return [*words, "--hip" if runner.hip else "--no-hip", "--report"]
 
 
-def _hashes(trial: Trial) -> list[tuple[str, int | None, str]]:
+def _hashes(trial: BuildTrial) -> list[tuple[str, int | None, str]]:
     inputs = trial.inputs
     groups = [("case", inputs.case_files), ("model", inputs.model), *((b.label, b.objects) for b in trial.builds)]
     files = [(f"{group}: {name}", digest) for group, hashes in groups for name, digest in hashes.items()]

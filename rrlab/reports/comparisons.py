@@ -19,7 +19,7 @@ from rrlab.reports.commands import comparison_command, runs_command
 from rrlab.reports.privacy import Privacy
 from rrlab.reports.provenance import Hash, hashed, input_hashes, launch_facts
 from rrlab.reports.section import Section, command_from, mark_of, section_of, unjudged
-from rrlab.runners.cases.files import ABOUT_FILE, read_about
+from rrlab.runners.cases import ABOUT_FILE, read_about
 
 
 @section_of.register

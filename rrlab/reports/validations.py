@@ -9,8 +9,8 @@ from pathlib import Path
 from rrlab.capture import Launch, open_capture
 from rrlab.capture.calls import call_of
 from rrlab.display import Table
-from rrlab.dlss.validation.captures import CaptureValidation, Row
-from rrlab.dlss.validation.validation import Validation
+from rrlab.dlss.validate import CaptureValidation, Row
+from rrlab.dlss.validation import Validation
 from rrlab.errors import Error
 from rrlab.reports.baking import baked_map
 from rrlab.reports.commands import validation_command

@@ -16,8 +16,8 @@ from rrlab.comparison import Comparison
 from rrlab.comparison.building import Comparable
 from rrlab.comparison.verdict import Status
 from rrlab.dlss.call import LayerCall
-from rrlab.dlss.references.custom import has_custom_reference
-from rrlab.dlss.references.reference import reference
+from rrlab.dlss.custom import has_custom_reference
+from rrlab.dlss.reference import reference
 from rrlab.errors import Error
 from rrlab.languages.replaying import replay
 from rrlab.numerics.profiles import PROFILES

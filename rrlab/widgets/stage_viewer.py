@@ -10,8 +10,7 @@ from numpy.typing import ArrayLike
 
 from rrlab.capture import Launch
 from rrlab.display import Summary, Table, shape_text
-from rrlab.dlss.references.inspection import stages
-from rrlab.dlss.references.stage_comparison import StageComparison, compare_stages
+from rrlab.dlss.stages import StageComparison, compare_stages, stages
 from rrlab.errors import Error
 from rrlab.widgets.menus import checks, one_of
 from rrlab.widgets.sheets import SheetView

@@ -15,7 +15,7 @@ def timing_plot(builds: Builds) -> Figure:
     """
     if not isinstance(builds, Builds):
         raise Error(f"timing_plot takes what run_candidates returned, not {type(builds).__name__}.")
-    trial = builds._trial
+    trial = builds.trial
     if not any(build.times for build in trial.builds):
         raise Error("No run printed a timing line, so there is nothing to draw. A runner needs repeats above 1.")
     figure = _MapFigure((7.5, 1.2 + 0.4 * len(trial.builds)), dpi=110, layout="constrained")

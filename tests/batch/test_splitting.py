@@ -204,7 +204,7 @@ def test_a_split_reference_is_the_same(name, blocks):
 
 
 def test_a_registered_reference_runs_here(pool, capsys, monkeypatch):
-    monkeypatch.setattr("rrlab.dlss.references.custom._models", {})
+    monkeypatch.setattr("rrlab.dlss.custom._models", {})
     rrlab.register_reference(
         "k", lambda _: {"arg1": np.full(64, threading.current_thread() is threading.main_thread())}
     )

@@ -3,7 +3,7 @@
 import ctypes
 import functools
 
-from rrlab.dlss.references.plan import new_matrix
+from rrlab.dlss.plan import new_matrix
 from rrlab.numerics.formats import F32, F64, S32, U32, U64
 from rrlab.numerics.lanes import Buffer, Cell, Routine, constant, fused_multiply_add, has_wide_vectors, loop
 from tests.benchmarks.timing import best_times, print_head, print_row

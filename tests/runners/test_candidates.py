@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 import rrlab
-from rrlab.runners.candidates.differences import Extent
+from rrlab.runners.candidates.products import ProductDifference
 from tests.support.candidates import FLIP, RUNNER, Bench
 
 needs_links = pytest.mark.skipif(sys.platform == "win32", reason="links need a privilege on Windows")
@@ -107,7 +107,7 @@ def test_the_figures_of_a_product_are_those_of_a_comparison(wrong, is_finite):
     old[0, 0, 0] = new[0, 0, 0] = np.nan  # equal bits are no difference
     diff = rrlab.compare(old, new)
     figures = (diff.figures[name] for name in ("elements", "differing", "max_abs", "max_steps"))
-    assert Extent.between(old, new) == Extent(*figures, diff.differences(limit=1)[0].index)
+    assert ProductDifference.between(old, new) == ProductDifference(*figures, diff.differences(limit=1)[0].index)
 
 
 def test_compare_takes_one_frame_and_explains_what_it_cannot_do(bench):

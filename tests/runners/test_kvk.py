@@ -8,8 +8,8 @@ import psutil
 import pytest
 
 from rrlab import Error
+from rrlab.runners.dispatching import run_dispatch
 from rrlab.runners.manifest import Dispatch, InOut, OutBuf
-from rrlab.runners.runner import run_dispatch
 from tests.support.vulkan import counting_shader, needs_vulkan, stored
 
 pytestmark = [needs_vulkan, pytest.mark.skipif(sys.platform == "win32", reason="the runners are shell scripts")]

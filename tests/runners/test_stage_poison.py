@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from rrlab.runners.stage.poison import poisoned
+from rrlab.runners.poison import poisoned
 from tests.support.kernels import launch_of
 
 START = np.arange(100, 164, dtype=np.uint32)

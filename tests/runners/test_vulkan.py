@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from rrlab.runners.dispatching import run_dispatch
 from rrlab.runners.manifest import Buffer, Dispatch, InOut, Lut, OutBuf, Surface, Texture
-from rrlab.runners.runner import run_dispatch
 from tests.support.vulkan import compute_shader, counting_shader, default_device, needs_vulkan, stored
 
 pytestmark = needs_vulkan

@@ -14,8 +14,8 @@ from rrlab import Error
 from rrlab.devices.vulkan.needs import can_require, check_needs
 from rrlab.devices.vulkan.offer import Offer, choose
 from rrlab.devices.vulkan.spirv import read_shader
+from rrlab.runners.dispatching import run_dispatch
 from rrlab.runners.manifest import Buffer, Dispatch, OutBuf, Surface, Texture
-from rrlab.runners.runner import run_dispatch
 from tests.support.vulkan import compile_shader, compute_shader, counting_shader, needs_vulkan, stored
 
 pytestmark = needs_vulkan

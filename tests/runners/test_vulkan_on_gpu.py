@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 from rrlab import Error
+from rrlab.runners.dispatching import run_dispatch
 from rrlab.runners.manifest import Dispatch, Lut, OutBuf
-from rrlab.runners.runner import run_dispatch
 from tests.support.vulkan import compute_shader, default_device, needs_vulkan, stored
 
 pytestmark = needs_vulkan

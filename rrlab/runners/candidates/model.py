@@ -13,7 +13,7 @@ from typing import Any
 from rrlab.capture.documents import read_json
 from rrlab.capture.files import PathLike, absolute, list_folder
 from rrlab.errors import Error, suggestion
-from rrlab.runners.candidates.hashing import sha256_of
+from rrlab.runners.candidates.products import sha256_of
 
 BASELINE = "baseline"
 _DESCRIPTION = "model.json"

@@ -1,15 +1,68 @@
-"""The five files of binary16 values that a runner writes for each frame."""
+"""What rrlab needs of a case file. Judging its other lines is left to the runner.
 
+The five files of binary16 values that a runner writes for each frame.
+
+Where a build's products differ from the baseline's, and by how much.
+
+Hashes of files that may be larger than memory.
+"""
+
+import hashlib
 import math
 import os
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rrlab.runners.candidates.case_file import CaseFile
+from rrlab.capture.files import read_text
+from rrlab.capture.regions import Region
+from rrlab.comparison import Comparison
+from rrlab.comparison.building import Ownership, compare_lineup
+from rrlab.comparison.elements import ElementType, bits_of
+from rrlab.comparison.pair import Pair, Side
+from rrlab.comparison.pairing import Lineup
+from rrlab.comparison.spans import Spans
+from rrlab.comparison.summaries import Parties
+from rrlab.comparison.tolerance import Tolerance
+from rrlab.errors import Error
+from rrlab.numerics.formats import F16
+
+_WORD = re.compile(r'"((?:\\.|[^"\\])*)"|(\S+)')
+_FILE_WORDS = {"shape": slice(0, 1), "history": slice(0, 3), "image": slice(1, 2), "frame": slice(0, 3)}
+
+
+@dataclass(frozen=True)
+class CaseFile:
+    path: Path
+    frames: int
+    size: tuple[int, int] | None  # width and height, unless a geometry record holds them
+    files: Mapping[str, Path]  # by the name that the case gives them
+
+
+def read_case(path: Path, cwd: Path) -> CaseFile:
+    frames, size, files = 0, None, {}
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        keyword, *words = _words(line) or [""]
+        frames += keyword in ("frame", "frame_auto")
+        if keyword == "output" and len(words) == 2 and all(re.fullmatch(r"[1-9][0-9]{0,5}", each) for each in words):
+            size = int(words[0]), int(words[1])
+        for name in words[_FILE_WORDS.get(keyword, slice(0))]:
+            if not os.path.isfile(cwd / name):
+                raise Error(f"Line {number} of {path} names {name}, which is not a file. Paths start from {cwd}.")
+            files[name] = cwd / name
+    if not frames:
+        raise Error(f"{path} has no frame or frame_auto line, so there would be nothing to compare.")
+    return CaseFile(path, frames, size, files)
+
+
+def _words(line: str) -> list[str]:
+    return [bare or re.sub(r"\\(.)", r"\1", quoted) for quoted, bare in _WORD.findall(line)]
+
 
 Values: TypeAlias = NDArray[np.float16]
 
@@ -78,3 +131,62 @@ def _shape(name: str, case: CaseFile) -> tuple[int, int, int] | None:
 def _is_own_file(path: Path) -> bool:
     """The output folder is given by its real path, so any link on the way was left by the runner."""
     return os.path.isfile(path) and Path(os.path.realpath(path)) == path
+
+
+_HALF = ElementType.plain(F16)
+_PIECE = 1 << 15  # values at a time, so that they stay in the cache
+
+
+@dataclass(frozen=True)
+class ProductDifference:
+    """How far one product is from the baseline's. A Comparison would keep both files in memory."""
+
+    elements: int
+    differing: int
+    max_abs: float
+    max_steps: float
+    worst: tuple[int, ...]  # (y, x, channel), or (index,) in a product of unknown shape
+
+    @classmethod
+    def between(cls, expected: Values, actual: Values) -> Self:
+        """A Comparison's figures, in one pass and without its tiles. A fault in history can spoil every value."""
+        differing, max_abs, max_steps, worst = 0, -1.0, 0.0, 0
+        for start in range(0, expected.size, _PIECE):
+            old, new = (bits_of(each)[start : start + _PIECE] for each in (expected, actual))
+            if not (at := np.flatnonzero(old != new)).size:
+                continue
+            old, new = (old, new) if at.size == old.size else (old.take(at), new.take(at))
+            if (nonfinite := _HALF.are_nonfinite(old) | _HALF.are_nonfinite(new)).any():
+                errors = steps = np.where(nonfinite, np.inf, 0)
+            else:
+                errors, steps = np.abs(_HALF.values(new, at) - _HALF.values(old, at)), _HALF.steps(old, new)
+            if errors[largest := errors.argmax()] > max_abs:
+                max_abs, worst = float(errors[largest]), start + at[largest]
+            differing, max_steps = differing + at.size, max(max_steps, float(steps.max()))
+        index = tuple(map(int, np.unravel_index(worst, expected.shape)))
+        return cls(expected.size, differing, max_abs, max_steps, index)
+
+
+def compare_products(
+    names: Iterable[str], expected: Path, actual: Path, case: CaseFile, parties: Parties
+) -> Comparison:
+    """One output for each name, from the files of two folders. They must agree in size."""
+    pairs = []
+    for name in names:
+        old, new = (read_product(folder / name, case) for folder in (expected, actual))
+        layout = Region(name, 0, F16, old.shape, ("y", "x", "channel") if old.ndim == 3 else None)
+        sides = Side(bits_of(old)), Side(bits_of(new))
+        pairs.append(Pair(layout, _HALF, None, *sides, Spans.of(0, old.size)))
+    ownership = Ownership((), "a runner does not say which block wrote what")
+    return compare_lineup(parties, Lineup(pairs, []), (), Tolerance(), lambda _: ownership)
+
+
+def are_comparable(expected: Path, actual: Path) -> bool:
+    """Whether two files hold the same whole number of values."""
+    size = expected.stat().st_size
+    return size == actual.stat().st_size and size % F16.size == 0
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -8,10 +8,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from rrlab.display import count_text
-from rrlab.runners.candidates import products
-from rrlab.runners.candidates.case_file import CaseFile
-from rrlab.runners.candidates.differences import Extent, are_comparable
-from rrlab.runners.candidates.hashing import sha256_of
+from rrlab.runners.candidates.products import CaseFile, ProductDifference, are_comparable, sha256_of
 from rrlab.runners.child import Finished, ending, run_logged
 
 _NUMBER = r"([0-9]{1,15}(?:\.[0-9]+)?)"
@@ -50,7 +47,7 @@ class Timing:
 
 
 @dataclass
-class Run:
+class BuildRun:
     folder: Path
     exit_code: int | None  # None after a time-out
     timing: Timing | None = None
@@ -62,7 +59,7 @@ class Run:
     nonfinite: list[str] = field(default_factory=list)
     uniform: list[str] = field(default_factory=list)
     different: list[str] = field(default_factory=list)
-    extents: dict[str, Extent] = field(default_factory=dict)  # of those that differ and can be compared
+    extents: dict[str, ProductDifference] = field(default_factory=dict)  # of those that differ and can be compared
     sizes: dict[str, tuple[int, int]] = field(default_factory=dict)  # of the others: the reference's bytes, and its own
 
     @property
@@ -75,9 +72,9 @@ class Run:
         return {*self.missing, *self.unexpected, *self.nonfinite, *self.uniform, *self.different} & self.hashes.keys()
 
 
-def run_once(runner: Runner, model: Path, folder: Path, reference: Run | None) -> Run:
+def run_once(runner: Runner, model: Path, folder: Path, reference: BuildRun | None) -> BuildRun:
     child = _start(runner, model, folder)
-    run = Run(folder, child.code)
+    run = BuildRun(folder, child.code)
     if child.code == 0 and (line := _TIMING.search(child.stdout)):
         run.timing = Timing(float(line[1]), float(line[2]))
     _inspect(run, runner.case)
@@ -98,34 +95,34 @@ def _start(runner: Runner, model: Path, folder: Path) -> Finished:
     return run_logged(command, folder, timeout=runner.timeout, cwd=runner.cwd, env=env)
 
 
-def _inspect(run: Run, case: CaseFile) -> None:
-    found, expected = products.products_in(run.frames), products.expected_products(case)
+def _inspect(run: BuildRun, case: CaseFile) -> None:
+    found, expected = products_in(run.frames), expected_products(case)
     run.hashes = {name: sha256_of(path) for name, path in found.items()}
     run.unexpected = sorted(found.keys() - expected)
     for name in expected:
-        if name not in found or not (values := products.read_product(found[name], case)).size:
+        if name not in found or not (values := read_product(found[name], case)).size:
             run.missing.append(name)
-        elif not products.is_finite(values):
+        elif not is_finite(values):
             run.nonfinite.append(name)
-        elif products.is_image(name) and products.is_uniform(values):
+        elif is_image(name) and is_uniform(values):
             run.uniform.append(name)
 
 
-def _compare(run: Run, reference: Run, case: CaseFile) -> None:
+def _compare(run: BuildRun, reference: BuildRun, case: CaseFile) -> None:
     differing = {name for name, _ in run.hashes.items() ^ reference.hashes.items()}
-    in_order = [name for name in products.expected_products(case) if name in differing]
+    in_order = [name for name in expected_products(case) if name in differing]
     run.different = [*in_order, *sorted(differing.difference(in_order))]
     for name in in_order:
         if name not in run.hashes or name not in reference.hashes:
             continue
         old, new = reference.frames / name, run.frames / name
         if are_comparable(old, new):
-            run.extents[name] = Extent.between(products.read_product(old, case), products.read_product(new, case))
+            run.extents[name] = ProductDifference.between(read_product(old, case), read_product(new, case))
         else:
             run.sizes[name] = old.stat().st_size, new.stat().st_size
 
 
-def _judge(run: Run, child: Finished, timeout: float) -> tuple[Outcome, str]:
+def _judge(run: BuildRun, child: Finished, timeout: float) -> tuple[Outcome, str]:
     if run.exit_code is None:
         return Outcome.TIMED_OUT, f"killed after {timeout:g} s"
     if run.exit_code:

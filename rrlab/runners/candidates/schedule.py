@@ -1,24 +1,29 @@
-"""`run_candidates`: check everything, and then run the builds in turns."""
+"""`run_candidates`: check everything, and then run the builds in turns.
 
+The output folder of a trial. A finished trial is never replaced, and an interrupted one is set aside.
+"""
+
+import itertools
 import os
+import re
+import shutil
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from rrlab.capture.files import PathLike, absolute
+import psutil
+
+from rrlab.capture.documents import read_document, write_document
+from rrlab.capture.files import PathLike, absolute, list_folder, staged
+from rrlab.capture.layout import refuse_inside_capture
 from rrlab.errors import Error
 from rrlab.options import positive
 from rrlab.progress import progress_bar
-from rrlab.runners.candidates.builds import Builds
-from rrlab.runners.candidates.case_file import read_case
-from rrlab.runners.candidates.folder import check_has_room, claim_folder, mark_finished
-from rrlab.runners.candidates.hashing import sha256_of
-from rrlab.runners.candidates.model import copy_model, doubts_about, read_model, read_overlays
-from rrlab.runners.candidates.products import delete_products
+from rrlab.runners.candidates.builds import Build, Builds, BuildTrial, InputHashes, save_summary
+from rrlab.runners.candidates.model import Model, copy_model, doubts_about, read_model, read_overlays
+from rrlab.runners.candidates.products import delete_products, read_case, sha256_of
 from rrlab.runners.candidates.runs import Outcome, Runner, run_once
-from rrlab.runners.candidates.summary_file import save_summary
-from rrlab.runners.candidates.trial import Build, Inputs, Trial
 from rrlab.runners.child import check_timeout
 
 _MOST_REPEATS = 1000
@@ -62,7 +67,7 @@ def run_candidates(
     settings = Runner(_program(absolute(runner)), read_case(absolute(case), cwd), cwd, repeats, hip, float(timeout))
     overlays = read_overlays(original, _pairs(candidates), hip)
     try:
-        inputs = Inputs(
+        inputs = InputHashes(
             sha256_of(absolute(runner)),
             sha256_of(settings.case.path),
             {name: sha256_of(path) for name, path in original.files.items()},
@@ -71,7 +76,7 @@ def run_candidates(
         doubts = [doubt for overlay in overlays for doubt in doubts_about(original, overlay, hip)]
         folder = claim_folder(absolute(output), original, [each.label for each in overlays])
         builds = [Build(each.label, copy_model(original, each, folder / each.label / "model")) for each in overlays]
-        trial = Trial(folder, settings, rounds, inputs, builds, doubts)
+        trial = BuildTrial(folder, settings, rounds, inputs, builds, doubts)
         _run_all(trial, progress is not False)
         mark_finished(folder)
     except OSError as error:
@@ -105,7 +110,7 @@ def _turns(builds: Sequence[Build], rounds: int) -> Iterator[Build]:
         yield from (*builds[first:], *builds[:first])
 
 
-def _run_all(trial: Trial, progress: bool) -> None:
+def _run_all(trial: BuildTrial, progress: bool) -> None:
     turns = list(_turns(trial.builds, trial.rounds))
     with progress_bar("candidates", len(turns), "run", progress) as advance:
         for done, build in enumerate(turns, 1):
@@ -121,7 +126,7 @@ def _run_all(trial: Trial, progress: bool) -> None:
     save_summary(trial)
 
 
-def _run_turn(trial: Trial, build: Build) -> None:
+def _run_turn(trial: BuildTrial, build: Build) -> None:
     folder = home = trial.folder / build.label
     if Path(os.path.realpath(home)) != home:
         raise Error(f"{home} has become a link, and rrlab writes only inside its own folder.")
@@ -135,3 +140,67 @@ def _run_turn(trial: Trial, build: Build) -> None:
     else:
         delete_products(run.frames, run.hashes.keys() - run.faulty)
     build.runs.append(run)
+
+
+_UNFINISHED_FILE = "unfinished.json"
+_SET_ASIDE = re.compile(r"interrupted\.[0-9]+")  # no label has a dot
+_LEAST_ROOM = 1 << 20
+
+
+def claim_folder(output: Path, model: Model, labels: Sequence[str]) -> Path:
+    """The real path of the folder, marked as in use until `mark_finished`."""
+    folder = Path(os.path.realpath(output))
+    remains = _remains_in(output) if os.path.lexists(output) else []
+    if folder.is_relative_to(os.path.realpath(model.folder)):
+        raise Error(f"{output} is inside the model, which rrlab never changes. Choose another folder.")
+    refuse_inside_capture(folder, ())
+    folder.mkdir(parents=True, exist_ok=True)
+    if remains:
+        places = (folder / f"interrupted.{number}" for number in itertools.count(1))
+        (aside := next(place for place in places if not os.path.lexists(place))).mkdir()
+        for name in remains:
+            (folder / name).rename(aside / name)
+    with staged(folder) as staging:
+        fields = {"labels": labels, "process": os.getpid(), "started": psutil.Process().create_time()}
+        write_document(staging / _UNFINISHED_FILE, fields)
+    return folder
+
+
+def mark_finished(folder: Path) -> None:
+    (folder / _UNFINISHED_FILE).unlink(missing_ok=True)
+
+
+def check_has_room(folder: Path) -> None:
+    """A runner that cannot write its products looks like a faulty build."""
+    if shutil.disk_usage(folder).free < _LEAST_ROOM:
+        raise Error(f"The disk of {folder} is full, so the run there cannot be judged.")
+
+
+def _remains_in(output: Path) -> list[str]:
+    """The names that an interrupted trial left. Anything else is refused."""
+    taken = Error(f"{output} exists. Name a new folder, so that no earlier result is lost or mistaken for this one.")
+    if not os.path.isdir(output):
+        raise taken
+    if not (names := {entry.name for entry in list_folder(output)}):
+        return []
+    try:
+        mark = read_document(output / _UNFINISHED_FILE, required=("labels", "process", "started"))
+        remains = names & {"summary.json", *mark["labels"]}
+        is_running = _is_running(mark["process"], mark["started"])
+    except (Error, TypeError, ValueError):
+        raise taken from None
+    if is_running:
+        raise Error(f"{output} is in use by a trial in process {mark['process']}. Name another folder.")
+    if not all(map(_SET_ASIDE.fullmatch, names - remains - {_UNFINISHED_FILE})):
+        raise taken
+    return sorted(remains)
+
+
+def _is_running(number: int, started: float) -> bool:
+    """A trial of this very process was interrupted, as in a notebook."""
+    try:
+        process = psutil.Process(number)
+        is_alive = process.create_time() == started and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
+    return is_alive and number != os.getpid()

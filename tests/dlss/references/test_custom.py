@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import rrlab
-from rrlab.dlss.references import custom
+from rrlab.dlss import custom
 from tests.support.captures import Array, Buffer, Call, Pointer, Surface, write_bridge, write_hook
 from tests.support.chains import COUNT, PTX, REGIONS, chain
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import rrlab
-from rrlab.dlss.validation.sampling import sample_blocks
+from rrlab.dlss.scripts import sample_blocks
 from tests.support.layers import layer_launch
 from tests.support.ports import edited, metrics, stand_in, stored_list
 

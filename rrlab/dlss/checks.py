@@ -1,10 +1,17 @@
-"""Two results of a layer, held to the limits block by block."""
+"""How far a block may be from what is expected. The pass marks are those of d4r's scripts.
+
+Finding stray and missing stores in a result that does not list its writes.
+
+Two results of a layer, held to the limits block by block.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,20 +19,128 @@ from numpy.typing import NDArray
 from rrlab.api.comparing import compare
 from rrlab.capture import Result
 from rrlab.capture.geometry import Dim3
-from rrlab.comparison.elements import ElementType, Reals
+from rrlab.comparison.elements import ElementType, Reals, bits_differ
+from rrlab.comparison.spans import Spans
 from rrlab.display import count_text
 from rrlab.dlss.call import LayerCall
-from rrlab.dlss.validation.limits import Limits
-from rrlab.dlss.validation.stores import Stray, outgoing_flags, untouched_tokens
 from rrlab.numerics.arrays import decode
 
 if TYPE_CHECKING:
     import xarray as xr
 
+
+Columns = Mapping[str, NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class Limits:
+    real_capture: bool
+    max_abs: float = math.inf
+    share_of_peak: float = 0  # raises max_abs for a block with large values
+    max_ulps: float = math.inf
+    min_psnr: float = -math.inf
+
+    @classmethod
+    def of(cls, network: str, real_capture: bool) -> Self:
+        if network == "K":
+            return cls(real_capture, max_abs=0.001, share_of_peak=0.005 if real_capture else 0, min_psnr=60)
+        return cls(real_capture, max_ulps=1, min_psnr=50) if real_capture else cls(real_capture, max_abs=0)
+
+    def max_abs_at(self, peak: Any) -> Any:
+        return np.maximum(self.max_abs, self.share_of_peak * peak)
+
+    def are_met(self, figures: Columns) -> NDArray[np.bool_]:
+        """For each block. A figure that is NaN meets no limit."""
+        close = (figures["max_abs"] <= self.max_abs_at(figures["peak"])) & (figures["max_steps"] <= self.max_ulps)
+        return np.asarray(close & (figures["psnr"] >= self.min_psnr))
+
+    def breaches(self, figures: Mapping[str, float]) -> list[str]:
+        """The limits that one block misses, in words."""
+        max_abs, ulps, psnr = figures["max_abs"], figures["max_steps"], figures["psnr"]
+        allowed = self.max_abs_at(figures["peak"])
+        missed = {
+            f"max_abs {max_abs:.4g} > {allowed:.4g}": max_abs > allowed,
+            f"{ulps:.0f} steps > {self.max_ulps:.0f}": ulps > self.max_ulps,
+            f"psnr {psnr:.2f} dB < {self.min_psnr:g}": psnr < self.min_psnr,
+        }
+        return [text for text, is_missed in missed.items() if is_missed]
+
+    def __str__(self) -> str:
+        allowed = f"max({self.max_abs:g}, {self.share_of_peak:g} peak)" if self.share_of_peak else f"{self.max_abs:g}"
+        terms = {
+            f"max_abs <= {allowed}" if self.max_abs else "equal values": self.max_abs,
+            f"at most {self.max_ulps:g} step": self.max_ulps,
+            f"psnr >= {self.min_psnr:g} dB": self.min_psnr,
+        }
+        return " and ".join(text for text, limit in terms.items() if math.isfinite(limit))
+
+
+_FLAGS_ARGUMENT, _FLAG_SPACING = 80, 32
+
+
+class Stray(NamedTuple):
+    """Bytes of one allocation that changed, and lie outside the layer's outputs."""
+
+    allocation: int
+    first: int
+    size: int
+
+    def __str__(self) -> str:
+        return f"{count_text(self.size, 'byte')} from alloc {self.allocation} + {self.first:#x}"
+
+
+def stray_stores(call: LayerCall, result: Result) -> Iterator[Stray]:
+    outputs, flags = call.outputs.values(), outgoing_flags(call)
+    for key, after in result.buffers.items():
+        if call.launch.allocations[key].problem:
+            continue
+        before = call.launch.allocations[key].read()
+        held = Spans.union(Spans.of(each.start, each.stop) for each in outputs if each.allocation == key)
+        gaps = Spans.of(0, after.size).without(held)
+        for start, stop in zip(gaps.start.tolist(), gaps.stop.tolist(), strict=True):
+            if not bits_differ(before[start:stop], after[start:stop]):
+                continue
+            changed = before[start:stop] != after[start:stop]
+            if flags and flags[0] == key:
+                raised = np.array([at for at in flags[1] if start <= at < stop and after[at] == 1], np.int64)
+                changed[raised - start] = False
+            if size := int(np.count_nonzero(changed)):
+                yield Stray(key, start + int(changed.argmax()), size)
+
+
+def outgoing_flags(call: LayerCall) -> tuple[int, range] | None:
+    """The allocation and bytes that M's tube sets to 1 as its blocks end. A port need not; the model does not."""
+    launch = call.launch
+    if call.layer.short != "enc3_tube" or _FLAGS_ARGUMENT not in launch.pointers:
+        return None
+    allocation, start = launch.pointers[_FLAGS_ARGUMENT]
+    stop = min(start + _FLAG_SPACING * launch.grid[0] * launch.grid[1], launch.allocations[allocation].size)
+    return allocation, range(start, stop, _FLAG_SPACING)
+
+
+def untouched_tokens(call: LayerCall, expected: Result, actual: Result) -> NDArray[np.int64]:
+    """The block of each token that `expected` changed, and that `actual` left as it was in every channel.
+
+    The last frame's values can be within the limits of this frame's, so the error alone may not show a missing store.
+    """
+    assert expected.writes is not None
+    blocks, bits = [], f"u{call.layer.format.size}"
+    for place in call.outputs.values():
+        before = place.read(call.launch.allocations[place.allocation].read()).view(bits)
+        should_change, changed = (
+            (place.read(side.buffers[place.allocation]).view(bits) != before).any(axis=-1)
+            for side in (expected, actual)
+        )
+        y, x = np.nonzero(should_change & ~changed)
+        blocks.append(expected.writes.of_buffer(place.allocation).owners(place.offsets((y, x, np.zeros_like(x)))))
+    owners = np.concatenate(blocks)
+    return owners[owners >= 0]
+
+
 _PIECE = 1 << 16  # elements at a time, so that their values stay in the cache
 
 
-class Side(NamedTuple):
+class NamedResult(NamedTuple):
     name: Literal["port", "model", "PTX"]
     result: Result
 
@@ -34,7 +149,7 @@ class Check:
     """`strays` are stores outside the layer's outputs, which fail the check whatever its blocks hold."""
 
     def __init__(
-        self, call: LayerCall, actual: Side, expected: Side, limits: Limits, strays: Sequence[Stray] = ()
+        self, call: LayerCall, actual: NamedResult, expected: NamedResult, limits: Limits, strays: Sequence[Stray] = ()
     ) -> None:
         self.call, self.actual, self.expected, self.limits, self.strays = call, actual, expected, limits, strays
         self.name = f"{actual.name} against {expected.name}"

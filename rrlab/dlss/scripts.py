@@ -1,13 +1,32 @@
-"""The lines of d4r's scripts, to the letter, because users grep for them."""
+"""The lines of d4r's scripts, to the letter, because users grep for them.
+
+The summaries that d4r's scripts print without a verdict. Their PSNR has no least peak, and is always finite.
+
+The blocks that d4r's scripts look at.
+
+Writing out the PTX that a validation replayed. It is the vendor's, so this happens only on request.
+"""
 
 import math
+import os
+import random
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
+from rrlab.capture import Launch
+from rrlab.capture.files import absolute, read_bytes, staged
 from rrlab.capture.geometry import Dim3
-from rrlab.comparison.elements import Reals
-from rrlab.dlss.validation.check import Check
+from rrlab.capture.launch import refuse_inside_its_capture
+from rrlab.comparison.elements import ElementType, Reals, bits_of
+from rrlab.dlss.checks import Check
+from rrlab.errors import Error
+from rrlab.languages.ptx.sources import find_modules
+from rrlab.numerics.arrays import encode
+from rrlab.numerics.formats import Format
 
 _LEAST_DIVISOR = 0.001
 _BLOCK_WORD = {"K": "window", "M": "block"}
@@ -98,3 +117,79 @@ def _largest_error(check: Check) -> str:
     at = int(np.abs(actual - expected).argmax())
     index = sizes.ravel()[:first].sum() + at
     return f"; largest error at index={index} expected={expected[at]:.9g} actual={actual[at]:.9g}"
+
+
+_LEAST_MAGNITUDE = 2.0**-10
+_F16_FRACTION_BITS = 10
+_LEAST_MEAN_SQUARE = 1e-30
+
+
+def statistics(check: Check) -> dict[str, float]:
+    """Shares count every element. Errors and the PSNR leave out pairs that are not finite."""
+    is_k, element = check.call.layer.network == "K", check.call.layer.format
+    finite = within_1 = within_4 = 0
+    largest = total = squares = peak = 0.0
+    for block in check.ranking:
+        expected, actual = check.stored_lists(block)
+        kept = np.isfinite(expected) & np.isfinite(actual)
+        expected, actual = expected[kept], actual[kept]
+        distance = _ulps(expected, actual) if is_k else _steps(expected, actual, element)
+        finite += len(distance)
+        within_1 += int((distance <= 1).sum())
+        within_4 += int((distance <= 4).sum())
+        total += float(distance.sum())
+        squares += float(np.square(actual - expected).sum())
+        largest = max(largest, float(distance.max(initial=0)))
+        peak = max(peak, float(np.abs(expected).max(initial=0)))
+
+    elements, differing, zeros = (int(check.columns[name].sum()) for name in ("elements", "differing", "signed_zero"))
+    psnr = 10 * math.log10(peak**2 / max(squares / finite, _LEAST_MEAN_SQUARE)) if peak else math.nan
+    if not is_k:
+        equal = 1 - (differing - zeros) / elements
+        return {"equal_values": equal, "within_1_step": within_1 / elements, "max_steps": largest, "psnr_db": psnr}
+    return {
+        "equal_bits": 1 - differing / elements,
+        "within_1_ulp": within_1 / elements,
+        "within_4_ulp": within_4 / elements,
+        "max_ulp": largest,
+        "mean_ulp": total / finite if finite else math.nan,
+        "finite": finite / elements,
+        "psnr_db": psnr,
+    }
+
+
+def _ulps(expected: Reals, actual: Reals) -> NDArray[np.float64]:
+    exponent = np.floor(np.log2(np.maximum(np.abs(expected), _LEAST_MAGNITUDE)))
+    return np.asarray(np.abs(actual - expected) / np.exp2(exponent - _F16_FRACTION_BITS))
+
+
+def _steps(expected: Reals, actual: Reals, element: Format) -> Reals:
+    return ElementType.plain(element).steps(bits_of(encode(expected, element)), bits_of(encode(actual, element)))
+
+
+def sample_blocks(grid: Dim3, count: int) -> list[Dim3]:
+    """The corners and the middles of the edges, however small `count` is, and then blocks at random."""
+    width, height, _ = grid
+    left, right, top, bottom = 0, width - 1, 0, height - 1
+    chosen = {(x, y) for x in (left, width // 2, right) for y in (top, bottom)}
+    chosen |= {(left, height // 2), (right, height // 2)}
+    generator = random.Random(1)
+    while len(chosen) < min(count, width * height):
+        chosen.add((generator.randrange(width), generator.randrange(height)))
+    return [(x, y, 0) for x, y in sorted(chosen)]
+
+
+_LONGEST_NAME = 200
+
+
+def save_ptx(launch: Launch, folder: Path) -> None:
+    assert launch.defaults.ptx is not None
+    refuse_inside_its_capture(launch, folder)
+    module = find_modules(launch.defaults.ptx, launch.kernel)[-1]
+    name = re.sub(r"[^A-Za-z0-9_]", "_", launch.kernel)[:_LONGEST_NAME]
+    target = absolute(folder) / f"{name}.ptx"
+    if not os.path.lexists(target):
+        with staged(target.parent) as staging:
+            (staging / target.name).write_bytes(module.data)
+    elif read_bytes(target) != module.data:  # it may be an edited copy, and nothing in it would tell
+        raise Error(f"{target} exists and is not this PTX, so it is left as it is. Move it, or name another folder.")

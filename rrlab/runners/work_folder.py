@@ -1,4 +1,9 @@
-"""The files of one run: inputs written from the launch, and outputs read back into its memory."""
+"""The files of one run: inputs written from the launch, and outputs read back into its memory.
+
+A 10:10:10:2 surface that a shader declares as rgba32f, where each channel is its code over the largest code.
+
+ZLUDA backs such an array with floats, and d4r's engine follows it (published in its compile_rr2.py).
+"""
 
 import re
 from collections import defaultdict
@@ -10,14 +15,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rrlab.capture import Result
-from rrlab.capture.files import list_folder, staged, write_array
+from rrlab.capture.files import bytes_of, list_folder, staged, write_array
+from rrlab.capture.images import Image
 from rrlab.capture.snapshots import Bytes
+from rrlab.display import count_text
 from rrlab.errors import Error
+from rrlab.runners.contract import SURFACE_FORMATS, Contract
 from rrlab.runners.manifest import Dispatch, InOut, Lut, OutBuf, Storage, Surface, Texture, manifest_text, read_manifest
 from rrlab.runners.resources import memory_after, surface_line, texture_line
-from rrlab.runners.stage.contract import Contract
-from rrlab.runners.stage.sidecar import SURFACE_FORMATS
-from rrlab.runners.stage.widening import is_widened, narrowed, widened
 
 _OWN_FILES = re.compile(r"manifest|(params|weights|arena|debug|oob|(tex|surf|buffer)[0-9]+)(\.in|\.out)?\.bin")
 _MANIFEST, _PARAMETERS = "manifest", "params.bin"
@@ -162,3 +167,29 @@ def _left_by_a_run(folder: Path, files: list[Path]) -> set[Path]:
 def _whole_words(data: Bytes) -> Bytes:
     """Shaders read whole words, and Vulkan has no empty buffers."""
     return np.pad(data, (0, -data.size % 4)) if data.size % 4 else data if data.size else _NOTHING
+
+
+_SHIFTS = np.array([0, 10, 20, 30], np.uint32)
+_LARGEST = np.array([1023, 1023, 1023, 3], np.uint32)
+_SLACK = 1e-3  # of a code; a float division is off by less
+
+
+def is_widened(image: Image, declared: str | None) -> bool:
+    return declared == "rgba32f" and image.format is not None and image.format.is_packed
+
+
+def widened(packed: NDArray[Any]) -> NDArray[np.float32]:
+    codes = packed.reshape(-1, 1) >> _SHIFTS & _LARGEST
+    return np.asarray(codes.astype(np.float32) / _LARGEST.astype(np.float32))
+
+
+def narrowed(data: Bytes, offset: int) -> tuple[Bytes, str]:
+    """The packed texels that are nearest to the floats, and a note."""
+    scaled = data.view("<f4").reshape(-1, 4).astype(np.float64) * _LARGEST
+    if not np.isfinite(scaled).all():
+        raise Error(f"The shader stored a NaN or an infinity in surface {offset}, where 10:10:10:2 has no such value.")
+    codes = np.rint(np.clip(scaled, 0, _LARGEST))
+    note = f"Surface {offset} is 10:10:10:2, but was bound as rgba32f, and is compared by the nearest codes."
+    if rounded := int((np.abs(scaled - codes) > _SLACK).sum()):
+        note += f" The shader left {count_text(rounded, 'value')} that no code stands for, which a float image keeps."
+    return bytes_of(np.bitwise_or.reduce(codes.astype(np.uint32) << _SHIFTS, axis=1)), note

@@ -1,24 +1,71 @@
-"""The outcome of validating one launch."""
+"""The keywords of `validate`, checked.
+
+The outcome of validating one launch.
+
+Computing what one launch should give, and checking a port against it.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal
 
+from rrlab.capture import Launch, Result
 from rrlab.capture.geometry import Dim3
 from rrlab.capture.lookup import Lookup
+from rrlab.capture.result import losses_of
 from rrlab.comparison import Comparison
 from rrlab.comparison.summaries import json_ready
 from rrlab.comparison.verdict import Status, Verdict
 from rrlab.display import Summary, Table, count_text
-from rrlab.dlss.validation.check import Check
-from rrlab.dlss.validation.lines import model_lines, ptx_lines
-from rrlab.dlss.validation.statistics import statistics
+from rrlab.dlss.call import LayerCall
+from rrlab.dlss.checks import Check, Limits, NamedResult, stray_stores
+from rrlab.dlss.networks import VARIANTS
+from rrlab.dlss.reference import choose_variant, reference
+from rrlab.dlss.scripts import model_lines, ptx_lines, sample_blocks, statistics
+from rrlab.dlss.validate import RunOptions
 from rrlab.errors import Error
+from rrlab.executors import check_executor
+from rrlab.languages.ptx.module_text import PtxSource
+from rrlab.languages.replaying import replay
+from rrlab.machine.replay import Replay
+from rrlab.options import positive
 
 if TYPE_CHECKING:
     import xarray as xr
+
+
+@dataclass(frozen=True)
+class ValidationOptions:
+    layer: str | None
+    ptx: PtxSource | Literal[False] | None
+    variant: str | None
+    numerics: str
+    real_capture: bool
+    blocks: Sequence[Sequence[int]] | None
+    sample: int | None
+    worst: int | None
+    architecture: str | None
+    means: RunOptions
+
+    def __post_init__(self) -> None:
+        check_executor(self.means.executor)
+        positive("threads", self.means.threads, 1)
+        if not isinstance(self.real_capture, bool):
+            raise Error(f"real_capture must be True or False, not {self.real_capture!r}.")
+        if self.blocks is not None and self.sample is not None:
+            raise Error("Give blocks= or sample=, not both.")
+        if self.architecture is not None and str(self.architecture).split() != [self.architecture]:
+            raise Error(f"architecture must be one word, such as gfx1201, not {self.architecture!r}.")
+        for name in ("sample", "worst"):
+            positive(name, getattr(self, name), 1)
+
+    def ptx_for(self, launch: Launch) -> PtxSource | None:
+        return None if self.ptx is False else launch.defaults.ptx if self.ptx is None else self.ptx
+
 
 _SHOWN = 5
 
@@ -209,3 +256,112 @@ def _block_row(check: Check, block: Dim3) -> tuple[object, ...]:
         *(("",) * len(errors) if figures["nonfinite"] or not figures["elements"] else errors),
         check.failure_of(block) or "within the limits",
     )
+
+
+_WORST = 2
+
+
+def validate_call(call: LayerCall, port: Result, request: ValidationOptions) -> Validation:
+    _check_is_result_of(call, port)
+    launch, variant = call.launch, choose_variant(call, request.variant)
+    blocks = request.blocks if request.sample is None else sample_blocks(launch.grid, request.sample)
+    source = request.ptx_for(launch)
+    if source is None and request.worst is not None:
+        raise Error("worst= says how many blocks to replay, and there is no PTX.")
+
+    limits, strays = Limits.of(call.layer.network, request.real_capture), list(stray_stores(call, port))
+    model = _model(call, variant, blocks, request)
+    port_model = Check(call, NamedResult("port", port), model, limits, strays)
+    notes, gaps = [*port.notes, *_unchecked_memory(launch, port)], _gaps(launch, port)
+    if source is None:
+        if _fails_widely(port_model):
+            notes += _variant_advice(port_model, port_model.actual, variant, request)
+        notes += _numerics_advice(port_model, request)
+        return Validation(port_model, variant=variant, architecture=request.architecture, notes=notes, gaps=gaps)
+
+    replayed, listed = blocks, None if blocks is None else port_model.ranking
+    if request.sample is not None:
+        # A block that is known to fail against the model must not escape by having a small error.
+        kept = {*port_model.ranking[: request.worst or _WORST], *port_model.having("failed")}
+        replayed = listed = [block for block in port_model.ranking if block in kept]
+    ptx = NamedResult("PTX", _replay(launch, source, request, replayed))
+    port_ptx = Check(call, port_model.actual, ptx, limits, strays)
+    model_ptx = Check(call, model, ptx, limits, list(stray_stores(call, ptx.result)))
+    notes += [
+        *ptx.result.notes,
+        *_variant_advice(model_ptx, ptx, variant, request),
+        *_numerics_advice(port_ptx, request),
+    ]
+    telling = model_ptx if port_ptx.passed and not model_ptx.passed else port_ptx
+    return Validation(
+        port_model,
+        port_ptx,
+        model_ptx,
+        variant=variant,
+        architecture=request.architecture,
+        listed=listed or telling.ranking[: request.worst or _WORST],
+        count_statements=partial(_statements, launch, source, request),
+        notes=notes,
+        gaps=gaps,
+    )
+
+
+def _model(
+    call: LayerCall, variant: str, blocks: Sequence[Sequence[int]] | None, request: ValidationOptions
+) -> NamedResult:
+    result = reference(call.launch, variant, request.numerics, blocks, layer=call.layer.name, **request.means._asdict())
+    return NamedResult("model", result)
+
+
+def _replay(
+    launch: Launch, source: PtxSource, request: ValidationOptions, blocks: Sequence[Sequence[int]] | None
+) -> Replay:
+    return replay(launch, source, request.numerics, fuse=False, blocks=blocks, **request.means._asdict())
+
+
+def _statements(launch: Launch, source: PtxSource, request: ValidationOptions, block: Dim3) -> int:
+    return _replay(launch, source, request, [block]).statements
+
+
+def _check_is_result_of(call: LayerCall, port: Result) -> None:
+    launch = call.launch
+    sizes = [{key: each.size for key, each in side.allocations.items()} for side in (launch, port.launch)]
+    if (port.launch.kernel, port.launch.args) != (launch.kernel, launch.args) or sizes[0] != sizes[1]:
+        raise Error(f"The port's result ({port.origin}) is of another launch, of {port.launch.kernel}.")
+    if port.blocks is not None:
+        raise Error(f"The port's result ({port.origin}) ran only some blocks. To check only some, pass blocks=.")
+    for name, place in call.outputs.items():
+        if place.allocation not in port.buffers:
+            raise Error(f"The port's result ({port.origin}) lacks alloc {place.allocation}, which holds {name!r}.")
+
+
+def _unchecked_memory(launch: Launch, port: Result) -> Iterator[str]:
+    for key, allocation in launch.allocations.items():
+        if key not in port.buffers or allocation.problem:
+            yield f"Alloc {key} is not known both before and after the launch, so a stray store there goes unseen."
+
+
+def _gaps(launch: Launch, port: Result) -> list[str]:
+    """Memory that damage keeps from the search for stray stores. What was left out on purpose only gets a note."""
+    before = [problem for allocation in launch.allocations.values() if (problem := allocation.problem)]
+    return before + [loss.cause for loss in losses_of(port.buffers).values() if loss.is_damage]
+
+
+def _fails_widely(check: Check) -> bool:
+    """Then the cause is more often a setting than a bug."""
+    return 2 * check.count("failed") > check.count("ran")
+
+
+def _variant_advice(check: Check, other: NamedResult, variant: str, request: ValidationOptions) -> Iterator[str]:
+    """`check` is of the model and `other`."""
+    call = check.call
+    for worst in check.having("failed")[:1]:
+        for each in VARIANTS[call.layer.network]:
+            if each != variant and Check(call, other, _model(call, each, [worst], request), check.limits).passed:
+                yield f'Try variant="{each}": the {other.name} agrees with it in block {worst}, the worst.'
+
+
+def _numerics_advice(port_check: Check, request: ValidationOptions) -> Iterator[str]:
+    own = port_check.call.launch.defaults.numerics
+    if own not in (None, request.numerics) and _fails_widely(port_check):
+        yield f'If the port ran on the chip of the capture, try numerics="{own}".'

@@ -1,14 +1,21 @@
-"""Validating every layer of a capture."""
+"""`validate`: judge a port of a K or M layer.
+
+Validating every layer of a capture.
+
+Doing one job for each launch of a capture, here or on an executor.
+"""
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple, TypedDict, Unpack, overload
 
 from rrlab.capture import Capture, Launch, Result, load_result
+from rrlab.capture.calls import remembered
 from rrlab.capture.files import PathLike, absolute
 from rrlab.capture.inputs import launch_inputs, portable_ptx, ptx_inputs
 from rrlab.capture.layout import allocation_file
@@ -16,12 +23,79 @@ from rrlab.comparison.verdict import Status, TruthyVerdict, Verdict
 from rrlab.display import Summary, Table, count_text
 from rrlab.dlss.call import LayerCall
 from rrlab.dlss.layers import LAYERS_BY_KERNEL, layers_named
-from rrlab.dlss.validation.lines import fail_line
-from rrlab.dlss.validation.request import Request
-from rrlab.dlss.validation.running import validate_call
-from rrlab.dlss.validation.sweep import Job, Means, sweep
+from rrlab.dlss.scripts import fail_line
+from rrlab.dlss.validation import Validation, ValidationOptions, validate_call
 from rrlab.errors import CaptureError, Error
-from rrlab.executors import Inputs, WorkerError
+from rrlab.executors import Executor, Inputs, Task, WorkerError, is_kept_busy, spread
+from rrlab.languages.ptx.module_text import PtxSource
+from rrlab.numerics.profiles import IDEAL, profile_named
+from rrlab.progress import progress_bar
+
+
+class _Keywords(TypedDict, total=False):
+    layer: str | None
+    ptx: PtxSource | Literal[False] | None
+    variant: str | None
+    numerics: str | None
+    real_capture: bool
+    blocks: Iterable[Sequence[int]] | None
+    sample: int | None
+    worst: int | None
+    threads: int | None
+    architecture: str | None
+    executor: Executor | None
+    progress: bool | None
+
+
+@overload
+def validate(launch: Launch, port: Result | PathLike, **keywords: Unpack[_Keywords]) -> Validation: ...
+@overload
+def validate(launch: Capture, port: PathLike, **keywords: Unpack[_Keywords]) -> CaptureValidation: ...
+@remembered
+def validate(
+    launch: Launch | Capture,
+    port: Result | PathLike,
+    *,
+    layer: str | None = None,
+    ptx: PtxSource | Literal[False] | None = None,
+    variant: str | None = None,
+    numerics: str | None = None,
+    real_capture: bool = False,
+    blocks: Iterable[Sequence[int]] | None = None,
+    sample: int | None = None,
+    worst: int | None = None,
+    threads: int | None = None,
+    architecture: str | None = None,
+    executor: Executor | None = None,
+    progress: bool | None = None,
+) -> Validation | CaptureValidation:
+    """Check a port's result, or its output folder, in every block of a K or M layer. The worst block decides.
+
+    Given a whole capture, and a folder with an output folder named after each launch folder, it makes one table.
+
+    - `ptx`: by default the capture's. With PTX, both the port and the model are judged against its replay. With none,
+      or False, the port is judged against the model.
+    - `layer`, `variant`, `threads`, `progress`: as for `reference`.
+    - `numerics`: by default "ideal" whatever the capture says, since a port runs on another chip.
+    - `real_capture`: the looser limits, for a game's data.
+    - `blocks`: check only these.
+    - `sample`, `worst`: as d4r's scripts do, check a sample of this many blocks, and replay its `worst` (default 2).
+    - `architecture`: what the port ran on, such as "gfx1201". It is only printed.
+    - `executor`: as for `replay`. A capture is split by launch, if it has enough of them to keep the workers busy.
+    """
+    profile = IDEAL if numerics is None else profile_named(numerics)
+    named = list(blocks) if isinstance(blocks, Iterable) else blocks
+    means = RunOptions(threads, executor, progress)
+    request = ValidationOptions(
+        layer, ptx, variant, profile.name, real_capture, named, sample, worst, architecture, means
+    )
+    if not isinstance(launch, Capture):
+        call = LayerCall.of(launch, layer)
+        return validate_call(call, port if isinstance(port, Result) else load_port(launch, port), request)
+    if isinstance(port, Result):
+        raise Error("A Result is of one launch. Validate it with that launch, such as capture.launch(NAME).")
+    return validate_capture(launch, port, request)
+
 
 _STATUSES = {"passed": Status.PASSED, "failed": Status.FAILED}
 
@@ -121,11 +195,11 @@ def _cells(row: Row) -> tuple[str, ...]:
     )
 
 
-def validate_capture(capture: Capture, port: PathLike, request: Request) -> CaptureValidation:
+def validate_capture(capture: Capture, port: PathLike, request: ValidationOptions) -> CaptureValidation:
     launches = capture.launches if request.layer is None else launches_of_layer(capture, request.layer)
     folders = port_folders(capture, launches, port)
     means = request.means
-    request = replace(request, ptx=request.ptx and portable_ptx(request.ptx), means=Means())
+    request = replace(request, ptx=request.ptx and portable_ptx(request.ptx), means=RunOptions())
     of_ptx = {source: ptx_inputs(source) for source in set(map(request.ptx_for, launches))}
     jobs = [
         Job(
@@ -178,7 +252,7 @@ def _folder_name(launch: Launch) -> str:
     return launch.path.name if launch.path else launch.kernel
 
 
-def validation_row(launch: Launch, folder: Path, request: Request, means: Means) -> Row:
+def validation_row(launch: Launch, folder: Path, request: ValidationOptions, means: RunOptions) -> Row:
     request = replace(request, means=means)
     row = Row(str(launch.path), launch.kernel, "skipped")
     if (layer := LAYERS_BY_KERNEL.get(launch.kernel)) is None and request.layer is None:
@@ -195,3 +269,33 @@ def validation_row(launch: Launch, folder: Path, request: Request, means: Means)
         has_ptx = request.ptx_for(launch) is not None
         lines = (fail_line(layer.network, has_ptx, str(error)),) if layer else ()
         return replace(row, outcome="error", error=str(error), lines=lines)
+
+
+class RunOptions(NamedTuple):
+    """The keywords of `replay` and `reference` that say how they run, and not what they compute."""
+
+    threads: int | None = None
+    executor: Executor | None = None
+    progress: bool | None = None
+
+
+class Job(NamedTuple):
+    work: Callable[[RunOptions], Any]
+    inputs: Inputs
+
+
+def sweep(label: str, jobs: Sequence[Job], means: RunOptions, keep: Callable[[int, Any], None]) -> None:
+    """Give `keep` each job's position and outcome as it finishes.
+
+    Workers take whole launches. If there are too few of those, launches take turns and workers take ranges of blocks.
+    """
+    running: AbstractContextManager[Any]
+    if means.executor is not None and is_kept_busy(means.executor, len(jobs)):
+        on_worker = RunOptions(means.threads or 1, None, progress=False)
+        running = spread(means.executor, (Task(partial(job.work, on_worker), job.inputs) for job in jobs))
+    else:
+        running = nullcontext(enumerate(job.work(means) for job in jobs))
+    with running as outcomes, progress_bar(label, len(jobs), "launch", means.progress is not False) as report:
+        for done, (position, outcome) in enumerate(outcomes, 1):
+            keep(position, outcome)
+            report(done)

@@ -27,18 +27,18 @@ _Ranges = Mapping[Target, Spans]
 
 def poisoned(launch: Launch) -> tuple[Launch, list[str]]:
     """The launch with the complement of its final value in each byte that is only written, and notes."""
-    trial = _Trial(launch)
-    written = {target: spans for target in targets_of(trial.clean) if (spans := trial.written(target)).size}
-    chosen = written if trial.is_harmless(written) else _harmless_part(trial, written)
+    poisoner = _Poisoner(launch)
+    written = {target: spans for target in targets_of(poisoner.clean) if (spans := poisoner.written(target)).size}
+    chosen = written if poisoner.is_harmless(written) else _harmless_part(poisoner, written)
     notes = []
     for target, spans in written.items():
         size = chosen[target].size if target in chosen else 0
         reason = "" if size == spans.size else " The kernel may read the rest, where a missing store can hide."
         notes.append(f"Poisoned {size:,} of the {count_text(spans.size, 'byte')} written in {target}.{reason}")
-    return trial.spoilt(chosen), notes
+    return poisoner.spoilt(chosen), notes
 
 
-class _Trial:
+class _Poisoner:
     def __init__(self, launch: Launch) -> None:
         self.launch, self.clean = launch, replay(launch)
 
@@ -75,15 +75,15 @@ class _Trial:
         return run.reads()
 
 
-def _harmless_part(trial: _Trial, written: _Ranges) -> _Ranges:
+def _harmless_part(poisoner: _Poisoner, written: _Ranges) -> _Ranges:
     """Each output whole if that does no harm, or else an allocation less the bytes that are read."""
     chosen: dict[Target, Spans] = {}
     for target, spans in written.items():
-        if trial.is_harmless(chosen | {target: spans}):
+        if poisoner.is_harmless(chosen | {target: spans}):
             chosen[target] = spans
-        elif target.kind == "alloc" and trial.read_addresses is not None:
-            unread = spans.without(trial.read_addresses.shifted(-trial.launch.allocations[target.key].base))
-            if trial.is_harmless(chosen | {target: unread}):
+        elif target.kind == "alloc" and poisoner.read_addresses is not None:
+            unread = spans.without(poisoner.read_addresses.shifted(-poisoner.launch.allocations[target.key].base))
+            if poisoner.is_harmless(chosen | {target: unread}):
                 chosen[target] = unread
     return chosen
 

@@ -1,1 +1,0 @@
-"""Running a Vulkan compute shader on a captured launch. docs/stages.md states the contract."""
