@@ -137,7 +137,7 @@ def _from_layer(launch: Launch) -> Ownership | None:
         call = LayerCall.of(launch)
     except Error:
         return None
-    model = Result(launch, {}, origin="layer", writes=call.writes(np.arange(math.prod(launch.grid))))
+    model = Result(call.launch, {}, origin="layer", writes=call.writes(np.arange(math.prod(call.launch.grid))))
     return Ownership((model,), f"from the windows of {call.layer.name}, as neither side lists its writes")
 
 

@@ -21,8 +21,8 @@ from rrlab.comparison import Comparison
 from rrlab.comparison.ignore import IgnoreLike
 from rrlab.comparison.tolerance import Tolerance
 from rrlab.dlss.layers import LAYERS_BY_KERNEL
-from rrlab.dlss.validate import Job, Row, RunOptions, port_folders, port_inputs, sweep, validation_row
-from rrlab.dlss.validation import ValidationOptions
+from rrlab.dlss.validate import Job, Row, port_folders, port_inputs, sweep, validation_row
+from rrlab.dlss.validation import RunOptions, ValidationOptions
 from rrlab.errors import Error, PtxError
 from rrlab.executors import Executor, WorkerError, check_executor
 from rrlab.numerics.profiles import IDEAL, profile_named
@@ -80,7 +80,7 @@ def scan(
     check_executor(executor)
     _check_has_work(capture, port, (variant, port_numerics, real_capture))
     profile = IDEAL if port_numerics is None else profile_named(port_numerics)
-    request = ValidationOptions(None, None, variant, profile.name, real_capture, None, None, None, None, RunOptions())
+    request = ValidationOptions(variant=variant, numerics=profile.name, real_capture=real_capture)
     ignore = list(ignore) if isinstance(ignore, Iterator | set | frozenset) else ignore
     options = _Options(Tolerance(atol, rtol, steps), ignore, out_of_range, max_steps, request, threads)
 
@@ -112,9 +112,9 @@ def _check_has_work(capture: Capture, port: PathLike | None, port_options: tuple
         raise Error(f"{capture.path} has no launch of a K or M layer, so there is no port to validate.")
 
 
-def _run(label: str, jobs: list[Job], keys: list[str], state: State | None, means: RunOptions) -> list[Cells]:
+def _run(label: str, jobs: list[Job], keys: list[str], state: State | None, running: RunOptions) -> list[Cells]:
     rows = {key: state.rows[key] for key in keys if key in state.rows} if state else {}
-    if state and state.rows and means.progress is not False:
+    if state and state.rows and running.progress is not False:
         announce(f"The state has {len(rows):,} of {len(keys):,} launches with the same files, options and rrlab.")
     left = [position for position, key in enumerate(keys) if key not in rows]
 
@@ -123,23 +123,23 @@ def _run(label: str, jobs: list[Job], keys: list[str], state: State | None, mean
         if state and "error" not in (row["replay"], row.get("port")):  # its cause may pass, as a lack of memory does
             state.add(key, row)
 
-    sweep(label, [jobs[position] for position in left], means, keep)
+    sweep(label, [jobs[position] for position in left], running, keep)
     return [rows[key] for key in keys]
 
 
-def _row(launch: Launch, folder: Path | None, options: _Options, means: RunOptions) -> Cells:
-    cells = replay_cells(_replayed(launch, options, means))
-    return cells | port_cells(validation_row(launch, folder, options.request, means)) if folder else cells
+def _row(launch: Launch, folder: Path | None, options: _Options, running: RunOptions) -> Cells:
+    cells = replay_cells(_replayed(launch, options, running))
+    return cells | port_cells(validation_row(launch, folder, options.request, running)) if folder else cells
 
 
-def _replayed(launch: Launch, options: _Options, means: RunOptions) -> Report:
+def _replayed(launch: Launch, options: _Options, running: RunOptions) -> Report:
     report = Report(str(launch.path), launch.kernel)
     if launch.defaults.ptx is None:
         report.outcome = "skipped"
         return report
     try:
         result = report.replay(
-            launch, out_of_range=options.out_of_range, max_steps=options.max_steps, **means._asdict()
+            launch, out_of_range=options.out_of_range, max_steps=options.max_steps, **running._asdict()
         )
         report.judge(result, options.compare)
     except WorkerError:

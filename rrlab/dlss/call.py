@@ -18,7 +18,7 @@ from rrlab.errors import CaptureError, Error, suggestion
 
 @dataclass(frozen=True)
 class LayerCall:
-    """`launch` is the given one with the layer's regions. `size` and `shift` are (x, y), in tokens."""
+    """`launch` is the original, never a port, with the layer's regions. `size` and `shift` are (x, y), in tokens."""
 
     launch: Launch
     layer: Layer
@@ -29,6 +29,7 @@ class LayerCall:
     def of(cls, launch: Launch, layer: str | None = None) -> Self:
         """Check that the model is defined for the launch. A full name such as "k-enc2" may name a renamed kernel."""
         check_is_launch(launch)
+        launch = launch.original or launch
         found = _choose_layer(launch.kernel, layer)
         try:
             if len(launch.args) < found.args_size:
@@ -49,7 +50,7 @@ class LayerCall:
 
     @property
     def outputs(self) -> dict[str, Placement]:
-        return {tensor.name: self.regions[tensor.name] for tensor in self.layer.tensors if tensor.is_output}
+        return {tensor.name: self.regions[tensor.name] for tensor in self.layer.outputs}
 
     def weights(self) -> dict[str, NDArray[Any]]:
         """Each as its stored bits, in logical order."""
@@ -68,23 +69,19 @@ class LayerCall:
     def stored_offsets(self, block: Sequence[int]) -> dict[str, NDArray[np.int64]]:
         """A block's stored list: for each output in turn, the offsets of its elements in that output's allocation."""
         offsets = {}
-        for tensor in self.layer.tensors:
-            if tensor.is_output:
-                placement = self.regions[tensor.name]
-                x, y = self.coordinates(block, tensor.is_half_size)
-                height, width, channels = placement.region.shape
-                inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
-                offsets[tensor.name] = placement.offsets(
-                    (y[inside, None], x[inside, None], np.arange(channels))
-                ).ravel()
+        for tensor in self.layer.outputs:
+            placement = self.regions[tensor.name]
+            x, y = self.coordinates(block, tensor.is_half_size)
+            height, width, channels = placement.region.shape
+            inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
+            offsets[tensor.name] = placement.offsets((y[inside, None], x[inside, None], np.arange(channels))).ravel()
         return offsets
 
     def writes(self, blocks: NDArray[np.int64]) -> Writes:
         """What the blocks with these linear numbers store."""
         ranges: dict[int, list[NDArray[np.int64]]] = {}
-        for tensor in self.layer.tensors:
-            if tensor.is_output:
-                ranges.setdefault(self.regions[tensor.name].allocation, []).append(self._rows_written(tensor, blocks))
+        for tensor in self.layer.outputs:
+            ranges.setdefault(self.regions[tensor.name].allocation, []).append(self._rows_written(tensor, blocks))
         return Writes.from_ranges({key: tuple(np.hstack(parts)) for key, parts in ranges.items()})
 
     def _rows_written(self, tensor: LayerTensor, blocks: NDArray[np.int64]) -> NDArray[np.int64]:

@@ -1,9 +1,4 @@
-"""How far a block may be from what is expected. The pass marks are those of d4r's scripts.
-
-Finding stray and missing stores in a result that does not list its writes.
-
-Two results of a layer, held to the limits block by block.
-"""
+"""Two results of a layer, held to the limits of d4r's scripts block by block, and searched for stray stores."""
 
 from __future__ import annotations
 
@@ -16,11 +11,12 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from rrlab.api.comparing import compare
 from rrlab.capture import Result
 from rrlab.capture.geometry import Dim3
+from rrlab.comparison.building import Ownership, build_comparison
 from rrlab.comparison.elements import ElementType, Reals, bits_differ
 from rrlab.comparison.spans import Spans
+from rrlab.comparison.tolerance import Tolerance
 from rrlab.display import count_text
 from rrlab.dlss.call import LayerCall
 from rrlab.numerics.arrays import decode
@@ -30,10 +26,14 @@ if TYPE_CHECKING:
 
 
 Columns = Mapping[str, NDArray[Any]]
+_FLAGS_ARGUMENT, _FLAG_SPACING = 80, 32
+_PIECE = 1 << 16  # elements at a time, so that their values stay in the cache
 
 
 @dataclass(frozen=True)
 class Limits:
+    """How far a block may be from what is expected."""
+
     real_capture: bool
     max_abs: float = math.inf
     share_of_peak: float = 0  # raises max_abs for a block with large values
@@ -75,9 +75,6 @@ class Limits:
         return " and ".join(text for text, limit in terms.items() if math.isfinite(limit))
 
 
-_FLAGS_ARGUMENT, _FLAG_SPACING = 80, 32
-
-
 class Stray(NamedTuple):
     """Bytes of one allocation that changed, and lie outside the layer's outputs."""
 
@@ -87,57 +84,6 @@ class Stray(NamedTuple):
 
     def __str__(self) -> str:
         return f"{count_text(self.size, 'byte')} from alloc {self.allocation} + {self.first:#x}"
-
-
-def stray_stores(call: LayerCall, result: Result) -> Iterator[Stray]:
-    outputs, flags = call.outputs.values(), outgoing_flags(call)
-    for key, after in result.buffers.items():
-        if call.launch.allocations[key].problem:
-            continue
-        before = call.launch.allocations[key].read()
-        held = Spans.union(Spans.of(each.start, each.stop) for each in outputs if each.allocation == key)
-        gaps = Spans.of(0, after.size).without(held)
-        for start, stop in zip(gaps.start.tolist(), gaps.stop.tolist(), strict=True):
-            if not bits_differ(before[start:stop], after[start:stop]):
-                continue
-            changed = before[start:stop] != after[start:stop]
-            if flags and flags[0] == key:
-                raised = np.array([at for at in flags[1] if start <= at < stop and after[at] == 1], np.int64)
-                changed[raised - start] = False
-            if size := int(np.count_nonzero(changed)):
-                yield Stray(key, start + int(changed.argmax()), size)
-
-
-def outgoing_flags(call: LayerCall) -> tuple[int, range] | None:
-    """The allocation and bytes that M's tube sets to 1 as its blocks end. A port need not; the model does not."""
-    launch = call.launch
-    if call.layer.short != "enc3_tube" or _FLAGS_ARGUMENT not in launch.pointers:
-        return None
-    allocation, start = launch.pointers[_FLAGS_ARGUMENT]
-    stop = min(start + _FLAG_SPACING * launch.grid[0] * launch.grid[1], launch.allocations[allocation].size)
-    return allocation, range(start, stop, _FLAG_SPACING)
-
-
-def untouched_tokens(call: LayerCall, expected: Result, actual: Result) -> NDArray[np.int64]:
-    """The block of each token that `expected` changed, and that `actual` left as it was in every channel.
-
-    The last frame's values can be within the limits of this frame's, so the error alone may not show a missing store.
-    """
-    assert expected.writes is not None
-    blocks, bits = [], f"u{call.layer.format.size}"
-    for place in call.outputs.values():
-        before = place.read(call.launch.allocations[place.allocation].read()).view(bits)
-        should_change, changed = (
-            (place.read(side.buffers[place.allocation]).view(bits) != before).any(axis=-1)
-            for side in (expected, actual)
-        )
-        y, x = np.nonzero(should_change & ~changed)
-        blocks.append(expected.writes.of_buffer(place.allocation).owners(place.offsets((y, x, np.zeros_like(x)))))
-    owners = np.concatenate(blocks)
-    return owners[owners >= 0]
-
-
-_PIECE = 1 << 16  # elements at a time, so that their values stay in the cache
 
 
 class NamedResult(NamedTuple):
@@ -155,7 +101,10 @@ class Check:
         self.name = f"{actual.name} against {expected.name}"
         flags = outgoing_flags(call)  # these bytes are left to `strays`
         ignore = [(flags[0], range(flags[1].start, flags[1][-1] + 1))] if flags else []
-        self.comparison = compare(expected.result, actual.result, regions=call.launch.regions.values(), ignore=ignore)
+        regions, unowned = list(call.launch.regions.values()), Ownership((), "neither side lists its writes")
+        self.comparison = build_comparison(
+            expected.result, actual.result, Tolerance(), ignore, regions, lambda *_: unowned
+        )
 
     @property
     def passed(self) -> bool:
@@ -170,7 +119,7 @@ class Check:
             share = f"{failed:,} of {count_text(self.count('ran'), 'block')} {'fails' if failed == 1 else 'fail'}"
             faults.append(f"{share}, worst ({x}, {y}): {self.failure_of(worst)}")
         if self.strays:
-            more = f", and {count_text(len(self.strays) - 1, 'other place')}" * (len(self.strays) > 1)
+            more = f", and {count_text(len(self.strays) - 1, 'other place')}" if len(self.strays) > 1 else ""
             faults.append(f"stray stores outside the layer's outputs: {self.strays[0]}{more}")
         elif unowned := int(self.comparison.figures["unowned"]):
             faults.append(f"{count_text(unowned, 'element')} changed that the {self.expected.name} does not store")
@@ -272,3 +221,51 @@ class Check:
 
     def _number(self, block: Dim3) -> int:
         return block[0] + self.call.launch.grid[0] * block[1]
+
+
+def stray_stores(call: LayerCall, result: Result) -> Iterator[Stray]:
+    outputs, flags = call.outputs.values(), outgoing_flags(call)
+    for key, after in result.buffers.items():
+        if call.launch.allocations[key].problem:
+            continue
+        before = call.launch.allocations[key].read()
+        held = Spans.union(Spans.of(each.start, each.stop) for each in outputs if each.allocation == key)
+        gaps = Spans.of(0, after.size).without(held)
+        for start, stop in zip(gaps.start.tolist(), gaps.stop.tolist(), strict=True):
+            if not bits_differ(before[start:stop], after[start:stop]):
+                continue
+            changed = before[start:stop] != after[start:stop]
+            if flags and flags[0] == key:
+                raised = np.array([at for at in flags[1] if start <= at < stop and after[at] == 1], np.int64)
+                changed[raised - start] = False
+            if size := int(np.count_nonzero(changed)):
+                yield Stray(key, start + int(changed.argmax()), size)
+
+
+def outgoing_flags(call: LayerCall) -> tuple[int, range] | None:
+    """The allocation and bytes that M's tube sets to 1 as its blocks end. A port need not; the model does not."""
+    launch = call.launch
+    if call.layer.short != "enc3_tube" or _FLAGS_ARGUMENT not in launch.pointers:
+        return None
+    allocation, start = launch.pointers[_FLAGS_ARGUMENT]
+    stop = min(start + _FLAG_SPACING * launch.grid[0] * launch.grid[1], launch.allocations[allocation].size)
+    return allocation, range(start, stop, _FLAG_SPACING)
+
+
+def untouched_tokens(call: LayerCall, expected: Result, actual: Result) -> NDArray[np.int64]:
+    """The block of each token that `expected` changed, and that `actual` left as it was in every channel.
+
+    The last frame's values can be within the limits of this frame's, so the error alone may not show a missing store.
+    """
+    assert expected.writes is not None
+    blocks, bits = [], f"u{call.layer.format.size}"
+    for place in call.outputs.values():
+        before = place.read(call.launch.allocations[place.allocation].read()).view(bits)
+        should_change, changed = (
+            (place.read(side.buffers[place.allocation]).view(bits) != before).any(axis=-1)
+            for side in (expected, actual)
+        )
+        y, x = np.nonzero(should_change & ~changed)
+        blocks.append(expected.writes.of_buffer(place.allocation).owners(place.offsets((y, x, np.zeros_like(x)))))
+    owners = np.concatenate(blocks)
+    return owners[owners >= 0]

@@ -31,6 +31,7 @@ def register_reference(kernel: str, function: Model | None = None) -> Callable[.
 
     `kernel` is a whole name, or a pattern with `*` and `?`. The latest registration that matches counts.
     The function gets the Launch, and returns arrays by output name: a region's, "surface 56" or "alloc 0".
+    A port has the reference of its original.
     """
     if not isinstance(kernel, str) or kernel.split() != [kernel]:
         raise Error(f'register_reference takes the name of a kernel first, as in ("blur", function), not {kernel!r}.')
@@ -44,7 +45,7 @@ def register_reference(kernel: str, function: Model | None = None) -> Callable[.
 
 
 def has_custom_reference(launch: Launch) -> bool:
-    return any(fnmatchcase(launch.kernel, pattern) for pattern in _models)
+    return _model_of(launch.original or launch) is not None
 
 
 def custom_reference(
@@ -57,8 +58,8 @@ def custom_reference(
 
     Pass `variant` and `numerics` as the user gave them, without defaults: the function must take each that is given.
     """
-    matching = (model for pattern, model in reversed(_models.items()) if fnmatchcase(launch.kernel, pattern))
-    if (model := next(matching, None)) is None:
+    launch = launch.original or launch
+    if (model := _model_of(launch)) is None:
         return None
     origin = f"reference {getattr(model, '__name__', type(model).__name__)}"
     numbers = None if blocks is None else block_numbers(launch.grid, blocks)
@@ -77,6 +78,10 @@ def custom_reference(
     return Result(
         launch, after.buffers, after.surfaces, origin=origin, numerics=numerics, blocks=numbers, notes=after.notes
     )
+
+
+def _model_of(launch: Launch) -> Model | None:
+    return next((model for pattern, model in reversed(_models.items()) if fnmatchcase(launch.kernel, pattern)), None)
 
 
 def _memory_after(launch: Launch, outputs: object) -> Result:

@@ -1,7 +1,4 @@
-"""The sixteen layers, each a row of data.
-
-Where each weight of a layer lies, as a byte offset from the weights pointer.
-"""
+"""The sixteen layers, each a row of data, and where each weight of a layer lies from its weights pointer."""
 
 import functools
 import struct
@@ -17,6 +14,9 @@ from rrlab.numerics.formats import E4M3, F16, Format
 WINDOW = 8  # a block covers this many tokens along each axis
 HEAD_WIDTH = 32
 PLANE = 32  # M stores its tensors in planes of this many channels
+Offsets = NDArray[np.int64]
+_TILE_BYTES = 512
+_CHUNK = 32  # of the MLP's hidden channels, or of K's input channels
 
 
 class LayerTensor(NamedTuple):
@@ -76,6 +76,10 @@ class Layer:
         ]
         return [tensor for tensor in every if tensor.channels]
 
+    @property
+    def outputs(self) -> list[LayerTensor]:
+        return [tensor for tensor in self.tensors if tensor.is_output]
+
     def size_and_shift(self, args: bytes) -> tuple[tuple[int, int], tuple[int, int]]:
         """Each as (x, y), in tokens."""
         size, shift = (0, 56) if self.network == "K" else (16, 8)
@@ -118,11 +122,6 @@ def layers_named(name: str) -> list[Layer]:
     if layers := [layer for layer in LAYERS.values() if name in (layer.name, layer.short, layer.kernel)]:
         return layers
     raise Error(f"Unknown layer {name!r}.{suggestion(str(name), LAYERS)} The layers are {', '.join(LAYERS)}.")
-
-
-Offsets = NDArray[np.int64]
-_TILE_BYTES = 512
-_CHUNK = 32  # of the MLP's hidden channels, or of K's input channels
 
 
 class Weight(NamedTuple):

@@ -1,11 +1,8 @@
-"""Vectors of f16 whose operators each round once, so that a stage can be written as its formula.
-
-A layer's work for one block, written down once as a list of calls and then repeated for every block.
+"""A layer's work for one block, written down once as a list of calls and then repeated for every block.
 
 A matrix is a NumPy array, or a slice of one, that holds the bits of f16 (uint16) or e4m3 (uint8) values. The methods of
-a Plan compute nothing: each returns the array that its call will fill. Read-only arrays are constants.
-
-The routines that a Plan calls. Each takes the address of a CALL record, whose first matrix is the result.
+a Plan compute nothing: each returns the array that its call will fill. Read-only arrays are constants. Each call is of
+a compiled routine, which takes the address of a CALL record whose first matrix is the result.
 """
 
 from __future__ import annotations
@@ -43,10 +40,18 @@ from rrlab.numerics.lanes import (
 from rrlab.numerics.profiles import Profile
 from rrlab.numerics.tensor_core import matrix_product
 
+Matrix = NDArray[Any]
+_FORMATS = {1: E4M3, 2: F16, 8: F64}
+CALL = np.dtype(
+    [*((name, np.uint64) for name in ("routine", "rows", "columns", "depth")), ("matrices", np.uint64, (4, 2))]
+)
+_Constants = tuple[tuple[str, Hashable], ...]
+_OVERFLOW_SCALE = 2.0 ** (F64.bias - F16.bias)
+
 
 @dataclass(frozen=True, eq=False)
 class Half:
-    """A Python number beside a Half must be exact in f16."""
+    """A vector of f16 whose operators each round once. A Python number beside it must be exact in f16."""
 
     value: Value
 
@@ -115,10 +120,6 @@ def exact_sum(parts: Sequence[Half], squared: bool = False) -> Half:
     return Half(narrow(total, F16))
 
 
-Matrix = NDArray[Any]
-_FORMATS = {1: E4M3, 2: F16, 8: F64}
-
-
 class Stage(NamedTuple):
     bits: Matrix
     dims: tuple[str, ...]
@@ -140,8 +141,8 @@ class Plan:
         rows = [np.broadcast_to(each, result.shape).reshape(-1, result.shape[-1]) for each in operands]
         assert all(np.shares_memory(each, operand) for each, operand in zip(rows, operands, strict=True))
         run = next(length for length in (32, 16, 1) if result.shape[-1] % length == 0)
-        shapes = tuple(OperandType(format_of(each), is_column=each.strides[1] == 0) for each in rows)
-        routine = _mapping(formula, tuple(settings.items()), shapes, to, run)
+        types = tuple(OperandType(format_of(each), is_column=each.strides[1] == 0) for each in rows)
+        routine = _mapping(formula, tuple(settings.items()), types, to, run)
         self._add(routine, result.reshape(-1, result.shape[-1]), *rows)
         return result
 
@@ -209,13 +210,6 @@ def unchanged(x: Half) -> Half:
     return x
 
 
-CALL = np.dtype(
-    [*((name, np.uint64) for name in ("routine", "rows", "columns", "depth")), ("matrices", np.uint64, (4, 2))]
-)
-_Constants = tuple[tuple[str, Hashable], ...]
-_OVERFLOW_SCALE = 2.0 ** (F64.bias - F16.bias)
-
-
 class OperandType(NamedTuple):
     format: Format
     is_column: bool  # one element stands for the whole row
@@ -243,7 +237,7 @@ def _routine(body: Callable[[_Call], None]) -> Routine:
 
 @functools.cache
 def _mapping(
-    formula: Callable[..., Half], settings: _Constants, shapes: tuple[OperandType, ...], to: Format, run: int
+    formula: Callable[..., Half], settings: _Constants, types: tuple[OperandType, ...], to: Format, run: int
 ) -> Routine:
     def body(call: _Call) -> None:
         with loop(call.rows) as row, loop(call.columns, run) as column:
@@ -251,7 +245,7 @@ def _mapping(
                 call.row(number, row, element)[0].tile(run)
                 if is_column
                 else call.row(number, row, element).read(column, run)
-                for number, (element, is_column) in enumerate(shapes, 1)
+                for number, (element, is_column) in enumerate(types, 1)
             ]
             result = formula(*(Half(widen(each, F16)) for each in operands), **dict(settings)).value
             call.row(0, row, to)[column] = narrow(result, E4M3, finite=True) if to is E4M3 else widen(result, to)

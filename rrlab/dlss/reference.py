@@ -1,7 +1,4 @@
-"""`reference`: what a launch should compute, by a model of its kernel.
-
-Run a layer's plan for blocks: read each one's tokens, make the calls, and write its results.
-"""
+"""`reference`: what a launch should compute, by a model of its kernel. An Engine runs a layer's plan for blocks."""
 
 import math
 import queue
@@ -33,6 +30,7 @@ from rrlab.options import core_count, positive
 from rrlab.progress import announce, progress_bar
 
 _LARGEST_BATCH = 64  # blocks; some tens of milliseconds at worst
+Bytes = NDArray[np.uint8]
 
 
 def reference(
@@ -48,6 +46,8 @@ def reference(
 ) -> Result:
     """The memory after a launch of a K or M layer, or of a kernel given to `register_reference`.
 
+    For a port it is that of the original, and `blocks` are the original's.
+
     - `variant`: "fragment" (the default), "legacy" or "vendor" for K; "clamp" (the default) or "noclamp" for M.
     - `numerics`: the profile for matrix steps and functions; by default the capture's, or else "ideal".
     - `blocks`, `threads`, `progress`, `executor`: as for `replay`. A registered function always runs in this process.
@@ -61,6 +61,7 @@ def reference(
         return own
     call = LayerCall.of(launch, layer)
     variant, profile = choose_variant(call, variant), choose_profile(numerics, launch.defaults.numerics)
+    launch = call.launch
     everything = math.prod(launch.grid)
     numbers = np.arange(everything) if blocks is None else block_numbers(launch.grid, blocks)
     written = _output_buffers(call)
@@ -70,13 +71,65 @@ def reference(
         _run_apart(call, variant, profile, written, numbers, positive("threads", threads, 1), shown, executor)
     unchanged = {key: each.read() for key, each in launch.allocations.items() if not (each.problem or key in written)}
     return Result(
-        call.launch,
+        launch,
         Lookup("allocation", dict(sorted((unchanged | written).items()))),
         origin=f"{call.layer.name} reference ({variant})",
         numerics=profile.name,
         blocks=None if len(numbers) == everything else numbers,
         writes=call.writes(numbers),
     )
+
+
+def choose_variant(call: LayerCall, variant: str | None) -> str:
+    known = VARIANTS[call.layer.network]
+    if variant is not None and variant not in known:
+        advice = suggestion(str(variant), known)
+        raise Error(f"{call.layer.name} has no variant {variant!r}.{advice} Its variants are {', '.join(known)}.")
+    return variant or known[0]
+
+
+class _Transfer(NamedTuple):
+    """Between a tensor and a block's matrix."""
+
+    tensor: Bytes  # [plane][y][x][byte]
+    matrix: Bytes  # [row][byte]
+    places: NDArray[np.int64]  # [row][x, y]
+    halved: int
+
+
+class Engine:
+    """One thread's plan for a call. It writes to `buffers`, the allocations of the outputs, if they are given."""
+
+    def __init__(self, call: LayerCall, variant: str, profile: Profile, buffers: Mapping[int, Bytes] | None) -> None:
+        self._call, self.plan, layer = call, Plan(profile), call.layer
+        weights = call.weights()
+        for weight in weights.values():
+            weight.flags.writeable = False
+        sources = [tensor for tensor in layer.tensors if not tensor.is_output]
+        inputs = {
+            tensor.name: new_matrix((len(layer.places(tensor.is_half_size)), tensor.channels), layer.format)
+            for tensor in sources
+        }
+        outputs = plan_layer(self.plan, layer, variant, weights, inputs)
+        before = {
+            key: call.launch.allocations[key].read() for key in {call.regions[each].allocation for each in inputs}
+        }
+        self._reads = [self._transfer(tensor, inputs[tensor.name], before) for tensor in sources]
+        self._writes = [self._transfer(each, outputs[each.name], buffers) for each in layer.outputs if buffers]
+
+    def run(self, blocks: NDArray[np.int64]) -> None:
+        check_float_mode()
+        reads, writes = _pair(self._reads, writable=False), _pair(self._writes, writable=True)
+        run_windows(self.plan.table, reads, writes, blocks, self._call.launch.grid[0], self._call.shift)
+
+    def _transfer(self, tensor: LayerTensor, matrix: Matrix, buffers: Mapping[int, Bytes]) -> _Transfer:
+        placement = self._call.regions[tensor.name]
+        height, width, channels = placement.region.shape
+        planes = channels // (placement.region.planes or channels)
+        data = buffers[placement.allocation][placement.start : placement.stop]
+        rows = np.lib.stride_tricks.as_strided(matrix.view(np.uint8), (len(matrix), matrix.strides[0]))
+        places = np.array(self._call.layer.places(tensor.is_half_size))
+        return _Transfer(data.reshape(planes, height, width, -1), rows, places, int(tensor.is_half_size))
 
 
 def _output_buffers(call: LayerCall) -> dict[int, Bytes]:
@@ -151,66 +204,6 @@ def _run(
                 report(done := done + count)
     finally:
         pool.shutdown(cancel_futures=True)  # `with` would run all batches after a Ctrl-C within `map`
-
-
-Bytes = NDArray[np.uint8]
-
-
-class _Transfer(NamedTuple):
-    """Between a tensor and a block's matrix."""
-
-    tensor: Bytes  # [plane][y][x][byte]
-    matrix: Bytes  # [row][byte]
-    places: NDArray[np.int64]  # [row][x, y]
-    halved: int
-
-
-def choose_variant(call: LayerCall, variant: str | None) -> str:
-    """The first is the default."""
-    known = VARIANTS[call.layer.network]
-    if variant is not None and variant not in known:
-        advice = suggestion(str(variant), known)
-        raise Error(f"{call.layer.name} has no variant {variant!r}.{advice} Its variants are {', '.join(known)}.")
-    return variant or known[0]
-
-
-class Engine:
-    """One thread's plan for a call. It writes to `buffers`, the allocations of the outputs, if they are given."""
-
-    def __init__(self, call: LayerCall, variant: str, profile: Profile, buffers: Mapping[int, Bytes] | None) -> None:
-        self._call, self.plan, layer = call, Plan(profile), call.layer
-        weights = call.weights()
-        for weight in weights.values():
-            weight.flags.writeable = False
-        sources = [tensor for tensor in layer.tensors if not tensor.is_output]
-        inputs = {
-            tensor.name: new_matrix((len(layer.places(tensor.is_half_size)), tensor.channels), layer.format)
-            for tensor in sources
-        }
-        outputs = plan_layer(self.plan, layer, variant, weights, inputs)
-        before = {
-            key: call.launch.allocations[key].read() for key in {call.regions[each].allocation for each in inputs}
-        }
-        self._reads = [self._transfer(tensor, inputs[tensor.name], before) for tensor in sources]
-        self._writes = [
-            self._transfer(tensor, outputs[tensor.name], buffers)
-            for tensor in layer.tensors
-            if buffers and tensor.is_output
-        ]
-
-    def run(self, blocks: NDArray[np.int64]) -> None:
-        check_float_mode()
-        reads, writes = _pair(self._reads, writable=False), _pair(self._writes, writable=True)
-        run_windows(self.plan.table, reads, writes, blocks, self._call.launch.grid[0], self._call.shift)
-
-    def _transfer(self, tensor: LayerTensor, matrix: Matrix, buffers: Mapping[int, Bytes]) -> _Transfer:
-        placement = self._call.regions[tensor.name]
-        height, width, channels = placement.region.shape
-        planes = channels // (placement.region.planes or channels)
-        data = buffers[placement.allocation][placement.start : placement.stop]
-        rows = np.lib.stride_tricks.as_strided(matrix.view(np.uint8), (len(matrix), matrix.strides[0]))
-        places = np.array(self._call.layer.places(tensor.is_half_size))
-        return _Transfer(data.reshape(planes, height, width, -1), rows, places, int(tensor.is_half_size))
 
 
 def _pair(transfers: list[_Transfer], writable: bool) -> tuple[_Transfer, ...]:

@@ -1,10 +1,6 @@
-"""The lines of d4r's scripts, to the letter, because users grep for them.
+"""What d4r's scripts do around a validation: the blocks they sample, the PTX they save, and the lines they print.
 
-The summaries that d4r's scripts print without a verdict. Their PSNR has no least peak, and is always finite.
-
-The blocks that d4r's scripts look at.
-
-Writing out the PTX that a validation replayed. It is the vendor's, so this happens only on request.
+The lines are theirs to the letter, because users grep for them.
 """
 
 import math
@@ -34,6 +30,37 @@ _M_METRICS = ("elements", "max_abs", "max_rel", "rms", "psnr_db", "identical", "
 _MODEL_METRICS = {"K": ("elements", "max_abs", "max_rel", "rms", "psnr_db"), "M": _M_METRICS}
 _PTX_METRICS = {"K": ("max_abs", "max_rel", "rms", "peak", "psnr_db"), "M": _M_METRICS}
 _FORMATS = {"elements": ".0f", "max_fp8_steps": ".0f", "psnr_db": ".6g"}
+_LEAST_MAGNITUDE = 2.0**-10
+_F16_FRACTION_BITS = 10
+_LEAST_MEAN_SQUARE = 1e-30
+_LONGEST_NAME = 200
+
+
+def sample_blocks(grid: Dim3, count: int) -> list[Dim3]:
+    """The corners and the middles of the edges, however small `count` is, and then blocks at random."""
+    width, height, _ = grid
+    left, right, top, bottom = 0, width - 1, 0, height - 1
+    chosen = {(x, y) for x in (left, width // 2, right) for y in (top, bottom)}
+    chosen |= {(left, height // 2), (right, height // 2)}
+    generator = random.Random(1)
+    while len(chosen) < min(count, width * height):
+        chosen.add((generator.randrange(width), generator.randrange(height)))
+    return [(x, y, 0) for x, y in sorted(chosen)]
+
+
+def save_ptx(launch: Launch, folder: Path) -> None:
+    """The PTX that a validation replayed. It is the vendor's, so it is saved only on request."""
+    launch = launch.original or launch
+    assert launch.defaults.ptx is not None
+    refuse_inside_its_capture(launch, folder)
+    module = find_modules(launch.defaults.ptx, launch.kernel)[-1]
+    name = re.sub(r"[^A-Za-z0-9_]", "_", launch.kernel)[:_LONGEST_NAME]
+    target = absolute(folder) / f"{name}.ptx"
+    if not os.path.lexists(target):
+        with staged(target.parent) as staging:
+            (staging / target.name).write_bytes(module.data)
+    elif read_bytes(target) != module.data:  # it may be an edited copy, and nothing in it would tell
+        raise Error(f"{target} exists and is not this PTX, so it is left as it is. Move it, or name another folder.")
 
 
 def fail_line(network: str, has_ptx: bool, reason: str) -> str:
@@ -55,7 +82,9 @@ def model_lines(check: Check, reason: str | None, architecture: str | None) -> l
             )
     if reason:
         return [*lines, fail_line(network, False, reason + _largest_error(check))]
-    words = [f"blocks={checked}"] * (network == "M") + [f"architecture={architecture}"] * bool(architecture)
+    words = [f"blocks={checked}"] if network == "M" else []
+    if architecture:
+        words.append(f"architecture={architecture}")
     return [*lines, " ".join(["PASS", label, *words, "nan_inf=0"])]
 
 
@@ -119,13 +148,8 @@ def _largest_error(check: Check) -> str:
     return f"; largest error at index={index} expected={expected[at]:.9g} actual={actual[at]:.9g}"
 
 
-_LEAST_MAGNITUDE = 2.0**-10
-_F16_FRACTION_BITS = 10
-_LEAST_MEAN_SQUARE = 1e-30
-
-
 def statistics(check: Check) -> dict[str, float]:
-    """Shares count every element. Errors and the PSNR leave out pairs that are not finite."""
+    """Shares count every element. Errors and the PSNR, which has no least peak, leave out pairs that are not finite."""
     is_k, element = check.call.layer.network == "K", check.call.layer.format
     finite = within_1 = within_4 = 0
     largest = total = squares = peak = 0.0
@@ -133,7 +157,7 @@ def statistics(check: Check) -> dict[str, float]:
         expected, actual = check.stored_lists(block)
         kept = np.isfinite(expected) & np.isfinite(actual)
         expected, actual = expected[kept], actual[kept]
-        distance = _ulps(expected, actual) if is_k else _steps(expected, actual, element)
+        distance = _ulps(expected, actual) if is_k else _codes_apart(expected, actual, element)
         finite += len(distance)
         within_1 += int((distance <= 1).sum())
         within_4 += int((distance <= 4).sum())
@@ -163,33 +187,5 @@ def _ulps(expected: Reals, actual: Reals) -> NDArray[np.float64]:
     return np.asarray(np.abs(actual - expected) / np.exp2(exponent - _F16_FRACTION_BITS))
 
 
-def _steps(expected: Reals, actual: Reals, element: Format) -> Reals:
+def _codes_apart(expected: Reals, actual: Reals, element: Format) -> Reals:
     return ElementType.plain(element).steps(bits_of(encode(expected, element)), bits_of(encode(actual, element)))
-
-
-def sample_blocks(grid: Dim3, count: int) -> list[Dim3]:
-    """The corners and the middles of the edges, however small `count` is, and then blocks at random."""
-    width, height, _ = grid
-    left, right, top, bottom = 0, width - 1, 0, height - 1
-    chosen = {(x, y) for x in (left, width // 2, right) for y in (top, bottom)}
-    chosen |= {(left, height // 2), (right, height // 2)}
-    generator = random.Random(1)
-    while len(chosen) < min(count, width * height):
-        chosen.add((generator.randrange(width), generator.randrange(height)))
-    return [(x, y, 0) for x, y in sorted(chosen)]
-
-
-_LONGEST_NAME = 200
-
-
-def save_ptx(launch: Launch, folder: Path) -> None:
-    assert launch.defaults.ptx is not None
-    refuse_inside_its_capture(launch, folder)
-    module = find_modules(launch.defaults.ptx, launch.kernel)[-1]
-    name = re.sub(r"[^A-Za-z0-9_]", "_", launch.kernel)[:_LONGEST_NAME]
-    target = absolute(folder) / f"{name}.ptx"
-    if not os.path.lexists(target):
-        with staged(target.parent) as staging:
-            (staging / target.name).write_bytes(module.data)
-    elif read_bytes(target) != module.data:  # it may be an edited copy, and nothing in it would tell
-        raise Error(f"{target} exists and is not this PTX, so it is left as it is. Move it, or name another folder.")

@@ -1,7 +1,4 @@
-"""Look inside a K or M layer: one block's intermediate values, and the decoded weights.
-
-Find the first stage at which a port leaves the model.
-"""
+"""Look inside a K or M layer: its weights, one block's stages, and the first stage at which a port leaves them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 from rrlab.capture.geometry import block_numbers
 from rrlab.capture.launch import Launch
 from rrlab.capture.storing import as_array
+from rrlab.comparison.elements import ElementType, bits_of
+from rrlab.comparison.tolerance import Tolerance
 from rrlab.comparison.verdict import Status, TruthyVerdict
 from rrlab.display import Summary, Table
 from rrlab.dlss.call import LayerCall
@@ -23,7 +22,7 @@ from rrlab.dlss.plan import format_of
 from rrlab.dlss.reference import Engine, choose_variant
 from rrlab.errors import Error, suggestion
 from rrlab.numerics.arrays import decode
-from rrlab.numerics.formats import FORMATS, Format
+from rrlab.numerics.formats import F64, FORMATS, Format
 from rrlab.numerics.profiles import choose_profile
 
 # The dimensions of each weight. In M, "column" takes the place of "channel" where a weight is in column order.
@@ -68,7 +67,7 @@ def stages(
     call = LayerCall.of(launch, layer)
     variant, profile = choose_variant(call, variant), choose_profile(numerics, launch.defaults.numerics)
     engine = Engine(call, variant, profile, None)
-    engine.run(block_numbers(launch.grid, [block]))
+    engine.run(block_numbers(call.launch.grid, [block]))
     variables = {
         name: (dims, decode(bits.copy(), format_of(bits)), {"format": format_of(bits).name})
         for name, (bits, dims) in engine.plan.stages.items()
@@ -97,15 +96,6 @@ def weights(launch: Launch, *, layer: str | None = None) -> xr.Dataset:
         offsets[f"{name}_offset"] = dims, weight.offsets.copy()
     variables: dict[str, Any] = {**values, **offsets}
     return _labelled(xr.Dataset(variables, attrs={"layer": call.layer.name, "argument": call.layer.weights_argument}))
-
-
-def _labelled(dataset: xr.Dataset) -> xr.Dataset:
-    """Number every dimension, and say which channel each of M's columns holds."""
-    dataset = dataset.assign_coords({dim: np.arange(size) for dim, size in dataset.sizes.items()})
-    columns = [dim for dim in _COLUMN_ORDER.values() if dim in dataset.dims]
-    return dataset.assign_coords(
-        {f"channel_of_{dim}": (dim, channels_of_columns(dataset.sizes[dim])) for dim in columns}
-    )
 
 
 @dataclass(frozen=True, repr=False)
@@ -174,9 +164,8 @@ def compare_stages(
     expected = model[[name for name in names if name in dumps]]
     arrays = {str(name): _array(dumps[str(name)], stage) for name, stage in expected.items()}
     actual = expected.copy(data={name: _values(array, expected[name]) for name, array in arrays.items()})
-    differs = expected.copy(
-        data={name: _differs(expected[name].values, actual[name].values, atol, rtol) for name in expected}
-    )
+    tolerance = Tolerance(atol or None, rtol or None)
+    differs = expected.copy(data={name: _differs(expected[name], actual[name], tolerance) for name in expected})
 
     first = next((str(name) for name in differs if differs[name].any()), None)
     earlier = names[: names.index(first)] if first else []
@@ -188,6 +177,15 @@ def compare_stages(
         if array.dtype.kind == "u" and not isinstance(dumps[name], bytes)
     ]
     return StageComparison(expected, actual, differs, first, tuple(notes))
+
+
+def _labelled(dataset: xr.Dataset) -> xr.Dataset:
+    """Number every dimension, and say which channel each of M's columns holds."""
+    dataset = dataset.assign_coords({dim: np.arange(size) for dim, size in dataset.sizes.items()})
+    columns = [dim for dim in _COLUMN_ORDER.values() if dim in dataset.dims]
+    return dataset.assign_coords(
+        {f"channel_of_{dim}": (dim, channels_of_columns(dataset.sizes[dim])) for dim in columns}
+    )
 
 
 def _array(dump: ArrayLike, stage: xr.DataArray) -> NDArray[Any]:
@@ -212,8 +210,14 @@ def _decoded(bits: NDArray[Any], element: Format, stage: xr.DataArray) -> NDArra
     return decode(bits if bits.itemsize == element.size else np.ascontiguousarray(bits).ravel(), element)
 
 
-def _differs(expected: NDArray[Any], actual: NDArray[Any], atol: float, rtol: float) -> NDArray[np.bool_]:
-    agrees: NDArray[np.bool_] = np.isclose(actual, expected, rtol, atol, equal_nan=True)
-    if not (atol or rtol):
-        agrees &= (expected != 0) | (np.signbit(expected) == np.signbit(actual))
-    return ~agrees
+def _differs(expected: xr.DataArray, actual: xr.DataArray, tolerance: Tolerance) -> NDArray[np.bool_]:
+    """By the rule of `compare`, in f64. A dump of floats has lost its NaNs' bits, so all NaNs are made the same."""
+    old, new = (np.where(np.isnan(each), np.nan, each).astype(np.float64).ravel() for each in (expected, actual))
+    differs = bits_of(old) != bits_of(new)
+    if tolerance:
+        ulps = np.where(
+            np.isfinite(old) & np.isfinite(new), ElementType.plain(F64).steps(bits_of(old), bits_of(new)), np.inf
+        )
+        with np.errstate(invalid="ignore"):
+            differs &= ~tolerance.admits(np.abs(new - old), np.abs(old), ulps)
+    return np.reshape(differs, expected.shape)

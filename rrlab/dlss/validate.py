@@ -1,9 +1,4 @@
-"""`validate`: judge a port of a K or M layer.
-
-Validating every layer of a capture.
-
-Doing one job for each launch of a capture, here or on an executor.
-"""
+"""`validate`: judge a port of a K or M layer, or of every layer of a capture, here or on an executor."""
 
 import os
 from collections import Counter
@@ -24,78 +19,13 @@ from rrlab.display import Summary, Table, count_text
 from rrlab.dlss.call import LayerCall
 from rrlab.dlss.layers import LAYERS_BY_KERNEL, layers_named
 from rrlab.dlss.scripts import fail_line
-from rrlab.dlss.validation import Validation, ValidationOptions, validate_call
+from rrlab.dlss.validation import RunOptions, Validation, ValidationOptions, validate_call
 from rrlab.errors import CaptureError, Error
-from rrlab.executors import Executor, Inputs, Task, WorkerError, is_kept_busy, spread
+from rrlab.executors import Executor, Inputs, Task, WorkerError, check_executor, is_kept_busy, spread
 from rrlab.languages.ptx.module_text import PtxSource
 from rrlab.numerics.profiles import IDEAL, profile_named
+from rrlab.options import positive
 from rrlab.progress import progress_bar
-
-
-class _Keywords(TypedDict, total=False):
-    layer: str | None
-    ptx: PtxSource | Literal[False] | None
-    variant: str | None
-    numerics: str | None
-    real_capture: bool
-    blocks: Iterable[Sequence[int]] | None
-    sample: int | None
-    worst: int | None
-    threads: int | None
-    architecture: str | None
-    executor: Executor | None
-    progress: bool | None
-
-
-@overload
-def validate(launch: Launch, port: Result | PathLike, **keywords: Unpack[_Keywords]) -> Validation: ...
-@overload
-def validate(launch: Capture, port: PathLike, **keywords: Unpack[_Keywords]) -> CaptureValidation: ...
-@remembered
-def validate(
-    launch: Launch | Capture,
-    port: Result | PathLike,
-    *,
-    layer: str | None = None,
-    ptx: PtxSource | Literal[False] | None = None,
-    variant: str | None = None,
-    numerics: str | None = None,
-    real_capture: bool = False,
-    blocks: Iterable[Sequence[int]] | None = None,
-    sample: int | None = None,
-    worst: int | None = None,
-    threads: int | None = None,
-    architecture: str | None = None,
-    executor: Executor | None = None,
-    progress: bool | None = None,
-) -> Validation | CaptureValidation:
-    """Check a port's result, or its output folder, in every block of a K or M layer. The worst block decides.
-
-    Given a whole capture, and a folder with an output folder named after each launch folder, it makes one table.
-
-    - `ptx`: by default the capture's. With PTX, both the port and the model are judged against its replay. With none,
-      or False, the port is judged against the model.
-    - `layer`, `variant`, `threads`, `progress`: as for `reference`.
-    - `numerics`: by default "ideal" whatever the capture says, since a port runs on another chip.
-    - `real_capture`: the looser limits, for a game's data.
-    - `blocks`: check only these.
-    - `sample`, `worst`: as d4r's scripts do, check a sample of this many blocks, and replay its `worst` (default 2).
-    - `architecture`: what the port ran on, such as "gfx1201". It is only printed.
-    - `executor`: as for `replay`. A capture is split by launch, if it has enough of them to keep the workers busy.
-    """
-    profile = IDEAL if numerics is None else profile_named(numerics)
-    named = list(blocks) if isinstance(blocks, Iterable) else blocks
-    means = RunOptions(threads, executor, progress)
-    request = ValidationOptions(
-        layer, ptx, variant, profile.name, real_capture, named, sample, worst, architecture, means
-    )
-    if not isinstance(launch, Capture):
-        call = LayerCall.of(launch, layer)
-        return validate_call(call, port if isinstance(port, Result) else load_port(launch, port), request)
-    if isinstance(port, Result):
-        raise Error("A Result is of one launch. Validate it with that launch, such as capture.launch(NAME).")
-    return validate_capture(launch, port, request)
-
 
 _STATUSES = {"passed": Status.PASSED, "failed": Status.FAILED}
 
@@ -172,6 +102,83 @@ class CaptureValidation(Verdict):
         return Summary("CaptureValidation", self.verdict, (), [table], self.notes)
 
 
+class _Keywords(TypedDict, total=False):
+    layer: str | None
+    ptx: PtxSource | Literal[False] | None
+    variant: str | None
+    numerics: str | None
+    real_capture: bool
+    blocks: Iterable[Sequence[int]] | None
+    sample: int | None
+    worst: int | None
+    threads: int | None
+    architecture: str | None
+    executor: Executor | None
+    progress: bool | None
+
+
+@overload
+def validate(launch: Launch, port: Launch | Result | PathLike, **keywords: Unpack[_Keywords]) -> Validation: ...
+@overload
+def validate(launch: Capture, port: PathLike, **keywords: Unpack[_Keywords]) -> CaptureValidation: ...
+@remembered
+def validate(
+    launch: Launch | Capture,
+    port: Launch | Result | PathLike,
+    *,
+    layer: str | None = None,
+    ptx: PtxSource | Literal[False] | None = None,
+    variant: str | None = None,
+    numerics: str | None = None,
+    real_capture: bool = False,
+    blocks: Iterable[Sequence[int]] | None = None,
+    sample: int | None = None,
+    worst: int | None = None,
+    threads: int | None = None,
+    architecture: str | None = None,
+    executor: Executor | None = None,
+    progress: bool | None = None,
+) -> Validation | CaptureValidation:
+    """Check a port in every block of a K or M layer. The worst block decides.
+
+    `port` is its Result, its output folder, or a Launch from `open_port`, which is replayed under `numerics`.
+    Given a whole capture, and a folder with an output folder named after each launch folder, it makes one table.
+
+    - `ptx`: by default the capture's. With PTX, both the port and the model are judged against its replay. With none,
+      or False, the port is judged against the model.
+    - `layer`, `variant`, `threads`, `progress`: as for `reference`.
+    - `numerics`: by default "ideal" whatever the capture says, since a port runs on another chip.
+    - `real_capture`: the looser limits, for a game's data.
+    - `blocks`: check only these.
+    - `sample`, `worst`: as d4r's scripts do, check a sample of this many blocks, and replay its `worst` (default 2).
+    - `architecture`: what the port ran on, such as "gfx1201". It is only printed.
+    - `executor`: as for `replay`. A capture is split by launch, if it has enough of them to keep the workers busy.
+    """
+    profile = IDEAL if numerics is None else profile_named(numerics)
+    check_executor(executor)
+    positive("threads", threads, 1)
+    running = RunOptions(threads, executor, progress)
+    options = ValidationOptions(
+        layer=layer,
+        ptx=ptx,
+        variant=variant,
+        numerics=profile.name,
+        real_capture=real_capture,
+        blocks=list(blocks) if isinstance(blocks, Iterable) else blocks,
+        sample=sample,
+        worst=worst,
+        architecture=architecture,
+    )
+    if not isinstance(launch, Capture):
+        call = LayerCall.of(launch, layer)
+        result = port if isinstance(port, Launch | Result) else _load_port(launch.original or launch, port)
+        return validate_call(call, result, options, running)
+    if isinstance(port, Launch | Result):
+        kind = "Result" if isinstance(port, Result) else "port from open_port"
+        raise Error(f"A {kind} is of one launch. Validate it with that launch, such as capture.launch(NAME).")
+    return _validate_capture(launch, port, options, running)
+
+
 def _trouble(row: Row) -> str:
     return row.error or " ".join([*_faults(row), *row.notes])
 
@@ -195,21 +202,44 @@ def _cells(row: Row) -> tuple[str, ...]:
     )
 
 
-def validate_capture(capture: Capture, port: PathLike, request: ValidationOptions) -> CaptureValidation:
-    launches = capture.launches if request.layer is None else launches_of_layer(capture, request.layer)
+class Job(NamedTuple):
+    work: Callable[[RunOptions], Any]
+    inputs: Inputs
+
+
+def sweep(label: str, jobs: Sequence[Job], running: RunOptions, keep: Callable[[int, Any], None]) -> None:
+    """Give `keep` each job's position and outcome as it finishes.
+
+    Workers take whole launches. If there are too few of those, launches take turns and workers take ranges of blocks.
+    """
+    started: AbstractContextManager[Any]
+    if running.executor is not None and is_kept_busy(running.executor, len(jobs)):
+        on_worker = RunOptions(running.threads or 1, None, progress=False)
+        started = spread(running.executor, (Task(partial(job.work, on_worker), job.inputs) for job in jobs))
+    else:
+        started = nullcontext(enumerate(job.work(running) for job in jobs))
+    with started as outcomes, progress_bar(label, len(jobs), "launch", running.progress is not False) as report:
+        for done, (position, outcome) in enumerate(outcomes, 1):
+            keep(position, outcome)
+            report(done)
+
+
+def _validate_capture(
+    capture: Capture, port: PathLike, options: ValidationOptions, running: RunOptions
+) -> CaptureValidation:
+    launches = capture.launches if options.layer is None else launches_of_layer(capture, options.layer)
     folders = port_folders(capture, launches, port)
-    means = request.means
-    request = replace(request, ptx=request.ptx and portable_ptx(request.ptx), means=RunOptions())
-    of_ptx = {source: ptx_inputs(source) for source in set(map(request.ptx_for, launches))}
+    options = replace(options, ptx=options.ptx and portable_ptx(options.ptx))
+    of_ptx = {source: ptx_inputs(source) for source in set(map(options.ptx_for, launches))}
     jobs = [
         Job(
-            partial(validation_row, launch, folder, request),
-            launch_inputs(launch) | port_inputs(launch, folder) | of_ptx[request.ptx_for(launch)],
+            partial(validation_row, launch, folder, options),
+            launch_inputs(launch) | port_inputs(launch, folder) | of_ptx[options.ptx_for(launch)],
         )
         for launch, folder in zip(launches, folders, strict=True)
     ]
     finished: dict[int, Row] = {}
-    sweep(capture.path.name, jobs, means, finished.__setitem__)
+    sweep(capture.path.name, jobs, running, finished.__setitem__)
     rows = [row for _, row in sorted(finished.items())]
     rows += [Row(str(each.path), each.kernel, "error", each.reason) for each in capture.broken]
     if all(row.outcome == "skipped" for row in rows):
@@ -226,12 +256,12 @@ def port_folders(capture: Capture, launches: Sequence[Launch], port: PathLike) -
 
 
 def port_inputs(launch: Launch, folder: Path) -> Inputs:
-    """The files from which `load_port` would take the launch's allocations."""
+    """The files from which `_load_port` would take the launch's allocations."""
     folders = folder, folder / _folder_name(launch)
     return Inputs.of(each / allocation_file(key) for each in folders for key in launch.allocations)
 
 
-def load_port(launch: Launch, folder: PathLike) -> Result:
+def _load_port(launch: Launch, folder: PathLike) -> Result:
     """From the folder in it that is named after the launch, or else from the folder itself."""
     inner = absolute(folder) / _folder_name(launch)
     return load_result(launch, inner if os.path.isdir(inner) else folder)
@@ -252,50 +282,19 @@ def _folder_name(launch: Launch) -> str:
     return launch.path.name if launch.path else launch.kernel
 
 
-def validation_row(launch: Launch, folder: Path, request: ValidationOptions, means: RunOptions) -> Row:
-    request = replace(request, means=means)
+def validation_row(launch: Launch, folder: Path, options: ValidationOptions, running: RunOptions) -> Row:
     row = Row(str(launch.path), launch.kernel, "skipped")
-    if (layer := LAYERS_BY_KERNEL.get(launch.kernel)) is None and request.layer is None:
+    if (layer := LAYERS_BY_KERNEL.get(launch.kernel)) is None and options.layer is None:
         return row
     try:
-        validation = validate_call(LayerCall.of(launch, request.layer), load_port(launch, folder), request)
+        validation = validate_call(LayerCall.of(launch, options.layer), _load_port(launch, folder), options, running)
         if validation.status is Status.UNJUDGED:
-            raise CaptureError(validation.verdict.removeprefix(f"{Status.UNJUDGED}: "))
+            raise CaptureError(validation.gap)
         outcome: Literal["passed", "failed"] = "passed" if validation.passed else "failed"
         return replace(row, outcome=outcome, validation=validation.summary(), lines=tuple(validation.lines()))
     except WorkerError:
         raise
     except (Error, OSError) as error:
-        has_ptx = request.ptx_for(launch) is not None
+        has_ptx = options.ptx_for(launch) is not None
         lines = (fail_line(layer.network, has_ptx, str(error)),) if layer else ()
         return replace(row, outcome="error", error=str(error), lines=lines)
-
-
-class RunOptions(NamedTuple):
-    """The keywords of `replay` and `reference` that say how they run, and not what they compute."""
-
-    threads: int | None = None
-    executor: Executor | None = None
-    progress: bool | None = None
-
-
-class Job(NamedTuple):
-    work: Callable[[RunOptions], Any]
-    inputs: Inputs
-
-
-def sweep(label: str, jobs: Sequence[Job], means: RunOptions, keep: Callable[[int, Any], None]) -> None:
-    """Give `keep` each job's position and outcome as it finishes.
-
-    Workers take whole launches. If there are too few of those, launches take turns and workers take ranges of blocks.
-    """
-    running: AbstractContextManager[Any]
-    if means.executor is not None and is_kept_busy(means.executor, len(jobs)):
-        on_worker = RunOptions(means.threads or 1, None, progress=False)
-        running = spread(means.executor, (Task(partial(job.work, on_worker), job.inputs) for job in jobs))
-    else:
-        running = nullcontext(enumerate(job.work(means) for job in jobs))
-    with running as outcomes, progress_bar(label, len(jobs), "launch", means.progress is not False) as report:
-        for done, (position, outcome) in enumerate(outcomes, 1):
-            keep(position, outcome)
-            report(done)

@@ -1,8 +1,7 @@
-"""The keywords of `validate`, checked.
+"""Validating a port of one launch of a K or M layer.
 
-The outcome of validating one launch.
-
-Computing what one launch should give, and checking a port against it.
+`validate_call` computes the model, and replays the PTX if there is any. Each `Check` holds two of port, model and PTX
+to the limits, and the `Validation` draws the verdict from its checks.
 """
 
 from __future__ import annotations
@@ -11,7 +10,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from rrlab.capture import Launch, Result
 from rrlab.capture.geometry import Dim3
@@ -26,9 +25,8 @@ from rrlab.dlss.checks import Check, Limits, NamedResult, stray_stores
 from rrlab.dlss.networks import VARIANTS
 from rrlab.dlss.reference import choose_variant, reference
 from rrlab.dlss.scripts import model_lines, ptx_lines, sample_blocks, statistics
-from rrlab.dlss.validate import RunOptions
 from rrlab.errors import Error
-from rrlab.executors import check_executor
+from rrlab.executors import Executor
 from rrlab.languages.ptx.module_text import PtxSource
 from rrlab.languages.replaying import replay
 from rrlab.machine.replay import Replay
@@ -36,24 +34,33 @@ from rrlab.options import positive
 
 if TYPE_CHECKING:
     import xarray as xr
+_SHOWN = 5
+_WORST = 2
 
 
-@dataclass(frozen=True)
+class RunOptions(NamedTuple):
+    """The keywords of `replay` and `reference` that say how they run, and not what they compute."""
+
+    threads: int | None = None
+    executor: Executor | None = None
+    progress: bool | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class ValidationOptions:
-    layer: str | None
-    ptx: PtxSource | Literal[False] | None
-    variant: str | None
+    """The keywords of `validate` that decide its verdict."""
+
     numerics: str
-    real_capture: bool
-    blocks: Sequence[Sequence[int]] | None
-    sample: int | None
-    worst: int | None
-    architecture: str | None
-    means: RunOptions
+    layer: str | None = None
+    ptx: PtxSource | Literal[False] | None = None
+    variant: str | None = None
+    real_capture: bool = False
+    blocks: Sequence[Sequence[int]] | None = None
+    sample: int | None = None
+    worst: int | None = None
+    architecture: str | None = None
 
     def __post_init__(self) -> None:
-        check_executor(self.means.executor)
-        positive("threads", self.means.threads, 1)
         if not isinstance(self.real_capture, bool):
             raise Error(f"real_capture must be True or False, not {self.real_capture!r}.")
         if self.blocks is not None and self.sample is not None:
@@ -65,9 +72,6 @@ class ValidationOptions:
 
     def ptx_for(self, launch: Launch) -> PtxSource | None:
         return None if self.ptx is False else launch.defaults.ptx if self.ptx is None else self.ptx
-
-
-_SHOWN = 5
 
 
 class Validation(Verdict):
@@ -95,7 +99,7 @@ class Validation(Verdict):
         self._listed = listed
         self._count_statements = count_statements
         self._notes = tuple(dict.fromkeys(notes))
-        self._gap = " ".join(dict.fromkeys(gaps))  # why some of the port's result could not be looked at
+        self.gap = " ".join(dict.fromkeys(gaps))  # why some of the port's result could not be looked at
         # Settled now, since the port may run again before anyone asks.
         self._at_fault = tuple(check.actual.name for check in self._gates if not check.passed)
 
@@ -104,7 +108,7 @@ class Validation(Verdict):
         """Passed if every checked block of the port meets the limits, and with PTX every block of the model too."""
         if self.at_fault:
             return Status.FAILED
-        return Status.UNJUDGED if self._gap else Status.PASSED
+        return Status.UNJUDGED if self.gap else Status.PASSED
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -119,14 +123,14 @@ class Validation(Verdict):
     def verdict(self) -> str:
         """The outcome in one line, with how much was covered."""
         if self.status is Status.UNJUDGED:
-            return f"{Status.UNJUDGED}: {self._gap}"
+            return f"{Status.UNJUDGED}: {self.gap}"
         if self.passed:
             differing = self._port.count("differing")
             outcome, findings = "passed", f"{differing:,} not byte-identical" if differing else "all byte-identical"
         else:
             outcome, findings = "failed", " and ".join(map(_finding, self._gates))
         verdict = f"{outcome} against the {self._port.expected.name}: {self._coverage}, {findings}"
-        return f"{verdict}. Not all could be checked: {self._gap}" if self._gap else verdict
+        return f"{verdict}. Not all could be checked: {self.gap}" if self.gap else verdict
 
     @property
     def comparison(self) -> Comparison:
@@ -198,7 +202,7 @@ class Validation(Verdict):
         checked, scanned = self._port.count("ran"), self._port_model.count("ran")
         if checked == self._total:
             return f"{checked:,} of {count_text(self._total, 'block')} checked"
-        chosen = f" (the worst of {scanned:,} against the model)" * (scanned > checked)
+        chosen = f" (the worst of {scanned:,} against the model)" if scanned > checked else ""
         return f"only {checked:,} of {self._total:,} blocks checked{chosen}"
 
     @property
@@ -258,39 +262,48 @@ def _block_row(check: Check, block: Dim3) -> tuple[object, ...]:
     )
 
 
-_WORST = 2
-
-
-def validate_call(call: LayerCall, port: Result, request: ValidationOptions) -> Validation:
-    _check_is_result_of(call, port)
-    launch, variant = call.launch, choose_variant(call, request.variant)
-    blocks = request.blocks if request.sample is None else sample_blocks(launch.grid, request.sample)
-    source = request.ptx_for(launch)
-    if source is None and request.worst is not None:
+def validate_call(
+    call: LayerCall, port: Launch | Result, options: ValidationOptions, running: RunOptions
+) -> Validation:
+    # The port and the PTX get the same arithmetic, so that only their code can make them differ.
+    replay_alike = partial(replay, numerics=options.numerics, fuse=False, **running._asdict())
+    if isinstance(port, Launch):
+        if port.original is None:
+            raise Error("This Launch is not a port. Open one with rrlab.open_port(launch, code), or give a Result.")
+        port = replay_alike(port)
+    port = _as_result_of(call, port)
+    launch, variant = call.launch, choose_variant(call, options.variant)
+    blocks = options.blocks if options.sample is None else sample_blocks(launch.grid, options.sample)
+    source = options.ptx_for(launch)
+    if source is None and options.worst is not None:
         raise Error("worst= says how many blocks to replay, and there is no PTX.")
 
-    limits, strays = Limits.of(call.layer.network, request.real_capture), list(stray_stores(call, port))
-    model = _model(call, variant, blocks, request)
+    def model_of(variant: str, blocks: Sequence[Sequence[int]] | None) -> NamedResult:
+        result = reference(launch, variant, options.numerics, blocks, layer=call.layer.name, **running._asdict())
+        return NamedResult("model", result)
+
+    limits, strays = Limits.of(call.layer.network, options.real_capture), list(stray_stores(call, port))
+    model = model_of(variant, blocks)
     port_model = Check(call, NamedResult("port", port), model, limits, strays)
     notes, gaps = [*port.notes, *_unchecked_memory(launch, port)], _gaps(launch, port)
     if source is None:
         if _fails_widely(port_model):
-            notes += _variant_advice(port_model, port_model.actual, variant, request)
-        notes += _numerics_advice(port_model, request)
-        return Validation(port_model, variant=variant, architecture=request.architecture, notes=notes, gaps=gaps)
+            notes += _variant_advice(port_model, port_model.actual, variant, model_of)
+        notes += _numerics_advice(port_model, options)
+        return Validation(port_model, variant=variant, architecture=options.architecture, notes=notes, gaps=gaps)
 
     replayed, listed = blocks, None if blocks is None else port_model.ranking
-    if request.sample is not None:
+    if options.sample is not None:
         # A block that is known to fail against the model must not escape by having a small error.
-        kept = {*port_model.ranking[: request.worst or _WORST], *port_model.having("failed")}
+        kept = {*port_model.ranking[: options.worst or _WORST], *port_model.having("failed")}
         replayed = listed = [block for block in port_model.ranking if block in kept]
-    ptx = NamedResult("PTX", _replay(launch, source, request, replayed))
+    ptx = NamedResult("PTX", replay_alike(launch, source, blocks=replayed))
     port_ptx = Check(call, port_model.actual, ptx, limits, strays)
     model_ptx = Check(call, model, ptx, limits, list(stray_stores(call, ptx.result)))
     notes += [
         *ptx.result.notes,
-        *_variant_advice(model_ptx, ptx, variant, request),
-        *_numerics_advice(port_ptx, request),
+        *_variant_advice(model_ptx, ptx, variant, model_of),
+        *_numerics_advice(port_ptx, options),
     ]
     telling = model_ptx if port_ptx.passed and not model_ptx.passed else port_ptx
     return Validation(
@@ -298,41 +311,32 @@ def validate_call(call: LayerCall, port: Result, request: ValidationOptions) -> 
         port_ptx,
         model_ptx,
         variant=variant,
-        architecture=request.architecture,
-        listed=listed or telling.ranking[: request.worst or _WORST],
-        count_statements=partial(_statements, launch, source, request),
+        architecture=options.architecture,
+        listed=listed or telling.ranking[: options.worst or _WORST],
+        count_statements=partial(_statements, partial(replay_alike, launch, source)),
         notes=notes,
         gaps=gaps,
     )
 
 
-def _model(
-    call: LayerCall, variant: str, blocks: Sequence[Sequence[int]] | None, request: ValidationOptions
-) -> NamedResult:
-    result = reference(call.launch, variant, request.numerics, blocks, layer=call.layer.name, **request.means._asdict())
-    return NamedResult("model", result)
+def _statements(run: Callable[..., Replay], block: Dim3) -> int:
+    return run(blocks=[block]).statements
 
 
-def _replay(
-    launch: Launch, source: PtxSource, request: ValidationOptions, blocks: Sequence[Sequence[int]] | None
-) -> Replay:
-    return replay(launch, source, request.numerics, fuse=False, blocks=blocks, **request.means._asdict())
-
-
-def _statements(launch: Launch, source: PtxSource, request: ValidationOptions, block: Dim3) -> int:
-    return _replay(launch, source, request, [block]).statements
-
-
-def _check_is_result_of(call: LayerCall, port: Result) -> None:
-    launch = call.launch
-    sizes = [{key: each.size for key, each in side.allocations.items()} for side in (launch, port.launch)]
-    if (port.launch.kernel, port.launch.args) != (launch.kernel, launch.args) or sizes[0] != sizes[1]:
-        raise Error(f"The port's result ({port.origin}) is of another launch, of {port.launch.kernel}.")
+def _as_result_of(call: LayerCall, port: Result) -> Result:
+    """Checked to be whole and of the call. A port's list of writes is dropped, as its blocks are not the layer's."""
+    launch, own = call.launch, port.launch.original or port.launch
+    sizes = [{key: each.size for key, each in side.allocations.items()} for side in (launch, own)]
+    if (own.kernel, own.args) != (launch.kernel, launch.args) or sizes[0] != sizes[1]:
+        raise Error(f"The port's result ({port.origin}) is of another launch, of {own.kernel}.")
     if port.blocks is not None:
         raise Error(f"The port's result ({port.origin}) ran only some blocks. To check only some, pass blocks=.")
     for name, place in call.outputs.items():
         if place.allocation not in port.buffers:
             raise Error(f"The port's result ({port.origin}) lacks alloc {place.allocation}, which holds {name!r}.")
+    if own is port.launch:
+        return port
+    return Result(own, port.buffers, port.surfaces, origin=port.origin, numerics=port.numerics, notes=port.notes)
 
 
 def _unchecked_memory(launch: Launch, port: Result) -> Iterator[str]:
@@ -352,16 +356,18 @@ def _fails_widely(check: Check) -> bool:
     return 2 * check.count("failed") > check.count("ran")
 
 
-def _variant_advice(check: Check, other: NamedResult, variant: str, request: ValidationOptions) -> Iterator[str]:
+def _variant_advice(
+    check: Check, other: NamedResult, variant: str, model_of: Callable[..., NamedResult]
+) -> Iterator[str]:
     """`check` is of the model and `other`."""
     call = check.call
     for worst in check.having("failed")[:1]:
         for each in VARIANTS[call.layer.network]:
-            if each != variant and Check(call, other, _model(call, each, [worst], request), check.limits).passed:
+            if each != variant and Check(call, other, model_of(each, [worst]), check.limits).passed:
                 yield f'Try variant="{each}": the {other.name} agrees with it in block {worst}, the worst.'
 
 
-def _numerics_advice(port_check: Check, request: ValidationOptions) -> Iterator[str]:
+def _numerics_advice(port_check: Check, options: ValidationOptions) -> Iterator[str]:
     own = port_check.call.launch.defaults.numerics
-    if own not in (None, request.numerics) and _fails_widely(port_check):
+    if own not in (None, options.numerics) and _fails_widely(port_check):
         yield f'If the port ran on the chip of the capture, try numerics="{own}".'

@@ -1,1 +1,1 @@
-"""Running ports against a capture: Vulkan stages, runner cases and candidate builds."""
+"""d4r's protocols for running a port against a capture: Vulkan shaders, runner cases and candidate builds."""

@@ -1,12 +1,7 @@
-"""The files of a case. `manifest`, `expect` and the outputs are those of d4r's kcase.py, and the rest are ours.
+"""Runner cases: a launch as a manifest for any runner, whose outputs are compared later.
 
-`make_case`.
-
-`compare_case`.
-
-Finding a case's outputs, and telling whether they can be those of its last run. `kvk` never removes old ones.
-
-The lines that d4r's kcase.py prints, for scripts that search for them.
+`manifest`, `expect` and the outputs are the files of d4r's kcase.py, and the rest are ours. `kvk` never removes old
+outputs, so `compare_case` must tell whether they can be those of the last run.
 """
 
 import os
@@ -30,7 +25,7 @@ from rrlab.capture.defaults import resolve_ptx
 from rrlab.capture.documents import read_document, write_document
 from rrlab.capture.files import PathLike, absolute, list_folder, read_text, staged
 from rrlab.capture.images import Image, Texels
-from rrlab.capture.launch import Recording, refuse_inside_its_capture
+from rrlab.capture.launch import Recording, check_is_launch, refuse_inside_its_capture
 from rrlab.capture.layout import ARGS_FILE, OUTPUT_FOLDER, allocation_file, find_layout, image_file
 from rrlab.capture.result import losses_of
 from rrlab.capture.snapshots import Bytes
@@ -44,7 +39,6 @@ from rrlab.runners.manifest import Buffer, Dispatch, Surface, image_bytes, manif
 from rrlab.runners.resources import (
     binding_notes,
     check_is_bindable,
-    check_is_launch,
     memory_after,
     surface_line,
     texture_line,
@@ -58,6 +52,9 @@ LAUNCH_FOLDER = "launch"  # a capture of the one launch, with the expected resul
 OUTPUT_NAME = re.compile(r"out-[0-9]+\.bin")
 
 _EXPECT_LINE = re.compile(r"([0-9]{1,9})\s+([^\0]+?)\s+([0-9]{1,9})\s+([0-9]{1,9})")
+# By a manifest's BITS, the CUDA array formats with 1, 2 and 4 channels.
+_FORMATS = {8: (192, 193, 194), 9: (198, 199, 200), 10: (80,) * 3, 16: (16,) * 3, 32: (32,) * 3}
+_COPYING_SECONDS = 2  # the files of a copied case may have got their times in any order
 
 
 def output_file(offset: int) -> str:
@@ -71,10 +68,6 @@ class Expectation(NamedTuple):
     reference: Path
     channels: int
     bits: int
-
-
-def expect_text(expectations: Iterable[Expectation]) -> str:
-    return "".join(" ".join(map(str, each)) + "\n" for each in expectations)
 
 
 def read_expect(path: Path) -> list[Expectation]:
@@ -146,8 +139,10 @@ def make_case(launch: Launch, folder: PathLike, *, expected: Result | None = Non
     """Write a runner's `manifest` for a launch into `folder`, with its inputs and what it should give.
 
     `expected` takes the place of the launch's recording. An older case in the folder is replaced, with its outputs.
+    A port stands for its original.
     """
-    check_is_launch("make_case", launch)
+    check_is_launch(launch)
+    launch = launch.original or launch
     if not isinstance(expected, Result | None):
         raise Error(f"expected= takes a Result, such as one from rrlab.replay, not a {type(expected).__name__}.")
     expected, folder = expected or launch.recorded, absolute(folder)
@@ -166,7 +161,7 @@ def make_case(launch: Launch, folder: PathLike, *, expected: Result | None = Non
         references = {offset: inputs / OUTPUT_FOLDER / image_file(image.id) for offset, image in launch.images.items()}
         lines = [Expectation(s.offset, references[s.offset], s.channels, s.bits) for s in dispatch.surfaces]
         _write_text(staging / MANIFEST_FILE, manifest_text(dispatch))
-        _write_text(staging / EXPECT_FILE, expect_text(lines))
+        _write_text(staging / EXPECT_FILE, "".join(" ".join(map(str, line)) + "\n" for line in lines))
         write_document(staging / ABOUT_FILE, asdict(about))
         for path in outdated:
             (shutil.rmtree if path.name == LAUNCH_FOLDER else os.unlink)(path)
@@ -255,10 +250,6 @@ def _write_text(path: Path, text: str) -> None:
     path.write_text(text, encoding="utf-8", errors="surrogateescape", newline="\n")
 
 
-# By a manifest's BITS, the CUDA array formats with 1, 2 and 4 channels.
-_FORMATS = {8: (192, 193, 194), 9: (198, 199, 200), 10: (80,) * 3, 16: (16,) * 3, 32: (32,) * 3}
-
-
 @remembered
 def compare_case(folder: PathLike, *, ignore: IgnoreLike = ()) -> Comparison:
     """Compare what a runner wrote for a case with what the case expects: every surface, and every buffer.
@@ -273,7 +264,7 @@ def compare_case(folder: PathLike, *, ignore: IgnoreLike = ()) -> Comparison:
     expected = _own_case(folder) if os.path.lexists(folder / ABOUT_FILE) else _kcase(folder, dispatch)
     outputs = output_files(expected.launch, dispatch, folder)
     after = _memory_in(expected.launch, outputs)
-    ages = Ages(outputs, folder)
+    ages = _OutputAges(outputs, folder)
     notes = [*_start_notes(expected.launch, dispatch), *ages.notes]
     actual = Result(expected.launch, after.buffers, after.surfaces, origin=f"outputs in {folder.name}", notes=notes)
     comparison = compare(expected, actual, ignore=ignore)
@@ -313,7 +304,8 @@ def _kcase(folder: Path, dispatch: Dispatch) -> Result:
     if not images:
         raise Error(f"{folder / EXPECT_FILE} lists no surface, so there is nothing to compare.")
     notes = [f"Surface {offset} is not in {EXPECT_FILE}, so it is not compared." for offset in lines]
-    notes += ["The buffers are not compared: only a case from `rrlab case make` has them."] * bool(dispatch.buffers)
+    if dispatch.buffers:
+        notes.append("The buffers are not compared: only a case from `rrlab case make` has them.")
     recording = Recording({}, references, tuple(notes))
     launch = Launch(folder.name, (*dispatch.grid, 1), (1, 1, 1), 0, b"", {}, {}, images, _recording=recording)
     return launch.recorded
@@ -343,9 +335,6 @@ def _start_notes(launch: Launch, dispatch: Dispatch) -> Iterator[str]:
             yield f"Surface {line.offset} starts as zeros, since the capture does not say what it held."
 
 
-_COPYING_SECONDS = 2  # the files of a copied case may have got their times in any order
-
-
 def output_files(launch: Launch, dispatch: Dispatch, folder: Path) -> dict[int, InFile]:
     """By argument offset, the file of each surface and pointer. All are whole, and are where the manifest writes."""
     sizes = {offset: launch.allocations[key].size for offset, (key, _) in launch.pointers.items()}
@@ -365,7 +354,7 @@ def output_files(launch: Launch, dispatch: Dispatch, folder: Path) -> dict[int, 
     return outputs
 
 
-class Ages:
+class _OutputAges:
     """Which outputs have been written since the last comparison. Comparing one run twice is fine; mixing two is not."""
 
     def __init__(self, outputs: Mapping[int, InFile], folder: Path) -> None:
@@ -419,6 +408,7 @@ def _is_elsewhere(target: Path, file: Path) -> bool:
 
 
 def surface_lines(comparison: Comparison) -> Iterator[str]:
+    """The lines that kcase.py prints, for scripts that search for them."""
     for pair in comparison._lineup.pairs:
         if pair.place and pair.place.target.kind == "surface" and pair.size:
             figures = comparison.outputs[pair.name].figures

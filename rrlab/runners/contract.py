@@ -1,12 +1,13 @@
-"""NAME.json beside NAME.spv, in which d4r's translator says what a shader binds.
+"""The stage contract: which memory of a launch goes to which binding of a shader. Nothing here runs one.
 
-Which memory of a launch goes to which binding, and the parameter block that goes with it.
+The sidecar, NAME.json beside NAME.spv, is where d4r's translator says what the shader binds.
 """
 
 import json
+import math
 import os
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,11 +16,14 @@ import numpy as np
 
 from rrlab.capture import Launch
 from rrlab.capture.documents import read_json
+from rrlab.capture.files import PathLike, absolute
+from rrlab.capture.geometry import checked_geometry
 from rrlab.capture.images import Image, Kind
 from rrlab.capture.memory import word_at
+from rrlab.devices.vulkan.spirv import read_shader
 from rrlab.errors import Error
+from rrlab.options import positive
 from rrlab.runners.resources import binding_notes, check_is_bindable, code_of
-from rrlab.runners.work_folder import is_widened
 
 # GLSL's image formats, as a manifest's (CHANNELS, BITS).
 SURFACE_FORMATS = {
@@ -31,6 +35,8 @@ SURFACE_FORMATS = {
     "r16ui": (1, 16),
     "rgb10_a2": (4, 10),
 }
+_OFFSET_LISTS = "textures", "buffers", "written_buffers"
+_UNIFIED_ALIGNMENT = 256  # also the gap at the start, which keeps every pointer apart from null
 
 
 @dataclass(frozen=True)
@@ -51,13 +57,13 @@ class Sidecar:
 def sidecar_of(shader: Path, launch: Launch) -> Sidecar:
     """The shader's sidecar, or else one that binds every image of the launch."""
     if os.path.lexists(path := shader.with_suffix(".json")):
-        return _read(path)
+        return _read_sidecar(path)
     kinds = {offset: image.kind for offset, image in sorted(launch.images.items())}
     textures = tuple(offset for offset, kind in kinds.items() if kind == "texture")
     return Sidecar(None, textures, {offset: None for offset, kind in kinds.items() if kind == "surface"})
 
 
-def _read(path: Path) -> Sidecar:
+def _read_sidecar(path: Path) -> Sidecar:
     document = read_json(path)
     if not isinstance(document, dict) or not {"textures", "surfaces"} <= document.keys():
         raise Error(f'{path} must be a JSON object with the lists "textures" and "surfaces".')
@@ -96,9 +102,6 @@ def _read(path: Path) -> Sidecar:
     )
 
 
-_OFFSET_LISTS = "textures", "buffers", "written_buffers"
-
-
 def _is_number(entry: object) -> bool:
     return type(entry) is int and entry >= 0
 
@@ -107,19 +110,21 @@ def _is_pair(entry: object) -> bool:
     return isinstance(entry, list) and len(entry) == 2 and _is_number(entry[0]) and isinstance(entry[1], str)
 
 
-_UNIFIED_ALIGNMENT = 256  # also the gap at the start, which keeps every pointer apart from null
-
-
 @dataclass(frozen=True)
 class Contract:
-    """`weights` is the id of the allocation at binding 1. `arena` has the start of each allocation in binding 2."""
-
     launch: Launch
     sidecar: Sidecar
-    weights: int | None
-    arena: Mapping[int, int]
-    weights_argument: int | None
-    replaces_weights: bool
+    grid: tuple[int, int]
+    weights_argument: int | None  # the offset of the weight pointer, if that is in the launch
+    weights_file: Path | None  # takes the place of the launch's weights at binding 1
+    arena: Mapping[int, int]  # the start of each allocation in binding 2
+    probe_threads: int
+    notes: tuple[str, ...] = ()
+
+    @property
+    def weights(self) -> int | None:
+        """The allocation that holds the launch's weights."""
+        return None if self.weights_argument is None else self.launch.pointers[self.weights_argument].allocation
 
     @cached_property
     def buffers(self) -> dict[int, int | None]:
@@ -134,7 +139,7 @@ class Contract:
         words = dict.fromkeys(launch.lost_pointers, 0)
         for offset, pointer in launch.pointers.items():
             if offset == self.weights_argument:
-                words[offset] = 0 if self.replaces_weights else pointer.delta
+                words[offset] = 0 if self.weights_file else pointer.delta
             elif offset in self.buffers:
                 words[offset] = pointer.delta
             elif pointer.allocation in self._bound:
@@ -145,7 +150,7 @@ class Contract:
             block[offset : offset + 8] = word.to_bytes(8, "little")
         return bytes(block)
 
-    def notes(self) -> Iterator[str]:
+    def limitations(self) -> Iterator[str]:
         """What the shader cannot see or do as the kernel does."""
         launch, sidecar = self.launch, self.sidecar
         if unbound := [f"alloc {key}" for key in launch.allocations if key not in (*self._bound, self.weights)]:
@@ -160,14 +165,56 @@ class Contract:
 
     @cached_property
     def _bound(self) -> set[int | None]:
-        return {None if self.replaces_weights else self.weights, *self.arena, *self.buffers.values()}
+        return {None if self.weights_file else self.weights, *self.arena, *self.buffers.values()}
 
 
-def usual_weights_argument(launch: Launch) -> int:
-    return 24 if "rr2_" in launch.kernel else 40
+def settle_contract(
+    launch: Launch,
+    shader: Path,
+    *,
+    weights: PathLike | None = None,
+    grid: Sequence[int] | None = None,
+    arena: int | None = None,
+    unified_arena: bool = False,
+    weights_arg: int | None = None,
+    probe_threads: int | None = None,
+) -> Contract:
+    """Check the shader's sidecar against the launch, and settle what `run_shader`'s keywords leave open."""
+    sidecar = sidecar_of(shader, launch)
+    declared, is_unified = read_shader(shader), bool(unified_arena or sidecar.written_in_arena)
+    probe_threads = positive("probe_threads", probe_threads, math.prod(declared.block or launch.block))
+    argument = None if weights_arg is None else _checked_weights_argument(launch, weights_arg)
+    if weights is None and argument is None and os.path.lexists(arrays := shader.with_suffix(".globals.bin")):
+        weights = arrays
+    elif weights_arg is None and (not is_unified or any(each.binding == 1 for each in declared.resources)):
+        argument = 24 if "rr2_" in launch.kernel else 40
+    file = None if weights is None else existing_file(weights)
+    _check_sidecar(launch, sidecar)
+    if argument not in launch.pointers or argument in (*sidecar.buffers, *sidecar.written_in_arena):
+        argument = None
+    starts, notes = _choose_arena(launch, {argument, *sidecar.buffers}, arena, is_unified)
+    contract = Contract(launch, sidecar, _workgroups(launch, sidecar, grid), argument, file, starts, probe_threads)
+    notes += contract.limitations()
+    if file:
+        notes.append(f"Binding 1 is {file.name}.")
+    return replace(contract, notes=tuple(notes))
 
 
-def checked_weights_argument(launch: Launch, offset: int) -> int | None:
+def existing_file(path: PathLike) -> Path:
+    if not os.path.isfile(file := absolute(path)):
+        raise Error(f"{file} is {'not a file' if os.path.exists(file) else 'missing'}.")
+    return file
+
+
+def is_widened(image: Image, declared: str | None) -> bool:
+    """Whether a 10:10:10:2 surface is bound as rgba32f, with each channel as its code over the largest code.
+
+    ZLUDA backs such an array with floats, and d4r's engine follows it (published in its compile_rr2.py).
+    """
+    return declared == "rgba32f" and image.format is not None and image.format.is_packed
+
+
+def _checked_weights_argument(launch: Launch, offset: int) -> int | None:
     """None for a null pointer, and for an offset past the arguments, which is how d4r's scripts say "no weights"."""
     if isinstance(offset, bool) or not isinstance(offset, int | np.integer) or offset < 0:
         raise Error(f"weights_arg= takes the byte offset of an argument, not {offset!r}.")
@@ -181,41 +228,38 @@ def checked_weights_argument(launch: Launch, offset: int) -> int | None:
     )
 
 
-def settle_contract(
-    launch: Launch,
-    sidecar: Sidecar,
-    *,
-    arena: int | None,
-    is_unified: bool,
-    weights_argument: int | None,
-    replaces_weights: bool,
-) -> tuple[Contract, list[str]]:
-    """Check the sidecar against the launch, and choose the arena unless it is given. Also returns notes."""
-    _check_sidecar(launch, sidecar)
-    pointers, notes = launch.pointers, []
-    if weights_argument not in pointers or weights_argument in (*sidecar.buffers, *sidecar.written_in_arena):
-        weights_argument = None
-    weights = None if weights_argument is None else pointers[weights_argument].allocation
-    spoken_for = {weights_argument, *sidecar.buffers}
-    candidates = {pointer.allocation for offset, pointer in pointers.items() if offset not in spoken_for}
+def _workgroups(launch: Launch, sidecar: Sidecar, grid: Sequence[int] | None) -> tuple[int, int]:
+    if grid is None and sidecar.block not in (None, launch.block):
+        raise Error(
+            f"{sidecar.path} is for blocks of {sidecar.block} threads, but the launch has {launch.block}. "
+            "A shader that divides the work differently needs grid= (--grid)."
+        )
+    x, y, z = launch.grid if grid is None else checked_geometry(grid, launch.block, 0)[0]
+    if z > 1:
+        raise Error(f"The grid is {x}x{y}x{z}, but a stage's has two dimensions. Give the shader's as grid= (--grid).")
+    return x, y
+
+
+def _choose_arena(
+    launch: Launch, bound_elsewhere: set[int | None], arena: int | None, is_unified: bool
+) -> tuple[dict[int, int], list[str]]:
+    """The start of each allocation in the arena, and notes."""
+    pointers = launch.pointers
+    candidates = {pointer.allocation for offset, pointer in pointers.items() if offset not in bound_elsewhere}
     if is_unified:
         if arena is not None:
             raise Error("A unified arena holds the memory of every pointer, so arena= (--arena) does not apply.")
         starts = _unified(launch, candidates)
         places = ", ".join(f"alloc {key} at {start:#x}" for key, start in starts.items())
-        notes.append(f"The arena is unified: {places or 'it is empty'}.")
-    elif arena is not None:
-        starts = {pointers[arena].allocation: 0}
-    else:
-        chosen = _likeliest_arena(launch, candidates or {pointer.allocation for pointer in pointers.values()})
-        starts = {} if chosen is None else {chosen: 0}
-        if len(candidates) > 1:
-            notes.append(
-                f"Of {len(candidates)} allocations that could be the arena, alloc {chosen} is taken. "
-                "arena= (--arena) names it by the offset of a pointer."
-            )
-    contract = Contract(launch, sidecar, weights, starts, weights_argument, replaces_weights)
-    return contract, [*notes, *contract.notes()]
+        return starts, [f"The arena is unified: {places or 'it is empty'}."]
+    if arena is not None:
+        return {pointers[arena].allocation: 0}, []
+    chosen = _likeliest_arena(launch, candidates or {pointer.allocation for pointer in pointers.values()})
+    note = (
+        f"Of {len(candidates)} allocations that could be the arena, alloc {chosen} is taken. "
+        "arena= (--arena) names it by the offset of a pointer."
+    )
+    return {} if chosen is None else {chosen: 0}, [note] if len(candidates) > 1 else []
 
 
 def _unified(launch: Launch, allocations: set[int]) -> dict[int, int]:

@@ -1,6 +1,6 @@
-"""Runs one dispatch in a child process: the built-in Vulkan runner, or the user's own `kvk`.
+"""Run one dispatch in a child process: the built-in Vulkan runner, or the user's own `kvk`.
 
-The files of a dispatch: inputs that fit their use, and outputs that are all new and whole, or absent.
+Its inputs are checked to fit their use, and its outputs are all new and whole, or absent.
 """
 
 import codecs
@@ -25,6 +25,16 @@ from rrlab.runners.manifest import Dispatch, InOut, Surface, Texture, image_byte
 from rrlab.runners.workspace import Workspace, failure_of, quotation
 
 DEFAULT_TIMEOUT = 120.0
+_NOWHERE = Path(os.devnull)
+_SIGNATURES = {
+    b"\x03\x02\x23\x07": "a SPIR-V shader",
+    b"\x7fELF": "a program",
+    b"\x89PNG": "a picture",
+    b"\x89HDF": "a netCDF or HDF5 file",
+    b"\x93NUMPY": "a NumPy file",
+    b"PK\x03\x04": "an archive",
+    b"%PDF-": "a document",
+}
 
 
 @dataclass(frozen=True)
@@ -49,11 +59,11 @@ def run_dispatch(
 ) -> DispatchReport:
     """Runs `shader` and writes the dispatch's outputs: all of them whole, or none."""
     try:
-        clear_outputs(shader, dispatch)
+        _clear_outputs(shader, dispatch)
         repeats, subgroup = positive("repeats", repeats, 1), positive("subgroup", subgroup, 32)
         _check_options(subgroup, kvk, device, timeout)
         declared = read_shader(shader)
-        notes = check_inputs(dispatch)
+        notes = _check_inputs(dispatch)
         dispatch.bound()
         with Workspace() as workspace:
             written = workspace.lay_out(shader, dispatch)
@@ -64,7 +74,7 @@ def run_dispatch(
             else:
                 report = _run_kvk(workspace, kvk, repeats, subgroup, timeout)
             _check_written(written, dispatch, kvk or "The Vulkan runner")
-            publish(written, dispatch)
+            _publish(written, dispatch)
     except OSError as error:
         raise Error(f"{error.filename or 'The dispatch cannot use its files'}: {error.strerror}.") from error
     return replace(report, timing=report.timing and f"{shader}: {report.timing}", notes=(*notes, *report.notes))
@@ -103,19 +113,7 @@ def _check_written(written: list[Path], dispatch: Dispatch, runner: Path | str) 
             raise Error(f"{runner} wrote {source.stat().st_size:,} bytes for {file}, which should have {size:,}.")
 
 
-_NOWHERE = Path(os.devnull)
-_SIGNATURES = {
-    b"\x03\x02\x23\x07": "a SPIR-V shader",
-    b"\x7fELF": "a program",
-    b"\x89PNG": "a picture",
-    b"\x89HDF": "a netCDF or HDF5 file",
-    b"\x93NUMPY": "a NumPy file",
-    b"PK\x03\x04": "an archive",
-    b"%PDF-": "a document",
-}
-
-
-def clear_outputs(shader: Path, dispatch: Dispatch) -> None:
+def _clear_outputs(shader: Path, dispatch: Dispatch) -> None:
     """Remove what an earlier run wrote, which would pass for this run's if it failed. An input is never removed."""
     outputs = [file for file in dispatch.output_files() if file != _NOWHERE]
     places = Counter(os.path.normcase(os.path.join(os.path.realpath(file.parent), file.name)) for file in outputs)
@@ -129,7 +127,7 @@ def clear_outputs(shader: Path, dispatch: Dispatch) -> None:
             raise Error(f"The output {file} is the shader.")
     old = [file for file in outputs if not _is_among(file, dispatch.inputs())]
     sizes: dict[Path, int] = {}
-    with suppress(OSError, Error):  # check_inputs names the fault
+    with suppress(OSError, Error):  # _check_inputs names the fault
         sizes = dict(dispatch.outputs())
     for file in old:
         if file.exists() and file.stat().st_size != sizes.get(file) and (kind := _other_kind(file)):
@@ -138,7 +136,7 @@ def clear_outputs(shader: Path, dispatch: Dispatch) -> None:
         file.unlink(missing_ok=True)
 
 
-def check_inputs(dispatch: Dispatch) -> list[str]:
+def _check_inputs(dispatch: Dispatch) -> list[str]:
     """Returns notes on what `kvk` would do without a word."""
     for file in dispatch.inputs():
         if not file.is_file():
@@ -149,7 +147,7 @@ def check_inputs(dispatch: Dispatch) -> list[str]:
     return [*_check_images(dispatch), *_check_addresses(dispatch)]
 
 
-def publish(written: Sequence[Path], dispatch: Dispatch) -> None:
+def _publish(written: Sequence[Path], dispatch: Dispatch) -> None:
     """Move the runner's files to the outputs. All are first brought beside them, where a rename needs no room."""
     moves = [(source, file) for source, file in zip(written, dispatch.output_files(), strict=True) if file != _NOWHERE]
     beside = {file: file.with_name(f".rrlab-{uuid.uuid4().hex[:8]}") for _, file in moves}

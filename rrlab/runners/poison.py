@@ -7,10 +7,8 @@ from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
-from rrlab.capture import Launch, Result
-from rrlab.capture.files import bytes_of
+from rrlab.capture import Launch
 from rrlab.comparison.coverage import targets_of, written_by
 from rrlab.comparison.pair import Target
 from rrlab.comparison.spans import Spans
@@ -20,7 +18,7 @@ from rrlab.languages.replaying import ReplayOptions, replay
 from rrlab.machine import limits
 from rrlab.machine.runtime.reads import CannotSplit
 from rrlab.machine.runtime.workers import Run
-from rrlab.runners.resources import with_start
+from rrlab.runners.resources import bytes_after, bytes_before, with_start
 
 _Ranges = Mapping[Target, Spans]
 
@@ -28,7 +26,11 @@ _Ranges = Mapping[Target, Spans]
 def poisoned(launch: Launch) -> tuple[Launch, list[str]]:
     """The launch with the complement of its final value in each byte that is only written, and notes."""
     poisoner = _Poisoner(launch)
-    written = {target: spans for target in targets_of(poisoner.clean) if (spans := poisoner.written(target)).size}
+    written = {
+        target: spans
+        for target in targets_of(poisoner.clean)
+        if (spans := written_by(poisoner.clean, target)) and spans.size
+    }
     chosen = written if poisoner.is_harmless(written) else _harmless_part(poisoner, written)
     notes = []
     for target, spans in written.items():
@@ -42,17 +44,11 @@ class _Poisoner:
     def __init__(self, launch: Launch) -> None:
         self.launch, self.clean = launch, replay(launch)
 
-    def written(self, target: Target) -> Spans:
-        spans = written_by(self.clean, target)
-        assert spans
-        return spans
-
     def spoilt(self, ranges: _Ranges) -> Launch:
         launch = self.launch
         for target, spans in ranges.items():
-            holder = launch.allocations[target.key] if target.kind == "alloc" else launch.images[target.key]
-            data = bytes_of(holder.private_copy())
-            np.invert(_memory(self.clean, target), out=data, where=spans.mask(data.size))
+            data = np.array(bytes_before(launch, target))
+            np.invert(bytes_after(self.clean, target), out=data, where=spans.mask(data.size))
             launch = with_start(launch, target, data)
         return launch
 
@@ -61,7 +57,9 @@ class _Poisoner:
             run = replay(self.spoilt(ranges))
         except ReplayError:  # poison was used as an address or a count
             return False
-        return all(np.array_equal(_memory(run, each), _memory(self.clean, each)) for each in targets_of(self.clean))
+        return all(
+            np.array_equal(bytes_after(run, each), bytes_after(self.clean, each)) for each in targets_of(self.clean)
+        )
 
     @cached_property
     def read_addresses(self) -> Spans | None:
@@ -86,7 +84,3 @@ def _harmless_part(poisoner: _Poisoner, written: _Ranges) -> _Ranges:
             if poisoner.is_harmless(chosen | {target: unread}):
                 chosen[target] = unread
     return chosen
-
-
-def _memory(result: Result, target: Target) -> NDArray[np.uint8]:
-    return bytes_of((result.buffers if target.kind == "alloc" else result.surfaces)[target.key])

@@ -1,4 +1,4 @@
-"""A launch's memory as the resources of a dispatch, and back again. Stages and cases share this."""
+"""A launch's memory as the resources of a dispatch, and back again. Shaders and cases share this."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -18,11 +18,6 @@ from rrlab.capture.snapshots import Bytes
 from rrlab.comparison.pair import Target
 from rrlab.errors import Error
 from rrlab.runners.manifest import Surface, Texture, image_code
-
-
-def check_is_launch(caller: str, launch: object) -> None:
-    if not isinstance(launch, Launch):
-        raise Error(f"{caller} takes a Launch first, such as capture.launches[0], not a {type(launch).__name__}.")
 
 
 def code_of(image: Image) -> tuple[int, int]:
@@ -71,6 +66,14 @@ def binding_notes(images: Mapping[int, Image], allocations: Iterable[int]) -> It
     copies.update(f"image {image.id}" for image in images.values() if image.id in written)
     for name in (name for name, count in copies.items() if count > 1):
         yield f"Several arguments have their own copy of {name}. A store through one is not seen through another."
+
+
+def bytes_before(launch: Launch, target: Target) -> Bytes:
+    return bytes_of((launch.allocations[target.key] if target.kind == "alloc" else launch.images[target.key]).read())
+
+
+def bytes_after(result: Result, target: Target) -> Bytes:
+    return bytes_of((result.buffers if target.kind == "alloc" else result.surfaces)[target.key])
 
 
 def with_start(launch: Launch, target: Target, data: NDArray[Any]) -> Launch:

@@ -1,12 +1,6 @@
-"""`run_shader`: a Vulkan port's Result.
-
-Giving the arena's bytes a type, so that they are compared as values.
-
-The verdict on a shader whose arithmetic may be relaxed: a comparison, a PSNR gate, and a search for lost stores.
-"""
+"""`run_shader`: a Vulkan port's Result, and the verdict on one whose arithmetic may be relaxed."""
 
 import math
-import os
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
@@ -19,8 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from rrlab.capture import Launch, Region, Result
 from rrlab.capture.files import PathLike, absolute, bytes_of
-from rrlab.capture.geometry import checked_geometry
-from rrlab.capture.launch import refuse_inside_its_capture
+from rrlab.capture.launch import check_is_launch, refuse_inside_its_capture
 from rrlab.comparison import Comparison
 from rrlab.comparison.coverage import targets_of
 from rrlab.comparison.elements import bits_differ
@@ -28,25 +21,24 @@ from rrlab.comparison.pair import Pair
 from rrlab.comparison.spans import Mask, Spans
 from rrlab.comparison.verdict import Status, Verdict
 from rrlab.comparison.windows import Window, windows
-from rrlab.devices.vulkan.spirv import read_shader
 from rrlab.display import Summary, Table, count_text
 from rrlab.errors import Error
 from rrlab.numerics.arrays import format_of
 from rrlab.numerics.formats import Format
 from rrlab.options import positive
-from rrlab.runners.contract import (
-    Contract,
-    Sidecar,
-    checked_weights_argument,
-    settle_contract,
-    sidecar_of,
-    usual_weights_argument,
-)
+from rrlab.runners.contract import Contract, Sidecar, existing_file, settle_contract
 from rrlab.runners.dispatching import DEFAULT_TIMEOUT, DispatchReport, run_dispatch
-from rrlab.runners.resources import check_is_launch, with_assumed_starts, with_start
-from rrlab.runners.work_folder import WorkFolder
+from rrlab.runners.resources import bytes_after, bytes_before, with_assumed_starts, with_start
+from rrlab.runners.work_folder import debug_words, read_memory, write_dispatch
 
 _ACCESSES = "weight reads", "arena reads", "arena writes"
+_ARENA_DIMS = ("arena element",)
+_NEVER_EXCUSED = {
+    "nonfinite_differing": "a NaN or an infinity differs",
+    "missing": "stores are missing",
+    "stray": "there are stray stores",
+    "untyped": "bytes of unknown type differ (--arena-type or --regions gives them a type)",
+}
 
 
 class Strays(NamedTuple):
@@ -67,21 +59,15 @@ class ShaderRun(Result):
     """
 
     def __init__(
-        self,
-        name: str,
-        sidecar: Sidecar,
-        files: WorkFolder,
-        report: DispatchReport,
-        notes: list[str],
-        again: Callable[[Launch], Result],
+        self, name: str, contract: Contract, folder: Path, report: DispatchReport, rerun: Callable[[Launch], Result]
     ) -> None:
-        self._again = again  # runs the shader in the same way from other start values
-        memory = files.memory()
-        notes = [f"Ran on {report.device}.", *report.notes, *notes, *memory.notes]
+        self.rerun = rerun  # runs the shader in the same way from other start values
+        memory, sidecar = read_memory(contract, folder), contract.sidecar
+        notes = [f"Ran on {report.device}.", *report.notes, *contract.notes, *memory.notes]
         super().__init__(memory.launch, memory.buffers, memory.surfaces, origin=f"shader {name}", notes=notes)
         self.device, self.timing, self.probes = report.device, report.timing, sidecar.probes
-        self.probe_dump = files.debug_words("debug").reshape(len(self.probes), -1) if self.probes else None
-        self.out_of_range = _strays(files.debug_words("oob")) if sidecar.oob else None
+        self.probe_dump = debug_words(folder, "debug").reshape(len(self.probes), -1) if self.probes else None
+        self.out_of_range = _strays(debug_words(folder, "oob")) if sidecar.oob else None
 
 
 def run_shader(
@@ -106,7 +92,7 @@ def run_shader(
     """Run a SPIR-V compute shader in place of the launch's kernel, and return the memory afterwards.
 
     The shader follows the stage contract, and NAME.json beside NAME.spv says what it binds. Memory that it does not
-    bind keeps its start state, so it differs wherever the kernel changes it.
+    bind keeps its start state, so it differs wherever the kernel changes it. A port stands for its original.
 
     - `weights`: a file for binding 1, in place of the launch's weights.
     - `grid`: (x, y) workgroups; by default the launch's.
@@ -121,59 +107,47 @@ def run_shader(
     - `kvk`: a runner of your own, in place of the built-in one. `device`: part of a device's name.
     - `timeout`: seconds, after which the runner is stopped.
     """
-    check_is_launch("run_shader", launch)
-    shader = _file(shader)
+    check_is_launch(launch)
+    launch, shader = launch.original or launch, existing_file(shader)
     repeats, subgroup = positive("repeats", repeats, 1), positive("subgroup", subgroup, 32)
-    sidecar = sidecar_of(shader, launch)
-    declared, is_unified = read_shader(shader), bool(unified_arena or sidecar.written_in_arena)
-    probe_threads = positive("probe_threads", probe_threads, math.prod(declared.block or launch.block))
-    weights_argument = None if weights_arg is None else checked_weights_argument(launch, weights_arg)
-    if weights is None and weights_argument is None and os.path.lexists(arrays := shader.with_suffix(".globals.bin")):
-        weights = arrays
-    elif weights_arg is None and (not is_unified or any(each.binding == 1 for each in declared.resources)):
-        weights_argument = usual_weights_argument(launch)
-    weights = None if weights is None else _file(weights)
-    contract, notes = settle_contract(
+    contract = settle_contract(
         launch,
-        sidecar,
+        shader,
+        weights=weights,
+        grid=grid,
         arena=arena,
-        is_unified=is_unified,
-        weights_argument=weights_argument,
-        replaces_weights=weights is not None,
+        unified_arena=unified_arena,
+        weights_arg=weights_arg,
+        probe_threads=probe_threads,
     )
-    workgroups = _workgroups(launch, sidecar, grid)
-    if weights:
-        notes.append(f"Binding 1 is {weights.name}.")
     if work is not None:
         refuse_inside_its_capture(launch, work)
     launch = with_assumed_starts(launch)
     if arena_type is not None:
-        launch = with_typed_arena(launch, contract, arena_type)
+        launch = _with_typed_arena(launch, contract, arena_type)
     if poison:
         from rrlab.runners.poison import poisoned  # imports the interpreter, which is slow
 
-        launch, poison_notes = poisoned(launch)
-        notes += poison_notes
-
+        launch, notes = poisoned(launch)
+        contract = replace(contract, notes=(*contract.notes, *notes))
     runner = None if kvk is None else absolute(kvk)
 
-    def dispatch(start: Launch, work: PathLike | None = None, repeats: int = 1) -> ShaderRun:
+    def run_from(start: Launch, work: PathLike | None = None, repeats: int = 1) -> ShaderRun:
+        bound = replace(contract, launch=start)
         with ExitStack() as stack:
             try:
                 folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="rrlab-")) if work is None else work
-                files = WorkFolder(
-                    absolute(folder), replace(contract, launch=start), workgroups, weights, probe_threads
-                )
+                dispatch = write_dispatch(bound, absolute(folder))
             except OSError as error:
                 place = error.filename or work or "The temporary folder"
                 raise Error(f"{place} cannot be written: {error.strerror}.") from error
             report = run_dispatch(
-                shader, files.dispatch, repeats=repeats, subgroup=subgroup, kvk=runner, device=device, timeout=timeout
+                shader, dispatch, repeats=repeats, subgroup=subgroup, kvk=runner, device=device, timeout=timeout
             )
-            return ShaderRun(shader.name, sidecar, files, report, notes, dispatch)
+            return ShaderRun(shader.name, bound, absolute(folder), report, run_from)
 
-    run = dispatch(launch, work, repeats)
-    if not poison and (idle := _left_as_it_was(run, sidecar)):
+    run = run_from(launch, work, repeats)
+    if not poison and (idle := _left_as_it_was(run, contract.sidecar)):
         run.notes += (f"The shader changed nothing in {idle}. poison= (--poison) shows whether it stores there.",)
     return run
 
@@ -189,42 +163,21 @@ def _left_as_it_was(run: Result, sidecar: Sidecar) -> str:
     return "" if has_changed else "any buffer"
 
 
-def _file(path: PathLike) -> Path:
-    if not os.path.isfile(file := absolute(path)):
-        raise Error(f"{file} is {'not a file' if os.path.exists(file) else 'missing'}.")
-    return file
-
-
-def _workgroups(launch: Launch, sidecar: Sidecar, grid: Sequence[int] | None) -> tuple[int, int]:
-    if grid is None and sidecar.block not in (None, launch.block):
-        raise Error(
-            f"{sidecar.path} is for blocks of {sidecar.block} threads, but the launch has {launch.block}. "
-            "A shader that divides the work differently needs grid= (--grid)."
-        )
-    x, y, z = launch.grid if grid is None else checked_geometry(grid, launch.block, 0)[0]
-    if z > 1:
-        raise Error(f"The grid is {x}x{y}x{z}, but a stage's has two dimensions. Give the shader's as grid= (--grid).")
-    return x, y
-
-
 def _strays(words: NDArray[np.uint32]) -> dict[str, Strays]:
     counters = zip(_ACCESSES, words.reshape(-1, 3).tolist(), strict=True)
     return {name: Strays(*counter) if counter[0] else Strays(0, None, None) for name, counter in counters}
 
 
-ARENA_DIMS = ("arena element",)
-
-
-def with_typed_arena(launch: Launch, contract: Contract, dtype: DTypeLike) -> Launch:
+def _with_typed_arena(launch: Launch, contract: Contract, dtype: DTypeLike) -> Launch:
     """Adds a region from each pointer into the arena up to the next. Regions that are known keep their bytes."""
     element = format_of(dtype)
     if not contract.arena:
         raise Error(f"This launch of {launch.kernel} has no arena to take the type {element.name}.")
-    added = [region for key in contract.arena for region in _regions(launch, key, element)]
+    added = [region for key in contract.arena for region in _arena_regions(launch, key, element)]
     return replace(launch, _regions=(*launch.regions.values(), *added))
 
 
-def _regions(launch: Launch, key: int, element: Format) -> Iterator[Region]:
+def _arena_regions(launch: Launch, key: int, element: Format) -> Iterator[Region]:
     placements = (region.place(launch) for region in launch.regions.values())
     known = [Spans.of(each.start, each.stop) for each in placements if each.allocation == key]
     arguments = {each.delta: at for at, each in sorted(launch.pointers.items(), reverse=True) if each.allocation == key}
@@ -237,19 +190,14 @@ def _regions(launch: Launch, key: int, element: Format) -> Iterator[Region]:
             offset = start - delta + (delta - start) % element.size
             if (count := (stop - delta - offset) // element.size) > 0:
                 name = f"arena {arguments[delta]}" + (f"+{offset:#x}" if offset else "")
-                yield Region(name, arguments[delta], element, count, ARENA_DIMS, offset=offset)
-
-
-_NEVER_EXCUSED = {
-    "nonfinite_differing": "a NaN or an infinity differs",
-    "missing": "stores are missing",
-    "stray": "there are stray stores",
-    "untyped": "bytes of unknown type differ (--arena-type or --regions gives them a type)",
-}
+                yield Region(name, arguments[delta], element, count, _ARENA_DIMS, offset=offset)
 
 
 class StageVerdict(Verdict):
-    """`compare` has the tolerance and what is ignored. With both a tolerance and `min_psnr`, both must hold."""
+    """A comparison, a PSNR gate, and a search for lost stores.
+
+    `compare` has the tolerance and what is ignored. With both a tolerance and `min_psnr`, both must hold.
+    """
 
     def __init__(
         self, expected: Result, run: ShaderRun, compare: Callable[[Result, Result], Comparison], min_psnr: float | None
@@ -261,7 +209,7 @@ class StageVerdict(Verdict):
         self.faults = {pair.name: fault for pair in unequal if (fault := self._fault(outputs[pair.name], pair.name))}
         doubted = [pair for pair in unequal if outputs[pair.name].figures["unchanged_in_actual"]]
         if doubted and not self.faults:
-            second = run._again(_with_answers_where_unchanged(expected, run))
+            second = run.rerun(_with_answers_where_unchanged(expected, run))
             pairs = {pair.name: pair for pair in compare(expected, second)._lineup.pairs}
             counts = {pair.name: _never_stored(pair, pairs[pair.name]) for pair in doubted}
             self.faults = {name: f"{count_text(n, 'element')} never stored" for name, n in counts.items() if n}
@@ -285,7 +233,7 @@ class StageVerdict(Verdict):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        if any(pair.layout.dims == ARENA_DIMS for pair in self.comparison._unequal):
+        if any(pair.layout.dims == _ARENA_DIMS for pair in self.comparison._unequal):
             return ("In the arena, this PSNR counts only the elements that either side changed.",)
         return ()
 
@@ -307,7 +255,7 @@ class StageVerdict(Verdict):
 def _psnr(pair: Pair, output: Comparison) -> float:
     """A part of the arena runs on to the next pointer. What lies idle in it must not thin out the errors."""
     figures = output.figures
-    if pair.layout.dims != ARENA_DIMS or not math.isfinite(figures["psnr"]):
+    if pair.layout.dims != _ARENA_DIMS or not math.isfinite(figures["psnr"]):
         return float(figures["psnr"])
     assert pair.element
     count, peak = 0, 1.0
@@ -333,12 +281,7 @@ def _with_answers_where_unchanged(expected: Result, run: Result) -> Launch:
     """
     launch = run.launch
     for target in set(targets_of(expected)) & set(targets_of(run)):
-        holder = launch.allocations[target.key] if target.kind == "alloc" else launch.images[target.key]
-        start = bytes_of(holder.read())
-        wanted, got = (
-            bytes_of((side.buffers if target.kind == "alloc" else side.surfaces)[target.key])
-            for side in (expected, run)
-        )
+        start, wanted, got = bytes_before(launch, target), bytes_after(expected, target), bytes_after(run, target)
         launch = with_start(launch, target, np.where(got == start, wanted, start))
     return launch
 

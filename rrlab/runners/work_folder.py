@@ -1,12 +1,8 @@
-"""The files of one run: inputs written from the launch, and outputs read back into its memory.
-
-A 10:10:10:2 surface that a shader declares as rgba32f, where each channel is its code over the largest code.
-
-ZLUDA backs such an array with floats, and d4r's engine follows it (published in its compile_rr2.py).
-"""
+"""A contract as files: the Dispatch that it makes of a launch, and the launch's memory once that has run."""
 
 import re
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,13 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rrlab.capture import Result
+from rrlab.capture import Launch, Result
 from rrlab.capture.files import bytes_of, list_folder, staged, write_array
-from rrlab.capture.images import Image
 from rrlab.capture.snapshots import Bytes
 from rrlab.display import count_text
 from rrlab.errors import Error
-from rrlab.runners.contract import SURFACE_FORMATS, Contract
+from rrlab.runners.contract import SURFACE_FORMATS, Contract, is_widened
 from rrlab.runners.manifest import Dispatch, InOut, Lut, OutBuf, Storage, Surface, Texture, manifest_text, read_manifest
 from rrlab.runners.resources import memory_after, surface_line, texture_line
 
@@ -29,123 +24,126 @@ _MANIFEST, _PARAMETERS = "manifest", "params.bin"
 _NOTHING = np.zeros(16, np.uint8)
 _NO_STRAYS = np.array([0, 0xFFFFFFFF, 0] * 3, "<u4")
 _FIRST_IMAGE = 3
+# The channels of a 10:10:10:2 texel.
+_SHIFTS = np.array([0, 10, 20, 30], np.uint32)
+_LARGEST = np.array([1023, 1023, 1023, 3], np.uint32)
+_SLACK = 1e-3  # of a code; a float division is off by less
 
 
-class WorkFolder:
-    """Writes the inputs of `dispatch` at once. Of what the folder holds, only files with its own names are touched."""
+def write_dispatch(contract: Contract, folder: Path) -> Dispatch:
+    """Write the inputs and the manifest. Of what the folder holds, only files with a run's names are touched."""
+    launch, sidecar = contract.launch, contract.sidecar
+    _clear(folder, contract.weights_file)
+    textures = tuple(_texture(folder, launch, offset) for offset in sidecar.textures)
+    surfaces = tuple(_surface(folder, launch, offset, format) for offset, format in sidecar.surfaces.items())
+    storage = [
+        Lut(contract.weights_file) if contract.weights_file else _buffer(folder, launch, "weights", contract.weights),
+        _arena(folder, launch, contract.arena),
+        *(_buffer(folder, launch, f"buffer{offset}", key) for offset, key in contract.buffers.items()),
+    ]
+    if sidecar.probes:
+        storage.append(OutBuf(folder / "debug.bin", 4 * len(sidecar.probes) * contract.probe_threads))
+    elif sidecar.oob:
+        storage.append(InOut(_write(folder / "oob.in.bin", _NO_STRAYS), folder / "oob.bin"))
+    after_images = _FIRST_IMAGE + len(textures) + len(surfaces)
+    bindings = 0, *range(_FIRST_IMAGE, after_images), 1, 2, *range(after_images, after_images + len(storage) - 2)
+    parameters = _write(folder / _PARAMETERS, _whole_words(np.frombuffer(contract.parameters, np.uint8)))
+    dispatch = Dispatch(parameters, contract.grid, textures, surfaces, (), tuple(storage), bindings)
+    with staged(folder) as staging:
+        (staging / _MANIFEST).write_text(manifest_text(dispatch), encoding="utf-8", errors="surrogateescape")
+    return dispatch
 
-    def __init__(
-        self, folder: Path, contract: Contract, grid: tuple[int, int], weights: Path | None, probe_threads: int
-    ) -> None:
-        self._folder, self._contract, self._launch = folder, contract, contract.launch
-        self._buffer_copies: dict[int, list[tuple[Path, int]]] = defaultdict(list)  # files and starts, by allocation
-        self._surface_copies: dict[int, Path] = {}  # by argument offset
-        self._clear(weights)
-        sidecar = contract.sidecar
-        textures = tuple(map(self._texture, sidecar.textures))
-        surfaces = tuple(self._surface(*each) for each in sidecar.surfaces.items())
-        storage = (
-            Lut(weights) if weights else self._buffer("weights", contract.weights),
-            self._arena(),
-            *(self._buffer(f"buffer{offset}", key) for offset, key in contract.buffers.items()),
-            *self._debug_buffer(probe_threads),
-        )
-        after_images = _FIRST_IMAGE + len(textures) + len(surfaces)
-        bindings = 0, *range(_FIRST_IMAGE, after_images), 1, 2, *range(after_images, after_images + len(storage) - 2)
-        parameters = self._write(_PARAMETERS, _whole_words(np.frombuffer(contract.parameters, np.uint8)))
-        self.dispatch = Dispatch(parameters, grid, textures, surfaces, (), storage, bindings)
-        with staged(folder) as staging:
-            (staging / _MANIFEST).write_text(manifest_text(self.dispatch), encoding="utf-8", errors="surrogateescape")
 
-    def memory(self) -> Result:
-        """The launch's memory after the run."""
-        allocations = self._launch.allocations
-        self._check_gaps()
-        buffers = {
-            key: [np.fromfile(file, np.uint8, allocations[key].size, offset=start) for file, start in copies]
-            for key, copies in self._buffer_copies.items()
-        }
-        images, notes = defaultdict(list), []
-        for offset, file in self._surface_copies.items():
-            image, data = self._launch.images[offset], np.fromfile(file, np.uint8)
-            if is_widened(image, self._contract.sidecar.surfaces[offset]):
-                data, note = narrowed(data, offset)
+def read_memory(contract: Contract, folder: Path) -> Result:
+    """The launch's memory, from the outputs that its dispatch left in the folder."""
+    launch = contract.launch
+    _check_gaps(folder, launch, contract.arena)
+    copies = [("weights", None if contract.weights_file else contract.weights, 0)]
+    copies += [("arena", key, start) for key, start in contract.arena.items()]
+    copies += [(f"buffer{offset}", key, 0) for offset, key in contract.buffers.items()]
+    buffers, images, notes = defaultdict(list), defaultdict(list), []
+    for name, key, start in copies:
+        if key is not None:
+            size = launch.allocations[key].size
+            buffers[key].append(np.fromfile(folder / f"{name}.out.bin", np.uint8, size, offset=start))
+    for offset, format in contract.sidecar.surfaces.items():
+        if offset in launch.images:
+            image, data = launch.images[offset], np.fromfile(folder / f"surf{offset}.bin", np.uint8)
+            if is_widened(image, format):
+                data, note = _narrowed(data, offset)
                 notes.append(note)
             images[image.id].append(data)
-        memory = memory_after(self._launch, buffers, images)
-        memory.notes += tuple(notes)
-        return memory
+    memory = memory_after(launch, buffers, images)
+    memory.notes += tuple(notes)
+    return memory
 
-    def debug_words(self, name: str) -> NDArray[np.uint32]:
-        return np.fromfile(self._folder / f"{name}.bin", "<u4")
 
-    def _check_gaps(self) -> None:
-        """No allocation would show a store between those of a unified arena."""
-        starts, end = self._contract.arena, 0
-        for key, start in starts.items():
-            gap = np.fromfile(self._folder / "arena.out.bin", np.uint8, start - end, offset=end)
-            if gap.any():
-                at = end + gap.nonzero()[0][0]
-                raise Error(f"The shader stored to byte {at:#x} of the unified arena, which is in no allocation.")
-            end = start + self._launch.allocations[key].size
+def debug_words(folder: Path, name: str) -> NDArray[np.uint32]:
+    return np.fromfile(folder / f"{name}.bin", "<u4")
 
-    def _clear(self, weights: Path | None) -> None:
-        self._folder.mkdir(parents=True, exist_ok=True)
-        stale = [self._folder / each.name for each in list_folder(self._folder) if _OWN_FILES.fullmatch(each.name)]
-        if weights and weights.resolve() in [file.resolve() for file in stale]:
-            raise Error(f"{weights} has the name of a file that each run writes anew. Move it out of the work folder.")
-        if foreign := set(stale) - _left_by_a_run(self._folder, stale):
-            raise Error(f"{min(foreign)} is in the way, and no earlier run left it. Choose another work folder.")
-        for file in sorted(stale, key=lambda file: (file.name == _MANIFEST, file.name == _PARAMETERS)):
-            file.unlink()
-        for name in (_MANIFEST, _PARAMETERS):  # so that what an interrupted run leaves is known for what it is
-            (self._folder / name).touch()
 
-    def _write(self, name: str, array: NDArray[Any]) -> Path:
-        write_array(self._folder / name, array)
-        return self._folder / name
+def _write(file: Path, array: NDArray[Any]) -> Path:
+    write_array(file, array)
+    return file
 
-    def _texture(self, offset: int) -> Texture:
-        name = f"tex{offset}.bin"
-        if offset not in self._launch.images:
-            return Texture(offset, self._write(name, _NOTHING[:8]), 1, 1, *SURFACE_FORMATS["rgba16f"])
-        image = self._launch.images[offset]
-        return texture_line(offset, image, self._write(name, image.read()))
 
-    def _surface(self, offset: int, format: str | None) -> Surface:
-        out = self._folder / f"surf{offset}.bin"
-        if offset not in self._launch.images:
-            assert format
-            return Surface(offset, 1, 1, *SURFACE_FORMATS[format], None, out)
-        image = self._launch.images[offset]
-        self._surface_copies[offset] = out
-        if not is_widened(image, format):
-            return surface_line(offset, image, self._write(f"surf{offset}.in.bin", image.read()), out)
-        line = surface_line(offset, image, self._write(f"surf{offset}.in.bin", widened(image.read())), out)
-        return replace(line, bits=32)
+def _texture(folder: Path, launch: Launch, offset: int) -> Texture:
+    file = folder / f"tex{offset}.bin"
+    if offset not in launch.images:
+        return Texture(offset, _write(file, _NOTHING[:8]), 1, 1, *SURFACE_FORMATS["rgba16f"])
+    return texture_line(offset, launch.images[offset], _write(file, launch.images[offset].read()))
 
-    def _buffer(self, name: str, key: int | None) -> Storage:
-        if key is None:
-            return Lut(self._write(f"{name}.bin", _NOTHING))
-        self._buffer_copies[key].append((out := self._folder / f"{name}.out.bin", 0))
-        return InOut(self._write(f"{name}.bin", _whole_words(self._launch.allocations[key].read())), out)
 
-    def _arena(self) -> Storage:
-        starts, allocations = self._contract.arena, self._launch.allocations
-        if not any(starts.values()):
-            return self._buffer("arena", next(iter(starts), None))
-        data = np.zeros(max(start + allocations[key].size for key, start in starts.items()), np.uint8)
-        out = self._folder / "arena.out.bin"
-        for key, start in starts.items():
-            data[start : start + allocations[key].size] = allocations[key].read()
-            self._buffer_copies[key].append((out, start))
-        return InOut(self._write("arena.bin", _whole_words(data)), out)
+def _surface(folder: Path, launch: Launch, offset: int, format: str | None) -> Surface:
+    init, out = folder / f"surf{offset}.in.bin", folder / f"surf{offset}.bin"
+    if offset not in launch.images:
+        assert format
+        return Surface(offset, 1, 1, *SURFACE_FORMATS[format], None, out)
+    image = launch.images[offset]
+    if is_widened(image, format):
+        return replace(surface_line(offset, image, _write(init, _widened(image.read())), out), bits=32)
+    return surface_line(offset, image, _write(init, image.read()), out)
 
-    def _debug_buffer(self, probe_threads: int) -> list[Storage]:
-        sidecar = self._contract.sidecar
-        if sidecar.probes:
-            return [OutBuf(self._folder / "debug.bin", 4 * len(sidecar.probes) * probe_threads)]
-        return [InOut(self._write("oob.in.bin", _NO_STRAYS), self._folder / "oob.bin")] if sidecar.oob else []
+
+def _buffer(folder: Path, launch: Launch, name: str, key: int | None) -> Storage:
+    file = folder / f"{name}.bin"
+    if key is None:
+        return Lut(_write(file, _NOTHING))
+    return InOut(_write(file, _whole_words(launch.allocations[key].read())), folder / f"{name}.out.bin")
+
+
+def _arena(folder: Path, launch: Launch, starts: Mapping[int, int]) -> Storage:
+    if not any(starts.values()):
+        return _buffer(folder, launch, "arena", next(iter(starts), None))
+    allocations = launch.allocations
+    data = np.zeros(max(start + allocations[key].size for key, start in starts.items()), np.uint8)
+    for key, start in starts.items():
+        data[start : start + allocations[key].size] = allocations[key].read()
+    return InOut(_write(folder / "arena.bin", _whole_words(data)), folder / "arena.out.bin")
+
+
+def _check_gaps(folder: Path, launch: Launch, starts: Mapping[int, int]) -> None:
+    """No allocation would show a store between those of a unified arena."""
+    end = 0
+    for key, start in starts.items():
+        gap = np.fromfile(folder / "arena.out.bin", np.uint8, start - end, offset=end)
+        if gap.any():
+            at = end + gap.nonzero()[0][0]
+            raise Error(f"The shader stored to byte {at:#x} of the unified arena, which is in no allocation.")
+        end = start + launch.allocations[key].size
+
+
+def _clear(folder: Path, weights: Path | None) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    stale = [folder / each.name for each in list_folder(folder) if _OWN_FILES.fullmatch(each.name)]
+    if weights and weights.resolve() in [file.resolve() for file in stale]:
+        raise Error(f"{weights} has the name of a file that each run writes anew. Move it out of the work folder.")
+    if foreign := set(stale) - _left_by_a_run(folder, stale):
+        raise Error(f"{min(foreign)} is in the way, and no earlier run left it. Choose another work folder.")
+    for file in sorted(stale, key=lambda file: (file.name == _MANIFEST, file.name == _PARAMETERS)):
+        file.unlink()
+    for name in (_MANIFEST, _PARAMETERS):  # so that what an interrupted run leaves is known for what it is
+        (folder / name).touch()
 
 
 def _left_by_a_run(folder: Path, files: list[Path]) -> set[Path]:
@@ -169,21 +167,12 @@ def _whole_words(data: Bytes) -> Bytes:
     return np.pad(data, (0, -data.size % 4)) if data.size % 4 else data if data.size else _NOTHING
 
 
-_SHIFTS = np.array([0, 10, 20, 30], np.uint32)
-_LARGEST = np.array([1023, 1023, 1023, 3], np.uint32)
-_SLACK = 1e-3  # of a code; a float division is off by less
-
-
-def is_widened(image: Image, declared: str | None) -> bool:
-    return declared == "rgba32f" and image.format is not None and image.format.is_packed
-
-
-def widened(packed: NDArray[Any]) -> NDArray[np.float32]:
+def _widened(packed: NDArray[Any]) -> NDArray[np.float32]:
     codes = packed.reshape(-1, 1) >> _SHIFTS & _LARGEST
     return np.asarray(codes.astype(np.float32) / _LARGEST.astype(np.float32))
 
 
-def narrowed(data: Bytes, offset: int) -> tuple[Bytes, str]:
+def _narrowed(data: Bytes, offset: int) -> tuple[Bytes, str]:
     """The packed texels that are nearest to the floats, and a note."""
     scaled = data.view("<f4").reshape(-1, 4).astype(np.float64) * _LARGEST
     if not np.isfinite(scaled).all():

@@ -108,6 +108,7 @@ def test_the_figures_of_a_product_are_those_of_a_comparison(wrong, is_finite):
     diff = rrlab.compare(old, new)
     figures = (diff.figures[name] for name in ("elements", "differing", "max_abs", "max_steps"))
     assert ProductDifference.between(old, new) == ProductDifference(*figures, diff.differences(limit=1)[0].index)
+    assert ProductDifference.between(old, new).differing == np.count_nonzero(old.view("u2") != new.view("u2"))
 
 
 def test_compare_takes_one_frame_and_explains_what_it_cannot_do(bench):

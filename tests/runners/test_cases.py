@@ -12,7 +12,7 @@ import pytest
 import rrlab
 from rrlab.runners.manifest import read_manifest
 from tests.support.captures import Array, Call, Surface, Texture, texture_created, write_bridge
-from tests.support.stages import INPUT, OUTPUT, SURFACE, TOTALS, WEIGHTS, command, write_capture
+from tests.support.stages import INPUT, OUTPUT, PTX, SURFACE, TOTALS, WEIGHTS, command, write_capture
 
 
 @pytest.fixture
@@ -255,3 +255,12 @@ def test_a_format_without_a_code_is_refused(tmp_path):
     arguments = "case", "make", write_bridge(tmp_path / "capture", [call]), "fill"
     assert "format 195" in command(*arguments, 1, tmp_path / "case", status=2)
     assert "frames count from 1" in command(*arguments, 0, tmp_path / "case", status=2)
+
+
+def test_the_case_of_a_port_is_that_of_its_original(capture, tmp_path):
+    launch = rrlab.open_capture(capture).launch()
+    small, whole = (rrlab.open_port(launch, PTX.replace("demo", "ported"), grid=grid) for grid in (1, None))
+    assert read_manifest(rrlab.make_case(small, tmp_path / "a").manifest).grid == (2, 2)
+    saved = rrlab.open_capture(rrlab.make_case(whole, tmp_path / "b", expected=rrlab.replay(whole)).folder / "launch")
+    assert saved.launch().kernel == "demo"
+    assert rrlab.compare(launch.recorded, saved.launch().recorded).identical

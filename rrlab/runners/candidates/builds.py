@@ -1,9 +1,4 @@
-"""The builds under trial, the runs that each has had so far, and what follows from those.
-
-What `run_candidates` returns.
-
-summary.json: the keys that d4r's scripts read, and rrlab's own. docs/candidates.md lists them.
-"""
+"""The builds under trial, their runs so far, and what follows from those: the verdict, and summary.json."""
 
 import json
 import statistics
@@ -15,7 +10,7 @@ from typing import Any
 from rrlab.capture.files import staged
 from rrlab.capture.lookup import Lookup
 from rrlab.comparison import Comparison
-from rrlab.comparison.summaries import Parties, json_ready
+from rrlab.comparison.summaries import json_ready
 from rrlab.comparison.verdict import Status, Verdict
 from rrlab.display import Summary, Table, count_text, list_text
 from rrlab.errors import Error
@@ -25,9 +20,12 @@ from rrlab.runners.candidates.products import (
     compare_products,
     is_image,
     products_of_frame,
+    read_product,
     sha256_of,
 )
 from rrlab.runners.candidates.runs import BuildRun, Outcome, Runner
+
+FORMAT_VERSION = 1
 
 
 @dataclass(eq=False)
@@ -112,8 +110,8 @@ class BuildTrial:
     def detail(self, build: Build) -> str:
         if self.outcome(build) == Outcome.NOT_JUDGED:
             return "the baseline failed"
-        is_late = build.has_failed and len(build.runs) > 1
-        return f"run {len(build.runs)}: " * is_late + build.runs[-1].detail
+        detail = build.runs[-1].detail
+        return f"run {len(build.runs)}: {detail}" if build.has_failed and len(build.runs) > 1 else detail
 
 
 class Builds(Verdict):
@@ -161,8 +159,10 @@ class Builds(Verdict):
         names = kept[frames[0] if frame is None else frame]
         for side in (reference, run):
             _check_unchanged(side, names)
-        parties = Parties(None, BASELINE, label if label != BASELINE else f"{BASELINE}, run again")
-        return compare_products(names, reference.frames, run.frames, case, parties)
+        products = {
+            name: (read_product(reference.frames / name, case), read_product(run.frames / name, case)) for name in names
+        }
+        return compare_products(products, BASELINE, label if label != BASELINE else f"{BASELINE}, run again")
 
     def summary(self) -> dict[str, Any]:
         """What summary.json holds."""
@@ -214,7 +214,7 @@ def _speed_up(build: Build, baseline: Build) -> str:
     if build is baseline or not (own and base and build.median):
         return ""
     overlap = min(own) <= max(base) and min(base) <= max(own)
-    doubt = " (one round)" if len(own) == 1 else " (ranges overlap)" * overlap
+    doubt = " (one round)" if len(own) == 1 else " (ranges overlap)" if overlap else ""
     return f"{baseline.median / build.median:.2f}x{doubt}"
 
 
@@ -222,12 +222,9 @@ def _difference_rows(run: BuildRun) -> Iterator[tuple[str, ...]]:
     for name, each in run.extents.items():
         axes = ("y", "x", "channel") if len(each.worst) == 3 else ("element",)
         worst = ", ".join(f"{axis} {at}" for axis, at in zip(axes, each.worst, strict=True))
-        yield name, f"{each.differing:,} of {each.elements:,}", f"{each.max_abs:.4g}", f"{each.max_steps:,.0f}", worst
+        yield name, f"{each.differing:,} of {each.elements:,}", f"{each.max_abs:.4g}", f"{each.max_ulps:,.0f}", worst
     for name, (expected, actual) in run.sizes.items():
         yield name, f"{actual:,} bytes against {expected:,}", "", "", ""
-
-
-FORMAT_VERSION = 1
 
 
 def save_summary(trial: BuildTrial) -> None:
@@ -237,6 +234,7 @@ def save_summary(trial: BuildTrial) -> None:
 
 
 def summary_of(trial: BuildTrial) -> dict[str, Any]:
+    """The keys that d4r's scripts read, and rrlab's own."""
     return {
         "version": FORMAT_VERSION,
         "status": trial.status.value,
@@ -271,7 +269,7 @@ def _entry(trial: BuildTrial, build: Build) -> dict[str, Any]:
         "folder": last.folder.relative_to(trial.folder).as_posix(),
         "runCount": len(build.runs),
         "nonfiniteProducts": list(last.nonfinite),
-        "differences": {name: _extent(extent) for name, extent in last.extents.items()},
+        "differences": {name: _difference_entry(difference) for name, difference in last.extents.items()},
         "roundMediansUs": build.times,
     }
     if build.times:
@@ -280,6 +278,8 @@ def _entry(trial: BuildTrial, build: Build) -> dict[str, Any]:
     return entry
 
 
-def _extent(extent: ProductDifference) -> object:
-    counts = {"elements": extent.elements, "differing": extent.differing}
-    return json_ready(counts | {"maxAbs": extent.max_abs, "maxSteps": extent.max_steps, "worst": extent.worst})
+def _difference_entry(difference: ProductDifference) -> object:
+    counts = {"elements": difference.elements, "differing": difference.differing}
+    return json_ready(
+        counts | {"maxAbs": difference.max_abs, "maxSteps": difference.max_ulps, "worst": difference.worst}
+    )

@@ -1,11 +1,4 @@
-"""What rrlab needs of a case file. Judging its other lines is left to the runner.
-
-The five files of binary16 values that a runner writes for each frame.
-
-Where a build's products differ from the baseline's, and by how much.
-
-Hashes of files that may be larger than memory.
-"""
+"""A frame runner's case file, the five files of f16 values that it writes for each frame, and how those differ."""
 
 import hashlib
 import math
@@ -34,10 +27,17 @@ from rrlab.numerics.formats import F16
 
 _WORD = re.compile(r'"((?:\\.|[^"\\])*)"|(\S+)')
 _FILE_WORDS = {"shape": slice(0, 1), "history": slice(0, 3), "image": slice(1, 2), "frame": slice(0, 3)}
+Values: TypeAlias = NDArray[np.float16]
+_KINDS = ("312", "288", "296", "304", "head")  # the image; colour, luma and feature history; the network's output
+_CHANNELS = 4
+_LEAST_VARIANCE = 1e-6
+_CHUNK = 1 << 22  # values; the image of one 4K frame has 33 million
 
 
 @dataclass(frozen=True)
 class CaseFile:
+    """What rrlab needs of it. Judging its other lines is left to the runner."""
+
     path: Path
     frames: int
     size: tuple[int, int] | None  # width and height, unless a geometry record holds them
@@ -62,14 +62,6 @@ def read_case(path: Path, cwd: Path) -> CaseFile:
 
 def _words(line: str) -> list[str]:
     return [bare or re.sub(r"\\(.)", r"\1", quoted) for quoted, bare in _WORD.findall(line)]
-
-
-Values: TypeAlias = NDArray[np.float16]
-
-_KINDS = ("312", "288", "296", "304", "head")  # the image; colour, luma and feature history; the network's output
-_CHANNELS = 4
-_LEAST_VARIANCE = 1e-6
-_CHUNK = 1 << 22  # values; the image of one 4K frame has 33 million
 
 
 def products_of_frame(frame: int) -> list[str]:
@@ -133,10 +125,6 @@ def _is_own_file(path: Path) -> bool:
     return os.path.isfile(path) and Path(os.path.realpath(path)) == path
 
 
-_HALF = ElementType.plain(F16)
-_PIECE = 1 << 15  # values at a time, so that they stay in the cache
-
-
 @dataclass(frozen=True)
 class ProductDifference:
     """How far one product is from the baseline's. A Comparison would keep both files in memory."""
@@ -144,41 +132,25 @@ class ProductDifference:
     elements: int
     differing: int
     max_abs: float
-    max_steps: float
+    max_ulps: float
     worst: tuple[int, ...]  # (y, x, channel), or (index,) in a product of unknown shape
 
     @classmethod
     def between(cls, expected: Values, actual: Values) -> Self:
-        """A Comparison's figures, in one pass and without its tiles. A fault in history can spoil every value."""
-        differing, max_abs, max_steps, worst = 0, -1.0, 0.0, 0
-        for start in range(0, expected.size, _PIECE):
-            old, new = (bits_of(each)[start : start + _PIECE] for each in (expected, actual))
-            if not (at := np.flatnonzero(old != new)).size:
-                continue
-            old, new = (old, new) if at.size == old.size else (old.take(at), new.take(at))
-            if (nonfinite := _HALF.are_nonfinite(old) | _HALF.are_nonfinite(new)).any():
-                errors = steps = np.where(nonfinite, np.inf, 0)
-            else:
-                errors, steps = np.abs(_HALF.values(new, at) - _HALF.values(old, at)), _HALF.steps(old, new)
-            if errors[largest := errors.argmax()] > max_abs:
-                max_abs, worst = float(errors[largest]), start + at[largest]
-            differing, max_steps = differing + at.size, max(max_steps, float(steps.max()))
-        index = tuple(map(int, np.unravel_index(worst, expected.shape)))
-        return cls(expected.size, differing, max_abs, max_steps, index)
+        comparison = compare_products({"product": (expected, actual)}, "baseline", "build")
+        figures, (worst,) = comparison.figures, comparison.differences(limit=1)
+        return cls(expected.size, int(figures["differing"]), figures["max_abs"], figures["max_steps"], worst.index)
 
 
-def compare_products(
-    names: Iterable[str], expected: Path, actual: Path, case: CaseFile, parties: Parties
-) -> Comparison:
-    """One output for each name, from the files of two folders. They must agree in size."""
+def compare_products(products: Mapping[str, tuple[Values, Values]], expected: str, actual: str) -> Comparison:
+    """One output for each name, from its values in the two builds. They must agree in size."""
     pairs = []
-    for name in names:
-        old, new = (read_product(folder / name, case) for folder in (expected, actual))
+    for name, (old, new) in products.items():
         layout = Region(name, 0, F16, old.shape, ("y", "x", "channel") if old.ndim == 3 else None)
         sides = Side(bits_of(old)), Side(bits_of(new))
-        pairs.append(Pair(layout, _HALF, None, *sides, Spans.of(0, old.size)))
+        pairs.append(Pair(layout, ElementType.plain(F16), None, *sides, Spans.of(0, old.size)))
     ownership = Ownership((), "a runner does not say which block wrote what")
-    return compare_lineup(parties, Lineup(pairs, []), (), Tolerance(), lambda _: ownership)
+    return compare_lineup(Parties(None, expected, actual), Lineup(pairs, []), (), Tolerance(), lambda _: ownership)
 
 
 def are_comparable(expected: Path, actual: Path) -> bool:

@@ -8,7 +8,18 @@ from enum import StrEnum
 from pathlib import Path
 
 from rrlab.display import count_text
-from rrlab.runners.candidates.products import CaseFile, ProductDifference, are_comparable, sha256_of
+from rrlab.runners.candidates.products import (
+    CaseFile,
+    ProductDifference,
+    are_comparable,
+    expected_products,
+    is_finite,
+    is_image,
+    is_uniform,
+    products_in,
+    read_product,
+    sha256_of,
+)
 from rrlab.runners.child import Finished, ending, run_logged
 
 _NUMBER = r"([0-9]{1,15}(?:\.[0-9]+)?)"
@@ -90,7 +101,8 @@ def _frames_in(folder: Path) -> Path:
 
 def _start(runner: Runner, model: Path, folder: Path) -> Finished:
     command: list[str | Path] = [*runner.program, model, runner.case.path, _frames_in(folder), str(runner.repeats)]
-    command += ["hip"] * runner.hip
+    if runner.hip:
+        command.append("hip")
     env = {name: value for name, value in os.environ.items() if not name.startswith("D4R_")}  # they switch code paths
     return run_logged(command, folder, timeout=runner.timeout, cwd=runner.cwd, env=env)
 
@@ -136,5 +148,6 @@ def _judge(run: BuildRun, child: Finished, timeout: float) -> tuple[Outcome, str
     ]
     for outcome, words, names in faults:
         if names:
-            return outcome, f"{words} {names[0]}" + f" and {count_text(len(names) - 1, 'other')}" * (len(names) > 1)
+            more = f" and {count_text(len(names) - 1, 'other')}" if len(names) > 1 else ""
+            return outcome, f"{words} {names[0]}{more}"
     return Outcome.EXACT, ""

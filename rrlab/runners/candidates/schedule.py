@@ -1,6 +1,6 @@
-"""`run_candidates`: check everything, and then run the builds in turns.
+"""`run_candidates`: check everything, claim the output folder, and then run the builds in turns.
 
-The output folder of a trial. A finished trial is never replaced, and an interrupted one is set aside.
+A finished trial is never replaced, and an interrupted one is set aside.
 """
 
 import itertools
@@ -27,6 +27,9 @@ from rrlab.runners.candidates.runs import Outcome, Runner, run_once
 from rrlab.runners.child import check_timeout
 
 _MOST_REPEATS = 1000
+_UNFINISHED_FILE = "unfinished.json"
+_SET_ASIDE = re.compile(r"interrupted\.[0-9]+")  # no label has a dot
+_LEAST_ROOM = 1 << 20
 
 
 def run_candidates(
@@ -74,11 +77,11 @@ def run_candidates(
             {name: sha256_of(path) for name, path in settings.case.files.items()},
         )
         doubts = [doubt for overlay in overlays for doubt in doubts_about(original, overlay, hip)]
-        folder = claim_folder(absolute(output), original, [each.label for each in overlays])
+        folder = _claim_folder(absolute(output), original, [each.label for each in overlays])
         builds = [Build(each.label, copy_model(original, each, folder / each.label / "model")) for each in overlays]
         trial = BuildTrial(folder, settings, rounds, inputs, builds, doubts)
         _run_all(trial, progress is not False)
-        mark_finished(folder)
+        (folder / _UNFINISHED_FILE).unlink(missing_ok=True)
     except OSError as error:
         raise Error(f"{error.filename or output}: {error.strerror or error}.") from error
     return Builds(trial)
@@ -134,7 +137,7 @@ def _run_turn(trial: BuildTrial, build: Build) -> None:
         (folder := home / f"run-{len(build.runs) + 1}").mkdir()
     run = run_once(trial.runner, home / "model", folder, trial.reference)
     if run.outcome != Outcome.EXACT:
-        check_has_room(folder)
+        _check_has_room(folder)
     if trial.reference is None:
         run.timing = None  # it only warmed the device up
     else:
@@ -142,13 +145,8 @@ def _run_turn(trial: BuildTrial, build: Build) -> None:
     build.runs.append(run)
 
 
-_UNFINISHED_FILE = "unfinished.json"
-_SET_ASIDE = re.compile(r"interrupted\.[0-9]+")  # no label has a dot
-_LEAST_ROOM = 1 << 20
-
-
-def claim_folder(output: Path, model: Model, labels: Sequence[str]) -> Path:
-    """The real path of the folder, marked as in use until `mark_finished`."""
+def _claim_folder(output: Path, model: Model, labels: Sequence[str]) -> Path:
+    """The real path of the folder, marked as in use until the trial has finished."""
     folder = Path(os.path.realpath(output))
     remains = _remains_in(output) if os.path.lexists(output) else []
     if folder.is_relative_to(os.path.realpath(model.folder)):
@@ -166,11 +164,7 @@ def claim_folder(output: Path, model: Model, labels: Sequence[str]) -> Path:
     return folder
 
 
-def mark_finished(folder: Path) -> None:
-    (folder / _UNFINISHED_FILE).unlink(missing_ok=True)
-
-
-def check_has_room(folder: Path) -> None:
+def _check_has_room(folder: Path) -> None:
     """A runner that cannot write its products looks like a faulty build."""
     if shutil.disk_usage(folder).free < _LEAST_ROOM:
         raise Error(f"The disk of {folder} is full, so the run there cannot be judged.")

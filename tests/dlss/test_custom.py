@@ -81,3 +81,10 @@ def test_bad_registrations():
         rrlab.register_reference(add_one)
     with pytest.raises(rrlab.Error, match="must be a function"):
         rrlab.register_reference("mid", 3)
+
+
+def test_a_port_has_the_reference_of_its_original(launch):
+    port = rrlab.open_port(launch, PTX.replace("mid", "ported"), kernel="ported", grid=1)
+    rrlab.register_reference("mid", add_one)
+    assert custom.has_custom_reference(port)
+    assert rrlab.compare(rrlab.reference(launch), rrlab.reference(port)).identical

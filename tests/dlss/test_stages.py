@@ -5,6 +5,8 @@ import rrlab
 from rrlab.dlss.layers import LAYERS
 from tests.support.layers import layer_launch
 
+IDLE_PTX = ".version 8.0\n.target sm_89\n.address_size 64\n.visible .entry idle(.param .u64 p) { ret; }"
+
 
 @pytest.mark.parametrize("name", LAYERS)
 def test_the_last_stages_are_what_the_block_stores(name):
@@ -87,3 +89,23 @@ def test_a_stage_comparison_is_a_verdict_and_says_what_it_read_as_bits():
     assert bits.passed
     assert bits.notes == ("The uint16 dump of norm was read as the bits of f16, not as values.",)
     assert (wrong.status, wrong.verdict) == ("failed", "first differs at norm")
+
+
+@pytest.mark.parametrize(("atol", "differing"), [(0, [1, 2, 3, 4]), (0.5, [2, 3, 4]), (2, [3, 4])])
+def test_only_finite_errors_are_within_a_tolerance(atol, differing):
+    launch = layer_launch("k-enc2")
+    dump = rrlab.stages(launch, (0, 0))["norm"].values.astype(np.float64).ravel()
+    dump[1:5] += [2.0**-40, 1, np.inf, np.nan]
+    found = rrlab.compare_stages(launch, (0, 0), {"norm": dump}, atol=atol)
+    assert np.flatnonzero(found.differs["norm"]).tolist() == differing
+
+
+def test_a_port_has_the_layer_grid_and_model_of_its_original():
+    launch = layer_launch("k-enc2")
+    port = rrlab.open_port(launch, IDLE_PTX, grid=1)
+    stages = rrlab.stages(launch, (1, 1))
+    assert rrlab.stages(port, (1, 1)).identical(stages)
+    assert rrlab.weights(port).identical(rrlab.weights(launch))
+    assert rrlab.compare_stages(port, (1, 1), {"norm": stages.norm}).passed
+    assert rrlab.reference(port).blocks is None
+    assert rrlab.compare(rrlab.reference(launch), rrlab.reference(port)).identical

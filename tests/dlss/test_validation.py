@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import rrlab
+from rrlab.languages.ptx.sources import find_modules
 from tests.support.fatbins import empty_module
 from tests.support.layers import layer_launch
 from tests.support.ports import edited, stand_in, tokens_of, with_byte
@@ -104,3 +105,36 @@ def test_ptx_that_stores_nothing_passes_nothing(sample, is_idle):
 def test_ptx_can_be_left_out():
     launch, correct = stand_in("m_enc1")
     assert list(rrlab.validate(launch, correct, ptx=False).comparisons) == ["port against model"]
+
+
+def renamed_port(launch, prologue=""):
+    """The launch's own PTX under another name, with statements put before its first."""
+    text = find_modules(launch.defaults.ptx, launch.kernel)[-1].data.decode().replace(launch.kernel, "ported")
+    body = text.index("{", text.index(".entry ported")) + 1
+    return rrlab.open_port(launch, text[:body] + prologue + text[body:])
+
+
+def test_a_port_is_replayed_and_stands_for_its_original():
+    launch, _ = stand_in("m_enc1")
+    port = renamed_port(launch)
+    verdict = "passed against the PTX: 12 of 12 blocks checked, all byte-identical"
+    assert rrlab.validate(launch, port).verdict == verdict
+    assert rrlab.validate(port, rrlab.replay(port, numerics="ideal", fuse=False)).verdict == verdict
+
+
+def test_a_wrong_port_is_judged_by_the_originals_ptx_and_blocks():
+    launch, _ = stand_in("m_enc1")
+    idle = renamed_port(launch, "ret;")
+    assert rrlab.validate(idle, idle).at_fault == ("port",)
+    two_rows = rrlab.open_port(launch, launch.defaults.ptx, grid=(4, 2))
+    assert sorted(rrlab.validate(launch, two_rows).worst_blocks(12)) == [(x, 2, 0) for x in range(4)]
+
+
+def test_only_a_port_of_the_launch_is_replayed():
+    launch, _ = stand_in("m_enc1")
+    with pytest.raises(rrlab.Error, match="not a port"):
+        rrlab.validate(launch, launch)
+    with pytest.raises(rrlab.Error, match="of another launch"):
+        rrlab.validate(layer_launch("k-enc2"), renamed_port(launch))
+    with pytest.raises(rrlab.Error, match="is of one launch"):
+        rrlab.validate(rrlab.example_capture("m_enc1"), renamed_port(launch))

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import rrlab
-from tests.support.stages import OUTPUT, SURFACE, command, write_capture, write_shader
+from tests.support.stages import OUTPUT, PTX, SURFACE, command, write_capture, write_shader
 from tests.support.vulkan import compute_shader, needs_vulkan
 
 pytestmark = needs_vulkan
@@ -221,3 +221,9 @@ def test_the_out_of_range_report(capture, ports):
         "Out of range arena reads: 3, from byte 0x103d to 0x103f",
         "Out of range arena writes: 0",
     ]
+
+
+def test_a_port_stands_for_its_original(capture, ports):
+    launch = rrlab.open_capture(capture).launch()
+    port = rrlab.open_port(launch, PTX.replace("demo", "ported"), grid=1)
+    assert rrlab.compare(launch.recorded, rrlab.run_shader(port, write_shader(ports), poison=True)).identical
