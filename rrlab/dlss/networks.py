@@ -96,6 +96,9 @@ def plan_layer(plan: Plan, layer: Layer, variant: str, weights: Matrices, inputs
     return (_plan_k if layer.network == "K" else _plan_m)(plan, layer, variant, weights, inputs)
 
 
+# The K network
+
+
 def _plan_k(plan: Plan, layer: Layer, variant_name: str, w: Matrices, inputs: Matrices) -> dict[str, Matrix]:
     variant = _K_VARIANTS[variant_name]
     x0 = plan.name("x0", _k_front(plan, layer, variant, w, inputs), "token", "channel")
@@ -163,6 +166,9 @@ def _k_exponential(s: Half, keep_nan: bool, profile: Profile) -> Half:
     t = s.clamp(21.640625, keep_nan)
     p = (t * t).fma(-0.0007119178771972656, 1)
     return t.fma(p, -5.05078125).exp2(profile)
+
+
+# The M network
 
 
 def _plan_m(plan: Plan, layer: Layer, variant_name: str, w: Matrices, inputs: Matrices) -> dict[str, Matrix]:

@@ -34,6 +34,7 @@ from rrlab.options import positive
 
 if TYPE_CHECKING:
     import xarray as xr
+
 _SHOWN = 5
 _WORST = 2
 
@@ -297,7 +298,7 @@ def validate_call(
         # A block that is known to fail against the model must not escape by having a small error.
         kept = {*port_model.ranking[: options.worst or _WORST], *port_model.having("failed")}
         replayed = listed = [block for block in port_model.ranking if block in kept]
-    ptx = NamedResult("PTX", replay_alike(launch, source, blocks=replayed))
+    ptx = NamedResult("PTX", replay_alike(launch, ptx=source, blocks=replayed))
     port_ptx = Check(call, port_model.actual, ptx, limits, strays)
     model_ptx = Check(call, model, ptx, limits, list(stray_stores(call, ptx.result)))
     notes += [
@@ -313,7 +314,7 @@ def validate_call(
         variant=variant,
         architecture=options.architecture,
         listed=listed or telling.ranking[: options.worst or _WORST],
-        count_statements=partial(_statements, partial(replay_alike, launch, source)),
+        count_statements=partial(_statements, partial(replay_alike, launch, ptx=source)),
         notes=notes,
         gaps=gaps,
     )

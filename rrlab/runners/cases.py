@@ -146,6 +146,17 @@ def make_case(launch: Launch, folder: PathLike, *, expected: Result | None = Non
     if not isinstance(expected, Result | None):
         raise Error(f"expected= takes a Result, such as one from rrlab.replay, not a {type(expected).__name__}.")
     expected, folder = expected or launch.recorded, absolute(folder)
+    if original := expected.launch.original:
+        expected = Result(
+            original,
+            expected.buffers,
+            expected.surfaces,
+            origin=expected.origin,
+            numerics=expected.numerics,
+            fuse=expected.fuse,
+            blocks=expected.blocks,
+            notes=expected.notes,
+        )
     refuse_inside_its_capture(launch, folder)
     _check_is_complete(launch, expected)
     outdated = _older_case(folder)
