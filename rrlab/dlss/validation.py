@@ -266,8 +266,7 @@ def _block_row(check: Check, block: Dim3) -> tuple[object, ...]:
 def validate_call(
     call: LayerCall, port: Launch | Result, options: ValidationOptions, running: RunOptions
 ) -> Validation:
-    # The port and the PTX get the same arithmetic, so that only their code can make them differ.
-    replay_alike = partial(replay, numerics=options.numerics, fuse=False, **running._asdict())
+    replay_alike = partial(_replay, options.numerics, running)
     if isinstance(port, Launch):
         if port.original is None:
             raise Error("This Launch is not a port. Open one with rrlab.open_port(launch, code), or give a Result.")
@@ -298,7 +297,7 @@ def validate_call(
         # A block that is known to fail against the model must not escape by having a small error.
         kept = {*port_model.ranking[: options.worst or _WORST], *port_model.having("failed")}
         replayed = listed = [block for block in port_model.ranking if block in kept]
-    ptx = NamedResult("PTX", replay_alike(launch, ptx=source, blocks=replayed))
+    ptx = NamedResult("PTX", replay_alike(launch, source, replayed))
     port_ptx = Check(call, port_model.actual, ptx, limits, strays)
     model_ptx = Check(call, model, ptx, limits, list(stray_stores(call, ptx.result)))
     notes += [
@@ -314,10 +313,21 @@ def validate_call(
         variant=variant,
         architecture=options.architecture,
         listed=listed or telling.ranking[: options.worst or _WORST],
-        count_statements=partial(_statements, partial(replay_alike, launch, ptx=source)),
+        count_statements=partial(_statements, partial(replay_alike, launch, source)),
         notes=notes,
         gaps=gaps,
     )
+
+
+def _replay(
+    numerics: str,
+    running: RunOptions,
+    launch: Launch,
+    ptx: PtxSource | None = None,
+    blocks: Sequence[Sequence[int]] | None = None,
+) -> Replay:
+    """A port and the PTX get the same arithmetic, so that only their code can make them differ."""
+    return replay(launch, ptx, numerics, fuse=False, blocks=blocks, **running._asdict())
 
 
 def _statements(run: Callable[..., Replay], block: Dim3) -> int:
