@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from rrlab.debugger.divergence import first_divergence
     from rrlab.debugger.probes import compare_probes, propose_probes
     from rrlab.devices.cuda.run import run_cuda
-    from rrlab.devices.recorder.record import record
+    from rrlab.devices.recorder.recorder import record
     from rrlab.dlss.references.custom import register_reference
     from rrlab.dlss.references.inspection import stages, weights
     from rrlab.dlss.references.reference import reference
@@ -121,7 +121,7 @@ _HOMES = {
     "open_capture": "rrlab.capture",
     "open_port": "rrlab.languages.ports",
     "propose_probes": "rrlab.debugger.probes",
-    "record": "rrlab.devices.recorder.record",
+    "record": "rrlab.devices.recorder.recorder",
     "reference": "rrlab.dlss.references.reference",
     "register_reference": "rrlab.dlss.references.custom",
     "replay": "rrlab.languages.replaying",

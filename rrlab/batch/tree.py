@@ -18,8 +18,7 @@ from rrlab.capture.launch import Recording
 from rrlab.capture.lookup import Lookup
 from rrlab.capture.snapshots import Bytes
 from rrlab.errors import Error
-from rrlab.numerics.arrays import decode
-from rrlab.numerics.formats import U8, Format
+from rrlab.numerics.formats import U8, Format, decode
 
 
 class _StoredArray(BackendArray):

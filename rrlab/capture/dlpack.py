@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rrlab.numerics.arrays import dtype_of
-from rrlab.numerics.formats import BF16, E4M3, E5M2, Format
+from rrlab.numerics.formats import BF16, E4M3, E5M2, Format, dtype_of
 
 # The numbers and layouts of dlpack.h.
 _CPU = 1

@@ -12,7 +12,7 @@ from rrlab.capture.images import ARRAY_FORMATS, ArrayFormat, Image, Texels
 from rrlab.capture.samplers import sampler_from
 from rrlab.capture.storing import as_array, is_array
 from rrlab.errors import Error
-from rrlab.numerics.arrays import format_of
+from rrlab.numerics.formats import format_of
 from rrlab.numerics.sampler import Sampler
 
 

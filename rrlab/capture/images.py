@@ -10,8 +10,7 @@ from rrlab.capture import limits
 from rrlab.capture.contents import Contents, Zeros
 from rrlab.capture.snapshots import Bytes
 from rrlab.errors import CaptureError
-from rrlab.numerics.arrays import dtype_of
-from rrlab.numerics.formats import F16, F32, S8, S16, S32, U8, U16, U32, Format
+from rrlab.numerics.formats import F16, F32, S8, S16, S32, U8, U16, U32, Format, dtype_of
 from rrlab.numerics.sampler import Sampler
 
 Kind = Literal["texture", "surface"]

@@ -17,7 +17,7 @@ from rrlab.capture.memory import Allocation, Pointer
 from rrlab.capture.regions import Region
 from rrlab.capture.storing import as_array, is_array
 from rrlab.errors import Error
-from rrlab.numerics.arrays import has_format
+from rrlab.numerics.formats import has_format
 
 _FIRST_BASE = 0x7F00_0000_0000
 _SPACING = 1 << 32  # far apart, so that an overrun faults and does not land in a neighbour

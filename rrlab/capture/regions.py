@@ -12,8 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from rrlab.capture.snapshots import Bytes
 from rrlab.errors import Error
-from rrlab.numerics.arrays import dtype_of, format_of
-from rrlab.numerics.formats import FORMATS, Format
+from rrlab.numerics.formats import FORMATS, Format, dtype_of, format_of
 from rrlab.text import printable_line
 
 if TYPE_CHECKING:

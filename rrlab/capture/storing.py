@@ -13,8 +13,7 @@ from rrlab.capture.dlpack import from_dlpack
 from rrlab.capture.files import bytes_of
 from rrlab.capture.snapshots import Bytes
 from rrlab.errors import Error
-from rrlab.numerics.arrays import encode
-from rrlab.numerics.formats import Format
+from rrlab.numerics.formats import Format, encode
 
 if TYPE_CHECKING:
     from rrlab.capture.launch import Launch

@@ -12,8 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 from rrlab.capture.images import IMAGE_DIMS
 from rrlab.capture.regions import Region
 from rrlab.errors import Error
-from rrlab.numerics.arrays import decode, format_of
-from rrlab.numerics.formats import Format
+from rrlab.numerics.formats import Format, decode, format_of
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -35,8 +35,8 @@ def dispatch(
     """
     from dataclasses import asdict
 
+    from rrlab.capture.dispatch import read_manifest
     from rrlab.devices.vulkan.client import list_devices
-    from rrlab.runners.manifest import read_manifest
     from rrlab.runners.runner import DEFAULT_TIMEOUT, run_dispatch
 
     timeout = DEFAULT_TIMEOUT if timeout is None else timeout

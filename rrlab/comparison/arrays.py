@@ -17,8 +17,7 @@ from rrlab.comparison.pairing import Lineup
 from rrlab.comparison.spans import Spans
 from rrlab.display import count_text
 from rrlab.errors import Error
-from rrlab.numerics.arrays import dtype_of, format_of
-from rrlab.numerics.formats import F32, F64, Format
+from rrlab.numerics.formats import F32, F64, Format, dtype_of, format_of
 
 Array: TypeAlias = NDArray[Any]
 Role: TypeAlias = Literal["expected", "actual"]

@@ -13,7 +13,7 @@ from rrlab.comparison.partition import Label, Partition
 from rrlab.comparison.spans import NOBODY
 from rrlab.comparison.windows import windows
 from rrlab.display import Summary, Table, count_text
-from rrlab.numerics.arrays import decode
+from rrlab.numerics.formats import decode
 
 
 @dataclass(frozen=True)

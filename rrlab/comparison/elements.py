@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rrlab.comparison.spans import Indices, Mask
-from rrlab.numerics.arrays import decode
-from rrlab.numerics.formats import Format
+from rrlab.numerics.formats import Format, decode
 
 Bits = NDArray[np.unsignedinteger[Any]]
 Reals = NDArray[np.float64]

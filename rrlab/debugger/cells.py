@@ -9,8 +9,7 @@ from rrlab.debugger.player import Player
 from rrlab.machine.effects import MEMORY, Matrix
 from rrlab.machine.registers import Constant, Register
 from rrlab.machine.state import LANES
-from rrlab.numerics.arrays import decode
-from rrlab.numerics.formats import Format
+from rrlab.numerics.formats import Format, decode
 from rrlab.numerics.layouts import Position
 
 

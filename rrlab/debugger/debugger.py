@@ -25,7 +25,7 @@ from rrlab.display import Summary
 from rrlab.errors import Error
 from rrlab.machine.setup import Setup
 from rrlab.machine.state import LANES
-from rrlab.numerics.arrays import format_of
+from rrlab.numerics.formats import format_of
 
 
 class Debugger:

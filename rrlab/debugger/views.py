@@ -18,8 +18,7 @@ from rrlab.errors import Error
 from rrlab.machine.registers import Register
 from rrlab.machine.runtime.peek import view_of
 from rrlab.machine.state import WINDOW_SIZE, WINDOWS
-from rrlab.numerics.arrays import decode, format_of
-from rrlab.numerics.formats import Format
+from rrlab.numerics.formats import Format, decode, format_of
 from rrlab.numerics.layouts import Position
 
 MATRIX_DIMS = {"a": ("m", "k"), "b": ("k", "n"), "c": ("m", "n"), "d": ("m", "n")}

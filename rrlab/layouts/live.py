@@ -15,8 +15,6 @@ from rrlab.machine.program import Step
 from rrlab.machine.registers import Register
 from rrlab.machine.state import LANES
 
-_WARPGROUP = 4
-
 
 def opcode(debugger: Debugger) -> str | None:
     """Of the matrix instruction that a whole warp is about to run, if any."""
@@ -31,21 +29,17 @@ def run_to_matrix(debugger: Debugger, *, backwards: bool) -> bool:
 
 
 class LiveFragment:
-    """Results are as the step leaves them. Of a wgmma, only the current warp's rows are known: `span` numbers those."""
+    """Results are as the step leaves them. If several warps hold it, `span` numbers the current warp's elements."""
 
     def __init__(self, debugger: Debugger, fragment: Fragment) -> None:
         cursor = debugger.cursor
         self._player, trace, entry = cursor.player, cursor.trace, cursor.entries[-1]
         step, role = trace.step_of(entry), fragment.matrix.lower()
         sources, results = sources_of(step), results_of(step)
-        is_result = bool(results) and (role == "d" or ".load." in fragment.instruction)
-        operand = (
-            results["d"]
-            if is_result
-            else sources.get(
-                "b" if ".store." in fragment.instruction else role, sources.get("d") if role == "c" else None
-            )
-        )
+        is_result = bool(results) and (role == "d" or (step.effects.moves_matrix and step.effects.reads))
+        operand = results["d"] if is_result else sources.get("b" if step.effects.writes else role)
+        if operand is None and role == "c":  # the product accumulates in place
+            operand = sources.get("d")
         items = operand.items if operand else ()
         self.registers = [item.name if isinstance(item, Register) else "constant" for item in items]
 
@@ -59,11 +53,13 @@ class LiveFragment:
             element = used if used and fragment.type == "b16" and used.bits == 16 else named
             first = fragment.slots.isel(copy=0, missing_dims="ignore")
             slots = zip(*(first[name].data.ravel().tolist() for name in ("lane", "register", "low_bit")), strict=True)
+            moment = entry + 1 if is_result else entry
             self._cells = [
-                Held(entry + is_result, LANES * debugger.warp + lane, items[register], bit, element)
+                Held(moment, LANES * debugger.warp + lane, items[register], bit, element)
                 for lane, register, bit in slots
             ]
-        start = debugger.warp % _WARPGROUP * len(self._cells) if fragment.instruction.startswith("wgmma") else 0
+        warps = fragment.elements.sizes["lane"] // LANES
+        start = debugger.warp % warps * len(self._cells)
         self.span = start, start + len(self._cells)
 
     def values(self) -> NDArray[np.float64]:

@@ -1,13 +1,94 @@
-"""`fragments`: from the name of an instruction or a layer to its layouts."""
+"""`fragments`: the layouts of PTX's matrix instructions, of RDNA's dense WMMA, and of stored weights, by name.
+
+PTX's own declarations say which forms it has. RDNA's are in the notation of numerics/layouts.py. See docs/fragments.md.
+"""
 
 import re
+from typing import NamedTuple
 
+import numpy as np
+
+from rrlab.dlss.layers import LAYERS
+from rrlab.dlss.weights import Weight, weight_layout
 from rrlab.errors import Error, suggestion
-from rrlab.layouts import amd, nvidia, tilings
-from rrlab.layouts.fragment import Fragment
+from rrlab.languages.ptx.declare import Modifiers
+from rrlab.languages.ptx.decode import readings
+from rrlab.layouts.fragment import EMPTY, Fragment, Numbers, spread
+from rrlab.machine.program import Refusal
+from rrlab.numerics.layouts import Layout, Shape, mma_layout, moved_layout, wgmma_layout, wmma_layout
 
-EXAMPLES = (*nvidia.EXAMPLES, *tilings.NAMES, *amd.EXAMPLES)
 _AMD_PREFIXES = ("rdna", "v_wmma", "v_swmmac")
+
+PTX_MNEMONICS = ("mma", "wmma", "wgmma", "ldmatrix", "stmatrix", "movmatrix")
+_PTX_EXAMPLES = (
+    "mma.m16n8k16.f32.f16.f16.f32",
+    "mma.m16n8k16.f16.f16.f16.f16",
+    "mma.m16n8k32.f32.e4m3.e4m3.f32",
+    "mma.m16n8k8.f32.tf32.tf32.f32",
+    "mma.m16n8k32.s32.s8.s8.s32",
+    "mma.m8n8k4.f32.f16.f16.f32",
+    "wmma.mma.m16n16k16.f16.f16",
+    "wmma.mma.m32n8k16.f32.f32",
+    "wgmma.mma_async.m64n16k16.f32.f16.f16",
+    "ldmatrix.m8n8.x4.b16",
+    "ldmatrix.m8n8.x4.trans.b16",
+    "stmatrix.m8n8.x4.b16",
+    "movmatrix.m8n8.trans.b16",
+)
+
+_AMD_BITS = {"f32": 32, "i32": 32, "f16": 16, "bf16": 16, "fp8": 8, "bf8": 8, "iu8": 8, "iu4": 4}
+
+_WAVES = {"wave32": 32, "wave64": 64}
+_AMD_EVIDENCE = {
+    "rdna3": "published in AMD's matrix instruction calculator; not measured",
+    "rdna4": "published in AMD's RDNA4 ISA guide, section 7.12.2; not measured",
+}
+# By (bits, K, lanes): the steps of the lane's bits above its lowest four, and those of the element's.
+_RDNA4_A = {
+    (16, 16, 32): ("c4", "c1 c2 c8"),
+    (16, 16, 64): ("c4 c8", "c1 c2"),
+    (8, 16, 32): ("c8", "c1 c2 c4"),
+    (8, 16, 64): ("c8 c4", "c1 c2"),
+    (4, 16, 32): ("c8", "c1 c2 c4"),
+    (4, 16, 64): ("c8", "c1 c2 c4"),
+    (4, 32, 32): ("c16", "c1 c2 c4 c8"),
+    (4, 32, 64): ("c16 c8", "c1 c2 c4"),
+}
+_AMD_SUMS = {
+    ("rdna3", 32): ("r1", "r2 r4 r8"),
+    ("rdna3", 64): ("r1 r2", "r4 r8"),
+    ("rdna4", 32): ("r8", "r1 r2 r4"),
+    ("rdna4", 64): ("r8 r4", "r1 r2"),
+}
+
+_LANES, _LANE_BYTES, _REGISTER_BYTES = 32, 16, 4
+_TILE_BYTES = _LANES * _LANE_BYTES
+_TILES = {"k-tile": "k-enc2", "m-tile": "m-enc1"}  # all of a network's layers have the same tiles
+
+WEIGHT_NAMES = (*_TILES, *LAYERS)
+
+
+class _AmdForm(NamedTuple):
+    a: str
+    b: str
+    sums: str
+    k: int = 16
+
+
+_RDNA3 = {
+    f"v_wmma_{sums}_16x16x16_{factors}": _AmdForm(factors, factors, sums)
+    for sums, each in {"f32": "f16 bf16", "f16": "f16", "bf16": "bf16", "i32": "iu8 iu4"}.items()
+    for factors in each.split()
+}
+_RDNA4 = {
+    **_RDNA3,
+    **{f"v_wmma_f32_16x16x16_{a}_{b}": _AmdForm(a, b, "f32") for a in ("fp8", "bf8") for b in ("fp8", "bf8")},
+    "v_wmma_i32_16x16x32_iu4": _AmdForm("iu4", "iu4", "i32", 32),
+}
+_AMD_FORMS = {"rdna3": _RDNA3, "rdna4": _RDNA4}
+
+AMD_EXAMPLES = tuple(f"{chip}.{wave}.{name}" for chip, forms in _AMD_FORMS.items() for wave in _WAVES for name in forms)
+EXAMPLES = (*_PTX_EXAMPLES, *WEIGHT_NAMES, *AMD_EXAMPLES)
 
 
 def fragments(instruction: str, matrix: str | None = None) -> Fragment:
@@ -19,21 +100,21 @@ def fragments(instruction: str, matrix: str | None = None) -> Fragment:
     """
     name = opcode_of(instruction)
     matrix = _chosen_matrix(name, matrix, matrices_of(name))
-    if name in tilings.NAMES:
-        return tilings.fragment(name, matrix)
-    return amd.fragment(name, matrix) if name.lower().startswith(_AMD_PREFIXES) else nvidia.fragment(name, matrix)
+    if name in WEIGHT_NAMES:
+        return _weight_fragment(name, matrix)
+    return _amd_fragment(name, matrix) if name.lower().startswith(_AMD_PREFIXES) else _ptx_fragment(name, matrix)
 
 
 def matrices_of(name: str) -> list[str]:
-    if name in tilings.NAMES:
-        return tilings.matrices(name)
+    if name in WEIGHT_NAMES:
+        return list(_weights(name))
     if name.lower().startswith(_AMD_PREFIXES):
         return list("ABCD")
-    if name.split(".")[0] in nvidia.MNEMONICS:
-        return nvidia.matrices(name)
+    if name.split(".")[0] in PTX_MNEMONICS:
+        return _ptx_matrices(name)
     raise Error(
-        f"{name!r} has no fragments.{suggestion(name, EXAMPLES)} Name a form of {', '.join(nvidia.MNEMONICS)}; "
-        f"one of AMD's, such as {amd.EXAMPLES[0]}; or weights, such as k-tile or m-enc1."
+        f"{name!r} has no fragments.{suggestion(name, EXAMPLES)} Name a form of {', '.join(PTX_MNEMONICS)}; "
+        f"one of AMD's, such as {AMD_EXAMPLES[0]}; or weights, such as k-tile or m-enc1."
     )
 
 
@@ -50,3 +131,142 @@ def _chosen_matrix(instruction: str, matrix: str | None, names: list[str]) -> st
         if matrix is None or str(matrix).lower() == name.lower():
             return name
     raise Error(f"{instruction} has no matrix {matrix!r} in registers. It has {', '.join(names)}.")
+
+
+def _ptx_matrices(opcode: str) -> list[str]:
+    op = _read_ptx(opcode)
+    if "matrix" in op.named:
+        return [op.matrix.upper()]
+    return list({"wgmma": "ACD", "ldmatrix": "D", "stmatrix": "B", "movmatrix": "AD"}.get(op.mnemonic, "ABCD"))
+
+
+def _ptx_fragment(opcode: str, matrix: str) -> Fragment:
+    op, role = _read_ptx(opcode), matrix.lower()
+    type_name, layout = _ptx_layout(op, role)
+    shape, held = spread(layout)
+    evidence = "measured on sm_90" + ("; PTX leaves it open" if op.mnemonic == "wmma" else ", and as PTX prescribes")
+    return Fragment(opcode, matrix, type_name, shape, evidence, held, layout.bits, _ptx_notes(op, layout))
+
+
+def _read_ptx(opcode: str) -> Modifiers:
+    """The words that every form has may be left out, and .row.col is the default of a product."""
+    words = opcode.split(".")
+    words += [word for word in ("sync", "aligned") if word not in words]
+    if "mma" in words and not {"row", "col"} & set(words):
+        words += ["row", "col"]
+    try:
+        op = readings(".".join(words))[0]
+    except Refusal as refusal:
+        raise Error(f"{opcode}: {refusal}") from None
+    if op.mnemonic == "wgmma" and "shape" not in op.named:
+        raise Error(f"{opcode} has no fragments.")
+    return op
+
+
+def _ptx_layout(op: Modifiers, role: str) -> tuple[str, Layout]:
+    if op.mnemonic == "movmatrix":
+        return "b16", moved_layout(transposed=role == "d")
+    if op.mnemonic in ("ldmatrix", "stmatrix"):
+        return "b16", moved_layout(int(op.number[1:]), transposed=op.trans)
+    shape = Shape.named(op.shape)
+    if op.mnemonic == "wgmma":
+        type_name = op.atype if role == "a" else op.dtype
+        return type_name, wgmma_layout(shape, role, type_name)
+    type_name = op.named.get("type") or op.named.get(f"{role}type", "f16")
+    if op.mnemonic == "wmma":
+        return type_name, wmma_layout(shape, role, type_name)
+    return type_name, mma_layout(shape, role, type_name, op.named.get(f"{role}order"))
+
+
+def _ptx_notes(op: Modifiers, layout: Layout) -> list[str]:
+    if "r0" in layout.element_steps:
+        return ["wmma.load fills the spare registers with copies, which wmma.mma does not read."]
+    if op.mnemonic in ("ldmatrix", "stmatrix"):
+        return ["Rows are those in memory. Lane 8m + r gives the address of row r of matrix m."]
+    if op.mnemonic == "movmatrix":
+        return ["A and D both name the elements by their row and column in A."]
+    if op.mnemonic == "wgmma":
+        return ["Lanes are the 128 threads of a warpgroup. B is always in shared memory, and A may be."]
+    return []
+
+
+def _amd_fragment(instruction: str, matrix: str) -> Fragment:
+    chip, lanes, form, opsel = _read_amd(instruction)
+    type_name = {"A": form.a, "B": form.b}.get(matrix, form.sums)
+    bits, notes = _AMD_BITS[type_name], []
+    if matrix in "AB":
+        copied = "r0 " * (lanes // 32), "c1 c2 c4 c8"
+        layout = _amd_layout(bits, "r1 r2 r4 r8", *(copied if chip == "rdna3" else _RDNA4_A[bits, form.k, lanes]))
+        shape, held = spread(layout if matrix == "A" else layout.transposed)
+        if chip == "rdna3":
+            notes.append("Every sixteen lanes must hold the same copy of the matrix.")
+        if layout.lanes < lanes:
+            held = np.concatenate([held, np.full_like(held, EMPTY)])
+            notes.append("Lanes 32 to 63 are not read.")
+    else:
+        shape, held = spread(_amd_layout(32 if chip == "rdna3" else bits, "c1 c2 c4 c8", *_AMD_SUMS[chip, lanes]))
+        if chip == "rdna3" and bits == 16:
+            unused = np.full_like(held, EMPTY)
+            held = np.concatenate([unused, held] if opsel else [held, unused], axis=-1)
+            notes.append("A register holds one element: in its low half, or with .opsel (OPSEL[2]) in its high half.")
+    return Fragment(instruction, matrix, type_name, shape, _AMD_EVIDENCE[chip], held, bits, notes)
+
+
+def _read_amd(instruction: str) -> tuple[str, int, _AmdForm, bool]:
+    """From CHIP{.WAVE}.MNEMONIC{.opsel}."""
+    chip, *words = instruction.lower().split(".")
+    if chip not in _AMD_FORMS:
+        raise Error(f"{instruction}: start with rdna3. or rdna4., as in {AMD_EXAMPLES[0]}.")
+    lanes = _WAVES[words.pop(0)] if words and words[0] in _WAVES else 32
+    name, forms = ".".join(words).removesuffix(".opsel"), _AMD_FORMS[chip]
+    if name not in forms:
+        raise Error(f"{name!r} is not a dense WMMA instruction of {chip}.{suggestion(name, forms)}")
+    opsel = words[-1] == "opsel"
+    if opsel and (chip, _AMD_BITS[forms[name].sums]) != ("rdna3", 16):
+        raise Error(f"{instruction}: .opsel applies only to the 16-bit results of rdna3.")
+    return chip, lanes, forms[name], opsel
+
+
+def _amd_layout(bits: int, first_lanes: str, later_lanes: str, elements: str) -> Layout:
+    steps = tuple(elements.split())
+    return Layout(bits, 1 << len(steps), tuple(f"{first_lanes} {later_lanes}".split()), steps)
+
+
+def _weight_fragment(name: str, matrix: str) -> Fragment:
+    """A tile is 512 bytes, of which each lane loads 16 into four registers."""
+    offsets, element = _weights(name)[matrix]
+    starts = _tile_starts(offsets)
+    tile = np.searchsorted(starts, offsets, side="right") - 1
+    lane, byte = np.divmod(offsets - starts[tile], _LANE_BYTES)
+    held = np.full((_LANES, len(starts), _LANE_BYTES // element.size), EMPTY)
+    held[lane, tile, byte // element.size] = np.arange(offsets.size).reshape(offsets.shape)
+    held = held.reshape(_LANES, -1, _REGISTER_BYTES // element.size)
+    notes = [
+        "Rows are queries and columns are keys." if matrix == "T" else "Rows are inputs and columns are outputs.",
+        "Lane l loads bytes 16l to 16l + 15 of a tile."
+        if name in _TILES
+        else "Offsets count from the weights pointer. Registers 4t to 4t + 3 are tile t, in the order of addresses.",
+    ]
+    evidence = "as the reference models read it"
+    return Fragment(name, matrix, element.name, offsets.shape, evidence, held, element.bits, notes, offsets)
+
+
+def _weights(name: str) -> dict[str, Weight]:
+    weights = weight_layout(LAYERS[_TILES.get(name, name)]).weights
+    if name not in _TILES:
+        return {key: weight for key, weight in weights.items() if weight.offsets.ndim > 1}
+    matrix, table = weights["Wo"], weights["T"]
+    of_matrix, of_table = matrix.offsets[: 32 // matrix.format.size, :16], table.offsets[0, :16, :16]
+    return {
+        "W": Weight(of_matrix - of_matrix.min(), matrix.format),
+        "T": Weight(of_table - of_table.min(), table.format),
+    }
+
+
+def _tile_starts(offsets: Numbers) -> Numbers:
+    """Other items lie between a weight's tiles, and a tile may be padded, but never at its first byte."""
+    ordered, starts, next_one = np.sort(offsets, axis=None), [], 0
+    while next_one < len(ordered):
+        starts.append(ordered[next_one])
+        next_one = int(np.searchsorted(ordered, starts[-1] + _TILE_BYTES))
+    return np.array(starts)

@@ -11,12 +11,11 @@ from rrlab.machine.images import IMAGE
 from rrlab.machine.state import LANES, Use
 from rrlab.machine.warp import Warp
 from rrlab.numerics import lanes
-from rrlab.numerics.filtering import Axis, Blend, gathered
 from rrlab.numerics.formats import F32, F64, S32, U32, U64, Format, unsigned
 from rrlab.numerics.lanes import Buffer, Record, Routine, Value, constant, loop, maximum, when, where
 from rrlab.numerics.profiles import Profile
 from rrlab.numerics.sampler import Sampler
-from rrlab.numerics.texels import Channel, decode, encode, extract
+from rrlab.numerics.texels import Axis, Blend, Channel, decode, encode, extract, gathered
 
 Channels = tuple[Channel, ...]  # of a texel, from its low bits up
 

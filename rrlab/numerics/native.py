@@ -1,11 +1,13 @@
-"""Numba functions, compiled as rrlab needs them and cached safely.
+"""Numba functions, compiled as rrlab needs them, and the folder that keeps compiled code between processes.
 
-Only this module uses Numba's private names, and only for speed. Where a version lacks one, rrlab does without it.
+Losing that folder, or failing to write it, only costs time. Only this module uses Numba's private names, and only for
+speed. Where a version lacks one, rrlab does without it.
 """
 
 import copy
 import functools
 import hashlib
+import os
 import pickle
 import re
 import sys
@@ -16,9 +18,10 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+import platformdirs
 
 from rrlab.errors import Error
-from rrlab.numerics import cache
+from rrlab.files import write_file
 from rrlab.progress import shielded
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -27,6 +30,8 @@ _ROOT = Path(__file__).parents[2]
 
 # Without Numba's runtime a function cannot allocate, and so does not count references to the arrays that it is given.
 _PRIVATE_OPTIONS = {"_nrt": False, "no_cfunc_wrapper": True}
+
+_DIGEST_BYTES = hashlib.sha256().digest_size
 
 
 def native(function: _Function) -> _Function:
@@ -44,15 +49,15 @@ def native_entry(function: _Function) -> _Function:
         compile_here = dispatcher.compile
         dispatcher.compile = lambda *args, **keywords: shielded(functools.partial(compile_here, *args, **keywords))
     with suppress(AttributeError):  # Numba's idle cache keeps whatever other methods this version calls
-        dispatcher._cache = copy.copy(dispatcher._cache)
-        dispatcher._cache.load_overload = functools.partial(_or_none, _load, function)
-        dispatcher._cache.save_overload = functools.partial(_or_none, _save, function)
+        dispatcher._cache = cache = copy.copy(dispatcher._cache)  # noqa: SLF001
+        cache.load_overload = functools.partial(_or_none, _load, function)
+        cache.save_overload = functools.partial(_or_none, _save, function)
     return cast(_Function, dispatcher)
 
 
 def is_compiled(entry: Any) -> bool:
     """Whether calling an entry is likely to be quick."""
-    return bool(entry.signatures) or cache.holds(_folder(entry.py_func))
+    return bool(entry.signatures) or is_cached(_folder(entry.py_func))
 
 
 def check_float_mode() -> None:
@@ -61,6 +66,27 @@ def check_float_mode() -> None:
             "This process flushes subnormal numbers to zero, so rrlab would give wrong bits. A library built with "
             "-ffast-math, or torch.set_flush_denormal(True), switches that on."
         )
+
+
+def is_cached(name: str) -> bool:
+    """Whether there is an entry of that name, or a folder of them."""
+    return os.path.exists(_cache_path(name))
+
+
+def read_cached(name: str) -> bytes | None:
+    """None if the entry is missing or damaged."""
+    with suppress(OSError):
+        stored = _cache_path(name).read_bytes()
+        if stored[:_DIGEST_BYTES] == _digest(name, content := stored[_DIGEST_BYTES:]):
+            return content
+    return None
+
+
+def write_cached(name: str, content: bytes) -> None:
+    path = _cache_path(name)
+    with suppress(OSError, Error):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_file(path, _digest(name, content) + content)
 
 
 def _jit(function: Callable[..., Any], private_options: dict[str, bool]) -> Any:
@@ -82,14 +108,15 @@ def _load(function: Callable[..., Any], signature: Any, context: Any) -> Any:
 
     It also calls `context.refresh()`, which takes half a second and which only compiling needs.
     """
-    if stored := cache.read(_entry_name(function, signature, context.codegen())):
-        return numba.core.compiler.CompileResult._rebuild(context, *pickle.loads(stored))
+    if stored := read_cached(_entry_name(function, signature, context.codegen())):
+        return numba.core.compiler.CompileResult._rebuild(context, *pickle.loads(stored))  # noqa: SLF001
     return None
 
 
 def _save(function: Callable[..., Any], signature: Any, compiled: Any) -> None:
     if not compiled.library.has_dynamic_globals:  # those are addresses in this process
-        cache.write(_entry_name(function, signature, compiled.codegen), numba.core.serialize.dumps(compiled._reduce()))
+        pickled = numba.core.serialize.dumps(compiled._reduce())  # noqa: SLF001
+        write_cached(_entry_name(function, signature, compiled.codegen), pickled)
 
 
 def _entry_name(function: Callable[..., Any], signature: Any, generator: Any) -> str:
@@ -119,3 +146,11 @@ def _source(module: str) -> str:
     path = _ROOT.joinpath(*module.split("."))
     files = (path.with_suffix(".py"), path / "__init__.py")
     return next((file.read_text(encoding="utf-8") for file in files if file.is_file()), "")
+
+
+def _digest(name: str, content: bytes) -> bytes:
+    return hashlib.sha256(name.encode() + content).digest()
+
+
+def _cache_path(name: str) -> Path:
+    return Path(os.environ.get("RRLAB_CACHE_DIR") or platformdirs.user_cache_dir("rrlab", appauthor=False), name)

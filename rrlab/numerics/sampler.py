@@ -42,9 +42,7 @@ class Sampler:
     @property
     def codes(self) -> SamplerCodes:
         x, y = map(ADDRESS_MODES.index, self.address)
-        flags = (
-            self.normalized_coordinates * _NORMALIZED_COORDINATES
-            | self.read_as_integer * _READ_AS_INTEGER
-            | self.srgb * _SRGB
-        )
+        flags = _NORMALIZED_COORDINATES if self.normalized_coordinates else 0
+        flags |= _READ_AS_INTEGER if self.read_as_integer else 0
+        flags |= _SRGB if self.srgb else 0
         return SamplerCodes(x, y, _FILTERS.index(self.filter), flags)

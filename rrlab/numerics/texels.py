@@ -1,11 +1,23 @@
-"""Between the codes that an image stores and the numbers that a kernel sees. docs/images.md has the evidence."""
+"""Texels: between the codes that an image stores and the numbers that a kernel sees, and how a texture blends them.
 
+Positions and indices are f64, which holds them exactly. Four texels come in the order (0, 0), (1, 0), (0, 1), (1, 1).
+docs/images.md has the evidence.
+"""
+
+import functools
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from rrlab.numerics.floats import is_nan, narrow, saturate, widen
-from rrlab.numerics.formats import F16, F32, F64, S32, U16, U32, Format, unsigned
-from rrlab.numerics.lanes import Value, clamp, maximum, to_integral, where
+from rrlab.numerics.floats import flush, is_finite, is_nan, narrow, replace_bits, saturate, widen, with_sign_of
+from rrlab.numerics.formats import F16, F32, F64, S8, S32, U16, U32, Format, unsigned
+from rrlab.numerics.lanes import Value, clamp, maximum, minimum, to_integral, where
 from rrlab.numerics.profiles import Profile
+
+_FARTHEST = 2.0**30  # beyond every image, and where every f32 is even
+_STEPS = 256  # of NVIDIA's weights
+_GUARD_BITS = 4
 
 
 class Channel(NamedTuple):
@@ -65,3 +77,145 @@ def _quantised(x: Value, element: Format, rule: str) -> Value:
     unit = 2.0 ** -(scale.bit_length() + 4)
     cut = to_integral(x.to(F64) / unit, "rz") * unit
     return (cut * scale + (0.5 - unit)).to(S32)
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """One axis of a texture. `size` and `longest`, which is the image's longer side, are scalars."""
+
+    size: Value
+    longest: Value
+    address: str
+    normalized: bool
+    profile: Profile
+
+    def nearest(self, coordinate: Value, offset: Value) -> Value:
+        return _floor(self._position(coordinate)) + offset
+
+    def between(self, coordinate: Value, offset: Value, for_gather: bool) -> tuple[Value, Value]:
+        """The first of two texels, and the second's weight."""
+        x = self._position(coordinate)
+        if self.profile.filtering == "nvidia":
+            x = _floor(x * _STEPS + 0.5) * (1 / _STEPS)
+        x += offset - 0.5
+        if self._mode == "clamp" and not for_gather:
+            x = clamp(x, 0, self.size - 1)
+        return (first := _floor(x)), x - first
+
+    def texel(self, index: Value) -> tuple[Value, Value | None]:
+        """Where an index leads, as an s32 that is always inside the image, and whether the border stands in."""
+        last = self.size - 1
+        if self._mode == "wrap":
+            index = _modulo(index, self.size)
+        elif self._mode == "mirror":
+            index = _modulo(index, 2 * self.size)
+            index = minimum(index, self.size + last - index)
+        inside = clamp(index, 0, last)
+        return inside.to(S32), inside != index if self._mode == "border" else None
+
+    @property
+    def _mode(self) -> str:
+        return self.address if self.normalized or self.address == "border" else "clamp"
+
+    def _position(self, coordinate: Value) -> Value:
+        x = clamp(where(is_nan(coordinate), 0, flush(coordinate)), -_FARTHEST, _FARTHEST).to(F64)
+        if not self.normalized:
+            return x
+        if self.profile.filtering == "nvidia":
+            steps = where(self.longest > 65536, 2.0**23, where(self.longest > 8192, 2.0**22, self.size.like(2.0**21)))
+            x = _floor(x * steps) * (1 / steps)
+        if self._mode in ("wrap", "mirror"):
+            x -= 2 * to_integral(x * 0.5, "rz")
+        return x * self.size
+
+
+class Blend:
+    """The bilinear filter at the fractions `a` along x and `b` along y."""
+
+    def __init__(self, a: Value, b: Value, profile: Profile) -> None:
+        self._is_exact = profile.filtering == "exact"
+        self._take_part = a == a, a != 0, b != 0, (a != 0) & (b != 0)
+        corner = a * b if self._is_exact else _floor(a * b * _STEPS + 0.5) * (1 / _STEPS)
+        self._weights = 1 - a - b + corner, a - corner, b - corner, corner
+
+    def of(self, codes: Sequence[Value], channel: Channel) -> Value:
+        """The bits of the f32 result."""
+        if channel.is_normalised and not self._is_exact:
+            return _of_codes(codes, [(weight * _STEPS).to(S32) for weight in self._weights], channel.element)
+        if channel.is_normalised:
+            scale = channel.element.highest
+            return (self._weighted([maximum(code, -scale).to(F64) for code in codes]) / scale).to(F32).bits
+        texels = [
+            where(takes_part, decode(code, channel).view(F32), -0.0)
+            for code, takes_part in zip(codes, self._take_part, strict=True)
+        ]
+        if self._is_exact:
+            result = self._weighted([texel.to(F64) for texel in texels]).to(F32)
+            return replace_bits(is_nan(result), F32.nan, result).bits
+        return self._of_floats([flush(texel, channel.element is F32) for texel in texels], channel.element).bits
+
+    def _weighted(self, values: Sequence[Value]) -> Value:
+        return _sum([weight * value for weight, value in zip(self._weights, values, strict=True)])
+
+    def _of_floats(self, texels: Sequence[Value], element: Format) -> Value:
+        """Texels are cut below the largest one's guard bits, and the sum is rounded to their own format."""
+        smallest, last_place = 2.0 ** (1 - element.bias), 2.0**-element.fraction_bits
+        finite = [where(is_finite(texel), texel, 0).to(F64) for texel in texels]
+        counted = (where(weight != 0, abs(texel), 0) for weight, texel in zip(self._weights, finite, strict=True))
+        unit = _binade(maximum(functools.reduce(maximum, counted), smallest)) * (last_place / 2**_GUARD_BITS)
+        inverse = _reciprocal(unit)
+        total = self._weighted([to_integral(texel * inverse, "rz") for texel in finite]) * unit
+
+        unit = _binade(maximum(abs(total), smallest if element is F16 else smallest / 2)) * last_place
+        result = flush(with_sign_of(_floor(abs(total) * _reciprocal(unit) + 0.5) * unit, total).to(F32))
+        result = where(total == 0, 0, result)
+        all_negative_zeros = functools.reduce(operator.and_, (texel.bits == F32.sign_bit for texel in texels))
+        beyond = _sum([where(is_finite(texel), 0, texel) for texel in texels])
+        result = where(is_finite(beyond), where(all_negative_zeros, -0.0, result), beyond)
+        return _with_filter_nan(result, element)
+
+
+def gathered(code: Value, channel: Channel, profile: Profile) -> Value:
+    """The bits that tld4 gives for a texel: NVIDIA's passes through the filter, with the whole weight."""
+    if profile.filtering == "exact" or channel.is_integer:
+        return decode(code, channel)
+    if channel.is_normalised:
+        return _of_codes([code], [code.like(_STEPS)], channel.element)
+    return _with_filter_nan(flush(decode(code, channel).view(F32)), channel.element).bits
+
+
+def _with_filter_nan(x: Value, element: Format) -> Value:
+    """The canonical NaN of the texels' format, widened."""
+    return replace_bits(is_nan(x), F32.nan & -1 << F32.fraction_bits - element.fraction_bits, x)
+
+
+def _of_codes(codes: Sequence[Value], weights: Sequence[Value], element: Format) -> Value:
+    """NVIDIA blends normalised codes into a 16-bit one. Unsigned codes are first widened by repeating their bits."""
+    if not element.is_signed:
+        copies = -(-16 // element.bits)
+        codes = [
+            code * ((1 << copies * element.bits) // element.highest) >> copies * element.bits - 16 for code in codes
+        ]
+    total = _sum([weight * code for weight, code in zip(weights, codes, strict=True)])
+    code = total + ((total >> 4) + (total >> 12) + 4 >> 3) if element is S8 else total + 128 >> 8
+    return maximum(code.to(F32) / (32767 if element.is_signed else 65535), -1.0).bits
+
+
+def _floor(x: Value) -> Value:
+    return to_integral(x, "rm")
+
+
+def _modulo(index: Value, size: Value) -> Value:
+    return index - size * _floor((index + 0.5) * (1 / size))
+
+
+def _binade(x: Value) -> Value:
+    return (x.bits & F64.infinity).view(F64)
+
+
+def _reciprocal(power_of_two: Value) -> Value:
+    return (2 * F64.one - power_of_two.bits).view(F64)
+
+
+def _sum(terms: Sequence[Value]) -> Value:
+    return functools.reduce(operator.add, terms)

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from rrlab.capture.dispatch import BoundSurface, BoundTexture, Dispatch, image_bytes
 from rrlab.capture.layout import refuse_inside_capture
 from rrlab.errors import Error
-from rrlab.runners.manifest import Dispatch, Surface, Texture, image_bytes
 
 _NOWHERE = Path(os.devnull)
 _SIGNATURES = {
@@ -96,7 +96,9 @@ def _is_among(file: Path, others: Sequence[Path]) -> bool:
 
 def _check_images(dispatch: Dispatch) -> list[str]:
     notes = []
-    images: list[tuple[Texture | Surface, Path | None]] = [(texture, texture.file) for texture in dispatch.textures]
+    images: list[tuple[BoundTexture | BoundSurface, Path | None]] = [
+        (texture, texture.file) for texture in dispatch.textures
+    ]
     for image, file in images + [(surface, surface.init) for surface in dispatch.surfaces]:
         if not (needed := image_bytes(image)):
             raise Error(f"The image at offset {image.offset} is {image.width} by {image.height}, which is empty.")

@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 
 from rrlab.capture import Launch, Result
 from rrlab.capture.contents import InMemory
+from rrlab.capture.dispatch import BoundSurface, BoundTexture, image_code
 from rrlab.capture.files import bytes_of
 from rrlab.capture.images import Image
 from rrlab.capture.samplers import EXAMPLE
 from rrlab.capture.snapshots import Bytes
 from rrlab.comparison.pair import Target
 from rrlab.errors import Error
-from rrlab.runners.manifest import Surface, Texture, image_code
 
 
 def check_is_launch(caller: str, launch: object) -> None:
@@ -47,15 +47,15 @@ def check_is_bindable(offset: int, image: Image) -> None:
         )
 
 
-def texture_line(offset: int, image: Image, file: Path) -> Texture:
+def texture_line(offset: int, image: Image, file: Path) -> BoundTexture:
     assert image.sampler
     texels, how = image.known_texels(), "linear" if image.sampler.filter == "linear" else "nearest"
-    return Texture(offset, file, texels.width, texels.height, *code_of(image), how)
+    return BoundTexture(offset, file, texels.width, texels.height, *code_of(image), how)
 
 
-def surface_line(offset: int, image: Image, init: Path | None, out: Path) -> Surface:
+def surface_line(offset: int, image: Image, init: Path | None, out: Path) -> BoundSurface:
     texels = image.known_texels()
-    return Surface(offset, texels.width, texels.height, *code_of(image), init, out)
+    return BoundSurface(offset, texels.width, texels.height, *code_of(image), init, out)
 
 
 def binding_notes(images: Mapping[int, Image], allocations: Iterable[int]) -> Iterator[str]:

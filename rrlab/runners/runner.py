@@ -4,15 +4,14 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from rrlab.devices.vulkan.client import ask
-from rrlab.devices.vulkan.interface import check_interface
+from rrlab.capture.dispatch import Dispatch, InOut
+from rrlab.devices.child import check_timeout, run_logged
+from rrlab.devices.vulkan.client import Workspace, ask, failure_of, quotation
+from rrlab.devices.vulkan.needs import check_interface
 from rrlab.devices.vulkan.spirv import read_shader
 from rrlab.errors import Error
 from rrlab.options import positive
-from rrlab.runners.child import check_timeout, run_logged
 from rrlab.runners.dispatch_files import check_inputs, clear_outputs, publish
-from rrlab.runners.manifest import Dispatch, InOut
-from rrlab.runners.workspace import Workspace, failure_of, quotation
 
 DEFAULT_TIMEOUT = 120.0
 

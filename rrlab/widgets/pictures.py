@@ -14,7 +14,7 @@ from rrlab.comparison import Comparison
 from rrlab.comparison.excerpts import pair_of, values_at
 from rrlab.comparison.texels import channel_bits, channel_count, channel_type
 from rrlab.errors import Error
-from rrlab.numerics.arrays import dtype_of
+from rrlab.numerics.formats import dtype_of
 
 Values = NDArray[np.float32]  # (y, x, channel)
 

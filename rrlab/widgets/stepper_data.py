@@ -13,7 +13,7 @@ from rrlab.display import size_text
 from rrlab.errors import Error
 from rrlab.machine.registers import Register
 from rrlab.machine.state import LANES
-from rrlab.numerics.arrays import decode, format_of
+from rrlab.numerics.formats import decode, format_of
 
 Json = dict[str, Any]
 

@@ -7,8 +7,7 @@ import pytest
 
 import rrlab
 from rrlab.languages.ptx.declare import DEFINITIONS
-from rrlab.layouts import amd, nvidia, tilings
-from rrlab.layouts.lookup import matrices_of
+from rrlab.layouts.lookup import AMD_EXAMPLES, PTX_MNEMONICS, WEIGHT_NAMES, matrices_of
 
 MMA = "mma.m16n8k16.f32.f16.f16.f32"
 
@@ -29,7 +28,7 @@ def stacked(*arrays):
 
 def declared_forms():
     """Every shape and type that the interpreter declares, but only a few of wgmma's widths."""
-    for definition in (each for mnemonic in nvidia.MNEMONICS for each in DEFINITIONS[mnemonic]):
+    for definition in (each for mnemonic in PTX_MNEMONICS for each in DEFINITIONS[mnemonic]):
         if not definition.syntax.startswith(("wgmma.{", "wgmma.wait")):
             choices = [sorted(place.words) for place in definition.places if not place.optional]
             choices = [words[::13] if len(words) > 16 else words for words in choices]
@@ -38,7 +37,7 @@ def declared_forms():
 
 
 def test_every_declared_form_has_each_element_in_a_slot():
-    for opcode in [*set(declared_forms()), *amd.EXAMPLES]:
+    for opcode in [*set(declared_forms()), *AMD_EXAMPLES]:
         for matrix in matrices_of(opcode):
             fragment = rrlab.fragments(opcode, matrix)
             assert np.unique(fragment._held[fragment._held >= 0]).size == np.prod(fragment.shape), (opcode, matrix)
@@ -128,7 +127,7 @@ def test_a_tile_is_two_b_fragments(tile, mma):
     assert (weights.offset == 16 * weights.lane + 4 * weights.register + weights.low_bit // 8).all()
 
 
-@pytest.mark.parametrize("layer", tilings.NAMES)
+@pytest.mark.parametrize("layer", WEIGHT_NAMES)
 def test_every_weight_is_found_at_its_offset(layer):
     for name in matrices_of(layer):
         weight = rrlab.fragments(layer, name)

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import rrlab
-from rrlab.numerics import cache
+from rrlab.numerics.native import read_cached, write_cached
 
 REPLAY = """
 import rrlab
@@ -57,8 +57,8 @@ def test_two_processes_fill_a_cold_cache_which_later_ones_use_or_mend(tmp_path):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no limit on the size of files.")
 def test_a_full_disk_leaves_no_part_of_a_file(tmp_path):
-    code = """import resource; from rrlab.numerics import cache
-resource.setrlimit(resource.RLIMIT_FSIZE, (200, 200)); cache.write("a/b", bytes(999)); print(cache.read("a/b"))"""
+    code = """import resource; from rrlab.numerics.native import read_cached, write_cached
+resource.setrlimit(resource.RLIMIT_FSIZE, (200, 200)); write_cached("a/b", bytes(999)); print(read_cached("a/b"))"""
     assert python(code, tmp_path)[0] == "None"
     assert [file for file in tmp_path.rglob("*") if file.is_file()] == []
 
@@ -71,23 +71,23 @@ def test_a_numba_without_its_private_names_compiles_anew_and_gives_the_same_bits
 
 def test_an_entry_under_another_name_is_not_taken(tmp_path, monkeypatch):
     monkeypatch.setenv("RRLAB_CACHE_DIR", str(tmp_path))
-    cache.write("one", b"code")
+    write_cached("one", b"code")
     shutil.copy(tmp_path / "one", tmp_path / "other")
-    assert (cache.read("one"), cache.read("other")) == (b"code", None)
+    assert (read_cached("one"), read_cached("other")) == (b"code", None)
 
 
 def test_edits_to_an_instruction_and_to_a_helper_of_the_scheduler_are_noticed(tmp_path):
     shutil.copytree(ROOT / "rrlab", tmp_path / "rrlab")
 
     def edit(file, old, new):
-        path = tmp_path / "rrlab" / "interpreter" / file
+        path = tmp_path / "rrlab" / file
         assert old in path.read_text()
         path.write_text(path.read_text().replace(old, new))
 
     assert python(COUNT, tmp_path / "cache", tmp_path)[0] == str(32 + 3)
-    edit("instructions/integer.py", "return a + b if", "return a * b if")
+    edit("languages/ptx/instructions/integer.py", "return a + b if", "return a * b if")
     assert python(COUNT, tmp_path / "cache", tmp_path)[0] == str(32 * 3)
-    edit("runtime/groups.py", "count += 1", "count += 2")
+    edit("machine/runtime/groups.py", "count += 1", "count += 2")
     assert python(COUNT, tmp_path / "cache", tmp_path)[0] == str(64 * 3)
 
 

@@ -8,9 +8,9 @@ import pytest
 
 import rrlab
 from rrlab.bundled import EXAMPLE_PORTS
+from rrlab.capture.dispatch import read_manifest
 from rrlab.runners.candidates.case_file import read_case
 from rrlab.runners.cases.files import read_about, read_expect
-from rrlab.runners.manifest import read_manifest
 from rrlab.runners.stage.sidecar import sidecar_of
 from tests.support.kernels import FIRST_LINE, launch_of
 from tests.support.saved_text import FORMS, save_again

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import rrlab
-from rrlab.runners.manifest import read_manifest
+from rrlab.capture.dispatch import read_manifest
 from tests.support.captures import Array, Call, Surface, Texture, texture_created, write_bridge
 from tests.support.stages import INPUT, OUTPUT, SURFACE, TOTALS, WEIGHTS, command, write_capture
 

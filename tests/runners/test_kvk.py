@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from rrlab import Error
-from rrlab.runners.manifest import Dispatch, InOut, OutBuf
+from rrlab.capture.dispatch import Dispatch, InOut, OutBuf
 from rrlab.runners.runner import run_dispatch
 from tests.support.vulkan import counting_shader, needs_vulkan, stored
 

@@ -4,14 +4,14 @@ from pathlib import Path
 import pytest
 
 from rrlab import Error
-from rrlab.runners.manifest import (
-    Buffer,
+from rrlab.capture.dispatch import (
+    BoundBuffer,
+    BoundSurface,
+    BoundTexture,
     Dispatch,
     InOut,
     Lut,
     OutBuf,
-    Surface,
-    Texture,
     image_code,
     manifest_text,
     read_manifest,
@@ -32,9 +32,9 @@ bindings 0 3 4 1 2 5
 DISPATCH = Dispatch(
     Path("work/params.bin"),
     (81, 49),
-    (Texture(72, Path("colour.bin"), 640, 360, 4, 16, "linear"),),
-    (Surface(112, 640, 368, 1, 8, None, Path("new surface.bin")),),
-    (Buffer(0, Path("arena.bin"), 256, Path("arena.out.bin")),),
+    (BoundTexture(72, Path("colour.bin"), 640, 360, 4, 16, "linear"),),
+    (BoundSurface(112, 640, 368, 1, 8, None, Path("new surface.bin")),),
+    (BoundBuffer(0, Path("arena.bin"), 256, Path("arena.out.bin")),),
     (Lut(Path("weights.bin")), OutBuf(Path("debug.bin"), 36), InOut(Path("state.bin"), Path("state.out.bin"))),
     (0, 3, 4, 1, 2, 5),
 )

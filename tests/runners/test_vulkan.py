@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from rrlab.runners.manifest import Buffer, Dispatch, InOut, Lut, OutBuf, Surface, Texture
+from rrlab.capture.dispatch import BoundBuffer, BoundSurface, BoundTexture, Dispatch, InOut, Lut, OutBuf
 from rrlab.runners.runner import run_dispatch
 from tests.support.vulkan import compute_shader, counting_shader, default_device, needs_vulkan, stored
 
@@ -63,8 +63,8 @@ def test_every_format_is_sampled_and_stored(folder, param):
         main.append(f"o[{n}][p.y][p.x] = texelFetch(t{n}, p, 0);")
         main.append(f"imageStore(s{n}, ivec2({WIDTH - 1} - p.x, p.y), texelFetch(t{n}, p, 0));")
         file = stored(folder / name, random_texels(*code, n)[0])
-        textures.append(Texture(8 * n, file, WIDTH, HEIGHT, *code))
-        surfaces.append(Surface(200 + 8 * n, WIDTH, HEIGHT, *code, None, folder / f"{name} out"))
+        textures.append(BoundTexture(8 * n, file, WIDTH, HEIGHT, *code))
+        surfaces.append(BoundSurface(200 + 8 * n, WIDTH, HEIGHT, *code, None, folder / f"{name} out"))
     sampled = OutBuf(folder / "sampled", count * HEIGHT * WIDTH * 16)
     # Reversed, since it is the offsets that order them.
     dispatch = Dispatch(param, (WIDTH, HEIGHT), tuple(textures[::-1]), tuple(surfaces[::-1]), storage=(sampled,))
@@ -86,7 +86,7 @@ def test_filters_clamp_to_the_edge_of_normalised_coordinates(folder, param):
         width=4,
     )
     row = stored(folder / "row", np.array([8, 24], "<f2"))
-    textures = Texture(0, row, 2, 1, 1, 16, "linear"), Texture(8, row, 2, 1, 1, 16, "point")
+    textures = BoundTexture(0, row, 2, 1, 1, 16, "linear"), BoundTexture(8, row, 2, 1, 1, 16, "point")
     run_dispatch(shader, Dispatch(param, textures=textures, storage=(OutBuf(folder / "o", 32),)))
     assert np.fromfile(folder / "o", "<f4").reshape(4, 2).T.tolist() == [[8, 12, 20, 24], [8, 8, 24, 24]]
 
@@ -98,7 +98,7 @@ def test_surfaces_keep_their_start_and_take_raw_bits(folder, param):
         width=1,
     )
     start = stored(folder / "start", np.array([1, 2, 3], "<u2"))
-    surfaces = [Surface(8 * n, width, 1, 1, 16, start, folder / f"s{n}") for n, width in enumerate([3, 5, 2])]
+    surfaces = [BoundSurface(8 * n, width, 1, 1, 16, start, folder / f"s{n}") for n, width in enumerate([3, 5, 2])]
     report = run_dispatch(shader, Dispatch(param, surfaces=tuple(surfaces)))
     assert [np.fromfile(each.out, "<u2").tolist() for each in surfaces] == [[1, 0x7C01, 3], [1, 2, 3, 0, 0], [1, 2]]
     assert report.notes == (
@@ -118,7 +118,8 @@ def test_buffers_are_reached_by_address_and_each_is_a_copy(folder):
     param = stored(folder / "p", struct.pack("<QI4xQ", 0xDEAD, 10, 0xBEEF))
     data = stored(folder / "data", np.arange(1, 6, dtype="<u4"))
     report = run_dispatch(
-        shader, Dispatch(param, buffers=(Buffer(0, data, 4, folder / "a"), Buffer(16, data, 12, folder / "b")))
+        shader,
+        Dispatch(param, buffers=(BoundBuffer(0, data, 4, folder / "a"), BoundBuffer(16, data, 12, folder / "b"))),
     )
     assert (words(folder / "a"), words(folder / "b")) == ([1, 40, 50, 4, 5], [1, 2, 3, 4, 5])
     assert "each have their own copy" in report.notes[0]

@@ -11,10 +11,9 @@ from types import SimpleNamespace
 import pytest
 
 from rrlab import Error
-from rrlab.devices.vulkan.needs import can_require, check_needs
-from rrlab.devices.vulkan.offer import Offer, choose
+from rrlab.capture.dispatch import BoundBuffer, BoundSurface, BoundTexture, Dispatch, OutBuf
+from rrlab.devices.vulkan.needs import Offer, can_require, check_needs, choose
 from rrlab.devices.vulkan.spirv import read_shader
-from rrlab.runners.manifest import Buffer, Dispatch, OutBuf, Surface, Texture
 from rrlab.runners.runner import run_dispatch
 from tests.support.vulkan import compile_shader, compute_shader, counting_shader, needs_vulkan, stored
 
@@ -28,7 +27,10 @@ OUT = "layout(binding = 3) buffer O { float o; };"
 def dispatch(tmp_path):
     """The parameters at binding 0, a texture at 1, a surface at 2 and a buffer at 3."""
     data = stored(tmp_path / "data", bytes(16))
-    images = (Texture(0, data, 1, 1, 4, 32, "linear"),), (Surface(8, 1, 1, 4, 16, None, tmp_path / "surface"),)
+    images = (
+        (BoundTexture(0, data, 1, 1, 4, 32, "linear"),),
+        (BoundSurface(8, 1, 1, 4, 16, None, tmp_path / "surface"),),
+    )
     return Dispatch(data, (1, 1), *images, storage=(OutBuf(tmp_path / "out", 4),))
 
 
@@ -42,7 +44,7 @@ def demanding_shader():
 
 
 def test_all_that_a_device_lacks_is_named_at_once(dispatch):
-    dispatch = replace(dispatch, grid=(1, 2000), buffers=(Buffer(0, dispatch.param),))
+    dispatch = replace(dispatch, grid=(1, 2000), buffers=(BoundBuffer(0, dispatch.param),))
     with pytest.raises(Error) as raised:
         check_needs(BARE, read_shader(demanding_shader()), dispatch, 32)
     assert str(raised.value) == (
@@ -164,11 +166,11 @@ def test_damage_raises_nothing_but_an_error(tmp_path):
     [
         (lambda file: {"param": Path("none")}, "The input none is missing"),
         (lambda file: {"grid": (0, 4)}, "nothing would run"),
-        (lambda file: {"textures": (Texture(0, file, 0, 1, 4, 16),)}, "is 0 by 1"),
-        (lambda file: {"textures": (Texture(0, file, 1, 1, 3, 16),)}, "no image format with 3 channels"),
-        (lambda file: {"buffers": (Buffer(12, file),)}, "outside the parameter block"),
-        (lambda file: {"buffers": (Buffer(0, file), Buffer(4, file))}, "over that of `buf 0`"),
-        (lambda file: {"buffers": (Buffer(0, file, 17),)}, "past its end"),
+        (lambda file: {"textures": (BoundTexture(0, file, 0, 1, 4, 16),)}, "is 0 by 1"),
+        (lambda file: {"textures": (BoundTexture(0, file, 1, 1, 3, 16),)}, "no image format with 3 channels"),
+        (lambda file: {"buffers": (BoundBuffer(12, file),)}, "outside the parameter block"),
+        (lambda file: {"buffers": (BoundBuffer(0, file), BoundBuffer(4, file))}, "over that of `buf 0`"),
+        (lambda file: {"buffers": (BoundBuffer(0, file, 17),)}, "past its end"),
         (lambda file: {"storage": (OutBuf(file.parent / "surface", 4),)}, "Two outputs go to"),
         (lambda file: {"storage": (OutBuf(file.parent, 4),)}, "exists and is not a file"),
         (lambda file: {"storage": (OutBuf(counting_shader(), 4),)}, "is the shader"),
@@ -192,7 +194,7 @@ def test_fp8_is_switched_on_where_a_driver_offers_it(monkeypatch):
     """The driver is a stand-in. The structure's type and layout are those of vulkan_core.h 1.4.341."""
     import vulkan
 
-    from rrlab.devices.vulkan.features import Features
+    from rrlab.devices.vulkan.device import Features
 
     def fp8_flags(head):
         link = vulkan.ffi.cast("VkBaseOutStructure *", head)

@@ -11,7 +11,7 @@ import pytest
 from click.testing import CliRunner
 
 from rrlab.cli import main
-from rrlab.runners.workspace import Workspace
+from rrlab.devices.vulkan.client import Workspace
 from tests.support.recordings import capture_path
 from tests.support.vulkan import compute_shader, counting_shader, default_device, needs_vulkan, stored
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from rrlab import Error
-from rrlab.runners.manifest import Dispatch, Lut, OutBuf
+from rrlab.capture.dispatch import Dispatch, Lut, OutBuf
 from rrlab.runners.runner import run_dispatch
 from tests.support.vulkan import compute_shader, default_device, needs_vulkan, stored
 

@@ -12,7 +12,7 @@ import pytest
 
 from rrlab import Error
 from rrlab.devices.vulkan.client import list_devices
-from rrlab.devices.vulkan.offer import choose
+from rrlab.devices.vulkan.needs import choose
 
 
 @functools.cache

@@ -6,12 +6,20 @@ It prints its notes, a line each, to OUT/notes.txt; the kernel's printf goes to 
 import ctypes
 import struct
 import sys
-from ctypes import c_uint64
+from collections.abc import Iterable
+from ctypes import byref, c_uint64
 
 from rrlab.capture import Launch, Result, open_capture
-from rrlab.devices.cuda.driver import CudaError, Driver
-from rrlab.devices.cuda.images import DeviceImage, new_handle, upload_image
-from rrlab.devices.cuda.placing import place
+from rrlab.capture.memory import Allocation
+from rrlab.devices.cuda.driver import (
+    CudaError,
+    DeviceImage,
+    Driver,
+    MemoryAccess,
+    MemoryProperties,
+    new_handle,
+    upload_image,
+)
 from rrlab.errors import Error
 from rrlab.languages.ptx.sources import find_modules
 
@@ -19,6 +27,20 @@ NOTES_FILE = "notes.txt"
 
 _ERROR_LOG, _ERROR_LOG_SIZE = 5, 6
 _MOST_DYNAMIC_SHARED = 8
+
+_PINNED, _ON_DEVICE, _READ_AND_WRITE = 1, 1, 3
+_RESERVED_TOGETHER = 1 << 30  # the driver gives out addresses in large pieces, so near neighbours need one reservation
+_ALIGNMENT = 32 << 20
+
+
+def main(capture: str, out: str) -> None:
+    try:
+        driver = Driver()
+        driver.use_first_device()
+        result = run(driver, open_capture(capture).launches[0])
+        (result.save(out) / NOTES_FILE).write_text("\n".join(result.notes), encoding="utf-8")
+    except Error as error:
+        sys.exit(str(error))
 
 
 def run(driver: Driver, launch: Launch) -> Result:
@@ -90,14 +112,32 @@ def _upload_images(driver: Driver, launch: Launch, gathered: bool) -> tuple[dict
     return images, {offset: new_handle(driver, images[each.id], each.sampler) for offset, each in launch.images.items()}
 
 
-def main(capture: str, out: str) -> None:
-    try:
-        driver = Driver()
-        driver.use_first_device()
-        result = run(driver, open_capture(capture).launches[0])
-        (result.save(out) / NOTES_FILE).write_text("\n".join(result.notes), encoding="utf-8")
-    except Error as error:
-        sys.exit(str(error))
+def place(driver: Driver, allocations: Iterable[Allocation]) -> dict[int, int]:
+    """Map memory for each, at its captured address if that is free. Returns the addresses by id."""
+    properties = MemoryProperties(kind=_PINNED, place=_ON_DEVICE, device=driver.get("cuCtxGetDevice"))
+    access = MemoryAccess(_ON_DEVICE, properties.device, _READ_AND_WRITE)
+    page = driver.get("cuMemGetAllocationGranularity", byref(properties), 0)
+    addresses: dict[int, int] = {}
+    for start, stop, neighbours in _runs(allocations, max(page, _ALIGNMENT), _RESERVED_TOGETHER):
+        shift = driver.get("cuMemAddressReserve", stop - start, 0, start, 0) - start
+        for first, end, _ in _runs(neighbours, page, 0):
+            memory = driver.get("cuMemCreate", end - first, byref(properties), 0)
+            driver.call("cuMemMap", first + shift, end - first, 0, memory, 0)
+            driver.call("cuMemSetAccess", first + shift, end - first, byref(access), 1)
+        addresses |= {each.id: each.base + shift for each in neighbours}
+    return addresses
+
+
+def _runs(allocations: Iterable[Allocation], unit: int, gap: int) -> list[tuple[int, int, list[Allocation]]]:
+    """Ranges of whole units with the allocations in each. Those at most `gap` apart are joined."""
+    runs: list[tuple[int, int, list[Allocation]]] = []
+    for each in sorted(allocations, key=lambda each: each.base):
+        start, stop = each.base // unit * unit, -(-(each.base + max(each.size, 1)) // unit) * unit
+        members: list[Allocation] = []
+        if runs and start <= runs[-1][1] + gap:
+            start, _, members = runs.pop()
+        runs.append((start, stop, [*members, each]))
+    return runs
 
 
 if __name__ == "__main__":

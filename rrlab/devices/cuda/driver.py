@@ -1,15 +1,24 @@
-"""The calls of NVIDIA's driver that rrlab needs. Handles and addresses are plain integers."""
+"""NVIDIA's driver: the structures and calls of cuda.h that rrlab needs, and textures and surfaces on the device.
+
+Handles and addresses are plain integers. In a structure, the fields that rrlab leaves at zero are joined as padding.
+"""
 
 import ctypes
 import itertools
 import sys
-from ctypes import byref, c_char_p, c_int, c_uint64
+from ctypes import POINTER, Structure, byref, c_byte, c_char_p, c_float, c_int, c_uint32, c_uint64
 from typing import NamedTuple
 
 import numpy as np
 
+from rrlab.capture.files import bytes_of
+from rrlab.capture.images import Image, Kind, Texels
 from rrlab.capture.snapshots import Bytes
 from rrlab.errors import Error
+from rrlab.numerics.sampler import Sampler, SamplerCodes
+
+HOST, DEVICE, ARRAY = 1, 2, 3  # kinds of memory in a copy
+OVER_ARRAY, OVER_MIPMAPS, OVER_LINEAR, OVER_PITCHED = range(4)  # kinds of resource
 
 _LIBRARY = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 _COMPUTE_CAPABILITY = (75, 76)
@@ -17,12 +26,109 @@ _RANGE_START = 11
 _IMPLICIT_CAPTURE = 906
 _NO_GPU = "This needs an NVIDIA GPU and its driver"
 
+_OBJECTS = {"texture": "cuTexObject", "surface": "cuSurfObject"}
+_SURFACE_ACCESS, _GATHER = 0x2, 0x8
+_VIEW_SIZE = 112  # of CUDA_RESOURCE_VIEW_DESC
+
+
+class ResourceDescription(Structure):
+    """CUDA_RESOURCE_DESC. `memory` is an array's handle, or an address; the fields after it describe the latter."""
+
+    _fields_ = (
+        ("kind", c_uint32),
+        ("memory", c_uint64),
+        ("format", c_uint32),
+        ("channels", c_uint32),
+        ("width", c_uint64),
+        ("height", c_uint64),
+        ("pitch", c_uint64),
+        ("_padding", c_byte * 96),
+    )
+
+
+class Sampling(Structure):
+    """CUDA_TEXTURE_DESC."""
+
+    _fields_ = (
+        ("address", c_uint32 * 3),
+        ("filter", c_uint32),
+        ("flags", c_uint32),
+        ("_mipmapping", c_uint32 * 5),
+        ("border", c_float * 4),
+        ("_padding", c_byte * 48),
+    )
+
+
+class ArrayShape(Structure):
+    """CUDA_ARRAY3D_DESCRIPTOR."""
+
+    _fields_ = (
+        ("width", c_uint64),
+        ("height", c_uint64),
+        ("depth", c_uint64),
+        ("format", c_uint32),
+        ("channels", c_uint32),
+        ("flags", c_uint32),
+    )
+
+
+class CopyEnd(Structure):
+    _fields_ = (
+        ("_origin", c_uint64 * 2),
+        ("kind", c_uint32),
+        ("host", c_uint64),
+        ("device", c_uint64),
+        ("array", c_uint64),
+        ("pitch", c_uint64),
+    )
+
+
+class Copy(Structure):
+    """CUDA_MEMCPY2D."""
+
+    _fields_ = (("source", CopyEnd), ("destination", CopyEnd), ("row_size", c_uint64), ("rows", c_uint64))
+
+
+class MemoryProperties(Structure):
+    """CUmemAllocationProp."""
+
+    _fields_ = (
+        ("kind", c_uint32),
+        ("_handles", c_uint32),
+        ("place", c_uint32),
+        ("device", c_uint32),
+        ("_padding", c_uint64 * 2),
+    )
+
+
+class MemoryAccess(Structure):
+    """CUmemAccessDesc."""
+
+    _fields_ = (("place", c_uint32), ("device", c_uint32), ("flags", c_uint32))
+
+
+class LaunchAttribute(Structure):
+    """CUlaunchAttribute."""
+
+    _fields_ = (("id", c_uint32), ("_padding", c_uint32), ("value", c_uint32 * 16))
+
+
+class LaunchConfiguration(Structure):
+    """CUlaunchConfig."""
+
+    _fields_ = (
+        ("geometry", c_uint32 * 7),  # grid, block and dynamic shared memory
+        ("stream", c_uint64),
+        ("attributes", POINTER(LaunchAttribute)),
+        ("attribute_count", c_uint32),
+    )
+
 
 class CudaError(Error):
     """The driver refused a call, or there is no driver."""
 
 
-class Device(NamedTuple):
+class CudaDevice(NamedTuple):
     name: str
     architecture: int  # 90 for sm_90
     driver: str
@@ -69,13 +175,13 @@ class Driver:
         self.initialise()
         self.call("cuCtxSetCurrent", self.get("cuDevicePrimaryCtxRetain", self.get("cuDeviceGet", 0)))
 
-    def device(self) -> Device:
+    def device(self) -> CudaDevice:
         """That of the current context."""
         device, name = self.get("cuCtxGetDevice"), ctypes.create_string_buffer(256)
         self.call("cuDeviceGetName", name, len(name), device)
         major, minor = (self.get("cuDeviceGetAttribute", each, device) for each in _COMPUTE_CAPABILITY)
         version = self.get("cuDriverGetVersion")
-        return Device(
+        return CudaDevice(
             name.value.decode(), 10 * major + minor, f"a driver for CUDA {version // 1000}.{version % 1000 // 10}"
         )
 
@@ -129,3 +235,87 @@ class Driver:
 
     def _reservation(self, address: int) -> int | None:
         return self.find("cuPointerGetAttribute", _RANGE_START, address)
+
+
+class DeviceImage(NamedTuple):
+    """The memory behind a handle: an array, or rows at an address."""
+
+    memory: int
+    texels: Texels
+    pitch: int = 0  # of an array, 0
+
+    def read(self, driver: Driver) -> Bytes:
+        data = np.empty(self.texels.size, np.uint8)
+        driver.call("cuMemcpy2DUnaligned_v2", byref(Copy(self._on_device(), self._on_host(data), *self._extent())))
+        return data
+
+    def write(self, driver: Driver, data: Bytes) -> None:
+        driver.call("cuMemcpy2DUnaligned_v2", byref(Copy(self._on_host(data), self._on_device(), *self._extent())))
+
+    def _extent(self) -> tuple[int, int]:
+        return self.texels.size // self.texels.height, self.texels.height
+
+    def _on_host(self, data: Bytes) -> CopyEnd:
+        return CopyEnd(kind=HOST, host=data.ctypes.data, pitch=self._extent()[0])
+
+    def _on_device(self) -> CopyEnd:
+        if self.pitch:
+            return CopyEnd(kind=DEVICE, device=self.memory, pitch=self.pitch)
+        return CopyEnd(kind=ARRAY, array=self.memory)
+
+
+def find_image(driver: Driver, kind: Kind, handle: int) -> DeviceImage | None:
+    """None when the number is no such handle. An Error says why an image cannot be recorded."""
+    try:
+        driver.call(f"{_OBJECTS[kind]}GetResourceDesc", byref(resource := ResourceDescription()), handle)
+    except CudaError:
+        return None
+    if resource.kind in (OVER_MIPMAPS, OVER_LINEAR):
+        raise Error(
+            f"{'mipmaps' if resource.kind == OVER_MIPMAPS else 'textures over linear memory'} are not implemented"
+        )
+    if kind == "texture" and _has_view(driver, handle):
+        raise Error("resource views are not implemented")
+    if resource.kind == OVER_PITCHED:
+        texels = Texels.from_codes(resource.width, resource.height, resource.channels, resource.format)
+        return DeviceImage(resource.memory, texels, resource.pitch)
+    driver.call("cuArray3DGetDescriptor_v2", byref(shape := ArrayShape()), resource.memory)
+    if shape.depth:
+        raise Error("3D, layered and cube images are not implemented")
+    return DeviceImage(resource.memory, Texels.from_codes(shape.width, shape.height, shape.channels, shape.format))
+
+
+def sampler_of(driver: Driver, handle: int, border: tuple[float, ...] | None) -> Sampler:
+    driver.call("cuTexObjectGetTextureDesc", byref(sampling := Sampling()), handle)
+    x, y, _ = sampling.address
+    return Sampler.from_codes(SamplerCodes(x, y, sampling.filter, sampling.flags), border)
+
+
+def upload_image(driver: Driver, image: Image, gathered: bool) -> DeviceImage:
+    texels = image.known_texels()
+    if texels.depth > 1 or texels.is_untyped or texels.format.element != texels.requested_format.element:
+        raise Error(f"Image {image.id} is 3D, or not stored in its own format. Running that is not implemented.")
+    flags = _SURFACE_ACCESS | (_GATHER if gathered else 0)
+    shape = ArrayShape(texels.width, texels.height, 0, texels.requested_format.code, texels.channels, flags)
+    uploaded = DeviceImage(driver.get("cuArray3DCreate_v2", byref(shape)), texels)
+    uploaded.write(driver, bytes_of(image.read()))
+    return uploaded
+
+
+def new_handle(driver: Driver, uploaded: DeviceImage, sampler: Sampler | None) -> int:
+    """A texture object, or without a sampler a surface object."""
+    resource = ResourceDescription(OVER_ARRAY, uploaded.memory)
+    if sampler is None:
+        return driver.get("cuSurfObjectCreate", byref(resource))
+    x, y, filtering, flags = sampler.codes
+    sampling = Sampling((x, y, y), filtering, flags, border=sampler.border or ())
+    return driver.get("cuTexObjectCreate", byref(resource), byref(sampling), None)
+
+
+def _has_view(driver: Driver, handle: int) -> bool:
+    view = np.zeros(_VIEW_SIZE, np.uint8)
+    try:
+        driver.call("cuTexObjectGetResourceViewDesc", view.ctypes.data, handle)
+    except CudaError:
+        return False
+    return bool(view[:4].any())  # a format of its own

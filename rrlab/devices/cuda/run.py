@@ -10,12 +10,12 @@ from rrlab.capture import Launch, Result, load_result
 from rrlab.capture.defaults import Defaults, choose_fuse, choose_ptx
 from rrlab.capture.launch import check_is_launch
 from rrlab.capture.samplers import EXAMPLE
+from rrlab.devices.child import IMPORT_ROOT, check_timeout, ending, run_child
 from rrlab.devices.cuda.child import NOTES_FILE
 from rrlab.devices.cuda.driver import Driver
 from rrlab.errors import Error, ReplayError
 from rrlab.languages.ptx.module_text import ModuleText, PtxSource
 from rrlab.languages.ptx.sources import choose_module
-from rrlab.runners.child import check_timeout, ending, run_child
 from rrlab.text import decode_text
 
 # With a rounding mode of its own, an instruction is never contracted.
@@ -29,7 +29,7 @@ class GpuRun(Result):
 
 
 def run_cuda(launch: Launch, ptx: PtxSource | None = None, *, fuse: bool | None = None, timeout: float = 120) -> GpuRun:
-    """Run the launch on the first NVIDIA GPU, and return the memory afterwards.
+    """Run the launch or port on the first NVIDIA GPU, and return the memory afterwards.
 
     `ptx` and `fuse` are as for `replay`. The kernel runs in a child process that ends after `timeout` seconds, so
     neither a fault nor an endless loop harms this one.
@@ -43,7 +43,7 @@ def run_cuda(launch: Launch, ptx: PtxSource | None = None, *, fuse: bool | None 
     with tempfile.TemporaryDirectory(prefix="rrlab-") as folder:
         capture, out = Path(folder, "capture"), Path(folder, "out")
         defaults = Defaults(ModuleText(module.name, text.encode()))
-        replace(launch, kernel=kernel, defaults=defaults, _regions=(), _recording="").save(capture)
+        replace(launch, kernel=kernel, defaults=defaults, original=None, _regions=(), _recording="").save(capture)
         printed = _run(Path(folder), [capture, out], f"{module.name}: {kernel}", timeout)
         stored = load_result(launch, out)
         result = GpuRun(
@@ -78,7 +78,7 @@ def _run(folder: Path, arguments: list[Path], what: str, timeout: float) -> str:
     output, errors = folder / "stdout", folder / "stderr"
     with output.open("wb") as stdout, errors.open("wb") as stderr:
         command: list[str | Path] = [sys.executable, "-m", "rrlab.devices.cuda.child", *arguments]
-        code = run_child(command, stdout=stdout, stderr=stderr, timeout=timeout, cwd=Path(__file__).parents[2])
+        code = run_child(command, stdout=stdout, stderr=stderr, timeout=timeout, cwd=IMPORT_ROOT)
     if code is None:
         raise ReplayError(f"{what} did not end on the GPU within {timeout:g} s. If it should, raise timeout=.")
     if code:

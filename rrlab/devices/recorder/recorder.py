@@ -1,25 +1,43 @@
-"""What happens at each call of the driver while a program is recorded."""
+"""`record`, and what the recorder does at each call of the driver."""
 
 import _thread
+import atexit
 import errno
 import os
 import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rrlab.capture import Launch
 from rrlab.capture.defaults import Defaults
+from rrlab.capture.files import PathLike
 from rrlab.capture.geometry import checked_geometry
 from rrlab.devices.cuda.driver import CudaError, Driver
-from rrlab.devices.recorder.calls import LAUNCHES, KernelCall, argument_block, kernel_call, new_texture
-from rrlab.devices.recorder.cupti import DriverCall
-from rrlab.devices.recorder.folder import Folder
-from rrlab.devices.recorder.frameworks import Knowledge, is_autotuning, knowledge_of_launch
-from rrlab.devices.recorder.modules import LOADS, Modules
-from rrlab.devices.recorder.request import Request, Unrecordable
+from rrlab.devices.recorder.cupti import (
+    LAUNCHES,
+    DriverCall,
+    KernelCall,
+    Subscription,
+    argument_block,
+    find_cupti,
+    kernel_call,
+    new_texture,
+)
+from rrlab.devices.recorder.folder import Folder, new_folder
+from rrlab.devices.recorder.request import DEFAULT_MAX_BYTES, Request, Unrecordable
 from rrlab.devices.recorder.snapshot import Snapshot
-from rrlab.devices.recorder.sources import Source
-from rrlab.devices.recorder.tensors import regions_of
+from rrlab.devices.recorder.sources import (
+    LOADS,
+    FrameworkCall,
+    Modules,
+    Source,
+    framework_call,
+    is_autotuning,
+    regions_of,
+)
 from rrlab.errors import Error, PtxError
 from rrlab.languages.ptx.module_text import ModuleText
 from rrlab.languages.ptx.sources import Kernel, load_kernel
@@ -28,14 +46,45 @@ from rrlab.numerics.profiles import profile_of_architecture
 _GRAPH_LAUNCH = "cuGraphLaunch"
 _BEGIN_CAPTURE, _END_CAPTURE = ("cuStreamBeginCapture", "cuStreamBeginCaptureToGraph"), "cuStreamEndCapture"
 _NEW_TEXTURE = "cuTexObjectCreate"
-FUNCTIONS = (*LAUNCHES, *LOADS, _NEW_TEXTURE, _GRAPH_LAUNCH, *_BEGIN_CAPTURE, _END_CAPTURE)
+_FUNCTIONS = (*LAUNCHES, *LOADS, _NEW_TEXTURE, _GRAPH_LAUNCH, *_BEGIN_CAPTURE, _END_CAPTURE)
 
 _IN_GRAPH = "Kernels in a CUDA graph are not recorded. Run the program without graphs."
 _INTERRUPT_DELAY = 0.05  # seconds, in which the callback returns
 
 
+@contextmanager
+def record(
+    folder: PathLike, *, kernel: str = "", skip: int = 0, limit: int | None = None, max_bytes: int = DEFAULT_MAX_BYTES
+) -> Iterator[None]:
+    """Record the CUDA launches inside a `with` block to a new or empty folder, for `open_capture`.
+
+    Of the kernels whose name contains `kernel`, the first `skip` launches are passed over and the next `limit` are
+    kept. A launch that would take the folder past `max_bytes` is left out; `Capture.unrecorded` lists those and others.
+    """
+    request = Request("", kernel, skip, limit, max_bytes)
+    Driver().initialise()
+    cupti = find_cupti()
+    root = new_folder(folder)
+    try:
+        subscription = start(replace(request, folder=str(root)), cupti)
+        try:
+            yield
+        finally:
+            subscription.cancel()
+    finally:
+        journal = Folder(root).close()
+    if not journal.recorded:
+        warnings.warn("\n".join(["Nothing was recorded.", *journal.lines()]), stacklevel=3)
+
+
+def start(request: Request, cupti: str) -> Subscription:
+    subscription = Subscription(cupti, _FUNCTIONS, Recorder(request, Driver()).listen)
+    atexit.register(subscription.cancel)  # the driver is still called after Python has ended
+    return subscription
+
+
 @dataclass
-class _Running:
+class _RunningLaunch:
     """A launch between the two callbacks."""
 
     number: int
@@ -45,7 +94,7 @@ class _Running:
 
 class _OfThread(threading.local):
     is_busy = False  # so the driver's caller is the recorder itself
-    running: _Running | None = None
+    running: _RunningLaunch | None = None
 
 
 class Recorder:
@@ -133,7 +182,7 @@ class Recorder:
             journal.recorded += 1
             return journal.seen, request.max_bytes - journal.bytes
 
-    def _start(self, number: int, call: KernelCall, name: str, module: int, room: int) -> _Running:
+    def _start(self, number: int, call: KernelCall, name: str, module: int, room: int) -> _RunningLaunch:
         driver = self._driver
         if self._graph_captures or driver.is_capturing(call.stream):
             raise Unrecordable(_IN_GRAPH)
@@ -141,7 +190,7 @@ class Recorder:
             raise Unrecordable("Launches in clusters are not implemented.")
         device, parameters = driver.device(), driver.parameters(call.function)
         args = argument_block(call, parameters)
-        known = _knowledge(name, args, parameters)
+        known = _known_call(name, args, parameters)
         source = known.source or self._source(known, module, name, device.architecture)
         kernel, notes = _parsed(source, name)
         geometry = checked_geometry(call.geometry[:3], call.geometry[3:6], call.geometry[6])
@@ -154,9 +203,9 @@ class Recorder:
         defaults = Defaults(None, profile, source.fuse, device.name, (*source.notes, *notes, *snapshot.notes))
         launch = replace(launch, defaults=defaults, _regions=tuple(regions_of(known.tensors, launch)))
         self._count(self._folder.write_before(number, launch, source.ptx, device.driver))
-        return _Running(number, launch, snapshot)
+        return _RunningLaunch(number, launch, snapshot)
 
-    def _source(self, known: Knowledge, module: int, name: str, architecture: int) -> Source:
+    def _source(self, known: FrameworkCall, module: int, name: str, architecture: int) -> Source:
         try:
             return self._modules.source(module, name, architecture)
         except Unrecordable:
@@ -164,7 +213,7 @@ class Recorder:
                 raise
             return known.fallback()
 
-    def _after(self, running: _Running, status: int) -> None:
+    def _after(self, running: _RunningLaunch, status: int) -> None:
         number, launch = running.number, running.launch
         if status:
             self._give_up(number, launch.kernel, f"The launch failed with {self._driver.error_name(status)}.")
@@ -190,11 +239,11 @@ class Recorder:
             journal.add_unrecorded(kernel, reason)
 
 
-def _knowledge(kernel: str, args: bytes, parameters: list[tuple[int, int]]) -> Knowledge:
+def _known_call(kernel: str, args: bytes, parameters: list[tuple[int, int]]) -> FrameworkCall:
     try:
-        return knowledge_of_launch(kernel, args, parameters)
+        return framework_call(kernel, args, parameters)
     except (AttributeError, LookupError, TypeError):  # another version of a framework; the module may still have PTX
-        return Knowledge()
+        return FrameworkCall()
 
 
 def _parsed(source: Source, name: str) -> tuple[Kernel | None, list[str]]:

@@ -1,6 +1,7 @@
 """Finding the device memory that a launch can reach, and copying it."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
@@ -11,19 +12,23 @@ from rrlab.capture.contents import Absent, InMemory
 from rrlab.capture.images import Image, Kind
 from rrlab.capture.memory import Allocation, Pointer, word_at
 from rrlab.capture.snapshots import Bytes
-from rrlab.devices.cuda.driver import Driver
-from rrlab.devices.cuda.images import DeviceImage, find_image, sampler_of
-from rrlab.devices.recorder.handles import handle_offsets
+from rrlab.devices.cuda.driver import DeviceImage, Driver, find_image, sampler_of
 from rrlab.devices.recorder.request import Unrecordable
 from rrlab.errors import Error
 from rrlab.languages.ptx.sources import Kernel
-from rrlab.languages.ptx.syntax import AddressOf, Variable
+from rrlab.languages.ptx.syntax import Address, AddressOf, Statement, Variable
+from rrlab.machine.registers import Register
 
 TOO_LARGE = "Its memory does not fit in what is left of the size limit. Raise max_bytes (--max-size), or record less."
 
 _LOWEST_ADDRESS, _HIGHEST_ADDRESS = 1 << 32, 1 << 57
 _NEARBY = 1 << 40  # a stored word this near to an allocation may be an address
 _MOST_PROBES = 4096
+
+_USERS: dict[str, Kind] = {
+    **dict.fromkeys(("tex", "tld4", "txq"), "texture"),
+    **dict.fromkeys(("suld", "sust", "sured", "suq"), "surface"),
+}
 
 
 class Snapshot:
@@ -139,3 +144,31 @@ def _possible_addresses(data: Bytes, base: int) -> Iterator[int]:
     words = words[: words.size // 8 * 8].view(np.uint64)
     near = words[(words >= max(base - _NEARBY, _LOWEST_ADDRESS)) & (words < base + _NEARBY)]
     return map(int, np.unique(near[(near < base) | (near >= base + data.size)]))
+
+
+def handle_offsets(kernel: Kernel, offsets: list[int], size: int) -> dict[int, list[Kind]]:
+    """Which arguments the kernel may use as textures and surfaces. Handles are small numbers, so values do not tell.
+
+    `offsets` are those of the parameters. Where a handle is not simply loaded from one, any word may be it.
+    """
+    starts = dict(zip(kernel.entry.parameters, offsets, strict=True))
+    definitions: dict[object, list[Statement]] = defaultdict(list)
+    for statement in kernel.entry.statements:
+        if statement.operands and isinstance(statement.operands[0], Register):
+            definitions[statement.operands[0]].append(statement)
+
+    def origins(register: object) -> list[int]:
+        match definitions[register]:
+            case [Statement(operands=(_, Address(base=Variable() as parameter, offset=offset)))] if parameter in starts:
+                return [starts[parameter] + offset]
+        return list(range(0, size - 7, 8))
+
+    kinds: dict[int, dict[Kind, None]] = defaultdict(dict)
+    for function in kernel.module.functions.values():
+        if function is kernel.entry or not function.is_entry:
+            for statement in function.statements:
+                if kind := _USERS.get(statement.opcode.partition(".")[0]):
+                    handle = next((each.base for each in statement.operands if isinstance(each, Address)), None)
+                    for offset in origins(handle):
+                        kinds[offset][kind] = None
+    return {offset: list(kinds[offset]) for offset in sorted(kinds) if offset + 8 <= size}

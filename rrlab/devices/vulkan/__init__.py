@@ -1,5 +1,1 @@
-"""The built-in Vulkan runner.
-
-`spirv`, `interface`, `formats`, `offer` and `needs` are plain Python. The other modules load the driver, so only the
-child process (`__main__`) imports them.
-"""
+"""The built-in Vulkan runner. `device` and `execution` load the driver, so only the child (`__main__`) imports them."""

@@ -8,9 +8,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from rrlab.devices.vulkan.offer import choose
+from rrlab.capture.dispatch import read_manifest
+from rrlab.devices.vulkan.needs import choose
 from rrlab.errors import Error
-from rrlab.runners.manifest import read_manifest
 
 
 def main(folder: Path, request: dict[str, Any]) -> None:
@@ -33,13 +33,13 @@ def _serve(folder: Path, request: dict[str, Any]) -> dict[str, object]:
         raise Error(f"The built-in Vulkan runner needs `pip install 'rrlab[vulkan]'`: {error}.") from None
     except OSError:
         raise Error("The Vulkan loader is not installed. It comes with a GPU's driver (Debian: libvulkan1).") from None
-    from rrlab.devices.vulkan.adapter import find_adapters
+    from rrlab.devices.vulkan.device import find_adapters
     from rrlab.devices.vulkan.execution import execute
 
-    step = folder / "step"
+    phase = folder / "phase"
 
     def begin(doing: str) -> None:
-        step.write_text(doing, encoding="utf-8")
+        phase.write_text(doing, encoding="utf-8")
 
     try:
         begin("loading the driver")

@@ -11,7 +11,7 @@ from rrlab.dlss.layers import WINDOW, Tensor
 from rrlab.dlss.references import network_k, network_m
 from rrlab.dlss.references.plan import Matrix, Plan, new_matrix
 from rrlab.errors import Error, suggestion
-from rrlab.numerics.lanes.intrinsics import address_of, call_routine
+from rrlab.numerics.lanes.routines import address_of, call_routine
 from rrlab.numerics.native import check_float_mode, native, native_entry
 from rrlab.numerics.profiles import Profile
 

@@ -13,7 +13,7 @@ from rrlab.dlss.references.engine import Engine, choose_variant
 from rrlab.dlss.references.network_m import channels_of_columns
 from rrlab.dlss.references.plan import format_of
 from rrlab.dlss.weights import weight_layout
-from rrlab.numerics.arrays import decode
+from rrlab.numerics.formats import decode
 from rrlab.numerics.profiles import choose_profile
 
 # The dimensions of each weight. In M, "column" takes the place of "channel" where a weight is in column order.

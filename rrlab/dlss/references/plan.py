@@ -14,8 +14,7 @@ from numpy.typing import NDArray
 from rrlab.dlss.references import operations
 from rrlab.dlss.references.halves import Half
 from rrlab.dlss.references.operations import CALL, Shape
-from rrlab.numerics.arrays import decode
-from rrlab.numerics.formats import E4M3, F16, F64, Format
+from rrlab.numerics.formats import E4M3, F16, F64, Format, decode
 from rrlab.numerics.lanes import Routine
 from rrlab.numerics.profiles import Profile
 

@@ -14,8 +14,7 @@ from rrlab.comparison.verdict import Status, TruthyVerdict
 from rrlab.display import Summary, Table
 from rrlab.dlss.references.inspection import stages
 from rrlab.errors import Error, suggestion
-from rrlab.numerics.arrays import decode
-from rrlab.numerics.formats import FORMATS, Format
+from rrlab.numerics.formats import FORMATS, Format, decode
 
 
 @dataclass(frozen=True, repr=False)

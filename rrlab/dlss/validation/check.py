@@ -17,7 +17,7 @@ from rrlab.display import count_text
 from rrlab.dlss.call import LayerCall
 from rrlab.dlss.validation.limits import Limits
 from rrlab.dlss.validation.stores import Stray, outgoing_flags, untouched_tokens
-from rrlab.numerics.arrays import decode
+from rrlab.numerics.formats import decode
 
 if TYPE_CHECKING:
     import xarray as xr

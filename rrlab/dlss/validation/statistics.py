@@ -7,8 +7,7 @@ from numpy.typing import NDArray
 
 from rrlab.comparison.elements import ElementType, Reals, bits_of
 from rrlab.dlss.validation.check import Check
-from rrlab.numerics.arrays import encode
-from rrlab.numerics.formats import Format
+from rrlab.numerics.formats import Format, encode
 
 _LEAST_MAGNITUDE = 2.0**-10
 _F16_FRACTION_BITS = 10

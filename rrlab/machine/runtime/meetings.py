@@ -4,7 +4,7 @@ from typing import Any
 
 from rrlab.machine.runtime.groups import add_group, count_lanes, first_lane, wake
 from rrlab.machine.state import BARRIERS, LANES, VOTERS, VOTES, Kind, Wait
-from rrlab.numerics.lanes.intrinsics import call_routine, load_word
+from rrlab.numerics.lanes.routines import call_routine, load_word
 from rrlab.numerics.native import native
 
 

@@ -17,7 +17,7 @@ from rrlab.machine.runtime.meetings import (
     take_alike,
 )
 from rrlab.machine.state import ALL_LANES, BARRIERS, BLOCK_INDEX, LANES, TRACED, Event, Fault, Kind, Pause, Wait
-from rrlab.numerics.lanes.intrinsics import address_of, call_routine, load_word, store_word, take_ticket
+from rrlab.numerics.lanes.routines import address_of, call_routine, load_word, store_word, take_ticket
 from rrlab.numerics.native import native, native_entry
 
 ACCESSES_ONLY = 1  # as a block's `trace`: note its accesses to memory, and not its rows

@@ -4,24 +4,45 @@ A function over Values runs once, while a routine is being emitted. Python's `if
 emitted, and `where`, `when` and `loop` choose at run time. This is the only package that imports llvmlite.
 """
 
-from rrlab.numerics.lanes.control import Cell, call, fence, leave, loop, repeat, rounded, rounding, when
-from rrlab.numerics.lanes.elementwise import (
+from rrlab.numerics.lanes.routines import Routine, has_half_conversions, has_wide_vectors
+from rrlab.numerics.lanes.statements import (
+    Buffer,
+    Cell,
+    Record,
+    call,
+    exchange,
+    fence,
+    gather,
+    leave,
+    load,
+    lookup,
+    loop,
+    repeat,
+    rounded,
+    rounding,
+    scratch,
+    store,
+    when,
+)
+from rrlab.numerics.lanes.values import (
+    Value,
     clamp,
+    concatenate,
+    constant,
     count_ones,
     fused_multiply_add,
+    half_to_single,
+    interleave,
     leading_zeros,
     library_function,
     maximum,
     minimum,
     reverse_bits,
+    single_to_half,
     to_integral,
     trailing_zeros,
     where,
 )
-from rrlab.numerics.lanes.half import half_to_single, single_to_half
-from rrlab.numerics.lanes.memory import Buffer, Record, exchange, gather, load, lookup, scratch, store
-from rrlab.numerics.lanes.routines import Routine, has_half_conversions, has_wide_vectors
-from rrlab.numerics.lanes.values import Value, concatenate, constant, interleave
 
 __all__ = [
     "Buffer",

@@ -1,23 +1,26 @@
-"""Turn a function over Values into machine code, through a cache on disk."""
+"""Routines: functions over Values as cached machine code, and the intrinsics with which Numba functions call them."""
 
 import functools
 import hashlib
 import threading
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import llvmlite.binding as llvm
 from llvmlite import ir
-from numba import config
+from numba import config, extending, types
 
-from rrlab.numerics import cache
 from rrlab.numerics.formats import U32, Format
-from rrlab.numerics.lanes.emitter import builder, emitting, ir_type
-from rrlab.numerics.lanes.values import Value
+from rrlab.numerics.lanes.values import Value, builder, emitting, ir_type
+from rrlab.numerics.native import is_cached, read_cached, write_cached
 from rrlab.progress import shielded
 
 _PLACEHOLDER = "rrlab.routine"
 _lock = threading.Lock()
 _loaded: dict[str, int] = {}
+
+intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic
+_U32, _U64 = ir.IntType(32), ir.IntType(64)
 
 
 class Routine:
@@ -37,7 +40,7 @@ class Routine:
 
     @property
     def is_compiled(self) -> bool:
-        return self._name in _loaded or cache.holds(f"routines/{self._name}")
+        return self._name in _loaded or is_cached(f"routines/{self._name}")
 
     @property
     def address(self) -> int:
@@ -50,8 +53,8 @@ class Routine:
     def _load(self) -> int:
         with _lock:
             if self._name not in _loaded:
-                if (code := cache.read(f"routines/{self._name}")) is None:
-                    cache.write(f"routines/{self._name}", code := _target().emit_object(self._module()))
+                if (code := read_cached(f"routines/{self._name}")) is None:
+                    write_cached(f"routines/{self._name}", code := _target().emit_object(self._module()))
                 _engine().add_object_file(llvm.ObjectFileRef.from_data(code))
                 _engine().finalize_object()
                 _loaded[self._name] = _engine().get_function_address(self._name)
@@ -109,3 +112,52 @@ def _optimise(module: llvm.ModuleRef) -> None:
     passes.add_loop_rotate_pass()
     passes.add_aggressive_dce_pass()
     passes.run(module, llvm.create_pass_builder(_target(), llvm.create_pipeline_tuning_options()))
+
+
+@intrinsic
+def call_routine(typing_context: Any, routine: Any, a: Any, b: Any, c: Any, d: Any, e: Any) -> Any:
+    """Call a routine of three u64 and two u32."""
+
+    def generate(context: Any, code: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
+        kind = ir.FunctionType(_U32, [_U64, _U64, _U64, _U32, _U32])
+        return code.zext(code.call(code.inttoptr(arguments[0], kind.as_pointer()), arguments[1:]), _U64)
+
+    return types.int64(*[types.int64] * 4, types.uint32, types.uint32), generate
+
+
+@intrinsic
+def load_word(typing_context: Any, address: Any) -> Any:
+    """The u32 at an address."""
+
+    def generate(context: Any, code: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
+        return code.zext(code.load(code.inttoptr(arguments[0], _U32.as_pointer())), _U64)
+
+    return types.int64(types.int64), generate
+
+
+@intrinsic
+def store_word(typing_context: Any, address: Any, value: Any) -> Any:
+    def generate(context: Any, code: ir.IRBuilder, signature: Any, arguments: Any) -> None:
+        code.store(arguments[1], code.inttoptr(arguments[0], _U32.as_pointer()))
+
+    return types.void(types.int64, types.uint32), generate
+
+
+@intrinsic
+def take_ticket(typing_context: Any, address: Any) -> Any:
+    """The i64 at an address, which is incremented atomically."""
+
+    def generate(context: Any, code: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
+        return code.atomic_rmw("add", code.inttoptr(arguments[0], _U64.as_pointer()), _U64(1), "monotonic")
+
+    return types.int64(types.int64), generate
+
+
+@intrinsic
+def address_of(typing_context: Any, array: Any) -> Any:
+    """Where an array's data starts."""
+
+    def generate(context: Any, code: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
+        return code.ptrtoint(context.make_array(array)(context, code, arguments[0]).data, _U64)
+
+    return types.int64(array), generate

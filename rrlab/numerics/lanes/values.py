@@ -1,16 +1,73 @@
-"""Values: typed scalars and vectors with NumPy's operators."""
+"""Values, which are typed scalars and vectors with NumPy's operators, and the functions of their elements.
+
+Each operation adds to the LLVM function that `emitting` names.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from llvmlite import ir
 
-from rrlab.numerics.formats import F32, F64, PRED, Format, signed, unsigned
-from rrlab.numerics.lanes.emitter import builder, call_intrinsic, ir_type, spelled
+from rrlab.numerics.formats import F16, F32, F64, PRED, Format, signed, unsigned
+
+_current: ContextVar[ir.IRBuilder] = ContextVar("builder")
 
 _INDEX = ir.IntType(32)
 _Operator = Callable[["Value", "Value | float"], "Value"]
+
+_INTEGRAL = {"rn": "rint", "rz": "trunc", "rm": "floor", "rp": "ceil"}
+
+
+def builder() -> ir.IRBuilder:
+    return _current.get()
+
+
+@contextmanager
+def emitting(target: ir.IRBuilder) -> Iterator[None]:
+    token = _current.set(target)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+def ir_type(element: Format, count: int | None = None) -> ir.Type:
+    """Floats narrower than f32 are carried as their bits, so that LLVM never does arithmetic on them."""
+    scalar = ir.FloatType() if element is F32 else ir.DoubleType() if element is F64 else ir.IntType(element.bits)
+    return scalar if count is None else ir.VectorType(scalar, count)
+
+
+def call_intrinsic(name: str, result: ir.Type, *arguments: ir.Value, overloaded: bool = True) -> ir.Value:
+    """Call `llvm.NAME`, in the overload for the first argument's type."""
+    name = f"llvm.{name}"
+    if overloaded:
+        kind = arguments[0].type
+        is_vector = isinstance(kind, ir.VectorType)
+        name += f".v{kind.count}{kind.element.intrinsic_name}" if is_vector else f".{kind.intrinsic_name}"
+    module = builder().module
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder().call(module.globals.get(name) or ir.Function(module, signature, name), arguments)
+
+
+def stack_slot(kind: ir.Type, align: int = 64) -> ir.Value:
+    """Stack memory. It is reserved on entry, so asking for it inside a loop does not grow the stack."""
+    block = builder().block
+    builder().position_at_start(builder().function.entry_basic_block)
+    slot = builder().alloca(kind)
+    slot.align = align
+    builder().position_at_end(block)
+    return slot
+
+
+def spelled(kind: ir.Type, text: str) -> ir.Value:
+    """A constant from its text, which is many times quicker than llvmlite's object for each element."""
+    value = ir.FormattedConstant(ir.IntType(1), text)
+    value.type = kind
+    value.get_reference()  # llvmlite keeps what this returns
+    return value
 
 
 def _operator(on_unsigned: str, on_signed: str = "", on_floats: str = "", reflected: bool = False) -> _Operator:
@@ -204,3 +261,77 @@ def _shuffle(first: Value, second: Value, indices: Iterable[int]) -> Value:
     mask = spelled(ir.VectorType(_INDEX, len(order)), f"<{', '.join(order)}>")
     mask.constant = []  # llvmlite would walk this to check the indices, which LLVM does too
     return Value(builder().shuffle_vector(first.ir, second.ir, mask), first.format, len(order))
+
+
+def where(condition: Value, if_true: Value | float, if_false: Value | float) -> Value:
+    a, b = (broadcast(value, condition.count) for value in aligned(if_true, if_false))
+    return Value(builder().select(condition.ir, a.ir, b.ir), a.format, a.count)
+
+
+def minimum(a: Value, b: Value | float) -> Value:
+    """Of floats, `b` when either is NaN."""
+    return where(a < b, a, b)
+
+
+def maximum(a: Value, b: Value | float) -> Value:
+    """Of floats, `b` when either is NaN."""
+    return where(a > b, a, b)
+
+
+def clamp(value: Value, lowest: Value | float, highest: Value | float) -> Value:
+    return minimum(maximum(value, lowest), highest)
+
+
+def fused_multiply_add(a: Value, b: Value | float, c: Value | float) -> Value:
+    return _intrinsic("fma", *aligned(a, b, c))
+
+
+def to_integral(value: Value, mode: str) -> Value:
+    """Round a float to a whole number: rn, rz, rm or rp."""
+    return _intrinsic(_INTEGRAL[mode], value)
+
+
+def library_function(name: str, value: Value) -> Value:
+    """The C library's sqrt, exp2, log2, sin, cos or tanh."""
+    return _intrinsic(name, value)
+
+
+def count_ones(value: Value) -> Value:
+    return _intrinsic("ctpop", value)
+
+
+def reverse_bits(value: Value) -> Value:
+    return _intrinsic("bitreverse", value)
+
+
+def leading_zeros(value: Value) -> Value:
+    return _count_zeros("ctlz", value)
+
+
+def trailing_zeros(value: Value) -> Value:
+    return _count_zeros("cttz", value)
+
+
+def _count_zeros(name: str, value: Value) -> Value:
+    zero_is_undefined = ir.IntType(1)(0)
+    return Value(call_intrinsic(name, value.ir.type, value.ir, zero_is_undefined), value.format, value.count)
+
+
+def _intrinsic(name: str, *operands: Value) -> Value:
+    first = operands[0]
+    return Value(call_intrinsic(name, first.ir.type, *(each.ir for each in operands)), first.format, first.count)
+
+
+def half_to_single(value: Value) -> Value:
+    """The processor's own conversion. Use this and its inverse only if `has_half_conversions()`."""
+    halves = builder().bitcast(value.ir, _half_type(value.count))
+    return Value(builder().fpext(halves, ir_type(F32, value.count)), F32, value.count)
+
+
+def single_to_half(value: Value) -> Value:
+    halves = builder().fptrunc(value.ir, _half_type(value.count))
+    return Value(builder().bitcast(halves, ir_type(F16, value.count)), F16, value.count)
+
+
+def _half_type(count: int | None) -> ir.Type:
+    return ir.HalfType() if count is None else ir.VectorType(ir.HalfType(), count)

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
+from rrlab.devices.child import Finished, ending, run_logged
 from rrlab.display import count_text
 from rrlab.runners.candidates import products
 from rrlab.runners.candidates.case_file import CaseFile
 from rrlab.runners.candidates.differences import Extent, are_comparable
 from rrlab.runners.candidates.hashing import sha256_of
-from rrlab.runners.child import Finished, ending, run_logged
 
 _NUMBER = r"([0-9]{1,15}(?:\.[0-9]+)?)"
 _TIMING = re.compile(rf"full native frame: {_NUMBER} us GPU median \(min {_NUMBER}\)")

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rrlab.capture.files import PathLike, absolute
+from rrlab.devices.child import check_timeout
 from rrlab.errors import Error
 from rrlab.options import positive
 from rrlab.progress import progress_bar
@@ -19,7 +20,6 @@ from rrlab.runners.candidates.products import delete_products
 from rrlab.runners.candidates.runs import Outcome, Runner, run_once
 from rrlab.runners.candidates.summary_file import save_summary
 from rrlab.runners.candidates.trial import Build, Inputs, Trial
-from rrlab.runners.child import check_timeout
 
 _MOST_REPEATS = 1000
 

@@ -12,6 +12,7 @@ from rrlab.capture import Launch, Result, open_capture
 from rrlab.capture.calls import remembered
 from rrlab.capture.contents import InFile, Zeros
 from rrlab.capture.defaults import resolve_ptx
+from rrlab.capture.dispatch import BoundSurface, Dispatch, image_bytes, read_manifest
 from rrlab.capture.files import PathLike, absolute
 from rrlab.capture.images import Image, Texels
 from rrlab.capture.launch import Recording
@@ -22,7 +23,6 @@ from rrlab.comparison.pair import Target
 from rrlab.errors import Error
 from rrlab.runners.cases import files
 from rrlab.runners.cases.outputs import Ages, output_files
-from rrlab.runners.manifest import Dispatch, Surface, image_bytes, read_manifest
 from rrlab.runners.resources import memory_after
 
 # By a manifest's BITS, the CUDA array formats with 1, 2 and 4 channels.
@@ -89,7 +89,7 @@ def _kcase(folder: Path, dispatch: Dispatch) -> Result:
     return launch.recorded
 
 
-def _image(line: Surface) -> Image:
+def _image(line: BoundSurface) -> Image:
     size = image_bytes(line)
     texels = Texels.from_codes(line.width, line.height, line.channels, _FORMATS[line.bits][line.channels // 2])
     start = InFile(line.init, size) if line.init else Zeros(size)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from rrlab.capture import Launch, Result, open_capture
 from rrlab.capture.capture import frame_of
+from rrlab.capture.dispatch import BoundBuffer, Dispatch, manifest_text, read_manifest
 from rrlab.capture.documents import write_document
 from rrlab.capture.files import PathLike, absolute, list_folder, staged
 from rrlab.capture.launch import refuse_inside_its_capture
@@ -17,7 +18,6 @@ from rrlab.capture.result import losses_of
 from rrlab.display import Displayed, Summary, Table, shape_text
 from rrlab.errors import Error
 from rrlab.runners.cases import files
-from rrlab.runners.manifest import Buffer, Dispatch, manifest_text, read_manifest
 from rrlab.runners.resources import binding_notes, check_is_bindable, check_is_launch, surface_line, texture_line
 
 
@@ -143,7 +143,7 @@ def _dispatch(launch: Launch, inputs: Path, folder: Path) -> Dispatch:
             init = file if image.is_known else None
             surfaces.append(surface_line(offset, image, init, folder / files.output_file(offset)))
     buffers = tuple(
-        Buffer(offset, inputs / allocation_file(key), delta, folder / files.output_file(offset))
+        BoundBuffer(offset, inputs / allocation_file(key), delta, folder / files.output_file(offset))
         for offset, (key, delta) in launch.pointers.items()
     )
     return Dispatch(inputs / ARGS_FILE, launch.grid[:2], tuple(textures), tuple(surfaces), buffers)

@@ -7,11 +7,11 @@ from pathlib import Path, PureWindowsPath
 
 from rrlab.capture import Launch
 from rrlab.capture.contents import InFile
+from rrlab.capture.dispatch import Dispatch
 from rrlab.capture.documents import read_document, write_document
 from rrlab.capture.files import staged
 from rrlab.errors import Error
 from rrlab.runners.cases import files
-from rrlab.runners.manifest import Dispatch
 
 _COPYING_SECONDS = 2  # the files of a copied case may have got their times in any order
 

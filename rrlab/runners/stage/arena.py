@@ -8,8 +8,7 @@ from numpy.typing import DTypeLike
 from rrlab.capture import Launch, Region
 from rrlab.comparison.spans import Spans
 from rrlab.errors import Error
-from rrlab.numerics.arrays import format_of
-from rrlab.numerics.formats import Format
+from rrlab.numerics.formats import Format, format_of
 from rrlab.runners.stage.contract import Contract
 
 ARENA_DIMS = ("arena element",)

@@ -10,10 +10,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rrlab.capture import Result
+from rrlab.capture.dispatch import (
+    BoundSurface,
+    BoundTexture,
+    Dispatch,
+    InOut,
+    Lut,
+    OutBuf,
+    Storage,
+    manifest_text,
+    read_manifest,
+)
 from rrlab.capture.files import list_folder, staged, write_array
 from rrlab.capture.snapshots import Bytes
 from rrlab.errors import Error
-from rrlab.runners.manifest import Dispatch, InOut, Lut, OutBuf, Storage, Surface, Texture, manifest_text, read_manifest
 from rrlab.runners.resources import memory_after, surface_line, texture_line
 from rrlab.runners.stage.contract import Contract
 from rrlab.runners.stage.sidecar import SURFACE_FORMATS
@@ -100,18 +110,18 @@ class WorkFolder:
         write_array(self._folder / name, array)
         return self._folder / name
 
-    def _texture(self, offset: int) -> Texture:
+    def _texture(self, offset: int) -> BoundTexture:
         name = f"tex{offset}.bin"
         if offset not in self._launch.images:
-            return Texture(offset, self._write(name, _NOTHING[:8]), 1, 1, *SURFACE_FORMATS["rgba16f"])
+            return BoundTexture(offset, self._write(name, _NOTHING[:8]), 1, 1, *SURFACE_FORMATS["rgba16f"])
         image = self._launch.images[offset]
         return texture_line(offset, image, self._write(name, image.read()))
 
-    def _surface(self, offset: int, format: str | None) -> Surface:
+    def _surface(self, offset: int, format: str | None) -> BoundSurface:
         out = self._folder / f"surf{offset}.bin"
         if offset not in self._launch.images:
             assert format
-            return Surface(offset, 1, 1, *SURFACE_FORMATS[format], None, out)
+            return BoundSurface(offset, 1, 1, *SURFACE_FORMATS[format], None, out)
         image = self._launch.images[offset]
         self._surface_copies[offset] = out
         if not is_widened(image, format):

@@ -7,8 +7,9 @@ import sys
 
 import pytest
 
-from rrlab.devices.recorder.command import shared_python
-from rrlab.devices.recorder.injection import injection_library
+from rrlab.devices.recorder import recorder
+from rrlab.devices.recorder.command import injection_library, shared_python, start_script
+from rrlab.devices.recorder.request import Request
 
 pytestmark = pytest.mark.skipif(
     (sys.platform, platform.machine()) != ("linux", "x86_64"), reason="The library is for Linux on x86-64."
@@ -48,3 +49,12 @@ def test_it_starts_a_python_in_any_other_program(tmp_path):
     output("cc", tmp_path / "host.c", "-o", tmp_path / "host", "-ldl")
     assert output(tmp_path / "host", library(tmp_path, shared_python())) == f"{PRINTED}1"
     assert output(tmp_path / "host", library(tmp_path, None)) == "1"
+
+
+def test_the_start_script_finds_the_recorder_from_any_folder(tmp_path):
+    script = start_script(Request(str(tmp_path)), "no-such-cupti")
+    listing = "print(sys.modules['rrlab.devices.recorder.recorder'].__file__)"
+    done = subprocess.run(
+        [sys.executable, "-I", "-S", "-c", script + listing], capture_output=True, text=True, check=True
+    )
+    assert done.stdout.strip() == recorder.__file__

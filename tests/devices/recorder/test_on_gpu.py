@@ -12,6 +12,7 @@ import pytest
 
 import rrlab
 from rrlab.devices.cuda.driver import CudaError, Driver
+from tests.devices.recorder.test_without_gpu import launch_and_port
 
 PROGRAMS = Path(__file__).parent / "programs"
 
@@ -174,3 +175,9 @@ def test_run_cuda_with_edited_ptx():
     assert rrlab.run_cuda(launch, ptx.replace("7;", "9;")).view("arg0").item() == 9
     with pytest.raises(rrlab.Error, match="line 4"):
         rrlab.run_cuda(launch, ptx.replace("st.global", "st.nowhere"))
+
+
+def test_run_cuda_runs_a_port_with_its_own_grid_and_block():
+    launch, port = launch_and_port()
+    assert rrlab.run_cuda(port).view("arg0").data.tolist() == [0, 0, 0, 1, 1, 1]
+    assert rrlab.run_cuda(launch).view("arg0").data.tolist() == [0] * 6

@@ -11,10 +11,9 @@ from click.testing import CliRunner
 import rrlab
 from rrlab.cli import main
 from rrlab.devices.cuda import driver
-from rrlab.devices.cuda.placing import place
+from rrlab.devices.cuda.child import place
 from rrlab.devices.cuda.run import without_contraction
-from rrlab.devices.recorder.sources import source_in
-from rrlab.devices.recorder.tensors import Tensor, regions_of
+from rrlab.devices.recorder.sources import DeviceTensor, regions_of, source_in
 from tests.support.fatbins import container, cubin, entry
 
 NO_GPU = "needs an NVIDIA GPU and its driver"
@@ -46,7 +45,7 @@ def test_a_bad_option_is_named(option, tmp_path):
 
 
 def test_the_recorder_does_not_load_numba_into_the_program():
-    code = "import sys, rrlab.devices.recorder.record; print(*{'numba', 'xarray', 'matplotlib'} & sys.modules.keys())"
+    code = "import sys, rrlab.devices.recorder.recorder; print(*{'numba', 'xarray', 'matplotlib'} & sys.modules.keys())"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split() == []
 
 
@@ -71,11 +70,11 @@ def test_tensors_become_regions_where_an_argument_points_to_them():
     launch = rrlab.Launch.from_arrays(None, "k", [np.zeros(24, np.float32) for _ in range(3)], 1, 1)
     first, second, third = (each.base for each in launch.allocations.values())
     tensors = [
-        Tensor("transposed", second, "bfloat16", (4, 6), (1, 4)),
-        Tensor("mask", first, "bool", (2, 3), (3, 1)),
-        Tensor("same_again", first, "int8", (6,), (1,)),
-        Tensor("broadcast", third, "float32", (4, 6), (0, 1)),
-        Tensor("elsewhere", 64, "float32", (1,), (1,)),
+        DeviceTensor("transposed", second, "bfloat16", (4, 6), (1, 4)),
+        DeviceTensor("mask", first, "bool", (2, 3), (3, 1)),
+        DeviceTensor("same_again", first, "int8", (6,), (1,)),
+        DeviceTensor("broadcast", third, "float32", (4, 6), (0, 1)),
+        DeviceTensor("elsewhere", 64, "float32", (1,), (1,)),
     ]
     assert regions_of(tensors, launch) == [
         rrlab.Region("mask", 0, "u8", (2, 3)),
@@ -106,3 +105,28 @@ def test_allocations_that_share_a_page_are_mapped_once_and_move_together():
     allocations = [replace(each, base=base) for each, base in zip(launch.allocations.values(), bases, strict=True)]
     assert place(reserving := Reserving(), allocations) == {key: base + (1 << 30) for key, base in enumerate(bases)}
     assert reserving.mapped == [(bases[0], 8192), (bases[2], 4096)]
+
+
+def launch_and_port():
+    """In the port, each thread stores the number of its block."""
+    ptx = """.version 7.0
+    .target sm_70
+    .address_size 64
+    .entry NAME(.param .u64 out) {
+    .reg .b64 p; .reg .b32 b, t, n;
+    ld.param.u64 p, [out]; mov.u32 b, %ctaid.x; mov.u32 t, %tid.x; mov.u32 n, %ntid.x;
+    mad.lo.u32 t, b, n, t; mad.wide.u32 p, t, 4, p; st.global.u32 [p], b; ret; }"""
+    launch = rrlab.Launch.from_arrays(ptx.replace("NAME", "k"), "k", [np.full(6, 9, np.uint32)], 1, 6)
+    return launch, rrlab.open_port(launch, ptx.replace("NAME", "ported"), grid=2, block=3)
+
+
+def test_the_child_of_run_cuda_is_given_a_port_with_its_own_code_grid_and_block(monkeypatch):
+    def replaying(command, **_):
+        (given,) = rrlab.open_capture(command[-2]).launches
+        assert given.kernel == "ported"
+        (rrlab.replay(given).save(command[-1]) / "notes.txt").touch()
+        return 0
+
+    monkeypatch.setattr("rrlab.devices.cuda.run.Driver", object)
+    monkeypatch.setattr("rrlab.devices.cuda.run.run_child", replaying)
+    assert rrlab.run_cuda(launch_and_port()[1]).view("arg0").data.tolist() == [0, 0, 0, 1, 1, 1]

@@ -22,9 +22,8 @@ from rrlab.numerics.formats import S8, U8, U16, U32, Format, signed, unsigned
 from rrlab.numerics.fragments import SIDE
 from rrlab.numerics.lanes import Buffer, Value, concatenate, loop, scratch
 from rrlab.numerics.layouts import Layout, Position, Shape, mma_layout, moved_layout
-from rrlab.numerics.plain_products import bit_product, double_product, shallow_product
 from rrlab.numerics.profiles import Aspect, Profile
-from rrlab.numerics.tensor_core import integer_product, matrix_product
+from rrlab.numerics.tensor_core import bit_product, double_product, integer_product, matrix_product, shallow_product
 
 Fragment = list[Value]
 

@@ -1,4 +1,4 @@
-"""The manifest of d4r's `kvk`, which describes one Vulkan compute dispatch. docs/vulkan.md has the format."""
+"""One compute dispatch as plain data, and the manifest in which d4r's `kvk` reads it. docs/vulkan.md has the format."""
 
 import re
 from collections.abc import Callable
@@ -43,7 +43,7 @@ def image_code(format: int, channels: int) -> tuple[int, int]:
 
 
 @dataclass(frozen=True)
-class Texture:
+class BoundTexture:
     """A `tex` line. `filter` is "linear"; any other word means nearest."""
 
     offset: int
@@ -56,7 +56,7 @@ class Texture:
 
 
 @dataclass(frozen=True)
-class Surface:
+class BoundSurface:
     """A `surf` line. Without `init` it starts as zeros."""
 
     offset: int
@@ -69,7 +69,7 @@ class Surface:
 
 
 @dataclass(frozen=True)
-class Buffer:
+class BoundBuffer:
     """A `buf` line, and the file of its `bufout` line. Its address plus `delta` goes into the parameter block."""
 
     offset: int
@@ -104,7 +104,7 @@ class InOut:
 Storage = Lut | OutBuf | InOut
 
 
-def image_bytes(image: Texture | Surface) -> int:
+def image_bytes(image: BoundTexture | BoundSurface) -> int:
     return image.width * image.height * texel_bytes(image.channels, image.bits)
 
 
@@ -114,15 +114,15 @@ class Dispatch:
 
     param: Path
     grid: tuple[int, int] = (1, 1)
-    textures: tuple[Texture, ...] = ()
-    surfaces: tuple[Surface, ...] = ()
-    buffers: tuple[Buffer, ...] = ()
+    textures: tuple[BoundTexture, ...] = ()
+    surfaces: tuple[BoundSurface, ...] = ()
+    buffers: tuple[BoundBuffer, ...] = ()
     storage: tuple[Storage, ...] = ()
     bindings: tuple[int, ...] | None = None
 
-    def bound(self) -> dict[int, Path | Texture | Surface | Storage]:
+    def bound(self) -> dict[int, Path | BoundTexture | BoundSurface | Storage]:
         """What is at each binding number. The path is the parameter block."""
-        resources: list[Path | Texture | Surface | Storage] = [self.param]
+        resources: list[Path | BoundTexture | BoundSurface | Storage] = [self.param]
         resources += sorted(self.textures, key=lambda texture: texture.offset)
         resources += sorted(self.surfaces, key=lambda surface: surface.offset)
         resources += self.storage
@@ -134,12 +134,12 @@ class Dispatch:
         return dict(zip(numbers, resources, strict=True))
 
     def inputs(self) -> list[Path]:
-        filled: list[Texture | Buffer | Lut | InOut] = [*self.textures, *self.buffers]
+        filled: list[BoundTexture | BoundBuffer | Lut | InOut] = [*self.textures, *self.buffers]
         filled += [item for item in self.storage if not isinstance(item, OutBuf)]
         return [self.param, *(item.file for item in filled), *(item.init for item in self.surfaces if item.init)]
 
     def output_files(self) -> list[Path]:
-        saved: list[Surface | Buffer | OutBuf | InOut] = [*self.surfaces, *self.buffers]
+        saved: list[BoundSurface | BoundBuffer | OutBuf | InOut] = [*self.surfaces, *self.buffers]
         saved += [item for item in self.storage if not isinstance(item, Lut)]
         return [item.out for item in saved if item.out]
 
@@ -174,11 +174,15 @@ class Dispatch:
 def manifest_text(dispatch: Dispatch) -> str:
     """The manifest's lines. A path with white space is put in double quotes, which only rrlab's runner reads."""
     lines: list[tuple[object, ...]] = [("param", dispatch.param), ("grid", *dispatch.grid)]
-    placed: list[Buffer | Texture | Surface] = [*dispatch.buffers, *dispatch.textures, *dispatch.surfaces]
+    placed: list[BoundBuffer | BoundTexture | BoundSurface] = [
+        *dispatch.buffers,
+        *dispatch.textures,
+        *dispatch.surfaces,
+    ]
     for item in sorted(placed, key=lambda item: item.offset):
-        if isinstance(item, Buffer):
+        if isinstance(item, BoundBuffer):
             lines.append(("buf", item.offset, item.file, item.delta))
-        elif isinstance(item, Texture):
+        elif isinstance(item, BoundTexture):
             lines.append(
                 ("tex", item.offset, item.file, item.width, item.height, item.channels, item.bits, item.filter)
             )
@@ -243,13 +247,14 @@ def read_manifest(path: Path) -> Dispatch:
         Path(records["param"][-1][0]),
         (int(x), int(y)),
         tuple(
-            Texture(int(o), Path(f), int(w), int(h), int(c), int(b), how) for o, f, w, h, c, b, how in records["tex"]
+            BoundTexture(int(o), Path(f), int(w), int(h), int(c), int(b), how)
+            for o, f, w, h, c, b, how in records["tex"]
         ),
         tuple(
-            Surface(int(o), int(w), int(h), int(c), int(b), None if init == "-" else Path(init), Path(out))
+            BoundSurface(int(o), int(w), int(h), int(c), int(b), None if init == "-" else Path(init), Path(out))
             for o, w, h, c, b, init, out in records["surf"]
         ),
-        tuple(Buffer(int(o), Path(file), int(delta), saved.get(int(o))) for o, file, delta in records["buf"]),
+        tuple(BoundBuffer(int(o), Path(file), int(delta), saved.get(int(o))) for o, file, delta in records["buf"]),
         tuple(storage),
         tuple(map(int, records["bindings"][-1])) if records["bindings"] else None,
     )

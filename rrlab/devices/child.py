@@ -17,6 +17,8 @@ import psutil
 from rrlab.errors import Error
 from rrlab.text import decode_text
 
+IMPORT_ROOT = Path(__file__).parents[2]  # where another Python finds this copy of rrlab
+
 _POLL_SECONDS = 0.2  # also how long Ctrl-C may take on Windows, where it cannot interrupt a wait
 _DYING_SECONDS = 0.5
 _KEPT_BYTES = 1 << 20

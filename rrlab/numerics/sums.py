@@ -1,9 +1,14 @@
-"""One step of a tensor core. docs/matrices.md gives the rule."""
+"""The two ways to add a matrix product's terms: exactly with one rounding, or fused as a tensor core does.
+
+docs/matrices.md gives the rules. Operands come as tiles: see rrlab.numerics.tensor_core. A vector holds one row's
+products for eight columns and two neighbouring k, so that the row's operand is a single load repeated, and B needs only
+its pairs transposed.
+"""
 
 import functools
 import operator
+from collections.abc import Sequence
 
-from rrlab.numerics.factors import STRIP, Factors, Tiles
 from rrlab.numerics.floats import (
     exponent_field,
     is_finite,
@@ -12,13 +17,111 @@ from rrlab.numerics.floats import (
     on_half_grid,
     power_of_two,
     replace_bits,
+    round_to_odd,
     rounded_to,
+    two_sum,
     widen,
 )
-from rrlab.numerics.formats import F16, F32, F64, S8, S16, S32, Format
+from rrlab.numerics.formats import E4M3, F16, F32, F64, PRED, S8, S16, S32, Format, unsigned
 from rrlab.numerics.fragments import SIDE, transposed
-from rrlab.numerics.lanes import Buffer, Cell, Value, loop, maximum, minimum, scratch, to_integral, when, where
+from rrlab.numerics.lanes import (
+    Buffer,
+    Cell,
+    Value,
+    concatenate,
+    constant,
+    fused_multiply_add,
+    loop,
+    maximum,
+    minimum,
+    repeat,
+    rounding,
+    scratch,
+    to_integral,
+    when,
+    where,
+)
 from rrlab.numerics.profiles import FusedSum
+
+STRIP = 2 * SIDE  # the results of two rows
+_PAIRS_TRANSPOSED = [SIDE // 2 * column + pair for pair in range(SIDE // 2) for column in range(SIDE)]
+
+Tiles = Sequence[Value]
+
+
+class Factors:
+    """A and B in the order in which the sums read them."""
+
+    def __init__(self, a: Tiles, b: Tiles, element: Format) -> None:
+        self._tile_length = len(a[0])
+        self._a = Buffer.holding(*(widen(tile, element) for tile in a))
+        pairs = (tile.view(unsigned(2 * tile.format.bits))[_PAIRS_TRANSPOSED].view(tile.format) for tile in b)
+        wide = [widen(tile, element) for tile in pairs]
+        self._b = [tile[first : first + STRIP] for tile in wide for first in range(0, len(tile), STRIP)]
+
+    def of_row(self, start: Value, depths: range) -> list[tuple[Value, Value]]:
+        """The factors of the row that starts at element `start`, for each pair of k."""
+        return [
+            (self._a.read(start + (k // SIDE * self._tile_length + k % SIDE), 2).tile(SIDE), self._b[k // 2])
+            for k in depths[::2]
+        ]
+
+    def plain_sums(self, start: Value, depths: range, negated: bool = False) -> Value:
+        """The sums of two rows in ordinary arithmetic."""
+
+        def row_sum(row: int) -> Value:
+            total = constant(0, self._a.format, STRIP)
+            for a, b in self.of_row(start + SIDE * row, depths):
+                total = fused_multiply_add(-a if negated else a, b, total)
+            return total
+
+        even, odd = concatenate([row_sum(0), row_sum(1)]).split(2)
+        return even + odd
+
+
+def exact_sum(a: Tiles, b: Tiles, c: Value, result: Format) -> Value:
+    """Sums rounded down and up in f64 enclose the exact one, and nearly always round to the same result."""
+    factors, addends = Factors(a, b, F64), Buffer.holding(widen(c, F64))
+    depths = range(SIDE * len(a))
+    is_always_exact = a[0].format is b[0].format is E4M3  # its products span 36 bits
+    lower, negated_upper, results = scratch(F64, len(c)), scratch(F64, len(c)), scratch(result, len(c))
+    with rounding("rm"), loop(len(c), STRIP) as start:
+        products = factors.plain_sums(start, depths)
+        lower[start] = products + addends.read(start, STRIP)
+        negated = -products if is_always_exact else factors.plain_sums(start, depths, negated=True)
+        negated_upper[start] = negated - addends.read(start, STRIP)
+    with loop(len(c), STRIP) as start:
+        low, high = lower.read(start, STRIP), -negated_upper.read(start, STRIP)
+        results[start] = narrow(low + 0, result)
+        with when((low < high).any(), likely=False):
+            unsure = results.read(start, STRIP).bits != narrow(high + 0, result).bits
+            with when(unsure.any(), likely=False):
+                exact = _distil(_terms(factors, start, depths), addends.read(start, STRIP), len(depths))
+                results[start] = where(unsure, narrow(exact + 0, result), results.read(start, STRIP))
+    return results.read(0, len(c))
+
+
+def _terms(factors: Factors, start: Value, depths: range) -> Buffer:
+    """The products of two rows, one strip for each k, with room for one more."""
+    terms = scratch(F64, STRIP * (len(depths) + 1))
+    with loop(STRIP, SIDE) as row:
+        for pair, (a, b) in enumerate(factors.of_row(start + row, depths)):
+            terms[row + STRIP * 2 * pair], terms[row + STRIP * (2 * pair + 1)] = (a * b).split(2)
+    return terms
+
+
+def _distil(terms: Buffer, addend: Value, count: int) -> Value:
+    """The exact sum, rounded to odd. Error-free additions move it into the last terms, until nothing changes."""
+    terms[STRIP * count] = addend
+    changed = Cell(constant(1, PRED))
+    with repeat(lambda: changed.value):
+        changed.value = 0
+        with loop(STRIP * count, STRIP) as index:
+            before = terms.read(index + STRIP, STRIP)
+            total, error = two_sum(terms.read(index, STRIP), before)
+            changed.value |= ((total != before) & is_finite(total)).any()
+            terms[index], terms[index + STRIP] = error, total
+    return round_to_odd(terms.read(STRIP * count, STRIP), terms.read(STRIP * (count - 1), STRIP))
 
 
 def fused_sum(a: Tiles, b: Tiles, c: Value, depths: range, rule: FusedSum) -> Value:
