@@ -83,10 +83,8 @@ def read_cached(name: str) -> bytes | None:
 
 
 def write_cached(name: str, content: bytes) -> None:
-    path = _cache_path(name)
-    with suppress(OSError, Error):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_file(path, _digest(name, content) + content)
+    with suppress(Error):
+        write_file(_cache_path(name), _digest(name, content) + content)
 
 
 def _jit(function: Callable[..., Any], private_options: dict[str, bool]) -> Any:
