@@ -54,13 +54,17 @@ class Report(Verdict):
         return result
 
     def judge(
-        self, result: Result, compare: Callable[[Result, Result], Comparison], is_required: bool = False
+        self,
+        result: Result,
+        compare: Callable[[Result, Result], Comparison],
+        is_required: bool = False,
+        expected: Result | None = None,
     ) -> Comparison | None:
-        """None when the launch never had a recording, unless one is required."""
-        if not (result.launch.expects_recording or is_required):
+        """Against `expected`, or the recording. None when the launch never had one, unless one is required."""
+        if expected is None and not (result.launch.expects_recording or is_required):
             self.outcome = "not compared"
             return None
-        comparison = compare(result.launch.recorded, result)
+        comparison = compare(result.launch.recorded if expected is None else expected, result)
         self.comparison = comparison.summary()
         if comparison.status is Status.UNJUDGED:
             self.outcome, self.error = "error", comparison.verdict.removeprefix(f"{Status.UNJUDGED}: ")

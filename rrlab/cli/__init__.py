@@ -8,20 +8,17 @@ from typing import Any
 
 import click
 
-from rrlab.cli.candidates import candidates
-from rrlab.cli.case import case
+import rrlab
+from rrlab.cli.captures import extract, info, record
 from rrlab.cli.compare import compare
-from rrlab.cli.dispatch import dispatch
-from rrlab.cli.extract import extract
-from rrlab.cli.info import info
 from rrlab.cli.lab import lab
 from rrlab.cli.output import INPUT_ERRORS, ExitCode, guard_streams, print_error, print_json
-from rrlab.cli.record import record
 from rrlab.cli.replay import replay
 from rrlab.cli.report import report
+from rrlab.cli.runners import candidates, case, dispatch, stage
 from rrlab.cli.scan import scan
-from rrlab.cli.stage import stage
 from rrlab.cli.validate import validate
+from rrlab.comparison.verdict import Status
 from rrlab.errors import Error
 
 
@@ -51,7 +48,7 @@ class _Commands(click.Group):
             message = "This is a bug in rrlab. Please report it with the traceback."
             click.echo(message, err=True)
         if ctx.meta.get("json"):
-            print_json({"status": "could not judge", "error": message})
+            print_json({"status": Status.UNJUDGED, "error": message})
         sys.exit(ExitCode.UNUSABLE)
 
 
@@ -61,7 +58,7 @@ class _Commands(click.Group):
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="Exit status: 0 equal or passed, 1 different or failed, 2 could not judge or unusable input.",
 )
-@click.version_option(package_name="rrlab")
+@click.version_option(rrlab.__version__)
 def main() -> None:
     """Replay captured CUDA launches on a CPU, bit for bit, and find where a port goes wrong."""
     # A command builds many lasting objects and few cycles: looking for those took a third of a short replay.

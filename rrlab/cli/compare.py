@@ -5,29 +5,48 @@ from __future__ import annotations
 import sys
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeAlias
 
 import click
 
 import rrlab
-from rrlab.cli.criteria import Criteria, criteria_options
+from rrlab.cli.options import (
+    PATH,
+    Criteria,
+    PortOptions,
+    RunOptions,
+    Selection,
+    criteria_options,
+    port_options,
+    selection_options,
+)
 from rrlab.cli.output import echo, json_option, print_json
-from rrlab.cli.selection import Selection, selection_options
+
+_AnyComparison: TypeAlias = "rrlab.Comparison | rrlab.LaunchComparison | rrlab.CaptureComparison"
 
 
 @click.command()
 @selection_options
-@click.argument("folders", metavar="[EXPECTED] ACTUAL", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.argument("folders", metavar="[EXPECTED] ACTUAL", nargs=-1, type=PATH)
+@port_options
 @criteria_options
 @json_option
-def compare(selection: Selection, folders: tuple[Path, ...], criteria: Criteria, as_json: bool) -> None:
+def compare(
+    selection: Selection, folders: tuple[Path, ...], port: PortOptions, criteria: Criteria, as_json: bool
+) -> None:
     """Compare a port's output with a launch's recording, or two captures.
 
-    ACTUAL is a folder of alloc-ID.bin files. With EXPECTED, that folder takes the place of the recording.
+    ACTUAL is a folder of alloc-ID.bin files. With EXPECTED, that folder takes the place of the recording. With
+    --port, that code is replayed in the place of ACTUAL.
 
     When ACTUAL is a second capture of the same frames, this names the first launch whose inputs agree and whose
     outputs differ.
     """
-    comparison = compare_folders(selection, folders, criteria)
+    comparison: _AnyComparison
+    if port:
+        comparison = compare_port(port.open(selection.only_launch), folders, criteria, RunOptions())
+    else:
+        comparison = compare_folders(selection, folders, criteria)
     if isinstance(comparison, rrlab.CaptureComparison):
         _show_captures(comparison, criteria, as_json)
     elif isinstance(comparison, rrlab.LaunchComparison):
@@ -37,30 +56,39 @@ def compare(selection: Selection, folders: tuple[Path, ...], criteria: Criteria,
     sys.exit(comparison.status.exit_code)
 
 
-def compare_folders(
-    selection: Selection, folders: tuple[Path, ...], criteria: Criteria
-) -> rrlab.Comparison | rrlab.LaunchComparison | rrlab.CaptureComparison:
+def compare_port(
+    port: rrlab.Launch, folders: tuple[Path, ...], criteria: Criteria, running: RunOptions
+) -> rrlab.Comparison:
+    """What `[EXPECTED] --port FILE` asks for."""
+    if len(folders) > 1:
+        raise click.UsageError("--port takes the place of ACTUAL, so give at most one folder, EXPECTED.")
+    criteria.check_map(port)
+    expected = rrlab.load_result(port.original or port, folders[0]) if folders else running.expected_of(port)
+    return criteria.compare(expected, running.replay(port))
+
+
+def compare_folders(selection: Selection, folders: tuple[Path, ...], criteria: Criteria) -> _AnyComparison:
     """What `[EXPECTED] ACTUAL` asks for."""
     from rrlab.capture.layout import is_capture
 
+    if not folders:
+        raise click.UsageError("Missing argument ACTUAL: a port's output folder, a second capture, or --port FILE.")
     if len(folders) > 2:
         raise click.UsageError(f"Give at most two output folders, not {len(folders)}.")
     capture = selection.capture
     if absent := [folder for folder in folders if not folder.is_dir()]:
         raise rrlab.Error(f"{absent[0]} is not a folder. Give a port's output folder, or a second capture.")
     if len(folders) == 2 or not is_capture(folders[0]):
-        if selection.has_several:
-            raise rrlab.Error(f"{capture.path} has several launches. Choose one with --kernel or --frame.")
-        criteria.check_map(selection.launch)
+        criteria.check_map(selection.only_launch)
         results = [rrlab.load_result(selection.launch, folder) for folder in folders]
         return criteria.compare(results[0] if results[1:] else selection.launch.recorded, results[-1])
     if criteria.ignore:
         raise click.UsageError("--ignore names the memory of one launch, and does not apply to two captures.")
     other = replace(selection, path=folders[0], log=None, dump=None)
     if selection.is_whole_capture:
-        return rrlab.compare(capture, other.capture, atol=criteria.atol, rtol=criteria.rtol, steps=criteria.steps)
+        return rrlab.compare(capture, other.capture, **criteria.limits)
     partner = replace(other, kernel=selection.launch.kernel).launch
-    return rrlab.compare(selection.launch, partner, atol=criteria.atol, rtol=criteria.rtol, steps=criteria.steps)
+    return rrlab.compare(selection.launch, partner, **criteria.limits)
 
 
 def _show_results(comparison: rrlab.Comparison, launch: rrlab.Launch, criteria: Criteria, as_json: bool) -> None:

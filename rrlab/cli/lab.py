@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from rrlab.bundled import NOTEBOOKS
+from rrlab.cli.options import FOLDER
 
 FIRST_NOTEBOOK = "01-tour.ipynb"
 
@@ -14,7 +15,7 @@ FIRST_NOTEBOOK = "01-tour.ipynb"
 @click.command(context_settings={"ignore_unknown_options": True})
 @click.option(
     "--folder",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=FOLDER,
     default="rrlab-notebooks",
     show_default=True,
     help="Where your copies of the notebooks are kept.",

@@ -3,34 +3,43 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Collection
-from dataclasses import dataclass, fields, replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import click
 
 import rrlab
-from rrlab.cli.compare import compare_folders
-from rrlab.cli.criteria import Criteria, comparing_options
-from rrlab.cli.option_groups import option_group
+from rrlab.cli.compare import compare_folders, compare_port
+from rrlab.cli.options import (
+    COUNT,
+    PATH,
+    Criteria,
+    PortOptions,
+    RunOptions,
+    Selection,
+    comparing_options,
+    given_options,
+    one_block,
+    option_group,
+    port_options,
+    run_options,
+    selection_options,
+)
 from rrlab.cli.output import echo, json_option, print_json
-from rrlab.cli.selection import Selection, blocks_option, coordinates, selection_options, threads_option
 
-_PATH = click.Path(path_type=Path)
-_COUNT = click.IntRange(min=1)
 _NOT_FOR_VALIDATING = ("fuse", "against", "out_of_range", "max_steps")
 
 
 @dataclass
-class _Subject:
+class _SubjectOptions:
     case: bool
     against: str | None
     whole_capture: bool
 
 
 @dataclass
-class _SecondCapture:
+class _SecondCaptureOptions:
     actual_kernel: str | None
     actual_frame: int | None
     actual_log: Path | None
@@ -38,15 +47,7 @@ class _SecondCapture:
 
 
 @dataclass
-class _Running:
-    blocks: list[tuple[int, ...]] | None
-    threads: int | None
-    out_of_range: str | None
-    max_steps: int | None
-
-
-@dataclass
-class _Validating:
+class _ValidatingOptions:
     validate: bool
     layer: str | None
     variant: str | None
@@ -58,53 +59,45 @@ class _Validating:
 
 
 @dataclass
-class _File:
+class _FileOptions:
     out: Path
     title: str | None
     include: tuple[str, ...]
-    excerpt: list[tuple[int, ...]] | None
+    excerpt: tuple[int, ...] | None
     excerpt_step: int
 
 
 _subject_options = option_group(
     "subject",
-    _Subject,
+    _SubjectOptions,
     click.option("--case", is_flag=True, help="CAPTURE is a runner's case: compare the outputs in it."),
     click.option("--against", type=click.Choice(["recording", "replay"]), help="What ACTUAL is compared with."),
     click.option("--whole-capture", is_flag=True, help="Report a capture of one launch as a capture."),
 )
 _second_options = option_group(
     "second",
-    _SecondCapture,
+    _SecondCaptureOptions,
     click.option("--actual-kernel", metavar="NAME", help="As --kernel, for a second capture."),
-    click.option("--actual-frame", metavar="N", type=_COUNT, help="As --frame, for a second capture."),
-    click.option("--actual-log", type=_PATH, help="As --log, for a second capture."),
-    click.option("--actual-dump", type=_PATH, help="As --dump, for a second capture."),
-)
-_running_options = option_group(
-    "running",
-    _Running,
-    blocks_option,
-    threads_option,
-    click.option("--out-of-range", type=click.Choice(["error", "zero"]), help="As in `rrlab replay`."),
-    click.option("--max-steps", metavar="N", type=_COUNT, help="Stop a kernel that runs longer."),
+    click.option("--actual-frame", metavar="N", type=COUNT, help="As --frame, for a second capture."),
+    click.option("--actual-log", type=PATH, help="As --log, for a second capture."),
+    click.option("--actual-dump", type=PATH, help="As --dump, for a second capture."),
 )
 _validating_options = option_group(
     "validating",
-    _Validating,
+    _ValidatingOptions,
     click.option("--validate", is_flag=True, help="Validate ACTUAL as a port of a K or M layer."),
     click.option("--layer", metavar="NAME", help="With --validate: such as enc1 or k-enc2."),
     click.option("--variant", metavar="NAME", help="With --validate: the model's variant."),
     click.option("--real-capture", is_flag=True, help="With --validate: the looser limits."),
     click.option("--no-ptx", is_flag=True, help="With --validate: judge against the model."),
     click.option("--architecture", metavar="NAME", help="With --validate: what the port ran on."),
-    click.option("--sample", metavar="N", type=_COUNT, help="With --validate: check a sample of N blocks."),
-    click.option("--worst", metavar="N", type=_COUNT, help="With --validate: replay the sample's N worst."),
+    click.option("--sample", metavar="N", type=COUNT, help="With --validate: check a sample of N blocks."),
+    click.option("--worst", metavar="N", type=COUNT, help="With --validate: replay the sample's N worst."),
 )
 _file_options = option_group(
     "file",
-    _File,
-    click.option("--out", type=click.Path(path_type=Path), default="report.html", show_default=True, help="The file."),
+    _FileOptions,
+    click.option("--out", type=PATH, default="report.html", show_default=True, help="The file."),
     click.option("--title", help="The page's heading."),
     click.option(
         "--include",
@@ -115,7 +108,7 @@ _file_options = option_group(
     click.option(
         "--excerpt",
         metavar="X,Y[,Z]",
-        callback=lambda ctx, option, block: coordinates(ctx, option, (block,) if block else ()),
+        callback=one_block,
         help="Add steps of this block. Needs --include ptx --include values.",
     ),
     click.option("--excerpt-step", metavar="N", type=click.IntRange(min=0), default=0, help="The step to start at."),
@@ -124,55 +117,65 @@ _file_options = option_group(
 
 @click.command()
 @selection_options
-@click.argument("folders", metavar="[[EXPECTED] ACTUAL]", nargs=-1, type=_PATH)
+@click.argument("folders", metavar="[[EXPECTED] ACTUAL]", nargs=-1, type=PATH)
+@port_options
 @_file_options
 @_subject_options
 @_second_options
-@_running_options
+@run_options
 @comparing_options
 @_validating_options
 @json_option
 def report(
     selection: Selection,
     folders: tuple[Path, ...],
-    file: _File,
-    subject: _Subject,
-    second: _SecondCapture,
-    running: _Running,
+    port: PortOptions,
+    file: _FileOptions,
+    subject: _SubjectOptions,
+    second: _SecondCaptureOptions,
+    running: RunOptions,
     criteria: Criteria,
-    validating: _Validating,
+    validating: _ValidatingOptions,
     as_json: bool,
 ) -> None:
     """Write one HTML file that works offline.
 
     With CAPTURE alone, each launch is replayed and compared with its recording. ACTUAL and EXPECTED are as in `rrlab
-    compare`: output folders, or a second capture.
+    compare`: output folders, or a second capture. With --port, that code is replayed in the place of ACTUAL.
 
     The file holds no PTX text, values from memory or full local paths, unless --include says so.
     """
-    from rrlab.reports.page import is_report
     from rrlab.reports.privacy import Privacy
-    from rrlab.reports.report import describe, write_report
+    from rrlab.reports.report import describe, is_report, write_report
     from rrlab.reports.saving import checked_target
 
     privacy = Privacy.including(file.include)
     checked_target(file.out, () if subject.case else selection.capture.launches[:1], is_report)
-    excerpt = None
+    ported, excerpt = None, None
+    if port:
+        others = given_options(subject, second).keys() - {"against"}
+        _refuse("--port is the actual side, of one launch", others)
+        ported = port.open(selection.only_launch)
     if file.excerpt:
-        excerpt = rrlab.debug(selection.launch, file.excerpt[0])
+        excerpt = rrlab.debug(ported or selection.launch, file.excerpt)
         excerpt.goto(file.excerpt_step)
-    if not validating.validate and (unused := _given(validating)):
+    if not validating.validate and (unused := given_options(validating)):
         raise click.UsageError(f"These options need --validate: {_flags(unused)}.")
     if subject.case:
-        others = _given(selection, subject, second, running, criteria, validating)
+        others = given_options(selection, subject, second, running, criteria, validating)
         _refuse("A case has its own launch and is compared exactly", others.keys() - {"path", "case", "ignore"})
         if folders:
             raise click.UsageError("--case takes one folder, the case's.")
         found: object = rrlab.compare_case(selection.path, ignore=criteria.ignore)
     elif validating.validate:
-        others = _given(selection, subject, second, running, criteria)
-        _refuse("A validation has its own limits", others.keys() & {*_NOT_FOR_VALIDATING, *_given(second, criteria)})
-        found = _validation(_chosen(selection, subject), folders, selection.numerics, running, validating)
+        others = given_options(selection, subject, second, running, criteria)
+        _refuse(
+            "A validation has its own limits", others.keys() & {*_NOT_FOR_VALIDATING, *given_options(second, criteria)}
+        )
+        ports = [*folders, ported] if ported else folders
+        found = _validation(_chosen(selection, subject), ports, selection.numerics, running, validating)
+    elif ported:
+        found = _port_comparison(ported, folders, subject.against, running, criteria)
     else:
         found = _comparison(selection, folders, subject, second, running, criteria)
     section = describe(found, file.out, privacy, excerpt)
@@ -188,65 +191,77 @@ def report(
 def _comparison(
     selection: Selection,
     folders: tuple[Path, ...],
-    subject: _Subject,
-    second: _SecondCapture,
-    running: _Running,
+    subject: _SubjectOptions,
+    second: _SecondCaptureOptions,
+    running: RunOptions,
     criteria: Criteria,
 ) -> object:
-    from rrlab.comparison.tolerance import Tolerance
-    from rrlab.reports.captures import Replays
-
     if not folders:
-        _refuse("There is no ACTUAL", _given(second, subject).keys() - {"whole_capture"})
-        tolerance = Tolerance(criteria.atol, criteria.rtol, criteria.steps)
-        return Replays(_chosen(selection, subject), tolerance, list(criteria.ignore), _given(running))
-    _refuse("ACTUAL is compared as in `rrlab compare`", _given(subject).keys() - {"against"})
+        _refuse("There is no ACTUAL", given_options(second, subject).keys() - {"whole_capture"})
+        return _replays(_chosen(selection, subject), running, criteria)
+    _refuse("ACTUAL is compared as in `rrlab compare`", given_options(subject).keys() - {"against"})
     if subject.against == "replay":
-        if len(folders) > 1 or selection.has_several or _given(second):
+        if len(folders) > 1 or selection.has_several or given_options(second):
             raise click.UsageError("--against replay takes one launch, chosen by --kernel or --frame, and one folder.")
         port = rrlab.load_result(selection.launch, folders[0])
-        return criteria.compare(rrlab.replay(selection.launch, **_given(running)), port)
-    _refuse("Nothing is replayed, and output folders are compared whole", _given(running).keys())
-    if not _given(second):
+        return criteria.compare(running.replay(selection.launch), port)
+    _refuse("Nothing is replayed, and output folders are compared whole", given_options(running).keys())
+    if not given_options(second):
         return compare_folders(selection, folders, criteria)
     if len(folders) > 1 or criteria.ignore:
-        raise click.UsageError(f"{_flags(_given(second))} is for one second capture, to which --ignore does not apply.")
+        raise click.UsageError(
+            f"{_flags(given_options(second))} is for one second capture, to which --ignore does not apply."
+        )
     return _runs(selection, replace(selection, path=folders[0]), second, criteria)
 
 
-def _runs(first: Selection, other: Selection, second: _SecondCapture, criteria: Criteria) -> object:
+def _port_comparison(
+    port: rrlab.Launch, folders: tuple[Path, ...], against: str | None, running: RunOptions, criteria: Criteria
+) -> object:
+    if folders:
+        _refuse("EXPECTED is what the port is compared with", ["against"] if against else [])
+        return compare_port(port, folders, criteria, running)
+    if against is None:
+        return _replays(port, running, criteria)
+    expected = running.replay_original(port) if against == "replay" else port.recorded
+    return criteria.compare(expected, running.replay(port))
+
+
+def _replays(source: rrlab.Capture | rrlab.Launch, running: RunOptions, criteria: Criteria) -> object:
+    from rrlab.comparison.tolerance import Tolerance
+    from rrlab.reports.subjects import Replays
+
+    return Replays(
+        source, Tolerance(criteria.atol, criteria.rtol, criteria.steps), list(criteria.ignore), given_options(running)
+    )
+
+
+def _runs(first: Selection, other: Selection, second: _SecondCaptureOptions, criteria: Criteria) -> object:
     other = replace(other, log=second.actual_log, dump=second.actual_dump)
-    limits = _given(criteria)
     if first.is_whole_capture and second.actual_kernel is None and second.actual_frame is None:
-        return rrlab.compare(first.capture, other.capture, **limits)
+        return rrlab.compare(first.capture, other.capture, **criteria.limits)
     other = replace(other, kernel=second.actual_kernel or first.launch.kernel, frame=second.actual_frame or first.frame)
-    return rrlab.compare(first.launch, other.launch, **limits)
+    return rrlab.compare(first.launch, other.launch, **criteria.limits)
 
 
 def _validation(
     source: rrlab.Capture | rrlab.Launch,
-    folders: tuple[Path, ...],
+    ports: Sequence[Path | rrlab.Launch],
     numerics: str | None,
-    running: _Running,
-    validating: _Validating,
+    running: RunOptions,
+    validating: _ValidatingOptions,
 ) -> object:
-    if len(folders) != 1:
-        raise click.UsageError("--validate takes one port: CAPTURE PORT.")
+    if len(ports) != 1:
+        raise click.UsageError("--validate takes one port: CAPTURE PORT, or CAPTURE --port FILE.")
     keywords = {name: value for name, value in vars(validating).items() if name not in ("validate", "no_ptx")}
-    keywords |= {"ptx": False if validating.no_ptx else None, "numerics": numerics, **_given(running)}
-    return rrlab.validate(source, folders[0], **keywords)
+    keywords |= {"ptx": False if validating.no_ptx else None, "numerics": numerics, **given_options(running)}
+    return rrlab.validate(source, ports[0], **keywords)
 
 
-def _chosen(selection: Selection, subject: _Subject) -> rrlab.Capture | rrlab.Launch:
+def _chosen(selection: Selection, subject: _SubjectOptions) -> rrlab.Capture | rrlab.Launch:
     if subject.whole_capture and not selection.is_whole_capture:
         raise click.UsageError("Give --whole-capture, or choose a launch with --kernel or --frame, not both.")
     return selection.capture if selection.has_several or subject.whole_capture else selection.launch
-
-
-def _given(*groups: Any) -> dict[str, Any]:
-    """The options that are set. A tolerance of 0 is."""
-    values = {field.name: getattr(group, field.name) for group in groups for field in fields(group)}
-    return {name: value for name, value in values.items() if value is not False and value not in (None, (), {})}
 
 
 def _refuse(reason: str, names: Collection[str]) -> None:

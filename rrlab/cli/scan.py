@@ -8,29 +8,33 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import click
 
 import rrlab
-from rrlab.cli.criteria import Criteria, comparing_options
-from rrlab.cli.option_groups import option_group
+from rrlab.cli.options import (
+    COUNT,
+    PATH,
+    Criteria,
+    Selection,
+    capture_options,
+    comparing_options,
+    max_steps_option,
+    option_group,
+)
 from rrlab.cli.output import echo, json_option, print_json
-from rrlab.cli.selection import Selection, capture_options
+from rrlab.comparison.verdict import Status
 from rrlab.text import printable_line
 
 if TYPE_CHECKING:
     import xarray as xr
 
-    from rrlab.comparison.verdict import Status
     from rrlab.executors import Executor
-
-_PATH = click.Path(path_type=Path)
-_COUNT = click.IntRange(min=1)
 
 
 @dataclass
-class _Settings:
+class _ScanOptions:
     port: Path | None
     state: Path | None
     out_of_range: Literal["error", "zero"]
@@ -41,30 +45,30 @@ class _Settings:
     threads: int | None
 
 
-_settings_options = option_group(
+_scan_options = option_group(
     "settings",
-    _Settings,
-    click.option("--port", type=_PATH, help="Also validate this folder, which has an output folder for each launch."),
-    click.option("--state", metavar="FILE", type=_PATH, help="Keep finished rows in this file, and resume from it."),
+    _ScanOptions,
+    click.option("--port", type=PATH, help="Also validate this folder, which has an output folder for each launch."),
+    click.option("--state", metavar="FILE", type=PATH, help="Keep finished rows in this file, and resume from it."),
     click.option("--out-of-range", type=click.Choice(["error", "zero"]), default="error", help="As for replay."),
-    click.option("--max-steps", metavar="N", type=_COUNT, help="Stop a kernel that runs longer."),
+    max_steps_option,
     click.option("--variant", metavar="NAME", help="Of the model that validates the port."),
     click.option("--port-numerics", metavar="PROFILE", help="For validating the port. Default: ideal."),
     click.option("--real-capture", is_flag=True, help="Validate with the looser limits, for a game's data."),
-    click.option("--threads", metavar="N", type=_COUNT, help="CPU threads. Default: every core, or 1 in a worker."),
+    click.option("--threads", metavar="N", type=COUNT, help="CPU threads. Default: every core, or 1 in a worker."),
 )
 
 
 @click.command()
 @capture_options
-@_settings_options
-@click.option("-o", "--out", metavar="TABLE", type=_PATH, help="Save the table as NAME.nc or NAME.zarr.")
+@_scan_options
+@click.option("-o", "--out", metavar="TABLE", type=PATH, help="Save the table as NAME.nc or NAME.zarr.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, such as tcp://HOST:8786.")
 @comparing_options
 @json_option
 def scan(
     selection: Selection,
-    settings: _Settings,
+    settings: _ScanOptions,
     out: Path | None,
     scheduler: str | None,
     criteria: Criteria,
@@ -73,18 +77,11 @@ def scan(
     """Replay and validate a whole capture, into one table."""
     from rrlab.batch.saving import checked_target, save_table
     from rrlab.batch.table import sides_of, statuses_due
-    from rrlab.comparison.verdict import Status
 
     capture = selection.capture
     target = out and checked_target(out, capture)
-    tolerance: dict[str, Any] = {
-        "atol": criteria.atol,
-        "rtol": criteria.rtol,
-        "steps": criteria.steps,
-        "ignore": criteria.ignore,
-    }
     with _cluster(scheduler) as executor:
-        table = rrlab.scan(capture, **vars(settings), **tolerance, executor=executor)
+        table = rrlab.scan(capture, **vars(settings), **criteria.limits, ignore=criteria.ignore, executor=executor)
     if target:
         save_table(table, target)
     due = statuses_due(table)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 from rrlab.capture import Capture, Launch, Result
 from rrlab.capture.calls import Call, call_of
@@ -17,13 +17,14 @@ from rrlab.comparison.tolerance import Tolerance
 from rrlab.errors import Error
 from rrlab.languages.ptx.module_text import PtxSource, is_path
 from rrlab.numerics.sampler import Sampler
-from rrlab.reports.section import NoCommand, Placeholder, Word
+from rrlab.reports.section import Command, NoCommand, Placeholder, Word
+from rrlab.runners.candidates.trial import Trial
 
 _REPORT = ("rrlab", "report")
 
 
 @dataclass(frozen=True)
-class Settings:
+class _Flags:
     """What a command may be told besides the paths of a capture's parts. None leaves it to the capture."""
 
     ptx: PtxSource | None
@@ -32,7 +33,7 @@ class Settings:
     samplers: Samplers
 
     @classmethod
-    def of(cls, source: Capture | Launch) -> "Settings":
+    def of(cls, source: Capture | Launch) -> "_Flags":
         opening = _opening(source)
         return cls(opening.ptx, opening.numerics, opening.fuse, opening.samplers)
 
@@ -41,7 +42,8 @@ def replays_command(
     source: Capture | Launch, tolerance: Tolerance, ignore: object, running: dict[str, Any]
 ) -> list[Word]:
     """`running` has keywords of `replay`."""
-    start = _start(source, Settings.of(source))
+    flags = _Flags.of(source)
+    start = _port_start(source, flags) if _is_port(source) else _start(source, flags)
     return [*start, *_whole_capture(source), *_running_words(running), *_criteria_words(tolerance, ignore)]
 
 
@@ -57,9 +59,13 @@ def comparison_command(diff: Comparison) -> list[Word]:
         raise NoCommand("it compares arrays from Python")
     if given["regions"] or given["owners"] is not None:
         raise NoCommand("rrlab.compare was given regions= or owners=, which are Python objects")
-    if _parts(expected.launch) != _parts(actual.launch) or expected.launch.path != actual.launch.path:
+    first, second = expected.launch, actual.launch
+    if _parts(first) != _parts(second) or first.path != second.path:
         raise NoCommand("its sides are of different launches, or of one that was opened in two ways")
-    return [*_sides_words(expected, actual), *_criteria_words(diff._tolerance, given["ignore"])]
+    if first.original:
+        raise NoCommand("its expected side is a port, and a command takes one only as the actual side")
+    words = _port_sides_words(expected, actual) if second.original else _sides_words(expected, actual)
+    return [*words, *_criteria_words(diff._tolerance, given["ignore"])]
 
 
 def runs_command(diff: CaptureComparison | LaunchComparison, tolerance: Tolerance) -> list[Word]:
@@ -70,8 +76,8 @@ def runs_command(diff: CaptureComparison | LaunchComparison, tolerance: Toleranc
     if (first.regions, first.samplers) != (second.regions, second.samplers):
         raise NoCommand("the captures were opened with different regions or samplers, and a command gives both one set")
     # What settles a doubt is a replay of both sides, with the first PTX that either has.
-    settings = Settings.of(actual if expected.defaults.ptx is None else expected)
-    words = _start(expected, settings, Placeholder("ACTUAL", "the second capture", second.path))
+    flags = _Flags.of(actual if expected.defaults.ptx is None else expected)
+    words = _start(expected, flags, Placeholder("ACTUAL", "the second capture", second.path))
     if isinstance(expected, Launch) and isinstance(actual, Launch):
         if actual.kernel != expected.kernel:
             words.append(f"--actual-kernel={actual.kernel}")
@@ -88,17 +94,20 @@ def validation_command(validation: object, row: Launch | None = None) -> list[Wo
         raise NoCommand("it is not what rrlab.validate returned")
     given = call.arguments
     source, port = row or given["launch"], given["port"]
-    folder = _loaded_folder(port, "the port's") if isinstance(port, Result) else call.folder / port
     # A validation takes neither the capture's profile nor its fusion.
-    settings = replace(Settings.of(source), numerics=given["numerics"], fuse=None)
+    flags = replace(_Flags.of(source), numerics=given["numerics"], fuse=None)
     if given["ptx"]:
-        settings = replace(settings, ptx=_ptx_of(call))
+        flags = replace(flags, ptx=_ptx_of(call))
     is_many = isinstance(given["launch"], Capture)
     meaning = "the folder with the port's output for each launch" if is_many else "the port's output folder"
     frame = None
     if row and row.path:  # the capture is at hand, and opening it again for each row would be slow
         frame = next(number for name, _, number in launch_labels(given["launch"]) if name == row.path.name)
-    words = _start(source, settings, Placeholder("PORT", meaning, folder), frame=frame)
+    if isinstance(port, Launch):
+        words = [*_start(source, flags), *_port_words(port)]
+    else:
+        folder = _loaded_folder(port, "the port's") if isinstance(port, Result) else call.folder / port
+        words = _start(source, flags, Placeholder("PORT", meaning, folder), frame=frame)
     words += ["--validate", *_whole_capture(source)]
     named = ("layer", "variant", "architecture", "sample", "worst")
     words += [f"--{name}={given[name]}" for name in named if given[name] is not None]
@@ -109,19 +118,75 @@ def validation_command(validation: object, row: Launch | None = None) -> list[Wo
     return [*words, *_running_words({"blocks": given["blocks"]})]
 
 
+def candidates_command(trial: Trial) -> Command:
+    runner = trial.runner
+    paths = {
+        "--runner": Placeholder("RUNNER", "the program that renders the frames", Path(runner.program[-1])),
+        "--model": Placeholder("MODEL", "the baseline's folder"),
+        "--case": Placeholder("CASE", "the runner's case file", runner.case.path),
+        "--cwd": Placeholder("CWD", "the folder that the runner runs in", runner.cwd),
+        "--output": Placeholder("OUTPUT", "a new folder, which gets the report"),
+    }
+    words: list[Word] = ["rrlab", "candidates"]
+    for option, placeholder in paths.items():
+        words += [option, placeholder]
+    for number, build in enumerate(trial.builds[1:], 1):
+        meaning = f"the folder with the objects of {build.label}"
+        words += ["--candidate", Placeholder(f"CANDIDATE_{number}", meaning, prefix=f"{build.label}=")]
+    words += [f"--repeats={runner.repeats}", f"--rounds={trial.rounds}", f"--timeout={runner.timeout}"]
+    return [*words, "--hip" if runner.hip else "--no-hip", "--report"]
+
+
 def _sides_words(expected: Result, actual: Result) -> list[Word]:
     if expected.origin == "recording" and (run := call_of(actual, "replay")):
-        return [*_start(run.arguments["launch"], _replay_settings(actual, run)), *_running_words(run.arguments)]
+        return [*_start(run.arguments["launch"], _replay_flags(actual, run)), *_running_words(run.arguments)]
     port = Placeholder("ACTUAL", "the port's output folder", _loaded_folder(actual, "the actual"))
     if run := call_of(expected, "replay"):
-        start = _start(run.arguments["launch"], _replay_settings(expected, run), port)
+        start = _start(run.arguments["launch"], _replay_flags(expected, run), port)
         return [*start, "--against=replay", *_running_words(run.arguments)]
     # Differences are placed in blocks by the first PTX that either side has.
     launch = actual.launch if expected.launch.defaults.ptx is None else expected.launch
     if expected.origin == "recording":
-        return _start(launch, Settings.of(launch), port)
-    other = Placeholder("EXPECTED", "the output folder that counts as right", _loaded_folder(expected, "the expected"))
-    return _start(launch, Settings.of(launch), other, port)
+        return _start(launch, _Flags.of(launch), port)
+    return _start(launch, _Flags.of(launch), _expected_folder(expected), port)
+
+
+def _port_sides_words(expected: Result, actual: Result) -> list[Word]:
+    if (run := call_of(actual, "replay")) is None or run.arguments["ptx"] is not None:
+        raise NoCommand("its actual side is of a port, and is not a replay of the code that the port was opened with")
+    port, flags, running = run.arguments["launch"], _replay_flags(actual, run), _running_words(run.arguments)
+    if expected.origin == "recording":
+        return [*_port_start(port, flags), *running]
+    if (own := call_of(expected, "replay")) is None:
+        return [*_port_start(port, flags, _expected_folder(expected)), *running]
+    whole_grid = _running_words({**run.arguments, "blocks": None})
+    if _replay_flags(expected, own) != flags or _running_words(own.arguments) != whole_grid:
+        raise NoCommand("the original and the port were replayed with different options, and a command has one set")
+    return [*_port_start(port, flags), "--against=replay", *running]
+
+
+def _is_port(source: object) -> TypeGuard[Launch]:
+    return isinstance(source, Launch) and source.original is not None
+
+
+def _port_start(port: Launch, flags: _Flags, *folders: Placeholder) -> list[Word]:
+    return [*_start(port.original or port, flags, *folders), *_port_words(port)]
+
+
+def _port_words(port: Launch) -> list[Word]:
+    if call_of(port, "open_port") is None:
+        raise NoCommand("its port was changed in Python, and is not what rrlab.open_port returned")
+    if isinstance(code := port.defaults.ptx, Path):
+        file = Placeholder("PORT", "the port's code", code)
+    else:
+        file = Placeholder("PORT", "a file with the port's code, which was given in Python")
+    grid, block = (",".join(map(str, sizes)) for sizes in (port.grid, port.block))
+    geometry = [f"--port-grid={grid}", f"--port-block={block}", f"--port-shared={port.shared}"]
+    return ["--port", file, f"--port-kernel={port.kernel}", *geometry]
+
+
+def _expected_folder(result: Result) -> Placeholder:
+    return Placeholder("EXPECTED", "the output folder that counts as right", _loaded_folder(result, "the expected"))
 
 
 def _loaded_folder(result: Result, whose: str) -> Path:
@@ -133,8 +198,8 @@ def _loaded_folder(result: Result, whose: str) -> Path:
     return Path(call.folder, call.arguments["folder"])
 
 
-def _replay_settings(result: Result, call: Call) -> Settings:
-    opened = Settings.of(call.arguments["launch"])
+def _replay_flags(result: Result, call: Call) -> _Flags:
+    opened = _Flags.of(call.arguments["launch"])
     samplers = dict(opened.samplers)
     for key, given in (call.arguments["samplers"] or {}).items():
         if isinstance(key, str):
@@ -144,7 +209,7 @@ def _replay_settings(result: Result, call: Call) -> Settings:
         else:
             samplers[key] = given
     ptx = opened.ptx if call.arguments["ptx"] is None else _ptx_of(call)
-    return Settings(ptx, result.numerics, result.fuse, samplers)
+    return _Flags(ptx, result.numerics, result.fuse, samplers)
 
 
 def _ptx_of(call: Call) -> PtxSource:
@@ -170,25 +235,27 @@ def _frame(launch: Launch) -> int:
         raise NoCommand(f"its capture has changed since: {str(error).rstrip('.')}") from error
 
 
-def _start(source: Capture | Launch, settings: Settings, *folders: Placeholder, frame: int | None = None) -> list[Word]:
+def _start(source: Capture | Launch, flags: _Flags, *folders: Placeholder, frame: int | None = None) -> list[Word]:
+    if _is_port(source):
+        raise NoCommand("a port stands where a command takes a launch of the capture")
     opening = _opening(source)
     if not isinstance(opening.regions, Path | None):
         raise NoCommand("its regions are Python objects. Put them in a regions file, and open the capture with that")
     words: list[Word] = [*_REPORT, Placeholder("CAPTURE", "the capture", opening.path), *folders]
     if isinstance(source, Launch):
         words += [f"--kernel={source.kernel}", f"--frame={frame or _frame(source)}"]
-    if isinstance(settings.ptx, Path):
-        words += _path_option("ptx", "the PTX, or what holds it", settings.ptx)
-    elif settings.ptx is not None:
+    if isinstance(flags.ptx, Path):
+        words += _path_option("ptx", "the PTX, or what holds it", flags.ptx)
+    elif flags.ptx is not None:
         words += ["--ptx", Placeholder("PTX", "a file with the PTX text that was given in Python")]
     words += _path_option("regions", "the regions file", opening.regions)
     words += _path_option("log", "the bridge's log", opening.log)
     words += _path_option("dump", "the folder of dumps", opening.dump)
-    if settings.numerics is not None:
-        words.append(f"--numerics={settings.numerics}")
-    if settings.fuse is not None:
-        words.append("--fuse" if settings.fuse else "--no-fuse")
-    return [*words, *(f"--sampler={key}={_sampler_text(each)}" for key, each in settings.samplers.items())]
+    if flags.numerics is not None:
+        words.append(f"--numerics={flags.numerics}")
+    if flags.fuse is not None:
+        words.append("--fuse" if flags.fuse else "--no-fuse")
+    return [*words, *(f"--sampler={key}={_sampler_text(each)}" for key, each in flags.samplers.items())]
 
 
 def _path_option(name: str, meaning: str, path: os.PathLike[str] | None) -> list[Word]:
@@ -228,7 +295,7 @@ def _running_words(keywords: Any) -> list[Word]:
 
 
 def _criteria_words(tolerance: Tolerance, ignore: Any) -> list[Word]:
-    # Representable values are whole steps apart, so a fraction of one admits nothing more.
+    # Representable values are whole ulps apart, so a fraction of one admits nothing more.
     limits = {name: int(limit) if name == "steps" else limit for name, limit in tolerance.limits.items()}
     is_pair = isinstance(ignore, tuple) and not all(isinstance(each, str | Sequence) for each in ignore)
     items = [ignore] if is_pair or isinstance(ignore, str) else ignore

@@ -60,8 +60,10 @@ class Privacy:
         names = {"ptx": "PTX text", "values": "values from memory", "paths": "full local paths"}
         held = [text for name, text in names.items() if getattr(self, name)]
         lacked = [text for text in names.values() if text not in held]
-        sentences = [f"It may hold {' and '.join(held)}."] * bool(held)
-        return " ".join([*sentences, *[f"It holds no {', no '.join(lacked)}."] * bool(lacked)])
+        sentences = [f"It may hold {' and '.join(held)}."] if held else []
+        if lacked:
+            sentences.append(f"It holds no {', no '.join(lacked)}.")
+        return " ".join(sentences)
 
     def text(self, value: object) -> str:
         text = str(value) if self.ptx else _without_ptx(str(value))

@@ -1,21 +1,34 @@
-"""What a page is made of, and how a kind of subject adds its part."""
+"""What a page is made of: sections, with their facts, hashes and views."""
 
 from __future__ import annotations
 
+import hashlib
+import io
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import singledispatch
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+from rrlab.capture.files import bytes_of
 from rrlab.capture.launch import Launch
+from rrlab.comparison import Comparison
 from rrlab.comparison.verdict import Status, Verdict
-from rrlab.display import Table
+from rrlab.display import Table, shape_text, size_text
 from rrlab.errors import Error
+from rrlab.languages.ptx.module_text import entries_called
+from rrlab.languages.ptx.sources import search_source
 from rrlab.reports.privacy import Privacy
+from rrlab.widgets.blocks import ErrorMap
 
 Mark: TypeAlias = Literal["passed", "failed", "error", "skipped"]  # the last two: it could not judge, or did not try
 _MARKS: dict[Status, Mark] = {Status.PASSED: "passed", Status.FAILED: "failed", Status.UNJUDGED: "error"}
+Hash = tuple[str, int, str]
+_MOST_FIGURE_BYTES = 1_500_000  # so that the two maps of a 4K layer stay under 5 MB
 
 
 def mark_of(verdict: Verdict) -> Mark:
@@ -52,7 +65,7 @@ def command_from(build: Callable[[], Command]) -> Command | str:
 
 
 @dataclass(frozen=True)
-class Baked:
+class BakedView:
     """A widget without a kernel: the names of its script and stylesheet, and its traits, which must be fit to share."""
 
     title: str
@@ -62,7 +75,7 @@ class Baked:
 
 
 @dataclass(frozen=True)
-class Picture:
+class Plot:
     """A plot, which must be fit to share."""
 
     title: str
@@ -79,12 +92,12 @@ class Section:
     facts: Sequence[tuple[str, object]] = ()
     tables: Sequence[Table] = ()
     notes: Sequence[str] = ()
-    views: Sequence[Baked] = ()
+    views: Sequence[BakedView] = ()
     hashes: Sequence[tuple[str, int | None, str]] = ()  # name, size if known, and SHA-256
     command: Command | str = ()  # or a sentence on why there is none
     parts: Sequence[Section] = ()
     launches: Sequence[Launch] = ()  # whose captures the report must not be written into
-    pictures: Sequence[Picture] = ()
+    plots: Sequence[Plot] = ()
 
     @property
     def judgement(self) -> Status:
@@ -96,6 +109,11 @@ class Section:
         """What kept its parts from being judged."""
         return [f"{part.heading}: {part.verdict}" for part in self.parts if part.status == "error"]
 
+    @property
+    def hash_table(self) -> Table:
+        rows = [(name, "" if size is None else size_text(size), digest) for name, size, digest in self.hashes]
+        return Table("Input hashes", ("input", "size", "SHA-256"), rows)
+
     def walk(self) -> Iterator[Section]:
         yield self
         for part in self.parts:
@@ -104,8 +122,61 @@ class Section:
 
 @singledispatch
 def section_of(subject: object, privacy: Privacy) -> Section:
-    """A kind of subject registers its function here, in a module that report.py imports."""
+    """Each kind of subject registers its function here, in subjects.py."""
     raise Error(
         f"There is no report of a {type(subject).__name__}. Give what rrlab.compare, rrlab.validate or "
         "rrlab.run_candidates returned, a Capture or a Launch."
     )
+
+
+def hashed(name: str, data: bytes | NDArray[Any]) -> Hash:
+    view = memoryview(data) if isinstance(data, bytes) else bytes_of(data).data
+    return name, len(view), hashlib.sha256(view).hexdigest()
+
+
+def input_hashes(launch: Launch) -> Iterator[Hash]:
+    """Of what can be read. The section's notes or its error say why the rest cannot."""
+    yield hashed("arguments", (launch.original or launch).args)
+    for key, allocation in launch.allocations.items():
+        with suppress(Error):
+            yield hashed(f"alloc {key} before the launch", allocation.read())
+    for offset, image in launch.images.items():
+        with suppress(Error):
+            if image.is_known:
+                yield hashed(f"{image.kind} {offset} before the launch", image.read())
+    yield from _code_hashes(launch.original or launch, "the capture's")
+    if launch.original:
+        yield from _code_hashes(launch, "the port's")
+
+
+def _code_hashes(launch: Launch, whose: str) -> Iterator[Hash]:
+    with suppress(Error):
+        if launch.defaults.ptx is not None:
+            modules = search_source(launch.defaults.ptx).modules
+            for module in [each for each in modules if entries_called(launch.kernel, each)][-1:]:
+                yield hashed(f"{whose} PTX, {module.name}", module.data)
+
+
+def launch_facts(launch: Launch) -> list[tuple[str, object]]:
+    facts: list[tuple[str, object]] = [("launch", launch.path)] if launch.path else []
+    if launch.original:
+        file = f", from {code}" if isinstance(code := launch.defaults.ptx, Path) else ""
+        facts += [("original", launch.original.kernel), ("port", launch.kernel + file)]
+    return [*facts, ("grid", f"{shape_text(launch.grid)} blocks of {shape_text(launch.block)} threads")]
+
+
+def baked_map(title: str, diff: Comparison) -> BakedView:
+    """It holds figures of blocks, and no value of any element."""
+    widget = ErrorMap(diff, block=next(iter(diff.worst_blocks(1)), None))
+    traits = {name: getattr(widget, name) for name in ErrorMap.class_own_traits(sync=True)}
+    widget.close()
+    layers = traits["_layers"]
+    if sum(len(figure) for layer in layers for figure in layer["figures"].values()) > _MOST_FIGURE_BYTES:
+        traits["_layers"] = layers[:1]  # all outputs together
+    return BakedView(title, "block_map", "cells", traits)
+
+
+def baked_plot(title: str, figure: Figure) -> Plot:
+    png = io.BytesIO()
+    figure.savefig(png, format="png")
+    return Plot(title, png.getvalue())

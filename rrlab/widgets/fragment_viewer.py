@@ -11,7 +11,7 @@ from rrlab.errors import Error
 from rrlab.layouts import live
 from rrlab.layouts.fragment import Fragment
 from rrlab.layouts.lookup import EXAMPLES, fragments, matrices_of, opcode_of
-from rrlab.widgets.base import Refused, View, script, stylesheet
+from rrlab.widgets.base import View, checks, script, stylesheet
 
 _MOST_ELEMENTS = 1 << 15  # each is a cell on both sides
 
@@ -62,35 +62,29 @@ class FragmentViewer(View):
             debugger.cursor.listeners.remove(self._follow)
         super().close()
 
-    @traitlets.validate("instruction")
-    def _check_instruction(self, proposal: Any) -> str:
-        try:
-            name = opcode_of(proposal.value)
-            return _drawable(name, self._matrix_for(name)).instruction
-        except Error as error:
-            raise Refused(error) from None
+    @checks("instruction")
+    def _check_instruction(self, value: Any) -> str:
+        name = opcode_of(value)
+        return _drawable(name, self._matrix_for(name)).instruction
 
-    @traitlets.validate("matrix")
-    def _check_matrix(self, proposal: Any) -> str:
-        try:
-            return _drawable(self.instruction, proposal.value).matrix
-        except Error as error:
-            raise Refused(error) from None
+    @checks("matrix")
+    def _check_matrix(self, value: Any) -> str:
+        return _drawable(self.instruction, value).matrix
 
-    @traitlets.validate("element")
-    def _check_element(self, proposal: Any) -> tuple[int, ...] | None:
-        if proposal.value is None:
+    @checks("element")
+    def _check_element(self, value: Any) -> tuple[int, ...] | None:
+        if value is None:
             return None
-        return self.fragment.element_in(*self.fragment.slots_of(*np.ravel(proposal.value).tolist())[0])
+        return self.fragment.element_in(*self.fragment.slots_of(*np.ravel(value).tolist())[0])
 
-    @traitlets.validate("slot")
-    def _check_slot(self, proposal: Any) -> tuple[int, ...] | None:
-        if proposal.value is None:
+    @checks("slot")
+    def _check_slot(self, value: Any) -> tuple[int, ...] | None:
+        if value is None:
             return None
-        if np.shape(proposal.value) != (3,):
-            raise Error(f"A slot is (lane, register, low_bit), not {proposal.value!r}.")
-        self.fragment.element_in(*proposal.value)
-        lane, register, bit = map(int, proposal.value)
+        if np.shape(value) != (3,):
+            raise Error(f"A slot is (lane, register, low_bit), not {value!r}.")
+        self.fragment.element_in(*value)
+        lane, register, bit = map(int, value)
         return lane, register, bit - bit % self.fragment.bits
 
     def _matrix_for(self, name: str) -> str:
@@ -141,7 +135,7 @@ class FragmentViewer(View):
             sheet |= {"shows": ["layout", "origins"], "offsets": _doubles(fragment._offsets)}
         if debugger and live.opcode(debugger) == self.instruction:
             self._status = f"Step {debugger.step:,}, line {debugger.line}, warp {debugger.warp}"
-            with self._errors_in_place():
+            with self.errors_in_place():
                 self._add_live(sheet, debugger)
         elif debugger:
             self._status = f"Step {debugger.step:,} is not on this instruction, so only its layout is shown."
@@ -158,7 +152,7 @@ class FragmentViewer(View):
     def _follow(self) -> None:
         assert self.debugger
         self._error = ""
-        with self._errors_in_place():
+        with self.errors_in_place():
             name = live.opcode(self.debugger) or self.instruction
             if name == self.instruction:
                 self._draw()

@@ -13,8 +13,7 @@ from rrlab.display import Summary, Table, shape_text
 from rrlab.dlss.references.inspection import stages
 from rrlab.dlss.references.stage_comparison import StageComparison, compare_stages
 from rrlab.errors import Error
-from rrlab.widgets.menus import checks, one_of
-from rrlab.widgets.sheets import SheetView
+from rrlab.widgets.base import SheetView, checks, one_of
 
 
 class StageViewer(SheetView):

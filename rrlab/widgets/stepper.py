@@ -10,7 +10,7 @@ from rrlab.display import Summary
 from rrlab.errors import Error, suggestion
 from rrlab.machine.state import LANES
 from rrlab.widgets import stepper_data as data
-from rrlab.widgets.base import Refused, View, script, stylesheet
+from rrlab.widgets.base import View, checks, script, stylesheet
 
 
 class Stepper(View):
@@ -89,38 +89,35 @@ class Stepper(View):
         notes = ["The block stops early."] if debugger.error else []
         return Summary("widgets.Stepper", self._program["title"], facts, notes=notes).html()
 
-    @traitlets.validate("step")
-    def _check_step(self, proposal: Any) -> int:
-        step, steps = int(proposal.value), self.debugger.steps
+    @checks("step")
+    def _check_step(self, value: Any) -> int:
+        step, steps = int(value), self.debugger.steps
         if not -steps <= step <= steps:
-            raise Refused(f"There is no step {step}: the block has {steps:,}.")
+            raise Error(f"There is no step {step}: the block has {steps:,}.")
         return step + steps if step < 0 else step
 
-    @traitlets.validate("thread")
-    def _check_thread(self, proposal: Any) -> int:
-        if not 0 <= proposal.value < self.debugger.threads:
-            raise Refused(f"There is no thread {proposal.value}: the block has {self.debugger.threads}.")
-        return int(proposal.value)
+    @checks("thread")
+    def _check_thread(self, value: Any) -> int:
+        if not 0 <= value < self.debugger.threads:
+            raise Error(f"There is no thread {value}: the block has {self.debugger.threads}.")
+        return int(value)
 
-    @traitlets.validate("format")
-    def _check_format(self, proposal: Any) -> str:
-        if (name := str(proposal.value)) not in data.FORMATS:
+    @checks("format")
+    def _check_format(self, value: Any) -> str:
+        if (name := str(value)) not in data.FORMATS:
             known = f"{suggestion(name, data.FORMATS)} There are: {', '.join(data.FORMATS)}."
-            raise Refused(f"Unknown format {name!r}.{known}")
+            raise Error(f"Unknown format {name!r}.{known}")
         return name
 
-    @traitlets.validate("watched")
-    def _check_watched(self, proposal: Any) -> list[str]:
-        try:
-            return [str(self.debugger.register(name).name) for name in proposal.value]
-        except Error as error:
-            raise Refused(str(error)) from None
+    @checks("watched")
+    def _check_watched(self, value: Any) -> list[str]:
+        return [str(self.debugger.register(name).name) for name in value]
 
-    @traitlets.validate("explanation")
-    def _check_explanation(self, proposal: Any) -> Any:
-        if proposal.value and proposal.value.debugger.result is not self.debugger.result:
-            raise Refused("This explanation is of another run. Show it in Stepper(explanation.debugger).")
-        return proposal.value
+    @checks("explanation")
+    def _check_explanation(self, value: Any) -> Any:
+        if value and value.debugger.result is not self.debugger.result:
+            raise Error("This explanation is of another run. Show it in Stepper(explanation.debugger).")
+        return value
 
     def _follow(self) -> None:
         """Take the Debugger's position, and send all that changes in one message."""
@@ -151,7 +148,7 @@ class Stepper(View):
     @traitlets.observe("_shown", "thread", "format", "watched", "_memory_view")
     def _draw(self, _: Any = None) -> None:
         if self._shown:
-            with self._errors_in_place():
+            with self.errors_in_place():
                 choice = self.thread // LANES, self.format, tuple(self.watched)
                 if self._drawn != (wanted := (self.debugger.step, choice)):
                     self._frame, self._drawn = data.frame(self.debugger, *choice), wanted

@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 from rrlab.errors import Error
 from rrlab.runners.candidates.builds import Builds
 from rrlab.runners.candidates.runs import Outcome
-from rrlab.widgets.error_map import _MapFigure
+from rrlab.widgets.error_map import NotebookFigure
 
 
 def timing_plot(builds: Builds) -> Figure:
@@ -18,7 +18,7 @@ def timing_plot(builds: Builds) -> Figure:
     trial = builds._trial
     if not any(build.times for build in trial.builds):
         raise Error("No run printed a timing line, so there is nothing to draw. A runner needs repeats above 1.")
-    figure = _MapFigure((7.5, 1.2 + 0.4 * len(trial.builds)), dpi=110, layout="constrained")
+    figure = NotebookFigure((7.5, 1.2 + 0.4 * len(trial.builds)), dpi=110, layout="constrained")
     axes = figure.subplots()
     if base := trial.baseline.times:
         axes.axvspan(min(base), max(base), color="#dddddd", zorder=0)

@@ -3,7 +3,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import rrlab
-from rrlab.cli.criteria import expected_result
+from rrlab.cli.options import expected_result
 from tests.support.captures import write_bridge
 from tests.support.chains import chain
 from tests.support.recordings import capture_path

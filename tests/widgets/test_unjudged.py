@@ -5,8 +5,8 @@ import pytest
 
 import rrlab
 from rrlab.errors import CaptureError
-from rrlab.widgets import linked_views
-from rrlab.widgets.captions import without_folders
+from rrlab.widgets import explorer
+from rrlab.widgets.error_map import without_folders
 from tests.support.kernels import launch_of
 
 BODY = "st.global.u32 [%mine], %t; mad.wide.u32 %rd1, %t, 4, %in; st.global.u32 [%rd1], 9;"
@@ -73,7 +73,7 @@ def test_a_file_that_changes_before_it_is_drawn_gives_a_message(launch, port, mo
 
     bench = rrlab.explore(launch, "replay", port)
     with monkeypatch.context() as patch:
-        patch.setattr(linked_views, "BlockDetail", changed)
+        patch.setattr(explorer, "BlockDetail", changed)
         bench.sides.expected = "replay sm_90"
     assert (bench.map, bench.children) == (None, (bench.sides,))
     assert "has changed" in bench.sides._error

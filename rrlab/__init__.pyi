@@ -1,0 +1,51 @@
+# The public names, each listed here alone. Type checkers read this file, and so does lazy_loader in __init__.py.
+
+from . import testing as testing
+from . import widgets as widgets
+from .api.checking import check as check
+from .api.comparing import compare as compare
+from .api.examples import example_capture as example_capture
+from .api.examples import example_port as example_port
+from .api.numerics_search import find_numerics as find_numerics
+from .batch.scan import scan as scan
+from .capture import Capture as Capture
+from .capture import Launch as Launch
+from .capture import Region as Region
+from .capture import Result as Result
+from .capture import Surface as Surface
+from .capture import Texture as Texture
+from .capture import load_result as load_result
+from .capture import open_capture as open_capture
+from .comparison import Comparison as Comparison
+from .comparison.runs import CaptureComparison as CaptureComparison
+from .comparison.runs import LaunchComparison as LaunchComparison
+from .debugger.divergence import first_divergence as first_divergence
+from .debugger.probes import compare_probes as compare_probes
+from .debugger.probes import propose_probes as propose_probes
+from .devices.cuda.run import run_cuda as run_cuda
+from .devices.recorder.record import record as record
+from .dlss.references.custom import register_reference as register_reference
+from .dlss.references.inspection import stages as stages
+from .dlss.references.inspection import weights as weights
+from .dlss.references.reference import reference as reference
+from .dlss.references.stage_comparison import compare_stages as compare_stages
+from .dlss.validation.validate import validate as validate
+from .dlss.validation.validation import Validation as Validation
+from .errors import Error as Error
+from .languages.ports import open_port as open_port
+from .languages.ptx.sources import find_modules as find_modules
+from .languages.replaying import replay as replay
+from .layouts.fragment import Fragment as Fragment
+from .layouts.lookup import fragments as fragments
+from .reports.report import report as report
+from .runners.candidates.schedule import run_candidates as run_candidates
+from .runners.cases.judging import compare_case as compare_case
+from .runners.cases.making import make_case as make_case
+from .runners.stage.run import run_shader as run_shader
+from .widgets.debug import debug as debug
+from .widgets.debug import why as why
+from .widgets.error_map import error_map as error_map
+from .widgets.explorer import explore as explore
+from .widgets.timing_plot import timing_plot as timing_plot
+
+__version__: str

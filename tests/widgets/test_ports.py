@@ -1,0 +1,39 @@
+"""The views show a port's own blocks, and step its own code."""
+
+import pytest
+
+import rrlab
+from tests.cli.counting import write_capture, write_port
+
+
+def opened(folder, is_recorded=True, grid=4):
+    launch = rrlab.open_capture(write_capture(folder / "capture", is_recorded)).launch()
+    return launch, rrlab.open_port(launch, write_port(folder, wrong_at=5), grid=grid, block=2)
+
+
+def assert_steps_the_port(bench):
+    assert bench.map.block == bench.blocks.block == (2, 0, 0)
+    assert bench.debugger.launch.kernel == "ported"
+    bench.detail.element = (5,)
+    assert (bench.debugger.launch.kernel, bench.debugger.block, bench.stepper.thread) == ("ported", (2, 0, 0), 1)
+    assert "in the port" in bench._note.value
+    assert "gives the actual value" in bench._note.value
+
+
+@pytest.mark.parametrize(("is_recorded", "expected"), [(True, "recording"), (False, "original")])
+def test_exploring_a_port(tmp_path, is_recorded, expected):
+    bench = rrlab.explore(opened(tmp_path, is_recorded)[1])
+    assert (bench.sides.expected, bench.sides.actual) == (expected, "replay")
+    assert_steps_the_port(bench)
+
+
+def test_a_ports_replay_as_the_actual_side_of_its_original(tmp_path):
+    launch, port = opened(tmp_path)
+    assert_steps_the_port(rrlab.explore(launch, actual=rrlab.replay(port)))
+
+
+def test_a_port_that_faults_can_be_stepped(tmp_path):
+    bench = rrlab.explore(opened(tmp_path, grid=4000)[1])
+    bench.blocks.block = (3999, 0, 0)
+    assert bench.debugger.launch.kernel == "ported"
+    assert bench.debugger.error
