@@ -7,7 +7,6 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal
 
 from rrlab.capture import Launch, Result
-from rrlab.capture.launch import Launch
 from rrlab.capture.samplers import Samplers
 from rrlab.debugger.debugger import Debugger
 from rrlab.debugger.explanation import Explanation
