@@ -2,7 +2,9 @@
 
 import pytest
 
+import rrlab
 from tests.cli.counting import write_capture, write_port
+from tests.support.reports import Report, reproduced
 
 GEOMETRY = ("--port-grid", "4", "--port-block", "2")
 
@@ -56,3 +58,13 @@ def test_misuse_is_named(run, tmp_path, monkeypatch, words, message):
     monkeypatch.chdir(tmp_path)
     write_port(tmp_path)
     assert message in run(words[0], write_capture(tmp_path / "capture"), *words[1:], status=2)
+
+
+def test_a_layers_own_code_validates_as_its_port(run, tmp_path):
+    folder = rrlab.example_capture("k_enc2").path
+    words = [folder, "--port", folder / "ptx", "--block=0,0", "--json"]
+    assert run("validate", *words)["status"] == "passed"
+    found = run("report", *words, "--validate", "--out", tmp_path / "report.html")
+    report = Report(tmp_path / "report.html")
+    assert "the port's PTX" in report.text
+    assert reproduced(report, tmp_path, 0, CAPTURE=folder, PORT=folder / "ptx") == found["verdict"]
