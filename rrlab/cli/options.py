@@ -188,20 +188,30 @@ def has_only_ptx(launch: rrlab.Launch) -> bool:
 
 threads_option = click.option("--threads", metavar="N", type=COUNT, help="CPU threads. Default: every core.")
 max_steps_option = click.option("--max-steps", metavar="N", type=COUNT, help="Stop a kernel that runs longer.")
-run_options = option_group(
-    "running",
-    RunOptions,
-    click.option(
-        "--block", "blocks", metavar="X,Y[,Z]", multiple=True, callback=coordinates, help="Run only this. Repeatable."
-    ),
-    threads_option,
-    click.option(
-        "--out-of-range",
-        type=click.Choice(["error", "zero"]),
-        help="With zero, such loads read zeros, such stores are dropped, and both are listed.",
-    ),
-    max_steps_option,
-)
+
+
+def run_options(*, out_of_range: str | None) -> _Decorator:
+    """`out_of_range` is the default of that option. With None, a command can tell whether it was given."""
+    return option_group(
+        "running",
+        RunOptions,
+        click.option(
+            "--block",
+            "blocks",
+            metavar="X,Y[,Z]",
+            multiple=True,
+            callback=coordinates,
+            help="Run only this. Repeatable.",
+        ),
+        threads_option,
+        click.option(
+            "--out-of-range",
+            type=click.Choice(["error", "zero"]),
+            default=out_of_range,
+            help="With zero, such loads read zeros, such stores are dropped, and both are listed.",
+        ),
+        max_steps_option,
+    )
 
 
 @dataclass

@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 @click.command()
 @selection_options
 @port_options
-@run_options
+@run_options(out_of_range="error")
 @click.option("--out", type=FOLDER, help="Save the results in this folder.")
 @criteria_options
 @json_option

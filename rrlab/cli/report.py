@@ -122,7 +122,7 @@ _file_options = option_group(
 @_file_options
 @_subject_options
 @_second_options
-@run_options
+@run_options(out_of_range=None)
 @comparing_options
 @_validating_options
 @json_option

@@ -62,7 +62,7 @@ def test_misuse_is_named(run, tmp_path, monkeypatch, words, message):
 
 def test_a_layers_own_code_validates_as_its_port(run, tmp_path):
     folder = rrlab.example_capture("k_enc2").path
-    words = [folder, "--port", folder / "ptx", "--block=0,0", "--json"]
+    words = [folder, "--port", folder / "ptx", "--block=0,0", "--variant=vendor", "--json"]
     assert run("validate", *words)["status"] == "passed"
     found = run("report", *words, "--validate", "--out", tmp_path / "report.html")
     report = Report(tmp_path / "report.html")
