@@ -153,8 +153,7 @@ def report(
     checked_target(file.out, () if subject.case else selection.capture.launches[:1], is_report)
     ported, excerpt = None, None
     if port:
-        others = given_options(subject, second).keys() - {"against"}
-        _refuse("--port is the actual side, of one launch", others)
+        _refuse("--port is the actual side, of one launch", given_options(subject, second).keys() - {"against"})
         ported = port.open(selection.only_launch)
     if file.excerpt:
         excerpt = rrlab.debug(ported or selection.launch, file.excerpt)
@@ -172,7 +171,7 @@ def report(
         _refuse(
             "A validation has its own limits", others.keys() & {*_NOT_FOR_VALIDATING, *given_options(second, criteria)}
         )
-        ports = [*folders, ported] if ported else folders
+        ports: Sequence[Path | rrlab.Launch] = [*folders, ported] if ported else folders
         found = _validation(_chosen(selection, subject), ports, selection.numerics, running, validating)
     elif ported:
         found = _port_comparison(ported, folders, subject.against, running, criteria)

@@ -247,7 +247,8 @@ def _judged(result: Result, replays: Replays, privacy: Privacy) -> Section:
     if original.expects_recording:
         expected = original.recorded
     elif launch.original and original.defaults.ptx is not None:
-        expected = replay(original, **replays.running | {"blocks": None})  # those name blocks of the port
+        whole_grid: dict[str, Any] = {**replays.running, "blocks": None}  # the chosen blocks are the port's
+        expected = replay(original, **whole_grid)
     else:
         section = _uncompared(launch, "skipped", "not compared: it replays, and the capture has no recording of it")
         facts = [*section.facts, ("numerics", result.numerics)]
