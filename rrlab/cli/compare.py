@@ -14,7 +14,7 @@ from rrlab.cli.options import (
     PATH,
     Criteria,
     PortOptions,
-    RunOptions,
+    ReplayFlags,
     Selection,
     criteria_options,
     port_options,
@@ -44,7 +44,7 @@ def compare(
     """
     comparison: _AnyComparison
     if port:
-        comparison = compare_port(port.open(selection.only_launch), folders, criteria, RunOptions())
+        comparison = compare_port(port.open(selection.only_launch), folders, criteria, ReplayFlags())
     else:
         comparison = compare_folders(selection, folders, criteria)
     if isinstance(comparison, rrlab.CaptureComparison):
@@ -57,7 +57,7 @@ def compare(
 
 
 def compare_port(
-    port: rrlab.Launch, folders: tuple[Path, ...], criteria: Criteria, running: RunOptions
+    port: rrlab.Launch, folders: tuple[Path, ...], criteria: Criteria, running: ReplayFlags
 ) -> rrlab.Comparison:
     """What `[EXPECTED] --port FILE` asks for."""
     if len(folders) > 1:

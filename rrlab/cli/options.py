@@ -162,7 +162,7 @@ launch_arguments = option_group(
 
 
 @dataclass
-class RunOptions:
+class ReplayFlags:
     """Keywords of `replay`."""
 
     blocks: list[tuple[int, ...]] | None = None
@@ -194,7 +194,7 @@ def run_options(*, out_of_range: str | None) -> _Decorator:
     """`out_of_range` is the default of that option. With None, a command can tell whether it was given."""
     return option_group(
         "running",
-        RunOptions,
+        ReplayFlags,
         click.option(
             "--block",
             "blocks",

@@ -15,7 +15,7 @@ from rrlab.cli.options import (
     FOLDER,
     Criteria,
     PortOptions,
-    RunOptions,
+    ReplayFlags,
     Selection,
     criteria_options,
     given_options,
@@ -40,7 +40,7 @@ if TYPE_CHECKING:
 @criteria_options
 @json_option
 def replay(
-    selection: Selection, port: PortOptions, running: RunOptions, out: Path | None, criteria: Criteria, as_json: bool
+    selection: Selection, port: PortOptions, running: ReplayFlags, out: Path | None, criteria: Criteria, as_json: bool
 ) -> None:
     """Replay launches and compare them with their recordings.
 
@@ -63,7 +63,7 @@ def replay(
 
 
 def _replay_all(
-    selection: Selection, port: PortOptions, running: RunOptions, out: Path | None, criteria: Criteria, quiet: bool
+    selection: Selection, port: PortOptions, running: ReplayFlags, out: Path | None, criteria: Criteria, quiet: bool
 ) -> Iterator[Report]:
     from rrlab.batch.report import Report
 
@@ -90,7 +90,7 @@ def _replay_all(
 
 
 def _replay_one(
-    launch: rrlab.Launch, running: RunOptions, out: Path | None, criteria: Criteria, report: Report, quiet: bool
+    launch: rrlab.Launch, running: ReplayFlags, out: Path | None, criteria: Criteria, report: Report, quiet: bool
 ) -> None:
     result = report.replay(launch, **given_options(running))
     if not quiet:

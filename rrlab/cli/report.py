@@ -16,7 +16,7 @@ from rrlab.cli.options import (
     PATH,
     Criteria,
     PortOptions,
-    RunOptions,
+    ReplayFlags,
     Selection,
     comparing_options,
     given_options,
@@ -133,7 +133,7 @@ def report(
     file: _FileOptions,
     subject: _SubjectOptions,
     second: _SecondCaptureOptions,
-    running: RunOptions,
+    running: ReplayFlags,
     criteria: Criteria,
     validating: _ValidatingOptions,
     as_json: bool,
@@ -192,7 +192,7 @@ def _comparison(
     folders: tuple[Path, ...],
     subject: _SubjectOptions,
     second: _SecondCaptureOptions,
-    running: RunOptions,
+    running: ReplayFlags,
     criteria: Criteria,
 ) -> object:
     if not folders:
@@ -215,7 +215,7 @@ def _comparison(
 
 
 def _port_comparison(
-    port: rrlab.Launch, folders: tuple[Path, ...], against: str | None, running: RunOptions, criteria: Criteria
+    port: rrlab.Launch, folders: tuple[Path, ...], against: str | None, running: ReplayFlags, criteria: Criteria
 ) -> object:
     if folders:
         _refuse("EXPECTED is what the port is compared with", ["against"] if against else [])
@@ -226,7 +226,7 @@ def _port_comparison(
     return criteria.compare(expected, running.replay(port))
 
 
-def _replays(source: rrlab.Capture | rrlab.Launch, running: RunOptions, criteria: Criteria) -> object:
+def _replays(source: rrlab.Capture | rrlab.Launch, running: ReplayFlags, criteria: Criteria) -> object:
     from rrlab.comparison.tolerance import Tolerance
     from rrlab.reports.subjects import Replays
 
@@ -247,14 +247,14 @@ def _validation(
     source: rrlab.Capture | rrlab.Launch,
     ports: Sequence[Path | rrlab.Launch],
     numerics: str | None,
-    running: RunOptions,
+    running: ReplayFlags,
     validating: _ValidatingOptions,
 ) -> object:
     if len(ports) != 1:
         raise click.UsageError("--validate takes one port: CAPTURE PORT, or CAPTURE --port FILE.")
     keywords = {name: value for name, value in vars(validating).items() if name not in ("validate", "no_ptx")}
     keywords |= {"ptx": False if validating.no_ptx else None, "numerics": numerics, **given_options(running)}
-    return rrlab.validate(source, ports[0], **keywords)
+    return rrlab.validate(source, ports[0], **keywords)  # type: ignore[arg-type]  # a Capture comes with a folder
 
 
 def _chosen(selection: Selection, subject: _SubjectOptions) -> rrlab.Capture | rrlab.Launch:
