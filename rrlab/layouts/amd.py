@@ -1,4 +1,7 @@
-"""The dense WMMA instructions of RDNA 3 and RDNA 4, in the steps of numerics/layouts.py. See docs/fragments.md."""
+"""The dense WMMA instructions of RDNA 3 and RDNA 4, in the steps of numerics/layouts.py.
+
+See docs/guides/fragments.md.
+"""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""What rrlab refuses to go beyond. docs/limits.md gives the reasons."""
+"""What rrlab refuses to go beyond. docs/reference/limits.md gives the reasons."""
 
 # Of a kernel.
 SHARED_BYTES = 256 << 10

@@ -1,4 +1,4 @@
-"""Which texels a coordinate reads, and how they are blended. docs/images.md has the evidence.
+"""Which texels a coordinate reads, and how they are blended. docs/reference/images.md has the evidence.
 
 Positions and indices are f64, which holds them exactly. Four texels come in the order (0, 0), (1, 0), (0, 1), (1, 1).
 """

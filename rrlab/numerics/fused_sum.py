@@ -1,4 +1,4 @@
-"""One step of a tensor core. docs/matrices.md gives the rule."""
+"""One step of a tensor core. docs/reference/matrices.md gives the rule."""
 
 import functools
 import operator

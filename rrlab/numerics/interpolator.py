@@ -1,4 +1,4 @@
-"""NVIDIA's special-function unit, which interpolates a quadratic from a small table. See docs/numerics.md."""
+"""NVIDIA's special-function unit, which interpolates a quadratic from a small table. See docs/reference/numerics.md."""
 
 import functools
 import json

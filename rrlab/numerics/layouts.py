@@ -1,4 +1,6 @@
-"""Which element of a matrix each lane's registers hold. docs/matrices.md has the same as tables, and the evidence.
+"""Which element of a matrix each lane's registers hold.
+
+docs/reference/matrices.md has the same as tables, and the evidence.
 
 Number a lane's elements through its registers, low bits first. In every layout, each set bit of the lane's number and
 of the element's number moves a fixed step: "r8" is eight rows down, "c2" two columns right, "m1" the next matrix, and

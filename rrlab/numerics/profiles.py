@@ -1,4 +1,4 @@
-"""Numerics profiles: the choices that PTX leaves to the implementation. docs/numerics.md has the evidence."""
+"""Numerics profiles: the choices that PTX leaves to the implementation. docs/reference/numerics.md has the evidence."""
 
 from dataclasses import dataclass, replace
 from enum import Enum

@@ -1,4 +1,4 @@
-"""Floating-point matrix products, D = A B + C, under a numerics profile. The rules are in docs/matrices.md.
+"""Floating-point matrix products, D = A B + C, under a numerics profile. The rules are in docs/reference/matrices.md.
 
 Operands come as tiles eight deep in k, which is how fragment registers hold them:
 

@@ -1,4 +1,7 @@
-"""Between the codes that an image stores and the numbers that a kernel sees. docs/images.md has the evidence."""
+"""Between the codes that an image stores and the numbers that a kernel sees.
+
+docs/reference/images.md has the evidence.
+"""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""The manifest of d4r's `kvk`, which describes one Vulkan compute dispatch. docs/vulkan.md has the format."""
+"""The manifest of d4r's `kvk`, which describes one Vulkan compute dispatch. docs/dlss/vulkan.md has the format."""
 
 import re
 from collections.abc import Callable

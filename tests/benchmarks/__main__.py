@@ -1,4 +1,4 @@
-"""Print the tables of docs/performance.md, in its order: python -m tests.benchmarks [--baseline SCRIPT]"""
+"""Print the tables of docs/reference/performance.md, in its order: python -m tests.benchmarks [--baseline SCRIPT]"""
 
 import subprocess
 import sys

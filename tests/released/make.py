@@ -1,4 +1,4 @@
-"""Has a release of rrlab write every format of docs/formats.md, and list its public interface.
+"""Has a release of rrlab write every format of docs/reference/formats.md, and list its public interface.
 
 The files here are those of release 0.1.0 (commit 61f0652), and are never made again with later code. The script needs
 Vulkan, netCDF4 and zarr. It works in /tmp/rrlab, since several formats hold absolute paths:
@@ -125,8 +125,8 @@ def pack():
 
 
 def signatures():
-    """The rows of docs/api.md, less their prose."""
-    page = (RELEASE / "docs" / "api.md").read_text(encoding="utf-8")
+    """The rows of docs/reference/api.md, less their prose."""
+    page = next((RELEASE / "docs").rglob("api.md")).read_text(encoding="utf-8")
     names = [f"| {name} |\n" for name in re.findall(r"(?m)^\| (`rrlab\..*?`) ", page)]
     classes = [
         f"| {name} |  | {members} |\n" for name, members in re.findall(r"(?m)^\| (\w+) \|[^|]*\| (`.*`) \|$", page)

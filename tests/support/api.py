@@ -1,8 +1,10 @@
-"""Holds docs/api.md to the code. `python -m tests.support.api` rewrites its signatures, and leaves its words alone.
+"""Holds docs/reference/api.md to the code. `python -m tests.support.api` rewrites its signatures, and not its words.
 
 A row that starts with `rrlab.NAME` is a public name. One that starts with a class lists its members in the last cell.
 """
 
+import dis
+import functools
 import inspect
 import operator
 import re
@@ -13,7 +15,7 @@ import traitlets
 
 import rrlab
 
-PAGE = Path(__file__).parents[2] / "docs" / "api.md"
+PAGE = Path(__file__).parents[2] / "docs" / "reference" / "api.md"
 
 _ENTRY = re.compile(r"(?m)^\| `rrlab\.([\w.]+)(\(.*?\))?` ")
 _CLASS = re.compile(r"(?m)^\| (\w+) \| ([^|]*) \| (`.*`) \|$")
@@ -61,23 +63,31 @@ def _member(class_name, names, name):
     return name + (_signature(value) if inspect.isfunction(value) or inspect.ismethod(value) else "")
 
 
+@functools.cache
 def _classes(name):
-    """Private modules may use a name again."""
+    """Those of that name, and then a subclass that adds its widget, as NotebookDebugger adds `stepper`."""
     for each in public_names():
         public_object(each)
     modules = [module for key, module in list(sys.modules.items()) if key.startswith("rrlab.")]
     found = {vars(module)[name] for module in modules if inspect.isclass(vars(module).get(name))}
     assert found, f"There is no class {name}"
-    return sorted(found, key=lambda each: each.__module__)
+    named = sorted(found, key=lambda each: each.__module__)
+    return named + [child for each in named for child in each.__subclasses__() if child.__name__ == f"Notebook{name}"]
 
 
 def _has(owner, name):
-    """Also what only an instance has."""
     own = [each for each in owner.__mro__ if each.__module__.startswith("rrlab.")]
-    if hasattr(owner, name) or any(name in inspect.get_annotations(each) for each in own):
-        return True
-    assignment = re.compile(rf"(?m)^ *(?:self\.\w+(?:, | = ))*self\.{name}(?:, self\.\w+)*(?:: [^=\n]+)? = ")
-    return any(assignment.search(inspect.getsource(each)) for each in own)
+    return hasattr(owner, name) or any(name in _instance_attributes(each) for each in own)
+
+
+@functools.cache
+def _instance_attributes(owner):
+    """What the class annotates, and what its methods assign."""
+    methods = [each for each in vars(owner).values() if inspect.isfunction(each)]
+    assigned = {
+        each.argval for method in methods for each in dis.get_instructions(method) if each.opname == "STORE_ATTR"
+    }
+    return assigned | set(inspect.get_annotations(owner))
 
 
 def _signature(function):

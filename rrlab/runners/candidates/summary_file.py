@@ -1,4 +1,4 @@
-"""summary.json: the keys that d4r's scripts read, and rrlab's own. docs/candidates.md lists them."""
+"""summary.json: the keys that d4r's scripts read, and rrlab's own. docs/dlss/candidates.md lists them."""
 
 import json
 from typing import Any

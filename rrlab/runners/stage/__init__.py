@@ -1,1 +1,1 @@
-"""Running a Vulkan compute shader on a captured launch. docs/stages.md states the contract."""
+"""Running a Vulkan compute shader on a captured launch. docs/dlss/stages.md states the contract."""

@@ -9,7 +9,7 @@ from tests.support.recordings import capture_path
 
 SEQUENCES = [form for form in vectors.forms("instructions.npz") if form["family"] == "fusion"]
 RECORDED = vectors.forms("fusion.npz")
-BEYOND_THE_MODEL = {"f16 loops 3"}  # docs/fusion.md says where it is unsure
+BEYOND_THE_MODEL = {"f16 loops 3"}  # docs/reference/fusion.md says where it is unsure
 
 
 @pytest.mark.parametrize("form", SEQUENCES + RECORDED, ids=lambda form: form["name"])

@@ -1,1 +1,1 @@
-"""What NVIDIA's assembler does to the bits of a kernel. docs/fusion.md has the evidence."""
+"""What NVIDIA's assembler does to the bits of a kernel. docs/reference/fusion.md has the evidence."""

@@ -1,4 +1,4 @@
-"""The values that NVIDIA's assembler works out by itself. docs/fusion.md has the evidence."""
+"""The values that NVIDIA's assembler works out by itself. docs/reference/fusion.md has the evidence."""
 
 import functools
 import re

@@ -1,4 +1,4 @@
-"""Choose the additions that NVIDIA's assembler turns into an fma. docs/fusion.md has the evidence."""
+"""Choose the additions that NVIDIA's assembler turns into an fma. docs/reference/fusion.md has the evidence."""
 
 from collections import Counter
 from typing import NamedTuple
