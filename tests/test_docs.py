@@ -69,6 +69,7 @@ def test_the_page_lists_the_members_of_what_functions_return():
     others = {"Any", "Callable", "Dataset", "Figure", "Iterator", "None", "Path"}
     functions = filter(inspect.isfunction, map(api.public_object, api.public_names()))
     returned = {name for each in functions for name in re.findall(r"\b[A-Z]\w+", str(each.__annotations__["return"]))}
+    returned = {name.removeprefix("Notebook") for name in returned}  # a listed class with its widget
     assert returned - others - api.listed_classes(api.PAGE.read_text(encoding="utf-8")) == set()
 
 

@@ -1,4 +1,4 @@
-"""`rrlab.fragments` against the formulas of the PTX manual and of AMD's documents (docs/guides/fragments.md names them)."""
+"""`rrlab.fragments` against the formulas of the PTX manual and of AMD's documents. See docs/guides/fragments.md."""
 
 import itertools
 

@@ -3,7 +3,7 @@
 A row that starts with `rrlab.NAME` is a public name. One that starts with a class lists its members in the last cell.
 """
 
-import dis
+import ast
 import functools
 import inspect
 import operator
@@ -83,10 +83,10 @@ def _has(owner, name):
 @functools.cache
 def _instance_attributes(owner):
     """What the class annotates, and what its methods assign."""
-    methods = [each for each in vars(owner).values() if inspect.isfunction(each)]
-    assigned = {
-        each.argval for method in methods for each in dis.get_instructions(method) if each.opname == "STORE_ATTR"
-    }
+    tree = ast.parse(Path(inspect.getfile(owner)).read_text(encoding="utf-8"))
+    bodies = [each for each in tree.body if isinstance(each, ast.ClassDef) and each.name == owner.__name__]
+    stores = [node for body in bodies for node in ast.walk(body) if isinstance(getattr(node, "ctx", None), ast.Store)]
+    assigned = {node.attr for node in stores if isinstance(node, ast.Attribute) and ast.unparse(node.value) == "self"}
     return assigned | set(inspect.get_annotations(owner))
 
 
