@@ -103,6 +103,14 @@ def test_the_pages_that_the_code_names_exist():
     assert [name for name in named if not (ROOT / name).exists()] == []
 
 
+def test_the_code_that_the_pages_name_exists():
+    text = "".join(page.read_text("utf-8") for page in PAGES)
+    paths = re.findall(r"(?<=[` ])(?:rrlab|tests)/[\w./-]*\w", text)
+    modules = [ROOT / name.replace(".", "/") for name in re.findall(r"-m (tests[\w.]+)", text)]
+    assert [path for path in paths if not (ROOT / path).exists()] == []
+    assert [module for module in modules if not (module.is_dir() or module.with_suffix(".py").exists())] == []
+
+
 @pytest.mark.parametrize(
     "page",
     [
