@@ -25,9 +25,8 @@ if TYPE_CHECKING:
     from rrlab.dlss.references.stage_comparison import compare_stages
     from rrlab.dlss.validation.validate import validate
     from rrlab.dlss.validation.validation import Validation
-    from rrlab.languages.ports import open_port
     from rrlab.languages.ptx.sources import find_modules
-    from rrlab.languages.replaying import replay
+    from rrlab.languages.replaying import open_port, replay
     from rrlab.layouts.fragment import Fragment
     from rrlab.layouts.lookup import fragments
     from rrlab.reports.report import report
@@ -119,7 +118,7 @@ _HOMES = {
     "load_result": "rrlab.capture",
     "make_case": "rrlab.runners.cases.making",
     "open_capture": "rrlab.capture",
-    "open_port": "rrlab.languages.ports",
+    "open_port": "rrlab.languages.replaying",
     "propose_probes": "rrlab.debugger.probes",
     "record": "rrlab.devices.recorder.record",
     "reference": "rrlab.dlss.references.reference",

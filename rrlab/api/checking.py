@@ -7,7 +7,7 @@ from rrlab.capture.launch import Launch
 from rrlab.capture.samplers import Samplers
 from rrlab.debugger.checks.check import check_blocks
 from rrlab.debugger.checks.findings import Findings
-from rrlab.debugger.source_map import Sources
+from rrlab.debugger.names import Sources
 from rrlab.languages.ptx.module_text import PtxSource
 from rrlab.languages.replaying import ReplayOptions
 

@@ -13,14 +13,12 @@ from numpy.typing import DTypeLike
 
 from rrlab.capture.geometry import block_numbers
 from rrlab.capture.result import Result
-from rrlab.debugger import searches, views
-from rrlab.debugger.cells import Held, Stored
-from rrlab.debugger.cursor import Cursor
-from rrlab.debugger.execution import TracedExecution
+from rrlab.debugger import views
+from rrlab.debugger.cells import Held, Stored, TracedExecution
+from rrlab.debugger.cursor import Cursor, makes_nonfinite, matching_steps, steps_making_floats, steps_with
 from rrlab.debugger.explanation import Explanation, operand_origins
-from rrlab.debugger.operands import results_of, sources_of
+from rrlab.debugger.names import SourceLine, Sources, results_of, sources_of
 from rrlab.debugger.player import Player
-from rrlab.debugger.source_map import SourceLine, Sources
 from rrlab.display import Summary
 from rrlab.errors import Error
 from rrlab.machine.setup import Setup
@@ -134,7 +132,7 @@ class Debugger:
         """
         number = None if thread is None else views.thread_number(self.launch, thread)
         address = None if write is None else views.address_of(self.launch, write)
-        candidates = searches.matching_steps(self._trace, line, opcode, address, number)
+        candidates = matching_steps(self._trace, line, opcode, address, number)
         return self.cursor.search(candidates, lambda: not condition or condition(self), backwards=backwards)
 
     def resume(self, *, backwards: bool = False) -> bool:
@@ -146,8 +144,8 @@ class Debugger:
     def run_to_nonfinite(self, *, infinities: bool = True, backwards: bool = False) -> bool:
         """Go to the next step that computes or loads a NaN or an infinity."""
         return self.cursor.search(
-            searches.steps_making_floats(self._trace),
-            lambda: searches.makes_nonfinite(self._player, self.cursor.entries, infinities),
+            steps_making_floats(self._trace),
+            lambda: makes_nonfinite(self._player, self.cursor.entries, infinities),
             backwards=backwards,
         )
 
@@ -158,7 +156,7 @@ class Debugger:
         on_matrix: Callable[[Debugger, xr.Dataset], object] | None = None,
     ) -> None:
         """Run on, calling the hooks before each step; the second with `matrices()`. One that returns True stops."""
-        products = set(searches.steps_with(self._trace, lambda step: step.effects.product).tolist())
+        products = set(steps_with(self._trace, lambda step: step.effects.product).tolist())
 
         def visit() -> bool:
             if on_statement and on_statement(self) is True:

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rrlab.debugger.cells import Cell, Held, Stored, bits_of, element_cell
-from rrlab.debugger.execution import TracedExecution
+from rrlab.debugger.cells import Cell, Held, Stored, TracedExecution, bits_of, element_cell
 from rrlab.debugger.player import Player
 from rrlab.machine.effects import MEMORY, Bits, Lanewise, Product, Relation, Wire
 from rrlab.machine.registers import Register

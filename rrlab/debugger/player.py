@@ -10,22 +10,19 @@ from numpy.typing import NDArray
 
 from rrlab.capture.lookup import Lookup
 from rrlab.capture.result import Result
-from rrlab.debugger.registers import RegisterNames
-from rrlab.debugger.source_map import SourceMap, Sources
+from rrlab.debugger.names import RegisterNames, SourceMap, Sources
 from rrlab.debugger.trace import Trace, lane_flags, writing_masks
 from rrlab.machine import limits
 from rrlab.machine.assemble import Executable
 from rrlab.machine.program import Origin
 from rrlab.machine.registers import Constant, Register
-from rrlab.machine.runtime.block import Machine, build_machine
-from rrlab.machine.runtime.diagnosis import Diagnosis, Place, Trouble, place_of
+from rrlab.machine.runtime.block import Machine, build_machine, read_bytes, view_of
+from rrlab.machine.runtime.diagnosis import Diagnosis, Trouble, Whereabouts, place_of
+from rrlab.machine.runtime.logs import WriteLog
 from rrlab.machine.runtime.memory import Memory
-from rrlab.machine.runtime.pace import Pace
-from rrlab.machine.runtime.peek import read_bytes, view_of
 from rrlab.machine.runtime.printing import Printer
 from rrlab.machine.runtime.scheduler import run_blocks
-from rrlab.machine.runtime.workers import Run
-from rrlab.machine.runtime.write_log import WriteLog
+from rrlab.machine.runtime.workers import Pace, Run
 from rrlab.machine.setup import Setup, announce_compiling
 from rrlab.machine.state import ACCESSED, LANES, LOG_RESERVE, TRACED, Allows, Pause
 from rrlab.numerics.native import check_float_mode
@@ -140,7 +137,7 @@ class Player:
     def instruction(self, origin: Origin) -> str:
         return printable(self.program.listing.instruction(origin))
 
-    def place(self, address: int) -> Place:
+    def place(self, address: int) -> Whereabouts:
         return place_of(self.setup.launch, address)
 
     def read(self, address: int, size: int, time: int, thread: int = 0) -> bytes:

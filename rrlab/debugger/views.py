@@ -10,13 +10,12 @@ import xarray as xr
 from numpy.typing import DTypeLike, NDArray
 
 from rrlab.capture.launch import Launch
-from rrlab.debugger.cells import bits_of, matrix_cells, value_of
-from rrlab.debugger.execution import TracedExecution
+from rrlab.debugger.cells import TracedExecution, bits_of, matrix_cells, value_of
 from rrlab.debugger.player import Player
 from rrlab.debugger.trace import Trace
 from rrlab.errors import Error
 from rrlab.machine.registers import Register
-from rrlab.machine.runtime.peek import view_of
+from rrlab.machine.runtime.block import view_of
 from rrlab.machine.state import WINDOW_SIZE, WINDOWS
 from rrlab.numerics.arrays import decode, format_of
 from rrlab.numerics.formats import Format

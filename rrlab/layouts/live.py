@@ -3,12 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from rrlab.debugger.cells import Cell, Held, bits_of, matrix_cells, value_of
+from rrlab.debugger.cells import Cell, Held, TracedExecution, bits_of, matrix_cells, value_of
+from rrlab.debugger.cursor import steps_with
 from rrlab.debugger.debugger import Debugger
 from rrlab.debugger.dependencies import loaded_from
-from rrlab.debugger.execution import TracedExecution
-from rrlab.debugger.operands import results_of, sources_of
-from rrlab.debugger.searches import steps_with
+from rrlab.debugger.names import results_of, sources_of
 from rrlab.languages.ptx.instructions.matrix import element_named
 from rrlab.layouts.fragment import Fragment, Numbers
 from rrlab.machine.program import Step

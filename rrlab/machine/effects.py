@@ -25,7 +25,7 @@ EVERY_LANE = np.ones(LANES, np.bool_)
 MEMORY = "memory"  # as an operand: its items are the accesses of an execution, in order
 
 
-class Shape(Enum):
+class Passing(Enum):
     VALUE = auto()
     LIST = auto()
     ADDRESS = auto()  # a base, and then an offset that is an int
@@ -38,7 +38,7 @@ class Operand(NamedTuple):
     name: str
     type: Type
     widths: tuple[int, ...]  # of its registers, which may be wider than the type; none if it is left out or immediate
-    shape: Shape = Shape.VALUE
+    shape: Passing = Passing.VALUE
     is_read: bool = True
     is_written: bool = False
     value: int | None = None  # of an immediate; for an address, 1 if all lanes mean the same bytes
@@ -146,7 +146,7 @@ def results(run: Execution) -> list[Bits]:
 
 def inputs(run: Execution) -> list[Bits]:
     """All that is read, but for addresses and the other controls."""
-    names = (name for name, each in run.operands.items() if each.is_read and each.shape is not Shape.ADDRESS)
+    names = (name for name, each in run.operands.items() if each.is_read and each.shape is not Passing.ADDRESS)
     return [bits for name in names if name not in run.effects.controls for bits in items(run, name)]
 
 
@@ -188,7 +188,7 @@ class Order(Flag):
     RUNS_AHEAD = auto()  # asynchronous on a card, in a way that the checks do not follow
 
 
-class Channel(Enum):
+class Mailbox(Enum):
     """Where an operation posts or collects."""
 
     ADDRESS = auto()  # of its last access, which is strong
@@ -208,7 +208,7 @@ class Effects:
     strength: Strength = Strength.WEAK
     image: Use | None = None
     order: Order = Order.NONE
-    channel: Channel = Channel.ADDRESS
+    channel: Mailbox = Mailbox.ADDRESS
 
     product: Callable[[Execution], Product] | None = None  # in place of a flow
     moves_matrix: bool = False

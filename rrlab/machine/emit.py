@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from rrlab.machine.access import RegisterList
-from rrlab.machine.effects import Operand, Shape
+from rrlab.machine.effects import Operand, Passing
 from rrlab.machine.program import Form, require
 from rrlab.machine.registers import Type
 from rrlab.machine.state import ALL_LANES, LANES, Fault, Kind
@@ -55,14 +55,14 @@ def _address(warp: Warp, slot: Value) -> Value:
 
 def _fetch(warp: Warp, operand: Operand, items: Iterator[Value]) -> Value | list[Value] | int | None:
     shape = operand.shape
-    if shape is Shape.IMMEDIATE or not operand.widths:
+    if shape is Passing.IMMEDIATE or not operand.widths:
         return operand.value
-    if shape is Shape.ADDRESS:
+    if shape is Passing.ADDRESS:
         element = unsigned(operand.widths[0])
         base = load(_address(warp, next(items)), element, 1 if operand.value else LANES)
         return base + next(items).to(element)
     values = [_read(_address(warp, next(items)), width, operand.type) for width in operand.widths]
-    return values if shape is Shape.LIST else values[0]
+    return values if shape is Passing.LIST else values[0]
 
 
 def _read(register: Value, width: int, kind: Type) -> Value:

@@ -6,17 +6,39 @@ slots, each with a word for every lane.
 """
 
 import copy
+import functools
+import itertools
+import operator
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 import numpy as np
 
+from rrlab.machine import access
 from rrlab.machine.access import for_all_lanes
 from rrlab.machine.state import LANES, Fault, Use
 from rrlab.machine.warp import Warp, mask_of
 from rrlab.numerics import lanes
-from rrlab.numerics.formats import U32, U64
-from rrlab.numerics.lanes import Buffer, Cell, Record, Value, repeat, trailing_zeros, when
+from rrlab.numerics.filtering import Axis, Blend, gathered
+from rrlab.numerics.formats import F32, F64, S32, U32, U64, Format, unsigned
+from rrlab.numerics.lanes import (
+    Buffer,
+    Cell,
+    Record,
+    Routine,
+    Value,
+    constant,
+    loop,
+    maximum,
+    repeat,
+    trailing_zeros,
+    when,
+    where,
+)
+from rrlab.numerics.profiles import Profile
+from rrlab.numerics.sampler import Sampler
+from rrlab.numerics.texels import Channel, decode, encode, extract
 
 SURFACE_ADDRESSES = 1 << 62  # surfaces are segments from here on, so that their accesses are checked and logged
 
@@ -31,6 +53,8 @@ IMAGE = np.dtype(
     ],
     align=True,
 )
+Channels = tuple[Channel, ...]  # of a texel, from its low bits up
+_GATHER_ORDER = (2, 3, 1, 0)
 
 
 @contextmanager
@@ -70,3 +94,142 @@ def call_routine(warp: Warp, image: Record, use: Use, operands: Sequence[Value])
 
 def _is_another(image: Record, handle: Value, use: Use) -> Value:
     return (image["allows"] != 0) & ((image["handle"] != handle) | (image["allows"] & 1 << use == 0))
+
+
+@functools.lru_cache(maxsize=1024)
+def image_routine(use: Use, channels: Channels, sampler: Sampler | None, profile: Profile) -> Routine:
+    """Only sampling and gathering have a sampler."""
+
+    def routine(block: Value, image: Value, slots: Value, mask: Value) -> Value:
+        warp = Warp(block, constant(0, U64), mask, mask)
+        texels = _Texels(Record(image, IMAGE), Buffer(slots, U32), channels, profile)
+        if use is Use.STORE:
+            texels.store(warp)
+        elif sampler is None:
+            texels.fetch()
+        elif use is Use.SAMPLE and sampler.filter == "point":
+            texels.sample_nearest(sampler)
+        else:
+            texels.sample_four(sampler, gather=use is Use.GATHER)
+        return warp.events.value
+
+    return Routine(routine, [U64, U64, U64, U32])
+
+
+@dataclass(frozen=True, eq=False)
+class _Texels:
+    image: Record
+    slots: Buffer
+    channels: Channels
+    profile: Profile
+
+    def store(self, warp: Warp) -> None:
+        word = unsigned(min(8 * self._size, 32))
+        words = self._packed(self._encoded([self._slot(number, U32) for number in range(4)]))
+        access.store(warp, None, lanes.load(self.slots.at(4 * LANES), U64, LANES), [each.to(word) for each in words])
+
+    def fetch(self) -> None:
+        x, y = self._slot(0, S32), self._slot(1, S32)
+        outside = (x.bits >= self.image["width"].bits) | (y.bits >= self.image["height"].bits)
+        self._decode(self._load([where(outside, 0, x)], [where(outside, 0, y)], [outside], None))
+
+    def sample_nearest(self, sampler: Sampler) -> None:
+        indices = [[axis.texel(axis.nearest(*operands))] for axis, *operands in self._axes(sampler)]
+        self._decode(self._load_grid(indices, sampler))
+
+    def sample_four(self, sampler: Sampler, gather: bool) -> None:
+        indices, fractions = [], []
+        for axis, coordinate, offset in self._axes(sampler):
+            first, fraction = axis.between(coordinate, offset, gather)
+            indices.append([axis.texel(first), axis.texel(first + 1)])
+            fractions.append(fraction)
+        words = self._load_grid(indices, sampler)
+        blend = Blend(fractions[0], fractions[1], self.profile)
+        self._clear_results()
+        for channel, numbers in self._alike():
+            with loop(len(numbers)) as step:
+                number = step.to(U32) + numbers.start
+                codes = self._codes(words, 4, number, channel)
+                if not gather:
+                    self.slots[number * LANES] = blend.of(codes, channel)
+                    continue
+                with when(number == self.slots[4 * LANES]):
+                    for slot, corner in enumerate(_GATHER_ORDER):
+                        self.slots[slot * LANES] = gathered(codes[corner], channel, self.profile)
+
+    @property
+    def _size(self) -> int:
+        return sum(channel.element.bits for channel in self.channels) // 8
+
+    def _slot(self, number: int, element: Format) -> Value:
+        return self.slots.read(number * LANES, LANES).view(element)
+
+    def _axes(self, sampler: Sampler) -> Iterator[tuple[Axis, Value, Value]]:
+        """Each with its coordinates and their offsets."""
+        sizes = self.image["width"].to(F64), self.image["height"].to(F64)
+        for number, (size, address) in enumerate(zip(sizes, sampler.address, strict=True)):
+            axis = Axis(size, maximum(*sizes), address, sampler.normalized_coordinates, self.profile)
+            yield axis, self._slot(number, F32), self._slot(number + 2, S32).to(F64)
+
+    def _load_grid(self, indices: Sequence[Sequence[tuple[Value, Value | None]]], sampler: Sampler) -> Buffer:
+        columns, rows, borders = [], [], []
+        for (row, beyond_y), (column, beyond_x) in itertools.product(indices[1], indices[0]):
+            columns.append(column)
+            rows.append(row)
+            if beyond := [each for each in (beyond_x, beyond_y) if each is not None]:
+                borders.append(functools.reduce(operator.or_, beyond))
+        return self._load(columns, rows, borders, sampler.border)
+
+    def _load(
+        self, columns: list[Value], rows: list[Value], borders: list[Value], colour: Sequence[float] | None
+    ) -> Buffer:
+        """[word of a texel][tap][lane]. Every column and row is inside the image, in idle lanes too."""
+        host, pitch, size = self.image["host"], self.image["pitch"], self._size
+        hosts = [host + y.bits.to(U64) * pitch + x.bits.to(U64) * size for x, y in zip(columns, rows, strict=True)]
+        if borders:
+            values = [constant(each, F32, 1).bits for each in colour or (0,) * 4]
+            is_integer = self.channels[0].is_integer  # then the low bits count, and nothing is clamped
+            border = Buffer.holding(*self._packed(values if is_integer else self._encoded(values)))
+            hosts = [where(beyond, border.address, each) for beyond, each in zip(borders, hosts, strict=True)]
+        count, word = len(hosts) * LANES, unsigned(min(8 * size, 32))
+        each, words = Buffer.holding(*hosts), lanes.scratch(U32, count * size // word.size)
+        with loop(count, 4) as first:
+            for index in (first + step for step in range(4)):
+                texel = Buffer(each[index], word)
+                for number in range(size // word.size):
+                    words[index + number * count] = texel[number].to(U32)
+        return words
+
+    def _alike(self) -> Iterator[tuple[Channel, range]]:
+        """Runs of channels that one loop can serve."""
+        start = 0
+        for channel, run in itertools.groupby(self.channels):
+            yield channel, (numbers := range(start, start + len(list(run))))
+            start = numbers.stop
+
+    def _codes(self, words: Buffer, taps: int, number: Value, channel: Channel) -> list[Value]:
+        bit = number * self.channels[0].element.bits  # only a last channel can have another width
+        first = (bit >> 5) * taps
+        return [extract(words.read((first + tap) * LANES, LANES), bit & 31, channel) for tap in range(taps)]
+
+    def _decode(self, words: Buffer) -> None:
+        self._clear_results()
+        for channel, numbers in self._alike():
+            with loop(len(numbers)) as step:
+                number = step.to(U32) + numbers.start
+                self.slots[number * LANES] = decode(self._codes(words, 1, number, channel)[0], channel)
+
+    def _clear_results(self) -> None:
+        for number in range(4):
+            self.slots[number * LANES] = constant(0, U32, LANES)
+
+    def _encoded(self, values: Sequence[Value]) -> list[Value]:
+        return [encode(value, each, self.profile).bits for each, value in zip(self.channels, values, strict=False)]
+
+    def _packed(self, codes: Sequence[Value]) -> list[Value]:
+        """The u32 words of texels with these codes."""
+        words, bit = [codes[0].like(0)] * -(-self._size // 4), 0
+        for channel, code in zip(self.channels, codes, strict=False):
+            words[bit // 32] |= (code & (1 << channel.element.bits) - 1) << bit % 32
+            bit += channel.element.bits
+        return words

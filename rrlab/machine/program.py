@@ -179,7 +179,7 @@ Preset: TypeAlias = Callable[[Geometry], Lanewise]
 
 
 @dataclass(frozen=True)
-class Window:
+class StaticMemory:
     """The start state of constant or module memory. By offset: bytes, or the name of a variable that a launch holds."""
 
     size: int = 0
@@ -193,8 +193,8 @@ class MemoryLayout:
     stack_size: int = 0  # the local memory of one thread
     stack_start: int = 0  # how much of it is in use when a block starts
     stack_headroom: int = 0  # for the arguments of a call
-    constants: Window = Window()
-    module: Window = Window()
+    constants: StaticMemory = StaticMemory()
+    module: StaticMemory = StaticMemory()
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ from rrlab.capture.lookup import Lookup
 from rrlab.capture.result import Result
 from rrlab.executors import Executor
 from rrlab.machine.program import Program
-from rrlab.machine.runtime.reads import CannotSplit
+from rrlab.machine.runtime.logs import CannotSplit
 from rrlab.machine.runtime.repeatability import approximation_notes, repeatability_notes
 from rrlab.machine.runtime.splitting import run_apart
 from rrlab.machine.runtime.workers import Run

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from rrlab.capture.launch import Launch
 from rrlab.capture.samplers import Samplers
 from rrlab.debugger.debugger import Debugger
-from rrlab.debugger.source_map import Sources
+from rrlab.debugger.names import Sources
 from rrlab.languages.ptx.module_text import PtxSource
 from rrlab.languages.replaying import ReplayOptions
 

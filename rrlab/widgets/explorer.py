@@ -6,7 +6,7 @@ from functools import partial
 from rrlab.capture import Capture, Launch, Result
 from rrlab.capture.capture import occurrences
 from rrlab.comparison.tolerance import Tolerance
-from rrlab.debugger.source_map import Sources, source_paths
+from rrlab.debugger.names import Sources, source_paths
 from rrlab.errors import Error
 from rrlab.widgets.linked_views import Dumps, Explorer
 from rrlab.widgets.pickers import LaunchPicker

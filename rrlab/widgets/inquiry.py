@@ -7,7 +7,7 @@ from rrlab.comparison import Comparison
 from rrlab.comparison.excerpts import owner_of, pair_of, position_of
 from rrlab.debugger.debugger import Debugger
 from rrlab.debugger.explanation import Explanation
-from rrlab.debugger.source_map import Sources
+from rrlab.debugger.names import Sources
 from rrlab.debugger.symptom import explain_element
 from rrlab.languages.replaying import ReplayOptions, replay
 from rrlab.machine.replay import Replay

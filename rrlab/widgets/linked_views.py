@@ -12,7 +12,7 @@ from rrlab.comparison import Comparison
 from rrlab.comparison.excerpts import owner_of, pair_of
 from rrlab.debugger.debugger import Debugger
 from rrlab.debugger.explanation import Explanation
-from rrlab.debugger.source_map import Sources
+from rrlab.debugger.names import Sources
 from rrlab.errors import Error
 from rrlab.widgets.block_detail import BlockDetail
 from rrlab.widgets.block_map import ErrorMap

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rrlab.debugger.debugger import Debugger
-from rrlab.debugger.explanation import Explanation
-from rrlab.debugger.links import Link
+from rrlab.debugger.explanation import Explanation, Link
 from rrlab.debugger.player import Player
 from rrlab.display import size_text
 from rrlab.errors import Error

@@ -8,7 +8,7 @@ from rrlab.capture import Launch, Result
 from rrlab.capture.samplers import Samplers
 from rrlab.debugger.debugger import Debugger
 from rrlab.debugger.explanation import Explanation
-from rrlab.debugger.source_map import Sources
+from rrlab.debugger.names import Sources
 from rrlab.debugger.symptom import explain_element
 from rrlab.languages.ptx.module_text import PtxSource
 from rrlab.languages.replaying import ReplayOptions

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import rrlab
-from rrlab.machine.runtime import pace
+from rrlab.machine.runtime import workers
 from tests.support.kernels import output
 from tests.support.random_programs import Program
 
@@ -21,5 +21,5 @@ def test_fast_threaded_interrupted_and_debugged_runs_give_the_models_bytes(seed,
     np.testing.assert_array_equal(output(debugged).reshape(expected.shape)[last], expected[last])
 
     for name in ("_FIRST_BUDGET", "_MOST_BUDGET"):
-        monkeypatch.setattr(pace, name, 61 + seed)
+        monkeypatch.setattr(workers, name, 61 + seed)
     np.testing.assert_array_equal(output(rrlab.replay(launch)), expected.ravel())

@@ -1,13 +1,68 @@
-"""Follow a block's barriers and warp-wide statements: whom they order, and who left before them."""
+"""Which accesses of a block's threads are sure to come before which, by its barriers and warp-wide instructions.
 
+The order is kept in vector clocks, whose times are entries of the trace.
+"""
+
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
-from rrlab.debugger.checks.clocks import Clock, Clocks, Threads
-from rrlab.debugger.checks.history import Event, History, lanes_in
+from rrlab.debugger.checks.history import Entry, History, lanes_in
 from rrlab.machine.program import Role
 from rrlab.machine.state import ALL_LANES, LANES, Kind
+
+Threads: TypeAlias = NDArray[np.intp]
+Clock: TypeAlias = NDArray[np.int32]  # for each thread, its last entry that is known to be over
+
+
+class Clocks:
+    """Threads that have met share one clock. Whole warps meet so often that only the time of that is kept."""
+
+    def __init__(self, warps: int) -> None:
+        self.all: list[Clock] = [np.full(warps * LANES, -1, np.int32)]
+        self.held = np.zeros(warps * LANES, np.int32)  # each thread's index into `all`
+        self.warp_met = np.full(warps, -1, np.int32)
+        self._posted: dict[Hashable, Clock] = {}
+
+    def release(self, threads: Threads, entry: int) -> Clock:
+        """All that these threads know to be over, with their own past."""
+        clock: Clock = np.max([self.all[index] for index in set(self.held[threads].tolist())], axis=0)
+        by_warp, warps = clock.reshape(-1, LANES), np.unique(threads // LANES)
+        by_warp[warps] = np.maximum(by_warp[warps], self.warp_met[warps, None])
+        clock[threads] = entry
+        return clock
+
+    def acquire(self, threads: Threads, clock: Clock) -> None:
+        held = self.held[threads]
+        for index in set(held.tolist()):
+            if (clock > self.all[index]).any():
+                self.held[threads[held == index]] = len(self.all)
+                self.all.append(np.maximum(self.all[index], clock))
+
+    def share(self, threads: Threads, clock: Clock) -> None:
+        """Like `acquire`, for a clock that covers what each of the threads knows."""
+        self.held[threads] = len(self.all)
+        self.all.append(clock)
+
+    def meet(self, threads: Threads, entry: int, is_whole_warp: bool) -> None:
+        held = self.held[threads]
+        if not is_whole_warp or (held != held[0]).any():
+            self.share(threads, self.release(threads, entry))
+        if is_whole_warp:
+            self.warp_met[threads[0] // LANES] = entry
+
+    def post(self, places: Iterable[Hashable], threads: Threads, entry: int) -> None:
+        """Leave the threads' past at some places, such as mbarriers, for others to collect."""
+        clock = self.release(threads, entry)
+        for place in places:
+            self._posted[place] = np.maximum(self._posted.get(place, clock), clock)
+
+    def collect(self, places: Iterable[Hashable], threads: Threads) -> None:
+        if posted := [self._posted[place] for place in places if place in self._posted]:
+            self.acquire(threads, np.max(posted, axis=0))
 
 
 @dataclass
@@ -18,7 +73,7 @@ class _Meeting:
     clock: Clock
     arrived: dict[int, int] = field(default_factory=dict)  # the lanes of warps that are not yet whole
     whole: list[int] = field(default_factory=list)
-    waiting: dict[int, list[Event]] = field(default_factory=dict)  # by warp
+    waiting: dict[int, list[Entry]] = field(default_factory=dict)  # by warp
 
 
 class Barriers:
@@ -30,7 +85,7 @@ class Barriers:
         self._waits_at: dict[int, int] = {}  # by warp, for whole ones
         self._gathering: dict[tuple[int, int], int] = {}  # by warp and membermask, the lanes that have come
 
-    def see(self, event: Event) -> None:
+    def see(self, event: Entry) -> None:
         if event.warp in self._waits_at:  # it goes on, so all that the barrier lacked have exited
             self._close(self._waits_at[event.warp])
         kind = event.step.kind
@@ -44,7 +99,7 @@ class Barriers:
             for number in list(self._open):
                 self._count(number, event.warp)
 
-    def _gather(self, event: Event) -> None:
+    def _gather(self, event: Entry) -> None:
         alive, groups = self._alive[event.warp], {ALL_LANES: event.active}
         if event.step.kind is Kind.COLLECTIVE:
             masks = self._history.numbers(event, event.step.target).tolist()
@@ -57,7 +112,7 @@ class Barriers:
             if members & alive & ~present:
                 self._gathering[event.warp, members] = present
 
-    def _arrive(self, event: Event) -> None:
+    def _arrive(self, event: Entry) -> None:
         number, count = (int(self._history.numbers(event, item)[event.lanes[0]]) for item in event.step.sources[:2])
         clock = self._clocks.release(event.threads, event.entry)
         meeting = self._open.setdefault(number, _Meeting(count // LANES or self._history.warps, clock))
@@ -93,7 +148,7 @@ class Barriers:
             self._report_parted_warp(events)
         self._clocks.share(np.concatenate([event.threads for events in waiting for event in events]), meeting.clock)
 
-    def _report_early_exit(self, event: Event, number: int, gone: Threads) -> None:
+    def _report_early_exit(self, event: Entry, number: int, gone: Threads) -> None:
         exit_step = self._history.event(int(self._exits[gone[0]])).step
         left = exit_step.origin
         how = f"on line {left.line}" if exit_step.role.is_the_users else f"at {left.opcode}"
@@ -103,7 +158,7 @@ class Barriers:
         )
         self._history.report("early exit", "warning", event, gone[0], message, count=len(gone), other_line=left.line)
 
-    def _report_parted_warp(self, events: list[Event]) -> None:
+    def _report_parted_warp(self, events: list[Entry]) -> None:
         first = events[0].step.origin
         for event in events:
             if event.step.origin is not first and event.step.role is Role.CONVERGENT:

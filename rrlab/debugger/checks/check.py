@@ -1,4 +1,4 @@
-"""Look for undefined values, stray accesses, races and misused barriers."""
+"""Check some blocks: for undefined values, races and misused barriers, and here for stray accesses and faults."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -6,17 +6,19 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from rrlab.capture.geometry import Dim3, block_numbers
-from rrlab.debugger.checks.faults import find_faults
-from rrlab.debugger.checks.findings import Findings, Tally
+from rrlab.debugger.checks.findings import Findings, Gathering
 from rrlab.debugger.checks.history import History
 from rrlab.debugger.checks.races import find_races
 from rrlab.debugger.checks.undefined import find_undefined
 from rrlab.debugger.debugger import Debugger
-from rrlab.debugger.source_map import Sources
+from rrlab.debugger.names import Sources
 from rrlab.errors import Error
 from rrlab.machine import limits
 from rrlab.machine.setup import Setup
+from rrlab.machine.state import LANES, Fault, Kind
 from rrlab.progress import progress_bar
+
+_KINDS = {Fault.MISALIGNED: "misaligned", Fault.MISALIGNED_IN_IMAGE: "misaligned"}
 
 
 def check_blocks(
@@ -24,7 +26,7 @@ def check_blocks(
 ) -> Findings:
     """The setup must be tolerant of accesses that are out of range. With `shown`, a long check has a bar."""
     launch = setup.launch
-    chosen, tally = _choose(launch.grid, blocks), Tally()
+    chosen, tally = _choose(launch.grid, blocks), Gathering()
     if blocks is None and len(chosen) < (total := math.prod(launch.grid)):
         tally.note(f'{len(chosen)} of {total:,} blocks were checked. Name others with blocks=, or pass blocks="all".')
     with progress_bar(launch.kernel, len(chosen), "block", shown) as report:
@@ -48,3 +50,60 @@ def _choose(grid: Dim3, blocks: Iterable[Sequence[int]] | str | None) -> list[Di
         raise Error(f"The grid has {math.prod(grid):,} blocks, and a check takes {limits.CHECKED_BLOCKS:,} at most.")
     numbers = np.arange(math.prod(grid)) if isinstance(blocks, str) else block_numbers(grid, blocks)
     return [(x, y, z) for x, y, z in np.transpose(np.unravel_index(numbers, grid, order="F")).tolist()]
+
+
+def find_faults(history: History) -> None:
+    """The block must have run with out_of_range="zero"."""
+    if history.player.strays:
+        _find_strays(history)
+    if history.player.error:
+        _report_stop(history, history.player.error)
+
+
+def _find_strays(history: History) -> None:
+    """The machine counts them by row, so run each entry of those rows by itself."""
+    player, machine = history.player, history.player.machine
+    player.seek(len(history.trace))
+    for event in history.events(rows=machine.strays > 0):
+        player.seek(event.entry)
+        before = machine.strays[event.row]
+        player.seek(event.entry + 1)
+        if machine.strays[event.row] > before:
+            if missing := _unusable_allocation(history, int(machine.block["fault_value"][0]) % (1 << 64)):
+                history.tally.gaps.append(f"line {event.step.origin.line} needs {missing}")
+                continue
+            is_simple = (
+                event.step.kind is Kind.COMPUTE and event.step.effects.image is None and len(event.accesses) == 1
+            )
+            count = len(event.lanes) - int(event.accesses[0].lanes.sum()) if is_simple else 1
+            thread = event.warp * LANES + machine.block["fault_lane"][0]
+            message = f"It {player.diagnosis.fault(machine).what}."
+            history.report("out of range", "error", event, thread, message, count=count)
+
+
+def _unusable_allocation(history: History, address: int) -> str | None:
+    """An access to an allocation whose file is damaged is no fault of the kernel's."""
+    for each in history.player.setup.launch.allocations.values():
+        if each.problem and 0 <= address - each.base < each.size:
+            return f"alloc {each.id}, which is left out: {each.problem}"
+    return None
+
+
+def _report_stop(history: History, error: str) -> None:
+    player, machine = history.player, history.player.machine
+    player.seek(len(history.trace))
+    block, event = machine.block[0], history.event(len(history.trace) - 1)
+    thread = event.warp * LANES + (event.mask & -event.mask).bit_length() - 1
+    if player.fault:
+        kind, thread = _KINDS.get(Fault(block["fault"]), "fault"), event.warp * LANES + block["fault_lane"]
+        history.report(kind, "error", event, thread, f"It {player.fault.what}. {player.fault.advice}".rstrip())
+    elif not player.is_unfinished:
+        history.report("deadlock", "error", event, thread, " ".join(error.split()))
+    else:
+        history.report("unfinished", "warning", event, thread, " ".join(error.split()))
+        if player.is_at_a_limit:
+            cause = f"reached a limit after {len(history.trace):,} steps, which max_steps= lifts"
+        else:
+            cause = f"waits on line {event.step.origin.line} for what no thread of its own does"
+        history.tally.gaps.append(f"block {history.block} {cause}")
+    history.tally.note("A block stopped early, and what it would have done afterwards is not checked.")

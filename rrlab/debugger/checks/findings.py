@@ -6,7 +6,7 @@ from typing import Literal, overload
 
 from rrlab.capture.geometry import Dim3
 from rrlab.comparison.verdict import Status, Verdict
-from rrlab.debugger.source_map import SourceLine
+from rrlab.debugger.names import SourceLine
 from rrlab.display import Summary, Table, count_text
 
 Severity = Literal["error", "warning", "note"]
@@ -61,7 +61,7 @@ class Finding:
         return f"{self.message} It reaches {listed}."
 
 
-class Tally:
+class Gathering:
     """Gathers the findings of several blocks, and what could not be judged."""
 
     def __init__(self) -> None:
@@ -88,7 +88,7 @@ class Findings(Verdict, Sequence[Finding]):
     It failed if a finding is an error. Otherwise it passed only if every block was checked to its end.
     """
 
-    def __init__(self, kernel: str, blocks: Sequence[Dim3], tally: Tally) -> None:
+    def __init__(self, kernel: str, blocks: Sequence[Dim3], tally: Gathering) -> None:
         self._kernel, self._findings = kernel, tally.ranked()
         self.blocks, self._notes, self._gaps = tuple(blocks), tuple(tally.notes), tuple(dict.fromkeys(tally.gaps))
 

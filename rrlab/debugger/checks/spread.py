@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from rrlab.debugger.execution import TracedExecution
+from rrlab.debugger.cells import TracedExecution
 from rrlab.machine.effects import LANE, MEMORY, Lanewise, Matrix, Product, Relation, Wire
 from rrlab.machine.state import LANES
 

@@ -1,23 +1,157 @@
 """Reads of registers and shared memory that nothing has written, and where those values go.
 
-Each statement that makes such a read is an *origin*. Every byte of every register and of memory is marked with the
-origins that it depends on.
+Every byte of every register and of memory is marked with the undefined reads that it depends on.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import NDArray
 
-from rrlab.debugger.checks.history import Event, History, lanes_in
-from rrlab.debugger.checks.marked_memory import MarkedMemory
-from rrlab.debugger.checks.origins import REGISTER, Origins
+from rrlab.debugger.cells import TracedExecution
+from rrlab.debugger.checks.history import Entry, History, lanes_in, shared_offsets
 from rrlab.debugger.checks.spread import Marked, Marks, no_marks, spread, union
-from rrlab.debugger.execution import TracedExecution
-from rrlab.machine.allocate import lasting_registers
-from rrlab.machine.effects import MEMORY, Shape, Strength
+from rrlab.display import count_text
+from rrlab.machine.assemble import lasting_registers
+from rrlab.machine.effects import LANE, MEMORY, Access, Passing, Strength
 from rrlab.machine.program import Item, Role
 from rrlab.machine.registers import Register
-from rrlab.machine.state import ALL_LANES, Kind
+from rrlab.machine.state import ALL_LANES, LANES, WINDOW_SIZE, WINDOWS, Kind
+
+REGISTER, SHARED = "undefined register", "unwritten shared memory"
+
+
+@dataclass
+class _UndefinedRead:
+    mark: int
+    event: Entry  # the first, with its first thread
+    thread: int
+    subjects: list[str] = field(default_factory=list)  # what that thread reads: registers, or a place
+    count: int = 0
+    counted: int = -1  # the last entry in the count
+    outputs: list[str] = field(default_factory=list)
+    decisions: dict[str, None] = field(default_factory=dict)
+
+
+class UndefinedReads:
+    def __init__(self) -> None:
+        self._found: dict[tuple[int, str], _UndefinedRead] = {}  # by row and kind
+
+    def __iter__(self) -> Iterator[_UndefinedRead]:
+        return iter(self._found.values())
+
+    def __len__(self) -> int:
+        return len(self._found)
+
+    def add(self, event: Entry, kind: str, lanes: NDArray[np.intp], subject: str) -> int:
+        """Note that some lanes read something undefined, and return its mark."""
+        fresh = _UndefinedRead(1 << len(self._found), event, event.warp * LANES + int(lanes[0]))
+        origin = self._found.setdefault((event.row, kind), fresh)
+        is_further_register = kind == REGISTER and origin.event is event and origin.thread == fresh.thread
+        if origin is fresh or (is_further_register and subject not in origin.subjects):
+            origin.subjects.append(subject)
+        if origin.counted != event.entry:
+            origin.count, origin.counted = origin.count + len(lanes), event.entry
+        return origin.mark
+
+    def decide(self, event: Entry, marks: Marks, what: str) -> None:
+        for origin in self._among(marks):
+            origin.decisions[f"{what} on line {event.step.origin.line}"] = None
+
+    def reach_surface(self, event: Entry, marks: Marks) -> None:
+        output = f"a surface, stored on line {event.step.origin.line}"
+        for origin in self._among(marks):
+            if output not in origin.outputs:
+                origin.outputs.append(output)
+
+    def report(self, history: History) -> None:
+        for (_, kind), origin in self._found.items():
+            who = "the thread has not" if kind == REGISTER else "no thread has"
+            history.report(
+                kind,
+                "error" if origin.outputs else "warning" if origin.decisions else "note",
+                origin.event,
+                origin.thread,
+                f"It reads {', '.join(origin.subjects)}, which {who} written.",
+                count=origin.count,
+                reaches=(*origin.outputs, *origin.decisions),
+            )
+
+    def _among(self, marks: Marks) -> list[_UndefinedRead]:
+        mark = int(np.bitwise_or.reduce(marks, axis=None, initial=0))
+        return [origin for origin in self if mark & origin.mark] if mark else []
+
+
+class MarkedMemory:
+    def __init__(self, history: History, origins: Origins) -> None:
+        self._history, self._origins = history, origins
+        self._shared_is_written = np.zeros(history.shared_size, bool)
+        self._shared = np.zeros(history.shared_size, object)
+        self._elsewhere: dict[int, tuple[int, int]] = {}  # by address, the mark and the line that stored it
+
+    def load(self, event: Entry, access: Access) -> Marks | None:
+        """The marks of the bytes that each lane reads, if there are any."""
+        (lanes, starts), image = shared_offsets(access), None
+        if len(lanes):
+            offsets = starts[:, None] + np.arange(access.size)
+            is_unwritten = ~self._shared_is_written[offsets]
+            if self._origins or is_unwritten.any():
+                marks = self._shared[offsets]
+                if is_unwritten.any():
+                    place = self._history.place(WINDOWS["shared"] + int(offsets[is_unwritten][0]))
+                    marks[is_unwritten] = self._origins.add(event, SHARED, lanes[is_unwritten.any(axis=1)], str(place))
+                image = no_marks(access.size)
+                image[lanes] = marks
+        if self._elsewhere:
+            image = no_marks(access.size) if image is None else image
+            for lane, start in _elsewhere(event, access, lanes):
+                image[lane] = [self._elsewhere.get(start + byte, (0, 0))[0] for byte in range(access.size)]
+        return image if image is not None and image.any() else None
+
+    def store(self, event: Entry, access: Access, image: Marks | None) -> None:
+        """Of several lanes at one place, the one that takes effect last counts."""
+        order = slice(None, None, 1 if event.step.effects.strength is Strength.ATOMIC else -1)
+        lanes, starts = shared_offsets(access)
+        if len(lanes):
+            offsets = starts[:, None] + np.arange(access.size)
+            self._shared_is_written[offsets] = True
+            if self._origins:
+                self._shared[offsets[order]] = 0 if image is None else image[lanes][order]
+        if image is None and not self._elsewhere:
+            return
+        for lane, start in _elsewhere(event, access, lanes)[order]:
+            for byte in range(access.size):
+                if image is not None and image[lane, byte]:
+                    self._elsewhere[start + byte] = (image[lane, byte], event.step.origin.line)
+                else:
+                    self._elsewhere.pop(start + byte, None)
+
+    def find_outputs(self) -> None:
+        """What is left in global memory and surfaces. A value that was overwritten does not count."""
+        counts: Counter[tuple[int, str, int]] = Counter()
+        firsts: dict[tuple[int, str, int], int] = {}
+        for address, (mark, line) in sorted(self._elsewhere.items()):
+            if address >= 0:
+                key = (mark, self._history.place(address).memory, line)
+                counts[key] += 1
+                firsts.setdefault(key, address)
+        for origin in self._origins:
+            own = [key for key in counts if key[0] & origin.mark]
+            for store in dict.fromkeys(key[1:] for key in own):
+                alike = [key for key in own if key[1:] == store]
+                size, place = sum(counts[key] for key in alike), self._history.place(firsts[alike[0]])
+                origin.outputs.append(f"{count_text(size, 'byte')} from {place}, stored on line {store[1]}")
+
+
+def _elsewhere(event: Entry, access: Access, in_shared: NDArray[np.intp]) -> list[tuple[int, int]]:
+    """The other lanes, each with its address. Local ones are made negative, and different for each thread."""
+    offsets = access.addresses - WINDOWS["local"]
+    own = offsets - (event.warp * LANES + LANE + 1) * WINDOW_SIZE
+    keys = np.where((offsets >= 0) & (offsets < WINDOW_SIZE), own, access.addresses)
+    lanes = np.setdiff1d(LANE[access.lanes], in_shared, assume_unique=True)
+    return list(zip(lanes.tolist(), keys[lanes].tolist(), strict=True))
 
 
 def find_undefined(history: History) -> None:
@@ -28,9 +162,9 @@ def find_undefined(history: History) -> None:
     follower.origins.report(history)
 
 
-def _as_they_take_effect(history: History) -> Iterator[Event]:
+def _as_they_take_effect(history: History) -> Iterator[Entry]:
     """Lanes that wait for others run their statement when the last has come."""
-    waiting: dict[int, list[Event]] = {}
+    waiting: dict[int, list[Entry]] = {}
     for event in history.events():
         if event.active in (0, ALL_LANES) or event.step.kind not in (Kind.COLLECTIVE, Kind.ALIGNED):
             yield event
@@ -49,7 +183,7 @@ class _Follower:
         self._unwritten = [dict.fromkeys(exposed, ALL_LANES) for _ in range(history.warps)]
         self._marks: list[dict[Item, Marks]] = [{} for _ in range(history.warps)]
 
-    def see(self, event: Event) -> None:
+    def see(self, event: Entry) -> None:
         step, marks, unwritten = event.step, self._marks[event.warp], self._unwritten[event.warp]
         doubt = self._read(event, step.predicate, event.mask) if step.predicate else None
         found, sources = {}, step.sources if event.active else ()
@@ -69,7 +203,7 @@ class _Follower:
         if doubt is not None:
             self._doubt(event, doubt)
 
-    def _read(self, event: Event, item: Item, mask: int) -> Marks | None:
+    def _read(self, event: Entry, item: Item, mask: int) -> Marks | None:
         """The marks of a register, if it has any."""
         if not isinstance(item, Register):
             return None
@@ -81,7 +215,7 @@ class _Follower:
             marks[lanes] = self.origins.add(event, REGISTER, lanes, item.name)
         return marks
 
-    def _write(self, event: Event, results: list[Marks] | None) -> None:
+    def _write(self, event: Entry, results: list[Marks] | None) -> None:
         marks, unwritten = self._marks[event.warp], self._unwritten[event.warp]
         for number, register in enumerate(event.step.results):
             if event.step.role is Role.UNDEFINES:
@@ -96,7 +230,7 @@ class _Follower:
             if new.any():
                 marks[register] = new
 
-    def _doubt(self, event: Event, guard: Marks) -> None:
+    def _doubt(self, event: Entry, guard: Marks) -> None:
         """An undefined guard leaves open whether the statement runs."""
         lanes, marks = lanes_in(event.mask), self._marks[event.warp]
         if not event.step.results:
@@ -105,7 +239,7 @@ class _Follower:
             marks[register] = marks.get(register, no_marks(register.size)).copy()
             marks[register][lanes] |= guard[lanes]
 
-    def _apply(self, event: Event, found: dict[Item, Marks]) -> list[Marks] | None:
+    def _apply(self, event: Entry, found: dict[Item, Marks]) -> list[Marks] | None:
         """Store the marks of what it writes to memory, and return those of its results."""
         effects, sources, targets = event.step.effects, Marked(), Marked()
         for number, access in enumerate(event.accesses):
@@ -122,7 +256,7 @@ class _Follower:
                 return None
             controls = {
                 *effects.controls,
-                *(name for name, each in run.operands.items() if each.shape is Shape.ADDRESS),
+                *(name for name, each in run.operands.items() if each.shape is Passing.ADDRESS),
             }
             doubt = _by_lane(marks for (name, _), marks in sources.items() if name in controls)
             if event.accesses:
@@ -135,7 +269,7 @@ class _Follower:
                 self.memory.store(event, access, targets.get((MEMORY, number)))
         return results
 
-    def _overwrites_sums(self, event: Event) -> bool:
+    def _overwrites_sums(self, event: Entry) -> bool:
         """Whether it is a product in place that does not read what its results held."""
         if not (event.step.form and event.step.form.operation.in_place):
             return False

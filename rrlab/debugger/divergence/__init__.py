@@ -2,8 +2,8 @@
 
 from rrlab.debugger.debugger import Debugger
 from rrlab.debugger.divergence.backtracking import from_outputs
+from rrlab.debugger.divergence.common import Divergence
 from rrlab.debugger.divergence.lockstep import in_lockstep
-from rrlab.debugger.divergence.outcome import Divergence
 from rrlab.debugger.player import Player
 from rrlab.errors import Error
 

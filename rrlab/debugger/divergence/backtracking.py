@@ -5,16 +5,17 @@ from typing import NamedTuple
 
 from rrlab.debugger.cells import Cell, bits_of
 from rrlab.debugger.dependencies import Cause, cause_of, original_of
-from rrlab.debugger.divergence.outcome import Divergence, divergence_at
-from rrlab.debugger.divergence.stores import (
+from rrlab.debugger.divergence.common import (
+    Divergence,
     Relocation,
     bytes_at,
+    divergence_at,
     is_in,
     stored_bytes,
     stored_element,
     storing_entries,
 )
-from rrlab.debugger.links import Link, link_of
+from rrlab.debugger.explanation import Link, link_of
 from rrlab.debugger.player import Player
 from rrlab.errors import Error
 

@@ -6,10 +6,16 @@ from dataclasses import replace
 import numpy as np
 
 from rrlab.debugger.cells import Held
-from rrlab.debugger.divergence.outcome import Divergence, divergence_at
-from rrlab.debugger.divergence.stores import Relocation, stored_bytes, stored_element, storing_entries
-from rrlab.debugger.links import link_of
-from rrlab.debugger.operands import results_of
+from rrlab.debugger.divergence.common import (
+    Divergence,
+    Relocation,
+    divergence_at,
+    stored_bytes,
+    stored_element,
+    storing_entries,
+)
+from rrlab.debugger.explanation import link_of
+from rrlab.debugger.names import results_of
 from rrlab.debugger.player import Player
 from rrlab.errors import Error
 from rrlab.machine.registers import Register

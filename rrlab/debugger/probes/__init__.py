@@ -4,6 +4,6 @@ A probe is a [line, register]. For each thread it holds the register's low 32 bi
 """
 
 from rrlab.debugger.probes.comparing import compare_probes
-from rrlab.debugger.probes.proposing import propose_probes
+from rrlab.debugger.probes.readings import propose_probes
 
 __all__ = ["compare_probes", "propose_probes"]

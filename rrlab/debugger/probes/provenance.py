@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from rrlab.debugger.cells import Held
 from rrlab.debugger.dependencies import original_of
 from rrlab.debugger.player import Player
-from rrlab.debugger.probes.lines import Lines, Reading
+from rrlab.debugger.probes.readings import Lines, Reading
 from rrlab.errors import Error
 from rrlab.machine.limits import BLOCK_THREADS
 from rrlab.machine.registers import Register

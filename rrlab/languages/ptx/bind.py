@@ -5,12 +5,11 @@ from typing import Any
 
 from rrlab.languages.ptx.declare import Modifiers, Parameter, Trait, state_space
 from rrlab.languages.ptx.decode import ABSENT, parameter_types
-from rrlab.languages.ptx.link import Linked
-from rrlab.languages.ptx.literals import literal_bits
+from rrlab.languages.ptx.link import Linked, literal_bits
 from rrlab.languages.ptx.special import CLOCKS, special_type
 from rrlab.languages.ptx.syntax import Address, AddressOf, Computed, Float, Function, Operand, Special, Variable, Vector
 from rrlab.machine import effects, limits
-from rrlab.machine.effects import Shape
+from rrlab.machine.effects import Passing
 from rrlab.machine.program import Form, Item, Refusal, require
 from rrlab.machine.registers import WIDTHS, Constant, Not, Register, Type
 from rrlab.machine.state import WINDOWS, window_of
@@ -42,7 +41,7 @@ class Binder:
         for number, (parameter, kind) in enumerate(zip(op.definition.parameters, parameter_types(op), strict=True)):
             operand = self.hidden(parameter.name, parameter.type or "") if parameter.hidden else operands[number]
             if (
-                type(operand) is Register and parameter.shape is Shape.VALUE and WIDTHS[operand.type] == kind.bits
+                type(operand) is Register and parameter.shape is Passing.VALUE and WIDTHS[operand.type] == kind.bits
             ):  # most are
                 if parameter.is_written:
                     results.append(operand)
@@ -99,7 +98,7 @@ class Binder:
     ) -> tuple[Type, tuple[int, ...], int | None]:
         if operand is ABSENT:
             return kind, (), None
-        if parameter.shape is Shape.IMMEDIATE:
+        if parameter.shape is Passing.IMMEDIATE:
             require(isinstance(operand, int), f"its operand {parameter.name} must be an integer literal")
             assert isinstance(operand, int)
             return kind, (), operand

@@ -11,12 +11,12 @@ Registers have fixed slots, so a function that may be entered again saves those 
 from collections import defaultdict
 
 from rrlab.languages.ptx.declare import Emitter
-from rrlab.languages.ptx.instructions.system import SYSTEM_CALLS
+from rrlab.languages.ptx.instructions.control import SYSTEM_CALLS
 from rrlab.languages.ptx.link import Linked, aligned_up, lay_out, size_of
 from rrlab.languages.ptx.special import FUNCTION_SPACING
 from rrlab.languages.ptx.syntax import Address, Arguments, Function, Operand, Variable
 from rrlab.machine import limits
-from rrlab.machine.allocate import lasting_registers
+from rrlab.machine.assemble import lasting_registers
 from rrlab.machine.program import Role, Step, require
 from rrlab.machine.registers import Label, Register
 from rrlab.machine.state import WINDOWS, Kind

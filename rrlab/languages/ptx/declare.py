@@ -29,7 +29,7 @@ from enum import Enum
 from typing import Any, Protocol, TypeVar
 
 from rrlab.languages.ptx.syntax import Arguments, Function, Operand
-from rrlab.machine.effects import Effects, Shape
+from rrlab.machine.effects import Effects, Passing
 from rrlab.machine.program import Failure, Item, Operation, Role, Step
 from rrlab.machine.registers import TYPES, Label, Register
 from rrlab.machine.state import Kind
@@ -43,7 +43,7 @@ COMMON = {
     "smem": "shared shared::cta",
 }
 
-_SHAPES = {"": Shape.VALUE, "{": Shape.LIST, "[": Shape.ADDRESS, "#": Shape.IMMEDIATE}
+_SHAPES = {"": Passing.VALUE, "{": Passing.LIST, "[": Passing.ADDRESS, "#": Passing.IMMEDIATE}
 _SPACE_PLACES = ("space", "smem", "origin")
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -105,7 +105,7 @@ class Parameter:
     """An operand, as declared."""
 
     name: str
-    shape: Shape
+    shape: Passing
     type: str | None
     optional: bool
     is_read: bool

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import rrlab.languages.ptx.instructions  # noqa: F401 (importing it fills DEFINITIONS)
 from rrlab.errors import suggestion
 from rrlab.languages.ptx.declare import DEFINITIONS, Modifiers, Parameter, Trait
-from rrlab.languages.ptx.syntax import Address, AddressOf, Operand, Pair, Variable, Vector
-from rrlab.machine.effects import Shape
+from rrlab.languages.ptx.syntax import Address, AddressOf, Operand, TwoResults, Variable, Vector
+from rrlab.machine.effects import Passing
 from rrlab.machine.program import Refusal
 from rrlab.machine.registers import TYPES, Register, Type
 from rrlab.numerics.formats import signed, unsigned
@@ -86,9 +86,13 @@ def _pair(parameters: Sequence[Parameter], operands: Sequence[Operand]) -> list[
         if second is not ABSENT or not (pending or parameter.optional):
             return None
         operand = pending.pop() if pending else ABSENT
-        if isinstance(operand, Pair):
+        if isinstance(operand, TwoResults):
             operand, second = operand
-        if isinstance(operand, Address) and isinstance(operand.base, Variable) and parameter.shape is not Shape.ADDRESS:
+        if (
+            isinstance(operand, Address)
+            and isinstance(operand.base, Variable)
+            and parameter.shape is not Passing.ADDRESS
+        ):
             operand = AddressOf(operand.base, operand.offset)  # as in mov %r, name[3]
         if isinstance(operand, Address):
             pending += reversed(operand.rest)
@@ -102,9 +106,9 @@ def _pair(parameters: Sequence[Parameter], operands: Sequence[Operand]) -> list[
 
 def _has_shape(operand: Operand, parameter: Parameter) -> bool:
     if isinstance(operand, Vector):
-        return parameter.shape is Shape.LIST
+        return parameter.shape is Passing.LIST
     if parameter.type == "part":
         return False
     if parameter.type and isinstance(operand, Register) and not parameter.is_written:
-        return parameter.shape is not Shape.ADDRESS and (operand.type == "pred") == (parameter.type == "pred")
-    return isinstance(operand, Address) == (parameter.shape is Shape.ADDRESS)
+        return parameter.shape is not Passing.ADDRESS and (operand.type == "pred") == (parameter.type == "pred")
+    return isinstance(operand, Address) == (parameter.shape is Passing.ADDRESS)

@@ -8,7 +8,7 @@ from rrlab.capture.launch import Launch
 from rrlab.display import list_text
 from rrlab.errors import PtxError
 from rrlab.executors import Inputs
-from rrlab.languages.ptx.fusion.rewrite import Assembler
+from rrlab.languages.ptx.fusion.rewrite import Ptxas
 from rrlab.languages.ptx.link import Captured, Linked, lay_out, link, size_of, symbols
 from rrlab.languages.ptx.lower import lower
 from rrlab.languages.ptx.module_text import PtxSource
@@ -45,7 +45,7 @@ class PtxCode:
         variables = (each for each in launch.allocations.values() if each.variable)
         captured = tuple(Captured(str(each.variable), each.base, each.size) for each in variables)
         # ptxas contracts nothing in a debug build.
-        assembler = Assembler(fuse and "debug" not in module.target, profile.interpolated_functions)
+        assembler = Ptxas(fuse and "debug" not in module.target, profile.interpolated_functions)
         linked, program = _lowered(module, entry, captured, assembler)
         try:
             executable = assemble(program, profile, keep_registers)
@@ -85,7 +85,7 @@ def ported_kernel(source: PtxSource, name: str | None, original: Launch) -> tupl
 
 @functools.lru_cache(maxsize=32)
 def _lowered(
-    module: Module, entry: Function, captured: tuple[Captured, ...], assembler: Assembler
+    module: Module, entry: Function, captured: tuple[Captured, ...], assembler: Ptxas
 ) -> tuple[Linked, Program]:
     linked = link(module, entry, captured)
     return linked, lower(module, linked, assembler)

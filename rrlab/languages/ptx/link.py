@@ -1,20 +1,44 @@
-"""Find what a kernel reaches, and give each of those variables and functions its address."""
+"""Find what a kernel reaches, give those variables and functions their addresses, and literals their bits."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
 from rrlab.errors import PtxError
-from rrlab.languages.ptx.instructions.system import HEAP_ALIGNMENT, SYSTEM_CALLS
-from rrlab.languages.ptx.literals import literal_bits
+from rrlab.languages.ptx.instructions.control import HEAP_ALIGNMENT, SYSTEM_CALLS
 from rrlab.languages.ptx.special import FUNCTION_SPACING, MODULE_START, SHARED_START
 from rrlab.languages.ptx.syntax import Address, AddressOf, Arguments, Float, Function, Module, Targets, Variable, Vector
 from rrlab.machine import limits
-from rrlab.machine.program import Refusal, Window
-from rrlab.machine.registers import TYPES, Register
-from rrlab.machine.state import WINDOW_SIZE, WINDOWS
+from rrlab.machine.program import Refusal, StaticMemory
+from rrlab.machine.registers import TYPES, Register, Type
+from rrlab.machine.state import ALL_LANES, WINDOW_SIZE, WINDOWS
+from rrlab.numerics.formats import F16, F32, F64, PRED
 
+_DTYPES = {F16: np.float16, F32: np.float32, F64: np.float64}
 _LIMITS = {"shared": limits.SHARED_BYTES, "const": limits.CONSTANT_BYTES, "global": limits.GLOBAL_BYTES}
+_Symbol = Function | Variable
+_Uses = dict[_Symbol, list[_Symbol]]
+
+
+def literal_bits(literal: int | Float, kind: Type) -> int:
+    element = kind.element
+    if isinstance(literal, int):
+        if element is PRED:
+            return ALL_LANES if literal else 0
+        if element.is_float and literal:
+            raise Refusal(f"the integer {literal} stands where a value of type {element} belongs")
+        return literal % (1 << kind.bits)
+    if literal.width == kind.bits:
+        return literal.bits
+    if element.kind == "unsigned" and kind.bits in (32, 64):
+        element = F32 if kind.bits == 32 else F64
+    if element not in _DTYPES or kind.packed > 1:
+        raise Refusal(f"a floating-point literal stands where a value of type {element} belongs")
+    value = np.array(literal.bits, f"u{literal.width // 8}").view(f"f{literal.width // 8}")
+    with np.errstate(all="ignore"):
+        return int(value.astype(_DTYPES[element]).view(f"u{element.size}"))
 
 
 class Captured(NamedTuple):
@@ -38,12 +62,12 @@ class Linked:
     heap: int = 0  # where it starts among the global variables
     notes: list[str] = field(default_factory=list)
 
-    def window(self, space: str) -> Window:
+    def window(self, space: str) -> StaticMemory:
         """Of "const" or "global". A captured constant is copied from the launch."""
         captured = {each: each.name for each in self.captured if each.space == "const"}
         contents: dict[Variable, bytes | str] = {**self.initial, **captured}
         offsets = {self.addresses[each] % WINDOW_SIZE: data for each, data in contents.items() if each.space == space}
-        return Window(self.sizes[space], offsets)
+        return StaticMemory(self.sizes[space], offsets)
 
     def generic_address(self, target: Variable | Function) -> int:
         return self.addresses[target] + (WINDOWS.get(target.space, 0) if isinstance(target, Variable) else 0)
@@ -159,10 +183,6 @@ def _initial_bytes(module: Module, linked: Linked, variable: Variable) -> bytes:
         return b"".join(map(element, variable.initial))[: variable.size]
     except Refusal as error:
         raise PtxError(f"{module.name}:{variable.line}: {variable.name} cannot be initialised: {error}.") from None
-
-
-_Symbol = Function | Variable
-_Uses = dict[_Symbol, list[_Symbol]]
 
 
 def _uses(entry: Function) -> _Uses:

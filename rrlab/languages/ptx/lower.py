@@ -6,7 +6,7 @@ from rrlab.languages.ptx.bind import Binder
 from rrlab.languages.ptx.calls import Calls
 from rrlab.languages.ptx.declare import Modifiers, Trait
 from rrlab.languages.ptx.decode import decode
-from rrlab.languages.ptx.fusion.rewrite import Assembler, rewrite
+from rrlab.languages.ptx.fusion.rewrite import Ptxas, rewrite
 from rrlab.languages.ptx.link import Linked
 from rrlab.languages.ptx.listing import PtxListing
 from rrlab.languages.ptx.special import BLOCK_INDICES, PRESETS, RESERVED_SHARED, SHARED_START, UNREPEATABLE
@@ -23,7 +23,7 @@ _FUSION_NOTE = (
 )
 
 
-def lower(module: Module, linked: Linked, assembler: Assembler) -> Program:
+def lower(module: Module, linked: Linked, assembler: Ptxas) -> Program:
     lowering = _Lowering(linked)
     code = [item for function in linked.functions for item in lowering.function(function, assembler)]
     calls, machine = lowering.calls, lowering.machine
@@ -70,7 +70,7 @@ class _Lowering:
         self.refused: list[tuple[Origin, str]] = []
         self.items: list[Step | Label] = []
 
-    def function(self, function: Function, assembler: Assembler) -> list[Step | Label]:
+    def function(self, function: Function, assembler: Ptxas) -> list[Step | Label]:
         self._function = function
         self.binder.frame = self.calls.begin(function)
         labels, rewritten = _labels(function), rewrite(function, assembler)

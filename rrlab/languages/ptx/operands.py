@@ -10,7 +10,7 @@ from rrlab.languages.ptx.syntax import (
     Computed,
     Function,
     Operand,
-    Pair,
+    TwoResults,
     Variable,
     Vector,
 )
@@ -35,7 +35,7 @@ def operand_list(tokens: Tokens, scope: Scope, *, is_call: bool = False) -> tupl
         else:
             operand = _address(tokens, scope) if token == "[" else _value(tokens, scope)
             if tokens.accept("|"):
-                operand = Pair(operand, _scalar(tokens, scope))
+                operand = TwoResults(operand, _scalar(tokens, scope))
         operands.append(operand)
         if items[tokens.at] != ",":
             return tuple(operands)

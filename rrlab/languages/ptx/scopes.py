@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 from rrlab.errors import PtxError, suggestion
 from rrlab.languages.ptx import limits
-from rrlab.languages.ptx.specials import SPECIAL_REGISTERS
+from rrlab.languages.ptx.special import SPECIAL_REGISTERS
 from rrlab.languages.ptx.syntax import Function, Mark, Special, Targets, Variable, Vector
 from rrlab.languages.ptx.tokens import Tokens
 from rrlab.machine.registers import Register
@@ -38,7 +38,7 @@ class Scope:
             raise tokens.error(f"scopes are nested more than {limits.SCOPE_DEPTH} deep. Check for a missing }}.")
 
     def declare(self, name: str, symbol: Symbol) -> None:
-        if name in self.names or (self.banks and self._bank_member(name)):
+        if name in self.names or (self.banks and self.bank_member(name)):
             raise self._declared_twice(name)
         self._add(name, symbol)
 
@@ -53,7 +53,7 @@ class Scope:
         while scope is not None:
             symbol = scope.names.get(name)
             if symbol is None and scope.banks:
-                symbol = scope._bank_member(name)
+                symbol = scope.bank_member(name)
             if symbol is not None:
                 return symbol
             scope = scope.parent
@@ -70,7 +70,7 @@ class Scope:
         self.tokens.count_symbols(len(symbol.items) if isinstance(symbol, Vector) else 1)
         self.names[name] = symbol
 
-    def _bank_member(self, name: str) -> Symbol | None:
+    def bank_member(self, name: str) -> Symbol | None:
         prefix = name.rstrip(digits)
         number = name[len(prefix) :]
         bank = self.banks.get(prefix)

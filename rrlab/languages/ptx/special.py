@@ -1,7 +1,26 @@
-"""The special registers, and the addresses that a card keeps for itself."""
+"""The special registers of the PTX manual, those that rrlab implements, and the addresses that a card keeps."""
 
+from rrlab.languages.ptx.syntax import Special, Vector
 from rrlab.machine.program import Preset, Refusal
 from rrlab.machine.state import ALL_LANES, LANES, WINDOWS
+
+_VECTORS = ("tid", "ntid", "ctaid", "nctaid", "clusterid", "nclusterid", "cluster_ctaid", "cluster_nctaid")
+_SCALARS = (
+    *("laneid", "warpid", "nwarpid", "smid", "nsmid", "gridid"),
+    *("is_explicit_cluster", "cluster_ctarank", "cluster_nctarank"),
+    *(f"lanemask_{relation}" for relation in ("eq", "le", "lt", "ge", "gt")),
+    *("clock", "clock_hi", "clock64", "globaltimer", "globaltimer_lo", "globaltimer_hi"),
+    *(f"pm{number}{width}" for number in range(8) for width in ("", "_64")),
+    *(f"envreg{number}" for number in range(32)),
+    *(f"reserved_smem_offset_{which}" for which in ("begin", "end", "cap", "0", "1")),
+    *("total_smem_size", "aggr_smem_size", "dynamic_smem_size", "current_graph_exec"),
+)
+
+SPECIAL_REGISTERS: dict[str, Special | Vector] = {
+    **{f"%{name}": Special(f"%{name}") for name in _SCALARS},
+    **{f"%{name}": Vector(tuple(Special(f"%{name}.{axis}") for axis in "xyzw")) for name in _VECTORS},
+}
+
 
 SHARED_START = 1024  # as on an H100, which reserves what lies below
 # The module's window starts with what a driver keeps for a launch.

@@ -112,7 +112,7 @@ class Targets:
     items: tuple[Mark | Function, ...]
 
 
-class Pair(NamedTuple):
+class TwoResults(NamedTuple):
     """`d|p`."""
 
     first: Operand

@@ -7,9 +7,8 @@ import numpy as np
 from rrlab.capture.launch import Launch, explain_address
 from rrlab.machine import limits
 from rrlab.machine.assemble import Executable
-from rrlab.machine.runtime.block import Machine
+from rrlab.machine.runtime.block import Machine, read_string, register_lanes
 from rrlab.machine.runtime.image_table import why_unusable
-from rrlab.machine.runtime.peek import read_string, register_lanes
 from rrlab.machine.state import LANES, WINDOW_SIZE, Fault, Use, Wait, window_of
 
 SOME_BLOCKS = "Run a part of the grid with blocks= (--block)."
@@ -18,7 +17,7 @@ _LISTED_WAITS = 8
 _TOLERANCE = 'To read zeros there and drop such stores, pass out_of_range="zero" (--out-of-range zero).'
 
 
-class Place(NamedTuple):
+class Whereabouts(NamedTuple):
     """A generic address, as users know it."""
 
     memory: str  # such as "alloc 3" or "shared memory"; empty far from any
@@ -32,17 +31,17 @@ class Place(NamedTuple):
         return f"{self.memory} {'-' if self.offset < 0 else '+'} {abs(self.offset):#x}"
 
 
-def place_of(launch: Launch, address: int) -> Place:
+def place_of(launch: Launch, address: int) -> Whereabouts:
     if space := window_of(address):
-        return Place(f"{space} memory", address % WINDOW_SIZE, space)
+        return Whereabouts(f"{space} memory", address % WINDOW_SIZE, space)
     distances = {
         each.id: max(each.base - address, address - (each.base + each.size - 1), 0)
         for each in launch.allocations.values()
     }
     nearest = min((each for each in distances if distances[each] <= _NEAR), key=distances.__getitem__, default=None)
     if nearest is None:
-        return Place("", address)
-    return Place(f"alloc {nearest}", address - launch.allocations[nearest].base, allocation=nearest)
+        return Whereabouts("", address)
+    return Whereabouts(f"alloc {nearest}", address - launch.allocations[nearest].base, allocation=nearest)
 
 
 class Trouble(NamedTuple):
@@ -186,7 +185,7 @@ class Diagnosis:
         advice = "Check the launch's dynamic shared size." if space == "shared" else ""
         return f"that memory spans {start:#x} to {end:#x}", advice
 
-    def _argument(self, place: Place) -> str:
+    def _argument(self, place: Whereabouts) -> str:
         """Names the pointer that is nearest below a place."""
         below = [
             (each.delta, offset)

@@ -11,8 +11,7 @@ from rrlab.capture.files import bytes_of
 from rrlab.capture.images import Image, Texels
 from rrlab.capture.launch import Launch
 from rrlab.capture.samplers import EXAMPLE
-from rrlab.machine.image_routines import Channels, image_routine
-from rrlab.machine.images import IMAGE, SURFACE_ADDRESSES
+from rrlab.machine.images import IMAGE, SURFACE_ADDRESSES, Channels, image_routine
 from rrlab.machine.program import Program
 from rrlab.machine.state import Use
 from rrlab.numerics.formats import unsigned

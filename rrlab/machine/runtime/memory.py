@@ -12,7 +12,7 @@ from rrlab.capture.patches import Patch
 from rrlab.capture.writes import Integers, Writes
 from rrlab.errors import CaptureError
 from rrlab.machine.images import SURFACE_ADDRESSES
-from rrlab.machine.program import MemoryLayout, Window
+from rrlab.machine.program import MemoryLayout, StaticMemory
 from rrlab.machine.runtime.image_table import ImageTable
 from rrlab.machine.state import SEGMENT, WINDOW_SIZE, WINDOWS, WRITE, Allows
 
@@ -111,7 +111,7 @@ def compact_log(entries: NDArray[np.void], span: int) -> NDArray[np.void]:
     return joined
 
 
-def _filled(window: Window, launch: Launch) -> NDArray[np.uint8]:
+def _filled(window: StaticMemory, launch: Launch) -> NDArray[np.uint8]:
     data = np.zeros(window.size, np.uint8)
     variables = {each.variable: each for each in launch.allocations.values()}
     for start, contents in window.contents.items():

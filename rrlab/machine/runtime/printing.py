@@ -10,8 +10,7 @@ from functools import partial
 
 from rrlab.machine import limits
 from rrlab.machine.assemble import Executable
-from rrlab.machine.runtime.block import Machine
-from rrlab.machine.runtime.peek import read_bytes, read_string, register_lanes
+from rrlab.machine.runtime.block import Machine, read_bytes, read_string, register_lanes
 from rrlab.machine.state import LANES
 
 _CONVERSION = re.compile(
@@ -26,39 +25,39 @@ class Printout:
 
     def __init__(self) -> None:
         self._length = 0
-        self._pieces: dict[int, list[str]] = {}
+        self.pieces: dict[int, list[str]] = {}
         self._highest_first: list[int] = []  # a heap of the negated numbers of those blocks
-        self._first_cut = math.inf  # the lowest block that has lost text
+        self.first_cut = math.inf  # the lowest block that has lost text
 
     @property
     def is_full(self) -> bool:
-        return self._first_cut < math.inf
+        return self.first_cut < math.inf
 
     def text(self, block: int | None = None) -> str:
-        numbers = sorted(self._pieces) if block is None else [block]
-        return "".join(piece for number in numbers for piece in self._pieces.get(number, ()))
+        numbers = sorted(self.pieces) if block is None else [block]
+        return "".join(piece for number in numbers for piece in self.pieces.get(number, ()))
 
     def add(self, block: int, text: str) -> None:
-        if not text or block >= self._first_cut:
+        if not text or block >= self.first_cut:
             return
-        if block not in self._pieces:
+        if block not in self.pieces:
             heapq.heappush(self._highest_first, -block)
-        self._pieces.setdefault(block, []).append(text)
+        self.pieces.setdefault(block, []).append(text)
         self._length += len(text)
-        while self._length - len(self._pieces[-self._highest_first[0]][-1]) > limits.PRINTED_CHARACTERS:
+        while self._length - len(self.pieces[-self._highest_first[0]][-1]) > limits.PRINTED_CHARACTERS:
             self._drop_last_piece()
 
     def extend(self, later: "Printout") -> None:
-        for block, pieces in sorted(later._pieces.items()):
+        for block, pieces in sorted(later.pieces.items()):
             for piece in pieces:
                 self.add(block, piece)
-        self._first_cut = min(self._first_cut, later._first_cut)
+        self.first_cut = min(self.first_cut, later.first_cut)
 
     def _drop_last_piece(self) -> None:
-        self._first_cut = block = -self._highest_first[0]
-        self._length -= len(self._pieces[block].pop())
-        if not self._pieces[block]:
-            del self._pieces[block]
+        self.first_cut = block = -self._highest_first[0]
+        self._length -= len(self.pieces[block].pop())
+        if not self.pieces[block]:
+            del self.pieces[block]
             heapq.heappop(self._highest_first)
 
 

@@ -21,11 +21,10 @@ from rrlab.executors import Executor, Task, block_ranges, spread
 from rrlab.machine.images import SURFACE_ADDRESSES
 from rrlab.machine.program import Program
 from rrlab.machine.runtime.diagnosis import place_of
-from rrlab.machine.runtime.findings import Totals
+from rrlab.machine.runtime.logs import CannotSplit
 from rrlab.machine.runtime.memory import Memory
-from rrlab.machine.runtime.reads import CannotSplit
 from rrlab.machine.runtime.repeatability import first_global_atomic
-from rrlab.machine.runtime.workers import Run
+from rrlab.machine.runtime.workers import Run, Totals
 from rrlab.machine.setup import Setup
 
 Blocks = NDArray[np.int64] | range

@@ -1,11 +1,13 @@
-"""Run the blocks of a launch on several threads."""
+"""Run the blocks of a launch on several host threads, at a pace that lets Ctrl-C and the limits be heard."""
 
 import math
 import threading
+import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,25 +16,78 @@ from rrlab.comparison.spans import Spans
 from rrlab.errors import ReplayError
 from rrlab.machine import limits
 from rrlab.machine.assemble import Executable
+from rrlab.machine.program import Program
 from rrlab.machine.runtime.block import Machine, build_machine
 from rrlab.machine.runtime.diagnosis import SOME_BLOCKS, Diagnosis
-from rrlab.machine.runtime.findings import Totals
 from rrlab.machine.runtime.image_table import ImageTable
+from rrlab.machine.runtime.logs import CannotSplit, ReadLog, WriteLog, is_private
 from rrlab.machine.runtime.memory import Memory
-from rrlab.machine.runtime.pace import Pace
-from rrlab.machine.runtime.printing import Printer
-from rrlab.machine.runtime.reads import CannotSplit, ReadLog, is_private
+from rrlab.machine.runtime.printing import Printer, Printout
 from rrlab.machine.runtime.repeatability import signalling_rows
 from rrlab.machine.runtime.scheduler import run_blocks
-from rrlab.machine.runtime.write_log import WriteLog
 from rrlab.machine.setup import Setup
 from rrlab.machine.state import LOG_LENGTH, LOG_RESERVE, Pause
 from rrlab.numerics.native import check_float_mode
 from rrlab.options import core_count, positive
 
+_SLICE_SECONDS = 0.02
+_FIRST_BUDGET, _LEAST_BUDGET = 1 << 15, 1 << 6
+_MOST_BUDGET, _MOST_OF_HEAVY = 1 << 19, 1 << 15  # a kernel may turn from its lightest rows to its heaviest at any time
+_LONGEST_COUNTED = 5.0  # seconds of one slice; more is rrlab's own work, such as merging the write log
 _ALL = 1 << 62
 _FIRST_PATIENCE = 64  # idle turns before a block is parked
 _TOTAL_PATIENCE = 1 << 23  # idle turns of all blocks together before the wait counts as endless
+
+
+class Totals(NamedTuple):
+    """What a run of blocks leaves behind, apart from memory."""
+
+    runs: NDArray[np.int64]  # for each row, how often a warp ran it
+    strays: NDArray[np.int64]  # for each row, how often it went out of range
+    first_strays: Mapping[int, tuple[int, str]]  # by row: the lowest block, and what happened there
+    printout: Printout
+    logged: list[NDArray[np.void]]
+
+    @classmethod
+    def joined(cls, parts: Sequence["Totals"]) -> "Totals":
+        """Of successive ranges of blocks."""
+        printout = Printout()
+        for part in parts:
+            printout.extend(part.printout)
+        return cls(
+            np.sum([part.runs for part in parts], axis=0),
+            np.sum([part.strays for part in parts], axis=0),
+            {row: stray for part in reversed(parts) for row, stray in part.first_strays.items()},
+            printout,
+            [entries for part in parts for entries in part.logged],
+        )
+
+    def stray_notes(self) -> list[str]:
+        return [
+            f"Out of range in {self.strays[row]:,} executions: {text}."
+            for row, (_, text) in sorted(self.first_strays.items())
+        ]
+
+
+class Pace:
+    """A row takes from a nanosecond to a millisecond, so the budget of rows follows the thread's processor time."""
+
+    def __init__(self, program: Program, stalled: float = 0.0) -> None:
+        is_heavy = any(form.operation.effects.is_heavy for form in program.forms)
+        self._most = _MOST_OF_HEAVY if is_heavy else _MOST_BUDGET
+        self.budget = _FIRST_BUDGET
+        self.stalled = stalled  # seconds since a block finished
+        self._last: float | None = None
+
+    def note_slice(self, has_finished_a_block: bool) -> None:
+        """Call it on the running thread whenever the scheduler has returned."""
+        now = time.thread_time()
+        seconds, self._last = now - (self._last or now), now
+        self.stalled = 0.0 if has_finished_a_block else self.stalled + min(seconds, _LONGEST_COUNTED)
+        if seconds > 4 * _SLICE_SECONDS:
+            self.budget = max(int(self.budget * _SLICE_SECONDS / seconds), _LEAST_BUDGET)
+        elif seconds < _SLICE_SECONDS:
+            self.budget = min(2 * self.budget, self._most)
 
 
 @dataclass

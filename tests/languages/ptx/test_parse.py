@@ -11,9 +11,9 @@ from rrlab.languages.ptx.syntax import (
     Computed,
     Float,
     Location,
-    Pair,
     Special,
     Targets,
+    TwoResults,
     Vector,
 )
 from rrlab.machine.registers import Not
@@ -88,7 +88,14 @@ def test_operand_forms():
     )
     r1, r2, rd1, p1, table = names.operands
     assert [each.guard for each in found] == [Not(p1), p1, None]
-    assert found[0].operands == (Pair(r1, p1), Pair(Vector((r1, None)), p1), None, Not(p1), -3, Float(0x7FC00001, 32))
+    assert found[0].operands == (
+        TwoResults(r1, p1),
+        TwoResults(Vector((r1, None)), p1),
+        None,
+        Not(p1),
+        -3,
+        Float(0x7FC00001, 32),
+    )
     assert found[1].operands == (
         *(Address(rd1), Address(rd1, -16), Address(table, 8), Address(None, 64)),
         *(Address(rd1, 0, (Vector((r1, r2)),)), Address(table, 12), AddressOf(table, 4)),

@@ -5,8 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from rrlab.languages.ptx.fusion.constants import Constants
-from rrlab.languages.ptx.fusion.flow import Flow, Version
+from rrlab.languages.ptx.fusion.flow import Constants, Flow, Version
 from rrlab.languages.ptx.syntax import Address, Operand, Statement, Variable, Vector
 from rrlab.machine.registers import Register
 
@@ -35,17 +34,17 @@ class Arithmetic(NamedTuple):
 
 
 @dataclass(eq=False, slots=True)
-class Product:
+class Multiplication:
     position: int
     arithmetic: Arithmetic
     travels: bool  # to other basic blocks
     uses: int = 0  # meeting other versions of its register, at a guard or a label, is one too
 
 
-class Products:
+class Multiplications:
     def __init__(self, flow: Flow, constants: Constants, has_function_unit: bool) -> None:
         self._flow, self._constants, self._has_function_unit = flow, constants, has_function_unit
-        self._products: dict[int, Product] = {}
+        self._products: dict[int, Multiplication] = {}
         self._copies: dict[Version, tuple[Version, bool]] = {}  # the original, and whether the copy is negated
         self._holders: set[Register] = set()  # of a product, at some time
         self._packed: dict[Version, list[tuple[Version, bool]]] = {}
@@ -58,7 +57,7 @@ class Products:
                     self._note_move(position, *statement.operands[:2])
         self.live = self._count_uses()
 
-    def behind(self, operand: Operand, position: int) -> tuple[Product | None, bool]:
+    def behind(self, operand: Operand, position: int) -> tuple[Multiplication | None, bool]:
         """The product that an operand holds, and whether it is negated."""
         if type(operand) is not Register:
             return None, False
@@ -95,7 +94,7 @@ class Products:
             else:
                 is_unscaled = mode == "approx" and ftz and self._needs_no_register(sources[0], position)
                 travels = is_unscaled or self._constants.has(sources[-1], position)
-            self._products[position] = Product(position, arithmetic, travels)
+            self._products[position] = Multiplication(position, arithmetic, travels)
             self._holders.add(result)
 
     def _needs_no_register(self, operand: Operand, position: int) -> bool:

@@ -1,15 +1,10 @@
 """The instructions of clusters, for a block that is its own cluster."""
 
 from rrlab.languages.ptx.declare import Emitter, Modifiers, expansion, having, instruction
-from rrlab.languages.ptx.instructions.atomic import combine
 from rrlab.languages.ptx.instructions.mbarrier import complete_bytes
+from rrlab.languages.ptx.instructions.movement import combine
 from rrlab.machine import access
-from rrlab.machine.effects import (
-    Channel,
-    Effects,
-    Order,
-    Strength,
-)
+from rrlab.machine.effects import Effects, Mailbox, Order, Strength
 from rrlab.machine.operations.memory import stored, updated
 from rrlab.machine.program import Failure, require
 from rrlab.machine.state import WARPS, Fault
@@ -65,7 +60,7 @@ def red_async(op: Modifiers, warp: Warp, a: Value, b: Value, barrier: Value) -> 
 
 
 @instruction("barrier.cluster.arrive{.release,.relaxed}{.aligned} ; +cluster_phase:u64")
-@having(Effects(order=Order.POSTS, channel=Channel.CLUSTER))
+@having(Effects(order=Order.POSTS, channel=Mailbox.CLUSTER))
 def cluster_arrive(warp: Warp, cluster_phase: Value) -> Value:
     """A thread counts its own arrivals, and the block those of all."""
     warp.counts("cluster_arrivals")[warp.field("warp")] += count_ones(warp.mask).to(U64)
@@ -79,7 +74,7 @@ def cluster_wait(code: Emitter, op: Modifiers) -> None:
 
 
 @instruction("rrlab.cluster_arrived.u32 d; cluster_phase:u64")
-@having(Effects(order=Order.COLLECTS, channel=Channel.CLUSTER))
+@having(Effects(order=Order.COLLECTS, channel=Mailbox.CLUSTER))
 def cluster_arrived(warp: Warp, cluster_phase: Value) -> Value:
     arrivals = warp.counts("cluster_arrivals").read(0, WARPS).reduce("add")
     return warp.wait_unless(mask_of(cluster_phase * warp.field("threads") > arrivals) & warp.mask == 0)

@@ -15,7 +15,7 @@ from rrlab.machine.effects import (
     Wire,
 )
 from rrlab.machine.operations.bits import choices
-from rrlab.machine.operations.exchange import from_lanes, from_members
+from rrlab.machine.operations.warps import from_lanes, from_members
 from rrlab.machine.state import LANES, Kind
 from rrlab.machine.warp import Warp, lanes_of, mask_of
 from rrlab.numerics.formats import U32

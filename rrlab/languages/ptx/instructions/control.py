@@ -1,13 +1,23 @@
-"""Branches, calls, barriers and the stack."""
+"""Branches, calls, barriers, the stack, and the functions that a driver provides."""
 
 from rrlab.languages.ptx.declare import Emitter, Modifiers, Trait, expansion, having, instruction
-from rrlab.languages.ptx.syntax import Arguments, Function, Mark, Operand, Targets
+from rrlab.languages.ptx.special import HEAP_TOP
+from rrlab.languages.ptx.syntax import Address, Arguments, Function, Mark, Operand, Targets
 from rrlab.machine.effects import Effects
 from rrlab.machine.program import Failure, Refusal, Role, require
-from rrlab.machine.state import SEGMENT, VOTERS, VOTES, Fault, Kind
+from rrlab.machine.state import SEGMENT, VOTERS, VOTES, Event, Fault, Kind
 from rrlab.machine.warp import Warp, mask_of
 from rrlab.numerics.formats import S64, U32, U64
 from rrlab.numerics.lanes import Record, Value, load, maximum, minimum, where
+
+HEAP_ALIGNMENT = 16
+# For each function, the statement that does its work, and the types of its results and parameters.
+SYSTEM_CALLS = {
+    "vprintf": ("rrlab.vprintf", ["b32"], ["b64", "b64"]),
+    "__assertfail": ("rrlab.assertfail", [], ["b64", "b64", "b32", "b64", "b64"]),
+    "malloc": ("rrlab.malloc", ["b64"], ["b64"]),
+    "free": ("rrlab.free", [], ["b64"]),
+}
 
 
 @expansion("bra{.uni} target")
@@ -121,3 +131,30 @@ def _take_list(operands: list[Operand]) -> Arguments:
         del operands[0]
         return first
     return Arguments(())
+
+
+@instruction("rrlab.vprintf d:b32, pattern:b64, arguments:b64")
+def vprintf(warp: Warp) -> Value:
+    """The result is filled in together with the text."""
+    warp.block["fault_value"] = warp.mask
+    warp.signal(Event.PRINT)
+    return warp.lane.like(0)
+
+
+@instruction("rrlab.assertfail condition:b64, file:b64, line:b32, function:b64, character_size:b64")
+def assertfail(warp: Warp) -> None:
+    warp.fail_in(warp.mask, Fault.ASSERTION)
+
+
+@expansion("rrlab.malloc d, size")
+def malloc(code: Emitter, op: Modifiers, d: Operand, size: Operand) -> None:
+    """Memory is handed out once. What lies beyond the heap is out of range, like any other such address."""
+    code.emit("add.u64", d, size, HEAP_ALIGNMENT - 1)
+    code.emit("and.b64", d, d, -HEAP_ALIGNMENT)
+    code.emit("atom.global.add.u64", d, Address(None, HEAP_TOP), d)
+    code.emit("add.u64", d, d, code.heap)
+
+
+@instruction("rrlab.free address:b64")
+def free() -> None:
+    """Nothing is reused."""

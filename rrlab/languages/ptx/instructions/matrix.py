@@ -12,7 +12,7 @@ from rrlab.machine.effects import (
     Execution,
     Product,
 )
-from rrlab.machine.operations.matrices import fragment_loaded, fragment_moved, fragment_stored, in_registers
+from rrlab.machine.operations.warps import fragment_loaded, fragment_moved, fragment_stored, in_registers
 from rrlab.machine.program import require
 from rrlab.machine.registers import TYPES
 from rrlab.machine.state import Kind

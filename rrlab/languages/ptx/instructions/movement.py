@@ -1,4 +1,6 @@
-"""Moves, loads, stores and address conversion."""
+"""Moves, loads, stores, atomic operations, fences, and the hints that change nothing in a replay."""
+
+import functools
 
 from rrlab.languages.ptx.declare import Declarer, Modifiers, Trait, having, instruction, reuse
 from rrlab.machine import access
@@ -12,10 +14,13 @@ from rrlab.machine.effects import (
 )
 from rrlab.machine.operations import memory
 from rrlab.machine.operations.bits import MOVE
+from rrlab.machine.operations.memory import BLOCK_FENCE, FENCE
 from rrlab.machine.program import Operation, require
 from rrlab.machine.state import WINDOWS
-from rrlab.numerics.formats import U64
-from rrlab.numerics.lanes import Value
+from rrlab.numerics import arithmetic
+from rrlab.numerics.floats import is_nan
+from rrlab.numerics.formats import F32, F64, U64
+from rrlab.numerics.lanes import Value, constant, where
 
 _TYPES = "b8 b16 b32 b64 b128 u8 u16 u32 u64 s8 s16 s32 s64 f32 f64"
 _SPACES = "global shared shared::cta shared::cluster local const param param::entry"
@@ -28,6 +33,9 @@ _WORDS = {
     "l2": "L2::evict_normal L2::evict_first L2::evict_last",
     "prefetch": "L2::64B L2::128B L2::256B",
 }
+_COMMON = "{.relaxed,.acquire,.release,.acq_rel}{.scope}{.space}{.L2::cache_hint}"
+_HALVES = "f16 f16x2 bf16 bf16x2"
+_PRIORITIES = "L2::evict_last L2::evict_normal L2::evict_first L2::evict_unchanged"
 
 
 def _transfer(syntax: str) -> Declarer:
@@ -100,3 +108,89 @@ def _length(op: Modifiers) -> int:
 
 def _strength(op: Modifiers) -> Strength:
     return Strength.VOLATILE if op.volatile else Strength.COHERENT if op.scope else Strength.WEAK
+
+
+def _atom(modifiers: str, operands: str, **choices: str) -> Declarer:
+    choices["space"] = "global shared shared::cta shared::cluster"
+    return reuse(f"atom{_COMMON}{modifiers} {{d}}, [a], {operands}, policy:b64?", **choices)
+
+
+def _atom_and_red(modifiers: str, **choices: str) -> Declarer:
+    choices["space"] = "global shared shared::cta shared::cluster"
+    red = reuse(f"red{_COMMON}{modifiers} [a], {{b}}, policy:b64?", **choices)
+    return lambda function: red(_atom(modifiers, "{b}", **choices)(function))
+
+
+@_atom_and_red(".operation.type", operation="and or xor", type="b32 b64")
+@_atom_and_red(".operation.type", operation="add min max", type="u32 s32 u64 s64")
+@_atom_and_red(".operation.type", operation="inc dec", type="u32")
+@_atom_and_red(".operation.type", operation="add", type="f64")
+@_atom_and_red(".operation{.vector}.type", operation="add", vector="v2 v4", type="f32")
+@_atom_and_red(".operation.noftz{.vector}.type", operation="add min max", vector="v2 v4 v8", type=_HALVES)
+@_atom(".operation.type", "{b}", operation="exch", type="b32 b64 b128")
+@_atom(".operation.type", "{b}, c", operation="cas", type="b16 b32 b64 b128")
+def atom(op: Modifiers) -> Operation:
+    returns = op.mnemonic == "atom"
+    return memory.atomic(
+        op.space,
+        op.length,
+        functools.partial(combine, op.operation),
+        returns=returns,
+        acquires=returns and (op.acquire or op.acq_rel),
+        exchanges=op.operation == "exch",
+    )
+
+
+def combine(operation: str, old: Value, b: Value, in_shared: Value) -> Value:
+    """What an atomic operation or a reduction leaves in memory."""
+    if old.format.is_float:
+        if operation != "add":
+            return arithmetic.extreme(old, b, greatest=operation == "max")
+        if old.format is F32:  # only the adder at global memory flushes
+            return where(in_shared, arithmetic.add(old, b), arithmetic.add(old, b, ftz=True))
+        total = arithmetic.add(old, b)
+        return (
+            where(in_shared, total, where(is_nan(b), b, where(is_nan(old), old, total))) if old.format is F64 else total
+        )
+    return memory.UPDATES[operation](old, b)
+
+
+@reuse("membar.{gl,sys}")
+@reuse("fence{.sc,.acq_rel,.acquire,.release}.{gpu,sys,cluster}")
+def device_fence() -> Operation:
+    return FENCE
+
+
+@reuse("membar.cta")
+@reuse("fence{.sc,.acq_rel,.acquire,.release}.cta")
+def block_fence() -> Operation:
+    return BLOCK_FENCE
+
+
+@instruction("{fence,membar}.proxy.{alias,async}{.global,.shared::cta,.shared::cluster}")
+@instruction("fence.mbarrier_init.release.cluster")
+def proxy_fence() -> None:
+    """Asynchronous work is done at once, so all is in order already."""
+
+
+@instruction("prefetch{.global,.local}.{L1,L2} [a]")
+@instruction("prefetch.global.{L2::evict_last,L2::evict_normal} [a]")
+@instruction("prefetchu.L1 [a]")
+@instruction("applypriority{.global}.L2::evict_normal [a], #size")
+@instruction("discard{.global}.L2 [a], #size")
+@instruction("griddepcontrol.{launch_dependents,wait}")
+@instruction("setmaxnreg.{inc,dec}.sync.aligned.u32 #count")
+@instruction("nanosleep.u32 a")
+@instruction("pmevent{.mask} #a")
+def hint() -> None:
+    """No effect on any value."""
+
+
+@instruction("createpolicy.fractional.first{.second}.b64 d, a:f32?", first=_PRIORITIES, second=_PRIORITIES)
+@instruction(
+    "createpolicy.range{.global}.first{.second}.b64 d, [a], b:u32, c:u32", first=_PRIORITIES, second=_PRIORITIES
+)
+@instruction("createpolicy.cvt.L2.b64 d, a")
+def createpolicy() -> Value:
+    """A policy is opaque, and no access looks at it."""
+    return constant(0, U64)

@@ -13,16 +13,8 @@ from rrlab.languages.ptx.declare import Declarer, Emitter, Modifiers, Trait, exp
 from rrlab.languages.ptx.instructions.matrix import element_named, shown_as
 from rrlab.languages.ptx.syntax import Operand
 from rrlab.machine import access
-from rrlab.machine.effects import (
-    MEMORY,
-    Channel,
-    Effects,
-    Execution,
-    Matrix,
-    Order,
-    Product,
-)
-from rrlab.machine.operations.matrices import in_registers
+from rrlab.machine.effects import MEMORY, Effects, Execution, Mailbox, Matrix, Order, Product
+from rrlab.machine.operations.warps import in_registers
 from rrlab.machine.program import require
 from rrlab.machine.state import LANES, Kind
 from rrlab.machine.warp import Warp
@@ -61,7 +53,7 @@ def _effects(op: Modifiers) -> Effects:
         reads=True,
         space="shared",
         order=Order.RUNS_AHEAD | Order.POSTS,
-        channel=Channel.WARPGROUP,
+        channel=Mailbox.WARPGROUP,
         product=functools.partial(_matrices, op),
         formats=shown_as(a=op.atype, d=op.dtype),
         is_heavy=True,
@@ -153,7 +145,7 @@ def wait_group(code: Emitter, op: Modifiers, pending: Operand) -> None:
 
 
 @instruction("rrlab.warpgroup_caught_up.u32 d", Kind.ALIGNED)
-@having(Effects(order=Order.COLLECTS, channel=Channel.WARPGROUP))
+@having(Effects(order=Order.COLLECTS, channel=Mailbox.WARPGROUP))
 def warpgroup_caught_up(warp: Warp) -> Value:
     products, own = warp.counts("products"), warp.field("warp")
     return warp.wait_unless((products.read(own & -_WARPS, _WARPS) >= products[own]).all())

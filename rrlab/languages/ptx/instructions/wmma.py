@@ -22,7 +22,7 @@ from rrlab.machine import access
 from rrlab.machine.effects import (
     Effects,
 )
-from rrlab.machine.operations.matrices import fragment_loaded, fragment_stored
+from rrlab.machine.operations.warps import fragment_loaded, fragment_stored
 from rrlab.machine.program import require
 from rrlab.machine.state import LANES, Kind
 from rrlab.machine.warp import Warp
