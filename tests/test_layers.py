@@ -1,11 +1,15 @@
-"""Imports point down only. Those inside functions and those for type checkers count too."""
+"""Imports point down only, and form no cycle. Those inside functions and those for type checkers count too."""
 
 import ast
+import graphlib
+import re
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import rrlab
+from rrlab.languages.ptx.decode import DEFINITIONS
 
 PACKAGE = Path(rrlab.__file__).parent
 LAYERS = [
@@ -13,56 +17,120 @@ LAYERS = [
     {"cli"},
     {"__init__"},
     {"reports", "testing", "widgets"},
-    {"xarray_backend"},
-    {"scanning"},
-    {"cuda", "layouts", "ports", "recorder", "validation"},
-    {"examples", "debugger", "judge", "numerics_search"},
-    {"interpreter", "references", "comparison"},
-    {"ptx", "capture", "networks"},
+    {"batch"},
+    {"runners"},
+    {"api"},
+    {"dlss", "layouts"},
+    {"devices"},
+    {"debugger"},
+    {"languages"},
+    {"machine"},
+    {"comparison"},
+    {"capture"},
+    {"model"},
     {"numerics"},
-    {"bundled", "display", "errors", "executors", "options", "progress", "text"},
+    {"bundled", "display", "errors", "executors", "files", "options", "progress", "text"},
 ]
 DEPTHS = {part: depth for depth, parts in enumerate(LAYERS) for part in parts}
 
 
-def imports():
-    """Every (file, its part of the package, imported name)."""
-    for path in PACKAGE.rglob("*.py"):
-        file = path.relative_to(PACKAGE)
-        part = file.parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.Import):
-                yield from ((file.as_posix(), part, alias.name) for alias in node.names)
-            elif isinstance(node, ast.ImportFrom):
-                assert node.level == 0, f"{file} has a relative import"
-                yield from ((file.as_posix(), part, f"{node.module}.{alias.name}") for alias in node.names)
+def module_name(path):
+    return ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
 
 
-def part_of(name):
-    part = [*name.split("."), ""][1]
-    return part if part in DEPTHS else "__init__"
+TREES = {module_name(path): ast.parse(path.read_text(encoding="utf-8")) for path in PACKAGE.rglob("*.py")}
+
+
+def imported_by(module):
+    names = set()
+    for node in ast.walk(TREES[module]):
+        if isinstance(node, ast.Import):
+            names |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, f"{module} has a relative import"
+            inner = (f"{node.module}.{alias.name}" for alias in node.names)
+            names |= {each if each in TREES else node.module for each in inner}
+    return names - {module}
+
+
+IMPORTS = [(module, name) for module in TREES for name in sorted(imported_by(module))]
+OWN_IMPORTS = [(module, name) for module, name in IMPORTS if name in TREES]
+
+
+def part_of(module):
+    return [*module.split("."), "__init__"][1]
 
 
 def importers(*libraries):
-    return [(file, part) for file, part, name in imports() if name.split(".")[0] in libraries]
+    return [module for module, name in IMPORTS if name.split(".")[0] in libraries]
 
 
 def test_every_part_has_a_layer():
-    assert {part for _, part, _ in imports()} <= DEPTHS.keys()
+    assert set(map(part_of, TREES)) == DEPTHS.keys()
 
 
 def test_imports_point_down():
-    own = [(file, part, name) for file, part, name in imports() if name.split(".")[0] == "rrlab"]
-    assert [(file, name) for file, part, name in own if DEPTHS[part_of(name)] < DEPTHS[part]] == []
+    assert [(module, name) for module, name in OWN_IMPORTS if DEPTHS[part_of(name)] < DEPTHS[part_of(module)]] == []
+
+
+def test_imports_form_no_cycle():
+    for unit in (str, part_of):
+        sorter = graphlib.TopologicalSorter()
+        for module, name in OWN_IMPORTS:
+            if unit(module) != unit(name):
+                sorter.add(unit(module), unit(name))
+        sorter.prepare()
+
+
+def test_no_front_end_knows_another():
+    inside = [(module.split("."), name.split(".")) for module, name in OWN_IMPORTS]
+    across = [(one, other) for one, other in inside if one[1:2] == other[1:2] == ["languages"] and one[2] != other[2]]
+    assert [(one, other) for one, other in across if len(one) > 3] == []
+
+
+def test_the_machine_and_the_debugger_import_no_language():
+    neutral = [(module, name) for module, name in OWN_IMPORTS if part_of(module) in ("machine", "debugger")]
+    assert [(module, name) for module, name in neutral if part_of(name) == "languages"] == []
+
+
+def mnemonic_tests(tree):
+    """Where code compares an opcode, takes it apart, or spells out an instruction's name."""
+    shared_words = {"abs", "add", "and", "barrier", "call", "exit", "max", "min", "not", "or", "rrlab", "set", "xor"}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Attribute) and node.attr == "mnemonic":
+            yield node.lineno
+        elif isinstance(node, ast.Compare | ast.Call | ast.Subscript):
+            subject = getattr(node, "left", None) or getattr(getattr(node, "func", node), "value", None)
+            if isinstance(subject, ast.Attribute) and subject.attr == "opcode":
+                yield node.lineno
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+            if (
+                re.fullmatch(r"[\w.]+", node.value)
+                and node.value.partition(".")[0] in DEFINITIONS.keys() - shared_words
+            ):
+                yield node.lineno
+
+
+def test_the_machine_and_the_debugger_test_no_mnemonic():
+    """Origin, in machine/program.py, matches an opcode with the one that a user asks for."""
+    modules = [each for each in TREES if part_of(each) in ("machine", "debugger") and each != "rrlab.machine.program"]
+    assert [(module, line) for module in modules for line in mnemonic_tests(TREES[module])] == []
+    for sample in ('origin.opcode.startswith("x")', 'name == "prmt"', "op.mnemonic", "origin.opcode in names"):
+        assert list(mnemonic_tests(ast.parse(sample)))
+
+
+def test_no_two_classes_share_a_name():
+    names = Counter(node.name for tree in TREES.values() for node in tree.body if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_only_views_draw():
     drawing = importers("anywidget", "ipywidgets", "matplotlib")
-    assert [file for file, part in drawing if DEPTHS[part] > DEPTHS["widgets"]] == []
+    assert [module for module in drawing if DEPTHS[part_of(module)] > DEPTHS["widgets"]] == []
 
 
 def test_only_the_lane_layer_knows_llvm():
-    assert [file for file, _ in importers("llvmlite") if not file.startswith("numerics/lanes/")] == []
+    assert [module for module in importers("llvmlite") if not module.startswith("rrlab.numerics.lanes")] == []
 
 
 def test_starting_up_loads_no_heavy_library():

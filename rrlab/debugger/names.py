@@ -47,7 +47,7 @@ def sources_of(step: Step) -> dict[str, Items]:
     sources = {}
     for each in step.form.operands:
         if each.is_read and each.widths:
-            element = U64 if each.shape is Passing.ADDRESS else step.effects.formats.get(each.name, each.type.element)
+            element = U64 if each.passing is Passing.ADDRESS else step.effects.formats.get(each.name, each.type.element)
             sources[each.name] = Items(tuple(next(items) for _ in each.widths), element)
     return sources
 

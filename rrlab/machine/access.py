@@ -14,8 +14,8 @@ from rrlab.machine.state import (
     WINDOWS,
     WRITE,
     Allows,
-    Event,
     Fault,
+    Signal,
 )
 from rrlab.machine.warp import Warp, lanes_of, mask_of
 from rrlab.numerics import lanes
@@ -217,7 +217,7 @@ def log_writes(warp: Warp, positions: Value, size: Value | int, mask: Value) -> 
         count.value += 1
     warp.block["log_count"] = count.value
     with when(count.value > LOG_LENGTH - LOG_RESERVE, likely=False):
-        warp.signal(Event.LOG_FULL)
+        warp.signal(Signal.LOG_FULL)
 
 
 @contextmanager
@@ -236,7 +236,7 @@ def _trace_access(warp: Warp, address: Value, size: Value | int, write: bool, ma
         lanes.store(record.at("addresses"), for_all_lanes(address))
         warp.block["accesses"] += ACCESSED.itemsize
         with when(warp.block["accesses"] > warp.block["accesses_end"]):
-            warp.signal(Event.LOG_FULL)
+            warp.signal(Signal.LOG_FULL)
 
 
 def _segment(warp: Warp, space: Space, address: Value) -> Record:
@@ -259,12 +259,12 @@ def _offset_limit(segment: Record, space: Space, size: int, write: bool) -> Valu
 
 
 def _go_astray(warp: Warp, fault: Fault, lane: Value, address: Value, size: Value | int) -> None:
-    with when(warp.events.value & Event.STRAY == 0):
+    with when(warp.events.value & Signal.STRAY == 0):
         warp.describe_fault(fault, lane, address)
         warp.block["fault_size"] = size
     with when(warp.block["tolerant"] == 0):
         warp.fail()
-    warp.signal(Event.STRAY)
+    warp.signal(Signal.STRAY)
 
 
 @contextmanager

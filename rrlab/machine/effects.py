@@ -38,7 +38,7 @@ class Operand(NamedTuple):
     name: str
     type: Type
     widths: tuple[int, ...]  # of its registers, which may be wider than the type; none if it is left out or immediate
-    shape: Passing = Passing.VALUE
+    passing: Passing = Passing.VALUE
     is_read: bool = True
     is_written: bool = False
     value: int | None = None  # of an immediate; for an address, 1 if all lanes mean the same bytes
@@ -146,7 +146,7 @@ def results(run: Execution) -> list[Bits]:
 
 def inputs(run: Execution) -> list[Bits]:
     """All that is read, but for addresses and the other controls."""
-    names = (name for name, each in run.operands.items() if each.is_read and each.shape is not Passing.ADDRESS)
+    names = (name for name, each in run.operands.items() if each.is_read and each.passing is not Passing.ADDRESS)
     return [bits for name in names if name not in run.effects.controls for bits in items(run, name)]
 
 
@@ -180,7 +180,7 @@ class Order(Flag):
 
     NONE = 0
     FENCES = auto()  # with it, strong accesses can hand over what came before them
-    POSTS = auto()  # leaves its threads' past at its channel
+    POSTS = auto()  # leaves its threads' past in its mailbox
     COLLECTS = auto()  # takes over what was left there; if it has a result that is a predicate, only where that is true
     STARTS_COPY = auto()  # its write is over only at a wait
     COMMITS_COPIES = auto()  # closes a group of those
@@ -208,7 +208,7 @@ class Effects:
     strength: Strength = Strength.WEAK
     image: Use | None = None
     order: Order = Order.NONE
-    channel: Mailbox = Mailbox.ADDRESS
+    mailbox: Mailbox = Mailbox.ADDRESS
 
     product: Callable[[Execution], Product] | None = None  # in place of a flow
     moves_matrix: bool = False

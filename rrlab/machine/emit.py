@@ -54,15 +54,15 @@ def _address(warp: Warp, slot: Value) -> Value:
 
 
 def _fetch(warp: Warp, operand: Operand, items: Iterator[Value]) -> Value | list[Value] | int | None:
-    shape = operand.shape
-    if shape is Passing.IMMEDIATE or not operand.widths:
+    passing = operand.passing
+    if passing is Passing.IMMEDIATE or not operand.widths:
         return operand.value
-    if shape is Passing.ADDRESS:
+    if passing is Passing.ADDRESS:
         element = unsigned(operand.widths[0])
         base = load(_address(warp, next(items)), element, 1 if operand.value else LANES)
         return base + next(items).to(element)
     values = [_read(_address(warp, next(items)), width, operand.type) for width in operand.widths]
-    return values if shape is Passing.LIST else values[0]
+    return values if passing is Passing.LIST else values[0]
 
 
 def _read(register: Value, width: int, kind: Type) -> Value:

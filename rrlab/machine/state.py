@@ -57,7 +57,7 @@ class Wait(IntEnum):
     BARRIER = 4
 
 
-class Event(IntEnum):
+class Signal(IntEnum):
     """The bits of a handler's result. Only after FAULT has the statement not run."""
 
     STALE = 1  # it polled memory and saw nothing new

@@ -1,6 +1,6 @@
 """The machine, as the handler of an instruction sees it."""
 
-from rrlab.machine.state import BLOCK, LANES, WARPS, Event, Fault
+from rrlab.machine.state import BLOCK, LANES, WARPS, Fault, Signal
 from rrlab.numerics.formats import PRED, U32, U64
 from rrlab.numerics.lanes import Buffer, Cell, Record, Value, constant, leave, trailing_zeros, when
 
@@ -26,7 +26,7 @@ class Warp:
         """A field of the block's record, as u64."""
         return self.block[name].view(U64)
 
-    def signal(self, event: Event) -> None:
+    def signal(self, event: Signal) -> None:
         self.events.value |= event
 
     def note_progress(self) -> None:
@@ -35,7 +35,7 @@ class Warp:
     def give_way(self, lane: Value, address: Value | int = 0) -> None:
         """Let the other warps run. The lane and the generic address are for the report of a wait that never ends."""
         self.block["polled_address"], self.block["polled_lane"] = address, lane
-        self.signal(Event.STALE)
+        self.signal(Signal.STALE)
 
     def wait_unless(self, is_over: Value) -> Value:
         """Returns 1 if the wait is over, and else 0."""
@@ -56,7 +56,7 @@ class Warp:
         self.block["fault_value"], self.block["fault_size"] = value, size
 
     def fail(self) -> None:
-        leave(constant(Event.FAULT, U32))
+        leave(constant(Signal.FAULT, U32))
 
     def fail_in(self, mask: Value, fault: Fault, values: Value | None = None, size: int = 0) -> None:
         """Stop the replay if the mask has any lane, and name the first."""

@@ -19,6 +19,7 @@ import numpy as np
 
 from rrlab.languages.ptx.declare import DEFINITIONS, mnemonic_of
 from rrlab.languages.ptx.decode import parameter_types
+from rrlab.machine.effects import Passing
 from rrlab.machine.registers import TYPES
 from tests.support import sweep
 
@@ -50,8 +51,8 @@ def _form(mnemonic, words, op, rng, selects, paired=True):
         if parameter.paired and not paired:
             continue
         kinds, names = (results, sweep.RESULTS) if parameter.is_written else (sources, sweep.OPERANDS)
-        name = str(rng.randrange(256)) if parameter.shape == "#" else names[len(kinds)]
-        kinds += [] if parameter.shape == "#" else [_NAMES[kind]]
+        name = str(rng.randrange(256)) if parameter.passing is Passing.IMMEDIATE else names[len(kinds)]
+        kinds += [] if parameter.passing is Passing.IMMEDIATE else [_NAMES[kind]]
         text += ("|" if parameter.paired else ", ") + (_selected(mnemonic, words, name, rng) if selects else name)
     return [f"{'.'.join([mnemonic, *words])} {text[2:]}", results, sources]
 

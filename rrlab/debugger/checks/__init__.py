@@ -1,1 +1,1 @@
-"""Checks on request. Each reads a block's trace and reports to a Tally."""
+"""Checks on request. Each reads a block's trace and reports to a FindingLog."""

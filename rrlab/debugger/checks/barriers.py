@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from rrlab.debugger.checks.history import Entry, History, lanes_in
+from rrlab.debugger.checks.history import Event, History, lanes_in
 from rrlab.machine.program import Role
 from rrlab.machine.state import ALL_LANES, LANES, Kind
 
@@ -73,7 +73,7 @@ class _Meeting:
     clock: Clock
     arrived: dict[int, int] = field(default_factory=dict)  # the lanes of warps that are not yet whole
     whole: list[int] = field(default_factory=list)
-    waiting: dict[int, list[Entry]] = field(default_factory=dict)  # by warp
+    waiting: dict[int, list[Event]] = field(default_factory=dict)  # by warp
 
 
 class Barriers:
@@ -85,7 +85,7 @@ class Barriers:
         self._waits_at: dict[int, int] = {}  # by warp, for whole ones
         self._gathering: dict[tuple[int, int], int] = {}  # by warp and membermask, the lanes that have come
 
-    def see(self, event: Entry) -> None:
+    def see(self, event: Event) -> None:
         if event.warp in self._waits_at:  # it goes on, so all that the barrier lacked have exited
             self._close(self._waits_at[event.warp])
         kind = event.step.kind
@@ -99,7 +99,7 @@ class Barriers:
             for number in list(self._open):
                 self._count(number, event.warp)
 
-    def _gather(self, event: Entry) -> None:
+    def _gather(self, event: Event) -> None:
         alive, groups = self._alive[event.warp], {ALL_LANES: event.active}
         if event.step.kind is Kind.COLLECTIVE:
             masks = self._history.numbers(event, event.step.target).tolist()
@@ -112,7 +112,7 @@ class Barriers:
             if members & alive & ~present:
                 self._gathering[event.warp, members] = present
 
-    def _arrive(self, event: Entry) -> None:
+    def _arrive(self, event: Event) -> None:
         number, count = (int(self._history.numbers(event, item)[event.lanes[0]]) for item in event.step.sources[:2])
         clock = self._clocks.release(event.threads, event.entry)
         meeting = self._open.setdefault(number, _Meeting(count // LANES or self._history.warps, clock))
@@ -148,7 +148,7 @@ class Barriers:
             self._report_parted_warp(events)
         self._clocks.share(np.concatenate([event.threads for events in waiting for event in events]), meeting.clock)
 
-    def _report_early_exit(self, event: Entry, number: int, gone: Threads) -> None:
+    def _report_early_exit(self, event: Event, number: int, gone: Threads) -> None:
         exit_step = self._history.event(int(self._exits[gone[0]])).step
         left = exit_step.origin
         how = f"on line {left.line}" if exit_step.role.is_the_users else f"at {left.opcode}"
@@ -158,7 +158,7 @@ class Barriers:
         )
         self._history.report("early exit", "warning", event, gone[0], message, count=len(gone), other_line=left.line)
 
-    def _report_parted_warp(self, events: list[Entry]) -> None:
+    def _report_parted_warp(self, events: list[Event]) -> None:
         first = events[0].step.origin
         for event in events:
             if event.step.origin is not first and event.step.role is Role.CONVERGENT:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from rrlab.capture.geometry import Dim3, block_numbers
-from rrlab.debugger.checks.findings import Findings, Gathering
+from rrlab.debugger.checks.findings import FindingLog, Findings
 from rrlab.debugger.checks.history import History
 from rrlab.debugger.checks.races import find_races
 from rrlab.debugger.checks.undefined import find_undefined
@@ -26,19 +26,19 @@ def check_blocks(
 ) -> Findings:
     """The setup must be tolerant of accesses that are out of range. With `shown`, a long check has a bar."""
     launch = setup.launch
-    chosen, tally = _choose(launch.grid, blocks), Gathering()
+    chosen, log = _choose(launch.grid, blocks), FindingLog()
     if blocks is None and len(chosen) < (total := math.prod(launch.grid)):
-        tally.note(f'{len(chosen)} of {total:,} blocks were checked. Name others with blocks=, or pass blocks="all".')
+        log.note(f'{len(chosen)} of {total:,} blocks were checked. Name others with blocks=, or pass blocks="all".')
     with progress_bar(launch.kernel, len(chosen), "block", shown) as report:
         for done, block in enumerate(chosen, 1):
-            history = History(Debugger(setup, block, earlier_first, sources).cursor.player, block, tally)
+            history = History(Debugger(setup, block, earlier_first, sources).cursor.player, block, log)
             for find in (find_undefined, find_races, find_faults):
                 find(history)
             report(done)
             if history.player.is_at_a_limit and setup.max_steps is None and done < len(chosen):
-                tally.note(f"Block {block} seems endless, so the blocks after it were not checked.")
-                return Findings(launch.kernel, chosen[:done], tally)
-    return Findings(launch.kernel, chosen, tally)
+                log.note(f"Block {block} seems endless, so the blocks after it were not checked.")
+                return Findings(launch.kernel, chosen[:done], log)
+    return Findings(launch.kernel, chosen, log)
 
 
 def _choose(grid: Dim3, blocks: Iterable[Sequence[int]] | str | None) -> list[Dim3]:
@@ -70,7 +70,7 @@ def _find_strays(history: History) -> None:
         player.seek(event.entry + 1)
         if machine.strays[event.row] > before:
             if missing := _unusable_allocation(history, int(machine.block["fault_value"][0]) % (1 << 64)):
-                history.tally.gaps.append(f"line {event.step.origin.line} needs {missing}")
+                history.log.gaps.append(f"line {event.step.origin.line} needs {missing}")
                 continue
             is_simple = (
                 event.step.kind is Kind.COMPUTE and event.step.effects.image is None and len(event.accesses) == 1
@@ -105,5 +105,5 @@ def _report_stop(history: History, error: str) -> None:
             cause = f"reached a limit after {len(history.trace):,} steps, which max_steps= lifts"
         else:
             cause = f"waits on line {event.step.origin.line} for what no thread of its own does"
-        history.tally.gaps.append(f"block {history.block} {cause}")
-    history.tally.note("A block stopped early, and what it would have done afterwards is not checked.")
+        history.log.gaps.append(f"block {history.block} {cause}")
+    history.log.note("A block stopped early, and what it would have done afterwards is not checked.")

@@ -61,7 +61,7 @@ class Finding:
         return f"{self.message} It reaches {listed}."
 
 
-class Gathering:
+class FindingLog:
     """Gathers the findings of several blocks, and what could not be judged."""
 
     def __init__(self) -> None:
@@ -88,9 +88,9 @@ class Findings(Verdict, Sequence[Finding]):
     It failed if a finding is an error. Otherwise it passed only if every block was checked to its end.
     """
 
-    def __init__(self, kernel: str, blocks: Sequence[Dim3], tally: Gathering) -> None:
-        self._kernel, self._findings = kernel, tally.ranked()
-        self.blocks, self._notes, self._gaps = tuple(blocks), tuple(tally.notes), tuple(dict.fromkeys(tally.gaps))
+    def __init__(self, kernel: str, blocks: Sequence[Dim3], log: FindingLog) -> None:
+        self._kernel, self._findings = kernel, log.ranked()
+        self.blocks, self._notes, self._gaps = tuple(blocks), tuple(log.notes), tuple(dict.fromkeys(log.gaps))
 
     @property
     def status(self) -> Status:

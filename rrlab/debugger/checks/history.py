@@ -1,4 +1,4 @@
-"""A block's trace as the checks read it: entry by entry, with the values of registers on request."""
+"""A block's trace as the checks read it: event by event, with the values of registers on request."""
 
 import functools
 import math
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rrlab.capture.geometry import Dim3
-from rrlab.debugger.checks.findings import Finding, Gathering, Severity
+from rrlab.debugger.checks.findings import Finding, FindingLog, Severity
 from rrlab.debugger.player import Player
 from rrlab.debugger.trace import lane_flags
 from rrlab.machine.effects import Access
@@ -22,7 +22,7 @@ _MOST_ACCESSES_OF_ENDLESS = 10_000  # one product of a warpgroup makes 33
 _BYTES_PER_ACCESS = 512  # so that a bulk copy counts as several
 
 
-class Entry(NamedTuple):
+class Event(NamedTuple):
     """An entry of the trace."""
 
     entry: int
@@ -43,8 +43,8 @@ class Entry(NamedTuple):
 
 
 class History:
-    def __init__(self, player: Player, block: Dim3, tally: Gathering) -> None:
-        self.block, self.tally, launch = block, tally, player.setup.launch
+    def __init__(self, player: Player, block: Dim3, log: FindingLog) -> None:
+        self.block, self.log, launch = block, log, player.setup.launch
         self.player, self.trace, self.program = player, player.trace, player.program
         self.threads, self.warps = math.prod(launch.block), len(player.machine.warps)
         self.shared_size = self.program.memory.shared.stop + launch.shared
@@ -57,9 +57,9 @@ class History:
             most = int(accesses["entry"][beyond].min(initial=most))
         if self.player.error and self._length > most:
             self._length = most
-            tally.note(f"Of a block that does not finish, about the first {most:,} steps are checked.")
+            log.note(f"Of a block that does not finish, about the first {most:,} steps are checked.")
 
-    def events(self, rows: NDArray[np.bool_] | None = None) -> Iterator[Entry]:
+    def events(self, rows: NDArray[np.bool_] | None = None) -> Iterator[Event]:
         """Of all rows or of some, up to the entry at which the block failed."""
         entries = self.trace.entries[: self._length]
         chosen = np.arange(len(entries)) if rows is None else np.flatnonzero(rows[entries["row"]])
@@ -67,22 +67,22 @@ class History:
         for part in np.array_split(chosen, len(chosen) // 4096 + 1):
             for entry, (row, warp, mask, active, _) in zip(part.tolist(), entries[part].tolist(), strict=True):
                 accesses = self.trace.accesses_by(entry) if entry in accessing else ()
-                yield Entry(entry, steps[row], row, warp, mask, active, accesses)
+                yield Event(entry, steps[row], row, warp, mask, active, accesses)
 
-    def event(self, entry: int) -> Entry:
+    def event(self, entry: int) -> Event:
         """Without its accesses."""
-        return Entry(entry, self.trace.step_of(entry), *self.trace.entries[entry].tolist()[:4])
+        return Event(entry, self.trace.step_of(entry), *self.trace.entries[entry].tolist()[:4])
 
-    def numbers(self, event: Entry, item: Item) -> NDArray[np.int64]:
+    def numbers(self, event: Event, item: Item) -> NDArray[np.int64]:
         """Of each lane, before the event."""
         assert isinstance(item, Register | Constant)
         return self.player.register_bytes(item, event.entry, event.warp).view(f"u{item.size}")[:, 0].astype(np.int64)
 
-    def report(self, kind: str, severity: Severity, event: Entry, thread: Any, message: str, **rest: Any) -> None:
+    def report(self, kind: str, severity: Severity, event: Event, thread: Any, message: str, **rest: Any) -> None:
         origin, step = event.step.origin, self.trace.step_number(event.entry)
         where = (origin.line, self.player.instruction(origin), self.block, int(thread), step)
         source = self.player.source_map.line_of(origin)
-        self.tally.add(Finding(kind, severity, *where, message, source, **rest))
+        self.log.add(Finding(kind, severity, *where, message, source, **rest))
 
 
 @functools.lru_cache(maxsize=1024)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from rrlab.debugger.cells import TracedExecution
 from rrlab.debugger.checks.barriers import Barriers, Clocks
 from rrlab.debugger.checks.conflicts import NEVER, TOUCH, WIDEST, unordered_pairs
-from rrlab.debugger.checks.history import Entry, History, shared_offsets
+from rrlab.debugger.checks.history import Event, History, shared_offsets
 from rrlab.machine.effects import LANE, MEMORY, Mailbox, Order, Strength
 from rrlab.machine.program import Step
 from rrlab.machine.state import LANES, WINDOWS, Kind
@@ -71,7 +71,7 @@ class _Watcher:
         self._commits = np.zeros(history.warps * LANES, np.int64)
         self._hands_over = bool(history.program.rows_where(lambda effects: Order.FENCES in effects.order))
 
-    def see(self, event: Entry) -> None:
+    def see(self, event: Event) -> None:
         self._barriers.see(event)
         if event.step.form is None:
             return
@@ -80,7 +80,7 @@ class _Watcher:
             self._note(event, number)
         self._synchronise(event)
 
-    def _note(self, event: Entry, number: int) -> None:
+    def _note(self, event: Event, number: int) -> None:
         access, effects = event.accesses[number], event.step.effects
         lanes, offsets = shared_offsets(access)
         if not (len(lanes) and access.size):
@@ -92,7 +92,7 @@ class _Watcher:
         touches["thread"], touches["size"], touches["writes"] = threads, size, access.writes
         touches["clock"], touches["warp_met"] = self.clocks.held[threads], self.clocks.warp_met[event.warp]
         touches["offset"] = (offsets[:, None] + np.arange(pieces) * size).ravel()
-        signals = Order.POSTS in effects.order and effects.channel is Mailbox.ADDRESS
+        signals = Order.POSTS in effects.order and effects.mailbox is Mailbox.ADDRESS
         is_signal = signals and number == len(event.accesses) - 1
         is_strong = is_signal or (effects.strength is not Strength.WEAK and access.writes == effects.writes)
         touches["strong"] = is_strong
@@ -103,11 +103,11 @@ class _Watcher:
                 self._copies[event.warp].append(_PendingCopy(touches, self._commits[threads]))
         self.touches.append(touches)
         if Order.RUNS_AHEAD in effects.order:
-            self._history.tally.note(_ASYNCHRONOUS)
+            self._history.log.note(_ASYNCHRONOUS)
         if effects.strength is Strength.VOLATILE:
-            self._history.tally.note(_VOLATILE)
+            self._history.log.note(_VOLATILE)
 
-    def _data(self, event: Entry, number: int) -> NDArray[np.uint8]:
+    def _data(self, event: Event, number: int) -> NDArray[np.uint8]:
         """What each lane writes in one access. For a copy of memory, where it comes from stands for that."""
         player = self._history.player
         run, data = TracedExecution(player, event.entry), np.zeros((LANES, event.accesses[number].size), np.uint8)
@@ -126,7 +126,7 @@ class _Watcher:
             ]
         return data
 
-    def _follow_copies(self, event: Entry) -> None:
+    def _follow_copies(self, event: Event) -> None:
         form, order = event.step.form, event.step.effects.order
         if Order.COMMITS_COPIES in order:
             self._commits[event.threads] += 1
@@ -141,11 +141,11 @@ class _Watcher:
                 copy for copy in self._copies[event.warp] if (copy.touches["finish"] == NEVER).any()
             ]
 
-    def _synchronise(self, event: Entry) -> None:
+    def _synchronise(self, event: Event) -> None:
         """All but barriers and warp-wide statements."""
         clocks, threads, effects = self.clocks, event.threads, event.step.effects
-        if effects.channel is not Mailbox.ADDRESS:
-            place = effects.channel, event.warp // _WARPGROUP if effects.channel is Mailbox.WARPGROUP else 0
+        if effects.mailbox is not Mailbox.ADDRESS:
+            place = effects.mailbox, event.warp // _WARPGROUP if effects.mailbox is Mailbox.WARPGROUP else 0
             if Order.POSTS in effects.order:
                 clocks.post([place], threads, event.entry)
             else:
@@ -167,7 +167,7 @@ class _Watcher:
             if effects.writes:
                 clocks.post(places, threads, event.entry)
             if self.touches:
-                self._history.tally.note(_FLAGS)
+                self._history.log.note(_FLAGS)
 
 
 def _matters(step: Step) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rrlab.debugger.cells import TracedExecution
-from rrlab.debugger.checks.history import Entry, History, lanes_in, shared_offsets
+from rrlab.debugger.checks.history import Event, History, lanes_in, shared_offsets
 from rrlab.debugger.checks.spread import Marked, Marks, no_marks, spread, union
 from rrlab.display import count_text
 from rrlab.machine.assemble import lasting_registers
@@ -26,7 +26,7 @@ REGISTER, SHARED = "undefined register", "unwritten shared memory"
 @dataclass
 class _UndefinedRead:
     mark: int
-    event: Entry  # the first, with its first thread
+    event: Event  # the first, with its first thread
     thread: int
     subjects: list[str] = field(default_factory=list)  # what that thread reads: registers, or a place
     count: int = 0
@@ -45,7 +45,7 @@ class UndefinedReads:
     def __len__(self) -> int:
         return len(self._found)
 
-    def add(self, event: Entry, kind: str, lanes: NDArray[np.intp], subject: str) -> int:
+    def add(self, event: Event, kind: str, lanes: NDArray[np.intp], subject: str) -> int:
         """Note that some lanes read something undefined, and return its mark."""
         fresh = _UndefinedRead(1 << len(self._found), event, event.warp * LANES + int(lanes[0]))
         origin = self._found.setdefault((event.row, kind), fresh)
@@ -56,11 +56,11 @@ class UndefinedReads:
             origin.count, origin.counted = origin.count + len(lanes), event.entry
         return origin.mark
 
-    def decide(self, event: Entry, marks: Marks, what: str) -> None:
+    def decide(self, event: Event, marks: Marks, what: str) -> None:
         for origin in self._among(marks):
             origin.decisions[f"{what} on line {event.step.origin.line}"] = None
 
-    def reach_surface(self, event: Entry, marks: Marks) -> None:
+    def reach_surface(self, event: Event, marks: Marks) -> None:
         output = f"a surface, stored on line {event.step.origin.line}"
         for origin in self._among(marks):
             if output not in origin.outputs:
@@ -85,13 +85,13 @@ class UndefinedReads:
 
 
 class MarkedMemory:
-    def __init__(self, history: History, origins: Origins) -> None:
+    def __init__(self, history: History, origins: UndefinedReads) -> None:
         self._history, self._origins = history, origins
         self._shared_is_written = np.zeros(history.shared_size, bool)
         self._shared = np.zeros(history.shared_size, object)
         self._elsewhere: dict[int, tuple[int, int]] = {}  # by address, the mark and the line that stored it
 
-    def load(self, event: Entry, access: Access) -> Marks | None:
+    def load(self, event: Event, access: Access) -> Marks | None:
         """The marks of the bytes that each lane reads, if there are any."""
         (lanes, starts), image = shared_offsets(access), None
         if len(lanes):
@@ -110,7 +110,7 @@ class MarkedMemory:
                 image[lane] = [self._elsewhere.get(start + byte, (0, 0))[0] for byte in range(access.size)]
         return image if image is not None and image.any() else None
 
-    def store(self, event: Entry, access: Access, image: Marks | None) -> None:
+    def store(self, event: Event, access: Access, image: Marks | None) -> None:
         """Of several lanes at one place, the one that takes effect last counts."""
         order = slice(None, None, 1 if event.step.effects.strength is Strength.ATOMIC else -1)
         lanes, starts = shared_offsets(access)
@@ -145,7 +145,7 @@ class MarkedMemory:
                 origin.outputs.append(f"{count_text(size, 'byte')} from {place}, stored on line {store[1]}")
 
 
-def _elsewhere(event: Entry, access: Access, in_shared: NDArray[np.intp]) -> list[tuple[int, int]]:
+def _elsewhere(event: Event, access: Access, in_shared: NDArray[np.intp]) -> list[tuple[int, int]]:
     """The other lanes, each with its address. Local ones are made negative, and different for each thread."""
     offsets = access.addresses - WINDOWS["local"]
     own = offsets - (event.warp * LANES + LANE + 1) * WINDOW_SIZE
@@ -162,9 +162,9 @@ def find_undefined(history: History) -> None:
     follower.origins.report(history)
 
 
-def _as_they_take_effect(history: History) -> Iterator[Entry]:
+def _as_they_take_effect(history: History) -> Iterator[Event]:
     """Lanes that wait for others run their statement when the last has come."""
-    waiting: dict[int, list[Entry]] = {}
+    waiting: dict[int, list[Event]] = {}
     for event in history.events():
         if event.active in (0, ALL_LANES) or event.step.kind not in (Kind.COLLECTIVE, Kind.ALIGNED):
             yield event
@@ -177,13 +177,13 @@ def _as_they_take_effect(history: History) -> Iterator[Entry]:
 class _Follower:
     def __init__(self, history: History) -> None:
         self._history = history
-        self.origins = Origins()
+        self.origins = UndefinedReads()
         self.memory = MarkedMemory(history, self.origins)
         exposed = set(lasting_registers(history.program.code)) - history.program.predefined
         self._unwritten = [dict.fromkeys(exposed, ALL_LANES) for _ in range(history.warps)]
         self._marks: list[dict[Item, Marks]] = [{} for _ in range(history.warps)]
 
-    def see(self, event: Entry) -> None:
+    def see(self, event: Event) -> None:
         step, marks, unwritten = event.step, self._marks[event.warp], self._unwritten[event.warp]
         doubt = self._read(event, step.predicate, event.mask) if step.predicate else None
         found, sources = {}, step.sources if event.active else ()
@@ -203,7 +203,7 @@ class _Follower:
         if doubt is not None:
             self._doubt(event, doubt)
 
-    def _read(self, event: Entry, item: Item, mask: int) -> Marks | None:
+    def _read(self, event: Event, item: Item, mask: int) -> Marks | None:
         """The marks of a register, if it has any."""
         if not isinstance(item, Register):
             return None
@@ -215,7 +215,7 @@ class _Follower:
             marks[lanes] = self.origins.add(event, REGISTER, lanes, item.name)
         return marks
 
-    def _write(self, event: Entry, results: list[Marks] | None) -> None:
+    def _write(self, event: Event, results: list[Marks] | None) -> None:
         marks, unwritten = self._marks[event.warp], self._unwritten[event.warp]
         for number, register in enumerate(event.step.results):
             if event.step.role is Role.UNDEFINES:
@@ -230,7 +230,7 @@ class _Follower:
             if new.any():
                 marks[register] = new
 
-    def _doubt(self, event: Entry, guard: Marks) -> None:
+    def _doubt(self, event: Event, guard: Marks) -> None:
         """An undefined guard leaves open whether the statement runs."""
         lanes, marks = lanes_in(event.mask), self._marks[event.warp]
         if not event.step.results:
@@ -239,7 +239,7 @@ class _Follower:
             marks[register] = marks.get(register, no_marks(register.size)).copy()
             marks[register][lanes] |= guard[lanes]
 
-    def _apply(self, event: Entry, found: dict[Item, Marks]) -> list[Marks] | None:
+    def _apply(self, event: Event, found: dict[Item, Marks]) -> list[Marks] | None:
         """Store the marks of what it writes to memory, and return those of its results."""
         effects, sources, targets = event.step.effects, Marked(), Marked()
         for number, access in enumerate(event.accesses):
@@ -256,7 +256,7 @@ class _Follower:
                 return None
             controls = {
                 *effects.controls,
-                *(name for name, each in run.operands.items() if each.shape is Passing.ADDRESS),
+                *(name for name, each in run.operands.items() if each.passing is Passing.ADDRESS),
             }
             doubt = _by_lane(marks for (name, _), marks in sources.items() if name in controls)
             if event.accesses:
@@ -269,7 +269,7 @@ class _Follower:
                 self.memory.store(event, access, targets.get((MEMORY, number)))
         return results
 
-    def _overwrites_sums(self, event: Entry) -> bool:
+    def _overwrites_sums(self, event: Event) -> bool:
         """Whether it is a product in place that does not read what its results held."""
         if not (event.step.form and event.step.form.operation.in_place):
             return False

@@ -41,7 +41,7 @@ class Binder:
         for number, (parameter, kind) in enumerate(zip(op.definition.parameters, parameter_types(op), strict=True)):
             operand = self.hidden(parameter.name, parameter.type or "") if parameter.hidden else operands[number]
             if (
-                type(operand) is Register and parameter.shape is Passing.VALUE and WIDTHS[operand.type] == kind.bits
+                type(operand) is Register and parameter.passing is Passing.VALUE and WIDTHS[operand.type] == kind.bits
             ):  # most are
                 if parameter.is_written:
                     results.append(operand)
@@ -98,7 +98,7 @@ class Binder:
     ) -> tuple[Type, tuple[int, ...], int | None]:
         if operand is ABSENT:
             return kind, (), None
-        if parameter.shape is Passing.IMMEDIATE:
+        if parameter.passing is Passing.IMMEDIATE:
             require(isinstance(operand, int), f"its operand {parameter.name} must be an integer literal")
             assert isinstance(operand, int)
             return kind, (), operand
@@ -161,7 +161,7 @@ def _operand(
     parameter: Parameter, kind: Type, widths: tuple[int, ...], value: int | None, selectors: tuple[str, ...] = ()
 ) -> effects.Operand:
     return effects.Operand(
-        parameter.name, kind, widths, parameter.shape, parameter.is_read, parameter.is_written, value, selectors
+        parameter.name, kind, widths, parameter.passing, parameter.is_read, parameter.is_written, value, selectors
     )
 
 

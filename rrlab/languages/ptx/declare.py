@@ -43,7 +43,7 @@ COMMON = {
     "smem": "shared shared::cta",
 }
 
-_SHAPES = {"": Passing.VALUE, "{": Passing.LIST, "[": Passing.ADDRESS, "#": Passing.IMMEDIATE}
+_PASSINGS = {"": Passing.VALUE, "{": Passing.LIST, "[": Passing.ADDRESS, "#": Passing.IMMEDIATE}
 _SPACE_PLACES = ("space", "smem", "origin")
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -105,7 +105,7 @@ class Parameter:
     """An operand, as declared."""
 
     name: str
-    shape: Passing
+    passing: Passing
     type: str | None
     optional: bool
     is_read: bool
@@ -260,7 +260,7 @@ def _parameters(text: str) -> tuple[Parameter, ...]:
         optional = paired or bool(found["optional"])
         parameters.append(
             Parameter(
-                found["name"], _SHAPES[found["shape"]], found["type"], optional, is_read, is_written, paired, hidden
+                found["name"], _PASSINGS[found["shape"]], found["type"], optional, is_read, is_written, paired, hidden
             )
         )
     return tuple(parameters)

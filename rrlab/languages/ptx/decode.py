@@ -91,7 +91,7 @@ def _pair(parameters: Sequence[Parameter], operands: Sequence[Operand]) -> list[
         if (
             isinstance(operand, Address)
             and isinstance(operand.base, Variable)
-            and parameter.shape is not Passing.ADDRESS
+            and parameter.passing is not Passing.ADDRESS
         ):
             operand = AddressOf(operand.base, operand.offset)  # as in mov %r, name[3]
         if isinstance(operand, Address):
@@ -106,9 +106,9 @@ def _pair(parameters: Sequence[Parameter], operands: Sequence[Operand]) -> list[
 
 def _has_shape(operand: Operand, parameter: Parameter) -> bool:
     if isinstance(operand, Vector):
-        return parameter.shape is Passing.LIST
+        return parameter.passing is Passing.LIST
     if parameter.type == "part":
         return False
     if parameter.type and isinstance(operand, Register) and not parameter.is_written:
-        return parameter.shape is not Passing.ADDRESS and (operand.type == "pred") == (parameter.type == "pred")
-    return isinstance(operand, Address) == (parameter.shape is Passing.ADDRESS)
+        return parameter.passing is not Passing.ADDRESS and (operand.type == "pred") == (parameter.type == "pred")
+    return isinstance(operand, Address) == (parameter.passing is Passing.ADDRESS)

@@ -131,7 +131,7 @@ class Computed:
 # An int is an integer literal or a folded constant expression (WARP_SZ is 32). None is the sink `_`.
 Operand: TypeAlias = (
     "Register | Mark | Variable | Function | Special | Float | AddressOf | Address | Vector | Arguments | Targets"
-    " | Pair | Not | Computed | int | None"
+    " | TwoResults | Not | Computed | int | None"
 )
 
 

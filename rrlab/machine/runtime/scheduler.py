@@ -18,10 +18,10 @@ from rrlab.machine.state import (
     TRACED,
     VOTERS,
     VOTES,
-    Event,
     Fault,
     Kind,
     Pause,
+    Signal,
     Wait,
 )
 from rrlab.numerics.lanes.intrinsics import address_of, call_routine, load_word, store_word, take_ticket
@@ -318,19 +318,19 @@ def _trace(block: Any, at: int, mask: int, active: int) -> None:
 def _handle_events(machine: Any, at: int, mask: int, events: int) -> Pause:
     """Returns TURN_OVER if the caller need not hear of them."""
     block = machine.block[0]
-    if events & Event.FAULT.value:
+    if events & Signal.FAULT.value:
         return Pause.FAULT
     wait = Wait.READY.value
-    if events & Event.STALE.value:
+    if events & Signal.STALE.value:
         wait, block.polled_row, block.polled_warp = Wait.YIELDED.value, at, block.warp
     add_group(machine.warps[block.warp], at + 1, mask, wait, 0)
-    if events & Event.PRINT.value:
+    if events & Signal.PRINT.value:
         return Pause.PRINT
-    if events & Event.STRAY.value:
+    if events & Signal.STRAY.value:
         machine.strays[at] += 1
         if machine.strays[at] == 1:
             return Pause.FIRST_STRAY
-    return Pause.LOG_FULL if events & Event.LOG_FULL.value else Pause.TURN_OVER
+    return Pause.LOG_FULL if events & Signal.LOG_FULL.value else Pause.TURN_OVER
 
 
 @native

@@ -60,7 +60,7 @@ def red_async(op: Modifiers, warp: Warp, a: Value, b: Value, barrier: Value) -> 
 
 
 @instruction("barrier.cluster.arrive{.release,.relaxed}{.aligned} ; +cluster_phase:u64")
-@having(Effects(order=Order.POSTS, channel=Mailbox.CLUSTER))
+@having(Effects(order=Order.POSTS, mailbox=Mailbox.CLUSTER))
 def cluster_arrive(warp: Warp, cluster_phase: Value) -> Value:
     """A thread counts its own arrivals, and the block those of all."""
     warp.counts("cluster_arrivals")[warp.field("warp")] += count_ones(warp.mask).to(U64)
@@ -74,7 +74,7 @@ def cluster_wait(code: Emitter, op: Modifiers) -> None:
 
 
 @instruction("rrlab.cluster_arrived.u32 d; cluster_phase:u64")
-@having(Effects(order=Order.COLLECTS, channel=Mailbox.CLUSTER))
+@having(Effects(order=Order.COLLECTS, mailbox=Mailbox.CLUSTER))
 def cluster_arrived(warp: Warp, cluster_phase: Value) -> Value:
     arrivals = warp.counts("cluster_arrivals").read(0, WARPS).reduce("add")
     return warp.wait_unless(mask_of(cluster_phase * warp.field("threads") > arrivals) & warp.mask == 0)

@@ -5,7 +5,7 @@ from rrlab.languages.ptx.special import HEAP_TOP
 from rrlab.languages.ptx.syntax import Address, Arguments, Function, Mark, Operand, Targets
 from rrlab.machine.effects import Effects
 from rrlab.machine.program import Failure, Refusal, Role, require
-from rrlab.machine.state import SEGMENT, VOTERS, VOTES, Event, Fault, Kind
+from rrlab.machine.state import SEGMENT, VOTERS, VOTES, Fault, Kind, Signal
 from rrlab.machine.warp import Warp, mask_of
 from rrlab.numerics.formats import S64, U32, U64
 from rrlab.numerics.lanes import Record, Value, load, maximum, minimum, where
@@ -137,7 +137,7 @@ def _take_list(operands: list[Operand]) -> Arguments:
 def vprintf(warp: Warp) -> Value:
     """The result is filled in together with the text."""
     warp.block["fault_value"] = warp.mask
-    warp.signal(Event.PRINT)
+    warp.signal(Signal.PRINT)
     return warp.lane.like(0)
 
 

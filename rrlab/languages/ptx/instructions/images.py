@@ -17,7 +17,7 @@ from rrlab.machine.effects import (
 from rrlab.machine.images import call_routine, each_image, with_lanes
 from rrlab.machine.operations.memory import loaded, stored, stored_as_texel, updated
 from rrlab.machine.program import require
-from rrlab.machine.state import LANES, Event, Fault, Use
+from rrlab.machine.state import LANES, Fault, Signal, Use
 from rrlab.machine.warp import Warp, mask_of
 from rrlab.numerics.floats import narrow
 from rrlab.numerics.formats import F16, F32, PRED, S32, U32, U64
@@ -209,7 +209,7 @@ def _locate(op: Modifiers, warp: Warp, image: Record, coordinates: list[Value], 
             warp.describe_fault(Fault.OUTSIDE_IMAGE, lane, _joined(x, y)[lane])
             with when(warp.block["tolerant"] == 0):
                 warp.fail()
-            warp.signal(Event.STRAY)
+            warp.signal(Signal.STRAY)
     address = image["address"] + nearest_row.to(U64) * image["pitch"] + (nearest_column * size).to(U64)
     return with_lanes(warp, warp.mask & inside), address
 

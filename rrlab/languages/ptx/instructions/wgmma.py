@@ -53,7 +53,7 @@ def _effects(op: Modifiers) -> Effects:
         reads=True,
         space="shared",
         order=Order.RUNS_AHEAD | Order.POSTS,
-        channel=Mailbox.WARPGROUP,
+        mailbox=Mailbox.WARPGROUP,
         product=functools.partial(_matrices, op),
         formats=shown_as(a=op.atype, d=op.dtype),
         is_heavy=True,
@@ -145,7 +145,7 @@ def wait_group(code: Emitter, op: Modifiers, pending: Operand) -> None:
 
 
 @instruction("rrlab.warpgroup_caught_up.u32 d", Kind.ALIGNED)
-@having(Effects(order=Order.COLLECTS, channel=Mailbox.WARPGROUP))
+@having(Effects(order=Order.COLLECTS, mailbox=Mailbox.WARPGROUP))
 def warpgroup_caught_up(warp: Warp) -> Value:
     products, own = warp.counts("products"), warp.field("warp")
     return warp.wait_unless((products.read(own & -_WARPS, _WARPS) >= products[own]).all())
