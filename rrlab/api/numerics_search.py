@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from rrlab.api.comparing import compare
-from rrlab.capture import Launch, Result
-from rrlab.capture.geometry import block_numbers
+from rrlab.capture.launch import Launch, Result, check_is_launch
 from rrlab.comparison.verdict import Status
 from rrlab.display import Displayed, Summary, Table
 from rrlab.errors import Error
-from rrlab.languages.ptx.module_text import PtxSource
 from rrlab.languages.replaying import replay
+from rrlab.model.defaults import PtxSource
+from rrlab.model.memory import block_numbers
 from rrlab.numerics.profiles import PROFILES
 
 _WHOLE_GRID = 64  # blocks; a grid up to this size is run whole, so that its blocks may depend on each other
@@ -71,8 +71,7 @@ def find_numerics(
     blocks: Iterable[Sequence[int]] | None = None,
 ) -> NumericsSearch:
     """Replay a few blocks under every profile, with and without fusion, and compare each with the recording."""
-    if not isinstance(launch, Launch):
-        raise Error(f"find_numerics takes a Launch, such as capture.launches[0], not a {type(launch).__name__}.")
+    check_is_launch(launch)
     expected, total = launch.recorded if recorded is None else recorded, math.prod(launch.grid)
     if blocks is not None:
         numbers = block_numbers(launch.grid, blocks)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rrlab.capture import Launch, Result
-from rrlab.comparison import Comparison
+from rrlab.capture.launch import Launch, Result
+from rrlab.comparison.comparison import Comparison
 from rrlab.comparison.verdict import Status, Verdict
 from rrlab.display import Summary
 from rrlab.languages.replaying import replay
@@ -18,10 +18,7 @@ _ABSENCES = {"not compared": "the capture has no recording of this launch", "ski
 
 @dataclass(repr=False)
 class Report(Verdict):
-    """What became of one launch.
-
-    It is filled in step by step, so that a late failure keeps what was learnt.
-    """
+    """What became of one launch. It is filled in as it goes, so that a late failure keeps what was learnt."""
 
     folder: str
     kernel: str | None
@@ -54,16 +51,20 @@ class Report(Verdict):
         return result
 
     def judge(
-        self, result: Result, compare: Callable[[Result, Result], Comparison], is_required: bool = False
+        self,
+        result: Result,
+        compare: Callable[[Result, Result], Comparison],
+        is_required: bool = False,
+        expected: Result | None = None,
     ) -> Comparison | None:
-        """None when the launch never had a recording, unless one is required."""
-        if not (result.launch.expects_recording or is_required):
+        """Against `expected`, or the recording. None when the launch never had one, unless one is required."""
+        if expected is None and not (result.launch.expects_recording or is_required):
             self.outcome = "not compared"
             return None
-        comparison = compare(result.launch.recorded, result)
+        comparison = compare(result.launch.recorded if expected is None else expected, result)
         self.comparison = comparison.summary()
         if comparison.status is Status.UNJUDGED:
-            self.outcome, self.error = "error", comparison.verdict.removeprefix(f"{Status.UNJUDGED}: ")
+            self.outcome, self.error = "error", comparison.why_unjudged
         elif comparison.passed:
             self.outcome = "identical" if comparison.identical else "within tolerance"
         else:

@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from rrlab.bundled import NOTEBOOKS
+from rrlab.cli.options import FOLDER
 
 FIRST_NOTEBOOK = "01-tour.ipynb"
 
@@ -14,7 +15,7 @@ FIRST_NOTEBOOK = "01-tour.ipynb"
 @click.command(context_settings={"ignore_unknown_options": True})
 @click.option(
     "--folder",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=FOLDER,
     default="rrlab-notebooks",
     show_default=True,
     help="Where your copies of the notebooks are kept.",
@@ -28,11 +29,11 @@ def lab(folder: Path, jupyter_options: tuple[str, ...]) -> None:
     """
     from jupyterlab.labapp import LabApp
 
-    from rrlab.capture.files import list_folder, staged
+    from rrlab.files import atomic_folder, list_folder
 
     present = {entry.name.lower() for entry in list_folder(folder)} if folder.is_dir() else set()
     if lacking := [each for each in NOTEBOOKS.glob("*.ipynb") if each.name.lower() not in present]:
-        with staged(folder) as staging:
+        with atomic_folder(folder) as staging:
             for notebook in lacking:
                 if not os.path.lexists(folder / notebook.name):
                     shutil.copyfile(notebook, staging / notebook.name)  # not its mode: an install may be read-only

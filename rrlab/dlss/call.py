@@ -9,17 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rrlab.capture.launch import Launch, check_is_launch
-from rrlab.capture.layer_regions import layer_regions
-from rrlab.capture.regions import Placement, Region
-from rrlab.capture.writes import Writes
-from rrlab.dlss.layers import LAYERS, LAYERS_BY_KERNEL, PLANE, WINDOW, Layer, Tensor, layers_named
-from rrlab.dlss.weights import weight_layout
+from rrlab.dlss.layers import LAYERS, LAYERS_BY_KERNEL, PLANE, WINDOW, Layer, LayerTensor, layers_named, weight_layout
+from rrlab.dlss.regions import layer_regions
 from rrlab.errors import CaptureError, Error, suggestion
+from rrlab.model.regions import Placement, Region
+from rrlab.model.writes import Writes
 
 
 @dataclass(frozen=True)
 class LayerCall:
-    """`launch` is the given one with the layer's regions. `size` and `shift` are (x, y), in tokens."""
+    """`launch` is the original, never a port, with the layer's regions. `size` and `shift` are (x, y), in tokens."""
 
     launch: Launch
     layer: Layer
@@ -30,6 +29,7 @@ class LayerCall:
     def of(cls, launch: Launch, layer: str | None = None) -> Self:
         """Check that the model is defined for the launch. A full name such as "k-enc2" may name a renamed kernel."""
         check_is_launch(launch)
+        launch = launch.original or launch
         found = _choose_layer(launch.kernel, layer)
         try:
             if len(launch.args) < found.args_size:
@@ -42,7 +42,7 @@ class LayerCall:
                     raise Error(problem)
         except Error as error:
             raise CaptureError(f"{launch.path or launch.kernel} cannot be read as {found.name}: {error}") from None
-        return cls(dataclasses.replace(launch, _regions=tuple(regions)), found, size, shift)
+        return cls(dataclasses.replace(launch, declared_regions=tuple(regions)), found, size, shift)
 
     @property
     def regions(self) -> dict[str, Placement]:
@@ -50,7 +50,7 @@ class LayerCall:
 
     @property
     def outputs(self) -> dict[str, Placement]:
-        return {tensor.name: self.regions[tensor.name] for tensor in self.layer.tensors if tensor.is_output}
+        return {tensor.name: self.regions[tensor.name] for tensor in self.layer.outputs}
 
     def weights(self) -> dict[str, NDArray[Any]]:
         """Each as its stored bits, in logical order."""
@@ -69,26 +69,22 @@ class LayerCall:
     def stored_offsets(self, block: Sequence[int]) -> dict[str, NDArray[np.int64]]:
         """A block's stored list: for each output in turn, the offsets of its elements in that output's allocation."""
         offsets = {}
-        for tensor in self.layer.tensors:
-            if tensor.is_output:
-                placement = self.regions[tensor.name]
-                x, y = self.coordinates(block, tensor.is_half_size)
-                height, width, channels = placement.region.shape
-                inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
-                offsets[tensor.name] = placement.offsets(
-                    (y[inside, None], x[inside, None], np.arange(channels))
-                ).ravel()
+        for tensor in self.layer.outputs:
+            placement = self.regions[tensor.name]
+            x, y = self.coordinates(block, tensor.is_half_size)
+            height, width, channels = placement.region.shape
+            inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
+            offsets[tensor.name] = placement.offsets((y[inside, None], x[inside, None], np.arange(channels))).ravel()
         return offsets
 
     def writes(self, blocks: NDArray[np.int64]) -> Writes:
         """What the blocks with these linear numbers store."""
         ranges: dict[int, list[NDArray[np.int64]]] = {}
-        for tensor in self.layer.tensors:
-            if tensor.is_output:
-                ranges.setdefault(self.regions[tensor.name].allocation, []).append(self._rows_written(tensor, blocks))
+        for tensor in self.layer.outputs:
+            ranges.setdefault(self.regions[tensor.name].allocation, []).append(self._rows_written(tensor, blocks))
         return Writes.from_ranges({key: tuple(np.hstack(parts)) for key, parts in ranges.items()})
 
-    def _rows_written(self, tensor: Tensor, blocks: NDArray[np.int64]) -> NDArray[np.int64]:
+    def _rows_written(self, tensor: LayerTensor, blocks: NDArray[np.int64]) -> NDArray[np.int64]:
         """Starts, stops and blocks."""
         placement, side = self.regions[tensor.name], WINDOW >> tensor.is_half_size
         height, width, channels = placement.region.shape

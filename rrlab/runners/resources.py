@@ -1,4 +1,4 @@
-"""A launch's memory as the resources of a dispatch, and back again. Stages and cases share this."""
+"""A launch's memory as the resources of a dispatch, and back again. Shaders and cases share this."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -9,20 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rrlab.capture import Launch, Result
-from rrlab.capture.contents import InMemory
-from rrlab.capture.files import bytes_of
-from rrlab.capture.images import Image
-from rrlab.capture.samplers import EXAMPLE
-from rrlab.capture.snapshots import Bytes
+from rrlab.capture.dispatch import BoundSurface, BoundTexture, image_code
+from rrlab.capture.launch import Launch, Result
 from rrlab.comparison.pair import Target
 from rrlab.errors import Error
-from rrlab.runners.manifest import Surface, Texture, image_code
-
-
-def check_is_launch(caller: str, launch: object) -> None:
-    if not isinstance(launch, Launch):
-        raise Error(f"{caller} takes a Launch first, such as capture.launches[0], not a {type(launch).__name__}.")
+from rrlab.model.contents import Bytes, InMemory, bytes_of
+from rrlab.model.images import EXAMPLE, Image
 
 
 def code_of(image: Image) -> tuple[int, int]:
@@ -47,15 +39,15 @@ def check_is_bindable(offset: int, image: Image) -> None:
         )
 
 
-def texture_line(offset: int, image: Image, file: Path) -> Texture:
+def texture_line(offset: int, image: Image, file: Path) -> BoundTexture:
     assert image.sampler
     texels, how = image.known_texels(), "linear" if image.sampler.filter == "linear" else "nearest"
-    return Texture(offset, file, texels.width, texels.height, *code_of(image), how)
+    return BoundTexture(offset, file, texels.width, texels.height, *code_of(image), how)
 
 
-def surface_line(offset: int, image: Image, init: Path | None, out: Path) -> Surface:
+def surface_line(offset: int, image: Image, init: Path | None, out: Path) -> BoundSurface:
     texels = image.known_texels()
-    return Surface(offset, texels.width, texels.height, *code_of(image), init, out)
+    return BoundSurface(offset, texels.width, texels.height, *code_of(image), init, out)
 
 
 def binding_notes(images: Mapping[int, Image], allocations: Iterable[int]) -> Iterator[str]:
@@ -73,14 +65,22 @@ def binding_notes(images: Mapping[int, Image], allocations: Iterable[int]) -> It
         yield f"Several arguments have their own copy of {name}. A store through one is not seen through another."
 
 
+def bytes_before(launch: Launch, target: Target) -> Bytes:
+    return bytes_of((launch.allocations[target.key] if target.kind == "alloc" else launch.images[target.key]).read())
+
+
+def bytes_after(result: Result, target: Target) -> Bytes:
+    return bytes_of((result.buffers if target.kind == "alloc" else result.surfaces)[target.key])
+
+
 def with_start(launch: Launch, target: Target, data: NDArray[Any]) -> Launch:
     """Other contents for an allocation or a surface. Unlike `Launch.replace`, this keeps the recording."""
     contents = InMemory(bytes_of(data))
     if target.kind == "alloc":
-        allocation = replace(launch.allocations[target.key], _contents=contents)
+        allocation = replace(launch.allocations[target.key], contents=contents)
         return replace(launch, allocations={**launch.allocations, target.key: allocation})
     key = launch.images[target.key].id
-    images = {at: replace(each, _contents=contents) if each.id == key else each for at, each in launch.images.items()}
+    images = {at: replace(each, contents=contents) if each.id == key else each for at, each in launch.images.items()}
     return replace(launch, images=images)
 
 

@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rrlab.debugger.debugger import Debugger
-from rrlab.debugger.explanation import Explanation
-from rrlab.debugger.links import Link
+from rrlab.debugger.explanation import Explanation, Link
 from rrlab.debugger.player import Player
 from rrlab.display import size_text
 from rrlab.errors import Error
 from rrlab.machine.registers import Register
 from rrlab.machine.state import LANES
-from rrlab.numerics.arrays import decode, format_of
+from rrlab.numerics.formats import decode, format_of
 
 Json = dict[str, Any]
 

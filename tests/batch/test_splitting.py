@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rrlab
-from rrlab.capture.patches import Patch
+from rrlab.model.writes import Patch
 from tests.support.image_kernels import image_launch, operands_of
 from tests.support.kernels import HEADER, launch_of, output
 from tests.support.scaling import Watched, assert_same
@@ -204,7 +204,7 @@ def test_a_split_reference_is_the_same(name, blocks):
 
 
 def test_a_registered_reference_runs_here(pool, capsys, monkeypatch):
-    monkeypatch.setattr("rrlab.dlss.references.custom._models", {})
+    monkeypatch.setattr("rrlab.dlss.custom._models", {})
     rrlab.register_reference(
         "k", lambda _: {"arg1": np.full(64, threading.current_thread() is threading.main_thread())}
     )

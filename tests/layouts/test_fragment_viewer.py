@@ -5,7 +5,7 @@ import pytest
 
 import rrlab
 from rrlab.layouts import live
-from rrlab.widgets import FragmentViewer
+from rrlab.widgets.fragment_viewer import FragmentViewer
 from tests.support.browser import jupyter_lab
 
 MMA = "mma.m16n8k16.f32.f16.f16.f32"

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import rrlab
-from rrlab.widgets import Stepper
+from rrlab.widgets.stepper import Stepper
 from rrlab.widgets.stepper_data import excerpt
 from tests.support.kernels import FIRST_LINE, launch_of
 from tests.support.stepped import flip_launch, line_of

@@ -5,8 +5,8 @@ import pytest
 
 import rrlab
 from rrlab.errors import CaptureError
-from rrlab.widgets import linked_views
-from rrlab.widgets.captions import without_folders
+from rrlab.widgets import explorer
+from rrlab.widgets.error_map import without_folders
 from tests.support.kernels import launch_of
 
 BODY = "st.global.u32 [%mine], %t; mad.wide.u32 %rd1, %t, 4, %in; st.global.u32 [%rd1], 9;"
@@ -31,7 +31,7 @@ def test_a_port_with_a_short_file_is_not_judged(launch, port):
 
 def test_a_short_recording_is_neither_identical_nor_different(launch, tmp_path):
     folder = launch.save(tmp_path / "my capture", recorded=rrlab.replay(launch))
-    short = rrlab.open_capture(folder).launches[0]._recording.buffers[1].path
+    short = rrlab.open_capture(folder).launches[0].recording.buffers[1].path
     short.write_bytes(b"12")
     bench = rrlab.explore(rrlab.open_capture(folder))
     assert bench.sides._verdict.startswith("could not judge")
@@ -50,7 +50,7 @@ def test_a_saved_verdict_keeps_the_names_of_files(folder):
 
 def test_a_lost_recording_is_not_passed_over(launch, tmp_path):
     folder = launch.save(tmp_path / "capture", recorded=rrlab.replay(launch))
-    for each in rrlab.open_capture(folder).launches[0]._recording.buffers.values():
+    for each in rrlab.open_capture(folder).launches[0].recording.buffers.values():
         each.path.unlink()
     sides = rrlab.explore(rrlab.open_capture(folder)).sides
     assert sides.expected == "recording"
@@ -73,7 +73,7 @@ def test_a_file_that_changes_before_it_is_drawn_gives_a_message(launch, port, mo
 
     bench = rrlab.explore(launch, "replay", port)
     with monkeypatch.context() as patch:
-        patch.setattr(linked_views, "BlockDetail", changed)
+        patch.setattr(explorer, "BlockDetail", changed)
         bench.sides.expected = "replay sm_90"
     assert (bench.map, bench.children) == (None, (bench.sides,))
     assert "has changed" in bench.sides._error

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rrlab.capture.geometry import Dim3
-from rrlab.debugger.checks.findings import Finding, Severity, Tally
+from rrlab.debugger.checks.findings import Finding, FindingLog, Severity
 from rrlab.debugger.player import Player
 from rrlab.debugger.trace import lane_flags
 from rrlab.machine.effects import Access
 from rrlab.machine.program import Item, Step
 from rrlab.machine.registers import Constant, Register
 from rrlab.machine.state import LANES, WINDOW_SIZE, WINDOWS
+from rrlab.model.memory import Dim3
 
 _MOST_OF_UNFINISHED = 100_000  # entries; most such blocks only spin
 _MOST_ACCESSES_OF_ENDLESS = 10_000  # one product of a warpgroup makes 33
@@ -43,8 +43,8 @@ class Event(NamedTuple):
 
 
 class History:
-    def __init__(self, player: Player, block: Dim3, tally: Tally) -> None:
-        self.block, self.tally, launch = block, tally, player.setup.launch
+    def __init__(self, player: Player, block: Dim3, log: FindingLog) -> None:
+        self.block, self.log, launch = block, log, player.setup.launch
         self.player, self.trace, self.program = player, player.trace, player.program
         self.threads, self.warps = math.prod(launch.block), len(player.machine.warps)
         self.shared_size = self.program.memory.shared.stop + launch.shared
@@ -57,7 +57,7 @@ class History:
             most = int(accesses["entry"][beyond].min(initial=most))
         if self.player.error and self._length > most:
             self._length = most
-            tally.note(f"Of a block that does not finish, about the first {most:,} steps are checked.")
+            log.note(f"Of a block that does not finish, about the first {most:,} steps are checked.")
 
     def events(self, rows: NDArray[np.bool_] | None = None) -> Iterator[Event]:
         """Of all rows or of some, up to the entry at which the block failed."""
@@ -82,7 +82,7 @@ class History:
         origin, step = event.step.origin, self.trace.step_number(event.entry)
         where = (origin.line, self.player.instruction(origin), self.block, int(thread), step)
         source = self.player.source_map.line_of(origin)
-        self.tally.add(Finding(kind, severity, *where, message, source, **rest))
+        self.log.add(Finding(kind, severity, *where, message, source, **rest))
 
 
 @functools.lru_cache(maxsize=1024)

@@ -5,12 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rrlab.debugger.checks.barriers import Barriers
-from rrlab.debugger.checks.clocks import Clocks
+from rrlab.debugger.cells import TracedExecution
+from rrlab.debugger.checks.barriers import Barriers, Clocks
 from rrlab.debugger.checks.conflicts import NEVER, TOUCH, WIDEST, unordered_pairs
 from rrlab.debugger.checks.history import Event, History, shared_offsets
-from rrlab.debugger.execution import TracedExecution
-from rrlab.machine.effects import LANE, MEMORY, Channel, Order, Strength
+from rrlab.machine.effects import LANE, MEMORY, Mailbox, Order, Strength
 from rrlab.machine.program import Step
 from rrlab.machine.state import LANES, WINDOWS, Kind
 
@@ -26,7 +25,7 @@ _FLAGS = (
 _VOLATILE = "Two accesses that are both volatile or atomic are never reported, so their order is not judged."
 
 
-class _Copy(NamedTuple):
+class _PendingCopy(NamedTuple):
     """An asynchronous copy that some threads have not waited for."""
 
     touches: NDArray[np.void]
@@ -68,7 +67,7 @@ class _Watcher:
         self._history, self.clocks = history, Clocks(history.warps)
         self._barriers = Barriers(history, self.clocks)
         self.touches: list[NDArray[np.void]] = []
-        self._copies: list[list[_Copy]] = [[] for _ in range(history.warps)]
+        self._copies: list[list[_PendingCopy]] = [[] for _ in range(history.warps)]
         self._commits = np.zeros(history.warps * LANES, np.int64)
         self._hands_over = bool(history.program.rows_where(lambda effects: Order.FENCES in effects.order))
 
@@ -93,7 +92,7 @@ class _Watcher:
         touches["thread"], touches["size"], touches["writes"] = threads, size, access.writes
         touches["clock"], touches["warp_met"] = self.clocks.held[threads], self.clocks.warp_met[event.warp]
         touches["offset"] = (offsets[:, None] + np.arange(pieces) * size).ravel()
-        signals = Order.POSTS in effects.order and effects.channel is Channel.ADDRESS
+        signals = Order.POSTS in effects.order and effects.mailbox is Mailbox.ADDRESS
         is_signal = signals and number == len(event.accesses) - 1
         is_strong = is_signal or (effects.strength is not Strength.WEAK and access.writes == effects.writes)
         touches["strong"] = is_strong
@@ -101,12 +100,12 @@ class _Watcher:
             touches["data"][:, :size] = self._data(event, number)[lanes].reshape(-1, size)
             if Order.STARTS_COPY in effects.order:
                 touches["finish"] = NEVER
-                self._copies[event.warp].append(_Copy(touches, self._commits[threads]))
+                self._copies[event.warp].append(_PendingCopy(touches, self._commits[threads]))
         self.touches.append(touches)
         if Order.RUNS_AHEAD in effects.order:
-            self._history.tally.note(_ASYNCHRONOUS)
+            self._history.log.note(_ASYNCHRONOUS)
         if effects.strength is Strength.VOLATILE:
-            self._history.tally.note(_VOLATILE)
+            self._history.log.note(_VOLATILE)
 
     def _data(self, event: Event, number: int) -> NDArray[np.uint8]:
         """What each lane writes in one access. For a copy of memory, where it comes from stands for that."""
@@ -145,8 +144,8 @@ class _Watcher:
     def _synchronise(self, event: Event) -> None:
         """All but barriers and warp-wide statements."""
         clocks, threads, effects = self.clocks, event.threads, event.step.effects
-        if effects.channel is not Channel.ADDRESS:
-            place = effects.channel, event.warp // _WARPGROUP if effects.channel is Channel.WARPGROUP else 0
+        if effects.mailbox is not Mailbox.ADDRESS:
+            place = effects.mailbox, event.warp // _WARPGROUP if effects.mailbox is Mailbox.WARPGROUP else 0
             if Order.POSTS in effects.order:
                 clocks.post([place], threads, event.entry)
             else:
@@ -168,7 +167,7 @@ class _Watcher:
             if effects.writes:
                 clocks.post(places, threads, event.entry)
             if self.touches:
-                self._history.tally.note(_FLAGS)
+                self._history.log.note(_FLAGS)
 
 
 def _matters(step: Step) -> bool:
