@@ -2,7 +2,6 @@
 
 import ast
 import graphlib
-import re
 import subprocess
 import sys
 from collections import Counter
@@ -103,12 +102,8 @@ def mnemonic_tests(tree):
             subject = getattr(node, "left", None) or getattr(getattr(node, "func", node), "value", None)
             if isinstance(subject, ast.Attribute) and subject.attr == "opcode":
                 yield node.lineno
-        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
-            if (
-                re.fullmatch(r"[\w.]+", node.value)
-                and node.value.partition(".")[0] in DEFINITIONS.keys() - shared_words
-            ):
-                yield node.lineno
+        elif isinstance(node, ast.Constant) and str(node.value).partition(".")[0] in DEFINITIONS.keys() - shared_words:
+            yield node.lineno
 
 
 def test_the_machine_and_the_debugger_test_no_mnemonic():

@@ -123,16 +123,13 @@ def scan(
     """
     if not isinstance(capture, Capture):
         raise Error(f"scan takes a Capture, as from rrlab.open_capture(path), not a {type(capture).__name__}.")
-    if out_of_range not in ("error", "zero"):
-        raise Error(f'out_of_range must be "error" or "zero", not {out_of_range!r}.')
-    positive("max_steps", max_steps, 1)
+    replay = ReplayOptions(out_of_range=out_of_range, max_steps=max_steps)
     positive("threads", threads, 1)
     check_executor(executor)
     _check_has_work(capture, port, (variant, port_numerics, real_capture))
     profile = IDEAL if port_numerics is None else profile_named(port_numerics)
     request = ValidationOptions(variant=variant, numerics=profile.name, real_capture=real_capture)
     ignore = list(ignore) if isinstance(ignore, Iterator | set | frozenset) else ignore
-    replay = ReplayOptions(out_of_range=out_of_range, max_steps=max_steps)
     options = _Options(Tolerance(atol, rtol, steps), ignore, replay, request, threads)
 
     launches = list(capture.launches)

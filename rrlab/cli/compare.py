@@ -88,7 +88,8 @@ def compare_folders(selection: Selection, folders: tuple[Path, ...], criteria: C
     if selection.is_whole_capture:
         return rrlab.compare(capture, other.capture, **criteria.limits)
     partner = replace(other, kernel=selection.launch.kernel).launch
-    return rrlab.compare(selection.launch, partner, **criteria.limits)
+    comparison: LaunchComparison = rrlab.compare(selection.launch, partner, **criteria.limits)
+    return comparison
 
 
 def _show_results(comparison: rrlab.Comparison, launch: rrlab.Launch, criteria: Criteria, as_json: bool) -> None:

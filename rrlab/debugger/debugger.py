@@ -36,7 +36,7 @@ class Debugger:
     def __init__(
         self, setup: Setup, block: int | Sequence[int] = (0, 0, 0), earlier_first: bool = False, sources: Sources = ()
     ) -> None:
-        launch = self.launch = setup.launch
+        self.launch = launch = setup.launch
         (number,) = block_numbers(launch.grid, [(block,) if isinstance(block, int | np.integer) else block]).tolist()
         self._player = Player(setup, number, earlier_first, sources)
         self._trace, self._names = self._player.trace, self._player.names

@@ -90,17 +90,17 @@ class Validation(Verdict):
         gaps: Sequence[str] = (),
     ) -> None:
         self._port_model, self._model_ptx = port_model, model_ptx
-        self._port = port_ptx or port_model
+        self.port_check = port_ptx or port_model
         self._checks = [check for check in (port_ptx, model_ptx, port_model) if check]
-        self._gates = [check for check in (self._port, model_ptx) if check]
-        self._call = port_model.call
+        self.gates = [check for check in (self.port_check, model_ptx) if check]
+        self.call = port_model.call
         self._variant, self._architecture = variant, architecture
         self._listed = listed
         self._count_statements = count_statements
         self._notes = tuple(dict.fromkeys(notes))
         self.gap = " ".join(dict.fromkeys(gaps))  # why some of the port's result could not be looked at
         # Settled now, since the port may run again before anyone asks.
-        self._at_fault = tuple(check.actual.name for check in self._gates if not check.passed)
+        self._at_fault = tuple(check.actual.name for check in self.gates if not check.passed)
 
     @property
     def status(self) -> Status:
@@ -124,17 +124,17 @@ class Validation(Verdict):
         if self.status is Status.UNJUDGED:
             return f"{Status.UNJUDGED}: {self.gap}"
         if self.passed:
-            differing = self._port.count("differing")
+            differing = self.port_check.count("differing")
             outcome, findings = "passed", f"{differing:,} not byte-identical" if differing else "all byte-identical"
         else:
-            outcome, findings = "failed", " and ".join(map(_finding, self._gates))
-        verdict = f"{outcome} against the {self._port.expected.name}: {self._coverage}, {findings}"
+            outcome, findings = "failed", " and ".join(map(_finding, self.gates))
+        verdict = f"{outcome} against the {self.port_check.expected.name}: {self.coverage}, {findings}"
         return f"{verdict}. Not all could be checked: {self.gap}" if self.gap else verdict
 
     @property
     def comparison(self) -> Comparison:
         """The comparison that judges the port, for `rrlab.error_map` and `differences`."""
-        return self._port.comparison
+        return self.port_check.comparison
 
     @property
     def comparisons(self) -> Mapping[str, Comparison]:
@@ -144,19 +144,19 @@ class Validation(Verdict):
     @property
     def blocks(self) -> xr.Dataset:
         """`comparison.blocks`, with `failed`, and `untouched`: tokens that the port left as before the launch."""
-        return self._port.blocks
+        return self.port_check.blocks
 
     def worst_blocks(self, n: int = 5) -> list[Dim3]:
         """Up to `n` blocks of the port that fail or differ: those with a NaN, then other failures, then by error."""
         if not isinstance(n, int) or n < 0:
             raise Error(f"n must be a whole number that is not negative, not {n!r}.")
-        return self._port.having("failed", "differing")[:n]
+        return self.port_check.having("failed", "differing")[:n]
 
     def lines(self) -> list[str]:
         """The lines that d4r's scripts print, of which the last starts with PASS or FAIL."""
         if self._model_ptx is None or self._count_statements is None:
-            return model_lines(self._port, self._reason, self._architecture)
-        return ptx_lines(self._port, self._model_ptx, self._listed, self._count_statements, self._reason)
+            return model_lines(self.port_check, self._reason, self._architecture)
+        return ptx_lines(self.port_check, self._model_ptx, self._listed, self._count_statements, self._reason)
 
     def statistics(self) -> dict[str, float]:
         """Figures of the port against the model that no limit applies to, over the blocks that were checked."""
@@ -165,22 +165,22 @@ class Validation(Verdict):
     def summary(self) -> dict[str, Any]:
         """Plain data for strict JSON, where non-finite numbers are the strings "inf", "-inf" and "nan"."""
         content = {
-            "layer": self._call.layer.name,
-            "kernel": self._call.launch.kernel,
+            "layer": self.call.layer.name,
+            "kernel": self.call.launch.kernel,
             "variant": self._variant,
             "numerics": self._port_model.expected.result.numerics,
             "architecture": self._architecture,
-            "against": self._port.expected.name,
-            "real_capture": self._port.limits.real_capture,
-            "limits": str(self._port.limits),
+            "against": self.port_check.expected.name,
+            "real_capture": self.port_check.limits.real_capture,
+            "limits": str(self.port_check.limits),
             "verdict": self.verdict,
             "passed": self.passed,
             "status": self.status.value,
             "at_fault": self.at_fault,
-            "blocks": {"total": self._total, **_block_counts(self._port), "worst": self.worst_blocks()},
+            "blocks": {"total": self._total, **_block_counts(self.port_check), "worst": self.worst_blocks()},
             "checks": {
                 check.name: {
-                    "gated": check in self._gates,
+                    "gated": check in self.gates,
                     "passed": check.passed,
                     "faults": check.faults,
                     "blocks": _block_counts(check),
@@ -194,11 +194,11 @@ class Validation(Verdict):
 
     @property
     def _total(self) -> int:
-        return math.prod(self._call.launch.grid)
+        return math.prod(self.call.launch.grid)
 
     @property
-    def _coverage(self) -> str:
-        checked, scanned = self._port.count("ran"), self._port_model.count("ran")
+    def coverage(self) -> str:
+        checked, scanned = self.port_check.count("ran"), self._port_model.count("ran")
         if checked == self._total:
             return f"{checked:,} of {count_text(self._total, 'block')} checked"
         chosen = f" (the worst of {scanned:,} against the model)" if scanned > checked else ""
@@ -209,26 +209,26 @@ class Validation(Verdict):
         """Why it did not pass."""
         if self.status is Status.UNJUDGED:
             return self.verdict
-        reasons = [f"{check.name}: {'; '.join(check.faults)}" for check in self._gates if not check.passed]
+        reasons = [f"{check.name}: {'; '.join(check.faults)}" for check in self.gates if not check.passed]
         if self.at_fault == ("model",):
             reasons.insert(0, "the port agrees with the PTX, but the model does not")
         return "; ".join(reasons) or None
 
     def describe(self) -> Summary:
-        launch, limits = self._call.launch, self._port.limits
+        launch, limits = self.call.launch, self.port_check.limits
         facts = [
-            ("layer", f"{self._call.layer.name}, {launch.path.name if launch.path else launch.kernel}"),
-            ("port", ", on ".join(filter(None, (self._port.actual.result.origin, self._architecture)))),
+            ("layer", f"{self.call.layer.name}, {launch.path.name if launch.path else launch.kernel}"),
+            ("port", ", on ".join(filter(None, (self.port_check.actual.result.origin, self._architecture)))),
             ("model", f"variant={self._variant}, numerics={self._port_model.expected.result.numerics}"),
             ("limits", f"{limits} in each block ({'real capture' if limits.real_capture else 'synthetic input'})"),
         ]
-        facts += [(f"{check.actual.name} fault", fault) for check in self._gates for fault in check.faults]
+        facts += [(f"{check.actual.name} fault", fault) for check in self.gates for fault in check.faults]
         checks = [
             (check.name, self._outcome_of(check), *(f"{count:,}" for count in _block_counts(check).values()))
             for check in self._checks
         ]
         # When only the model fails, its blocks are the ones to look at.
-        shown = next((check for check in self._gates if not check.passed), self._port)
+        shown = next((check for check in self.gates if not check.passed), self.port_check)
         worst = [_block_row(shown, block) for block in shown.having("failed", "differing")[:_SHOWN]]
         tables = [
             Table("Checks", ("check", "outcome", "blocks", "failing", "not byte-identical"), checks),
@@ -237,7 +237,7 @@ class Validation(Verdict):
         return Summary("Validation", self.verdict, facts, tables, self.notes)
 
     def _outcome_of(self, check: Check) -> str:
-        return "not gated" if check not in self._gates else "passed" if check.passed else "failed"
+        return "not gated" if check not in self.gates else "passed" if check.passed else "failed"
 
 
 def _finding(check: Check) -> str:

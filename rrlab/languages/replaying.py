@@ -28,11 +28,14 @@ class ReplayOptions:
     out_of_range: str = "error"
     max_steps: int | None = None
 
-    def set_up(self, launch: Launch) -> Setup:
-        check_is_launch(launch)
+    def __post_init__(self) -> None:
         if self.out_of_range not in ("error", "zero"):
             raise Error(f'out_of_range must be "error" or "zero", not {self.out_of_range!r}.')
-        max_steps = None if self.max_steps is None else positive("max_steps", self.max_steps, 1)
+        positive("max_steps", self.max_steps, 1)
+
+    def set_up(self, launch: Launch) -> Setup:
+        check_is_launch(launch)
+        max_steps = None if self.max_steps is None else int(self.max_steps)
         if samplers := checked_samplers(self.samplers):
             check_offsets(samplers, {offset for offset, image in launch.images.items() if image.kind == "texture"})
             launch = replace(launch, images=with_samplers(launch.images, samplers))

@@ -30,52 +30,52 @@ class Fragment:
     type: str
     shape: tuple[int, ...]
     evidence: str
-    _held: Numbers  # [lane][register][part]: the element's number in row-major order, or EMPTY
+    held: Numbers  # [lane][register][part]: the element's number in row-major order, or EMPTY
     bits: int
     notes: Sequence[str] = ()
-    _offsets: Numbers | None = None
+    offsets: Numbers | None = None
 
     @cached_property
     def slots(self) -> xr.Dataset:
         """`lane`, `register` and `low_bit` of each element, and a weight's byte `offset`. Copies add a dimension."""
-        held = self._held.ravel()
+        held = self.held.ravel()
         order = np.argsort(held, kind="stable")[np.count_nonzero(held == EMPTY) :].reshape(*self.shape, -1)
-        lane, register, part = np.unravel_index(order, self._held.shape)
+        lane, register, part = np.unravel_index(order, self.held.shape)
         dims = (*self._dims, "copy")
         found = xr.Dataset({"lane": (dims, lane), "register": (dims, register), "low_bit": (dims, part * self.bits)})
-        if self._offsets is not None:
-            found["offset"] = self._dims, self._offsets.copy()
+        if self.offsets is not None:
+            found["offset"] = self._dims, self.offsets.copy()
         return self._labelled(found.squeeze("copy") if found.sizes["copy"] == 1 else found)
 
     @cached_property
     def elements(self) -> xr.Dataset:
         """The element in each lane, register and part, low bits first. Bits that hold none have -1."""
-        dims, is_used = ("lane", "register", "part"), self._held != EMPTY
-        numbers = np.where(is_used, self._held, 0)
+        dims, is_used = ("lane", "register", "part"), self.held != EMPTY
+        numbers = np.where(is_used, self.held, 0)
         arrays = dict(zip(self._dims, np.unravel_index(numbers, self.shape), strict=True))
-        if self._offsets is not None:
-            arrays["offset"] = self._offsets.ravel()[numbers]
+        if self.offsets is not None:
+            arrays["offset"] = self.offsets.ravel()[numbers]
         found = xr.Dataset({name: (dims, np.where(is_used, array, EMPTY)) for name, array in arrays.items()})
         return self._labelled(found).assign_coords(low_bit=("part", self.bits * np.arange(found.sizes["part"])))
 
     def slots_of(self, *element: int) -> list[Slot]:
         """More than one where the fragment has copies."""
         number = np.ravel_multi_index(_inside(self._dims, element, self.shape), self.shape)
-        found = np.argwhere(self._held == number).tolist()
+        found = np.argwhere(self.held == number).tolist()
         return [Slot(lane, register, part * self.bits) for lane, register, part in found]
 
     def element_in(self, lane: int, register: int, bit: int = 0) -> tuple[int, ...] | None:
         """The element that has this bit, or None if the instruction does not use it."""
-        lanes, registers, parts = self._held.shape
+        lanes, registers, parts = self.held.shape
         _inside(("lane", "register", "bit"), (lane, register, bit), (lanes, registers, parts * self.bits))
-        number = self._held[lane, register, bit // self.bits]
+        number = self.held[lane, register, bit // self.bits]
         return None if number == EMPTY else tuple(map(int, np.unravel_index(number, self.shape)))
 
     def element_at(self, offset: int) -> tuple[int, ...] | None:
         """The element of a weight that has this byte, or None if the byte belongs to something else."""
-        if self._offsets is None:
+        if self.offsets is None:
             raise Error(f"Only weights have byte offsets, and {self.instruction} is an instruction.")
-        found = np.argwhere((self._offsets <= offset) & (offset < self._offsets + self.bits // 8)).tolist()
+        found = np.argwhere((self.offsets <= offset) & (offset < self.offsets + self.bits // 8)).tolist()
         return tuple(found[0]) if found else None
 
     def __repr__(self) -> str:
@@ -93,8 +93,8 @@ class Fragment:
         return dataset.assign_attrs(instruction=self.instruction, matrix=self.matrix, type=self.type, bits=self.bits)
 
     def describe(self) -> Summary:
-        lanes, registers, parts = self._held.shape
-        shown = [(register, part * self.bits) for register, part in np.argwhere((self._held != EMPTY).any(0)).tolist()]
+        lanes, registers, parts = self.held.shape
+        shown = [(register, part * self.bits) for register, part in np.argwhere((self.held != EMPTY).any(0)).tolist()]
         notes = list(self.notes)
         if len(shown) > _MOST_TABLE_COLUMNS:
             notes.append(

@@ -1,6 +1,7 @@
 """`fragments`: the layouts of PTX's matrix instructions, of RDNA's dense WMMA, and of stored weights, by name.
 
-PTX's own declarations say which forms it has. RDNA's are in the notation of numerics/layouts.py. See docs/guides/fragments.md.
+PTX's own declarations say which forms it has. RDNA's are in the notation of numerics/layouts.py. See
+docs/guides/fragments.md.
 """
 
 import re

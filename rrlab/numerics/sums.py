@@ -1,8 +1,8 @@
 """The two ways to add a matrix product's terms: exactly with one rounding, or fused as a tensor core does.
 
-docs/reference/matrices.md gives the rules. Operands come as tiles: see rrlab.numerics.tensor_core. A vector holds one row's
-products for eight columns and two neighbouring k, so that the row's operand is a single load repeated, and B needs only
-its pairs transposed.
+docs/reference/matrices.md gives the rules. Operands come as tiles: see rrlab.numerics.tensor_core. A vector holds one
+row's products for eight columns and two neighbouring k, so that the row's operand is a single load repeated, and B
+needs only its pairs transposed.
 """
 
 import functools

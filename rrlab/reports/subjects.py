@@ -271,19 +271,19 @@ def _cause(error: Exception) -> str:
 
 @section_of.register
 def validation_section(validation: Validation, privacy: Privacy) -> Section:
-    summary, launch, port = validation.describe(), validation._call.launch, validation._port
+    summary, launch, port = validation.describe(), validation.call.launch, validation.port_check
     facts = [fact for fact in summary.facts if fact[0] != "layer"]
     shown = _port_of(validation) or launch
     return Section(
-        f"{validation._call.layer.name}: {launch.kernel}",
+        f"{validation.call.layer.name}: {launch.kernel}",
         mark_of(validation),
         validation.verdict,
-        [*launch_facts(shown), *facts, ("coverage", validation._coverage)],
+        [*launch_facts(shown), *facts, ("coverage", validation.coverage)],
         summary.tables,
         summary.notes,
         [
             baked_map(f"Error map, {check.name}", check.comparison)
-            for check in validation._gates
+            for check in validation.gates
             if check is port or not check.passed
         ],
         [*input_hashes(shown), *_output_hashes(port.comparison, (port.expected.name, "port"))],

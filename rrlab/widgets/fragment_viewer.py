@@ -127,12 +127,12 @@ class FragmentViewer(View):
             **{name: getattr(fragment, name) for name in ("matrix", "type", "shape", "bits")},
             "matrices": matrices_of(self.instruction),
             "notes": [*fragment.notes, f"Evidence: {fragment.evidence}."],
-            "slots": fragment._held.shape,
-            "held": fragment._held.astype("<i4").tobytes(),
+            "slots": fragment.held.shape,
+            "held": fragment.held.astype("<i4").tobytes(),
             "shows": ["layout"],
         }
-        if fragment._offsets is not None:
-            sheet |= {"shows": ["layout", "origins"], "offsets": _doubles(fragment._offsets)}
+        if fragment.offsets is not None:
+            sheet |= {"shows": ["layout", "origins"], "offsets": _doubles(fragment.offsets)}
         if debugger and live.opcode(debugger) == self.instruction:
             self._status = f"Step {debugger.step:,}, line {debugger.line}, warp {debugger.warp}"
             with self.errors_in_place():

@@ -62,7 +62,7 @@ def test_the_kernel_is_the_one_of_that_name_or_the_only_one():
     assert rrlab.open_port(launch, HEADER + kernel("other")).kernel == "other"
     two = HEADER + kernel("first") + kernel("second")
     assert rrlab.open_port(launch, two, kernel="second").kernel == "second"
-    with pytest.raises(rrlab.Error, match="first, second. Choose"):
+    with pytest.raises(rrlab.Error, match=r"first, second\. Choose"):
         rrlab.open_port(launch, two)
 
 

@@ -40,7 +40,7 @@ def test_every_declared_form_has_each_element_in_a_slot():
     for opcode in [*set(declared_forms()), *AMD_EXAMPLES]:
         for matrix in matrices_of(opcode):
             fragment = rrlab.fragments(opcode, matrix)
-            assert np.unique(fragment._held[fragment._held >= 0]).size == np.prod(fragment.shape), (opcode, matrix)
+            assert np.unique(fragment.held[fragment.held >= 0]).size == np.prod(fragment.shape), (opcode, matrix)
 
 
 def test_mma_follows_the_ptx_manual():

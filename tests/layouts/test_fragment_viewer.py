@@ -112,7 +112,7 @@ def test_moves_and_warpgroups_have_values_and_origins(moves):
         if mnemonic == "wgmma":
             viewer.matrix = "A"
             assert viewer._sheet["span"] == (first, first + 256)
-            expected = first + np.argsort(rrlab.fragments(MMA)._held.ravel())
+            expected = first + np.argsort(rrlab.fragments(MMA).held.ravel())
         else:
             expected = {
                 "ldmatrix": first + np.arange(256),
