@@ -88,7 +88,7 @@ def compare_folders(selection: Selection, folders: tuple[Path, ...], criteria: C
     if selection.is_whole_capture:
         return rrlab.compare(capture, other.capture, **criteria.limits)
     partner = replace(other, kernel=selection.launch.kernel).launch
-    comparison: LaunchComparison = rrlab.compare(selection.launch, partner, **criteria.limits)
+    comparison: rrlab.LaunchComparison = rrlab.compare(selection.launch, partner, **criteria.limits)
     return comparison
 
 

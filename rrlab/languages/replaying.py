@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, cast
 
 from rrlab.capture.launch import Launch, check_is_launch
 from rrlab.errors import Error
 from rrlab.executors import Executor, check_executor
 from rrlab.languages.ptx.kernel import PtxCode, ported_kernel
 from rrlab.machine.replay import Replay, run_replay
-from rrlab.machine.setup import Setup
+from rrlab.machine.setup import Code, Setup
 from rrlab.model.defaults import PtxSource, choose_fuse, choose_ptx, resolve_ptx
 from rrlab.model.images import Samplers, check_offsets, checked_samplers, with_samplers
 from rrlab.model.memory import checked_geometry
@@ -40,8 +40,15 @@ class ReplayOptions:
             check_offsets(samplers, {offset for offset, image in launch.images.items() if image.kind == "texture"})
             launch = replace(launch, images=with_samplers(launch.images, samplers))
         profile, fuse = choose_profile(self.numerics, launch.defaults.numerics), choose_fuse(self.fuse, launch.defaults)
-        code = PtxCode(choose_ptx(self.ptx, launch.defaults, launch.kernel), launch.kernel)
+        code = self._code_of(launch)
         return Setup(launch, code, profile, fuse, tolerant=self.out_of_range == "zero", max_steps=max_steps)
+
+    def _code_of(self, launch: Launch) -> Code:
+        if launch.code is None:
+            return PtxCode(choose_ptx(self.ptx, launch.defaults, launch.kernel), launch.kernel)
+        if self.ptx is not None:
+            raise Error(f"This launch runs {launch.code.name}, so ptx= does not apply. Use open_port for other code.")
+        return cast(Code, launch.code)
 
 
 @remembered

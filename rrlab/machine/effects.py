@@ -196,11 +196,19 @@ class Mailbox(Enum):
     CLUSTER = auto()
 
 
+class Undefined(NamedTuple):
+    """When a language leaves an operation's results open. The operation gives some value all the same."""
+
+    what: str  # such as "divides by zero"
+    lanes: Callable[[Execution], Flags]
+
+
 @dataclass(frozen=True, eq=False)
 class Effects:
     flow: Flow = lanewise
     controls: tuple[str, ...] = ()  # operands besides addresses that decide where it accesses, or whom it meets
     only_moves: bool = False  # it makes no value that was not in a register or a constant
+    undefined: Undefined | None = None
 
     reads: bool = False
     writes: bool = False

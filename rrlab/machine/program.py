@@ -195,6 +195,7 @@ class MemoryLayout:
     stack_headroom: int = 0  # for the arguments of a call
     constants: StaticMemory = StaticMemory()
     module: StaticMemory = StaticMemory()
+    buffers: Sequence[tuple[str, int]] = ()  # the name and size of the one behind each window from UNBOUND on
 
 
 @dataclass(frozen=True, eq=False)

@@ -26,6 +26,7 @@ FIRST_FREE_SLOT = 512
 WINDOW_SIZE = 1 << 32
 _WINDOW_NAMES = ("shared", "local", "const", "param", "function", "module")
 WINDOWS = {name: 0xF000_0000_0000 + number * WINDOW_SIZE for number, name in enumerate(_WINDOW_NAMES)}
+UNBOUND = 0xE000_0000_0000  # a window for each bound buffer, with no memory in it: where an access outside it leads
 
 LOG_LENGTH = 1 << 14
 LOG_RESERVE = 1 << 10  # more than one statement can add

@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -54,6 +54,14 @@ class LostRecording:
         return self.cause
 
 
+class PortCode(Protocol):
+    """Code as its front end holds it. What runs it lies above this layer."""
+
+    @property
+    def name(self) -> str:
+        """Of its file."""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class PureLaunch(Displayed):
     """A kernel call with its memory before the call. It holds paths and sizes, and reads data only on request."""
@@ -70,6 +78,7 @@ class PureLaunch(Displayed):
     path: Path | None = None  # of the launch folder
     notes: tuple[str, ...] = ()
     original: Self | None = None  # of a port: the launch whose memory it runs on
+    code: PortCode | None = None  # of a port that is not PTX
     declared_regions: tuple[Region | RegionRule, ...] = ()
     # A str says why there never was one.
     recording: Recording | LostRecording | str = "It was made from arrays. Use rrlab.replay to compute one."

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from rrlab.numerics.floats import (
     canonical,
     flush,
+    integer_halves,
+    integer_to_odd_double,
     is_nan,
     narrow,
     quieted,
@@ -15,8 +17,8 @@ from rrlab.numerics.floats import (
     two_sum,
     widen,
 )
-from rrlab.numerics.formats import F16, F32, F64
-from rrlab.numerics.lanes import Value, fused_multiply_add, library_function, rounded, where
+from rrlab.numerics.formats import F16, F32, F64, S32, Format
+from rrlab.numerics.lanes import Value, fused_multiply_add, library_function, maximum, rounded, where
 
 INVALID_F64 = 0xFFF8 << 48
 
@@ -67,6 +69,32 @@ def extreme(a: Value, b: Value, *, greatest: bool, keep_nan: bool = False) -> Va
 def with_nan_rule_of_result(x: Value) -> Value:
     """For operations that hand an operand on."""
     return with_nan_rule(x, x)
+
+
+def integer_division(a: Value, b: Value) -> tuple[Value, Value]:
+    """The quotient and the remainder. Division by zero gives all ones for both.
+
+    The host would trap on that, and on the least value over -1. It divides vectors only as floats, and f64 is exact
+    enough for 32 bits.
+    """
+    negates = b == (-1 if a.format.is_signed else 0)
+    divisor = where((b == 0) | negates, 1, b)
+    quotient = where(negates, -a, a / divisor if a.format.bits == 64 else (a.to(F64) / divisor.to(F64)).to(a.format))
+    return where(b == 0, -1, quotient), where(b == 0, -1, a - quotient * b)
+
+
+def integer_as_float(a: Value, target: Format, mode: str, *, finite: bool = False) -> Value:
+    if target in (F32, F64) and (mode == "rn" or a.format.bits <= target.fraction_bits):
+        return a.to(target)
+    if target is F64:
+        return rounded(mode, operator.add, *integer_halves(a))
+    return narrow(integer_to_odd_double(a), target, mode, finite=finite)
+
+
+def clamped_to_integer(whole: Value, target: Format, nan: int) -> Value:
+    """Of an f32 or f64 that is a whole number, or else infinite or NaN."""
+    inside = maximum(whole, target.lowest).to(target if target.bits >= 32 else S32).to(target)
+    return where(is_nan(whole), nan, where(whole >= target.highest + 1, target.highest, inside))
 
 
 def _rank(x: Value) -> Value:

@@ -85,13 +85,18 @@ def choices(run: Execution, *operands: str) -> Iterator[Wire]:
         yield from (Wire(Relation.CHOOSE, target, whole(run, name)) for name in operands)
 
 
-def _shifted_left(run: Execution) -> Iterator[Wire]:
-    yield field_moved(run, "a", 0, run.values("b"), whole(run, "a").width)
+def _amount(run: Execution, wraps: bool) -> Lanewise:
+    return run.values("b") & whole(run, "a").width - 1 if wraps else run.values("b")
+
+
+def shifted_left(run: Execution, wraps: bool = False) -> Iterator[Wire]:
+    """With `wraps`, only the low bits of the amount count."""
+    yield field_moved(run, "a", 0, _amount(run, wraps), whole(run, "a").width)
     yield from choices(run, "b")
 
 
-def _shifted_right(run: Execution) -> Iterator[Wire]:
-    amount, width = run.values("b"), whole(run, "a").width
+def shifted_right(run: Execution, wraps: bool = False) -> Iterator[Wire]:
+    amount, width = _amount(run, wraps), whole(run, "a").width
     yield field_moved(run, "a", amount, 0, width)
     if run.operands["a"].type.element.is_signed:
         yield sign_extended(run, "a", width - 1, np.maximum(width - amount, 0))
@@ -122,6 +127,6 @@ MOVE = Operation(_move, Effects(_moved, only_moves=True))
 SELECT = Operation(_select, Effects(_selected, only_moves=True))  # `a` where `c` holds, and else `b`
 INVERT = Operation(lambda a: ~a, Effects(bitwise))
 COMBINE = {name: _logic(name) for name in LOGIC}
-SHIFT_LEFT = Operation(shift_left, Effects(_shifted_left))
-SHIFT_RIGHT = Operation(shift_right, Effects(_shifted_right))
+SHIFT_LEFT = Operation(shift_left, Effects(shifted_left))
+SHIFT_RIGHT = Operation(shift_right, Effects(shifted_right))
 RESIZE = Operation(_resize, Effects(_resized))  # an integer, cut or extended as its own sign says

@@ -9,7 +9,7 @@ from rrlab.machine import limits
 from rrlab.machine.assemble import Executable
 from rrlab.machine.runtime.block import Machine, read_string, register_lanes
 from rrlab.machine.runtime.image_table import why_unusable
-from rrlab.machine.state import LANES, WINDOW_SIZE, Fault, Use, Wait, window_of
+from rrlab.machine.state import LANES, UNBOUND, WINDOW_SIZE, Fault, Use, Wait, window_of
 from rrlab.model.launch import explain_address
 
 SOME_BLOCKS = "Run a part of the grid with blocks= (--block)."
@@ -134,6 +134,10 @@ class Diagnosis:
             return f"accesses byte {x} of row {y}, which is not a multiple of the access's size", "A card faults too."
         if fault in (Fault.READ, Fault.WRITE):
             verb = "reads" if fault is Fault.READ else "writes"
+            number, offset = divmod(value - UNBOUND, WINDOW_SIZE)
+            if 0 <= number < len(self.program.memory.buffers):
+                name, extent = self.program.memory.buffers[number]
+                return f"{verb} {size} bytes at {name} + {offset:#x}, but {name} has {extent:#x} bytes", _TOLERANCE
             why, advice = self._why_outside(machine, value, size)
             return f"{verb} {size} bytes at {place}, but {why}", f"{advice} {_TOLERANCE}".lstrip()
         return {

@@ -1,18 +1,15 @@
 """cvt."""
 
-import operator
-
 from rrlab.languages.ptx.declare import Modifiers, Trait, having, instruction, reuse
 from rrlab.machine.effects import (
     Effects,
 )
 from rrlab.machine.operations.bits import RESIZE, converted
 from rrlab.machine.program import Operation, require
+from rrlab.numerics.arithmetic import clamped_to_integer, integer_as_float
 from rrlab.numerics.floats import (
     canonical,
     flush,
-    integer_halves,
-    integer_to_odd_double,
     is_finite,
     is_nan,
     is_negative,
@@ -23,8 +20,8 @@ from rrlab.numerics.floats import (
     saturate,
     widen,
 )
-from rrlab.numerics.formats import BF16, F16, F32, F64, S32, U32, Format, signed, unsigned
-from rrlab.numerics.lanes import Value, clamp, interleave, maximum, rounded, to_integral, where
+from rrlab.numerics.formats import BF16, F16, F32, F64, U32, Format, signed, unsigned
+from rrlab.numerics.lanes import Value, clamp, interleave, to_integral, where
 
 INTEGERS = "u8 u16 u32 u64 s8 s16 s32 s64"
 FLOATS = "f16 bf16 f32 f64"
@@ -47,13 +44,7 @@ def saturated_integer(op: Modifiers, a: Value) -> Value:
 @instruction("cvt.rnd{.ftz}{.sat}.dtype.type d:dtype, a", Trait.LOOSE, dtype=FLOATS, type=INTEGERS)
 @having(_CONVERTS)
 def integer_to_float(op: Modifiers, a: Value) -> Value:
-    target = op.element("dtype")
-    if target in (F32, F64) and (op.rnd == "rn" or a.format.bits <= target.fraction_bits):
-        result = a.to(target)
-    elif target is F64:
-        result = rounded(op.rnd, operator.add, *integer_halves(a))
-    else:
-        result = narrow(integer_to_odd_double(a), target, op.rnd)
+    result = integer_as_float(a, op.element("dtype"), op.rnd)
     return saturate(result) if op.sat else result
 
 
@@ -61,10 +52,8 @@ def integer_to_float(op: Modifiers, a: Value) -> Value:
 @having(_CONVERTS)
 def float_to_integer(op: Modifiers, a: Value) -> Value:
     """It always clamps. NaN gives 0, or only the top bit if either type has 64 bits."""
-    target, whole = op.element("dtype"), _whole(op, a)
-    inside = maximum(whole, target.lowest).to(target if target.bits >= 32 else S32).to(target)
-    result = where(whole >= target.highest + 1, target.highest, inside)
-    return where(is_nan(whole), target.sign_bit if 64 in (target.bits, a.format.bits) else 0, result)
+    target = op.element("dtype")
+    return clamped_to_integer(_whole(op, a), target, nan=target.sign_bit if 64 in (target.bits, a.format.bits) else 0)
 
 
 @instruction("cvt.irnd{.ftz}{.sat}.dtype.type d:dtype, a", Trait.LOOSE, dtype=FLOATS, type=FLOATS)

@@ -1,7 +1,8 @@
 """Integer arithmetic, with its carry chains and dot products."""
 
 from rrlab.languages.ptx.declare import Modifiers, instruction
-from rrlab.numerics.formats import F64, S32, S64, signed, unsigned
+from rrlab.numerics.arithmetic import integer_division
+from rrlab.numerics.formats import S32, S64, signed, unsigned
 from rrlab.numerics.lanes import Value, clamp, maximum, minimum, where
 
 INTEGERS = "u16 u32 u64 s16 s32 s64"
@@ -54,11 +55,7 @@ def sad(a: Value, b: Value, c: Value) -> Value:
 
 @instruction("{div,rem}.type d, a, b", type=INTEGERS)
 def div(op: Modifiers, a: Value, b: Value) -> Value:
-    """Division by zero gives all ones. The host would trap on that, and on the least value over -1."""
-    negates = b == (-1 if a.format.is_signed else 0)
-    divisor = where((b == 0) | negates, 1, b)
-    quotient = where(negates, -a, _quotient(a, divisor))
-    return where(b == 0, -1, quotient if op.mnemonic == "div" else a - quotient * b)
+    return integer_division(a, b)[0 if op.mnemonic == "div" else 1]
 
 
 @instruction("{abs,neg}.{s16,s32,s64} d, a")
@@ -114,11 +111,6 @@ def _widened(x: Value) -> Value:
 
 def _saturated(x: Value) -> Value:
     return clamp(x, S32.lowest, S32.highest).to(S32)
-
-
-def _quotient(a: Value, b: Value) -> Value:
-    """Processors divide vectors only as floats, and f64 is exact enough for 32 bits."""
-    return a / b if a.format.bits == 64 else (a.to(F64) / b.to(F64)).to(a.format)
 
 
 def _fields(x: Value, bits: int) -> list[Value]:

@@ -1,0 +1,65 @@
+"""The front end as a whole: a module and its pipeline, as the machine runs them."""
+
+import functools
+from dataclasses import dataclass, field
+
+from rrlab.capture.launch import Launch
+from rrlab.executors import Inputs
+from rrlab.languages.spirv.lower import MALFORMED, block_of, entry_point, lower
+from rrlab.languages.spirv.module import SpirvError, SpirvModule
+from rrlab.languages.spirv.pipeline import Pipeline
+from rrlab.machine.assemble import Executable, assemble
+from rrlab.machine.program import Program, Refusal
+from rrlab.machine.setup import check_launch
+from rrlab.numerics.profiles import Profile
+
+_Table = tuple[tuple[int, int], ...]
+
+
+@dataclass(frozen=True)
+class SpirvCode:
+    """It holds the module's bytes, so a file that is built again changes no port that is open."""
+
+    name: str
+    data: bytes = field(repr=False)
+    pipeline: Pipeline = field(default_factory=Pipeline)
+    notes: tuple[str, ...] = ()
+
+    @property
+    def inputs(self) -> Inputs:
+        return Inputs.of([])
+
+    @property
+    def module(self) -> SpirvModule:
+        return _module(self.name, self.data)
+
+    @property
+    def entry(self) -> str:
+        return entry_point(self.module, self.pipeline.entry).name
+
+    @property
+    def block(self) -> tuple[int, int, int]:
+        return _block(self.module, self.pipeline)
+
+    def executable(self, launch: Launch, profile: Profile, fuse: bool, keep_registers: bool) -> Executable:
+        addresses = tuple((key, each.base) for key, each in launch.allocations.items())
+        handles = tuple((offset, each.handle) for offset, each in launch.images.items())
+        program = _lowered(self.module, self.pipeline, fuse, addresses, handles)
+        try:
+            executable = assemble(program, profile, keep_registers)
+        except Refusal as refusal:
+            raise SpirvError(str(refusal)) from None
+        except MALFORMED as error:
+            raise SpirvError(f"{self.name} has operands of the wrong types. Check it with spirv-val.") from error
+        misfit = f"has blocks of {launch.block} threads, and the shader's are {self.block}"
+        check_launch(launch, executable, None if launch.block == self.block else misfit)
+        return executable
+
+
+_module = functools.lru_cache(maxsize=32)(SpirvModule)
+_block = functools.lru_cache(maxsize=32)(block_of)
+
+
+@functools.lru_cache(maxsize=32)
+def _lowered(module: SpirvModule, pipeline: Pipeline, fuse: bool, addresses: _Table, handles: _Table) -> Program:
+    return lower(module, pipeline, fuse, dict(addresses), dict(handles))

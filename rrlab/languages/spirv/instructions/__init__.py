@@ -1,0 +1,1 @@
+"""The rules of SPIR-V's instructions, one family a module. `lower` imports them all."""

@@ -1,0 +1,378 @@
+"""Arithmetic, logic, comparison and conversion."""
+
+import functools
+import operator
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from rrlab.languages.spirv import grammar
+from rrlab.languages.spirv.builder import Builder, components, componentwise, lowers, meaning, operation_of
+from rrlab.languages.spirv.module import Instruction
+from rrlab.languages.spirv.values import Scalar
+from rrlab.machine.effects import Effects, Execution, Flags, Undefined, Wire, whole
+from rrlab.machine.operations import bits
+from rrlab.machine.program import Form, Operation, require
+from rrlab.numerics import arithmetic
+from rrlab.numerics.floats import (
+    canonical,
+    flush,
+    is_finite,
+    is_nan,
+    narrow,
+    widen,
+)
+from rrlab.numerics.formats import F16, F32, F64, PRED, Format, decode, signed, unsigned
+from rrlab.numerics.lanes import Value, count_ones, minimum, reverse_bits, to_integral, where
+
+_TESTS = {"LessThan": "lt", "LessThanEqual": "le", "GreaterThan": "gt", "GreaterThanEqual": "ge"}
+_ROUNDINGS = {"RTE": "rn", "RTZ": "rz", "RTP": "rp", "RTN": "rm"}
+_CONVERTS = Effects(bits.converted)
+
+
+def _reuse(operation: Operation, *names: str, takes: str = "") -> None:
+    def rule(code: Builder, instruction: Instruction) -> list[Scalar]:
+        element = code.type(instruction.type).format
+        return [code.apply(operation, element, *each) for each in components(code, instruction, takes)]
+
+    lowers(*names)(rule)
+
+
+# Integers.
+
+
+@componentwise("OpIAdd", takes="uu")
+def add(a: Value, b: Value) -> Value:
+    return a + b
+
+
+@componentwise("OpISub", takes="uu")
+def subtract(a: Value, b: Value) -> Value:
+    return a - b
+
+
+@componentwise("OpIMul", takes="uu")
+def multiply(a: Value, b: Value) -> Value:
+    return a * b
+
+
+@componentwise("OpSNegate", takes="s")
+@componentwise("OpFNegate")
+def negate(a: Value) -> Value:
+    return -a
+
+
+_DIVIDES = Effects(undefined=Undefined("divides by zero", lambda run: np.equal(run.values("b"), 0)))
+
+
+@componentwise("OpUDiv", takes="uu")
+@componentwise("OpSDiv", takes="ss")
+@meaning(_DIVIDES)
+def quotient(a: Value, b: Value) -> Value:
+    return arithmetic.integer_division(a, b)[0]
+
+
+@componentwise("OpUMod", takes="uu")
+@componentwise("OpSRem", takes="ss")
+@meaning(_DIVIDES)
+def remainder(a: Value, b: Value) -> Value:
+    return arithmetic.integer_division(a, b)[1]
+
+
+@componentwise("OpSMod", takes="ss")
+@meaning(_DIVIDES)
+def modulo(a: Value, b: Value) -> Value:
+    """With the sign of `b`."""
+    rest = remainder(a, b)
+    return where((rest != 0) & (rest ^ b < 0), rest + b, rest)
+
+
+def _carry(a: Value, b: Value) -> Value:
+    return (a + b < a).to(a.format)
+
+
+def _borrow(a: Value, b: Value) -> Value:
+    return (a < b).to(a.format)
+
+
+def _high_half(a: Value, b: Value) -> Value:
+    wide = (signed if a.format.is_signed else unsigned)(2 * a.format.bits)
+    return (a.to(wide) * b.to(wide) >> a.format.bits).to(a.format)
+
+
+@lowers("OpIAddCarry", "OpISubBorrow", "OpUMulExtended", "OpSMulExtended")
+def in_two_parts(code: Builder, instruction: Instruction) -> list[Scalar]:
+    functions = {"OpIAddCarry": (add, _carry), "OpISubBorrow": (subtract, _borrow)}.get(instruction.name)
+    a, b = (
+        [each.signed if instruction.name == "OpSMulExtended" else each.unsigned for each in code.scalars(operand)]
+        for operand in instruction.operands
+    )
+    return [
+        code.compute(each, *pair) for each in functions or (multiply, _high_half) for pair in zip(a, b, strict=True)
+    ]
+
+
+# Bits and booleans.
+
+_reuse(bits.INVERT, "OpNot", takes="u")
+_reuse(bits.INVERT, "OpLogicalNot")
+_reuse(bits.COMBINE["and"], "OpBitwiseAnd", takes="uu")
+_reuse(bits.COMBINE["or"], "OpBitwiseOr", takes="uu")
+_reuse(bits.COMBINE["xor"], "OpBitwiseXor", takes="uu")
+_reuse(bits.COMBINE["and"], "OpLogicalAnd")
+_reuse(bits.COMBINE["or"], "OpLogicalOr")
+_reuse(bits.COMBINE["xor"], "OpLogicalNotEqual")
+_reuse(bits.RESIZE, "OpUConvert", "OpConvertUToPtr", takes="u")
+_reuse(bits.RESIZE, "OpSConvert", takes="s")
+
+
+@lowers("OpAny", "OpAll")
+def any_or_all(code: Builder, instruction: Instruction) -> list[Scalar]:
+    operation = bits.COMBINE["or" if instruction.name == "OpAny" else "and"]
+    return [functools.reduce(functools.partial(code.apply, operation, PRED), code.scalars(instruction.operands[0]))]
+
+
+def _is_too_far(run: Execution) -> Flags:
+    return np.greater_equal(run.values("b").view(np.uint64), whole(run, "a").width)
+
+
+def _shifts(flow: Callable[[Execution, bool], Iterator[Wire]]) -> Effects:
+    return Effects(lambda run: flow(run, True), undefined=Undefined("shifts by the width or more", _is_too_far))
+
+
+@componentwise("OpShiftLeftLogical", takes="uu")
+@meaning(_shifts(bits.shifted_left))
+def shift_left(a: Value, b: Value) -> Value:
+    return a << (b.to(a.format) & a.format.bits - 1)
+
+
+@componentwise("OpShiftRightLogical", takes="uu")
+@componentwise("OpShiftRightArithmetic", takes="su")
+@meaning(_shifts(bits.shifted_right))
+def shift_right(a: Value, b: Value) -> Value:
+    return a >> (b.to(a.format) & a.format.bits - 1)
+
+
+def _field_outside(offset: str, count: str) -> Undefined:
+    def lanes(run: Execution) -> Flags:
+        return np.asarray(run.values(offset) + run.values(count) > whole(run, "a").width)
+
+    return Undefined("names a field that ends outside the value", lanes)
+
+
+def _inserted(run: Execution) -> Iterator[Wire]:
+    start, length, width = run.values("c"), run.values("e"), whole(run, "d").width
+    yield bits.field_moved(run, "a", 0, 0, start)
+    yield bits.field_moved(run, "b", 0, start, length)
+    yield bits.field_moved(run, "a", start + length, start + length, width)
+    yield from bits.choices(run, "c", "e")
+
+
+@componentwise("OpBitFieldInsert", takes="uuuu")
+@meaning(Effects(_inserted, undefined=_field_outside("c", "e")))
+def insert_field(a: Value, b: Value, c: Value, e: Value) -> Value:
+    field = bits.shift_left(~bits.shift_left(a.like(-1), e), c)
+    return a & ~field | bits.shift_left(b, c) & field
+
+
+def _extracted(run: Execution) -> Iterator[Wire]:
+    start, length, width = run.values("b"), run.values("c"), whole(run, "a").width
+    yield bits.field_moved(run, "a", start, 0, length)
+    if run.operands["a"].type.element.is_signed:
+        inside = np.clip(width - start, 0, length)
+        yield bits.sign_extended(run, "a", np.clip(start + length - 1, 0, width - 1), inside)
+    yield from bits.choices(run, "b", "c")
+
+
+@componentwise("OpBitFieldUExtract", takes="uuu")
+@componentwise("OpBitFieldSExtract", takes="suu")
+@meaning(Effects(_extracted, undefined=_field_outside("b", "c")))
+def extract_field(a: Value, b: Value, c: Value) -> Value:
+    unused = a.format.bits - minimum(c, a.format.bits)
+    return bits.shift_right(bits.shift_left(bits.shift_right(a, b), unused), unused)
+
+
+@componentwise("OpBitReverse", takes="u")
+def reverse(a: Value) -> Value:
+    return reverse_bits(a)
+
+
+@componentwise("OpBitCount", takes="u")
+def count(form: Form, a: Value) -> Value:
+    return count_ones(a).to(form.operand("d").type.element)
+
+
+# Comparisons.
+
+
+@componentwise("OpIEqual", takes="uu")
+@componentwise("OpLogicalEqual")
+def equal(a: Value, b: Value) -> Value:
+    return a == b
+
+
+@componentwise("OpINotEqual", takes="uu")
+def unequal(a: Value, b: Value) -> Value:
+    return a != b
+
+
+def _declare_tests(name: str, test: Callable[[Value, Value], Value], of_integers: bool) -> None:
+    def ordered(a: Value, b: Value, ftz: bool) -> Value:
+        return test(*(as_wide(flush(each, ftz)) for each in (a, b))) & ~(is_nan(a) | is_nan(b))
+
+    def unordered(a: Value, b: Value, ftz: bool) -> Value:
+        return ordered(a, b, ftz) | is_nan(a) | is_nan(b)
+
+    componentwise(f"OpFOrd{name}")(ordered)
+    componentwise(f"OpFUnord{name}")(unordered)
+    for sign in "su" if of_integers else ():
+        componentwise(f"Op{sign.upper()}{name}", takes=2 * sign)(lambda a, b: test(a, b))
+
+
+for _name, _test in {**_TESTS, "Equal": "eq", "NotEqual": "ne"}.items():
+    _declare_tests(_name, getattr(operator, _test), of_integers=_name in _TESTS)
+
+
+@componentwise("OpIsNan")
+def is_not_a_number(a: Value) -> Value:
+    return is_nan(a)
+
+
+@componentwise("OpIsInf")
+def is_infinite(a: Value) -> Value:
+    return ~is_finite(a) & ~is_nan(a)
+
+
+# Floats.
+
+
+def as_wide(a: Value) -> Value:
+    """In a format that the processor computes with."""
+    return widen(a, F64 if a.format is F64 else F32)
+
+
+def float_sum(a: Value, b: Value, rounding: str, ftz: bool) -> Value:
+    return arithmetic.add(a, b, rounding, ftz)
+
+
+def float_difference(a: Value, b: Value, rounding: str, ftz: bool) -> Value:
+    return arithmetic.subtract(a, b, rounding, ftz)
+
+
+@componentwise("OpFMul", "OpVectorTimesScalar")
+def float_product(a: Value, b: Value, rounding: str, ftz: bool) -> Value:
+    return arithmetic.multiply(a, b, rounding, ftz)
+
+
+@componentwise("OpExtInst.Fma", "OpFmaKHR")
+def fused(a: Value, b: Value, c: Value, rounding: str, ftz: bool) -> Value:
+    return arithmetic.multiply_add(a, b, c, rounding, ftz)
+
+
+@componentwise("OpFDiv")
+def float_quotient(a: Value, b: Value, rounding: str, ftz: bool) -> Value:
+    if a.format.bits < 32:  # f32 has over twice the digits, so rounding twice does no harm
+        wide = arithmetic.divide(widen(flush(a, ftz)), widen(flush(b, ftz)), rounding)
+        return flush(narrow(wide, a.format, rounding), ftz)
+    return arithmetic.divide(a, b, rounding, ftz)
+
+
+@lowers("OpFAdd", "OpFSub")
+def add_floats(code: Builder, instruction: Instruction) -> list[Scalar]:
+    """With `fuse`, a product that is an operand is not rounded, unless either says NoContraction."""
+    subtracts = instruction.name == "OpFSub"
+    for side, operand in enumerate(instruction.operands if code.fuse else ()):
+        product = code.definitions[operand]
+        is_product = product.name in ("OpFMul", "OpVectorTimesScalar")
+        if is_product and not any("NoContraction" in code.decorations(each) for each in (product, instruction)):
+            addends = code.scalars(instruction.operands[1 - side])
+            sums = []
+            for (a, b), c in zip(components(code, product), addends, strict=True):
+                if subtracts:
+                    a, c = (code.compute(negate, a), c) if side else (a, code.compute(negate, c))
+                sums.append(code.compute(fused, a, b, c))
+            return sums
+    return [code.compute(float_difference if subtracts else float_sum, *each) for each in components(code, instruction)]
+
+
+def _float_rest(a: Value, b: Value, mode: str, rounding: str, ftz: bool) -> Value:
+    """As Vulkan defines its precision: a - b * whole(a / b), each operation rounded."""
+    times = to_integral(as_wide(float_quotient(a, b, rounding, ftz)), mode)
+    times = narrow(times, a.format) if a.format.bits < 32 else times
+    return float_difference(a, float_product(b, times, rounding, ftz), rounding, ftz)
+
+
+@componentwise("OpFRem")
+def float_remainder(a: Value, b: Value, rounding: str, ftz: bool) -> Value:
+    return _float_rest(a, b, "rz", rounding, ftz)
+
+
+@componentwise("OpFMod")
+def float_modulo(a: Value, b: Value, rounding: str, ftz: bool) -> Value:
+    return _float_rest(a, b, "rm", rounding, ftz)
+
+
+# Conversions.
+
+
+@meaning(_CONVERTS)
+def _float_to_float(form: Form, a: Value, rounding: str, ftz: bool, flushes_result: bool, saturates: bool) -> Value:
+    target, wide = form.operand("d").type.element, as_wide(flush(a, ftz))
+    if target.bits >= wide.format.bits:
+        return flush(canonical(widen(wide, target)) if target is F32 else widen(wide, target), flushes_result)
+    return flush(narrow(wide, target, rounding, finite=saturates), flushes_result)
+
+
+@meaning(_CONVERTS)
+def _integer_to_float(form: Form, a: Value, rounding: str, saturates: bool) -> Value:
+    return arithmetic.integer_as_float(a, form.operand("d").type.element, rounding, finite=saturates)
+
+
+@lowers("OpFConvert", "OpConvertSToF", "OpConvertUToF")
+def to_float(code: Builder, instruction: Instruction) -> list[Scalar]:
+    decorations, element = code.decorations(instruction), code.type(instruction.type).format
+    named = [_ROUNDINGS[grammar.name_of("FPRoundingMode", each)] for each in decorations.get("FPRoundingMode", ())]
+    saturates = "SaturatedToLargestFloat8NormalConversionEXT" in decorations
+    takes = {"OpConvertSToF": "s", "OpConvertUToF": "u"}.get(instruction.name, "")
+    return [
+        converted(code, each, element, *named, saturates=saturates) for (each,) in components(code, instruction, takes)
+    ]
+
+
+def converted(code: Builder, a: Scalar, element: Format, rounding: str = "", *, saturates: bool = False) -> Scalar:
+    """A float or an integer as a float, by default rounded as the shader's float controls say."""
+    require(element.is_float and a.format is not PRED, f"it cannot convert {a.format} to {element}")
+    mode = code.float_mode(element)
+    operation = operation_of(
+        _float_to_float if a.format.is_float else _integer_to_float,
+        rounding=rounding or mode.rounding,
+        ftz=code.float_mode(a.format).ftz,
+        flushes_result=mode.ftz,
+        saturates=saturates,
+    )
+    return code.apply(operation, element, a)
+
+
+def _does_not_fit(run: Execution) -> Flags:
+    source, target = (run.operands[name].type.element for name in "ad")
+    with np.errstate(invalid="ignore"):
+        numbers = np.trunc(decode(run.values("a").astype(f"u{source.size}"), source).astype(np.float64))
+        return ~((numbers >= float(target.lowest)) & (numbers < float(target.highest + 1)))
+
+
+@meaning(Effects(bits.converted, undefined=Undefined("converts a float that the integer cannot hold", _does_not_fit)))
+def _float_to_integer(form: Form, a: Value) -> Value:
+    """It clamps, and NaN gives 0."""
+    return arithmetic.clamped_to_integer(to_integral(as_wide(a), "rz"), form.operand("d").type.element, nan=0)
+
+
+@lowers("OpConvertFToS", "OpConvertFToU")
+def to_integer(code: Builder, instruction: Instruction) -> list[Scalar]:
+    element = (signed if instruction.name == "OpConvertFToS" else unsigned)(code.type(instruction.type).format.bits)
+    return [code.compute(_float_to_integer, each, result=element) for (each,) in components(code, instruction)]
+
+
+@componentwise("OpQuantizeToF16")
+@meaning(_CONVERTS)
+def quantise(a: Value) -> Value:
+    return canonical(widen(flush(narrow(a, F16))))

@@ -1,0 +1,1 @@
+"""GLSL.std.450, and the products of vectors and matrices."""

@@ -1,0 +1,114 @@
+"""A module as text, one instruction a line, and the source that it carries."""
+
+import json
+import re
+from collections import Counter, deque
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from rrlab.languages.spirv import grammar
+from rrlab.languages.spirv.module import Instruction, SpirvModule, string_of
+from rrlab.machine.program import Listing, Origin
+
+_LONGEST_STRING = 80
+_LONGEST_NAME = 32
+
+
+class SpirvListing(Listing):
+    """`callers` has, for an instruction of an inlined function, the source lines of its calls from the inside out."""
+
+    def __init__(self, module: SpirvModule, callers: Mapping[Origin, Sequence[tuple[str, int]]]) -> None:
+        self.name, self._module, self._callers = module.name, module, callers
+
+    @cached_property
+    def text(self) -> str:  # type: ignore[override]
+        return "\n".join(map(self._line, self._module.instructions))
+
+    def instruction(self, origin: Origin) -> str:
+        return self._line(self._module.instructions[origin.line - 1]).strip()
+
+    def source_lines(self, origin: Origin) -> Sequence[tuple[str, int]]:
+        source = self._module.instructions[origin.line - 1].source
+        return [source, *self._callers.get(origin, ())] if source else []
+
+    def source_text(self, file: str) -> Mapping[int, str]:
+        return dict(enumerate(self._module.sources.get(file, "").splitlines(), 1))
+
+    def _line(self, instruction: Instruction) -> str:
+        words = [instruction.name.replace(".", " ", 1), *([self._id(instruction.type)] if instruction.type else [])]
+        result = f"{self._id(instruction.result)} =" if instruction.result else ""
+        return f"{result:>14} {' '.join([*words, *self._operands(instruction)])}"
+
+    def _operands(self, instruction: Instruction) -> Iterator[str]:
+        if instruction.name in ("OpConstant", "OpSpecConstant"):
+            yield self._number(instruction)
+            return
+        words = deque(instruction.operands)
+        for kind, quantifier in instruction.signature.operands if instruction.signature else [("IdRef", "*")]:
+            while words:
+                yield from self._operand(kind, words)
+                if quantifier != "*":
+                    break
+        yield from map(self._id, words)
+
+    def _operand(self, kind: str, words: deque[int]) -> Iterator[str]:
+        if not words:
+            return
+        description = grammar.operand_kinds()[kind]
+        if kind == "LiteralString":
+            taken = [words.popleft()]
+            while words and taken[-1] >> 24:
+                taken.append(words.popleft())
+            text = string_of(taken)
+            yield json.dumps(text if len(text) <= _LONGEST_STRING else f"{text[:_LONGEST_STRING]}...")
+        elif description["category"] == "Composite":
+            for base in description["bases"]:
+                yield from self._operand(base, words)
+        elif description["category"] in ("ValueEnum", "BitEnum"):
+            word = words.popleft()
+            is_mask = description["category"] == "BitEnum" and word
+            values = [1 << bit for bit in range(32) if word >> bit & 1] if is_mask else [word]
+            yield "|".join(grammar.name_of(kind, value) for value in values)
+            for enumerant in filter(None, map(grammar.enumerants(kind).get, values)):
+                for parameter in enumerant.parameters:
+                    yield from self._operand(parameter, words)
+        else:
+            yield self._id(words.popleft()) if description["category"] == "Id" else str(words.popleft())
+
+    def _id(self, number: int) -> str:
+        return f"%{self._names.get(number, number)}"
+
+    def _number(self, constant: Instruction) -> str:
+        kind, data = self._module.declarations.get(constant.type), np.array(constant.operands, "<u4").tobytes()
+        match kind and (kind.name, *kind.operands):
+            case ("OpTypeFloat", 16 | 32 | 64 as bits) if len(data) >= bits // 8:
+                return str(np.frombuffer(data, f"<f{bits // 8}", 1)[0])
+        is_signed = kind is not None and kind.name == "OpTypeInt" and any(kind.operands[1:])
+        return str(int.from_bytes(data, "little", signed=is_signed))
+
+    @cached_property
+    def _names(self) -> dict[int, str]:
+        """The user's own, or ones made of a type's or a constant's content. A name that is taken gets the id too."""
+        names: dict[int, str] = {}
+        for key, each in self._module.declarations.items():
+            match (each.name, *each.operands):
+                case ("OpTypeBool" | "OpTypeVoid",):
+                    names[key] = each.name.removeprefix("OpType").lower()
+                case ("OpTypeInt", bits, is_signed):
+                    names[key] = f"{'s' if is_signed else 'u'}{bits}"
+                case ("OpTypeFloat", bits):
+                    names[key] = f"f{bits}"
+                case ("OpTypeVector", int(element), count):
+                    names[key] = f"{names.get(element, element)}x{count}"
+                case ("OpTypePointer", int(storage), int(element)):
+                    names[key] = f"{grammar.name_of('StorageClass', storage)}_{names.get(element, element)}"
+                case ("OpConstant", *_):
+                    names[key] = f"{names.get(each.type, '')}_{self._number(each)}"
+        for target, name in self._module.names.items():
+            if isinstance(target, int) and name:
+                names[target] = re.sub(r"[^\w.]", "_", name.partition("(")[0], flags=re.ASCII)
+        names = {key: name[:_LONGEST_NAME] for key, name in names.items()}
+        counts = Counter(names.values())
+        return {key: name if counts[name] == 1 else f"{name}_{key}" for key, name in names.items()}

@@ -1,0 +1,46 @@
+"""All that a pipeline and a device add to a module: what is bound, the constants, and the shape of a subgroup."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+FRAGMENT_LAYOUTS = ("rdna4", "rdna3", "nvidia")
+SUBGROUP_SIZES = (32, 64)
+
+
+class AllocationPart(NamedTuple):
+    """`size` bytes of one of the launch's allocations from `offset` on, seen from `start` on in a buffer."""
+
+    allocation: int
+    offset: int
+    size: int
+    start: int = 0
+
+
+class ImageArgument(NamedTuple):
+    """The launch's texture or surface at an argument offset."""
+
+    offset: int
+
+
+# A buffer is parts of allocations, or bytes that no Result shows.
+Bound: TypeAlias = tuple[AllocationPart, ...] | bytes | ImageArgument
+
+
+class Descriptor(NamedTuple):
+    set: int
+    binding: int
+    element: int = 0  # of an array of descriptors
+
+    def __str__(self) -> str:
+        text = f"binding {self.binding}[{self.element}]" if self.element else f"binding {self.binding}"
+        return f"{text} of set {self.set}" if self.set else text
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    bindings: tuple[tuple[Descriptor, Bound], ...] = ()
+    push_constants: bytes = b""
+    constants: tuple[tuple[int, bool | int | float], ...] = ()  # specialisation constants, by their ids
+    subgroup: int = 32
+    fragments: str = FRAGMENT_LAYOUTS[0]
+    entry: str | None = None  # by default the only compute shader, or the one called main
