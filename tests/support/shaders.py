@@ -1,9 +1,12 @@
-"""Compile a shader, and run it on the interpreter with array i at binding i."""
+"""Compile a shader, and run it on the interpreter or on lavapipe with array i at binding i."""
 
+import atexit
 import functools
 import os
+import pickle
 import shutil
 import subprocess
+import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -74,3 +77,26 @@ def run_on_cpu(module, arrays, grid=1, numerics="ideal", **pipeline):
         np.frombuffer(buffers[at.allocation], array.dtype, array.size, at.delta).reshape(array.shape)
         for at, array in places
     ]
+
+
+@functools.cache
+def _device_server(device):
+    command = [sys.executable, "-m", "tests.support.device_server", device]
+    server = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=Path(__file__).parents[2])
+    atexit.register(server.communicate)
+    return server
+
+
+def run_on_device(module, arrays, grid=1, *, subgroup=None, device="llvmpipe"):
+    """The arrays afterwards, from storage buffers. `grid` has one or two axes. Nothing checks the device's features.
+
+    Mark the test with `tests.support.vulkan.needs_vulkan`.
+    """
+    server, axes = _device_server(device), (grid, 1) if isinstance(grid, int) else (*grid, 1)[:2]
+    pickle.dump((module, [array.tobytes() for array in arrays], axes, subgroup), server.stdin)
+    server.stdin.flush()
+    if not server.stdout.peek():
+        _device_server.cache_clear()
+        raise RuntimeError(f"{device} ended with status {server.wait()}")
+    contents = zip(pickle.load(server.stdout), arrays, strict=True)
+    return [np.frombuffer(data, array.dtype).reshape(array.shape) for data, array in contents]
