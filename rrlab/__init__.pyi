@@ -30,7 +30,6 @@ from .dlss.stages import weights as weights
 from .dlss.validate import validate as validate
 from .dlss.validation import Validation as Validation
 from .errors import Error as Error
-from .languages.replaying import open_port as open_port
 from .languages.replaying import replay as replay
 from .layouts.fragment import Fragment as Fragment
 from .layouts.lookup import fragments as fragments
@@ -41,6 +40,7 @@ from .reports.report import report as report
 from .runners.candidates.schedule import run_candidates as run_candidates
 from .runners.cases import compare_case as compare_case
 from .runners.cases import make_case as make_case
+from .runners.ports import open_port as open_port
 from .runners.shader import run_shader as run_shader
 from .widgets.debug import debug as debug
 from .widgets.debug import why as why

@@ -1,4 +1,4 @@
-"""`replay` and `open_port`, and how any call finds the front end for a launch."""
+"""`replay`, and how any call finds the front end for a launch."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -7,14 +7,13 @@ from typing import Literal, cast
 from rrlab.capture.launch import Launch, check_is_launch
 from rrlab.errors import Error
 from rrlab.executors import Executor, check_executor
-from rrlab.languages.ptx.kernel import PtxCode, ported_kernel
+from rrlab.languages.ptx.kernel import PtxCode
 from rrlab.machine.replay import Replay, run_replay
 from rrlab.machine.setup import Code, Setup
-from rrlab.model.defaults import PtxSource, choose_fuse, choose_ptx, resolve_ptx
+from rrlab.model.defaults import PtxSource, choose_fuse, choose_ptx
 from rrlab.model.images import Samplers, check_offsets, checked_samplers, with_samplers
-from rrlab.model.memory import checked_geometry
 from rrlab.numerics.profiles import choose_profile
-from rrlab.options import first_given, positive, remembered
+from rrlab.options import positive, remembered
 
 
 @dataclass(frozen=True)
@@ -82,33 +81,3 @@ def replay(
     check_executor(executor)
     setup = ReplayOptions(ptx, numerics, fuse, samplers, out_of_range, max_steps).set_up(launch)
     return run_replay(replace(setup, threads=threads), blocks, progress is not False, executor)
-
-
-@remembered
-def open_port(
-    launch: Launch,
-    code: PtxSource,
-    *,
-    kernel: str | None = None,
-    grid: int | Sequence[int] | None = None,
-    block: int | Sequence[int] | None = None,
-    shared: int | None = None,
-) -> Launch:
-    """A Launch that runs a port on the memory of `launch`. Its `recorded` is the original's.
-
-    - `code`: PTX, as text, a file, a library or a folder. Its kernel takes the launch's arguments.
-    - `kernel`: by default the one with the launch's name, or else the only one.
-    - `grid`, `block`, `shared`: by default the launch's. A kernel that requires a block gets that one.
-    """
-    check_is_launch(launch)
-    original, source = launch.original or launch, resolve_ptx(code)
-    name, required_block, args = ported_kernel(source, kernel, original)
-    grid, block, shared = checked_geometry(
-        first_given(grid, original.grid),
-        first_given(block, required_block, original.block),
-        first_given(shared, original.shared),
-    )
-    defaults = replace(original.defaults, ptx=source)
-    return replace(
-        original, kernel=name, grid=grid, block=block, shared=shared, args=args, defaults=defaults, original=original
-    )

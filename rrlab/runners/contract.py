@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,6 +36,16 @@ SURFACE_FORMATS = {
 }
 _OFFSET_LISTS = "textures", "buffers", "written_buffers"
 _UNIFIED_ALIGNMENT = 256  # also the gap at the start, which keeps every pointer apart from null
+
+PARAMETERS, WEIGHTS, ARENA = range(3)  # bindings. Textures, surfaces, buffers and the debug buffer follow
+NO_STRAYS = np.array([0, 0xFFFFFFFF, 0] * 3, "<u4")  # the debug buffer of a sidecar with "oob"
+
+
+class ShaderInterface(NamedTuple):
+    """What the contract must know of a shader: its block, if that is known, and the bindings that it uses."""
+
+    block: Sequence[int] | None
+    bindings: frozenset[int]
 
 
 @dataclass(frozen=True)
@@ -131,6 +141,16 @@ class Contract:
         pointers = self.launch.pointers
         return {at: pointers[at].allocation if at in pointers else None for at in self.sidecar.buffers}
 
+    @cached_property
+    def bindings(self) -> dict[int, int]:
+        """The binding of each of the sidecar's arguments, by offset."""
+        offsets = *self.sidecar.textures, *self.sidecar.surfaces, *self.sidecar.buffers
+        return {offset: number for number, offset in enumerate(offsets, ARENA + 1)}
+
+    @property
+    def debug_binding(self) -> int:
+        return ARENA + 1 + len(self.bindings)
+
     @property
     def parameters(self) -> bytes:
         """A pointer becomes its distance from the start of its binding, and a handle 1. What is not bound becomes 0."""
@@ -177,15 +197,16 @@ def settle_contract(
     unified_arena: bool = False,
     weights_arg: int | None = None,
     probe_threads: int | None = None,
+    declared: ShaderInterface | None = None,
 ) -> Contract:
     """Check the shader's sidecar against the launch, and settle what `run_shader`'s keywords leave open."""
     sidecar = sidecar_of(shader, launch)
-    declared, is_unified = read_shader(shader), bool(unified_arena or sidecar.written_in_arena)
+    declared, is_unified = declared or _interface_of(shader), bool(unified_arena or sidecar.written_in_arena)
     probe_threads = positive("probe_threads", probe_threads, math.prod(declared.block or launch.block))
     argument = None if weights_arg is None else _checked_weights_argument(launch, weights_arg)
     if weights is None and argument is None and os.path.lexists(arrays := shader.with_suffix(".globals.bin")):
         weights = arrays
-    elif weights_arg is None and (not is_unified or any(each.binding == 1 for each in declared.resources)):
+    elif weights_arg is None and (not is_unified or WEIGHTS in declared.bindings):
         argument = 24 if "rr2_" in launch.kernel else 40
     file = None if weights is None else existing_file(weights)
     _check_sidecar(launch, sidecar)
@@ -197,6 +218,11 @@ def settle_contract(
     if file:
         notes.append(f"Binding 1 is {file.name}.")
     return replace(contract, notes=tuple(notes))
+
+
+def _interface_of(shader: Path) -> ShaderInterface:
+    declared = read_shader(shader)
+    return ShaderInterface(declared.block, frozenset(each.binding for each in declared.resources))
 
 
 def existing_file(path: PathLike) -> Path:

@@ -26,14 +26,12 @@ from rrlab.display import count_text
 from rrlab.errors import Error
 from rrlab.files import atomic_folder, list_folder
 from rrlab.model.contents import Bytes, bytes_of
-from rrlab.runners.contract import SURFACE_FORMATS, Contract, is_widened
+from rrlab.runners.contract import ARENA, NO_STRAYS, PARAMETERS, SURFACE_FORMATS, WEIGHTS, Contract, is_widened
 from rrlab.runners.resources import memory_after, surface_line, texture_line
 
 _OWN_FILES = re.compile(r"manifest|(params|weights|arena|debug|oob|(tex|surf|buffer)[0-9]+)(\.in|\.out)?\.bin")
 _MANIFEST, _PARAMETERS = "manifest", "params.bin"
 _NOTHING = np.zeros(16, np.uint8)
-_NO_STRAYS = np.array([0, 0xFFFFFFFF, 0] * 3, "<u4")
-_FIRST_IMAGE = 3
 # The channels of a 10:10:10:2 texel.
 _SHIFTS = np.array([0, 10, 20, 30], np.uint32)
 _LARGEST = np.array([1023, 1023, 1023, 3], np.uint32)
@@ -54,9 +52,10 @@ def write_dispatch(contract: Contract, folder: Path) -> Dispatch:
     if sidecar.probes:
         storage.append(OutBuf(folder / "debug.bin", 4 * len(sidecar.probes) * contract.probe_threads))
     elif sidecar.oob:
-        storage.append(InOut(_write(folder / "oob.in.bin", _NO_STRAYS), folder / "oob.bin"))
-    after_images = _FIRST_IMAGE + len(textures) + len(surfaces)
-    bindings = 0, *range(_FIRST_IMAGE, after_images), 1, 2, *range(after_images, after_images + len(storage) - 2)
+        storage.append(InOut(_write(folder / "oob.in.bin", NO_STRAYS), folder / "oob.bin"))
+    images = [contract.bindings[each.offset] for each in (*textures, *surfaces)]
+    buffers = [WEIGHTS, ARENA, *(contract.bindings[offset] for offset in sidecar.buffers), contract.debug_binding]
+    bindings = PARAMETERS, *images, *buffers[: len(storage)]
     parameters = _write(folder / _PARAMETERS, _whole_words(np.frombuffer(contract.parameters, np.uint8)))
     dispatch = Dispatch(parameters, contract.grid, textures, surfaces, (), tuple(storage), bindings)
     with atomic_folder(folder) as staging:
