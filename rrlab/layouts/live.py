@@ -16,10 +16,10 @@ from rrlab.machine.state import LANES
 
 
 def opcode(debugger: Debugger) -> str | None:
-    """Of the matrix instruction that a whole warp is about to run, if any."""
+    """Of the matrix instruction that a whole warp is about to run, if any, as `fragments` takes it."""
     cursor = debugger.cursor
     step, is_running = cursor.trace.step_of(cursor.entries[-1]), cursor.step < cursor.steps and cursor.is_whole_warp
-    return step.origin.opcode if is_running and _has_fragments(step) else None
+    return step.effects.fragments or step.origin.opcode if is_running and _has_fragments(step) else None
 
 
 def run_to_matrix(debugger: Debugger, *, backwards: bool) -> bool:

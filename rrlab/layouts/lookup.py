@@ -1,4 +1,4 @@
-"""`fragments`: the layouts of PTX's matrix instructions, of RDNA's dense WMMA, and of stored weights, by name.
+"""`fragments`: the layouts of PTX's matrix instructions, RDNA's dense WMMA, shaders' matrices and stored weights.
 
 PTX's own declarations say which forms it has. RDNA's are in the notation of numerics/layouts.py. See
 docs/guides/fragments.md.
@@ -15,7 +15,18 @@ from rrlab.languages.ptx.declare import Modifiers
 from rrlab.languages.ptx.decode import readings
 from rrlab.layouts.fragment import EMPTY, Fragment, Numbers, spread
 from rrlab.machine.program import Refusal
-from rrlab.numerics.layouts import Layout, Shape, mma_layout, moved_layout, wgmma_layout, wmma_layout
+from rrlab.numerics.formats import FORMATS
+from rrlab.numerics.layouts import (
+    COOPERATIVE_SIDES,
+    FRAGMENT_LAYOUTS,
+    CooperativeMatrix,
+    Layout,
+    Shape,
+    mma_layout,
+    moved_layout,
+    wgmma_layout,
+    wmma_layout,
+)
 
 _AMD_PREFIXES = ("rdna", "v_wmma", "v_swmmac")
 
@@ -61,6 +72,9 @@ _AMD_SUMS = {
     ("rdna4", 64): ("r8 r4", "r1 r2"),
 }
 
+_COOPERATIVE = "coopmat."
+_COOPERATIVE_EXAMPLES = tuple(f"{_COOPERATIVE}{chip}.m16n16k16.f32.f16.f16.f32" for chip in FRAGMENT_LAYOUTS)
+
 _LANES, _LANE_BYTES, _REGISTER_BYTES = 32, 16, 4
 _TILE_BYTES = _LANES * _LANE_BYTES
 _TILES = {"k-tile": "k-enc2", "m-tile": "m-enc1"}  # all of a network's layers have the same tiles
@@ -88,7 +102,7 @@ _RDNA4 = {
 _AMD_FORMS = {"rdna3": _RDNA3, "rdna4": _RDNA4}
 
 AMD_EXAMPLES = tuple(f"{chip}.{wave}.{name}" for chip, forms in _AMD_FORMS.items() for wave in _WAVES for name in forms)
-EXAMPLES = (*_PTX_EXAMPLES, *WEIGHT_NAMES, *AMD_EXAMPLES)
+EXAMPLES = (*_PTX_EXAMPLES, *WEIGHT_NAMES, *_COOPERATIVE_EXAMPLES, *AMD_EXAMPLES)
 
 
 def fragments(instruction: str, matrix: str | None = None) -> Fragment:
@@ -96,25 +110,31 @@ def fragments(instruction: str, matrix: str | None = None) -> Fragment:
 
     fragments("mma.m16n8k16.f32.f16.f16.f32", "A")          # or a whole PTX statement
     fragments("rdna3.wave64.v_wmma_f16_16x16x16_f16.opsel", "D")
+    fragments("coopmat.rdna4.m16n16k16.f32.f16.f16.f32", "C")  # a shader's cooperative matrix
     fragments("k-enc2", "W1")                               # with byte offsets; "k-tile" and "m-tile" are one tile
     """
     name = opcode_of(instruction)
     matrix = _chosen_matrix(name, matrix, matrices_of(name))
     if name in WEIGHT_NAMES:
         return _weight_fragment(name, matrix)
+    if name.startswith(_COOPERATIVE):
+        return _cooperative_fragment(name, matrix)
     return _amd_fragment(name, matrix) if name.lower().startswith(_AMD_PREFIXES) else _ptx_fragment(name, matrix)
 
 
 def matrices_of(name: str) -> list[str]:
     if name in WEIGHT_NAMES:
         return list(_weights(name))
+    if name.startswith(_COOPERATIVE):
+        return list(_read_cooperative(name))
     if name.lower().startswith(_AMD_PREFIXES):
         return list("ABCD")
     if name.split(".")[0] in PTX_MNEMONICS:
         return _ptx_matrices(name)
     raise Error(
         f"{name!r} has no fragments.{suggestion(name, EXAMPLES)} Name a form of {', '.join(PTX_MNEMONICS)}; "
-        f"one of AMD's, such as {AMD_EXAMPLES[0]}; or weights, such as k-tile or m-enc1."
+        f"one of AMD's, such as {AMD_EXAMPLES[0]}; a shader's, such as {_COOPERATIVE_EXAMPLES[0]}; "
+        "or weights, such as k-tile or m-enc1."
     )
 
 
@@ -230,6 +250,35 @@ def _read_amd(instruction: str) -> tuple[str, int, _AmdForm, bool]:
 def _amd_layout(bits: int, first_lanes: str, later_lanes: str, elements: str) -> Layout:
     steps = tuple(elements.split())
     return Layout(bits, 1 << len(steps), tuple(f"{first_lanes} {later_lanes}".split()), steps)
+
+
+def _cooperative_fragment(name: str, matrix: str) -> Fragment:
+    found = _read_cooperative(name)[matrix]
+    notes = ["Register i is element i of the matrix, as a shader indexes it."]
+    if found.chip == "rdna3" and found.use != "c":
+        notes.append("All copies of an element must be equal.")
+    shape, held = spread(found.layout)
+    return Fragment(name, matrix, found.element.name, shape, found.evidence, held, found.element.bits, notes)
+
+
+def _read_cooperative(name: str) -> dict[str, CooperativeMatrix]:
+    """From coopmat.CHIP.mMnNkK.D.A.B.C for a product, or coopmat.CHIP.USE.ROWSxCOLUMNS.TYPE for one matrix."""
+    side, types = f"({'|'.join(map(str, COOPERATIVE_SIDES))})", rf"\.({'|'.join(FORMATS)})"
+    start = rf"coopmat\.({'|'.join(FRAGMENT_LAYOUTS)})\."
+    if one := re.fullmatch(rf"{start}([abc])\.{side}x{side}{types}", name):
+        chip, use, rows, columns, element = one.groups()
+        return {use.upper(): CooperativeMatrix(chip, use, int(rows), int(columns), FORMATS[element])}
+    if product := re.fullmatch(f"{start}m{side}n{side}k{side}{4 * types}", name):
+        chip, m, n, k, d, a, b, c = product.groups()
+        matrices = {"A": ("a", m, k, a), "B": ("b", k, n, b), "C": ("c", m, n, c), "D": ("c", m, n, d)}
+        return {
+            role: CooperativeMatrix(chip, use, int(rows), int(columns), FORMATS[element])
+            for role, (use, rows, columns, element) in matrices.items()
+        }
+    raise Error(
+        f"{name!r} is no cooperative matrix. Name a product, such as {_COOPERATIVE_EXAMPLES[0]}, or one matrix, such as "
+        f"coopmat.nvidia.b.16x8.f16. The layouts are {', '.join(FRAGMENT_LAYOUTS)}, and sides are 8, 16 or 32."
+    )
 
 
 def _weight_fragment(name: str, matrix: str) -> Fragment:

@@ -185,6 +185,7 @@ class Order(Flag):
     STARTS_COPY = auto()  # its write is over only at a wait
     COMMITS_COPIES = auto()  # closes a group of those
     AWAITS_COPIES = auto()  # all, or all groups but as many as its immediate `pending` says
+    MEETS = auto()  # a barrier for the lanes that run it together, and the other half's in its operand `others`
     RUNS_AHEAD = auto()  # asynchronous on a card, in a way that the checks do not follow
 
 
@@ -209,6 +210,10 @@ class Effects:
     controls: tuple[str, ...] = ()  # operands besides addresses that decide where it accesses, or whom it meets
     only_moves: bool = False  # it makes no value that was not in a register or a constant
     undefined: Undefined | None = None
+    is_convergent: bool = False  # its results depend on which lanes run it together
+    reads_other_half: bool = False  # of a subgroup of 64, in place of its own warp. Wires name those lanes from 32 on
+    stays_in_lane: bool = False  # no wire of its own flow comes from another lane
+    terms: tuple[tuple[str, ...], ...] = ()  # its result is the sum of these products of operands, and wraps
 
     reads: bool = False
     writes: bool = False
@@ -220,8 +225,13 @@ class Effects:
 
     product: Callable[[Execution], Product] | None = None  # in place of a flow
     moves_matrix: bool = False
+    fragments: str = ""  # what `rrlab.fragments` calls its matrices, where the opcode does not say
     formats: Mapping[str, Format] = field(default_factory=dict)  # of the elements in operands that are typed as bits
     is_heavy: bool = False  # one execution may take a millisecond
+
+    @property
+    def is_strong(self) -> bool:
+        return self.strength is not Strength.WEAK
 
 
 def wires_of(run: Execution) -> list[Wire]:

@@ -6,7 +6,7 @@ and `accumulator` hardly move anything. `elements_at` and `registers_of` follow 
 
 from collections.abc import Sequence
 
-from rrlab.numerics.formats import U8, U32, Format
+from rrlab.numerics.formats import U8, U32, Format, unsigned
 from rrlab.numerics.lanes import Value, concatenate, interleave
 from rrlab.numerics.layouts import Layout, Position
 
@@ -61,14 +61,15 @@ def nibbles_as_bytes(registers: Sequence[Value], element: Format) -> list[Value]
 
 
 def elements_at(registers: Sequence[Value], layout: Layout, element: Format, positions: Sequence[Position]) -> Value:
-    """Zero for a position outside the matrices."""
+    """Of copies the first, and zero for a position outside the matrices."""
     held = concatenate(registers).view(element)
-    numbers = {position: number for number, position in enumerate(layout.positions.values())}
+    numbers = {position: number for number, position in reversed(list(enumerate(layout.positions.values())))}
     return concatenate([held, held.like(0)])[[numbers.get(position, len(held)) for position in positions]]
 
 
 def registers_of(elements: Value, layout: Layout, positions: Sequence[Position]) -> list[Value]:
     """The inverse of `elements_at`."""
     numbers = {position: number for number, position in enumerate(positions)}
-    held = elements[[numbers[position] for position in layout.positions.values()]].view(U32)
+    held = elements[[numbers[position] for position in layout.positions.values()]]
+    held = held.view(unsigned(layout.bits * layout.per_register))
     return [held[first : first + layout.lanes] for first in range(0, len(held), layout.lanes)]

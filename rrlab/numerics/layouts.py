@@ -12,9 +12,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from rrlab.numerics.formats import FORMATS
+from rrlab.numerics.formats import FORMATS, Format
 
 ELEMENT_BITS = {name: element.bits for name, element in FORMATS.items()} | {"tf32": 32, "s4": 4, "u4": 4, "b1": 1}
+
+FRAGMENT_LAYOUTS = ("rdna4", "rdna3", "nvidia")  # of cooperative matrices
+COOPERATIVE_SIDES = (8, 16, 32)
 
 
 class Shape(NamedTuple):
@@ -48,6 +51,7 @@ class Layout:
     count: int
     lane_steps: tuple[str, ...]
     element_steps: tuple[str, ...]
+    is_packed: bool = True  # into registers of 32 bits; if not, each element has its own
 
     @property
     def lanes(self) -> int:
@@ -55,7 +59,7 @@ class Layout:
 
     @property
     def per_register(self) -> int:
-        return _per_register(self.bits)
+        return _per_register(self.bits) if self.is_packed else 1
 
     @property
     def registers(self) -> int:
@@ -137,6 +141,65 @@ def moved_layout(matrices: int = 1, *, transposed: bool = False) -> Layout:
     return layout.transposed if transposed else layout
 
 
+class CooperativeMatrix(NamedTuple):
+    """The type of a shader's matrix, on the chip that one of FRAGMENT_LAYOUTS names. Its use is a, b or c."""
+
+    chip: str
+    use: str
+    rows: int
+    columns: int
+    element: Format
+
+    @property
+    def name(self) -> str:
+        """As `rrlab.fragments` takes it."""
+        return f"coopmat.{self.chip}.{self.use}.{self.rows}x{self.columns}.{self.element}"
+
+    @property
+    def evidence(self) -> str:
+        if self.chip == "nvidia":
+            return "measured on sm_90's Vulkan for the shapes and types that it has, and else inferred"
+        if self.rows == self.columns == 16:
+            return "published in the source of Mesa's RADV; not measured"
+        return "inferred: RADV has only 16 x 16"
+
+    @property
+    def layout(self) -> Layout:
+        layout = _nvidia_layout(self) if self.chip == "nvidia" else _radv_layout(self)
+        return replace(layout, bits=self.element.bits, is_packed=False)
+
+
+def cooperative_product_name(a: CooperativeMatrix, b: CooperativeMatrix, c: CooperativeMatrix, d: Format) -> str:
+    """As `rrlab.fragments` takes it. The types are in the order of PTX's mma."""
+    return f"coopmat.{a.chip}.m{a.rows}n{b.columns}k{a.columns}.{d}.{a.element}.{b.element}.{c.element}"
+
+
+def _nvidia_layout(matrix: CooperativeMatrix) -> Layout:
+    _, use, rows, columns, element = matrix
+    if use == "c":
+        return _accumulator(element.bits, Shape(rows, columns, 0))
+    depth = columns if use == "a" else rows
+    bits = 8 if element.bits == 8 and depth >= 16 else 16
+    if use == "a":
+        return _factor(bits, depth, before_k=_doubling("r", 8, rows))
+    return _factor(bits, depth, after_k=_doubling("r", 8, columns)).transposed
+
+
+def _radv_layout(matrix: CooperativeMatrix) -> Layout:
+    """Lanes go down A's rows first, and along the others' columns. RADV has only 16 x 16; the rest is by analogy."""
+    down, along = _doubling("r", 1, matrix.rows).split(), _doubling("c", 1, matrix.columns).split()
+    first, rest = (down, along) if matrix.use == "a" else (along, down)
+    spare = _LANE_BITS - len(first)
+    if matrix.chip == "rdna4":
+        later = rest[::-1][:spare]
+    elif matrix.use == "c":
+        later = rest[:spare]
+    else:
+        later = ["r0"] * spare
+    return _layout(matrix.element.bits, " ".join(first + later), " ".join(step for step in rest if step not in later))
+
+
+_LANE_BITS = 5
 _PAIRS_IN_ROWS = "c2 c4 r1 r2 r4"
 _FOUR_PRODUCTS = {  # the steps of lanes and of elements in mma.m8n8k4: for A by its order, and for C by its type
     "row": ("r1 r2 m1 m2 r4", "c1 c2"),

@@ -56,14 +56,14 @@ def matrix_product(
     return c
 
 
-def integer_product(a: Tiles, b: Tiles, c: Value, *, saturating: bool) -> Value:
+def integer_product(a: Tiles, b: Tiles, c: Value, *, saturating: bool, result: Format = S32) -> Value:
     """Exact; the sum wraps, or is clamped once. The products of one instruction add up exactly even in f32."""
     factors, sums = Factors(a, b, F32), scratch(S32, len(c))
     with loop(len(c), STRIP) as start:
         sums[start] = factors.plain_sums(start, range(SIDE * len(a))).to(S32)
     if saturating:
-        return clamp(sums.read(0, len(c)).to(S64) + c.to(S64), S32.lowest, S32.highest).to(S32)
-    return sums.read(0, len(c)) + c
+        return clamp(sums.read(0, len(c)).to(S64) + c.to(S64), result.lowest, result.highest).to(result)
+    return (sums.read(0, len(c)) + c.view(S32)).view(result)
 
 
 def _fp8_through_f16(a: Tiles, b: Tiles, c: Value, profile: Profile) -> Value:

@@ -4,11 +4,10 @@ The scheduler runs the lanes at the lowest row first. With every construct befor
 again exactly there, which is Vulkan's maximal reconvergence.
 """
 
-import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import cast
+from typing import NamedTuple
 
 from rrlab.display import list_text
 from rrlab.languages.spirv import grammar
@@ -16,10 +15,13 @@ from rrlab.languages.spirv.builder import RULES, AlreadyRefused, Builder, FloatM
 from rrlab.languages.spirv.declarations import declare_type
 from rrlab.languages.spirv.instructions import arithmetic, atomics, glsl, images, subgroups  # noqa: F401 (for their rules)
 from rrlab.languages.spirv.instructions.composites import as_scalars
+from rrlab.languages.spirv.instructions.matrices import MATRIX_RULES
+from rrlab.languages.spirv.instructions.memory import workgroup_barrier
 from rrlab.languages.spirv.listing import SpirvListing
 from rrlab.languages.spirv.module import EntryPoint, Instruction, SpirvError, SpirvFunction, SpirvModule
 from rrlab.languages.spirv.pipeline import Pipeline
-from rrlab.languages.spirv.values import Data, MemoryPointer, Reference, RegisterPointer, Scalar
+from rrlab.languages.spirv.printing import debug_printf
+from rrlab.languages.spirv.values import Data, DataType, Reference, Scalar, Sort
 from rrlab.languages.spirv.variables import Variables
 from rrlab.machine.program import Failure, Operation, Origin, Program, Refusal, Role, Step, require
 from rrlab.machine.registers import Label, Not, Register
@@ -36,7 +38,6 @@ _HARMLESS_MODES = (
     "DenormPreserve",
     "SignedZeroInfNanPreserve",
     "RoundingModeRTE",
-    "FPFastMathDefault",
     "MaximallyReconvergesKHR",
     "SubgroupUniformControlFlowKHR",
 )
@@ -70,9 +71,10 @@ def entry_point(module: SpirvModule, name: str | None) -> EntryPoint:
 
 def block_of(module: SpirvModule, pipeline: Pipeline) -> tuple[int, int, int]:
     """The size of a workgroup, which specialisation may change."""
-    lowering = _Lowering(module, pipeline, False, {}, {})
-    lowering.declare()
-    return lowering.code.block
+    try:
+        return _Lowering(module, pipeline, False, {}, {}).block()
+    except TooLarge as limit:
+        raise SpirvError(f"{module.name}: {limit}.") from None
 
 
 def lower(
@@ -82,7 +84,6 @@ def lower(
     lowering = _Lowering(module, pipeline, fuse, addresses, handles)
     code, start = lowering.code, Label("start")
     try:
-        lowering.declare()
         lowering.run()
     except TooLarge as limit:
         lowering.refused.append((code.origin, str(limit)))
@@ -100,6 +101,13 @@ def lower(
         refused=list({(origin.line, reason): (origin, reason) for origin, reason in lowering.refused}.values()),
         notes=list(code.notes),
     )
+
+
+class _Plan(NamedTuple):
+    """What all calls of a function have in common."""
+
+    order: list[int]  # of the blocks that can be reached
+    phis: dict[int, list[tuple[Instruction, dict[int, int]]]]  # by block, each with its value by the block before
 
 
 @dataclass
@@ -130,11 +138,18 @@ class _Lowering:
         self.origins: list[Origin] = []
         self.callers: dict[Origin, Sequence[tuple[str, int]]] = {}
         self.refused: list[tuple[Origin, str]] = []
-        self._unusable: dict[int, tuple[Origin, str]] = {}  # declarations, which are refused only if they are used
+        self._lacks_operand = False  # something has used the result of a refused instruction
+        self._plans: dict[SpirvFunction, _Plan] = {}
         self._calls: list[_Call] = []
 
-    def declare(self) -> None:
-        """The types and the constants, and what follows from the execution modes."""
+    def block(self) -> tuple[int, int, int]:
+        self._declare()
+        with self._lowering(self.entry.head, Role.FRAME):
+            self._apply_modes()
+        return self.code.block
+
+    def _declare(self) -> None:
+        """The types and the constants."""
         code = self.code
         for instruction in self._module.declarations.values():
             if instruction.name != "OpVariable":
@@ -143,21 +158,32 @@ class _Lowering:
                         declare_type(code, instruction)
                     else:
                         self._define(instruction, self._rule(instruction))
-        with self._lowering(self.entry.head, Role.FRAME):
-            self._apply_modes()
 
     def run(self) -> None:
+        """A refused type or constant counts only if something lacks it, as it may be another entry point's."""
+        declarations = self._module.declarations
+        lines = {each.line for each in declarations.values() if each.result}
+        self._declare()
+        held = [each for each in self.refused if each[0].line in lines]
+        self.refused = [each for each in self.refused if each[0].line not in lines]
+        self._lacks_operand = False
+        self._lower_entry_point()
+        if self.refused or self._lacks_operand:
+            self.refused += held
+
+    def _lower_entry_point(self) -> None:
+        with self._lowering(self.entry.head, Role.FRAME):
+            self._apply_modes()
         used = self._used_ids()
         for instruction in self._module.declarations.values():
             if instruction.name == "OpVariable" and instruction.result in used:
                 with self._lowering(instruction, Role.FRAME):
                     self._define(instruction, self.variables.declare(instruction))
         with self._lowering(self.entry.head, Role.FRAME):
+            if self.variables.zeroes_shared_memory:
+                workgroup_barrier(self.code)
             self._inline(_Call(self.entry, (), ()))
-        self.code.origin, self.code.role = (
-            Origin(self.entry.head.line, f"the end of {self._entry_point.name}"),
-            Role.FRAME,
-        )
+        self.code.origin = Origin(self.entry.head.line, f"the end of {self._entry_point.name}")
         self.code.items.append(Step(Kind.EXIT, self.code.origin, None, (), (), role=Role.FRAME))
 
     def _apply_modes(self) -> None:
@@ -165,6 +191,8 @@ class _Lowering:
         for mode, operands in self._module.modes[self._entry_point.function]:
             if mode in ("LocalSize", "LocalSizeId"):
                 sizes = list(operands if mode == "LocalSize" else map(code.number, operands))
+            elif mode == "FPFastMathDefault":
+                code.fast_math[code.type(operands[0]).format] = code.number(operands[1])
             elif mode in ("DenormFlushToZero", "RoundingModeRTZ"):
                 known = code.float_modes.get(operands[0], FloatMode())
                 is_flush = mode == "DenormFlushToZero"
@@ -180,12 +208,12 @@ class _Lowering:
         code.block = x, y, z
 
     def _used_ids(self) -> set[int]:
-        """All operands of what the entry point reaches. A literal among them may declare a variable in vain."""
+        """The operands of what the entry point reaches."""
         used: set[int] = set()
         pending = [self.entry]
         while pending:
             for each in (each for block in pending.pop().blocks.values() for each in block):
-                operands = each.operands[: _LEADING_IDS.get(each.name)]
+                operands = each.ids
                 callee = operands[0] if each.name == "OpFunctionCall" and operands else None
                 if callee not in used and callee in self._module.functions:
                     pending.append(self._module.functions[callee])
@@ -197,6 +225,7 @@ class _Lowering:
         """Steps that are added meanwhile are the instruction's. If it is refused, lowering goes on."""
         code, origin = self.code, Origin(instruction.line, instruction.name)
         code.origin, code.role, code.guard = origin, role, None
+        code.spend(len(instruction.operands))
         if role is Role.INSTRUCTION:
             if len(self.origins) >= MOST_LOWERED:
                 raise TooLarge(
@@ -211,10 +240,14 @@ class _Lowering:
             code.unusable.add(instruction.result or -1)
             if isinstance(error, Refusal):
                 self.refused.append((origin, str(error)))
-            elif not isinstance(error, AlreadyRefused):
+            elif isinstance(error, AlreadyRefused):
+                self._lacks_operand = True
+            else:
                 self.refused.append((origin, "its operands do not fit. Check the module with spirv-val"))
 
     def _rule(self, instruction: Instruction) -> Sequence[Scalar] | Reference | None:
+        if instruction.name in MATRIX_RULES and self.code.type(instruction.type).sort is Sort.FRAGMENT:
+            return MATRIX_RULES[instruction.name](self.code, instruction)
         require(instruction.name in RULES, "rrlab does not implement this instruction")
         return RULES[instruction.name](self.code, instruction)
 
@@ -223,11 +256,14 @@ class _Lowering:
         if result is None:
             return
         code.definitions[key] = instruction
-        if isinstance(result, MemoryPointer | RegisterPointer):
-            code.values[key] = cast(Reference, result)  # mypy takes a named tuple for a sequence too
-            return
-        kind = code.type(instruction.type)
-        scalars = [Scalar.view(each, own) for each, own in zip(result, kind.formats, strict=True)]
+        if isinstance(result, Reference):
+            code.values[key] = result
+        else:
+            self._define_data(key, code.type(instruction.type), result)
+
+    def _define_data(self, key: int, kind: DataType, result: Sequence[Scalar]) -> None:
+        code = self.code
+        scalars = [each.view(own) for each, own in zip(result, kind.formats, strict=True)]
         code.values[key] = Data(kind, scalars)
         for number, (item, _) in enumerate(scalars):
             if isinstance(item, Register) and not item.name:
@@ -238,10 +274,11 @@ class _Lowering:
         require(function.blocks, "its function has no body")
         require(all(each.function is not function for each in self._calls), "it is recursive, which Vulkan forbids")
         require(len(self._calls) < DEEPEST_CALL, f"calls are nested more than {DEEPEST_CALL} deep, which is the limit")
-        order = _in_order(function, self._successors)
+        order, phis = self._plan(function)
+        code.spend(sum(len(function.blocks[label]) for label in order))
         call.labels = {label: Label(str(label)) for label in order}
         self._calls.append(call)
-        for phi in (each for label in order for each in function.blocks[label] if each.name == "OpPhi"):
+        for phi, _ in (each for label in order for each in phis[label]):
             with self._lowering(phi):
                 self._define(phi, [code.fresh(each) for each in code.type(phi.type).formats])
         for call.block, call.following in zip(order, [*order[1:], None], strict=True):
@@ -252,6 +289,21 @@ class _Lowering:
                         self._define(instruction, self._lower(call, instruction))
         code.add(call.end)
         self._calls.pop()
+
+    def _plan(self, function: SpirvFunction) -> _Plan:
+        if function not in self._plans:
+            self.code.spend(sum(len(each.operands) + 1 for block in function.blocks.values() for each in block))
+            order = _in_order(function, self._successors)
+            phis = {
+                label: [
+                    (each, dict(zip(each.operands[1::2], each.operands[::2], strict=True)))
+                    for each in function.blocks[label]
+                    if each.name == "OpPhi"
+                ]
+                for label in order
+            }
+            self._plans[function] = _Plan(order, phis)
+        return self._plans[function]
 
     def _lower(self, call: _Call, instruction: Instruction) -> Sequence[Scalar] | Reference | None:
         code, operands = self.code, instruction.operands
@@ -279,6 +331,8 @@ class _Lowering:
                     code.control(Kind.EXIT)
                 elif call.following is not None:
                     code.control(Kind.BRANCH, target=call.end)
+            case "OpExtInst.DebugPrintf":
+                debug_printf(code, self.variables, instruction)
             case "OpUnreachable":
                 code.emit(_UNREACHABLE)
             case _:
@@ -299,14 +353,14 @@ class _Lowering:
 
     def _branch(self, call: _Call, tests: Sequence[tuple[Scalar, int]], otherwise: int) -> None:
         """Each lane goes to the target of the first test that holds. Lanes that wait keep their place in the order."""
-        code = self.code
+        code, phis = self.code, self._plan(call.function).phis
         for condition, target in tests:
             if condition.number:
                 otherwise = target
                 break
             if not isinstance(test := condition.item, Register):
                 continue
-            if self._phis(call, target):
+            if phis[target] or phis[otherwise]:
                 test = code.copy(condition).item  # a phi may replace the condition itself
                 assert isinstance(test, Register)
                 self._hand_over(call, target, test)
@@ -323,9 +377,9 @@ class _Lowering:
         """Give the phis of a block their values, all at once."""
         code = self.code
         moves: list[tuple[Scalar, Scalar]] = []
-        for phi in self._phis(call, target):
-            value = dict(zip(phi.operands[1::2], phi.operands[::2], strict=True))[call.block]
-            moves += zip(code.scalars(phi.result), as_scalars(code, value), strict=True)
+        for phi, values in self._plan(call.function).phis[target]:
+            code.spend(1)
+            moves += zip(code.scalars(phi.result), as_scalars(code, values[call.block]), strict=True)
         written = {register.item for register, source in moves if register.item is not source.item}
         moves = [
             (register, code.copy(each) if each.item in written else each)
@@ -336,10 +390,6 @@ class _Lowering:
         for register, source in moves:
             code.move(register, source)
         code.guard = None
-
-    @staticmethod
-    def _phis(call: _Call, label: int) -> list[Instruction]:
-        return [each for each in call.function.blocks[label] if each.name == "OpPhi"]
 
     def _cases(self, switch: Instruction, bits: int) -> list[tuple[int, int]]:
         """The value and the target of each."""
@@ -355,23 +405,8 @@ class _Lowering:
             return branch.operands[
                 {"OpBranch": slice(1), "OpBranchConditional": slice(1, 3)}.get(branch.name, slice(0))
             ]
-        bits = self.code.type(self._types[branch.operands[0]]).format.bits
+        bits = self.code.type(self._module.types_of[branch.operands[0]]).format.bits
         return [branch.operands[1], *(target for _, target in self._cases(branch, bits))]
-
-    @functools.cached_property
-    def _types(self) -> dict[int, int]:
-        return {each.result: each.type for each in self._module.instructions if each.type}
-
-
-# The instructions whose later operands are literals, which could be taken for the id of a variable.
-_LEADING_IDS = {
-    "OpCompositeExtract": 1,
-    "OpCompositeInsert": 2,
-    "OpVectorShuffle": 2,
-    "OpLoad": 1,
-    "OpStore": 2,
-    "OpArrayLength": 1,
-}
 
 
 def _in_order(function: SpirvFunction, successors: Callable[[SpirvFunction, Instruction], Sequence[int]]) -> list[int]:

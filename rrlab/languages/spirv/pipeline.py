@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-FRAGMENT_LAYOUTS = ("rdna4", "rdna3", "nvidia")
+from rrlab.numerics.layouts import FRAGMENT_LAYOUTS
+
 SUBGROUP_SIZES = (32, 64)
 
 

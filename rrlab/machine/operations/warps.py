@@ -57,7 +57,8 @@ def _through_memory(layout: Layout, piece_size: int, operand: str) -> tuple[Wire
     held, stored = np.array(slots), np.array([lane, access, low])
     if operand == "d":
         return tuple(_copies(operand, held, MEMORY, stored, layout.bits))
-    return tuple(_copies(MEMORY, stored, operand, held, layout.bits))
+    _, first_copies = np.unique(numbers, return_index=True)
+    return tuple(_copies(MEMORY, stored[:, first_copies], operand, held[:, first_copies], layout.bits))
 
 
 def _slots(layout: Layout) -> Numbers:

@@ -22,13 +22,13 @@ from rrlab.machine import access
 from rrlab.machine.effects import (
     Effects,
 )
+from rrlab.machine.operations.matrices import Addresses, line_size, load_matrix, piece_size, store_matrix
 from rrlab.machine.operations.warps import fragment_loaded, fragment_stored
 from rrlab.machine.program import require
-from rrlab.machine.state import LANES, Kind
+from rrlab.machine.state import Kind
 from rrlab.machine.warp import Warp
-from rrlab.numerics.formats import U8, unsigned
 from rrlab.numerics.fragments import SIDE
-from rrlab.numerics.lanes import Value, concatenate, loop, scratch, when
+from rrlab.numerics.lanes import Value
 from rrlab.numerics.layouts import Layout, Shape, wmma_layout
 from rrlab.numerics.profiles import Profile
 
@@ -77,25 +77,17 @@ def _transfer_effects(op: Modifiers) -> Effects:
 @_transfer(f"wmma.load.{_TRANSFER} {{d}}:b32, [a], stride:u32?", "c", _SUMS)
 @having(_transfer_effects)
 def load(op: Modifiers, warp: Warp, a: Value, stride: Value | None) -> Fragment:
-    image = _Image(op)
-
-    def fetch(addresses: Value, first: Value, size: int, count: int) -> None:
-        image.bytes[first] = access.load_rows(warp, op.space, addresses, size, rows=count).read(0, size * count)
-
-    image.for_pieces(warp, a, stride, fetch)
-    return image.fragment()
+    layout = _layout_in_memory(op)
+    require(layout.bits >= 8 or layout.element_steps[0] == "c1", f"with .{op.type}, A must be .row and B must be .col")
+    return load_matrix(warp, op.space, layout, *_addresses(op, a, stride))
 
 
 @_transfer(f"wmma.store.{_TRANSFER} [a], {{b}}:b32, stride:u32?", "d", _SUMS)
 @having(_transfer_effects)
 def store(op: Modifiers, warp: Warp, a: Value, b: Fragment, stride: Value | None) -> None:
-    image = _Image(op)
-
-    def put(addresses: Value, first: Value, size: int, count: int) -> None:
-        access.store_rows(warp, op.space, addresses, image.bytes.read(first, size * count), size)
-
-    image.fill(b)
-    image.for_pieces(warp, a, stride, put)
+    layout = _layout_in_memory(op)
+    check_fragment("d", b, layout)
+    store_matrix(warp, op.space, layout, b, *_addresses(op, a, stride))
 
 
 @declare_product(_MMA + ".dtype.ctype", _SHAPES, "f16", "f16 f32")
@@ -134,52 +126,14 @@ def _rows(fragment: Fragment, layout: Layout, count: int, first: int) -> Fragmen
     return [fragment[starts.index(start)] for start in dict.fromkeys(starts) if 0 <= start.row - first < count]
 
 
-class _Image:
-    """A matrix as memory holds it, but with no gaps between its lines: its rows for .row, and columns for .col."""
+def _addresses(op: Modifiers, start: Value, stride: Value | None) -> tuple[Value, Addresses]:
+    """Whether the lines are aligned to whole pieces, as PTX asks, and where each byte of the matrix is."""
+    layout, start = _layout_in_memory(op), access.for_all_lanes(start)
+    length = line_size(layout)
+    pitch = length if stride is None else stride.to(start.format) * layout.bits >> 3
 
-    def __init__(self, op: Modifiers) -> None:
-        self._layout = layout = _layout_in_memory(op)
-        _, lines, length = layout.extent
-        self._line_size = length * layout.bits // 8
-        self._size = lines * self._line_size
-        self.bytes = scratch(U8, self._size)
+    def address_of(offset: Value) -> Value:
+        offset = offset.to(start.format)
+        return start + offset / length * pitch + offset % length
 
-        whole_registers = layout.per_register == 1 or layout.element_steps[0] == "c1"
-        require(whole_registers or layout.bits >= 8, f"with .{op.type}, A must be .row and B must be .col")
-        self._register = unsigned(layout.bits * layout.per_register)
-        self._unit = self._register if whole_registers else unsigned(layout.bits)
-        # Where each unit of the fragment lies in the image.
-        self._places = [
-            (row * length + column) * layout.bits // self._unit.bits
-            for slot, (_, row, column) in layout.positions.items()
-            if slot.low_bit % self._unit.bits == 0
-        ]
-
-    def fragment(self) -> Fragment:
-        units, each = self.bytes.read(0, self._size).view(self._unit), len(self._places) // self._layout.registers
-        return [
-            units[self._places[first : first + each]].view(self._register)
-            for first in range(0, len(self._places), each)
-        ]
-
-    def fill(self, fragment: Fragment) -> None:
-        check_fragment("d", fragment, self._layout)
-        inverse = sorted(range(len(self._places)), key=self._places.__getitem__)
-        self.bytes[0] = concatenate(fragment).view(self._unit)[inverse]
-
-    def for_pieces(
-        self, warp: Warp, start: Value, stride: Value | None, move: Callable[[Value, Value, int, int], None]
-    ) -> None:
-        """Call `move(addresses, offset in the image, size, count)` until the pieces have covered the matrix.
-
-        PTX asks for lines aligned to 16 bytes. Cards take less in many forms, so those go element by element.
-        """
-        start, bits = access.for_all_lanes(start), self._layout.bits
-        pitch = self._line_size if stride is None else stride.to(start.format) * bits >> 3
-        widest = min(self._line_size, 16)
-        is_aligned = ((start | pitch) & widest - 1 == 0).all()
-        for size, chosen in ((widest, is_aligned), (bits // 8 or 4, ~is_aligned)):
-            count = min(self._size // size, LANES)
-            with when(chosen, likely=size == widest), loop(self._size, size * count) as first:
-                offset = warp.lane.to(start.format) * size + first.to(start.format)
-                move(start + offset / self._line_size * pitch + offset % self._line_size, first, size, count)
+    return ((start | pitch) & piece_size(layout) - 1 == 0).all(), address_of
