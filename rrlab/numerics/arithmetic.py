@@ -36,7 +36,7 @@ def multiply(a: Value, b: Value, mode: str = "rn", ftz: bool = False) -> Value:
 
 
 def multiply_add(a: Value, b: Value, c: Value, mode: str = "rn", ftz: bool = False) -> Value:
-    function = fused_multiply_add if a.format in (F32, F64) else _multiply_add_to_odd
+    function = fused_multiply_add if a.format in (F32, F64) or mode != "rn" else _multiply_add_to_odd
     return _operate(function, (a, b, c), mode, ftz, nan_order=(b, c, a), scaled_by=(0, 2))
 
 
@@ -124,9 +124,10 @@ def _operate(
     least_normal = 2.0 ** (1 - element.bias)
     if element not in (F32, F64):
         # The wide format has over twice the precision, so that its rounding cannot change the final one.
-        wide = function(*(widen(operand, F32 if element is F16 else F64) for operand in inputs))
+        wide = rounded(mode, function, *(widen(operand, F32 if element is F16 else F64) for operand in inputs))
         if ftz:
-            wide = signed_zero_where(abs(wide) < least_normal * (1 - 2.0 ** -(element.fraction_bits + 2)), wide)
+            rounds_up = 2.0 ** -(element.fraction_bits + 2) if mode == "rn" else 0
+            wide = signed_zero_where(abs(wide) < least_normal * (1 - rounds_up), wide)
         return narrow(wide, element, mode)
     result = rounded(mode, function, *inputs)
     if ftz and scaled_by:

@@ -16,17 +16,19 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from rrlab.languages.spirv.module import Instruction, SpirvModule
 from rrlab.languages.spirv.pipeline import Pipeline
-from rrlab.languages.spirv.values import Data, DataType, Reference, Scalar
+from rrlab.languages.spirv.values import MOST_PARTS, Data, DataType, ImageView, Reference, Scalar
 from rrlab.machine import limits
 from rrlab.machine.effects import Effects, Operand, Passing
 from rrlab.machine.operations.bits import MOVE, RESIZE, SELECT
 from rrlab.machine.program import Form, Item, Operation, Origin, Preset, Refusal, Role, Step, require
 from rrlab.machine.registers import Label, Not, Register, Type
 from rrlab.machine.state import Kind
-from rrlab.numerics.formats import U32, Format, signed, unsigned
+from rrlab.numerics.formats import BF16, U32, Format, signed, unsigned
 from rrlab.numerics.profiles import Aspect
+from rrlab.numerics.sampler import Sampler
 
 MOST_STEPS = 1 << 21  # after inlining
+MOST_WORK = 1 << 25  # see Builder.spend
 
 Rule: TypeAlias = Callable[["Builder", Instruction], Sequence[Scalar] | Reference | None]
 RULES: dict[str, Rule] = {}
@@ -68,7 +70,11 @@ class Builder:
         self.definitions: dict[int, Instruction] = {}
         self.unusable: set[int] = set()  # the results of refused instructions
         self.float_modes: dict[int, FloatMode] = {}  # by width
+        self.fast_math: dict[Format, int] = {}  # the flags of instructions that have none of their own
         self.block = (1, 1, 1)
+        self.image_views: dict[object, dict[int, ImageView]] = {}  # by type and handle
+        self.samplers: list[Sampler] = []
+        self.has_shared_blocks = False  # shared memory is laid out by decorations
 
         self.items: list[Step | Label] = []
         self.origin, self.role = Origin(1, ""), Role.FRAME
@@ -77,16 +83,29 @@ class Builder:
         self.zeroed: list[Register] = []
         self.notes: dict[str, None] = {}
         self._forms: dict[object, Form] = {}
+        self._work = 0
+
+    def spend(self, work: int) -> None:
+        """Count operands and scalars that are gone through. Large values cost time and memory without taking a step."""
+        self._work += work
+        if self._work > MOST_WORK:
+            raise TooLarge(
+                f"the shader passes the limit of {MOST_WORK:,} operands and scalars once its calls are inlined"
+            )
 
     def type(self, number: int) -> DataType:
         if number in self.unusable:
             raise AlreadyRefused
-        return self.types[number]
+        kind = self.types[number]
+        self.spend(kind.parts if kind.parts <= MOST_PARTS else 1)
+        return kind
 
     def value(self, number: int) -> Data | Reference:
         if number in self.unusable:
             raise AlreadyRefused
-        return self.values[number]
+        value = self.values[number]
+        self.spend(value.type.scalars if isinstance(value, Data) else 1)
+        return value
 
     def data(self, number: int) -> Data:
         if not isinstance(value := self.value(number), Data):
@@ -110,7 +129,8 @@ class Builder:
         return self.module.decorations.get(instruction.result, {})
 
     def float_mode(self, element: Format) -> FloatMode:
-        return self.float_modes.get(element.bits, FloatMode())
+        """The float controls do not reach bf16."""
+        return FloatMode() if element is BF16 else self.float_modes.get(element.bits, FloatMode())
 
     def note(self, text: str) -> None:
         """For the Result of every replay."""

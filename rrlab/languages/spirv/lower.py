@@ -13,14 +13,14 @@ from rrlab.display import list_text
 from rrlab.languages.spirv import grammar
 from rrlab.languages.spirv.builder import RULES, AlreadyRefused, Builder, FloatMode, TooLarge
 from rrlab.languages.spirv.declarations import declare_type
-from rrlab.languages.spirv.instructions import arithmetic, atomics, glsl, images, subgroups  # noqa: F401 (for their rules)
+from rrlab.languages.spirv.instructions import algebra, arithmetic, atomics, glsl, subgroups  # noqa: F401 (for their rules)
 from rrlab.languages.spirv.instructions.composites import as_scalars
 from rrlab.languages.spirv.instructions.matrices import MATRIX_RULES
-from rrlab.languages.spirv.instructions.memory import workgroup_barrier
 from rrlab.languages.spirv.listing import SpirvListing
 from rrlab.languages.spirv.module import EntryPoint, Instruction, SpirvError, SpirvFunction, SpirvModule
-from rrlab.languages.spirv.pipeline import Pipeline
+from rrlab.languages.spirv.pipeline import LaunchImage, Pipeline
 from rrlab.languages.spirv.printing import debug_printf
+from rrlab.languages.spirv.symbols import ShaderSymbols
 from rrlab.languages.spirv.values import Data, DataType, Reference, Scalar, Sort
 from rrlab.languages.spirv.variables import Variables
 from rrlab.machine.program import Failure, Operation, Origin, Program, Refusal, Role, Step, require
@@ -78,10 +78,10 @@ def block_of(module: SpirvModule, pipeline: Pipeline) -> tuple[int, int, int]:
 
 
 def lower(
-    module: SpirvModule, pipeline: Pipeline, fuse: bool, addresses: Mapping[int, int], handles: Mapping[int, int]
+    module: SpirvModule, pipeline: Pipeline, fuse: bool, addresses: Mapping[int, int], images: Mapping[int, LaunchImage]
 ) -> Program:
-    """`addresses` has the launch's allocations by id, and `handles` its images by argument offset."""
-    lowering = _Lowering(module, pipeline, fuse, addresses, handles)
+    """`addresses` has the launch's allocations by id, and `images` its images by argument offset."""
+    lowering = _Lowering(module, pipeline, fuse, addresses, images)
     code, start = lowering.code, Label("start")
     try:
         lowering.run()
@@ -89,7 +89,7 @@ def lower(
         lowering.refused.append((code.origin, str(limit)))
     targets = {each.target for each in code.items if isinstance(each, Step) and each.kind is Kind.BRANCH}
     return Program(
-        SpirvListing(module, lowering.callers),
+        SpirvListing(module, lowering.callers, lowering.symbols, pipeline.subgroup),
         lowering.entry.head.line,
         lowering.origins,
         [start, *(each for each in code.items if isinstance(each, Step) or each in targets)],
@@ -100,6 +100,7 @@ def lower(
         zeroed=code.zeroed,
         refused=list({(origin.line, reason): (origin, reason) for origin, reason in lowering.refused}.values()),
         notes=list(code.notes),
+        subgroup=pipeline.subgroup,
     )
 
 
@@ -130,11 +131,12 @@ class _Lowering:
         pipeline: Pipeline,
         fuse: bool,
         addresses: Mapping[int, int],
-        handles: Mapping[int, int],
+        images: Mapping[int, LaunchImage],
     ) -> None:
         self._module, self._entry_point = module, entry_point(module, pipeline.entry)
         self.entry, self.code = module.functions[self._entry_point.function], Builder(module, pipeline, fuse)
-        self.variables = Variables(self.code, addresses, handles)
+        self.variables = Variables(self.code, addresses, images)
+        self.symbols = ShaderSymbols(self.code)
         self.origins: list[Origin] = []
         self.callers: dict[Origin, Sequence[tuple[str, int]]] = {}
         self.refused: list[tuple[Origin, str]] = []
@@ -181,7 +183,7 @@ class _Lowering:
                     self._define(instruction, self.variables.declare(instruction))
         with self._lowering(self.entry.head, Role.FRAME):
             if self.variables.zeroes_shared_memory:
-                workgroup_barrier(self.code)
+                subgroups.workgroup_barrier(self.code)
             self._inline(_Call(self.entry, (), ()))
         self.code.origin = Origin(self.entry.head.line, f"the end of {self._entry_point.name}")
         self.code.items.append(Step(Kind.EXIT, self.code.origin, None, (), (), role=Role.FRAME))
@@ -278,6 +280,7 @@ class _Lowering:
         code.spend(sum(len(function.blocks[label]) for label in order))
         call.labels = {label: Label(str(label)) for label in order}
         self._calls.append(call)
+        self.symbols.enter(function)
         for phi, _ in (each for label in order for each in phis[label]):
             with self._lowering(phi):
                 self._define(phi, [code.fresh(each) for each in code.type(phi.type).formats])
@@ -286,8 +289,10 @@ class _Lowering:
             for instruction in function.blocks[call.block]:
                 if instruction.name not in _HINTS:
                     with self._lowering(instruction):
+                        self.symbols.reach(instruction)
                         self._define(instruction, self._lower(call, instruction))
         code.add(call.end)
+        self.symbols.leave()
         self._calls.pop()
 
     def _plan(self, function: SpirvFunction) -> _Plan:

@@ -26,7 +26,9 @@ from rrlab.machine.operations.bits import LOGIC
 from rrlab.machine.program import Form, Operation, require
 from rrlab.machine.state import LANES
 from rrlab.machine.warp import Warp
-from rrlab.numerics.formats import U8, unsigned
+from rrlab.numerics import arithmetic
+from rrlab.numerics.floats import is_nan
+from rrlab.numerics.formats import F32, F64, U8, unsigned
 from rrlab.numerics.lanes import Buffer, Value, fence, interleave, maximum, minimum, where
 
 # What an atomic operation leaves in memory, from the old value and the operand.
@@ -91,6 +93,20 @@ def stored_as_texel(run: Execution) -> Iterator[Wire]:
             for channel, source in enumerate(items(run, "c")[: len(widths)]):
                 target = Bits(MEMORY, number, sum(widths[:channel]), widths[channel])
                 yield Wire(Relation.COMPUTE, target, source._replace(format=element), made.lanes)
+
+
+def combine(operation: str, old: Value, b: Value, in_shared: Value) -> Value:
+    """What an atomic operation or a reduction leaves in memory."""
+    if old.format.is_float:
+        if operation != "add":
+            return arithmetic.extreme(old, b, greatest=operation == "max")
+        if old.format is F32:  # only the adder at global memory flushes
+            return where(in_shared, arithmetic.add(old, b), arithmetic.add(old, b, ftz=True))
+        total = arithmetic.add(old, b)
+        return (
+            where(in_shared, total, where(is_nan(b), b, where(is_nan(old), old, total))) if old.format is F64 else total
+        )
+    return UPDATES[operation](old, b)
 
 
 def atomic(

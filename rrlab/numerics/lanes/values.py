@@ -292,7 +292,7 @@ def to_integral(value: Value, mode: str) -> Value:
 
 
 def library_function(name: str, value: Value) -> Value:
-    """The C library's sqrt, exp2, log2, sin, cos or tanh."""
+    """One of the C library's that LLVM has an intrinsic for, such as sqrt, exp2, log, asin or tanh."""
     return _intrinsic(name, value)
 
 

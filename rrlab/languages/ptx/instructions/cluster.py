@@ -2,10 +2,9 @@
 
 from rrlab.languages.ptx.declare import Emitter, Modifiers, expansion, having, instruction
 from rrlab.languages.ptx.instructions.mbarrier import complete_bytes
-from rrlab.languages.ptx.instructions.movement import combine
 from rrlab.machine import access
 from rrlab.machine.effects import Effects, Mailbox, Order, Strength
-from rrlab.machine.operations.memory import stored, updated
+from rrlab.machine.operations.memory import combine, stored, updated
 from rrlab.machine.program import Failure, require
 from rrlab.machine.state import WARPS, Fault
 from rrlab.machine.warp import Warp, mask_of

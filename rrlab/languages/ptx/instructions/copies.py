@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 
 from rrlab.languages.ptx.declare import Declarer, Modifiers, having, instruction
 from rrlab.languages.ptx.instructions.mbarrier import complete_bytes
-from rrlab.languages.ptx.instructions.movement import combine
 from rrlab.machine import access
 from rrlab.machine.effects import (
     MEMORY,
@@ -21,7 +20,7 @@ from rrlab.machine.effects import (
     Wire,
     whole,
 )
-from rrlab.machine.operations.memory import updated
+from rrlab.machine.operations.memory import combine, updated
 from rrlab.machine.program import Failure, require
 from rrlab.machine.state import LANES, Fault
 from rrlab.machine.warp import Warp, mask_of

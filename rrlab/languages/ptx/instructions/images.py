@@ -8,14 +8,13 @@ import functools
 from collections.abc import Callable, Sequence
 
 from rrlab.languages.ptx.declare import Declarer, Modifiers, Trait, having, instruction
-from rrlab.languages.ptx.instructions.movement import combine
 from rrlab.machine import access
 from rrlab.machine.effects import (
     Effects,
     Strength,
 )
 from rrlab.machine.images import call_routine, each_image, with_lanes
-from rrlab.machine.operations.memory import loaded, stored, stored_as_texel, updated
+from rrlab.machine.operations.memory import combine, loaded, stored, stored_as_texel, updated
 from rrlab.machine.program import require
 from rrlab.machine.state import LANES, Fault, Signal, Use
 from rrlab.machine.warp import Warp, mask_of

@@ -17,10 +17,8 @@ from rrlab.machine.operations.bits import MOVE
 from rrlab.machine.operations.memory import BLOCK_FENCE, FENCE
 from rrlab.machine.program import Operation, require
 from rrlab.machine.state import WINDOWS
-from rrlab.numerics import arithmetic
-from rrlab.numerics.floats import is_nan
-from rrlab.numerics.formats import F32, F64, U64
-from rrlab.numerics.lanes import Value, constant, where
+from rrlab.numerics.formats import U64
+from rrlab.numerics.lanes import Value, constant
 
 _TYPES = "b8 b16 b32 b64 b128 u8 u16 u32 u64 s8 s16 s32 s64 f32 f64"
 _SPACES = "global shared shared::cta shared::cluster local const param param::entry"
@@ -134,25 +132,11 @@ def atom(op: Modifiers) -> Operation:
     return memory.atomic(
         op.space,
         op.length,
-        functools.partial(combine, op.operation),
+        functools.partial(memory.combine, op.operation),
         returns=returns,
         acquires=returns and (op.acquire or op.acq_rel),
         exchanges=op.operation == "exch",
     )
-
-
-def combine(operation: str, old: Value, b: Value, in_shared: Value) -> Value:
-    """What an atomic operation or a reduction leaves in memory."""
-    if old.format.is_float:
-        if operation != "add":
-            return arithmetic.extreme(old, b, greatest=operation == "max")
-        if old.format is F32:  # only the adder at global memory flushes
-            return where(in_shared, arithmetic.add(old, b), arithmetic.add(old, b, ftz=True))
-        total = arithmetic.add(old, b)
-        return (
-            where(in_shared, total, where(is_nan(b), b, where(is_nan(old), old, total))) if old.format is F64 else total
-        )
-    return memory.UPDATES[operation](old, b)
 
 
 @reuse("membar.{gl,sys}")

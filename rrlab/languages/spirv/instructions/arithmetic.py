@@ -3,8 +3,10 @@
 import functools
 import operator
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rrlab.languages.spirv import grammar
 from rrlab.languages.spirv.builder import Builder, components, componentwise, lowers, meaning, operation_of
@@ -17,17 +19,36 @@ from rrlab.numerics import arithmetic
 from rrlab.numerics.floats import (
     canonical,
     flush,
+    integer_to_odd_double,
     is_finite,
     is_nan,
     narrow,
+    replace_bits,
     widen,
 )
-from rrlab.numerics.formats import F16, F32, F64, PRED, Format, decode, signed, unsigned
+from rrlab.numerics.formats import E4M3, F16, F32, F64, PRED, Format, decode, signed, unsigned
 from rrlab.numerics.lanes import Value, count_ones, minimum, reverse_bits, to_integral, where
 
 _TESTS = {"LessThan": "lt", "LessThanEqual": "le", "GreaterThan": "gt", "GreaterThanEqual": "ge"}
 _ROUNDINGS = {"RTE": "rn", "RTZ": "rz", "RTP": "rp", "RTN": "rm"}
-_CONVERTS = Effects(bits.converted)
+_CONVERTS = Effects(bits.converted, stays_in_lane=True)
+_CONTRACTING = frozenset(("AllowContract", "Fast"))
+_E4M3_LIMIT = 464  # the greatest number that rounds to a finite one
+
+
+def _numbers(run: Execution, operand: str) -> NDArray[Any]:
+    element = run.operands[operand].type.element
+    return decode(run.values(operand).astype(f"u{element.size}"), element)
+
+
+def undefined_where(what: str, test: Callable[..., Any]) -> Effects:
+    """For a lanewise operation. `test` takes the numbers in all its inputs, as arrays."""
+
+    def lanes(run: Execution) -> Flags:
+        with np.errstate(invalid="ignore"):
+            return np.asarray(test(*(_numbers(run, name) for name, each in run.operands.items() if each.is_read)))
+
+    return Effects(undefined=Undefined(what, lanes))
 
 
 def _reuse(operation: Operation, *names: str, takes: str = "") -> None:
@@ -42,6 +63,7 @@ def _reuse(operation: Operation, *names: str, takes: str = "") -> None:
 
 
 @componentwise("OpIAdd", takes="uu")
+@meaning(Effects(terms=(("a",), ("b",))))
 def add(a: Value, b: Value) -> Value:
     return a + b
 
@@ -52,12 +74,12 @@ def subtract(a: Value, b: Value) -> Value:
 
 
 @componentwise("OpIMul", takes="uu")
+@meaning(Effects(terms=(("a", "b"),)))
 def multiply(a: Value, b: Value) -> Value:
     return a * b
 
 
 @componentwise("OpSNegate", takes="s")
-@componentwise("OpFNegate")
 def negate(a: Value) -> Value:
     return -a
 
@@ -124,6 +146,7 @@ _reuse(bits.COMBINE["or"], "OpLogicalOr")
 _reuse(bits.COMBINE["xor"], "OpLogicalNotEqual")
 _reuse(bits.RESIZE, "OpUConvert", "OpConvertUToPtr", takes="u")
 _reuse(bits.RESIZE, "OpSConvert", takes="s")
+_reuse(bits.MOVE, "OpArithmeticFenceEXT")
 
 
 @lowers("OpAny", "OpAll")
@@ -137,7 +160,8 @@ def _is_too_far(run: Execution) -> Flags:
 
 
 def _shifts(flow: Callable[[Execution, bool], Iterator[Wire]]) -> Effects:
-    return Effects(lambda run: flow(run, True), undefined=Undefined("shifts by the width or more", _is_too_far))
+    undefined = Undefined("shifts by the width or more", _is_too_far)
+    return Effects(lambda run: flow(run, True), undefined=undefined, stays_in_lane=True)
 
 
 @componentwise("OpShiftLeftLogical", takes="uu")
@@ -251,6 +275,11 @@ def as_wide(a: Value) -> Value:
     return widen(a, F64 if a.format is F64 else F32)
 
 
+@componentwise("OpFNegate")
+def float_negation(a: Value, ftz: bool) -> Value:
+    return flush(-a, ftz)
+
+
 def float_sum(a: Value, b: Value, rounding: str, ftz: bool) -> Value:
     return arithmetic.add(a, b, rounding, ftz)
 
@@ -271,20 +300,28 @@ def fused(a: Value, b: Value, c: Value, rounding: str, ftz: bool) -> Value:
 
 @componentwise("OpFDiv")
 def float_quotient(a: Value, b: Value, rounding: str, ftz: bool) -> Value:
-    if a.format.bits < 32:  # f32 has over twice the digits, so rounding twice does no harm
-        wide = arithmetic.divide(widen(flush(a, ftz)), widen(flush(b, ftz)), rounding)
-        return flush(narrow(wide, a.format, rounding), ftz)
     return arithmetic.divide(a, b, rounding, ftz)
+
+
+def may_contract(code: Builder, instruction: Instruction) -> bool:
+    """With `fuse`, unless NoContraction or the fast-math flags, its own or those of its type, forbid it."""
+    decorations = code.decorations(instruction)
+    if not code.fuse or "NoContraction" in decorations:
+        return False
+    if "FPFastMathMode" not in decorations and not code.fast_math:
+        return True
+    (flags,) = decorations.get("FPFastMathMode") or [code.fast_math.get(code.type(instruction.type).format, 0)]
+    return not _CONTRACTING.isdisjoint(grammar.flags_of("FPFastMathMode", flags))
 
 
 @lowers("OpFAdd", "OpFSub")
 def add_floats(code: Builder, instruction: Instruction) -> list[Scalar]:
-    """With `fuse`, a product that is an operand is not rounded, unless either says NoContraction."""
+    """A product that is an operand is not rounded, if both may contract."""
     subtracts = instruction.name == "OpFSub"
     for side, operand in enumerate(instruction.operands if code.fuse else ()):
         product = code.definitions[operand]
         is_product = product.name in ("OpFMul", "OpVectorTimesScalar")
-        if is_product and not any("NoContraction" in code.decorations(each) for each in (product, instruction)):
+        if is_product and may_contract(code, product) and may_contract(code, instruction):
             addends = code.scalars(instruction.operands[1 - side])
             sums = []
             for (a, b), c in zip(components(code, product), addends, strict=True):
@@ -315,17 +352,28 @@ def float_modulo(a: Value, b: Value, rounding: str, ftz: bool) -> Value:
 # Conversions.
 
 
+def _narrowed(wide: Value, target: Format, rounding: str, saturates: bool) -> Value:
+    """e4m3 has no infinity, and overflows to NaN."""
+    if target is not E4M3 or saturates:
+        return narrow(wide, target, rounding, finite=saturates)
+    overflows = abs(wide) > _E4M3_LIMIT if rounding == "rn" else ~is_finite(wide)
+    return replace_bits(overflows, target.nan, narrow(wide, target, rounding, finite=True))
+
+
 @meaning(_CONVERTS)
 def _float_to_float(form: Form, a: Value, rounding: str, ftz: bool, flushes_result: bool, saturates: bool) -> Value:
     target, wide = form.operand("d").type.element, as_wide(flush(a, ftz))
     if target.bits >= wide.format.bits:
         return flush(canonical(widen(wide, target)) if target is F32 else widen(wide, target), flushes_result)
-    return flush(narrow(wide, target, rounding, finite=saturates), flushes_result)
+    return flush(_narrowed(wide, target, rounding, saturates), flushes_result)
 
 
 @meaning(_CONVERTS)
 def _integer_to_float(form: Form, a: Value, rounding: str, saturates: bool) -> Value:
-    return arithmetic.integer_as_float(a, form.operand("d").type.element, rounding, finite=saturates)
+    target = form.operand("d").type.element
+    if target.bits == 8:
+        return _narrowed(integer_to_odd_double(a), target, rounding, saturates)
+    return arithmetic.integer_as_float(a, target, rounding)
 
 
 @lowers("OpFConvert", "OpConvertSToF", "OpConvertUToF")
@@ -354,9 +402,9 @@ def converted(code: Builder, a: Scalar, element: Format, rounding: str = "", *, 
 
 
 def _does_not_fit(run: Execution) -> Flags:
-    source, target = (run.operands[name].type.element for name in "ad")
+    target = run.operands["d"].type.element
     with np.errstate(invalid="ignore"):
-        numbers = np.trunc(decode(run.values("a").astype(f"u{source.size}"), source).astype(np.float64))
+        numbers = np.trunc(_numbers(run, "a").astype(np.float64))
         return ~((numbers >= float(target.lowest)) & (numbers < float(target.highest + 1)))
 
 
