@@ -23,6 +23,7 @@ from rrlab.comparison.launches import (
 from rrlab.comparison.pairing import IgnoreLike
 from rrlab.dlss.call import LayerCall
 from rrlab.errors import Error
+from rrlab.model.launch import has_code
 from rrlab.model.regions import Region
 from rrlab.options import remembered
 
@@ -140,7 +141,7 @@ def _replay(launch: Launch, **options: Any) -> Result:
 
 def _replay_both(expected: Launch, actual: Launch) -> tuple[Result, Result] | None:
     defaults = next((each.defaults for each in (expected, actual) if each.defaults.ptx is not None), None)
-    if defaults is None:
+    if defaults is None or expected.code or actual.code:
         return None
     # Only whether the two agree matters, so any arithmetic will do as long as it is the same.
     run = partial(_replay, ptx=defaults.ptx, numerics=defaults.numerics or "ideal", fuse=False)
@@ -160,7 +161,7 @@ def _borrow(owners: Result | None, launches: Sequence[Launch], is_needed: bool) 
 
 
 def _from_replay(launches: Sequence[Launch], is_needed: bool) -> Ownership:
-    launch = next((each for each in launches if each.defaults.ptx is not None), None)
+    launch = next((each for each in launches if has_code(each)), None)
     if launch is None:
         return Ownership((), "neither side lists its writes and there is no PTX to replay")
     if not is_needed:
@@ -182,4 +183,5 @@ def _from_layer(launch: Launch) -> Ownership | None:
 
 
 def _outline(launch: Launch) -> tuple[str, dict[int, int]]:
-    return (launch.original or launch).kernel, {key: each.size for key, each in launch.allocations.items()}
+    original = launch.original or launch
+    return original.kernel, {key: each.size for key, each in original.allocations.items()}

@@ -100,6 +100,10 @@ class Launch(PureLaunch):
 
         That of a port has the port's code and geometry, and the original's recording.
         """
+        if self.code:
+            raise Error(
+                f"A capture holds only PTX, and this launch runs {self.code.name}. Save its original or its Result."
+            )
         if not isinstance(recorded, Result | None):
             raise Error(f"recorded= takes a Result, such as one from rrlab.replay, not a {type(recorded).__name__}.")
         return _save_launch(self, folder, self.recorded if recorded is None and self.has_recording else recorded)

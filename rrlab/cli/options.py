@@ -6,6 +6,7 @@ import dataclasses
 import io
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, wraps
 from pathlib import Path
@@ -216,38 +217,99 @@ def run_options(*, out_of_range: str | None) -> _Decorator:
 
 @dataclass
 class PortOptions:
-    """Arguments of `open_port`."""
+    """Arguments of `open_port`, each with "port_" before its name."""
 
     port_file: Path | None
     port_kernel: str | None
     port_grid: tuple[int, ...] | None
     port_block: tuple[int, ...] | None
     port_shared: int | None
+    port_fuse: bool | None
+    port_subgroup: int | None
+    port_fragments: str | None
+    port_constants: dict[object, object] | None
+    port_push: list[object] | None
+    port_bindings: dict[object, object] | None
+    port_weights: Path | None
+    port_arena: int | None
+    port_arena_type: str | None
+    port_unified_arena: bool
+    port_weights_arg: int | None
+    port_probe_threads: int | None
+    port_poison: bool
 
     def __post_init__(self) -> None:
-        if self.port_file is None and given_options(self):
-            raise click.UsageError("--port-kernel, --port-grid, --port-block and --port-shared need --port FILE.")
+        if self.port_file is None and (given_options(self) or self.port_fuse is not None):
+            raise click.UsageError("--port-kernel, --port-grid and the other options of a port need --port FILE.")
 
     def __bool__(self) -> bool:
         return self.port_file is not None
 
     def open(self, launch: rrlab.Launch) -> rrlab.Launch:
-        assert self.port_file is not None
-        return rrlab.open_port(
-            launch,
-            self.port_file,
-            kernel=self.port_kernel,
-            grid=self.port_grid,
-            block=self.port_block,
-            shared=self.port_shared,
-        )
+        keywords = {name.removeprefix("port_"): value for name, value in vars(self).items()}
+        return rrlab.open_port(launch, keywords.pop("file"), **keywords)
+
+
+def _pairs(texts: tuple[str, ...]) -> list[tuple[str, str]]:
+    if odd := [text for text in texts if "=" not in text]:
+        raise click.BadParameter(f"{odd[0]!r} lacks an =.")
+    pairs = [(key.strip(), value.strip()) for key, _, value in (text.partition("=") for text in texts)]
+    if len(dict(pairs)) < len(pairs):
+        raise click.BadParameter("one is given twice.")
+    return pairs
+
+
+def _offset_or_name(text: str) -> int | str:
+    return int(text) if re.fullmatch("[0-9]{1,10}", text) else text
+
+
+def _number(text: str) -> bool | int | float:
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    with suppress(ValueError):
+        return int(text, 16 if "x" in text.lower() else 10)
+    try:
+        return float(text)
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is neither a number nor true or false.") from None
+
+
+def _constants(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[object, object] | None:
+    return {_offset_or_name(key): _number(value) for key, value in _pairs(texts)} or None
+
+
+def _bindings(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[object, object] | None:
+    bindings: dict[object, object] = {}
+    for key, value in _pairs(texts):
+        if not (place := re.fullmatch(r"(?:([0-9]{1,10})\.)?([0-9]{1,10})", key)):
+            raise click.BadParameter(f"{key!r} is not N or SET.N.")
+        bindings[int(place[1] or 0), int(place[2])] = Path(value[1:]) if value[:1] == "@" else _offset_or_name(value)
+    return bindings or None
+
+
+def _push(_: click.Context, __: click.Parameter, text: str | None) -> object:
+    if text is None or text.startswith("@"):
+        return text and Path(text[1:])
+    return [_pushed_value(word.strip()) for word in text.split(",")] if set(text) & set(",:") else text
+
+
+def _pushed_value(word: str) -> object:
+    import numpy as np
+
+    from rrlab.numerics.formats import encode, format_of
+
+    kind, is_value, number = word.partition(":")
+    try:
+        return encode(np.array([_number(number)]), format_of(kind))[0] if is_value else word
+    except rrlab.Error as error:
+        raise click.BadParameter(str(error)) from None
 
 
 port_options = option_group(
     "port",
     PortOptions,
     click.option(
-        "--port", "port_file", metavar="FILE", type=PATH, help="A port's code, to run on the launch's memory."
+        "--port", "port_file", metavar="FILE", type=PATH, help="A port's PTX or SPIR-V, to run on the launch's memory."
     ),
     click.option("--port-kernel", metavar="NAME", help="The port's kernel. Default: the launch's, or the only one."),
     click.option("--port-grid", metavar="X[,Y[,Z]]", callback=_sizes, help="Default: the launch's."),
@@ -255,6 +317,33 @@ port_options = option_group(
         "--port-block", metavar="X[,Y[,Z]]", callback=_sizes, help="Default: the one it requires, or the launch's."
     ),
     click.option("--port-shared", metavar="BYTES", type=click.IntRange(min=0), help="Default: the launch's."),
+    click.option("--port-fuse/--port-no-fuse", default=None, help="Default: as --fuse for PTX, and off for a shader."),
+    click.option("--port-subgroup", metavar="N", type=COUNT, help="A shader's subgroup size: 32 (the default) or 64."),
+    click.option("--port-fragments", metavar="LAYOUT", help="Of its matrices: rdna4 (the default), rdna3 or nvidia."),
+    click.option(
+        "--port-constant",
+        "port_constants",
+        metavar="KEY=VALUE",
+        multiple=True,
+        callback=_constants,
+        help="A specialisation constant, by id or by name. Repeatable.",
+    ),
+    click.option("--port-push", metavar="VALUES", callback=_push, help="args, @FILE, or a list as out,u32:5,f32:0.5."),
+    click.option(
+        "--port-binding",
+        "port_bindings",
+        metavar="[SET.]N=WHAT",
+        multiple=True,
+        callback=_bindings,
+        help="A region, an argument offset, args, @FILE or a sampler, in place of the stage contract. Repeatable.",
+    ),
+    click.option("--port-weights", type=PATH, help="This and the following are as for rrlab stage."),
+    click.option("--port-arena", metavar="OFFSET", type=int),
+    click.option("--port-arena-type", metavar="TYPE"),
+    click.option("--port-unified-arena", is_flag=True),
+    click.option("--port-weights-arg", metavar="OFFSET", type=int),
+    click.option("--port-probe-threads", metavar="N", type=COUNT),
+    click.option("--port-poison", is_flag=True),
 )
 
 

@@ -87,7 +87,7 @@ _shader_options = option_group(
     click.option("--time", "repeats", metavar="N", type=COUNT, default=1, help="Also time N dispatches, if above 1."),
     click.option("--subgroup", metavar="N", type=COUNT, default=32, help="The subgroup size. Default: 32."),
     click.option("--kvk", type=PATH, help="Your own runner, in place of the built-in one."),
-    click.option("--device", metavar="NAME", help="The Vulkan device's name, or part of it."),
+    click.option("--device", metavar="NAME", help="The Vulkan device's name or part of it, or rrlab for the CPU."),
     click.option(
         "--timeout", metavar="SECONDS", type=click.FloatRange(0, min_open=True), default=120, help="Default: 120."
     ),
@@ -202,7 +202,7 @@ def _stray_lines(run: ShaderRun) -> list[str]:
 @click.argument("manifest", required=False, type=PATH)
 @click.argument("repeats", default=1, type=COUNT)
 @click.argument("subgroup", default=32, type=COUNT)
-@click.option("--device", metavar="NAME", help="The device's name, or part of it.")
+@click.option("--device", metavar="NAME", help="The device's name or part of it, or rrlab for the interpreter.")
 @click.option("--devices", "list_only", is_flag=True, help="List the devices and what each offers, and run nothing.")
 @click.option("--kvk", type=PATH, help="A runner of your own, in place of the built-in one.")
 @click.option("--timeout", type=float, metavar="SECONDS", help="Stop the runner after this long.  [default: 120]")

@@ -29,7 +29,7 @@ IgnoreLike: TypeAlias = Item | Iterable[Item]
 # Results of the original's code that list their writes. It may replay, so it is called only to settle a doubt.
 FindOwners: TypeAlias = Callable[[], Sequence[Result]]
 
-_WHAT_DIVIDES_WORK = ("kernel", "grid", "block", "defaults.ptx")
+_WHAT_DIVIDES_WORK = ("kernel", "grid", "block", "defaults.ptx", "code")
 _NUMBER = r"\s*(0x[0-9a-f]+|[0-9]+)\s*"
 _CHANNEL = re.compile(rf"(?:surface)?{_NUMBER}:{_NUMBER}", re.IGNORECASE)
 _BYTES = re.compile(rf"alloc{_NUMBER}(?::{_NUMBER}-{_NUMBER})?", re.IGNORECASE)
@@ -295,6 +295,9 @@ def pair_results(
             lacking = {
                 role: side for role, side in (("expected", first), ("actual", second)) if not isinstance(side, Side)
             }
+            if _is_a_ports_own(target, expected.launch, actual.launch):
+                notes.append(f"Only the port has {target}, so it is not compared.")
+                continue
             notes += [f"The {role} side lacks {target}, so it is left out." for role in lacking]
             if not ignored.covers(target, expected.launch) and _matters(target, first, second, coverage, find_owners):
                 gaps += _gaps(target, lacking)
@@ -312,6 +315,15 @@ def pair_results(
     if clashes := [name for name in names if names.count(name) > 1]:
         raise Error(f"A region cannot be named {clashes[0]!r}, which is the name of other memory.")
     return Pairing([pair for pair in pairs if pair.size], notes, tuple(gaps))
+
+
+def _is_a_ports_own(target: Target, *launches: Launch) -> bool:
+    """Such as a shader's scratch buffer, which the original knows nothing of."""
+
+    def has(launch: Launch) -> bool:
+        return target.key in (launch.allocations if target.kind == "alloc" else launch.images)
+
+    return not all(map(has, launches)) and not any(has(each.original or each) for each in launches)
 
 
 def _read(result: Result, target: Target) -> Side | Loss | None:

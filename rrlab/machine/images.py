@@ -83,11 +83,40 @@ def with_lanes(warp: Warp, mask: Value) -> Warp:
 
 def call_routine(warp: Warp, image: Record, use: Use, operands: Sequence[Value]) -> Buffer:
     """The slots afterwards."""
+    slots = _slots_with(operands)
+    routine = Buffer(image.at("routines"), U64)[use]
+    warp.events.value |= lanes.call(routine, warp.block.address, image.address, slots.address, warp.mask)
+    return slots
+
+
+def read_texels(
+    image: Record, use: Use, channels: Channels, sampler: Sampler | None, profile: Profile, operands: Sequence[Value]
+) -> list[Value]:
+    """The four results of a routine, computed in place by an instruction that knows the format and the sampler."""
+    slots = _slots_with(operands)
+    _Texels(image, slots, channels, profile).read(use, sampler)
+    return [slots.read(number * LANES, LANES) for number in range(4)]
+
+
+def load_texels(warp: Warp, addresses: Value, channels: Channels) -> list[Value]:
+    """The channels of a surface's texels, through an access that is checked and logged."""
+    widths = [channel.element.bits for channel in channels]
+    words = access.load(warp, None, addresses, unsigned(min(sum(widths), 32)), -(-sum(widths) // 32))
+    starts = zip(channels, itertools.accumulate(widths, initial=0), strict=False)
+    return [decode(extract(words[bit // 32].to(U32), bit % 32, channel), channel) for channel, bit in starts]
+
+
+def store_texels(
+    warp: Warp, addresses: Value, image: Record, channels: Channels, profile: Profile, values: Sequence[Value]
+) -> None:
+    padding = [constant(0, U32, LANES)] * (4 - len(values))
+    _Texels(image, _slots_with([*values, *padding, addresses]), channels, profile).store(warp)
+
+
+def _slots_with(operands: Sequence[Value]) -> Buffer:
     slots = lanes.scratch(U32, SLOTS * LANES)
     for number, operand in enumerate(operands):
         slots[number * LANES] = operand
-    routine = Buffer(image.at("routines"), U64)[use]
-    warp.events.value |= lanes.call(routine, warp.block.address, image.address, slots.address, warp.mask)
     return slots
 
 
@@ -104,12 +133,8 @@ def image_routine(use: Use, channels: Channels, sampler: Sampler | None, profile
         texels = _Texels(Record(image, IMAGE), Buffer(slots, U32), channels, profile)
         if use is Use.STORE:
             texels.store(warp)
-        elif sampler is None:
-            texels.fetch()
-        elif use is Use.SAMPLE and sampler.filter == "point":
-            texels.sample_nearest(sampler)
         else:
-            texels.sample_four(sampler, gather=use is Use.GATHER)
+            texels.read(use, sampler)
         return warp.events.value
 
     return Routine(routine, [U64, U64, U64, U32])
@@ -126,6 +151,14 @@ class _Texels:
         word = unsigned(min(8 * self._size, 32))
         words = self._packed(self._encoded([self._slot(number, U32) for number in range(4)]))
         access.store(warp, None, lanes.load(self.slots.at(4 * LANES), U64, LANES), [each.to(word) for each in words])
+
+    def read(self, use: Use, sampler: Sampler | None) -> None:
+        if sampler is None:
+            self.fetch()
+        elif use is Use.SAMPLE and sampler.filter == "point":
+            self.sample_nearest(sampler)
+        else:
+            self.sample_four(sampler, gather=use is Use.GATHER)
 
     def fetch(self) -> None:
         x, y = self._slot(0, S32), self._slot(1, S32)

@@ -5,6 +5,8 @@ memory, and a table of SEGMENTs that maps every emulated address to the host. A 
 
 A register file is bytes. A register holds its 32 lanes side by side, and a predicate is one 32-bit lane mask.
 Constants and special registers have slots there too, so that an operand is always just an offset.
+
+A subgroup of 64 lanes is an even warp and the next: its two *halves*.
 """
 
 from enum import IntEnum
@@ -19,6 +21,7 @@ WARPS = 32  # of the largest block
 # Offsets in every register file.
 ALWAYS = 0  # a true predicate: the guard of a statement that has none
 VOTES, VOTERS = 4, 8  # at the warp's last barrier, how many threads had a true predicate, and how many took part
+OTHER_LANES, OTHER_FILE = 12, 16  # at its last meeting, the other half's lanes, and how far away their registers are
 BLOCK_INDEX = 128  # the block's x, y and z
 FIRST_FREE_SLOT = 512
 
@@ -43,6 +46,7 @@ class Kind(IntEnum):
     SYNC = 5  # operands: barrier number, thread count, predicate
     ARRIVE = 6  # the same, without waiting
     EXIT = 7
+    MEET = 8  # wait until the other half has come here, or is past it
 
 
 JUMPS = (Kind.BRANCH, Kind.SWITCH, Kind.EXIT)
@@ -56,6 +60,7 @@ class Wait(IntEnum):
     COLLECTIVE = 2
     ALIGNED = 3
     BARRIER = 4
+    OTHER_HALF = 5  # all lanes of a warp, while its lowest are at a meeting
 
 
 class Signal(IntEnum):
@@ -115,10 +120,12 @@ class Use(IntEnum):
     RAW = 4  # this and the following have no routine
     TEXTURE_QUERY = 5
     SURFACE_QUERY = 6
+    TEXTURE_TEXELS = 7  # the instruction brings its own format and sampler
+    SURFACE_TEXELS = 8
 
     @property
     def kind(self) -> str:
-        return "surface" if self in (Use.STORE, Use.RAW, Use.SURFACE_QUERY) else "texture"
+        return "surface" if self in (Use.STORE, Use.RAW, Use.SURFACE_QUERY, Use.SURFACE_TEXELS) else "texture"
 
 
 def window_of(address: int) -> str | None:
@@ -161,6 +168,8 @@ WARP = _record(
     "groups",
     "barrier",  # the one at which the whole warp waits, or -1
     "votes",  # gathered for a barrier that not all lanes have reached
+    "meeting",  # the row at which it waits for its other half
+    "meeting_lanes",  # that are at that row; 0 if it does not wait
     rows=(np.int64, LANES),
     masks=(np.int64, LANES),
     waits=(np.int64, LANES),
@@ -189,6 +198,7 @@ BLOCK = _record(
     "fault_size",
     "tolerant",  # of out-of-range accesses
     "threads",
+    "subgroup",  # as in Program
     "cleared_start",  # the registers that a block may read before it writes them
     "cleared_stop",
     "stack_headroom",  # for the arguments of a call

@@ -61,6 +61,10 @@ class PortCode(Protocol):
     def name(self) -> str:
         """Of its file."""
 
+    @property
+    def data(self) -> bytes:
+        """The file's."""
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PureLaunch(Displayed):
@@ -159,6 +163,8 @@ class PureLaunch(Displayed):
         )
         moved = self if new == old else replace(self, grid=new[0], block=new[1], shared=new[2])
         launch = _with_arguments(moved, args or {})
+        if self.code and launch.args != self.args:
+            raise Error(f"{self.code.name} is bound to these arguments. Change the original, and open the port again.")
         for allocation, data in (buffers or {}).items():
             launch = _with_buffer(launch, allocation, data)
         for name, values in (regions or {}).items():
@@ -184,6 +190,7 @@ class PureLaunch(Displayed):
             *([("shared", f"{size_text(self.shared)} dynamic")] if self.shared else []),
             ("args", size_text(len(self.args))),
             ("recorded", _recorded_text(self, problems)),
+            *([("code", self.code.name)] if self.code else []),
             *default_facts(self.defaults),
             *([("folder", str(self.path))] if self.path else []),
         ]
@@ -192,6 +199,11 @@ class PureLaunch(Displayed):
 
 
 AnyLaunch = TypeVar("AnyLaunch", bound=PureLaunch)
+
+
+def has_code(launch: PureLaunch) -> bool:
+    """Whether there is something to replay."""
+    return launch.code is not None or launch.defaults.ptx is not None
 
 
 def explain_address(launch: PureLaunch, address: int) -> str | None:
@@ -278,9 +290,12 @@ def _changed(launch: AnyLaunch) -> AnyLaunch:
 
 
 def _with_memory_of(original: AnyLaunch, port: AnyLaunch) -> AnyLaunch:
-    """A port's arguments may run on after the original's."""
+    """A port's arguments may run on after the original's, and a shader may have memory of its own."""
     args = port.args[: len(original.args)]
-    return _changed(_reclassified(original, args, port.allocations))
+    own = {key for key in port.allocations if port.code and key not in original.allocations}
+    return _changed(
+        _reclassified(original, args, {key: each for key, each in port.allocations.items() if key not in own})
+    )
 
 
 def _with_arguments(launch: AnyLaunch, values: Mapping[int, object]) -> AnyLaunch:

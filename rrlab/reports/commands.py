@@ -14,8 +14,10 @@ from rrlab.comparison.launches import CaptureComparison, LaunchComparison
 from rrlab.errors import Error
 from rrlab.model.defaults import Opening, PtxSource, is_path, resolve_ptx
 from rrlab.model.images import Samplers
+from rrlab.model.memory import checked_geometry
+from rrlab.numerics.formats import format_of
 from rrlab.numerics.sampler import Sampler
-from rrlab.options import Call, call_of
+from rrlab.options import Call, call_of, first_given
 from rrlab.reports.section import Command, NoCommand, Placeholder, Word
 from rrlab.runners.candidates.builds import BuildTrial
 
@@ -155,33 +157,61 @@ def _port_sides_words(expected: Result, actual: Result) -> list[Word]:
         raise NoCommand("its actual side is of a port, and is not a replay of the code that the port was opened with")
     port, flags, running = run.arguments["launch"], _replay_flags(actual, run), _running_words(run.arguments)
     if expected.origin == "recording":
-        return [*_port_start(port, flags), *running]
+        return [*_port_start(port, flags, fuse=actual.fuse), *running]
     if (own := call_of(expected, "replay")) is None:
-        return [*_port_start(port, flags, _expected_folder(expected)), *running]
+        return [*_port_start(port, flags, _expected_folder(expected), fuse=actual.fuse), *running]
     whole_grid = _running_words({**run.arguments, "blocks": None})
+    if port.code:  # a shader has a flag of its own for fusion
+        flags = replace(flags, fuse=expected.fuse)
     if _replay_flags(expected, own) != flags or _running_words(own.arguments) != whole_grid:
         raise NoCommand("the original and the port were replayed with different options, and a command has one set")
-    return [*_port_start(port, flags), "--against=replay", *running]
+    return [*_port_start(port, flags, fuse=actual.fuse), "--against=replay", *running]
 
 
 def _is_port(source: object) -> TypeGuard[Launch]:
     return isinstance(source, Launch) and source.original is not None
 
 
-def _port_start(port: Launch, flags: _Flags, *folders: Placeholder) -> list[Word]:
-    return [*_start(port.original or port, flags, *folders), *_port_words(port)]
+def _port_start(port: Launch, flags: _Flags, *folders: Placeholder, fuse: bool | None = None) -> list[Word]:
+    """`fuse` is that of the port's replay, if there was one."""
+    return [*_start(port.original or port, flags, *folders), *_port_words(port, first_given(fuse, port.defaults.fuse))]
 
 
-def _port_words(port: Launch) -> list[Word]:
-    if call_of(port, "open_port") is None:
+def _port_words(port: Launch, fuse: bool | None) -> list[Word]:
+    if (call := call_of(port, "open_port")) is None:
         raise NoCommand("its port was changed in Python, and is not what rrlab.open_port returned")
+    if port.code:
+        file = Placeholder("PORT", "the port's shader", call.folder / call.arguments["code"])
+        return ["--port", file, *_shader_words(call), *(["--port-fuse"] if fuse else [])]
     if isinstance(code := port.defaults.ptx, Path):
         file = Placeholder("PORT", "the port's code", code)
     else:
         file = Placeholder("PORT", "a file with the port's code, which was given in Python")
     grid, block = (",".join(map(str, sizes)) for sizes in (port.grid, port.block))
     geometry = [f"--port-grid={grid}", f"--port-block={block}", f"--port-shared={port.shared}"]
+    if call.arguments["fuse"] is not None:
+        geometry.append("--port-fuse" if fuse else "--port-no-fuse")
     return ["--port", file, f"--port-kernel={port.kernel}", *geometry]
+
+
+def _shader_words(call: Call) -> list[Word]:
+    given = call.arguments
+    words = _path_option("port-weights", "the port's weights", given["weights"] and call.folder / given["weights"])
+    for name in ("kernel", "subgroup", "fragments", "arena", "weights_arg", "probe_threads"):
+        if given[name] is not None:
+            words.append(f"--port-{name.replace('_', '-')}={given[name]}")
+    if given["arena_type"] is not None:
+        words.append(f"--port-arena-type={format_of(given['arena_type']).name}")
+    words += [f"--port-{name.replace('_', '-')}" for name in ("unified_arena", "poison") if given[name]]
+    if given["grid"] is not None:
+        words.append(f"--port-grid={','.join(map(str, checked_geometry(given['grid'], 1, 0)[0]))}")
+    words += [f"--port-constant={key}={value}" for key, value in (given["constants"] or {}).items()]
+    bindings, push = given["bindings"] or {}, given["push"]
+    if not all(type(each) in (int, str) for each in bindings.values()) or not isinstance(push, str | None):
+        raise NoCommand("its shader is bound to values from Python")
+    for key, each in bindings.items():
+        words.append(f"--port-binding={'.'.join(map(str, key)) if isinstance(key, tuple) else key}={each}")
+    return words if push is None else [*words, f"--port-push={push}"]
 
 
 def _expected_folder(result: Result) -> Placeholder:

@@ -150,6 +150,8 @@ def input_hashes(launch: Launch) -> Iterator[Hash]:
 
 
 def _code_hashes(launch: Launch, whose: str) -> Iterator[Hash]:
+    if launch.code:
+        yield hashed(f"{whose} shader, {launch.code.name}", launch.code.data)
     with suppress(Error):
         if launch.defaults.ptx is not None:
             modules = search_source(launch.defaults.ptx).modules
@@ -161,6 +163,8 @@ def launch_facts(launch: Launch) -> list[tuple[str, object]]:
     facts: list[tuple[str, object]] = [("launch", launch.path)] if launch.path else []
     if launch.original:
         file = f", from {code}" if isinstance(code := launch.defaults.ptx, Path) else ""
+        if launch.code:
+            file = f", from {launch.code.name}"
         facts += [("original", launch.original.kernel), ("port", launch.kernel + file)]
     return [*facts, ("grid", f"{shape_text(launch.grid)} blocks of {shape_text(launch.block)} threads")]
 

@@ -26,6 +26,7 @@ from rrlab.dlss.validation import Validation
 from rrlab.errors import Error
 from rrlab.languages.replaying import replay
 from rrlab.model.defaults import default_facts
+from rrlab.model.launch import has_code
 from rrlab.options import call_of
 from rrlab.progress import progress_bar
 from rrlab.reports.commands import (
@@ -246,7 +247,7 @@ def _judged(result: Result, replays: Replays, privacy: Privacy) -> Section:
     original = launch.original or launch
     if original.expects_recording:
         expected = original.recorded
-    elif launch.original and original.defaults.ptx is not None:
+    elif launch.original and has_code(original):
         whole_grid: dict[str, Any] = {**replays.running, "blocks": None}  # the chosen blocks are the port's
         expected = replay(original, **whole_grid)
     else:

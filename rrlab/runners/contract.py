@@ -13,16 +13,20 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from rrlab.capture.documents import read_json
 from rrlab.capture.launch import Launch
+from rrlab.comparison.spans import Spans
 from rrlab.devices.vulkan.spirv import read_shader
 from rrlab.errors import Error
 from rrlab.files import PathLike, absolute
 from rrlab.model.images import Image, Kind
 from rrlab.model.memory import checked_geometry, word_at
+from rrlab.model.regions import Region
+from rrlab.numerics.formats import Format, format_of
 from rrlab.options import positive
-from rrlab.runners.resources import binding_notes, check_is_bindable, code_of
+from rrlab.runners.resources import binding_notes, check_is_bindable, code_of, sampler_notes
 
 # GLSL's image formats, as a manifest's (CHANNELS, BITS).
 SURFACE_FORMATS = {
@@ -38,6 +42,7 @@ _OFFSET_LISTS = "textures", "buffers", "written_buffers"
 _UNIFIED_ALIGNMENT = 256  # also the gap at the start, which keeps every pointer apart from null
 
 PARAMETERS, WEIGHTS, ARENA = range(3)  # bindings. Textures, surfaces, buffers and the debug buffer follow
+ARENA_DIMS = ("arena element",)
 NO_STRAYS = np.array([0, 0xFFFFFFFF, 0] * 3, "<u4")  # the debug buffer of a sidecar with "oob"
 
 
@@ -169,8 +174,8 @@ class Contract:
             block[offset : offset + 8] = word.to_bytes(8, "little")
         return bytes(block)
 
-    def limitations(self) -> Iterator[str]:
-        """What the shader cannot see or do as the kernel does."""
+    def limitations(self, has_copies: bool = True) -> Iterator[str]:
+        """What the shader cannot see or do as the kernel does. In a dispatch, each binding has a copy of its memory."""
         launch, sidecar = self.launch, self.sidecar
         if unbound := [f"alloc {key}" for key in launch.allocations if key not in (*self._bound, self.weights)]:
             yield f"What is not bound keeps its start state: {', '.join(unbound)}."
@@ -180,7 +185,8 @@ class Contract:
         for offset, image in launch.images.items():
             if image.kind == "surface" and offset not in images:
                 yield f"Surface {offset} is not in the sidecar, so it keeps its start state."
-        yield from binding_notes(images, [key for key in (*self.arena, *self.buffers.values()) if key is not None])
+        allocations = [key for key in (*self.arena, *self.buffers.values()) if key is not None]
+        yield from binding_notes(images, allocations) if has_copies else sampler_notes(images)
 
     @cached_property
     def _bound(self) -> set[int | None]:
@@ -198,6 +204,7 @@ def settle_contract(
     weights_arg: int | None = None,
     probe_threads: int | None = None,
     declared: ShaderInterface | None = None,
+    has_copies: bool = True,
 ) -> Contract:
     """Check the shader's sidecar against the launch, and settle what `run_shader`'s keywords leave open."""
     sidecar = sidecar_of(shader, launch)
@@ -214,7 +221,7 @@ def settle_contract(
         argument = None
     starts, notes = _choose_arena(launch, {argument, *sidecar.buffers}, arena, is_unified)
     contract = Contract(launch, sidecar, _workgroups(launch, sidecar, grid), argument, file, starts, probe_threads)
-    notes += contract.limitations()
+    notes += contract.limitations(has_copies)
     if file:
         notes.append(f"Binding 1 is {file.name}.")
     return replace(contract, notes=tuple(notes))
@@ -237,6 +244,31 @@ def is_widened(image: Image, declared: str | None) -> bool:
     ZLUDA backs such an array with floats, and d4r's engine follows it (published in its compile_rr2.py).
     """
     return declared == "rgba32f" and image.format is not None and image.format.is_packed
+
+
+def with_typed_arena(launch: Launch, contract: Contract, dtype: DTypeLike) -> Launch:
+    """Adds a region from each pointer into the arena up to the next. Regions that are known keep their bytes."""
+    element = format_of(dtype)
+    if not contract.arena:
+        raise Error(f"This launch of {launch.kernel} has no arena to take the type {element.name}.")
+    added = [region for key in contract.arena for region in _arena_regions(launch, key, element)]
+    return replace(launch, declared_regions=(*launch.regions.values(), *added))
+
+
+def _arena_regions(launch: Launch, key: int, element: Format) -> Iterator[Region]:
+    placements = (region.place(launch) for region in launch.regions.values())
+    known = [Spans.of(each.start, each.stop) for each in placements if each.allocation == key]
+    arguments = {each.delta: at for at, each in sorted(launch.pointers.items(), reverse=True) if each.allocation == key}
+    deltas = sorted(arguments)
+    for delta, end in zip(deltas, [*deltas[1:], launch.allocations[key].size], strict=True):
+        free = Spans.of(delta, end)
+        for spans in known:
+            free = free.without(spans)
+        for start, stop in zip(free.start.tolist(), free.stop.tolist(), strict=True):
+            offset = start - delta + (delta - start) % element.size
+            if (count := (stop - delta - offset) // element.size) > 0:
+                name = f"arena {arguments[delta]}" + (f"+{offset:#x}" if offset else "")
+                yield Region(name, arguments[delta], element, count, ARENA_DIMS, offset=offset)
 
 
 def _checked_weights_argument(launch: Launch, offset: int) -> int | None:

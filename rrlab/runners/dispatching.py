@@ -1,4 +1,4 @@
-"""Run one dispatch in a child process: the built-in Vulkan runner, or the user's own `kvk`.
+"""Run one dispatch: in the built-in Vulkan runner or the user's own `kvk`, each a child process, or on the interpreter.
 
 Its inputs are checked to fit their use, and its outputs are all new and whole, or absent.
 """
@@ -18,12 +18,13 @@ from rrlab.capture.dispatch import BoundSurface, BoundTexture, Dispatch, InOut, 
 from rrlab.capture.layout import refuse_inside_capture
 from rrlab.devices.child import check_timeout, run_logged
 from rrlab.devices.vulkan.client import Workspace, ask, failure_of, quotation
-from rrlab.devices.vulkan.needs import check_interface
+from rrlab.devices.vulkan.needs import NoDeviceError, check_interface
 from rrlab.devices.vulkan.spirv import read_shader
 from rrlab.errors import Error
 from rrlab.options import positive
 
 DEFAULT_TIMEOUT = 120.0
+INTERPRETER = "rrlab"  # as the name of a device
 _NOWHERE = Path(os.devnull)
 _SIGNATURES = {
     b"\x03\x02\x23\x07": "a SPIR-V shader",
@@ -55,21 +56,23 @@ def run_dispatch(
     kvk: Path | None = None,
     device: str | None = None,
     timeout: float = DEFAULT_TIMEOUT,
+    numerics: str | None = None,
 ) -> DispatchReport:
-    """Runs `shader` and writes the dispatch's outputs: all of them whole, or none."""
+    """Runs `shader` and writes the dispatch's outputs: all of them whole, or none. `numerics` is the interpreter's."""
     try:
         _clear_outputs(shader, dispatch)
         repeats, subgroup = positive("repeats", repeats, 1), positive("subgroup", subgroup, 32)
         _check_options(subgroup, kvk, device, timeout)
         declared = read_shader(shader)
-        notes = _check_inputs(dispatch)
+        notes = check_inputs(dispatch)
         dispatch.bound()
         with Workspace() as workspace:
             written = workspace.lay_out(shader, dispatch)
-            if kvk is None:
+            if (device or "").strip().casefold() == INTERPRETER:
+                report = _run_interpreter(shader, dispatch, written, repeats, subgroup, numerics)
+            elif kvk is None:
                 check_interface(declared, dispatch, shader.name)
-                request: dict[str, object] = {"repeats": repeats, "subgroup": subgroup, "device": device}
-                report = DispatchReport(**ask(workspace, request, timeout))
+                report = _run_vulkan(workspace, {"repeats": repeats, "subgroup": subgroup, "device": device}, timeout)
             else:
                 report = _run_kvk(workspace, kvk, repeats, subgroup, timeout)
             _check_written(written, dispatch, kvk or "The Vulkan runner")
@@ -87,6 +90,25 @@ def _check_options(subgroup: int, kvk: Path | None, device: str | None, timeout:
         raise Error(f"device must be part of a device's name, not {device!r}.")
     if kvk is not None and device is not None:
         raise Error("A kvk chooses its own device, so give kvk or device, not both.")
+
+
+def _run_vulkan(workspace: Workspace, request: dict[str, object], timeout: float) -> DispatchReport:
+    try:
+        return DispatchReport(**ask(workspace, request, timeout))
+    except NoDeviceError as error:
+        raise NoDeviceError(
+            f"{error}\nrrlab's interpreter needs no device: give device={INTERPRETER!r} (--device {INTERPRETER})."
+        ) from None
+
+
+def _run_interpreter(
+    shader: Path, dispatch: Dispatch, outputs: list[Path], repeats: int, subgroup: int, numerics: str | None
+) -> DispatchReport:
+    from rrlab.runners.manifests import interpret  # slow to import
+
+    notes = interpret(shader, dispatch, outputs, subgroup, numerics)
+    untimed = ("The interpreter's speed says nothing of a device's, so it is not timed.",) if repeats > 1 else ()
+    return DispatchReport("rrlab's interpreter", None, (*notes, *untimed))
 
 
 def _run_kvk(workspace: Workspace, kvk: Path, repeats: int, subgroup: int, timeout: float) -> DispatchReport:
@@ -126,7 +148,7 @@ def _clear_outputs(shader: Path, dispatch: Dispatch) -> None:
             raise Error(f"The output {file} is the shader.")
     old = [file for file in outputs if not _is_among(file, dispatch.inputs())]
     sizes: dict[Path, int] = {}
-    with suppress(OSError, Error):  # _check_inputs names the fault
+    with suppress(OSError, Error):  # check_inputs names the fault
         sizes = dict(dispatch.outputs())
     for file in old:
         if file.exists() and file.stat().st_size != sizes.get(file) and (kind := _other_kind(file)):
@@ -135,7 +157,7 @@ def _clear_outputs(shader: Path, dispatch: Dispatch) -> None:
         file.unlink(missing_ok=True)
 
 
-def _check_inputs(dispatch: Dispatch) -> list[str]:
+def check_inputs(dispatch: Dispatch) -> list[str]:
     """Returns notes on what `kvk` would do without a word."""
     for file in dispatch.inputs():
         if not file.is_file():

@@ -52,17 +52,21 @@ def surface_line(offset: int, image: Image, init: Path | None, out: Path) -> Bou
 
 def binding_notes(images: Mapping[int, Image], allocations: Iterable[int]) -> Iterator[str]:
     """What a shader with these bindings cannot see as the kernel does."""
+    yield from sampler_notes(images)
+    written = {image.id for image in images.values() if image.kind == "surface"}
+    copies = Counter(f"alloc {key}" for key in allocations)
+    copies.update(f"image {image.id}" for image in images.values() if image.id in written)
+    for name in (name for name, count in copies.items() if count > 1):
+        yield f"Several arguments have their own copy of {name}. A store through one is not seen through another."
+
+
+def sampler_notes(images: Mapping[int, Image]) -> Iterator[str]:
     for offset, image in images.items():
         if image.kind == "texture" and not _is_sampled_alike(image):
             yield (
                 f"Texture {offset} is bound with clamping, normalised coordinates and linear colour, and read as "
                 "floats. The kernel's sampler differs, so the shader must make up for that."
             )
-    written = {image.id for image in images.values() if image.kind == "surface"}
-    copies = Counter(f"alloc {key}" for key in allocations)
-    copies.update(f"image {image.id}" for image in images.values() if image.id in written)
-    for name in (name for name, count in copies.items() if count > 1):
-        yield f"Several arguments have their own copy of {name}. A store through one is not seen through another."
 
 
 def bytes_before(launch: Launch, target: Target) -> Bytes:

@@ -2,7 +2,7 @@
 
 import math
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -16,22 +16,19 @@ from rrlab.comparison.comparison import Comparison
 from rrlab.comparison.elements import bits_differ
 from rrlab.comparison.pair import Chunk, Pair, chunks
 from rrlab.comparison.pairing import targets_of
-from rrlab.comparison.spans import Mask, Spans
+from rrlab.comparison.spans import Mask
 from rrlab.comparison.verdict import Status, Verdict
 from rrlab.display import Summary, Table, count_text
 from rrlab.errors import Error
 from rrlab.files import PathLike, absolute
 from rrlab.model.contents import bytes_of
-from rrlab.model.regions import Region
-from rrlab.numerics.formats import Format, format_of
 from rrlab.options import positive
-from rrlab.runners.contract import Contract, Sidecar, existing_file, settle_contract
+from rrlab.runners.contract import ARENA_DIMS, Contract, Sidecar, existing_file, settle_contract, with_typed_arena
 from rrlab.runners.dispatching import DEFAULT_TIMEOUT, DispatchReport, run_dispatch
 from rrlab.runners.resources import bytes_after, bytes_before, with_assumed_starts, with_start
 from rrlab.runners.work_folder import debug_words, read_memory, write_dispatch
 
 _ACCESSES = "weight reads", "arena reads", "arena writes"
-_ARENA_DIMS = ("arena element",)
 _NEVER_EXCUSED = {
     "nonfinite_differing": "a NaN or an infinity differs",
     "missing": "stores are missing",
@@ -103,7 +100,8 @@ def run_shader(
     - `poison`: first spoil what the kernel only writes, so that old values cannot hide a missing store. Needs PTX.
     - `work`: a folder in which to keep the runner's files; by default a temporary one.
     - `repeats`: above 1, also time that many dispatches. `subgroup`: the subgroup size.
-    - `kvk`: a runner of your own, in place of the built-in one. `device`: part of a device's name.
+    - `kvk`: a runner of your own, in place of the built-in one. `device`: part of a device's name, or "rrlab"
+      for the interpreter, which follows the launch's numerics.
     - `timeout`: seconds, after which the runner is stopped.
     """
     check_is_launch(launch)
@@ -123,7 +121,7 @@ def run_shader(
         refuse_inside_its_capture(launch, work)
     launch = with_assumed_starts(launch)
     if arena_type is not None:
-        launch = _with_typed_arena(launch, contract, arena_type)
+        launch = with_typed_arena(launch, contract, arena_type)
     if poison:
         from rrlab.runners.poison import poisoned  # imports the interpreter, which is slow
 
@@ -141,7 +139,14 @@ def run_shader(
                 place = error.filename or work or "The temporary folder"
                 raise Error(f"{place} cannot be written: {error.strerror}.") from error
             report = run_dispatch(
-                shader, dispatch, repeats=repeats, subgroup=subgroup, kvk=runner, device=device, timeout=timeout
+                shader,
+                dispatch,
+                repeats=repeats,
+                subgroup=subgroup,
+                kvk=runner,
+                device=device,
+                timeout=timeout,
+                numerics=start.defaults.numerics,
             )
             return ShaderRun(shader.name, bound, absolute(folder), report, run_from)
 
@@ -165,31 +170,6 @@ def _left_as_it_was(run: Result, sidecar: Sidecar) -> str:
 def _strays(words: NDArray[np.uint32]) -> dict[str, Strays]:
     counters = zip(_ACCESSES, words.reshape(-1, 3).tolist(), strict=True)
     return {name: Strays(*counter) if counter[0] else Strays(0, None, None) for name, counter in counters}
-
-
-def _with_typed_arena(launch: Launch, contract: Contract, dtype: DTypeLike) -> Launch:
-    """Adds a region from each pointer into the arena up to the next. Regions that are known keep their bytes."""
-    element = format_of(dtype)
-    if not contract.arena:
-        raise Error(f"This launch of {launch.kernel} has no arena to take the type {element.name}.")
-    added = [region for key in contract.arena for region in _arena_regions(launch, key, element)]
-    return replace(launch, declared_regions=(*launch.regions.values(), *added))
-
-
-def _arena_regions(launch: Launch, key: int, element: Format) -> Iterator[Region]:
-    placements = (region.place(launch) for region in launch.regions.values())
-    known = [Spans.of(each.start, each.stop) for each in placements if each.allocation == key]
-    arguments = {each.delta: at for at, each in sorted(launch.pointers.items(), reverse=True) if each.allocation == key}
-    deltas = sorted(arguments)
-    for delta, end in zip(deltas, [*deltas[1:], launch.allocations[key].size], strict=True):
-        free = Spans.of(delta, end)
-        for spans in known:
-            free = free.without(spans)
-        for start, stop in zip(free.start.tolist(), free.stop.tolist(), strict=True):
-            offset = start - delta + (delta - start) % element.size
-            if (count := (stop - delta - offset) // element.size) > 0:
-                name = f"arena {arguments[delta]}" + (f"+{offset:#x}" if offset else "")
-                yield Region(name, arguments[delta], element, count, _ARENA_DIMS, offset=offset)
 
 
 class StageVerdict(Verdict):
@@ -232,7 +212,7 @@ class StageVerdict(Verdict):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        if any(pair.layout.dims == _ARENA_DIMS for pair in self.comparison.unequal):
+        if any(pair.layout.dims == ARENA_DIMS for pair in self.comparison.unequal):
             return ("In the arena, this PSNR counts only the elements that either side changed.",)
         return ()
 
@@ -254,7 +234,7 @@ class StageVerdict(Verdict):
 def _psnr(pair: Pair, output: Comparison) -> float:
     """A part of the arena runs on to the next pointer. What lies idle in it must not thin out the errors."""
     figures = output.figures
-    if pair.layout.dims != _ARENA_DIMS or not math.isfinite(figures["psnr"]):
+    if pair.layout.dims != ARENA_DIMS or not math.isfinite(figures["psnr"]):
         return float(figures["psnr"])
     assert pair.element
     count, peak = 0, 1.0

@@ -23,6 +23,7 @@ from rrlab.errors import Error
 from rrlab.languages.replaying import ReplayOptions, replay
 from rrlab.machine.replay import Replay
 from rrlab.machine.setup import Setup
+from rrlab.model.launch import has_code
 from rrlab.widgets.blocks import BlockDetail, ErrorMap
 from rrlab.widgets.fragment_viewer import FragmentViewer
 from rrlab.widgets.image_viewer import ImageViewer
@@ -180,7 +181,7 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
         if self.sides.diff is not None and self.diff.outputs:
             with self.sides.errors_in_place():  # a file may have changed since it was compared
                 self._make_views()
-        elif self.sides.launch is not None and self.launch.defaults.ptx is not None:  # it may fault, and can be stepped
+        elif self.sides.launch is not None and has_code(self.launch):  # it may fault, and can be stepped
             self.blocks = BlockPicker(self.launch)
             self.blocks.observe(self._follow_block, "block")
         self._lay_out()
@@ -369,7 +370,7 @@ class _Stepping:
         if self._sides.diff is None and self._sides.launch.original:  # a port that faults
             return self._sides.launch
         launches = (side.launch for side in (self._replay, *reversed(self._results)) if side)
-        return next((each for each in launches if each.defaults.ptx is not None), self._sides.launch)
+        return next((each for each in launches if has_code(each)), self._sides.launch)
 
     def _open(self, setup: Setup, block: Sequence[int], earlier_first: bool = False) -> Debugger:
         """The present debugger if it fits, which keeps its breakpoints and its views."""

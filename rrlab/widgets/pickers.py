@@ -21,6 +21,7 @@ from rrlab.dlss.custom import has_custom_reference
 from rrlab.dlss.reference import reference
 from rrlab.errors import Error
 from rrlab.languages.replaying import replay
+from rrlab.model.launch import has_code
 from rrlab.model.memory import block_numbers
 from rrlab.numerics.profiles import PROFILES
 from rrlab.widgets.base import MenuView, View, checks, one_of, script, stylesheet
@@ -209,8 +210,8 @@ class SidePicker(MenuView):
         original = launch.original or launch
         has = {
             "recording": original.expects_recording,
-            "original": original is not launch and original.defaults.ptx is not None,
-            "replay": launch.defaults.ptx is not None,
+            "original": original is not launch and has_code(original),
+            "replay": has_code(launch),
             "reference": is_layer(original) or has_custom_reference(original),
         }
         given = [

@@ -65,6 +65,8 @@ def without_contraction(ptx: str) -> str:
 
 def _check(launch: Launch) -> None:
     check_is_launch(launch)
+    if launch.code:
+        raise Error(f"CUDA cannot run {launch.code.name}. rrlab.run_shader runs a shader on a GPU.")
     for offset in launch.lost_pointers:
         raise Error(f"The argument at offset {offset} points to memory that was not captured.")
     for offset, image in launch.images.items():

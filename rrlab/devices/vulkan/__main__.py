@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from rrlab.capture.dispatch import read_manifest
-from rrlab.devices.vulkan.needs import choose
+from rrlab.devices.vulkan.needs import NoDeviceError, choose
 from rrlab.errors import Error
 
 
@@ -17,7 +17,7 @@ def main(folder: Path, request: dict[str, Any]) -> None:
     try:
         answer = _serve(folder, request)
     except Error as error:
-        answer = {"error": str(error)}
+        answer = {"error": str(error), "no_device": isinstance(error, NoDeviceError)}
     except OSError as error:
         answer = {"error": f"The Vulkan runner cannot use {error.filename or folder}: {error.strerror}."}
     try:
@@ -30,9 +30,11 @@ def _serve(folder: Path, request: dict[str, Any]) -> dict[str, object]:
     try:
         import vulkan
     except ImportError as error:
-        raise Error(f"The built-in Vulkan runner needs `pip install 'rrlab[vulkan]'`: {error}.") from None
+        raise NoDeviceError(f"The built-in Vulkan runner needs `pip install 'rrlab[vulkan]'`: {error}.") from None
     except OSError:
-        raise Error("The Vulkan loader is not installed. It comes with a GPU's driver (Debian: libvulkan1).") from None
+        raise NoDeviceError(
+            "The Vulkan loader is not installed. It comes with a GPU's driver (Debian: libvulkan1)."
+        ) from None
     from rrlab.devices.vulkan.device import find_adapters
     from rrlab.devices.vulkan.execution import execute
 

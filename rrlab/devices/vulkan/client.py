@@ -13,7 +13,7 @@ from typing import Any, Self
 
 from rrlab.capture.dispatch import Dispatch, manifest_text
 from rrlab.devices.child import IMPORT_ROOT, Finished, check_timeout, ending, run_logged
-from rrlab.devices.vulkan.needs import Offer
+from rrlab.devices.vulkan.needs import NoDeviceError, Offer
 from rrlab.errors import Error
 
 _QUOTED_LINES = 8
@@ -84,7 +84,7 @@ def ask(workspace: Workspace, request: dict[str, object], timeout: float) -> dic
     if not failure:
         answer: dict[str, Any] = json.loads(answer_file.read_bytes())
         if "error" in answer:
-            raise Error(answer["error"])
+            raise (NoDeviceError if answer.get("no_device") else Error)(answer["error"])
         if "failure" not in answer:
             return answer
         failure = f"got {answer['failure']}"

@@ -7,7 +7,7 @@ from typing import Any
 
 import vulkan as vk
 
-from rrlab.devices.vulkan.needs import FORMATS, Offer
+from rrlab.devices.vulkan.needs import FORMATS, NoDeviceError, Offer
 from rrlab.devices.vulkan.spirv import product_name
 from rrlab.errors import Error
 
@@ -88,7 +88,7 @@ def find_adapters() -> list["Adapter"]:
     except (vk.VkErrorIncompatibleDriver, vk.VkErrorInitializationFailed):
         handles = []
     if not handles:
-        raise Error(_NO_DRIVER)
+        raise NoDeviceError(_NO_DRIVER)
     return [Adapter(instance, handle) for handle in handles]
 
 

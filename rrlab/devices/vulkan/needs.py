@@ -81,6 +81,10 @@ _FLOAT_CONTROLS = set(range(4464, 4469))  # and these for one width at a time; n
 _KNOWN = {*_ALWAYS_THERE, *_FEATURES, *_EITHER_FEATURE, *_SUBGROUP_FEATURES, *_WITHOUT_FORMAT, *_FLOAT_CONTROLS}
 
 
+class NoDeviceError(Error):
+    """There is no device, or none that can run the shader."""
+
+
 @dataclass(frozen=True)
 class Offer:
     """`features` has Vulkan's names for features, and phrases such as "subgroup shuffle" and "storage R8_SNORM"."""
@@ -114,7 +118,9 @@ def choose(offers: Sequence[Offer], name: str | None) -> Offer:
     wanted = (name or "").strip().casefold()
     named = [offer for offer in offers if wanted in offer.name.casefold()]
     if not named:
-        raise Error(f"No Vulkan device is called {name!r}. There is: {'; '.join(offer.name for offer in offers)}.")
+        raise NoDeviceError(
+            f"No Vulkan device is called {name!r}. There is: {'; '.join(offer.name for offer in offers)}."
+        )
     named = [offer for offer in named if offer.name.strip().casefold() == wanted] or named
     usable = [offer for offer in named if offer.version >= LEAST_VERSION] or named
     discrete = [offer for offer in usable if offer.kind == "discrete GPU"]
@@ -200,7 +206,7 @@ def _problem(resource: Descriptor, item: object, format: ImageFormat | None) -> 
 def check_needs(offer: Offer, shader: Shader, dispatch: Dispatch, subgroup: int) -> list[str]:
     """Raises an Error that names all that the device lacks. Returns notes on what could not be checked."""
     if offer.version < LEAST_VERSION:
-        raise Error(f"{offer.name} has Vulkan {offer.version[0]}.{offer.version[1]}, but the runner needs 1.3.")
+        raise NoDeviceError(f"{offer.name} has Vulkan {offer.version[0]}.{offer.version[1]}, but the runner needs 1.3.")
     lacking = [need for need in _features(shader, dispatch) if need not in offer.features]
     for capability, either in _EITHER_FEATURE.items():
         if capability in shader.capabilities and set(either).isdisjoint(offer.features):
@@ -218,7 +224,7 @@ def check_needs(offer: Offer, shader: Shader, dispatch: Dispatch, subgroup: int)
         if amount > offer.limits[limit]:
             lacking.append(f"a {limit} of {amount:,} (it has {offer.limits[limit]:,})")
     if lacking:
-        raise Error(f"{offer.name} lacks what this dispatch needs: {'; '.join(dict.fromkeys(lacking))}.")
+        raise NoDeviceError(f"{offer.name} lacks what this dispatch needs: {'; '.join(dict.fromkeys(lacking))}.")
 
     notes = [
         f"The shader declares SPIR-V capability {number}, which the runner neither checks nor switches on."

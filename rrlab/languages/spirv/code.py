@@ -7,13 +7,14 @@ from rrlab.capture.launch import Launch
 from rrlab.executors import Inputs
 from rrlab.languages.spirv.lower import MALFORMED, block_of, entry_point, lower
 from rrlab.languages.spirv.module import SpirvError, SpirvModule
-from rrlab.languages.spirv.pipeline import Pipeline
+from rrlab.languages.spirv.pipeline import LaunchImage, Pipeline
 from rrlab.machine.assemble import Executable, assemble
 from rrlab.machine.program import Program, Refusal
 from rrlab.machine.setup import check_launch
 from rrlab.numerics.profiles import Profile
 
-_Table = tuple[tuple[int, int], ...]
+_Addresses = tuple[tuple[int, int], ...]
+_Images = tuple[tuple[int, LaunchImage], ...]
 
 
 @dataclass(frozen=True)
@@ -43,10 +44,13 @@ class SpirvCode:
 
     def executable(self, launch: Launch, profile: Profile, fuse: bool, keep_registers: bool) -> Executable:
         addresses = tuple((key, each.base) for key, each in launch.allocations.items())
-        handles = tuple((offset, each.handle) for offset, each in launch.images.items())
-        program = _lowered(self.module, self.pipeline, fuse, addresses, handles)
+        images = tuple(
+            (offset, LaunchImage(each.handle, each.kind, each.texels, each.sampler))
+            for offset, each in launch.images.items()
+        )
+        program = _lowered(self.module, self.pipeline, fuse, addresses, images)
         try:
-            executable = assemble(program, profile, keep_registers)
+            executable = assemble(program, profile, keep_registers, optimises=True)
         except Refusal as refusal:
             raise SpirvError(str(refusal)) from None
         except MALFORMED as error:
@@ -61,5 +65,5 @@ _block = functools.lru_cache(maxsize=32)(block_of)
 
 
 @functools.lru_cache(maxsize=32)
-def _lowered(module: SpirvModule, pipeline: Pipeline, fuse: bool, addresses: _Table, handles: _Table) -> Program:
-    return lower(module, pipeline, fuse, dict(addresses), dict(handles))
+def _lowered(module: SpirvModule, pipeline: Pipeline, fuse: bool, addresses: _Addresses, images: _Images) -> Program:
+    return lower(module, pipeline, fuse, dict(addresses), dict(images))

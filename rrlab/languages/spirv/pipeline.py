@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
+from rrlab.model.images import Texels
 from rrlab.numerics.layouts import FRAGMENT_LAYOUTS
+from rrlab.numerics.sampler import Sampler
 
 SUBGROUP_SIZES = (32, 64)
 
@@ -21,10 +23,20 @@ class ImageArgument(NamedTuple):
     """The launch's texture or surface at an argument offset."""
 
     offset: int
+    only_filter: bool = False  # as in the stage contract, the sampler clamps and takes normalised coordinates
+
+
+class LaunchImage(NamedTuple):
+    """All of a launch's image that a shader's code depends on."""
+
+    handle: int
+    kind: str | None
+    texels: Texels | None
+    sampler: Sampler | None
 
 
 # A buffer is parts of allocations, or bytes that no Result shows.
-Bound: TypeAlias = tuple[AllocationPart, ...] | bytes | ImageArgument
+Bound: TypeAlias = tuple[AllocationPart, ...] | bytes | ImageArgument | Sampler
 
 
 class Descriptor(NamedTuple):

@@ -12,8 +12,11 @@ from rrlab.machine.program import require
 from rrlab.machine.registers import Constant, Register
 from rrlab.machine.state import ALL_LANES
 from rrlab.numerics.formats import PRED, U32, Format, signed, unsigned
+from rrlab.numerics.sampler import Sampler
+from rrlab.numerics.texels import Channel
 
 MOST_SCALARS = 1 << 16  # of one value
+MOST_PARTS = 1 << 19  # of a type that is gone through, as an empty structure has no scalar
 
 
 class Sort(Enum):
@@ -50,22 +53,24 @@ class DataType:
     def __post_init__(self) -> None:
         """Worked out now, from its parts', so that no nesting makes a deep recursion."""
         self.scalars, self.size, self.alignment, self.depth = 1, max(self.format.size, 1), max(self.format.size, 1), 0
+        self.parts = 1  # itself, and all that it is made of at any depth
         if self.sort is Sort.VOID:
             self.scalars = 0
         elif self.sort is Sort.STRUCT:
-            self.scalars, self.size, self.alignment, self._offsets = 0, 0, 1, []
+            self.scalars, self.size, self.alignment, self._offsets, self._firsts = 0, 0, 1, [], []
             for kind in (member.type for member in self.members):
                 self._offsets.append(self.size + -self.size % kind.alignment)
+                self._firsts.append(self.scalars)
+                self.parts += kind.parts
                 self.scalars, self.size = self.scalars + kind.scalars, self._offsets[-1] + kind.size
                 self.alignment, self.depth = max(self.alignment, kind.alignment), max(self.depth, kind.depth + 1)
             self.size += -self.size % self.alignment
         elif self.is_sequence:
             inner = self.inner
             self.scalars, self.size, self.depth = self.count * inner.scalars, self.count * inner.size, inner.depth + 1
-            is_vector = self.sort in (
-                Sort.VECTOR,
-                Sort.FRAGMENT,
-            )  # aligned for vector accesses, where that costs nothing
+            self.parts += self.count * inner.parts
+            # A vector is aligned for vector accesses, where that costs nothing.
+            is_vector = self.sort in (Sort.VECTOR, Sort.FRAGMENT)
             self.alignment = max(min(self.size & -self.size, 16), inner.alignment) if is_vector else inner.alignment
 
     @property
@@ -85,14 +90,18 @@ class DataType:
             self.scalars <= MOST_SCALARS,
             f"it has a value of {self.scalars:,} scalars, and the limit is {MOST_SCALARS:,}",
         )
+        self.require_few_parts()
         if self.sort is Sort.STRUCT:
             return [each for member in self.members for each in member.type.formats]
         return self.inner.formats * self.count if self.is_sequence else [self.format] * self.scalars
 
+    def require_few_parts(self) -> None:
+        require(self.parts <= MOST_PARTS, f"its type has more than {MOST_PARTS:,} parts, which is the limit")
+
     def part(self, index: int) -> tuple[DataType, int]:
         """A member or an element, and how many scalars come before it."""
         if self.sort is Sort.STRUCT:
-            return self.members[index].type, sum(member.type.scalars for member in self.members[:index])
+            return self.members[index].type, self._firsts[index]
         require(self.is_sequence and 0 <= index < self.count, f"it names element {index} of {self.count}")
         return self.inner, index * self.inner.scalars
 
@@ -203,6 +212,13 @@ class ShaderBuffer(NamedTuple):
         return max((piece.start + piece.size for piece in self.pieces), default=0)
 
 
+class ImageView(NamedTuple):
+    """How a shader sees an image."""
+
+    channels: tuple[Channel, ...]
+    sampler: Sampler | None
+
+
 class RegisterPointer(NamedTuple):
     """A pointer into a variable that is kept in registers. With a `choice`, that many scalars further on."""
 
@@ -224,6 +240,8 @@ class MemoryPointer(NamedTuple):
     packing: Packing = Packing()
     buffer: ShaderBuffer | None = None
     is_coherent: bool = False
+    buffers: Sequence[ShaderBuffer] = ()  # of an array of descriptors; `buffer` is then an empty one
+    choice: Scalar | None = None  # among those, if it is not a constant
 
 
 Reference = RegisterPointer | MemoryPointer

@@ -134,7 +134,7 @@ def _objection(image: Image, offset: int, use: Use) -> str:
         return "Rows of over 1 GiB are not implemented."
     if use is Use.RAW and _is_held_as_floats(texels):
         return "It holds 10:10:10:2 as four f32, so it has no bytes to address."
-    if use.kind == "surface" or use is Use.TEXTURE_QUERY:
+    if use.kind == "surface" or use in (Use.TEXTURE_QUERY, Use.TEXTURE_TEXELS):
         return ""
     if sampler is None:
         if use is Use.FETCH and (texels.is_normalised or not _can_be_normalised(texels)):
