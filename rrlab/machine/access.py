@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from rrlab.machine.state import (
     ACCESSED,
+    ALL_LANES,
     LANES,
     LOG_LENGTH,
     LOG_RESERVE,
@@ -23,6 +24,9 @@ from rrlab.numerics.formats import U8, U32, U64, Format, unsigned
 from rrlab.numerics.lanes import Buffer, Cell, Record, Value, constant, loop, repeat, trailing_zeros, when, where
 
 Space = str | None  # "global" or a key of WINDOWS; None for generic addresses
+
+_GROUP = 8  # lanes
+_WIDEST_QUICK = 16  # bytes of a lane, in an access to shared memory that tries a short cut
 
 
 class Located(NamedTuple):
@@ -51,12 +55,60 @@ def load(warp: Warp, space: Space, address: Value, element: Format, count: int =
     if len(address) == 1:
         host = locate(warp, space, address, element.size * count, mask=constant(1, U32)).hosts[0]
         return [Buffer(host, element)[index].tile(LANES) for index in range(count)]
-    return (
-        load_rows(warp, space, address, element.size * count)
-        .read(0, LANES * element.size * count)
-        .view(element)
-        .split(count)
-    )
+    size = element.size * count
+    if space != "shared" or size > _WIDEST_QUICK:
+        return load_rows(warp, space, address, size).read(0, LANES * size).view(element).split(count)
+    word = unsigned(8 * min(size, 4))
+    loaded = Cell(constant(0, word, LANES * size // word.size))
+    memory, offsets, is_quick = _in_shared_memory(warp, address, size)
+    with when(is_quick, likely=True):
+        _load_groups(memory, offsets, size, loaded)
+    with when(~is_quick, likely=False):
+        loaded.value = load_rows(warp, space, address, size).read(0, LANES * size).view(word)
+    return loaded.value.view(element).split(count)
+
+
+def _in_shared_memory(warp: Warp, address: Value, size: int) -> tuple[Buffer, Value, Value]:
+    """The block's shared memory, each lane's offset in it, and whether `locate` would have nothing to report.
+
+    Offsets have 32 bits, so this takes a fraction of the time. Those of the lanes that do not run are 0.
+    """
+    segment = Record(warp.field("shared_segment"), SEGMENT)
+    address, start = address.to(U32), segment["base"].to(U32)
+    offsets = Cell(address - start)
+    with when(warp.mask != ALL_LANES, likely=False):
+        offsets.value &= warp.ones(U32)
+    # The sign bit is set in an offset that is negative, and in the room after one that is too high.
+    room = (segment["size"] - size).to(U32) - offsets.value
+    is_wrong = ((offsets.value | room).reduce("or") & 1 << 31 | (offsets.value.reduce("or") | start) & size - 1) != 0
+    return Buffer(segment["host"].view(U64), U8), offsets.value, ~is_wrong & (warp.block["trace"] == 0)
+
+
+def _load_groups(memory: Buffer, offsets: Value, size: int, loaded: Cell) -> None:
+    """In a tile, each group of neighbouring lanes mostly reads one place, or places side by side."""
+    word, words = loaded.value.format, len(loaded.value) // LANES
+    each = Buffer.holding(offsets)
+
+    def read(lane: Value | int, count: int) -> Value:
+        return lanes.load(memory.at(each[lane]), word, count * words)
+
+    is_alike, is_in_line = _are_spaced(offsets, 0), _are_spaced(offsets, size)
+    with when(is_alike):
+        loaded.value = lanes.concatenate([read(first, 1).tile(_GROUP) for first in range(0, LANES, _GROUP)])
+    with when(~is_alike):
+        with when(is_in_line):
+            loaded.value = lanes.concatenate([read(first, _GROUP) for first in range(0, LANES, _GROUP)])
+        with when(~is_in_line):
+            gathered = lanes.scratch(word, LANES * words)
+            with loop(LANES, _GROUP) as first:
+                gathered[first * words] = lanes.concatenate([read(first + lane, 1) for lane in range(_GROUP)])
+            loaded.value = gathered.read(0, LANES * words)
+
+
+def _are_spaced(offsets: Value, distance: int) -> Value:
+    """Whether the lanes of each group lie that far apart."""
+    steps = constant([lane % _GROUP * distance for lane in range(LANES)], U32)
+    return (offsets ^ offsets[::_GROUP].repeat(_GROUP) + steps).reduce("or") == 0
 
 
 def load_rows(
@@ -76,7 +128,17 @@ def load_rows(
 
 def store(warp: Warp, space: Space, address: Value, values: Sequence[Value]) -> None:
     """Store each lane's values side by side. Where lanes share an address, the lowest wins, as on an H100."""
-    store_rows(warp, space, address, lanes.interleave(values), len(values) * values[0].format.size)
+    data, size = lanes.interleave(values), len(values) * values[0].format.size
+    if space != "shared" or size > _WIDEST_QUICK:
+        store_rows(warp, space, address, data, size)
+        return
+    memory, offsets, is_quick = _in_shared_memory(warp, for_all_lanes(address), size)
+    is_in_line = (offsets ^ offsets[0] + warp.lane * size).reduce("or") == 0
+    at_once = is_quick & is_in_line & (warp.mask == ALL_LANES)
+    with when(at_once):
+        lanes.store(memory.at(offsets[0]), data)
+    with when(~at_once):
+        store_rows(warp, space, address, data, size)
 
 
 def store_rows(warp: Warp, space: Space, address: Value, data: Value, size: int) -> None:

@@ -16,9 +16,12 @@ from numpy.typing import NDArray
 from rrlab.errors import Error
 from rrlab.machine import limits
 from rrlab.machine.emit import emit_handler
+from rrlab.machine.halves import with_meetings
+from rrlab.machine.optimiser import optimise
+from rrlab.machine.optimiser.folding import Folder
 from rrlab.machine.program import Form, Item, Program, Refusal, Step
 from rrlab.machine.registers import Constant, Label, Not, Register
-from rrlab.machine.state import ALL_LANES, ALWAYS, BLOCK_INDEX, FIRST_FREE_SLOT, LANES, ROW
+from rrlab.machine.state import ALL_LANES, ALWAYS, BLOCK_INDEX, FIRST_FREE_SLOT, LANES, ROW, WARPS
 from rrlab.numerics.lanes import Routine
 from rrlab.numerics.profiles import Profile
 
@@ -126,8 +129,11 @@ class Executable:
 
 
 @functools.lru_cache(maxsize=32)
-def assemble(program: Program, profile: Profile, keep_registers: bool) -> Executable:
-    """With `keep_registers`, no two registers share a slot. A Refusal lists all that cannot run."""
+def assemble(program: Program, profile: Profile, keep_registers: bool, optimises: bool = False) -> Executable:
+    """With `keep_registers`, no two registers share a slot, and no step changes. A Refusal lists all that cannot run.
+
+    `optimises` is for code that its compiler has left for a driver to optimise.
+    """
     routines, refused = {}, list(program.refused)
     for form, origin in program.forms.items():
         try:
@@ -136,7 +142,11 @@ def assemble(program: Program, profile: Profile, keep_registers: bool) -> Execut
             refused.append((origin, str(refusal)))
     if refused:
         raise Refusal(program.listing.refusals(refused))
-    slots = allocate(program, keep_registers)
+    if optimises and not keep_registers:
+        program, slots = _optimised(program, profile)
+        routines = {form: _handler(form, profile) for form in program.forms}
+    else:
+        slots = allocate(program, keep_registers)
     for what, size, limit in (
         ("registers of a warp", slots.size, limits.REGISTER_FILE_BYTES),
         ("local variables of a thread", program.memory.stack_size, limits.LOCAL_BYTES),
@@ -145,9 +155,20 @@ def assemble(program: Program, profile: Profile, keep_registers: bool) -> Execut
             where = f"{program.listing.name}:{program.line}"
             raise Refusal(f"{where}: the {what} take {size:,} bytes, and the limit is {limit:,}.")
 
+    program = with_meetings(program)
     numbers: dict[object, int] = {**slots.offsets, **_label_rows(program.code)}  # type: ignore[dict-item]
     rows, operands = _tabulate(program.steps, lambda item: item if type(item) is int else numbers[item])
     return Executable(program, profile, slots, numbers[program.start], operands, routines, rows)
+
+
+def _optimised(program: Program, profile: Profile) -> tuple[Program, Slots]:
+    """Unrolling takes registers, and must not bring a program over a limit."""
+    quicker = optimise(program, Folder(lambda form: _handler(form, profile)))
+    slots = allocate(quicker, keep_all=False)
+    block_bytes = WARPS * (slots.size + LANES * program.memory.stack_size)
+    if slots.size <= limits.REGISTER_FILE_BYTES and block_bytes <= limits.BLOCK_BYTES:
+        return quicker, slots
+    return program, allocate(program, keep_all=False)
 
 
 def _label_rows(code: Iterable[Step | Label]) -> dict[Label, int]:

@@ -31,9 +31,10 @@ def emit_handler(form: Form, profile: Profile) -> Routine:
         written = [operand for operand in operands if operand.is_written]
         slots = [[next(items) for _ in operand.widths] for operand in written]
 
+        source = warp.other_half() if operation.effects.reads_other_half else warp
         for operand in operands:
             if operand.is_read:
-                available[operand.name] = _fetch(warp, operand, items)
+                available[operand.name] = _fetch(source, operand, items)
         if operation.polls:
             warp.last_poll = _address(warp, next(items))
         parameters = inspect.signature(operation.meaning).parameters.values()
@@ -103,12 +104,7 @@ def _write_back(warp: Warp, writes: list[tuple[Value, Value]], whole_warp: bool)
     if not whole_warp:
         with when(warp.mask != ALL_LANES):
             for register, value in vectors:
-                _blend(register, value, _ones_in_lanes(warp, value))
-
-
-def _ones_in_lanes(warp: Warp, like: Value) -> Value:
-    to_top = (warp.mask << (LANES - 1 - warp.lane)).signed
-    return (to_top >> LANES - 1).to(like.format)
+                _blend(register, value, warp.ones(value.format))
 
 
 def _blend(register: Value, new: Value, ones: Value) -> None:

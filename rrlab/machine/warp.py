@@ -1,8 +1,8 @@
 """The machine, as the handler of an instruction sees it."""
 
-from rrlab.machine.state import BLOCK, LANES, WARPS, Fault, Signal
-from rrlab.numerics.formats import PRED, U32, U64
-from rrlab.numerics.lanes import Buffer, Cell, Record, Value, constant, leave, trailing_zeros, when
+from rrlab.machine.state import BLOCK, LANES, OTHER_FILE, WARPS, Fault, Signal
+from rrlab.numerics.formats import PRED, S32, U32, U64, Format
+from rrlab.numerics.lanes import Buffer, Cell, Record, Value, constant, leave, load, trailing_zeros, when
 
 
 class Warp:
@@ -21,6 +21,16 @@ class Warp:
     @property
     def active(self) -> Value:
         return lanes_of(self.mask)
+
+    def ones(self, element: Format) -> Value:
+        """All ones in the lanes that run, and zeros in the others."""
+        to_top = (self.mask << (LANES - 1 - self.lane)).signed
+        return (to_top >> LANES - 1).to(element)
+
+    def other_half(self) -> "Warp":
+        """With the registers of the warp that it has just met."""
+        distance = load(self.registers + OTHER_FILE, S32).to(U64)
+        return Warp(self.block.address, self.registers + distance, self.mask, self.members)
 
     def field(self, name: str) -> Value:
         """A field of the block's record, as u64."""

@@ -13,6 +13,7 @@ for name, *options in (
     ["kernels"],
     ["matrices"],
     ["images"],
+    ["shaders"],
     ["ceilings"],
     ["references", *with_baseline],
     ["growth"],

@@ -1,5 +1,6 @@
 """Operations that move, select, shift and combine bits."""
 
+import functools
 import operator
 from collections.abc import Callable, Iterator
 
@@ -50,7 +51,8 @@ def bitwise(run: Execution, absorbing: int | None = None) -> Iterator[Wire]:
 
 
 def _logic(name: str) -> Operation:
-    return Operation(lambda a, b: LOGIC[name](a, b), Effects(lambda run: bitwise(run, _ABSORBING.get(name))))
+    flow = functools.partial(bitwise, absorbing=_ABSORBING.get(name))
+    return Operation(lambda a, b: LOGIC[name](a, b), Effects(flow, stays_in_lane=True))
 
 
 def shift_left(a: Value, b: Value) -> Value:
@@ -123,10 +125,10 @@ def converted(run: Execution) -> Iterator[Wire]:
         yield Wire(Relation.CONVERT, part_of(d, part, parts), part_of(sources[part // each], part % each, each))
 
 
-MOVE = Operation(_move, Effects(_moved, only_moves=True))
-SELECT = Operation(_select, Effects(_selected, only_moves=True))  # `a` where `c` holds, and else `b`
-INVERT = Operation(lambda a: ~a, Effects(bitwise))
+MOVE = Operation(_move, Effects(_moved, only_moves=True, stays_in_lane=True))
+SELECT = Operation(_select, Effects(_selected, only_moves=True, stays_in_lane=True))  # `a` where `c` holds, else `b`
+INVERT = Operation(lambda a: ~a, Effects(bitwise, stays_in_lane=True))
 COMBINE = {name: _logic(name) for name in LOGIC}
-SHIFT_LEFT = Operation(shift_left, Effects(shifted_left))
-SHIFT_RIGHT = Operation(shift_right, Effects(shifted_right))
-RESIZE = Operation(_resize, Effects(_resized))  # an integer, cut or extended as its own sign says
+SHIFT_LEFT = Operation(shift_left, Effects(shifted_left, stays_in_lane=True))
+SHIFT_RIGHT = Operation(shift_right, Effects(shifted_right, stays_in_lane=True))
+RESIZE = Operation(_resize, Effects(_resized, stays_in_lane=True))  # an integer, cut or extended as its own sign says
