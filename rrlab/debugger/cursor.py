@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator, MutableSet
 from numbers import Integral
+from typing import TypeAlias
 
 import numpy as np
 
+from rrlab.debugger.lines import SourceLines
 from rrlab.debugger.names import results_of
 from rrlab.debugger.player import Player
 from rrlab.debugger.trace import Indices, Trace, lane_flags
@@ -12,35 +14,41 @@ from rrlab.errors import Error
 from rrlab.machine.program import Origin, Step
 from rrlab.machine.state import ALL_LANES, LANES
 
+Line: TypeAlias = int | str  # of the listing, or of a source file, as in "port.comp:19"
 
-class Breakpoints(MutableSet[int]):
-    def __init__(self) -> None:
-        self._lines: frozenset[int] = frozenset()
+
+class Breakpoints(MutableSet[Line]):
+    def __init__(self, source: SourceLines) -> None:
+        self._source = source
+        self._lines: frozenset[Line] = frozenset()
         self.listeners: list[Callable[[], object]] = []
 
-    def replace(self, lines: Iterable[int]) -> None:
-        wanted = list(lines) if isinstance(lines, Iterable) else [lines]
-        if not all(isinstance(line, Integral) for line in wanted):
-            raise Error(f"A breakpoint is the number of a line of the listing, and these are {wanted!r}.")
-        if self._lines != (chosen := frozenset(map(int, wanted))):
+    def replace(self, lines: Iterable[Line]) -> None:
+        wanted = _listed(lines)
+        if not all(isinstance(line, Integral) or (isinstance(line, str) and ":" in line) for line in wanted):
+            raise Error(
+                f'A breakpoint is the number of a line of the listing, or text such as "port.comp:19", and these are {wanted!r}.'
+            )
+        chosen = frozenset(self._source.checked(line) if isinstance(line, str) else int(line) for line in wanted)
+        if self._lines != chosen:
             self._lines = chosen
             for listener in list(self.listeners):
                 listener()
 
-    def add(self, value: int) -> None:
+    def add(self, value: Line) -> None:
         self.update([value])
 
-    def update(self, lines: Iterable[int]) -> None:
-        self.replace([*self._lines, *lines])
+    def update(self, lines: Iterable[Line]) -> None:
+        self.replace([*self._lines, *_listed(lines)])
 
-    def discard(self, value: int) -> None:
+    def discard(self, value: Line) -> None:
         self.replace(self._lines - {value})
 
     def __contains__(self, line: object) -> bool:
         return line in self._lines
 
-    def __iter__(self) -> Iterator[int]:
-        return iter(sorted(self._lines))
+    def __iter__(self) -> Iterator[Line]:
+        return iter(sorted(self._lines, key=lambda line: (isinstance(line, str), line)))
 
     def __len__(self) -> int:
         return len(self._lines)
@@ -49,7 +57,7 @@ class Breakpoints(MutableSet[int]):
         return repr(set(self._lines))
 
     @classmethod
-    def _from_iterable(cls, lines: Iterable[int]) -> set[int]:  # type: ignore[override]
+    def _from_iterable(cls, lines: Iterable[Line]) -> set[Line]:  # type: ignore[override]
         """What `|` and the other operators make."""
         return set(lines)
 
@@ -60,7 +68,7 @@ class Cursor:
     def __init__(self, player: Player) -> None:
         self.player, self.trace, self.step = player, player.trace, 0
         self.steps = len(self.trace.starts) - 1
-        self.breakpoints = Breakpoints()
+        self.breakpoints = Breakpoints(player.lines)
         self.listeners: list[Callable[[], object]] = []  # called after each move
 
     @property
@@ -116,16 +124,24 @@ def steps_with(trace: Trace, holds: Callable[[Step], object], thread: int | None
 
 
 def matching_steps(
-    trace: Trace, line: int | Iterable[int] | None, opcode: str | None, address: int | None, thread: int | None
+    player: Player, line: Line | Iterable[Line] | None, opcode: str | None, address: int | None, thread: int | None
 ) -> Indices:
-    if not isinstance(opcode, str | None) or not isinstance(line, Integral | Iterable | None) or isinstance(line, str):
-        raise Error('run_to takes line= as a number and opcode= as text, such as run_to(opcode="mma").')
-    lines = None if line is None else set(line) if isinstance(line, Iterable) else {line}
-
-    def matches(step: Step) -> bool:
-        return (lines is None or step.origin.line in lines) and (not opcode or step.origin.matches(opcode))
-
-    steps = steps_with(trace, matches, thread)
+    """Of a line of source, with nothing else to look for, only the steps that come to it."""
+    is_opcode = isinstance(line, str) and ":" not in line
+    if not isinstance(opcode, str | None) or not isinstance(line, Integral | Iterable | None) or is_opcode:
+        raise Error(
+            'run_to takes line= as a number and opcode= as text, such as run_to(opcode="mma"). '
+            'A line of source is written as "port.comp:19".'
+        )
+    trace = player.trace
+    steps = steps_with(trace, lambda step: not opcode or step.origin.matches(opcode), thread)
+    if line is not None:
+        lines = set(_listed(line))
+        on_place = player.lines.steps_on if opcode or address is not None else player.lines.arrivals
+        on_lines = [steps_with(trace, lambda step: step.origin.line in lines, thread)]
+        on_lines += [on_place(each, thread) for each in lines if isinstance(each, str)]
+        chosen = np.unique(np.concatenate(on_lines))
+        steps = np.intersect1d(steps, chosen) if opcode else chosen
     if address is None:
         return steps
     stores = [each for each in trace.stores_to(address, thread or 0) if thread in (None, trace.thread_of(*each))]
@@ -147,6 +163,10 @@ def makes_nonfinite(player: Player, entries: range, infinities: bool) -> bool:
             if found.any() and found.reshape(LANES, -1)[lane_flags(record["active"])].any():
                 return True
     return False
+
+
+def _listed(lines: Line | Iterable[Line]) -> list[Line]:
+    return list(lines) if isinstance(lines, Iterable) and not isinstance(lines, str) else [lines]
 
 
 def _makes_floats(step: Step) -> bool:

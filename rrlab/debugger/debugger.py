@@ -14,10 +14,11 @@ from numpy.typing import DTypeLike
 from rrlab.capture.launch import Result
 from rrlab.debugger import views
 from rrlab.debugger.cells import Held, Stored, TracedExecution
-from rrlab.debugger.cursor import Cursor, makes_nonfinite, matching_steps, steps_making_floats, steps_with
+from rrlab.debugger.cursor import Cursor, Line, makes_nonfinite, matching_steps, steps_making_floats, steps_with
 from rrlab.debugger.explanation import Explanation, operand_origins
 from rrlab.debugger.names import SourceLine, Sources, results_of, sources_of
 from rrlab.debugger.player import Player
+from rrlab.debugger.variables import cell_of, find_variable, in_scope, read_variable, variable_named
 from rrlab.display import Summary
 from rrlab.errors import Error
 from rrlab.machine.setup import Setup
@@ -91,12 +92,12 @@ class Debugger:
         return self._player.result
 
     @property
-    def breakpoints(self) -> MutableSet[int]:
-        """Lines of `text`, for `resume`."""
+    def breakpoints(self) -> MutableSet[Line]:
+        """For `resume`: lines of `text`, and lines of source such as "port.comp:19"."""
         return self.cursor.breakpoints
 
     @breakpoints.setter
-    def breakpoints(self, lines: Iterable[int]) -> None:
+    def breakpoints(self, lines: Iterable[Line]) -> None:
         self.cursor.breakpoints.replace(lines)
 
     @cached_property
@@ -114,9 +115,18 @@ class Debugger:
     def back(self, n: int = 1) -> None:
         self.forward(-n)
 
+    def next_line(self, *, over: bool = False, backwards: bool = False) -> bool:
+        """Go to where this warp begins another line of source. If there is none, stay and return False.
+
+        With `over`, the lines of the functions that it calls are passed over.
+        """
+        if (step := self._player.lines.following(self.step, over, backwards)) is not None:
+            self.goto(step)
+        return step is not None
+
     def run_to(
         self,
-        line: int | Iterable[int] | None = None,
+        line: Line | Iterable[Line] | None = None,
         *,
         opcode: str | None = None,
         condition: Callable[[Debugger], object] | None = None,
@@ -126,13 +136,14 @@ class Debugger:
     ) -> bool:
         """Go to the next step that meets all that is given. If there is none, stay and return False.
 
+        - `line`: of `text`, or of the source, as in "port.comp:19".
         - `opcode`: a mnemonic with any of its modifiers, as "mma" or "st.shared".
         - `write`: the step writes this byte: a device address, (allocation, offset) or ("shared", address).
         - `condition`: is called with this Debugger, stopped at each step that meets the rest.
         """
         number = None if thread is None else views.thread_number(self.launch, thread)
         address = None if write is None else views.address_of(self.launch, write)
-        candidates = matching_steps(self._trace, line, opcode, address, number)
+        candidates = matching_steps(self._player, line, opcode, address, number)
         return self.cursor.search(candidates, lambda: not condition or condition(self), backwards=backwards)
 
     def resume(self, *, backwards: bool = False) -> bool:
@@ -180,6 +191,18 @@ class Debugger:
         register, own = self._names.find(name, self.cursor.time)
         return views.register(self._player, register, self.cursor.time, own if dtype is None else dtype, self.threads)
 
+    def variables(self) -> list[str]:
+        """The names of the source's variables that are in scope at this step, the innermost first."""
+        return list(in_scope(self._player.program.listing, self.cursor.origin))
+
+    def variable(self, name: str) -> xr.DataArray | xr.Dataset:
+        """A variable of the source, or a part such as "lights[2].colour.x". A structure is a Dataset of its members.
+
+        It has the dimension "thread", unless all threads share it.
+        """
+        found = find_variable(self._player.program.listing, self.cursor.origin, name)
+        return read_variable(self._player, found, self.cursor.time)
+
     def memory(
         self,
         space: int | str,
@@ -207,12 +230,17 @@ class Debugger:
     def why(
         self, name: str, thread: int | Sequence[int] | None = None, *, part: int = 0, dtype: DTypeLike | None = None
     ) -> Explanation[Debugger]:
-        """The statements and values behind a register, or behind one `part` of a packed one, as it is now."""
+        """The statements and values behind a register or a variable as it is now, or behind one `part` of it."""
+        number = LANES * self.warp if thread is None else views.thread_number(self.launch, thread)
+        if variable := variable_named(self._player, self.cursor.origin, name):
+            cell = cell_of(self._player, variable, part, self.cursor.time, number)
+            if dtype is not None and format_of(dtype).bits > cell.format.bits:
+                raise Error(f"{name} has {cell.format.bits} bits, too few for {format_of(dtype)}.")
+            return Explanation(self, self._player, cell if dtype is None else cell._replace(format=format_of(dtype)))
         register, element = self._names.find(name, self.cursor.time)
         element = element if dtype is None else format_of(dtype)
         if not 0 <= part < max(register.width // element.bits, 1):
             raise Error(f"{name} has no part {part} of type {element}.")
-        number = LANES * self.warp if thread is None else views.thread_number(self.launch, thread)
         return Explanation(self, self._player, Held(self.cursor.time, number, register, part * element.bits, element))
 
     def why_stored(self, space: int | str, offset: int, dtype: DTypeLike = "u8") -> Explanation[Debugger]:
@@ -221,9 +249,10 @@ class Debugger:
         return Explanation(self, self._player, cell)
 
     def __repr__(self) -> str:
+        listing = self._player.program.listing
         facts = [
             ("step", f"{self.step:,} of {self.steps:,}"),
-            ("warp", f"{self.warp}, lanes {self.mask:#010x}"),
+            (listing.conventions.group, f"{listing.warp_name(self.warp)}, lanes {self.mask:#010x}"),
             (f"line {self.line}", self.statement),
             *([("source", self.source)] if self.source else []),
         ]
@@ -240,5 +269,8 @@ class Debugger:
 
     def _product(self) -> TracedExecution:
         if not (self._trace.step_of(entry := self.cursor.entries[-1]).effects.product and self.cursor.is_whole_warp):
-            raise Error(f'Step {self.step:,} is no matrix product of a whole warp. Try run_to(opcode="mma").')
+            words = self._player.program.listing.conventions
+            raise Error(
+                f'Step {self.step:,} is no matrix product of a whole {words.group}. Try run_to(opcode="{words.product}").'
+            )
         return TracedExecution(self._player, entry)

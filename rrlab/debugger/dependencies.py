@@ -151,7 +151,7 @@ class _Target(NamedTuple):
         return bits_of(self.run.player, self._cell(strand.wire.source, strand.lane, strand.low, self.format)) == neutral
 
     def _cell(self, source: Bits, lane: int, low: int, element: Format) -> Cell:
-        run, thread = self.run, LANES * self.run.warp + lane
+        run, thread = self.run, LANES * self.run.warp ^ lane  # lanes from 32 on are the other half's
         if source.operand == MEMORY:
             return Stored(run.entry, thread, 8 * int(run.accesses[source.item].addresses[lane]) + low, element)
         # Lanes may come to a collective from different steps, and offer their operand until it has run.

@@ -7,7 +7,7 @@ import math
 from collections import deque
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 import xarray as xr
@@ -20,6 +20,7 @@ from rrlab.debugger.player import Player
 from rrlab.debugger.views import as_matrix
 from rrlab.display import Displayed, Summary, Table, count_text, list_text
 from rrlab.machine.registers import Constant, Register
+from rrlab.text import printable
 
 _MOST_LINKS = 300
 _LONGEST_CHAIN = 2000
@@ -39,6 +40,7 @@ class Link:
     low_bit: int
     memory: str | None
     element: str | None  # that place in memory as an element of a region, such as "out[3, 7]"
+    variable: str | None  # what the source calls the register or the place, such as "tile[3][1]"
     format: str
     bits: int
     value: float | int
@@ -47,10 +49,10 @@ class Link:
 
     @property
     def where(self) -> str:
-        """The register, the element or the place in memory, as text."""
-        return (
-            self.element or self.memory or (self.register or "") + (f" from bit {self.low_bit}" if self.low_bit else "")
-        )
+        """The element, the variable, the place in memory or the register, as text."""
+        if self.memory:
+            return self.element or self.variable or self.memory
+        return (self.variable or self.register or "") + (f" from bit {self.low_bit}" if self.low_bit else "")
 
     @property
     def shown(self) -> str:
@@ -60,16 +62,40 @@ class Link:
         )
 
 
-def visible(player: Player, cell: Cell) -> tuple[Cell, Cause | None]:
-    """Pass over the registers that only rrlab's own steps know."""
+class Seen(NamedTuple):
+    """A cell that users know of."""
+
+    cell: Cell
+    cause: Cause | None
+    variable: str | None  # the first that its value was given to
+
+
+def visible(player: Player, cell: Cell) -> Seen:
+    """Pass over the registers that only rrlab's own steps know, and over a compiler's copies between registers."""
+    listing, variable = player.program.listing, None
     while True:
         cause = cause_of(player, cell)
-        if isinstance(cell, Stored) or is_visible(cell.register) or not (cause and cause.is_copy):
-            return cell, cause
-        cell = cause.inputs[0]
+        if isinstance(cell, Stored):
+            return Seen(cell, cause, player.variable_at(cell.address))
+        if isinstance(cell.register, Register):
+            variable = listing.variable_in(cell.register) or variable
+        if not (cause and cause.is_copy):
+            return Seen(cell, cause, variable)
+        source, origin = cause.inputs[0], player.trace.step_of(cause.entry).origin
+        is_renamed = isinstance(source, Held) and isinstance(source.register, Register) and listing.only_renames(origin)
+        if is_visible(cell.register) and not is_renamed:
+            return Seen(cell, cause, variable)
+        cell = source
 
 
-def link_of(player: Player, cell: Cell, cause: Cause | None, depth: int = 0, parent: int | None = None) -> Link:
+def link_of(
+    player: Player,
+    cell: Cell,
+    cause: Cause | None,
+    variable: str | None = None,
+    depth: int = 0,
+    parent: int | None = None,
+) -> Link:
     trace = player.trace
     origin = cause and trace.step_of(cause.entry).origin
     made = trace.completion(cause.entry, cause.thread) + 1 if cause else cell.time
@@ -85,6 +111,7 @@ def link_of(player: Player, cell: Cell, cause: Cause | None, depth: int = 0, par
         low_bit=cell.bit if register else cell.bit % 8,
         memory=str(player.place(cell.address)) if isinstance(cell, Stored) else None,
         element=_element_at(player.setup.launch, cell.address) if isinstance(cell, Stored) else None,
+        variable=variable and printable(variable),
         format=cell.format.name,
         bits=bits,
         value=value_of(bits, cell.format),
@@ -109,7 +136,7 @@ def _without_cause(player: Player, cell: Cell) -> str:
     if isinstance(cell.register, Constant):
         return "a constant"
     is_special = cell.register in player.program.predefined
-    return "a special register" if is_special else "undefined"
+    return player.program.listing.conventions.preset if is_special else "undefined"
 
 
 class _HasBlock(Protocol):
@@ -148,29 +175,27 @@ class Explanation(Displayed, Generic[_Debugger]):
         seen = set()
         while pending and len(links) < _MOST_LINKS:
             cell, parent = pending.popleft()
-            cell, cause = visible(self._player, cell)
+            cell, cause, _ = found = visible(self._player, cell)
             if (identity := cell._replace(time=cause.entry if cause else 0)) not in seen:
                 seen.add(identity)
                 pending += [(each, len(links)) for each in _variables(cause)]
-                links.append(
-                    link_of(self._player, cell, cause, 0 if parent is None else links[parent].depth + 1, parent)
-                )
+                links.append(link_of(self._player, *found, 0 if parent is None else links[parent].depth + 1, parent))
         return tuple(links)
 
     @cached_property
     def chain(self) -> tuple[Link, ...]:
         """One path all the way back. It follows a NaN or infinity, or else the input computed last."""
         links: list[Link] = []
-        cell, cause = visible(self._player, self._root)
+        found = visible(self._player, self._root)
         while len(links) < _LONGEST_CHAIN:
-            links.append(link_of(self._player, cell, cause, len(links), len(links) - 1 if links else None))
-            if not (inputs := _variables(cause)):
+            links.append(link_of(self._player, *found, len(links), len(links) - 1 if links else None))
+            if not (inputs := _variables(found.cause)):
                 break
             if not math.isfinite(links[-1].value):
                 inputs = [each for each in inputs if not self._is_finite(each)] or inputs
             # The cells of one register nearly always have the same past, so one stands for all.
             distinct = {each.register if isinstance(each, Held) else None: each for each in reversed(inputs)}
-            cell, cause = visible(self._player, max(distinct.values(), key=self._when_computed))
+            found = visible(self._player, max(distinct.values(), key=self._when_computed))
         return tuple(links)
 
     @cached_property
@@ -183,14 +208,14 @@ class Explanation(Displayed, Generic[_Debugger]):
     def _earlier_stores(self, cell: Stored) -> list[str]:
         trace = self._player.trace
         earlier = trace.stores_to(cell.address, cell.thread, cell.size)[:-1]
-        threads: dict[int, set[int]] = {}  # by line
+        threads: dict[str, set[int]] = {}  # by line
         for access, lane in earlier:
-            line = trace.step_of(trace.accesses["entry"][access]).origin.line
+            line = self._player.source_map.cited(trace.step_of(trace.accesses["entry"][access]).origin)
             threads.setdefault(line, set()).add(trace.thread_of(access, lane))
         if not threads:
             return []
         writers = "; ".join(
-            f"line {line} in {'thread' if len(each) == 1 else 'threads'} {list_text(map(str, sorted(each)), most=8)}"
+            f"{line} in {'thread' if len(each) == 1 else 'threads'} {list_text(map(str, sorted(each)), most=8)}"
             for line, each in threads.items()
         )
         return [f"This is the last of {count_text(len(earlier) + 1, 'store')} in its block. Before it: {writers}."]
@@ -210,7 +235,7 @@ class Explanation(Displayed, Generic[_Debugger]):
             Table(
                 "By source line",
                 ("step", "thread", "value", "source"),
-                [(link.step, link.thread, link.shown, link.source) for link in by_line],
+                [(link.step, link.thread, _named_value(link), link.source) for link in by_line],
             ),
             Table("One path back", columns, [_row(link) for link in self.chain]),
             Table("Nearest loads", ("where", "value"), [(link.where, link.shown) for link in loads]),
@@ -243,6 +268,10 @@ def _variables(cause: Cause | None) -> list[Cell]:
         for each in (cause.inputs if cause else ())
         if isinstance(each, Stored) or isinstance(each.register, Register)
     ]
+
+
+def _named_value(link: Link) -> str:
+    return f"{link.where} = {link.shown}" if link.variable else link.shown
 
 
 def _row(link: Link) -> tuple[object, ...]:

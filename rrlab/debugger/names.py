@@ -57,6 +57,9 @@ class RegisterNames:
         self._trace, self._program = trace, trace.program
         self._formats: dict[Register, Format] = {}
 
+    def __contains__(self, name: object) -> bool:
+        return name in self._uses
+
     def find(self, name: str, time: int) -> tuple[Register, Format]:
         """Of several scopes' registers with the name, the nearest to the statement at that time; and what it holds."""
         if name not in self._uses:
@@ -137,8 +140,14 @@ class SourceMap:
         """Of inlined code, the innermost line in the kernel's own file, and not one of a library's header."""
         if not (stack := self._listing.source_lines(origin)):
             return None
-        file, line = next(place for place in stack if place[0] == stack[-1][0] or self._given_file(place[0]))
+        own = (place for place in stack if place[0] == stack[-1][0] or self._given_file(place[0]))
+        file, line = next(own) if self._listing.conventions.has_libraries else stack[0]
         return SourceLine(file, line, self.text_of(file).get(line, "").strip() or None) if line else None
+
+    def cited(self, origin: Origin) -> str:
+        """How a message names an instruction: "line 412", or "port.comp:19"."""
+        source = self.line_of(origin) if self._listing.conventions.cites_source else None
+        return source.place if source else f"line {origin.line}"
 
     def text_of(self, file: str) -> dict[int, str]:
         """The lines that are known, by number."""

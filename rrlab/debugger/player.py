@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rrlab.capture.launch import Result
+from rrlab.debugger.lines import SourceLines
 from rrlab.debugger.names import RegisterNames, SourceMap, Sources
 from rrlab.debugger.trace import Trace, lane_flags, writing_masks
 from rrlab.machine import limits
@@ -84,7 +85,7 @@ class Player:
         self.is_at_a_limit = self.is_unfinished = False
         self.strays: list[str] = []
         self.trace, self.result = self._record(_Block(setup, self.executable, number, earlier_first), number)
-        self.names = RegisterNames(self.trace)
+        self.names, self.lines = RegisterNames(self.trace), SourceLines(self.trace, self.source_map)
 
         self._block = _Block(setup, self.executable, number, earlier_first)
         self.machine, self.memory = self._block.machine, self._block.memory
@@ -139,6 +140,11 @@ class Player:
 
     def place(self, address: int) -> Whereabouts:
         return place_of(self.setup.launch, address)
+
+    def variable_at(self, address: int) -> str | None:
+        """The scalar of the source that lies there, such as `tile[3][1]`."""
+        scalars = (each.scalar_at(address) for each in self.program.listing.variables_in_memory())
+        return next((printable(each.name) for each in scalars if each), None)
 
     def read(self, address: int, size: int, time: int, thread: int = 0) -> bytes:
         self.seek(time)

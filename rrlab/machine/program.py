@@ -12,7 +12,9 @@ from rrlab.errors import Error
 from rrlab.machine.effects import Effects, Lanewise, Numbers, Operand
 from rrlab.machine.registers import Constant, Label, Not, Register
 from rrlab.machine.state import LANES, Kind
+from rrlab.machine.symbols import Conventions, SourceVariable
 from rrlab.numerics.profiles import Aspect
+from rrlab.text import printable
 
 _LISTED_REFUSALS = 50
 
@@ -125,6 +127,7 @@ class Listing(ABC):
 
     name: str  # what messages call it
     text: str
+    conventions: Conventions
 
     @abstractmethod
     def instruction(self, origin: Origin) -> str:
@@ -137,6 +140,30 @@ class Listing(ABC):
     @abstractmethod
     def source_text(self, file: str) -> Mapping[int, str]:
         """The lines of a source file that the code carries with it, by number."""
+
+    def call_depth(self, origin: Origin) -> int:
+        """A number that is higher in a function than in its callers, for the calls that are not inlined."""
+        return 0
+
+    def variables(self, origin: Origin) -> Iterable[SourceVariable]:
+        """Those of the source that are in scope at an instruction, the innermost first."""
+        return ()
+
+    def variables_in_memory(self) -> Sequence[SourceVariable]:
+        """Those that have one address for the whole run."""
+        return ()
+
+    def variable_in(self, register: Register) -> str | None:
+        """The scalar of the source that a register stands for, such as `light.colour.x`."""
+        return None
+
+    def only_renames(self, origin: Origin) -> bool:
+        """Whether its copies between registers are the compiler's own business, which explanations pass over."""
+        return False
+
+    def warp_name(self, warp: int) -> str:
+        """What follows the word for a group of lanes."""
+        return str(warp)
 
     def refusals(self, refused: Iterable[tuple[Origin, str]]) -> str:
         """All that cannot run, with one line for each opcode and reason."""
@@ -214,6 +241,7 @@ class Program:
     zeroed: Sequence[Register] = ()
     refused: Sequence[tuple[Origin, str]] = ()  # the instructions that the front end could not lower, and why
     notes: Sequence[str] = ()
+    subgroup: int = 0  # lanes that run in step: 32 or 64. With 0, a lane may overtake others
 
     @cached_property
     def steps(self) -> list[Step]:
@@ -237,4 +265,6 @@ class Program:
     def where(self, row: int) -> str:
         """The start of a message about a row: its file, line and opcode."""
         origin = self.steps[row].origin
-        return f"{self.listing.name}:{origin.line}: {origin.opcode}"
+        sources = self.listing.source_lines(origin)[:1] if self.listing.conventions.cites_source else ()
+        start = "".join(printable(f"{file_name(file)}:{line}: ") for file, line in sources)
+        return f"{start}{self.listing.name}:{origin.line}: {origin.opcode}"

@@ -6,7 +6,7 @@
 
 import { element, view } from "./base.js";
 import { createListing } from "./stepper_listing.js";
-import { NONFINITE, classes, labelled, memoryPanel, optionsOf, scrollBox, sourcePanel, whyPanel } from "./stepper_panels.js";
+import { NONFINITE, classes, labelled, memoryPanel, optionsOf, scrollBox, sourcePanel, variablesPanel, whyPanel } from "./stepper_panels.js";
 import { createTimeline } from "./stepper_timeline.js";
 
 const LANES = 32;
@@ -34,7 +34,7 @@ function laneTable({ shownWarp, active, groups }, chosen, threads) {
     return element("th", { colSpan, className: "rr-opens" }, content);
   };
   const titles = groups.map((group) => heading(group.registers, group.title));
-  const names = registers.map((each) => heading([each], each.name, " ", element("small", {}, each.format)));
+  const names = registers.map((each) => heading([each], each.label, " ", element("small", {}, each.format)));
   const rows = Array.from({ length: Math.min(LANES, threads - shownWarp * LANES) }, (_, lane) => {
     const thread = shownWarp * LANES + lane;
     const isActive = (active >>> lane) & 1;
@@ -66,11 +66,19 @@ function buildStepper(context) {
     if (!lines.delete(line)) lines.add(line);
     change({ breakpoints: [...lines] });
   };
+  const byLine = (over, backwards) => ({ live: true, run: () => command("line", over, backwards) });
+  const lineActions = [
+    { label: "◂ Line", keys: ["L"], help: "Back by a line of source", ...byLine(false, true) },
+    { label: "Line ▸", keys: ["l"], help: "To the next line of source, into calls", ...byLine(false, false) },
+    { label: "Over ▸", keys: ["o"], help: "To the next line of source, over calls", ...byLine(true, false) },
+    { keys: ["O"], ...byLine(true, true) },
+  ];
   const actions = [
     { label: "Start", keys: ["Home"], run: () => goTo(program.first) },
     { label: "◂◂ Reverse", keys: ["C"], help: "To the previous breakpoint", live: true, run: () => command("resume", true) },
     { label: "◂ Back", keys: ["ArrowUp", "ArrowLeft"], run: () => move(-1) },
     { label: "Step ▸", keys: ["ArrowDown", "ArrowRight"], run: () => move(1) },
+    ...(program.hasLines ? lineActions : []),
     { label: "Continue ▸▸", keys: ["c"], help: "To the next breakpoint", live: true, run: () => command("resume", false) },
     { label: "End", keys: ["End"], run: () => goTo(program.last) },
     { label: "First NaN", keys: ["n"], help: "To the first NaN or infinity", live: true, run: () => command("nonfinite") },
@@ -94,7 +102,7 @@ function buildStepper(context) {
   const stepInput = numberInput(program.first, program.last, goTo);
   const threadInput = numberInput(0, program.threads - 1, (thread) => change({ thread }));
   const format = element("select", { onchange: () => change({ format: format.value }) }, optionsOf(program.formats));
-  const watched = element("input", { className: "rr-mono", size: 14, placeholder: "%r1 %f2" });
+  const watched = element("input", { className: "rr-mono", size: 14, placeholder: "names" });
   watched.onchange = () => change({ watched: watched.value.split(/[\s,]+/).filter(Boolean) });
 
   const timeline = createTimeline(goTo);
@@ -110,6 +118,12 @@ function buildStepper(context) {
     const thread = Number(row.dataset.thread);
     change({ thread });
     if (register) command("explain", register, thread, Number(part), Number(step));
+  };
+
+  const sourceRow = () => {
+    const source = sourcePanel(context, (...values) => command("visit source", ...values), toggleBreakpoint);
+    const variables = variablesPanel(context, (name) => command("explain", name, model.get("thread"), 0, model.get("step")));
+    return element("div", { className: "rr-columns rr-upper" }, source, variables);
   };
 
   Object.assign(root, { className: "rr-stepper tex2jax_ignore mathjax_ignore", tabIndex: 0 });
@@ -130,7 +144,7 @@ function buildStepper(context) {
       !baked && [labelled("thread", threadInput), labelled("format", format), labelled("watch", watched)],
     ),
     element("div", { className: "rr-statement" }, statement, notice),
-    ...(baked ? [] : [sourcePanel(context, (...values) => command("visit source", ...values))]),
+    ...(baked ? [] : [sourceRow()]),
     element("div", { className: "rr-columns" }, listing.node, lanes.node),
     ...(baked ? [] : [whyPanel(context), memoryPanel(context)]),
   );
@@ -147,10 +161,10 @@ function buildStepper(context) {
   };
 
   function drawStatus() {
-    const { line, warp, mask, source, ending } = frame();
-    const facts = line ? [`line ${line}`, `warp ${warp}`, `mask ${mask}`, source] : [];
+    const { line, group, mask, source, ending } = frame();
+    const facts = line ? [`line ${line}`, group, `mask ${mask}`, source] : [];
     status.textContent = facts.filter(Boolean).join(" · ");
-    status.title = source && !baked ? "To see the source, pass its file or folder as sources=." : "";
+    status.title = source && !baked && !model.get("_source").rows ? "To see the source, pass its file or folder as sources=." : "";
     statement.textContent = statement.title = frame().statement ?? "";
     notice.textContent = model.get("_notice") || ending || "";
     notice.hidden = !notice.textContent;

@@ -1,5 +1,6 @@
 """The stepper: a view of a Debugger. stepper_data.py computes what it shows."""
 
+from contextlib import suppress
 from typing import Any
 
 import traitlets
@@ -19,8 +20,8 @@ class Stepper(View):
     - `step`: the step about to run.
     - `thread`: the chosen thread, whose warp is shown. After a move it is the same lane of the warp that runs.
     - `format`: how registers are shown, such as "hex", "s32" or "f16"; "auto" goes by the statement.
-    - `breakpoints`: a list of lines.
-    - `watched`: the names of registers to show at every step.
+    - `breakpoints`: a list of lines of the listing, and of source, such as "port.comp:19".
+    - `watched`: the names of registers and variables to show at every step.
     - `explanation`: what the "why" panel shows, from `explain`, `Debugger.why` or `rrlab.why`.
     """
 
@@ -30,7 +31,7 @@ class Stepper(View):
     step = traitlets.CInt().tag(sync=True)
     thread = traitlets.CInt().tag(sync=True)
     format = traitlets.Unicode("auto").tag(sync=True)
-    breakpoints = traitlets.List(traitlets.CInt()).tag(sync=True)
+    breakpoints = traitlets.List(traitlets.Union([traitlets.CInt(), traitlets.Unicode()])).tag(sync=True)
     watched = traitlets.List(traitlets.Unicode()).tag(sync=True)
     explanation = traitlets.Instance(Explanation, allow_none=True)
 
@@ -45,6 +46,7 @@ class Stepper(View):
     _runs = traitlets.Bytes().tag(sync=True)
     _frame = traitlets.Dict().tag(sync=True)
     _source = traitlets.Dict().tag(sync=True)
+    _variables = traitlets.List(traitlets.Dict()).tag(sync=True)
     _chain = traitlets.Dict().tag(sync=True)
     _memory = traitlets.Dict().tag(sync=True)
     _notice = traitlets.Unicode().tag(sync=True)
@@ -64,7 +66,7 @@ class Stepper(View):
             setattr(self, name, value)
 
     def explain(self, register: str, thread: int | None = None, *, part: int = 0) -> Explanation[Debugger]:
-        """Show why a register has its value: by default in the chosen thread. `part` is that of a packed register."""
+        """Show why a register or a variable has its value: by default in the chosen thread. `part` is that of a packed register."""
         thread = self.thread if thread is None else thread
         self.explanation = explanation = data.explain(self.debugger, register, thread, self.format, part)
         return explanation
@@ -79,11 +81,11 @@ class Stepper(View):
         return f"<rrlab.widgets.Stepper {self._program['title']}, step {self.step:,} of {self.debugger.steps:,}>"
 
     def _picture(self) -> str:
-        debugger = self.debugger
+        debugger, listing = self.debugger, self._cursor.player.program.listing
         facts = [
             ("step", f"{self.step:,} of {debugger.steps:,}"),
             ("line", debugger.line),
-            ("warp", f"{debugger.warp}, lanes {debugger.mask:#010x}"),
+            (listing.conventions.group, f"{listing.warp_name(debugger.warp)}, lanes {debugger.mask:#010x}"),
             ("thread", self.thread),
         ]
         notes = ["The block stops early."] if debugger.error else []
@@ -111,7 +113,11 @@ class Stepper(View):
 
     @checks("watched")
     def _check_watched(self, value: Any) -> list[str]:
-        return [str(self.debugger.register(name).name) for name in value]
+        return [data.watchable(self.debugger, name) for name in value]
+
+    @checks("breakpoints")
+    def _check_breakpoints(self, value: Any) -> list[int | str]:
+        return [self._cursor.player.lines.checked(line) if isinstance(line, str) else line for line in value]
 
     @checks("explanation")
     def _check_explanation(self, value: Any) -> Any:
@@ -153,6 +159,7 @@ class Stepper(View):
                 if self._drawn != (wanted := (self.debugger.step, choice)):
                     self._frame, self._drawn = data.frame(self.debugger, *choice), wanted
                     self._source = data.source_page(self.debugger)
+                self._variables = data.variables(self.debugger, self.thread, self.format)
                 view = self._memory_view
                 self._memory = data.memory_page(self.debugger, self.thread, **view) if view else {}
 
@@ -168,17 +175,22 @@ class Stepper(View):
             case ["resume", backwards]:
                 debugger.resume(backwards=backwards)
             case ["visit", line, backwards]:
-                self._visit(line, {line}, backwards)
+                self._visit(line, line, backwards)
             case ["visit source", line, backwards]:
-                self._visit(line, data.lines_compiled_from(debugger, line), backwards)
+                self._visit(line, f"{self._source['file']}:{line}", backwards)
+            case ["line", over, backwards]:
+                if not debugger.next_line(over=over, backwards=backwards):
+                    debugger.goto(0 if backwards else debugger.steps)
             case ["nonfinite"]:
                 self._find_nonfinite()
             case ["explain", register, thread, part, step]:
                 self.explanation = data.explain(debugger.twin_at(step), register, thread, self.format, part)
 
-    def _visit(self, clicked: int, lines: set[int], backwards: bool) -> None:
-        if not self.debugger.run_to(lines, backwards=backwards):
-            self._notice = f"Line {clicked} does not run {'before' if backwards else 'after'} this step."
+    def _visit(self, clicked: int, line: int | str, backwards: bool) -> None:
+        with suppress(Error):  # no code comes from that line of source
+            if self.debugger.run_to(line, backwards=backwards):
+                return
+        self._notice = f"Line {clicked} does not run {'before' if backwards else 'after'} this step."
 
     def _find_nonfinite(self) -> None:
         twin = self.debugger.twin_at(0)

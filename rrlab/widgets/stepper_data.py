@@ -1,18 +1,24 @@
 """What the stepper shows, as JSON. It needs no widget, so a page without a kernel can carry it."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from rrlab.debugger.cells import bits_of, value_of
 from rrlab.debugger.debugger import Debugger
 from rrlab.debugger.explanation import Explanation, Link
 from rrlab.debugger.player import Player
+from rrlab.debugger.variables import cell_of, find_variable, in_scope, variable_named
 from rrlab.display import size_text
 from rrlab.errors import Error
 from rrlab.machine.registers import Register
 from rrlab.machine.state import LANES
-from rrlab.numerics.formats import decode, format_of
+from rrlab.machine.symbols import SourceVariable
+from rrlab.numerics.formats import PRED, decode, format_of
+from rrlab.text import printable
 
 Json = dict[str, Any]
 
@@ -22,6 +28,7 @@ FORMATS = ("auto", "hex", *TYPES)
 _TIMELINE_POINTS = 2048
 _MEMORY_ROWS, _MEMORY_ROW_BYTES = 12, 32
 _SOURCE_LINES = 3  # on each side of the current one
+_MOST_VARIABLES, _MOST_PARTS = 200, 16  # that are shown, and of each
 _CONTEXT_LINES = 12  # around each statement of an excerpt
 
 
@@ -58,7 +65,62 @@ class _Shown(NamedTuple):
             element = format_of(self.format)
             parts = decode(lanes.view(f"u{element.size}"), element).tolist()
             values = [[_number(part, self.format) for part in lane] for lane in parts]
-        return {"name": self.register.name, "step": step, "format": self.format, "values": values, "bits": bits}
+        name, variable = self.register.name, self.player.program.listing.variable_in(self.register)
+        label = f"{name} ({variable})" if variable and name.startswith("%") else variable or name
+        return {"name": name, "label": label, "step": step, "format": self.format, "values": values, "bits": bits}
+
+
+def _parts(debugger: Debugger, variable: SourceVariable, thread: int, format: str) -> Iterator[tuple[str, str]]:
+    """The name and the value of its first scalars."""
+    player, time = debugger.cursor.player, debugger.cursor.time
+    for scalar in islice(variable.scalars(), _MOST_PARTS):
+        try:
+            cell = cell_of(player, scalar, 0, time, thread)
+        except Error:
+            yield scalar.name, "?"
+            continue
+        bits, element = bits_of(player, cell), cell.format
+        if element is PRED:
+            yield scalar.name, str(bool(bits)).lower()
+        else:
+            yield scalar.name, f"{bits:#x}" if format == "hex" else _number(value_of(bits, element), element.name)
+
+
+def _watched_column(debugger: Debugger, name: str, warp: int, format: str) -> Json | None:
+    """None for a variable that is not in scope."""
+    player, step = debugger.cursor.player, debugger.step
+    try:
+        if (variable := variable_named(player, debugger.cursor.origin, name)) is None:
+            return _Shown.of(debugger, name, format).column(step, warp)
+    except Error:
+        return None
+    threads = range(LANES * warp, min(LANES * (warp + 1), debugger.threads))
+    values = [[value for _, value in _parts(debugger, variable, each, format)] or ["?"] for each in threads]
+    return {"name": name, "label": name, "step": step, "format": "", "values": values, "bits": [name] * len(values)}
+
+
+def watchable(debugger: Debugger, name: str) -> str:
+    """A register, or a variable that is in scope at some step."""
+    player = debugger.cursor.player
+    if name in player.names:
+        return name
+    for origin in {step.origin.line: step.origin for step in player.program.steps}.values():
+        with suppress(Error):
+            find_variable(player.program.listing, origin, name)
+            return name
+    variable_named(player, debugger.cursor.origin, name)  # for its error, or else that of a register
+    return str(debugger.register(name).name)
+
+
+def variables(debugger: Debugger, thread: int, format: str) -> list[Json]:
+    """Those in scope, as one thread has them. Variables without a name are left out."""
+    known = in_scope(debugger.cursor.player.program.listing, debugger.cursor.origin)
+    rows = []
+    for name, variable in islice((each for each in known.items() if not each[0].startswith("%")), _MOST_VARIABLES):
+        parts = [(printable(path), value) for path, value in _parts(debugger, variable, thread, format)]
+        is_cut = any(islice(variable.scalars(), _MOST_PARTS, None))
+        rows.append({"name": printable(name), "parts": parts, "isCut": is_cut})
+    return rows
 
 
 def program(debugger: Debugger, first: int, last: int) -> Json:
@@ -73,6 +135,7 @@ def program(debugger: Debugger, first: int, last: int) -> Json:
         "last": last,
         "lines": course["line"].values.tolist(),
         "warps": course["warp"].values.tolist(),
+        "hasLines": debugger.cursor.player.lines.are_known,
         "formats": FORMATS,
         "memoryFormats": FORMATS[1:],
         "spaces": list(_spaces(debugger)),
@@ -81,6 +144,12 @@ def program(debugger: Debugger, first: int, last: int) -> Json:
 
 def runs_by_line(debugger: Debugger) -> bytes:
     return np.bincount(debugger.timeline["line"].values).astype("<u4").tobytes()
+
+
+def group_name(debugger: Debugger) -> str:
+    """Such as "warp 3" or "subgroup 1"."""
+    listing = debugger.cursor.player.program.listing
+    return f"{listing.conventions.group} {listing.warp_name(debugger.warp)}"
 
 
 def frame(debugger: Debugger, warp: int, format: str, watched: Sequence[str] = ()) -> Json:
@@ -100,7 +169,8 @@ def frame(debugger: Debugger, warp: int, format: str, watched: Sequence[str] = (
 
     # In order of time, since going back costs more than going on.
     changed = written_by(step - 1) if step else []
-    followed, read = now(watched), now(debugger.operands() if is_running else [])
+    followed = [column for name in watched if (column := _watched_column(debugger, name, warp, format))]
+    read = now(debugger.operands() if is_running else [])
     results = written_by(step) if is_running else []
     groups = {"watched": followed, "will write": results, "reads": read, "last step wrote": changed}
     ending = "The block has ended." if step == debugger.steps else None
@@ -109,6 +179,7 @@ def frame(debugger: Debugger, warp: int, format: str, watched: Sequence[str] = (
         "line": debugger.line,
         "statement": debugger.statement,
         "warp": debugger.warp,
+        "group": group_name(debugger),
         "mask": f"{debugger.mask:#010x}",
         "source": source and source.place,
         "ending": debugger.error if debugger.error and step >= debugger.steps - 1 else ending,
@@ -124,18 +195,14 @@ def source_page(debugger: Debugger) -> Json:
     if source is None or not (lines := debugger.cursor.player.source_map.text_of(source.file)):
         return {}
     numbers = range(first := max(source.line - _SOURCE_LINES, 1), min(first + 2 * _SOURCE_LINES, max(lines)) + 1)
-    return {"line": source.line, "rows": [[number, lines.get(number, "")] for number in numbers]}
-
-
-def lines_compiled_from(debugger: Debugger, line: int) -> set[int]:
-    """The lines of PTX that come from a line of the current source file."""
-    player, here = debugger.cursor.player, debugger.source
-    sources = ((step.origin.line, player.source_map.line_of(step.origin)) for step in player.program.steps)
-    return {number for number, source in sources if here and source and source[:2] == (here.file, line)}
+    rows = [[number, lines.get(number, "")] for number in numbers]
+    return {"file": debugger.cursor.player.lines.short_name(source.file), "line": source.line, "rows": rows}
 
 
 def explain(debugger: Debugger, name: str, thread: int, format: str, part: int = 0) -> Explanation[Debugger]:
-    """Of one part of a register, as it is shown in a format."""
+    """Of one part of a register, as it is shown in a format; or of a variable."""
+    if variable_named(debugger.cursor.player, debugger.cursor.origin, name):
+        return debugger.why(name, thread, part=part)
     return debugger.why(name, thread, part=part, dtype=_Shown.of(debugger, name, format).dtype)
 
 
@@ -186,7 +253,7 @@ def memory_page(debugger: Debugger, thread: int, space: str, format: str, start:
 
 
 def excerpt(debugger: Debugger, steps: range, format: str = "auto") -> Json:
-    """The state of a stand-in model for stepper.js. It holds register values, and the PTX around these steps."""
+    """The state of a stand-in model for stepper.js. It holds register values, and the code around these steps."""
     steps = range(max(steps.start, 0), min(steps.stop, debugger.steps + 1))
     if not steps:
         raise Error(f"The excerpt has none of the block's {debugger.steps:,} steps.")

@@ -1,11 +1,11 @@
-// A PTX listing that keeps only the lines in sight in the page, so that its length does not matter.
+// A listing that keeps only the lines in sight in the page, so that its length does not matter.
 
 import { element } from "./base.js";
 
 const LINE_HEIGHT = 17;
 const SPARE_LINES = 16; // drawn beyond each edge, since the browser scrolls before it tells us
 const MARGIN_LINES = 4; // the current line keeps this far from the edges
-const TOKENS = /(\/\/.*|^\s*\.(?:loc|file)\b.*)|(%[\w.$]+)|((?<=^\s*(?:\{\s*)?(?:@!?\S+\s+)?)[a-z][\w.:]*(?=\s|;|$))/;
+const TOKENS = /(\/\/.*|^\s*\.(?:loc|file)\b.*)|(%[\w.$]+)|(\bOp[A-Z]\w*|(?<=^\s*(?:\{\s*)?(?:@!?\S+\s+)?)[a-z][\w.:]*(?=\s|;|$))/;
 const TOKEN_CLASSES = [null, "rr-comment", "rr-register", "rr-opcode"];
 const LONGEST_LINE = 400; // initialisers of tables can fill megabytes
 

@@ -1,4 +1,4 @@
-// The panels around the stepper's listing, which need a kernel: the source, why a value is what it is, and memory.
+// The panels around the stepper's listing, which need a kernel: the source, its variables, why a value is what it is, and memory.
 
 import { element } from "./base.js";
 
@@ -99,15 +99,33 @@ export function memoryPanel({ model, watch, change }) {
   return node;
 }
 
+/** The variables in scope, in the chosen thread. `onAsk(name)` is called for a click on a value. */
+export function variablesPanel({ model, watch }, onAsk) {
+  const box = scrollBox("rr-variables");
+  box.node.hidden = true;
+  const part = ([name, value]) =>
+    element("span", { className: classes({ "rr-nonfinite": NONFINITE.test(value) }), title: name, onclick: () => onAsk(name) }, value);
+  const row = ({ name, parts, isCut }) =>
+    element("tr", {}, element("th", {}, name), element("td", {}, parts.length ? parts.map(part) : "not kept", isCut ? "…" : ""));
+  watch("_variables", () => {
+    const variables = model.get("_variables");
+    box.node.hidden &&= !variables.length;
+    box.show(element("table", {}, element("tbody", {}, variables.map(row))));
+  });
+  return box.node;
+}
+
 /** Once it has been shown it keeps its room, so that a statement without a source does not move the listing. */
-export function sourcePanel({ model, watch }, onVisit) {
+export function sourcePanel({ model, watch }, onVisit, onToggle) {
   const box = scrollBox("rr-source");
   box.node.hidden = true;
-  watch("_source", () => {
-    const { line, rows = [] } = model.get("_source");
+  watch(["_source", "breakpoints"], () => {
+    const { file, line, rows = [] } = model.get("_source");
     const row = ([number, text]) => {
-      const properties = { className: classes({ "rr-chosen": number === line }), ondblclick: (event) => onVisit(number, event.shiftKey) };
-      return element("tr", properties, element("th", {}, String(number)), element("td", {}, text));
+      const place = `${file}:${number}`;
+      const className = classes({ "rr-chosen": number === line, "rr-stops": model.get("breakpoints").includes(place) });
+      const gutter = element("th", { title: "Click to set or clear a breakpoint.", onclick: () => onToggle(place) }, String(number));
+      return element("tr", { className }, gutter, element("td", { ondblclick: (event) => onVisit(number, event.shiftKey) }, text));
     };
     box.node.hidden &&= !rows.length;
     box.show(element("table", {}, element("tbody", {}, rows.map(row))));

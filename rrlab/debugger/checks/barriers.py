@@ -145,18 +145,41 @@ class Barriers:
             self._report_early_exit(waiting[0][0], number, gone)
         for events in waiting:
             del self._waits_at[events[0].warp]
-            self._report_parted_warp(events)
+        if self._history.conventions.needs_uniform_barriers:
+            self._report_parted_block([event for events in waiting for event in events])
+        else:
+            for events in waiting:
+                self._report_parted_warp(events)
         self._clocks.share(np.concatenate([event.threads for events in waiting for event in events]), meeting.clock)
 
     def _report_early_exit(self, event: Event, number: int, gone: Threads) -> None:
-        exit_step = self._history.event(int(self._exits[gone[0]])).step
-        left = exit_step.origin
-        how = f"on line {left.line}" if exit_step.role.is_the_users else f"at {left.opcode}"
+        history = self._history
+        leaving = history.event(int(self._exits[gone[0]]))
+        left = leaving.step.origin
+        how = f"on {history.cited(leaving)}" if leaving.step.role.is_the_users else f"at {left.opcode}"
+        if history.conventions.needs_uniform_barriers:
+            message = (
+                f"{len(gone):,} threads never reach this barrier; the first of them returned {how}. "
+                "All threads of a workgroup must reach it, so let them stay and skip only their work."
+            )
+            history.report("early exit", "error", event, gone[0], message, count=len(gone), other_line=left.line)
+            return
         message = (
             f"Barrier {number} opens without {len(gone):,} of its threads, the first of which exited {how}. "
             "A card allows that, but a shader's barrier does not."
         )
         self._history.report("early exit", "warning", event, gone[0], message, count=len(gone), other_line=left.line)
+
+    def _report_parted_block(self, events: list[Event]) -> None:
+        first = events[0]
+        for event in events:
+            if event.step.origin is not first.step.origin:
+                message = (
+                    f"Other threads wait at the barrier on {self._history.cited(first)}. "
+                    "All threads of a workgroup must reach the same barrier, through the same calls."
+                )
+                others = {"count": len(event.lanes), "other_line": first.step.origin.line}
+                self._history.report("divergent barrier", "error", event, event.threads[0], message, **others)
 
     def _report_parted_warp(self, events: list[Event]) -> None:
         first = events[0].step.origin

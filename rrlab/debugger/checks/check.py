@@ -70,7 +70,7 @@ def _find_strays(history: History) -> None:
         player.seek(event.entry + 1)
         if machine.strays[event.row] > before:
             if missing := _unusable_allocation(history, int(machine.block["fault_value"][0]) % (1 << 64)):
-                history.log.gaps.append(f"line {event.step.origin.line} needs {missing}")
+                history.log.gaps.append(f"{history.cited(event)} needs {missing}")
                 continue
             is_simple = (
                 event.step.kind is Kind.COMPUTE and event.step.effects.image is None and len(event.accesses) == 1
@@ -104,6 +104,6 @@ def _report_stop(history: History, error: str) -> None:
         if player.is_at_a_limit:
             cause = f"reached a limit after {len(history.trace):,} steps, which max_steps= lifts"
         else:
-            cause = f"waits on line {event.step.origin.line} for what no thread of its own does"
+            cause = f"waits on {history.cited(event)} for what no thread of its own does"
         history.log.gaps.append(f"block {history.block} {cause}")
     history.log.note("A block stopped early, and what it would have done afterwards is not checked.")

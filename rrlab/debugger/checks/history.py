@@ -48,7 +48,7 @@ class History:
         self.player, self.trace, self.program = player, player.trace, player.program
         self.threads, self.warps = math.prod(launch.block), len(player.machine.warps)
         self.shared_size = self.program.memory.shared.stop + launch.shared
-        self.place = player.place
+        self.place, self.conventions = player.place, self.program.listing.conventions
         self._length = len(self.trace) - 1 if player.error else len(self.trace)
         most = _MOST_OF_UNFINISHED
         if player.is_at_a_limit:
@@ -72,6 +72,13 @@ class History:
     def event(self, entry: int) -> Event:
         """Without its accesses."""
         return Event(entry, self.trace.step_of(entry), *self.trace.entries[entry].tolist()[:4])
+
+    def cited(self, event: Event) -> str:
+        return self.player.source_map.cited(event.step.origin)
+
+    def name_at(self, address: int) -> str:
+        """As the source has it, or else as a place in memory."""
+        return self.player.variable_at(address) or str(self.place(address))
 
     def numbers(self, event: Event, item: Item) -> NDArray[np.int64]:
         """Of each lane, before the event."""

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from rrlab.debugger.cells import TracedExecution
 from rrlab.debugger.checks.barriers import Barriers, Clocks
 from rrlab.debugger.checks.conflicts import NEVER, TOUCH, WIDEST, unordered_pairs
-from rrlab.debugger.checks.history import Event, History, shared_offsets
+from rrlab.debugger.checks.history import Event, History, lanes_in, shared_offsets
 from rrlab.machine.effects import LANE, MEMORY, Mailbox, Order, Strength
 from rrlab.machine.program import Step
 from rrlab.machine.state import LANES, WINDOWS, Kind
@@ -50,16 +50,16 @@ def find_races(history: History) -> None:
 
 
 def _report(history: History, first: np.void, second: np.void, count: int) -> None:
-    line = history.event(int(first["entry"])).step.origin.line
-    place = history.place(WINDOWS["shared"] + int(max(first["offset"], second["offset"])))
+    earlier = history.event(int(first["entry"]))
+    place = history.name_at(WINDOWS["shared"] + int(max(first["offset"], second["offset"])))
     is_pending = first["finish"] > second["entry"]
     message = (
         f"It {'writes' if second['writes'] else 'reads'} {place}, which thread {first['thread']} "
-        f"{'writes' if first['writes'] else 'reads'} on line {line}, "
+        f"{'writes' if first['writes'] else 'reads'} on {history.cited(earlier)}, "
         + ("with no wait for that copy between them." if is_pending else "with no barrier between them.")
     )
     event = history.event(int(second["entry"]))
-    history.report("race", "error", event, second["thread"], message, count=count, other_line=line)
+    history.report("race", "error", event, second["thread"], message, count=count, other_line=earlier.step.origin.line)
 
 
 class _Watcher:
@@ -144,6 +144,9 @@ class _Watcher:
     def _synchronise(self, event: Event) -> None:
         """All but barriers and warp-wide statements."""
         clocks, threads, effects = self.clocks, event.threads, event.step.effects
+        if Order.MEETS in effects.order:
+            self._meet(event)
+            return
         if effects.mailbox is not Mailbox.ADDRESS:
             place = effects.mailbox, event.warp // _WARPGROUP if effects.mailbox is Mailbox.WARPGROUP else 0
             if Order.POSTS in effects.order:
@@ -169,9 +172,16 @@ class _Watcher:
             if self.touches:
                 self._history.log.note(_FLAGS)
 
+    def _meet(self, event: Event) -> None:
+        run, threads = TracedExecution(self._history.player, event.entry), event.threads
+        if "others" in run.operands:
+            others = lanes_in(int(run.values("others")[event.lanes[0]]))
+            threads = np.concatenate([threads, (event.warp ^ 1) * LANES + others])
+        self.clocks.meet(threads, event.entry, is_whole_warp=len(threads) == len(event.lanes) == LANES)
+
 
 def _matters(step: Step) -> bool:
     """Whether a row may access memory or order accesses."""
     if step.kind is not Kind.COMPUTE:
-        return step.kind not in (Kind.BRANCH, Kind.SWITCH)
+        return step.kind not in (Kind.BRANCH, Kind.SWITCH, Kind.MEET)
     return bool(step.effects.reads or step.effects.writes or step.effects.order)

@@ -1,6 +1,6 @@
-"""Reads of registers and shared memory that nothing has written, and where those values go.
+"""Reads of what nothing has written, results that the language leaves open, and where those values go.
 
-Every byte of every register and of memory is marked with the undefined reads that it depends on.
+Every byte of every register and of memory is marked with the undefined values that it depends on.
 """
 
 from collections import Counter
@@ -11,16 +11,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rrlab.debugger.cells import TracedExecution
+from rrlab.debugger.checks.findings import Severity
 from rrlab.debugger.checks.history import Event, History, lanes_in, shared_offsets
 from rrlab.debugger.checks.spread import Marked, Marks, no_marks, spread, union
 from rrlab.display import count_text
 from rrlab.machine.assemble import lasting_registers
-from rrlab.machine.effects import LANE, MEMORY, Access, Passing, Strength
+from rrlab.machine.effects import LANE, MEMORY, Access, Passing, Strength, Undefined
 from rrlab.machine.program import Item, Role
 from rrlab.machine.registers import Register
 from rrlab.machine.state import ALL_LANES, LANES, WINDOW_SIZE, WINDOWS, Kind
+from rrlab.text import printable
 
-REGISTER, SHARED = "undefined register", "unwritten shared memory"
+SHARED, RESULT = "unwritten shared memory", "undefined result"
 
 
 @dataclass
@@ -28,15 +30,18 @@ class _UndefinedRead:
     mark: int
     event: Event  # the first, with its first thread
     thread: int
-    subjects: list[str] = field(default_factory=list)  # what that thread reads: registers, or a place
+    subjects: list[str] = field(default_factory=list)  # what that thread reads: registers, or a place; or what it does
     count: int = 0
     counted: int = -1  # the last entry in the count
     outputs: list[str] = field(default_factory=list)
     decisions: dict[str, None] = field(default_factory=dict)
+    is_an_address: bool = False
 
 
 class UndefinedReads:
-    def __init__(self) -> None:
+    def __init__(self, history: History) -> None:
+        self._history = history
+        self.own = f"undefined {history.conventions.register}"  # the kind for what one thread has not written
         self._found: dict[tuple[int, str], _UndefinedRead] = {}  # by row and kind
 
     def __iter__(self) -> Iterator[_UndefinedRead]:
@@ -49,32 +54,38 @@ class UndefinedReads:
         """Note that some lanes read something undefined, and return its mark."""
         fresh = _UndefinedRead(1 << len(self._found), event, event.warp * LANES + int(lanes[0]))
         origin = self._found.setdefault((event.row, kind), fresh)
-        is_further_register = kind == REGISTER and origin.event is event and origin.thread == fresh.thread
+        is_further_register = kind == self.own and origin.event is event and origin.thread == fresh.thread
         if origin is fresh or (is_further_register and subject not in origin.subjects):
             origin.subjects.append(subject)
         if origin.counted != event.entry:
             origin.count, origin.counted = origin.count + len(lanes), event.entry
         return origin.mark
 
-    def decide(self, event: Event, marks: Marks, what: str) -> None:
+    def decide(self, event: Event, marks: Marks, what: str, is_an_address: bool = False) -> None:
         for origin in self._among(marks):
-            origin.decisions[f"{what} on line {event.step.origin.line}"] = None
+            origin.decisions[f"{what} on {self._history.cited(event)}"] = None
+            origin.is_an_address |= is_an_address
 
     def reach_surface(self, event: Event, marks: Marks) -> None:
-        output = f"a surface, stored on line {event.step.origin.line}"
+        output = f"a surface, stored on {self._history.cited(event)}"
         for origin in self._among(marks):
             if output not in origin.outputs:
                 origin.outputs.append(output)
 
-    def report(self, history: History) -> None:
+    def report(self) -> None:
+        """Where correct code makes undefined values and drops them, those that reach nothing are left out."""
         for (_, kind), origin in self._found.items():
-            who = "the thread has not" if kind == REGISTER else "no thread has"
-            history.report(
+            is_grave = origin.outputs or (kind == RESULT and origin.is_an_address)
+            severity: Severity = "error" if is_grave else "warning" if origin.decisions else "note"
+            if severity == "note" and (kind == RESULT or self._history.conventions.copies_unwritten):
+                continue
+            who, subjects = "no thread has" if kind == SHARED else "the thread has not", ", ".join(origin.subjects)
+            self._history.report(
                 kind,
-                "error" if origin.outputs else "warning" if origin.decisions else "note",
+                severity,
                 origin.event,
                 origin.thread,
-                f"It reads {', '.join(origin.subjects)}, which {who} written.",
+                f"It {subjects}." if kind == RESULT else f"It reads {subjects}, which {who} written.",
                 count=origin.count,
                 reaches=(*origin.outputs, *origin.decisions),
             )
@@ -89,7 +100,10 @@ class MarkedMemory:
         self._history, self._origins = history, origins
         self._shared_is_written = np.zeros(history.shared_size, bool)
         self._shared = np.zeros(history.shared_size, object)
-        self._elsewhere: dict[int, tuple[int, int]] = {}  # by address, the mark and the line that stored it
+        self._elsewhere: dict[int, tuple[int, str]] = {}  # by address, the mark and the line that stored it
+        # Only where local memory holds nothing but variables: a stack has padding and frames that are used again.
+        size = history.program.memory.stack_size if history.conventions.copies_unwritten else 0
+        self._local_is_written = np.zeros((history.warps, LANES, size), bool)
 
     def load(self, event: Event, access: Access) -> Marks | None:
         """The marks of the bytes that each lane reads, if there are any."""
@@ -100,14 +114,20 @@ class MarkedMemory:
             if self._origins or is_unwritten.any():
                 marks = self._shared[offsets]
                 if is_unwritten.any():
-                    place = self._history.place(WINDOWS["shared"] + int(offsets[is_unwritten][0]))
-                    marks[is_unwritten] = self._origins.add(event, SHARED, lanes[is_unwritten.any(axis=1)], str(place))
+                    place = self._history.name_at(WINDOWS["shared"] + int(offsets[is_unwritten][0]))
+                    marks[is_unwritten] = self._origins.add(event, SHARED, lanes[is_unwritten.any(axis=1)], place)
                 image = no_marks(access.size)
                 image[lanes] = marks
         if self._elsewhere:
             image = no_marks(access.size) if image is None else image
             for lane, start in _elsewhere(event, access, lanes):
-                image[lane] = [self._elsewhere.get(start + byte, (0, 0))[0] for byte in range(access.size)]
+                image[lane] = [self._elsewhere.get(start + byte, (0, ""))[0] for byte in range(access.size)]
+        lanes, offsets = self._local_bytes(access)
+        if len(lanes) and (is_unwritten := ~self._local_is_written[event.warp, lanes[:, None], offsets]).any():
+            place = self._history.name_at(WINDOWS["local"] + int(offsets[is_unwritten][0]))
+            mark = self._origins.add(event, self._origins.own, lanes[is_unwritten.any(axis=1)], place)
+            image = no_marks(access.size) if image is None else image
+            image[lanes] = np.where(is_unwritten, np.array(mark, object), image[lanes])
         return image if image is not None and image.any() else None
 
     def store(self, event: Event, access: Access, image: Marks | None) -> None:
@@ -119,19 +139,28 @@ class MarkedMemory:
             self._shared_is_written[offsets] = True
             if self._origins:
                 self._shared[offsets[order]] = 0 if image is None else image[lanes][order]
+        own, offsets = self._local_bytes(access)
+        self._local_is_written[event.warp, own[:, None], offsets] = True
         if image is None and not self._elsewhere:
             return
+        line = self._history.cited(event)
         for lane, start in _elsewhere(event, access, lanes)[order]:
             for byte in range(access.size):
                 if image is not None and image[lane, byte]:
-                    self._elsewhere[start + byte] = (image[lane, byte], event.step.origin.line)
+                    self._elsewhere[start + byte] = (image[lane, byte], line)
                 else:
                     self._elsewhere.pop(start + byte, None)
 
+    def _local_bytes(self, access: Access) -> tuple[NDArray[np.intp], NDArray[np.int64]]:
+        """The lanes whose access is to local memory that is watched, and the offsets of their bytes."""
+        starts = access.addresses - WINDOWS["local"]
+        lanes = np.flatnonzero(access.lanes & (starts >= 0) & (starts <= self._local_is_written.shape[2] - access.size))
+        return lanes, starts[lanes, None] + np.arange(access.size)
+
     def find_outputs(self) -> None:
         """What is left in global memory and surfaces. A value that was overwritten does not count."""
-        counts: Counter[tuple[int, str, int]] = Counter()
-        firsts: dict[tuple[int, str, int], int] = {}
+        counts: Counter[tuple[int, str, str]] = Counter()
+        firsts: dict[tuple[int, str, str], int] = {}
         for address, (mark, line) in sorted(self._elsewhere.items()):
             if address >= 0:
                 key = (mark, self._history.place(address).memory, line)
@@ -141,8 +170,8 @@ class MarkedMemory:
             own = [key for key in counts if key[0] & origin.mark]
             for store in dict.fromkeys(key[1:] for key in own):
                 alike = [key for key in own if key[1:] == store]
-                size, place = sum(counts[key] for key in alike), self._history.place(firsts[alike[0]])
-                origin.outputs.append(f"{count_text(size, 'byte')} from {place}, stored on line {store[1]}")
+                size, place = sum(counts[key] for key in alike), self._history.name_at(firsts[alike[0]])
+                origin.outputs.append(f"{count_text(size, 'byte')} from {place}, stored on {store[1]}")
 
 
 def _elsewhere(event: Event, access: Access, in_shared: NDArray[np.intp]) -> list[tuple[int, int]]:
@@ -159,7 +188,7 @@ def find_undefined(history: History) -> None:
     for event in _as_they_take_effect(history):
         follower.see(event)
     follower.memory.find_outputs()
-    follower.origins.report(history)
+    follower.origins.report()
 
 
 def _as_they_take_effect(history: History) -> Iterator[Event]:
@@ -177,7 +206,7 @@ def _as_they_take_effect(history: History) -> Iterator[Event]:
 class _Follower:
     def __init__(self, history: History) -> None:
         self._history = history
-        self.origins = UndefinedReads()
+        self.origins = UndefinedReads(history)
         self.memory = MarkedMemory(history, self.origins)
         exposed = set(lasting_registers(history.program.code)) - history.program.predefined
         self._unwritten = [dict.fromkeys(exposed, ALL_LANES) for _ in range(history.warps)]
@@ -196,8 +225,13 @@ class _Follower:
         if step.form is None:
             for each in found.values():
                 self.origins.decide(event, each[event.lanes], "the course of the threads")
+        elif step.effects.reads_other_half:
+            other = self._marks[min(event.warp ^ 1, len(self._marks) - 1)]
+            results = [other[item] for item in sources if item in other] or None
         elif found or event.accesses:
             results = self._apply(event, found)
+        if step.effects.undefined and event.active:
+            results = self._leave_open(event, step.effects.undefined, results)
         if step.results:
             self._write(event, results)
         if doubt is not None:
@@ -212,8 +246,19 @@ class _Follower:
         if missing and event.step.role.is_the_users:
             lanes = lanes_in(missing)
             marks = no_marks(item.size) if marks is None else marks.copy()
-            marks[lanes] = self.origins.add(event, REGISTER, lanes, item.name)
+            name = self._history.program.listing.variable_in(item) or item.name
+            marks[lanes] = self.origins.add(event, self.origins.own, lanes, printable(name))
         return marks
+
+    def _leave_open(self, event: Event, undefined: Undefined, results: list[Marks] | None) -> list[Marks] | None:
+        """Mark the results of the lanes for which the language defines none."""
+        run = TracedExecution(self._history.player, event.entry)
+        is_open = np.broadcast_to(undefined.lanes(run), LANES)
+        if not len(lanes := event.lanes[is_open[event.lanes]]):
+            return results
+        marks = no_marks(1)
+        marks[lanes] = self.origins.add(event, RESULT, lanes, f"{undefined.what}, so the result is undefined")
+        return [each | marks for each in results] if results else [marks] * len(event.step.results)
 
     def _write(self, event: Event, results: list[Marks] | None) -> None:
         marks, unwritten = self._marks[event.warp], self._unwritten[event.warp]
@@ -234,7 +279,8 @@ class _Follower:
         """An undefined guard leaves open whether the statement runs."""
         lanes, marks = lanes_in(event.mask), self._marks[event.warp]
         if not event.step.results:
-            self.origins.decide(event, guard[lanes], "the guard")
+            is_a_branch = event.step.kind is Kind.BRANCH and self._history.conventions.cites_source
+            self.origins.decide(event, guard[lanes], "the branch" if is_a_branch else "the guard")
         for register in event.step.results:
             marks[register] = marks.get(register, no_marks(register.size)).copy()
             marks[register][lanes] |= guard[lanes]
@@ -260,7 +306,7 @@ class _Follower:
             }
             doubt = _by_lane(marks for (name, _), marks in sources.items() if name in controls)
             if event.accesses:
-                self.origins.decide(event, doubt[event.lanes], "an address")
+                self.origins.decide(event, doubt[event.lanes], "an address", is_an_address=True)
             targets = spread(run, sources)
             places = ((name, number) for name, (items, _) in run.results.items() for number in range(len(items)))
             results = [targets.get(place, 0) | doubt for place in places]

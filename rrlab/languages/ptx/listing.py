@@ -5,8 +5,10 @@ from bisect import bisect_right
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 
+from rrlab.languages.ptx.dwarf import KernelSymbols
 from rrlab.languages.ptx.syntax import Module
 from rrlab.machine.program import Listing, Origin, file_name
+from rrlab.machine.symbols import Conventions, SourceVariable
 
 _POSITION = r"(\d{1,9})\s+(\d{1,9})\s+(\d{1,9})"
 _LOC = re.compile(rf"\s*\.loc\s+{_POSITION}(?:[^/]*inlined_at\s+{_POSITION})?")
@@ -17,7 +19,17 @@ _LONGEST_STATEMENT = 24  # lines
 
 
 class PtxListing(Listing):
-    def __init__(self, module: Module, unlocated: Collection[Origin]) -> None:
+    conventions = Conventions(
+        advice_for_lines="Build it with nvcc -lineinfo.",
+        advice_for_variables="Only PTX from nvcc -G names its variables; read registers with register().",
+        product="mma",
+        has_libraries=True,
+    )
+
+    def __init__(
+        self, module: Module, unlocated: Collection[Origin], depths: Mapping[Origin, int], symbols: KernelSymbols
+    ) -> None:
+        self._depths, self._symbols = depths, symbols
         self.name, self.text = module.name, module.text
         self._files, self._unlocated = module.files, unlocated
 
@@ -34,6 +46,15 @@ class PtxListing(Listing):
 
     def source_text(self, file: str) -> Mapping[int, str]:
         return self._quoted.get(file_name(file), {})
+
+    def call_depth(self, origin: Origin) -> int:
+        return self._depths.get(origin, 0)
+
+    def variables(self, origin: Origin) -> list[SourceVariable]:
+        return self._symbols.visible(origin.line)
+
+    def variables_in_memory(self) -> list[SourceVariable]:
+        return self._symbols.in_memory
 
     @cached_property
     def _lines(self) -> list[str]:

@@ -6,6 +6,7 @@ from rrlab.languages.ptx.bind import Binder
 from rrlab.languages.ptx.calls import Calls
 from rrlab.languages.ptx.declare import Modifiers, Trait
 from rrlab.languages.ptx.decode import decode
+from rrlab.languages.ptx.dwarf import Home, KernelSymbols
 from rrlab.languages.ptx.fusion.rewrite import Ptxas, rewrite
 from rrlab.languages.ptx.link import Linked
 from rrlab.languages.ptx.listing import PtxListing
@@ -25,7 +26,10 @@ _FUSION_NOTE = (
 
 def lower(module: Module, linked: Linked, assembler: Ptxas) -> Program:
     lowering = _Lowering(linked)
-    code = [item for function in linked.functions for item in lowering.function(function, assembler)]
+    code: list[Step | Label] = []
+    for number, function in enumerate(linked.functions, 1):  # callees come before their callers
+        code += (items := lowering.function(function, assembler))
+        lowering.describe(function, items, len(linked.functions) - number, has_variables="debug" in module.target)
     calls, machine = lowering.calls, lowering.machine
     calls.finish()
     notes = list(linked.notes)
@@ -42,8 +46,9 @@ def lower(module: Module, linked: Linked, assembler: Ptxas) -> Program:
         constants=linked.window("const"),
         module=linked.window("global"),
     )
+    symbols = KernelSymbols(module.text, lowering.homes, lowering.registers)
     return Program(
-        PtxListing(module, lowering.unlocated),
+        PtxListing(module, lowering.unlocated, lowering.depths, symbols),
         linked.entry.line,
         lowering.origins,
         code,
@@ -69,6 +74,9 @@ class _Lowering:
         self.unlocated: set[Origin] = set()  # that no `.loc` applies to
         self.refused: list[tuple[Origin, str]] = []
         self.items: list[Step | Label] = []
+        self.depths: dict[Origin, int] = {}
+        self.homes = {each.name: Home(linked.generic_address(each)) for each in linked.addresses}
+        self.registers: dict[int, dict[str, Register]] = {}  # by the line of their function
 
     def function(self, function: Function, assembler: Ptxas) -> list[Step | Label]:
         self._function = function
@@ -97,6 +105,16 @@ class _Lowering:
         self.items = body
         self.calls.end()
         return prologue + body
+
+    def describe(self, function: Function, items: list[Step | Label], depth: int, has_variables: bool) -> None:
+        """Keep what the debugger needs of the function that was lowered last."""
+        steps = [each for each in items if isinstance(each, Step)]
+        if depth:
+            self.depths |= {each.origin: depth for each in steps}
+        if has_variables:
+            self.registers[function.line] = {each.name: each for step in steps for each in step.results}
+            frame = None if function.is_entry else self.machine.get("frame")
+            self.homes |= {each.name: Home(WINDOWS["local"] + at, frame) for each, at in self.binder.frame.items()}
 
     def emit(self, opcode: str, *operands: Operand) -> None:
         if ".param" in opcode and self._is_in_frame(opcode, operands):

@@ -10,16 +10,44 @@ import numpy as np
 
 from rrlab.languages.spirv import grammar
 from rrlab.languages.spirv.module import Instruction, SpirvModule, string_of
+from rrlab.languages.spirv.symbols import ShaderSymbols
 from rrlab.machine.program import Listing, Origin
+from rrlab.machine.registers import Register
+from rrlab.machine.state import LANES
+from rrlab.machine.symbols import Conventions, SourceVariable
 
 _LONGEST_STRING = 80
 _LONGEST_NAME = 32
+_NAMED = ("OpVariable", "OpFunction", "OpFunctionParameter")
+# A branch copies for the phis of its target.
+_RENAMING = ("OpLoad", "OpStore", "OpCopyMemory", "OpReturnValue", "OpBranch", "OpBranchConditional", "OpSwitch")
 
 
 class SpirvListing(Listing):
     """`callers` has, for an instruction of an inlined function, the source lines of its calls from the inside out."""
 
-    def __init__(self, module: SpirvModule, callers: Mapping[Origin, Sequence[tuple[str, int]]]) -> None:
+    conventions = Conventions(
+        advice_for_lines="Build it with glslang -g, or with -gVS if it is optimised.",
+        advice_for_variables="Build the shader with glslang -gVS to keep their names.",
+        product="OpCooperativeMatrixMulAddKHR",
+        group="subgroup",
+        register="variable",
+        preset="a built-in",
+        names_registers=True,
+        has_dynamic_shared=False,
+        cites_source=True,
+        needs_uniform_barriers=True,
+        copies_unwritten=True,
+    )
+
+    def __init__(
+        self,
+        module: SpirvModule,
+        callers: Mapping[Origin, Sequence[tuple[str, int]]],
+        symbols: ShaderSymbols,
+        subgroup: int,
+    ) -> None:
+        self._symbols, self._subgroup = symbols, subgroup
         self.name, self._module, self._callers = module.name, module, callers
 
     @cached_property
@@ -31,10 +59,26 @@ class SpirvListing(Listing):
 
     def source_lines(self, origin: Origin) -> Sequence[tuple[str, int]]:
         source = self._module.instructions[origin.line - 1].source
-        return [source, *self._callers.get(origin, ())] if source else []
+        return [source, *self._symbols.inlined_calls(origin), *self._callers.get(origin, ())] if source else []
 
     def source_text(self, file: str) -> Mapping[int, str]:
-        return dict(enumerate(self._module.sources.get(file, "").splitlines(), 1))
+        return dict(enumerate(self._module.sources[file].split("\n"), 1)) if file in self._module.sources else {}
+
+    def variables(self, origin: Origin) -> Iterator[SourceVariable]:
+        return self._symbols.visible(origin)
+
+    def variables_in_memory(self) -> Sequence[SourceVariable]:
+        return self._symbols.in_memory
+
+    def variable_in(self, register: Register) -> str | None:
+        return self._symbols.by_register.get(register)
+
+    def only_renames(self, origin: Origin) -> bool:
+        return origin.opcode in _RENAMING
+
+    def warp_name(self, warp: int) -> str:
+        number, lane = divmod(LANES * warp, self._subgroup)
+        return str(number) + (f", {'upper' if lane else 'lower'} half" if self._subgroup > LANES else "")
 
     def _line(self, instruction: Instruction) -> str:
         words = [instruction.name.replace(".", " ", 1), *([self._id(instruction.type)] if instruction.type else [])]
@@ -106,8 +150,10 @@ class SpirvListing(Listing):
                     names[key] = f"{grammar.name_of('StorageClass', storage)}_{names.get(element, element)}"
                 case ("OpConstant", *_):
                     names[key] = f"{names.get(each.type, '')}_{self._number(each)}"
+        # The debugger knows the values inside functions by their ids.
+        values = {each.result for each in self._module.instructions if each.type and each.name not in _NAMED}
         for target, name in self._module.names.items():
-            if isinstance(target, int) and name:
+            if isinstance(target, int) and name and (target not in values or target in self._module.declarations):
                 names[target] = re.sub(r"[^\w.]", "_", name.partition("(")[0], flags=re.ASCII)
         names = {key: name[:_LONGEST_NAME] for key, name in names.items()}
         counts = Counter(names.values())

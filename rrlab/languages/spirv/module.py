@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +13,16 @@ from rrlab.errors import Error
 from rrlab.languages.spirv import grammar
 
 MAGIC = 0x07230203
-MOST_BYTES = 64 << 20
+MOST_BYTES = 32 << 20
 MOST_INSTRUCTIONS = 1 << 20
+LONGEST_NAME = 256  # a longer one is cut
 
 _HEADER_WORDS = 5
 _NEWEST_VERSION = 0x10600
-_ENDS_BLOCK = frozenset(("OpBranch", "OpBranchConditional", "OpSwitch", "OpReturn", "OpReturnValue", "OpUnreachable"))
+_ENDS_BLOCK = frozenset(
+    ("OpBranch", "OpBranchConditional", "OpSwitch", "OpReturn", "OpReturnValue", "OpUnreachable", "OpAbortKHR")
+) | {"OpKill", "OpTerminateInvocation", "OpIgnoreIntersectionKHR", "OpTerminateRayKHR", "OpEmitMeshTasksEXT"}
+_DEBUG_PRINTF = "NonSemantic.DebugPrintf"
 _PREAMBLE = re.compile(r"\A(// OpModuleProcessed .*\n)+#line 1\n")  # which glslang puts before a source for SPIR-V 1.0
 
 Words = Sequence[int]
@@ -38,6 +43,16 @@ class Instruction:
     operands: Words
     signature: grammar.Signature | None
     source: tuple[str, int] | None = None  # the file and line that it was compiled from
+
+    @property
+    def ids(self) -> Words:
+        """Its operands before the first that is a literal or a mask. No variable is named after that."""
+        if self.name == "OpVariable":
+            return self.operands[1:]
+        kinds = [kind for kind, _ in self.signature.operands] if self.signature else []
+        return self.operands[
+            : next((at for at, kind in enumerate(kinds) if not kind.startswith(("Id", "PairId"))), None)
+        ]
 
 
 @dataclass(eq=False)
@@ -68,9 +83,10 @@ class SpirvModule:
         self.capabilities: set[str] = set()
         self.names: dict[int | tuple[int, int], str] = {}
         self.decorations: dict[int | tuple[int, int], dict[str, Words]] = defaultdict(dict)
-        self.sources: dict[str, str] = {}  # by file, the text that the module carries
+        self.strings: dict[int, str] = {}
 
-        self._strings: dict[int, str] = {}
+        self._source_parts: dict[str, list[str]] = {}
+        self._grouped = 0  # decorations that were copied from groups
         self._sets: dict[int, str] = {}
         self._debug_sources: dict[int, str] = {}
         self._local_names: dict[int, str] = {}
@@ -85,6 +101,15 @@ class SpirvModule:
                 raise self.damaged(instruction, "its operands do not fit") from None
         if self._function or not self.functions:
             raise SpirvError(f"{name} is cut short: it ends before the end of its code.")
+        if sum(len(part) for parts in self._source_parts.values() for part in parts) > MOST_BYTES:
+            raise SpirvError(f"{name} carries more than {MOST_BYTES:,} characters of source, which is the limit.")
+        # By file, the text that the module carries.
+        self.sources = {file: _PREAMBLE.sub("", "".join(parts)) for file, parts in self._source_parts.items()}
+
+    @cached_property
+    def types_of(self) -> dict[int, int]:
+        """By the id of a value, that of its type."""
+        return {each.result: each.type for each in self.instructions if each.type}
 
     def damaged(self, instruction: Instruction, what: str) -> SpirvError:
         return SpirvError(
@@ -154,32 +179,30 @@ class SpirvModule:
         operands = instruction.operands
         match instruction.name:
             case "OpLine":
-                self._source = self._strings[operands[0]], operands[1]
+                self._source = self.strings[operands[0]], operands[1]
             case "OpNoLine":
                 self._source = None
             case "OpName":
-                self.names[operands[0]] = string_of(operands[1:])
+                self.names[operands[0]] = string_of(operands[1:])[:LONGEST_NAME]
             case "OpMemberName":
-                self.names[operands[0], operands[1]] = string_of(operands[2:])
+                self.names[operands[0], operands[1]] = string_of(operands[2:])[:LONGEST_NAME]
             case "OpDecorate" | "OpDecorateId" | "OpDecorateString":
                 self.decorations[operands[0]][grammar.name_of("Decoration", operands[1])] = operands[2:]
             case "OpMemberDecorate" | "OpMemberDecorateString":
                 self.decorations[operands[0], operands[1]][grammar.name_of("Decoration", operands[2])] = operands[3:]
             case "OpGroupDecorate":
-                for target in operands[1:]:
-                    self.decorations[target] |= self.decorations[operands[0]]
+                self._decorate_all(operands[0], operands[1:])
             case "OpGroupMemberDecorate":
-                for member in zip(operands[1::2], operands[2::2], strict=True):
-                    self.decorations[member] |= self.decorations[operands[0]]
+                self._decorate_all(operands[0], list(zip(operands[1::2], operands[2::2], strict=True)))
             case "OpString":
-                self._strings[instruction.result] = string_of(operands)
+                self.strings[instruction.result] = string_of(operands)
             case "OpSource" if len(operands) > 3:
-                self._last_file = self._strings[operands[2]]
-                self.sources[self._last_file] = _PREAMBLE.sub("", string_of(operands[3:]))
+                self._last_file = self.strings[operands[2]]
+                self._source_parts[self._last_file] = [string_of(operands[3:])]
             case "OpSourceContinued":
-                self.sources[self._last_file] += string_of(operands)
+                self._source_parts[self._last_file].append(string_of(operands))
             case "OpExtInstImport":
-                self._sets[instruction.result] = string_of(operands)
+                self._sets[instruction.result] = string_of(operands)[:LONGEST_NAME]
             case "OpCapability":
                 self.capabilities.add(grammar.name_of("Capability", operands[0]))
             case "OpEntryPoint":
@@ -193,24 +216,37 @@ class SpirvModule:
                 return name in ("OpDecorationGroup", "OpNop")
         return True
 
+    def _decorate_all(self, group: int, targets: Sequence[int | tuple[int, int]]) -> None:
+        decorations = dict(self.decorations[group])
+        self._grouped += len(targets) * max(len(decorations), 1)
+        if self._grouped > MOST_INSTRUCTIONS:
+            raise SpirvError(f"{self.name} gives more than {MOST_INSTRUCTIONS:,} decorations, which is the limit.")
+        for target in targets:
+            self.decorations[target] |= decorations
+
     def _is_semantic(self, instruction: Instruction) -> bool:
         """Give an extended instruction its own name, and take in one that only describes the source."""
         name, number = self._sets[instruction.operands[0]], instruction.operands[1]
+        if name.startswith("NonSemantic.Shader.DebugInfo."):  # later versions only add to it
+            name = grammar.DEBUG_INFO
         signature = grammar.signatures(name).get(number) if name in (grammar.GLSL, grammar.DEBUG_INFO) else None
         instruction.name = f"OpExtInst.{signature.name if signature else f'{name}.{number}'}"
         operands = instruction.operands = instruction.operands[2:]
         instruction.signature = None
+        if (name, number) == (_DEBUG_PRINTF, 1):
+            instruction.name = "OpExtInst.DebugPrintf"
+            return True
         match signature and signature.name:
             case "DebugSource":
-                self._last_file = self._debug_sources[instruction.result] = self._strings[operands[0]]
+                self._last_file = self._debug_sources[instruction.result] = self.strings[operands[0]]
                 if len(operands) > 1:
-                    self.sources[self._last_file] = _PREAMBLE.sub("", self._strings[operands[1]])
+                    self._source_parts[self._last_file] = [self.strings[operands[1]]]
             case "DebugSourceContinued":
-                self.sources[self._last_file] += self._strings[operands[0]]
+                self._source_parts[self._last_file].append(self.strings[operands[0]])
             case "DebugLine":
                 self._source = self._debug_sources[operands[0]], self.declarations[operands[1]].operands[0]
             case "DebugLocalVariable":
-                self._local_names[instruction.result] = self._strings[operands[0]]
+                self._local_names[instruction.result] = self.strings[operands[0]][:LONGEST_NAME]
             case "DebugDeclare" | "DebugValue" if operands[0] in self._local_names and len(operands) == 3:
                 self.names.setdefault(operands[1], self._local_names[operands[0]])
         return not name.startswith(("NonSemantic.", "OpenCL.DebugInfo"))

@@ -187,7 +187,8 @@ class Diagnosis:
         end = start + int(segments["size"].sum())
         if start <= offset <= end - size:
             return "that memory does not allow this access", ""
-        advice = "Check the launch's dynamic shared size." if space == "shared" else ""
+        is_dynamic = space == "shared" and self.program.listing.conventions.has_dynamic_shared
+        advice = "Check the launch's dynamic shared size." if is_dynamic else ""
         return f"that memory spans {start:#x} to {end:#x}", advice
 
     def _argument(self, place: Whereabouts) -> str:
