@@ -1,5 +1,6 @@
 """The rules for what stands outside functions: types and constants, with their specialisation."""
 
+import contextlib
 import operator
 import struct
 from collections.abc import Callable, Sequence
@@ -87,6 +88,8 @@ def _type(code: Builder, instruction: Instruction) -> DataType:
     def sequence(sort: Sort, element: int, count: int, details: Sequence[int] = ()) -> DataType:
         inner = code.type(element)
         require(count >= 0 and (sort is Sort.ARRAY or count > 0), f"it has {count} elements")
+        if sort is not Sort.ARRAY:
+            require(inner.sort is (Sort.VECTOR if sort is Sort.MATRIX else Sort.SCALAR), "its elements do not fit")
         return DataType(sort, inner.format, inner, count, details=details)
 
     match (instruction.name, *instruction.operands):
@@ -102,6 +105,8 @@ def _type(code: Builder, instruction: Instruction) -> DataType:
             return DataType(Sort.SCALAR, _FLOATS[bits, name])
         case ("OpTypeVector" | "OpTypeMatrix" as name, int(element), int(count)):
             return sequence(Sort.VECTOR if name == "OpTypeVector" else Sort.MATRIX, element, count)
+        case ("OpTypeVectorIdEXT", int(element), int(length)):
+            return sequence(Sort.VECTOR, element, code.number(length))
         case ("OpTypeArray", int(element), int(length)):
             return sequence(Sort.ARRAY, element, code.number(length))
         case ("OpTypeRuntimeArray", int(element)):
@@ -180,7 +185,8 @@ def _specialised(code: Builder, instruction: Instruction, default: int) -> Scala
 
 def _bits(number: bool | int | float, element: Format) -> int:
     if element in _PACKS:
-        return int.from_bytes(struct.pack(_PACKS[element], number), "little")
+        with contextlib.suppress(OverflowError):
+            return int.from_bytes(struct.pack(_PACKS[element], float(number)), "little")
     fits = not element.is_float and isinstance(number, int) and -element.sign_bit <= number < 1 << element.bits
     require(fits, f"its specialisation {number!r} is not a value of type {'bool' if element is PRED else element}")
     return int(number)

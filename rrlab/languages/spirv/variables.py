@@ -64,6 +64,7 @@ class Variables:
             stack_start=local,
             constants=StaticMemory(len(push), {0: push}),
             module=StaticMemory(self._module_size, self._module_bytes),
+            whole_words=self._code.pipeline.whole_words,
             buffers=[(name, buffer.size) for name, buffer in self._buffers.items()],
         )
 

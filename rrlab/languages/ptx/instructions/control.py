@@ -4,8 +4,9 @@ from rrlab.languages.ptx.declare import Emitter, Modifiers, Trait, expansion, ha
 from rrlab.languages.ptx.special import HEAP_TOP
 from rrlab.languages.ptx.syntax import Address, Arguments, Function, Mark, Operand, Targets
 from rrlab.machine.effects import Effects
+from rrlab.machine.operations.printing import printed
 from rrlab.machine.program import Failure, Refusal, Role, require
-from rrlab.machine.state import SEGMENT, VOTERS, VOTES, Fault, Kind, Signal
+from rrlab.machine.state import SEGMENT, VOTERS, VOTES, Fault, Kind
 from rrlab.machine.warp import Warp, mask_of
 from rrlab.numerics.formats import S64, U32, U64
 from rrlab.numerics.lanes import Record, Value, load, maximum, minimum, where
@@ -135,10 +136,7 @@ def _take_list(operands: list[Operand]) -> Arguments:
 
 @instruction("rrlab.vprintf d:b32, pattern:b64, arguments:b64")
 def vprintf(warp: Warp) -> Value:
-    """The result is filled in together with the text."""
-    warp.block["fault_value"] = warp.mask
-    warp.signal(Signal.PRINT)
-    return warp.lane.like(0)
+    return printed(warp)
 
 
 @instruction("rrlab.assertfail condition:b64, file:b64, line:b32, function:b64, character_size:b64")

@@ -1,4 +1,4 @@
-"""Pointers, loads, stores and barriers.
+"""Pointers, loads and stores.
 
 A pointer is worked out while lowering, and takes a step only for an index that is not a constant. Offsets into
 buffers have 32 bits and wrap, as on a device.
@@ -6,7 +6,7 @@ buffers have 32 bits and wrap, as on a device.
 
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -26,11 +26,9 @@ from rrlab.languages.spirv.values import (
 )
 from rrlab.machine.effects import Effects, Undefined
 from rrlab.machine.operations import memory
-from rrlab.machine.program import Operation, Refusal, Role, require
-from rrlab.machine.registers import Label
-from rrlab.machine.state import WINDOWS, Kind
-from rrlab.machine.warp import Warp
-from rrlab.numerics.formats import PRED, S64, U8, U32, U64
+from rrlab.machine.program import Refusal, require
+from rrlab.machine.state import WINDOWS
+from rrlab.numerics.formats import PRED, S64, U8, U64
 from rrlab.numerics.lanes import Value, where
 
 _WIDEST_ACCESS = 16  # bytes
@@ -48,7 +46,8 @@ def pointer(code: Builder, number: int) -> Reference:
     kind, (address,) = value
     require(kind.sort is Sort.POINTER, "it takes a value for a pointer")
     space = "global" if kind.storage == "PhysicalStorageBuffer" else None
-    return MemoryPointer(kind.inner, space, address, 0, 1, Packing(kind.storage not in _LOCAL_STORAGE))
+    is_explicit = kind.storage not in _LOCAL_STORAGE or (kind.storage == "Workgroup" and code.has_shared_blocks)
+    return MemoryPointer(kind.inner, space, address, 0, 1, Packing(is_explicit))
 
 
 def in_memory(code: Builder, number: int) -> MemoryPointer:
@@ -81,6 +80,10 @@ def _into(code: Builder, outer: Reference, index: Scalar) -> Reference:
             return outer._replace(type=inner, first=outer.first + before)
         choice = _indexed(code, outer.choice or Scalar.of(0), index, kind.inner.scalars, kind.count)
         return outer._replace(type=kind.inner, choice=choice)
+    if outer.buffers and outer.choice is None:
+        if number is not None and 0 <= number < len(outer.buffers):
+            return outer._replace(type=kind.inner, buffer=outer.buffers[number], buffers=())
+        return outer._replace(type=kind.inner, choice=_indexed(code, Scalar.of(0), index, 1, len(outer.buffers)))
     if kind.sort is not Sort.STRUCT:
         require(kind.is_sequence, "it indexes a scalar")
         return advanced(code, outer, index, kind.stride(outer.packing), kind.count)._replace(type=kind.inner)
@@ -106,6 +109,10 @@ def _indexed(code: Builder, base: Scalar, index: Scalar, stride: int, count: int
     )
 
 
+_STEPPED = ("a", "b"), ("c",)
+
+
+@meaning(Effects(terms=_STEPPED))
 def _stepped(a: Value, b: Value, c: Value) -> Value:
     return a * b + c
 
@@ -115,7 +122,7 @@ _PAST_THE_END = Undefined(
 )
 
 
-@meaning(Effects(undefined=_PAST_THE_END))
+@meaning(Effects(undefined=_PAST_THE_END, terms=_STEPPED))
 def _element_of(a: Value, b: Value, c: Value) -> Value:
     """`e` is the length of the array, for the checks."""
     return _stepped(a, b, c)
@@ -143,6 +150,8 @@ def _in_piece(a: Value, b: Value, c: Value, e: Value, start: Value, otherwise: V
 
 def place_of(code: Builder, target: MemoryPointer, size: int, further: int = 0) -> At:
     """The operand for an access of `size` bytes in `target.space`, `further` bytes on from the pointer."""
+    if target.choice is not None:
+        return At(_of_chosen_buffer(code, target, lambda each: _whole(code, place_of(code, each, size, further))))
     base, offset = target.base, target.offset + further
     if target.buffer is None:
         if base.number is not None:
@@ -164,6 +173,22 @@ def place_of(code: Builder, target: MemoryPointer, size: int, further: int = 0) 
             address = code.apply(operation_of(_in_piece), U64, *operands, start=Scalar.of(start), otherwise=address)
     assert address
     return At(address)
+
+
+def _whole(code: Builder, place: At) -> Scalar:
+    base = code.resized(place.base.unsigned, U64)
+    return code.compute(arithmetic.add, base, Scalar.of(place.offset, U64)) if place.offset else base
+
+
+def _of_chosen_buffer(code: Builder, target: MemoryPointer, of: Callable[[MemoryPointer], Scalar]) -> Scalar:
+    """What `of` gives for the buffer that each lane has chosen from an array of descriptors."""
+    plain = target._replace(buffers=(), choice=None)
+    result = of(plain)
+    for number, buffer in enumerate(target.buffers):
+        if target.choice is not None and buffer.pieces:
+            is_chosen = code.compute(arithmetic.equal, target.choice, Scalar.of(number), result=PRED)
+            result = code.select(is_chosen, of(plain._replace(buffer=buffer)), result)
+    return result
 
 
 def address_of(code: Builder, target: MemoryPointer) -> Scalar:
@@ -266,10 +291,14 @@ def _accesses(code: Builder, target: MemoryPointer) -> Iterator[tuple[slice, At]
 def array_length(code: Builder, instruction: Instruction) -> list[Scalar]:
     block, member = in_memory(code, instruction.operands[0]), instruction.operands[1]
     require(block.buffer, "its array is not in a bound buffer")
-    assert block.buffer
     offset, packing = block.type.member_at(member, block.packing)
-    length = max(block.buffer.size - offset, 0) // block.type.members[member].type.stride(packing)
-    return [code.copy(Scalar.of(length, code.type(instruction.type).format))]
+    stride, element = block.type.members[member].type.stride(packing), code.type(instruction.type).format
+
+    def length(each: MemoryPointer) -> Scalar:
+        assert each.buffer
+        return Scalar.of(max(each.buffer.size - offset, 0) // stride, element)
+
+    return [code.copy(_of_chosen_buffer(code, block, length))]
 
 
 def _addresses(code: Builder, instruction: Instruction) -> list[Scalar]:
@@ -297,33 +326,3 @@ def pointer_difference(code: Builder, instruction: Instruction) -> list[Scalar]:
             code.compute(arithmetic.quotient, apart, Scalar.of(stride, S64)), code.type(instruction.type).format
         )
     ]
-
-
-@lowers("OpMemoryBarrier")
-def memory_barrier(code: Builder, instruction: Instruction) -> None:
-    scope = grammar.name_of("Scope", code.number(instruction.operands[0]))
-    code.emit(memory.BLOCK_FENCE if scope in ("Workgroup", "Subgroup", "Invocation") else memory.FENCE)
-
-
-def _running_lanes(warp: Warp) -> Value:
-    return warp.mask
-
-
-_MEET = Operation(lambda: None, kind=Kind.COLLECTIVE)
-
-
-@lowers("OpControlBarrier")
-def control_barrier(code: Builder, instruction: Instruction) -> None:
-    execution, scope, semantics = map(code.number, instruction.operands)
-    if semantics and grammar.name_of("Scope", scope) in ("Device", "QueueFamily"):
-        code.emit(memory.FENCE)
-    if grammar.name_of("Scope", execution) == "Workgroup":
-        code.role = Role.CONVERGENT
-        code.control(Kind.SYNC, Scalar.of(0).item, Scalar.of(0).item, Scalar.of(0, PRED).item)
-        return
-    # A subgroup runs in step, so its barrier only tells the checks whom it orders.
-    lanes = code.apply(operation_of(_running_lanes), U32)
-    code.emit(_MEET, membermask=lanes)
-    step = code.items[-1]
-    assert not isinstance(step, Label)
-    step.target = lanes.item
