@@ -168,8 +168,8 @@ def determinant(matrix: Vector) -> Vector:
     return [_expanded(_columns(matrix))]
 
 
-_over_determinant = meaning(arithmetic.undefined_where("inverts a singular matrix", lambda a, b: b == 0))(
-    functools.partial(arithmetic.float_quotient)
+_over_determinant = arithmetic.declared_as(
+    arithmetic.undefined_where("inverts a singular matrix", lambda a, b: b == 0), arithmetic.float_quotient
 )
 
 
@@ -225,9 +225,9 @@ def refract(code: Builder, instruction: Instruction) -> list[Scalar]:
     """The ratio may have a width of its own."""
     incident, normal = (_terms(code, instruction, code.scalars(each)) for each in instruction.operands[:2])
     ratio, element = code.scalar(instruction.operands[2]), code.type(instruction.type).format
-    (eta,) = _terms(
-        code, instruction, [ratio if ratio.format is element else arithmetic.converted(code, ratio, element)]
-    )
+    if ratio.format is not element:
+        ratio = arithmetic.converted(code, ratio, element)
+    (eta,) = _terms(code, instruction, [ratio])
     cosine, one = _inner(normal, incident), eta.like(1)
     k = one - eta * eta * (one - cosine * cosine)
     along = eta * cosine + k.apply(glsl.square_root)
@@ -240,8 +240,8 @@ def mix(starts: Vector, ends: Vector, weights: Vector) -> Vector:
     return [x * (a.like(1) - a) + y * a for x, y, a in zip(starts, ends, weights, strict=True)]
 
 
-_over_width = meaning(arithmetic.undefined_where("steps between edges that do not rise", lambda a, b: b <= 0))(
-    functools.partial(arithmetic.float_quotient)
+_over_width = arithmetic.declared_as(
+    arithmetic.undefined_where("steps between edges that do not rise", lambda a, b: b <= 0), arithmetic.float_quotient
 )
 
 

@@ -51,6 +51,11 @@ def undefined_where(what: str, test: Callable[..., Any]) -> Effects:
     return Effects(undefined=Undefined(what, lanes))
 
 
+def declared_as(effects: Effects, function: Callable[..., Value]) -> Callable[..., Value]:
+    """The same function over lanes, with other effects."""
+    return meaning(effects)(functools.partial(function))
+
+
 def _reuse(operation: Operation, *names: str, takes: str = "") -> None:
     def rule(code: Builder, instruction: Instruction) -> list[Scalar]:
         element = code.type(instruction.type).format
@@ -84,25 +89,32 @@ def negate(a: Value) -> Value:
     return -a
 
 
-_DIVIDES = Effects(undefined=Undefined("divides by zero", lambda run: np.equal(run.values("b"), 0)))
+_DIVIDES = undefined_where("divides by zero", lambda a, b: b == 0)
+_DIVIDES_SIGNED = undefined_where(
+    "divides by zero, or the least integer by -1", lambda a, b: (b == 0) | (b == -1) & (a == np.iinfo(a.dtype).min)
+)
+# Only Vulkan's maintenance8 defines these, and drivers without it differ.
+_OF_NATURALS = undefined_where("takes a remainder by zero, or with a negative operand", lambda a, b: (a < 0) | (b <= 0))
 
 
 @componentwise("OpUDiv", takes="uu")
-@componentwise("OpSDiv", takes="ss")
 @meaning(_DIVIDES)
 def quotient(a: Value, b: Value) -> Value:
     return arithmetic.integer_division(a, b)[0]
 
 
 @componentwise("OpUMod", takes="uu")
-@componentwise("OpSRem", takes="ss")
 @meaning(_DIVIDES)
 def remainder(a: Value, b: Value) -> Value:
     return arithmetic.integer_division(a, b)[1]
 
 
+componentwise("OpSDiv", takes="ss")(declared_as(_DIVIDES_SIGNED, quotient))
+componentwise("OpSRem", takes="ss")(declared_as(_OF_NATURALS, remainder))
+
+
 @componentwise("OpSMod", takes="ss")
-@meaning(_DIVIDES)
+@meaning(_OF_NATURALS)
 def modulo(a: Value, b: Value) -> Value:
     """With the sign of `b`."""
     rest = remainder(a, b)

@@ -11,7 +11,7 @@ import numpy as np
 
 from rrlab.languages.spirv.builder import Builder, componentwise, lowers, meaning
 from rrlab.languages.spirv.instructions import memory
-from rrlab.languages.spirv.instructions.arithmetic import as_wide, converted, undefined_where
+from rrlab.languages.spirv.instructions.arithmetic import as_wide, converted, declared_as, undefined_where
 from rrlab.languages.spirv.instructions.composites import regrouped
 from rrlab.languages.spirv.module import Instruction
 from rrlab.languages.spirv.values import Scalar
@@ -185,9 +185,9 @@ _OF_NUMBERS = undefined_where("takes the least or greatest of a NaN", lambda a, 
 _BETWEEN_NUMBERS = undefined_where(
     "clamps a NaN, or with a lower bound above the upper", lambda a, b, c: np.isnan(a) | ~(b <= c)
 )
-componentwise("OpExtInst.FMin")(meaning(_OF_NUMBERS)(functools.partial(least)))
-componentwise("OpExtInst.FMax")(meaning(_OF_NUMBERS)(functools.partial(greatest)))
-componentwise("OpExtInst.FClamp")(meaning(_BETWEEN_NUMBERS)(functools.partial(clamped)))
+componentwise("OpExtInst.FMin")(declared_as(_OF_NUMBERS, least))
+componentwise("OpExtInst.FMax")(declared_as(_OF_NUMBERS, greatest))
+componentwise("OpExtInst.FClamp")(declared_as(_BETWEEN_NUMBERS, clamped))
 
 
 def _least_of_three(a: Value, b: Value, c: Value, ftz: bool) -> Value:
