@@ -223,6 +223,7 @@ class MemoryLayout:
     constants: StaticMemory = StaticMemory()
     module: StaticMemory = StaticMemory()
     buffers: Sequence[tuple[str, int]] = ()  # the name and size of the one behind each window from UNBOUND on
+    whole_words: bool = False  # allocations are filled up to a multiple of 4 bytes, which no Result shows
 
 
 @dataclass(frozen=True, eq=False)

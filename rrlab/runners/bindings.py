@@ -144,6 +144,7 @@ class ShaderBinder:
         declared = ShaderInterface(self._code.block, frozenset(each.binding for each in self._declared))
         flat = None if grid is None else checked_geometry(grid, 1, 0)[0][:2]
         contract = settle_contract(self.launch, file, grid=flat, declared=declared, has_copies=False, **keywords)
+        self._code = replace(self._code, pipeline=replace(self._code.pipeline, whole_words=True))
         self.notes += contract.notes
         if arena_type is not None:
             self.launch = with_typed_arena(self.launch, contract, arena_type)
@@ -153,7 +154,10 @@ class ShaderBinder:
 
         def parts(starts: Mapping[int, int]) -> Bound:
             sizes = {key: self.launch.allocations[key].size for key in starts}
-            return tuple(AllocationPart(key, 0, sizes[key], start) for key, start in starts.items()) or _NOTHING
+            return (
+                tuple(AllocationPart(key, 0, sizes[key] + -sizes[key] % 4, start) for key, start in starts.items())
+                or _NOTHING
+            )
 
         def whole(key: int | None) -> Bound:
             return parts({} if key is None else {key: 0})

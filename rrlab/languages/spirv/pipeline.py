@@ -57,3 +57,4 @@ class Pipeline:
     subgroup: int = 32
     fragments: str = FRAGMENT_LAYOUTS[0]
     entry: str | None = None  # by default the only compute shader, or the one called main
+    whole_words: bool = False  # as in the stage contract, the last word of an allocation may reach past its end

@@ -37,13 +37,16 @@ class Memory:
         self.images = images
         usable = [each for each in launch.allocations.values() if not each.problem]
         _check_addresses(launch)
-        self.buffers = {each.id: each.private_copy() for each in usable}
+        copies = {each.id: each.private_copy() for each in usable}
+        if layout.whole_words:
+            copies |= {key: np.pad(data, (0, -data.size % 4)) for key, data in copies.items() if data.size % 4}
+        self.buffers = {each.id: copies[each.id][: each.size] for each in usable}
         self.notes = [
             f"Alloc {each.id} is left out: {each.problem}" for each in launch.allocations.values() if each.problem
         ]
         self.notes += images.notes()
         everything = Allows.GLOBAL | Allows.WRITE
-        logged = [_Area(each.base, self.buffers[each.id], everything) for each in usable]
+        logged = [_Area(each.base, copies[each.id], everything) for each in usable]
         logged += [_Area(store.address, store.rows, Allows.WRITE) for store in images.writable]
         *self._starts, self.log_span = itertools.accumulate((area.data.size + 1 for area in logged), initial=0)
         self._areas = [
@@ -67,7 +70,11 @@ class Memory:
             for store, (start, stop, block) in zip(self.images.writable, ranges[len(self.buffers) :], strict=True)
             for offset in store.surfaces
         }
-        return Writes.from_ranges(dict(zip(self.buffers, ranges, strict=False)), surfaces)
+        buffers = {
+            key: (start.clip(max=data.size), stop.clip(max=data.size), block)
+            for (key, data), (start, stop, block) in zip(self.buffers.items(), ranges, strict=False)
+        }
+        return Writes.from_ranges(buffers, surfaces)
 
     def patches(self, logged: list[NDArray[np.void]]) -> dict[int, Patch]:
         """The written bytes of each allocation and surface, by its device address."""

@@ -38,7 +38,7 @@ def handle_of(code: Builder, kind: DataType, resource: Bound | None, image: Laun
     """The value of a descriptor. That of a sampler is its number, and 0 leaves each texture its own sampler."""
     if kind.element is None:
         if resource is None:
-            code.note(f"No sampler is bound to {what}, so each texture is sampled as the launch says.")
+            code.note("A sampler of the shader is not bound, so it samples each texture as the launch says.")
             return Scalar.of(0, U64)
         sampler = _sampler_of(resource, image) if isinstance(resource, ImageArgument) else resource
         if not isinstance(sampler, Sampler):
