@@ -27,7 +27,8 @@ class Breakpoints(MutableSet[Line]):
         wanted = _listed(lines)
         if not all(isinstance(line, Integral) or (isinstance(line, str) and ":" in line) for line in wanted):
             raise Error(
-                f'A breakpoint is the number of a line of the listing, or text such as "port.comp:19", and these are {wanted!r}.'
+                f"A breakpoint is the number of a line of the listing, and these are {wanted!r}. "
+                'A line of source is written as "port.comp:19".'
             )
         chosen = frozenset(self._source.checked(line) if isinstance(line, str) else int(line) for line in wanted)
         if self._lines != chosen:

@@ -271,6 +271,7 @@ class Debugger:
         if not (self._trace.step_of(entry := self.cursor.entries[-1]).effects.product and self.cursor.is_whole_warp):
             words = self._player.program.listing.conventions
             raise Error(
-                f'Step {self.step:,} is no matrix product of a whole {words.group}. Try run_to(opcode="{words.product}").'
+                f"Step {self.step:,} is no matrix product of a whole {words.group}. "
+                f'Try run_to(opcode="{words.product}").'
             )
         return TracedExecution(self._player, entry)

@@ -20,6 +20,7 @@ from rrlab.debugger.player import Player
 from rrlab.debugger.views import as_matrix
 from rrlab.display import Displayed, Summary, Table, count_text, list_text
 from rrlab.machine.registers import Constant, Register
+from rrlab.machine.state import window_of
 from rrlab.text import printable
 
 _MOST_LINKS = 300
@@ -71,21 +72,28 @@ class Seen(NamedTuple):
 
 
 def visible(player: Player, cell: Cell) -> Seen:
-    """Pass over the registers that only rrlab's own steps know, and over a compiler's copies between registers."""
+    """Pass over the registers that only rrlab's own steps know, and over a compiler's copies within a thread."""
     listing, variable = player.program.listing, None
     while True:
         cause = cause_of(player, cell)
-        if isinstance(cell, Stored):
-            return Seen(cell, cause, player.variable_at(cell.address))
-        if isinstance(cell.register, Register):
-            variable = listing.variable_in(cell.register) or variable
+        variable = _variable_of(player, cell) or variable
         if not (cause and cause.is_copy):
             return Seen(cell, cause, variable)
         source, origin = cause.inputs[0], player.trace.step_of(cause.entry).origin
-        is_renamed = isinstance(source, Held) and isinstance(source.register, Register) and listing.only_renames(origin)
-        if is_visible(cell.register) and not is_renamed:
+        is_renamed = listing.only_renames(origin) and _is_private(cell) and _is_private(source)
+        if not is_renamed and (isinstance(cell, Stored) or is_visible(cell.register)):
             return Seen(cell, cause, variable)
         cell = source
+
+
+def _variable_of(player: Player, cell: Cell) -> str | None:
+    if isinstance(cell, Stored):
+        return player.variable_at(cell.address)
+    return player.program.listing.variable_in(cell.register) if isinstance(cell.register, Register) else None
+
+
+def _is_private(cell: Cell) -> bool:
+    return window_of(cell.address) == "local" if isinstance(cell, Stored) else isinstance(cell.register, Register)
 
 
 def link_of(
@@ -175,7 +183,7 @@ class Explanation(Displayed, Generic[_Debugger]):
         seen = set()
         while pending and len(links) < _MOST_LINKS:
             cell, parent = pending.popleft()
-            cell, cause, _ = found = visible(self._player, cell)
+            cell, cause, _ = found = self._start if parent is None else visible(self._player, cell)
             if (identity := cell._replace(time=cause.entry if cause else 0)) not in seen:
                 seen.add(identity)
                 pending += [(each, len(links)) for each in _variables(cause)]
@@ -186,7 +194,7 @@ class Explanation(Displayed, Generic[_Debugger]):
     def chain(self) -> tuple[Link, ...]:
         """One path all the way back. It follows a NaN or infinity, or else the input computed last."""
         links: list[Link] = []
-        found = visible(self._player, self._root)
+        found = self._start
         while len(links) < _LONGEST_CHAIN:
             links.append(link_of(self._player, *found, len(links), len(links) - 1 if links else None))
             if not (inputs := _variables(found.cause)):
@@ -222,7 +230,13 @@ class Explanation(Displayed, Generic[_Debugger]):
 
     @cached_property
     def _first(self) -> Link:
-        return link_of(self._player, *visible(self._player, self._root))
+        return link_of(self._player, *self._start)
+
+    @cached_property
+    def _start(self) -> Seen:
+        """It keeps the name that was asked about."""
+        found = visible(self._player, self._root)
+        return found._replace(variable=_variable_of(self._player, self._root) or found.variable)
 
     def describe(self) -> Summary:
         first, columns = self._first, ("step", "line", "thread", "where", "value", "statement")

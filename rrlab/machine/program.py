@@ -158,7 +158,7 @@ class Listing(ABC):
         return None
 
     def only_renames(self, origin: Origin) -> bool:
-        """Whether its copies between registers are the compiler's own business, which explanations pass over."""
+        """Whether its copies within a thread are the compiler's own business, which explanations pass over."""
         return False
 
     def warp_name(self, warp: int) -> str:

@@ -79,6 +79,7 @@ class Conventions(NamedTuple):
     advice_for_variables: str
     product: str  # the opcode of a matrix product
     group: str = "warp"  # lanes that run together
+    misalignment: str = "A card faults too."
     register: str = "register"  # what a value of one thread is kept in
     preset: str = "a special register"
     names_registers: bool = False  # a register that has the name of a variable is that variable

@@ -66,7 +66,7 @@ class Stepper(View):
             setattr(self, name, value)
 
     def explain(self, register: str, thread: int | None = None, *, part: int = 0) -> Explanation[Debugger]:
-        """Show why a register or a variable has its value: by default in the chosen thread. `part` is that of a packed register."""
+        """Show why a register or a variable, or one `part` of it, has its value: by default in the chosen thread."""
         thread = self.thread if thread is None else thread
         self.explanation = explanation = data.explain(self.debugger, register, thread, self.format, part)
         return explanation

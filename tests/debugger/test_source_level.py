@@ -1,16 +1,13 @@
 """Lines and variables of the source, in shaders and in PTX."""
 
-import shutil
 import subprocess
-import tempfile
-from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import rrlab
-from tests.support.shaders import compiled, needs_compilers, shader_launch
+from tests.support.shaders import compiled, glsl, needs_compilers, shader_launch
 
 SHADER = """#version 460
 layout(local_size_x = 64) in;
@@ -104,7 +101,8 @@ class TestShaders:
         assert not any("param" in link.where for link in found.links)
         loads = [link for link in found.links if "OpLoad" in link.statement]
         assert {found.links.index(link) for link in loads} <= {link.parent for link in found.links if link.memory}
-        assert found.debugger.why("a[2]", 1).chain[0].value == 6
+        element = found.debugger.why("a[2]", 1).chain[0]
+        assert (element.where, element.value, element.source.line) == ("a[2]", 6, 7)
 
 
 @needs_compilers
@@ -163,39 +161,25 @@ def test_the_stepper_follows_lines_and_variables():
     assert stepper.explain("l.w").chain[0].value == 6
 
 
-KERNEL = """struct P { float w; int n[2]; };
-__device__ float twice(float v) {
-  float r = v * 2;
-  return r + 0;
-}
-extern "C" __global__ void k(float* out, int n) {
-  __shared__ float tile[4][8];
-  int i = threadIdx.x;
-  float a[3]; P p;
-  for (int j = 0; j < 3; j++)
-    a[j] = i + j;
-  p.w = a[i % 3]; p.n[1] = n;
-  tile[i / 8][i % 8] = twice(p.w);
-  __syncthreads();
-  { int i = 5;
-    out[threadIdx.x] = tile[0][i] + p.n[1]; }
-}
-"""
+@needs_compilers
+def test_lines_of_an_included_file(tmp_path):
+    (tmp_path / "square.glsl").write_text("uint square(uint x) {\n  return x * x;\n}\n")
+    declarations = '#include "square.glsl"\nlayout(binding = 0) buffer Out { uint o[]; };'
+    source = glsl(declarations, "o[i] = square(i);", extensions="GOOGLE_include_directive")
+    debugger = rrlab.debug(shader_launch(compiled(source, "-gVS", f"-I{tmp_path}"), [np.zeros(32, np.uint32)]))
+    assert debugger.run_to("square.glsl:2")
+    assert debugger.source.text == "return x * x;"
+    assert debugger.variable("x")[7] == 7
+    assert "// square.glsl:2" in debugger.text
 
 
-@cache
-def kernel_launch(flag):
-    if not shutil.which("nvcc"):
-        pytest.skip("needs nvcc")
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "k.cu").write_text(KERNEL)
-        subprocess.run(["nvcc", flag, "-ptx", "k.cu"], cwd=folder, check=True)
-        text = Path(folder, "k.ptx").read_text()
+def kernel_launch(build):
+    text = (Path(__file__).parents[1] / "data" / "debug_builds" / f"{build}.ptx").read_text(encoding="utf-8")
     return rrlab.Launch.from_arrays(text, "k", [np.zeros(32, np.float32), np.int32(7)], 1, 32)
 
 
 def test_ptx_with_debug_information_has_variables():
-    debugger, thread = rrlab.debug(kernel_launch("-G")), np.arange(32)
+    debugger, thread = rrlab.debug(kernel_launch("debug")), np.arange(32)
     assert [int(debugger.variable("j")[0]) for _ in iter(lambda: debugger.run_to("k.cu:11"), False)] == [0, 1, 2]
     debugger.run_to("k.cu:4")
     assert (debugger.variable("r") == 2 * (thread + thread % 3)).all()
@@ -211,7 +195,7 @@ def test_ptx_with_debug_information_has_variables():
 
 
 def test_ptx_steps_into_and_over_a_call():
-    debugger = rrlab.debug(kernel_launch("-G"))
+    debugger = rrlab.debug(kernel_launch("debug"))
     debugger.run_to("k.cu:13")
     start = debugger.step
     assert lines_walked(debugger, 5) == [2, 3, 4, 13, 14]
@@ -220,7 +204,7 @@ def test_ptx_steps_into_and_over_a_call():
 
 
 def test_ptx_with_lines_alone_says_how_to_get_variables():
-    debugger = rrlab.debug(kernel_launch("-lineinfo"))
+    debugger = rrlab.debug(kernel_launch("lineinfo"))
     assert debugger.run_to("k.cu:14")
     assert debugger.statement.startswith("bar.sync")
     with pytest.raises(rrlab.Error, match="nvcc -G"):

@@ -178,7 +178,8 @@ def test_the_source_is_shown_and_its_lines_can_be_run_to(tmp_path):
     stepper = shown(rrlab.debug(flip_launch(), sources=tmp_path))
     assert stepper._source == {}
     stepper.debugger.run_to(line_of("ld.global"))
-    assert stepper._source == {"line": 7, "rows": [[number, f"line {number}"] for number in range(4, 11)]}
+    rows = [[number, f"line {number}"] for number in range(4, 11)]
+    assert stepper._source == {"file": "flip.cu", "line": 7, "rows": rows}
     command(stepper, "visit source", 9, False)
     assert stepper.debugger.line == line_of("rcp")
     assert "line 9" not in json.dumps(excerpt(stepper.debugger, range(stepper.step + 1)))

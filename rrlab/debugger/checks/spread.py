@@ -54,7 +54,7 @@ def _carried(wire: Wire, marks: Marks, size: int) -> Marks:
         return np.broadcast_to(numbers, LANES)[wire.lanes, None]
 
     target, source = wire.target, wire.source
-    marks = marks[column(LANE if source.lane is None else source.lane)[:, 0]]
+    marks = marks[column(LANE if source.lane is None else source.lane)[:, 0] % LANES]
     starts = 8 * np.arange(size)
     low = np.maximum(starts, column(target.low))
     stop = np.minimum(starts + 8, column(target.low + target.width))

@@ -225,10 +225,7 @@ class _Follower:
         if step.form is None:
             for each in found.values():
                 self.origins.decide(event, each[event.lanes], "the course of the threads")
-        elif step.effects.reads_other_half:
-            other = self._marks[min(event.warp ^ 1, len(self._marks) - 1)]
-            results = [other[item] for item in sources if item in other] or None
-        elif found or event.accesses:
+        elif found or event.accesses or self._in_other_half(event) is not None:
             results = self._apply(event, found)
         if step.effects.undefined and event.active:
             results = self._leave_open(event, step.effects.undefined, results)
@@ -292,11 +289,14 @@ class _Follower:
             is_read = not access.writes or effects.strength is Strength.ATOMIC
             if is_read and (marks := self.memory.load(event, access)) is not None:
                 sources[MEMORY, number] = marks
+        if (other := self._in_other_half(event)) is not None:
+            sources["other", 0] = other
         results = None
         if found or sources:
             run = TracedExecution(self._history.player, event.entry)
             for name, (items, _) in run.sources.items():
-                sources |= {(name, number): found[item] for number, item in enumerate(items) if item in found}
+                if not (effects.reads_other_half and name == "other"):
+                    sources |= {(name, number): found[item] for number, item in enumerate(items) if item in found}
             if effects.image is not None and effects.writes:
                 self.origins.reach_surface(event, _by_lane(sources.values())[event.lanes])
                 return None
@@ -314,6 +314,13 @@ class _Follower:
             if access.writes:
                 self.memory.store(event, access, targets.get((MEMORY, number)))
         return results
+
+    def _in_other_half(self, event: Event) -> Marks | None:
+        """The marks of what it reads there, if it has any."""
+        if not event.step.effects.reads_other_half or event.warp ^ 1 >= len(self._marks):
+            return None
+        operand = TracedExecution(self._history.player, event.entry).sources.get("other")
+        return self._marks[event.warp ^ 1].get(operand.items[0]) if operand else None
 
     def _overwrites_sums(self, event: Event) -> bool:
         """Whether it is a product in place that does not read what its results held."""

@@ -112,7 +112,7 @@ class _Entry:
 
 
 class KernelSymbols:
-    """`homes` has the PTX's variables by name, and `registers` each function's registers by the line where it begins."""
+    """`homes` has the PTX's variables by name, and `registers` those of each function by its first line."""
 
     def __init__(self, text: str, homes: Mapping[str, Home], registers: Mapping[int, Mapping[str, Register]]) -> None:
         self._text, self._homes, self._registers = text, homes, registers

@@ -11,13 +11,15 @@ import numpy as np
 from rrlab.languages.spirv import grammar
 from rrlab.languages.spirv.module import Instruction, SpirvModule, string_of
 from rrlab.languages.spirv.symbols import ShaderSymbols
-from rrlab.machine.program import Listing, Origin
+from rrlab.machine.program import Listing, Origin, file_name
 from rrlab.machine.registers import Register
 from rrlab.machine.state import LANES
 from rrlab.machine.symbols import Conventions, SourceVariable
+from rrlab.text import printable
 
 _LONGEST_STRING = 80
 _LONGEST_NAME = 32
+_MOST_MARKERS = 4  # between a line's marker and its first instruction
 _NAMED = ("OpVariable", "OpFunction", "OpFunctionParameter")
 # A branch copies for the phis of its target.
 _RENAMING = ("OpLoad", "OpStore", "OpCopyMemory", "OpReturnValue", "OpBranch", "OpBranchConditional", "OpSwitch")
@@ -31,6 +33,7 @@ class SpirvListing(Listing):
         advice_for_variables="Build the shader with glslang -gVS to keep their names.",
         product="OpCooperativeMatrixMulAddKHR",
         group="subgroup",
+        misalignment="Vulkan leaves that undefined.",
         register="variable",
         preset="a built-in",
         names_registers=True,
@@ -81,9 +84,17 @@ class SpirvListing(Listing):
         return str(number) + (f", {'upper' if lane else 'lower'} half" if self._subgroup > LANES else "")
 
     def _line(self, instruction: Instruction) -> str:
+        if instruction.name in ("OpLine", "OpExtInst.DebugLine") and (source := self._source_after(instruction)):
+            return printable(f"// {file_name(source[0])}:{source[1]}")
         words = [instruction.name.replace(".", " ", 1), *([self._id(instruction.type)] if instruction.type else [])]
         result = f"{self._id(instruction.result)} =" if instruction.result else ""
         return f"{result:>14} {' '.join([*words, *self._operands(instruction)])}"
+
+    def _source_after(self, marker: Instruction) -> tuple[str, int] | None:
+        """What the instructions that a marker stands before come from."""
+        following = self._module.instructions[marker.line : marker.line + _MOST_MARKERS]
+        first = next((each for each in following if each.source or each.name == marker.name), None)
+        return first.source if first and first.name != marker.name else None
 
     def _operands(self, instruction: Instruction) -> Iterator[str]:
         if instruction.name in ("OpConstant", "OpSpecConstant"):

@@ -247,7 +247,7 @@ class SpirvModule:
                 self._source = self._debug_sources[operands[0]], self.declarations[operands[1]].operands[0]
             case "DebugLocalVariable":
                 self._local_names[instruction.result] = self.strings[operands[0]][:LONGEST_NAME]
-            case "DebugDeclare" | "DebugValue" if operands[0] in self._local_names and len(operands) == 3:
+            case "DebugDeclare" if operands[0] in self._local_names and len(operands) == 3:
                 self.names.setdefault(operands[1], self._local_names[operands[0]])
         return not name.startswith(("NonSemantic.", "OpenCL.DebugInfo"))
 

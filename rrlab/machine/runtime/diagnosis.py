@@ -64,6 +64,7 @@ class Trouble(NamedTuple):
 class Diagnosis:
     def __init__(self, executable: Executable, launch: Launch) -> None:
         self._executable, self.program, self.launch = executable, executable.program, launch
+        self._group = self.program.listing.conventions.group
 
     def fault(self, machine: Machine) -> Trouble:
         block = machine.block[0]
@@ -143,7 +144,7 @@ class Diagnosis:
         return {
             Fault.MISALIGNED: (
                 f"accesses {place}, which is not a multiple of {size}",
-                "A card faults too.",
+                self.program.listing.conventions.misalignment,
             ),
             Fault.BAD_TARGET: (
                 "jumps to a target that does not exist",
@@ -154,7 +155,7 @@ class Diagnosis:
                 "Barriers are numbered 0 to 15, and count threads in multiples of 32.",
             ),
             Fault.PARTIAL_WARP: (
-                "needs all 32 lanes of the warp, but one has exited or never ran",
+                f"needs all 32 lanes of the {self._group}, but one has exited or never ran",
                 "The result is undefined.",
             ),
             Fault.NOT_SHARED: (f"needs an address in shared memory, but has {place}", ""),
@@ -203,9 +204,9 @@ class Diagnosis:
     def _awaited(self, machine: Machine, index: int, mask: int, wait: int, key: int) -> str:
         alive = int(machine.warps["alive"][index])
         if wait != Wait.BARRIER:
-            return f"waits for lanes {(key if wait == Wait.COLLECTIVE else alive) & alive & ~mask:#010x} of its warp"
+            return f"waits for lanes {(key if wait == Wait.COLLECTIVE else alive) & alive & ~mask:#010x} of its {self._group}"
         if machine.warps["barrier"][index] < 0:
-            return f"waits at barrier {key} for the rest of its warp"
+            return f"waits at barrier {key} for the rest of its {self._group}"
         block = machine.block[0]
         return f"waits at barrier {key}, where {block['arrived'][key]} of {block['needed'][key]} threads have arrived"
 
