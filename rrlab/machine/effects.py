@@ -210,7 +210,7 @@ class Effects:
     controls: tuple[str, ...] = ()  # operands besides addresses that decide where it accesses, or whom it meets
     only_moves: bool = False  # it makes no value that was not in a register or a constant
     undefined: Undefined | None = None
-    reads_other_half: bool = False  # of a subgroup of 64, in place of its own warp. Wires name those lanes from 32 on
+    reads_other_half: bool = False  # of a subgroup of 64, as its operand `other`. Wires number those lanes from 32
     stays_in_lane: bool = False  # no wire of its own flow comes from another lane
     terms: tuple[tuple[str, ...], ...] = ()  # its result is the sum of these products of operands, and wraps
 

@@ -31,10 +31,10 @@ def emit_handler(form: Form, profile: Profile) -> Routine:
         written = [operand for operand in operands if operand.is_written]
         slots = [[next(items) for _ in operand.widths] for operand in written]
 
-        source = warp.other_half() if operation.effects.reads_other_half else warp
         for operand in operands:
             if operand.is_read:
-                available[operand.name] = _fetch(source, operand, items)
+                is_remote = operation.effects.reads_other_half and operand.name == "other"
+                available[operand.name] = _fetch(warp.other_half() if is_remote else warp, operand, items)
         if operation.polls:
             warp.last_poll = _address(warp, next(items))
         parameters = inspect.signature(operation.meaning).parameters.values()

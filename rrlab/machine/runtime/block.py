@@ -73,6 +73,7 @@ def build_machine(executable: Executable, launch: Launch, memory: Memory, tolera
         "number": -1,
         "tolerant": tolerant,
         "threads": threads,
+        "subgroup": executable.program.subgroup,
         "cleared_start": executable.slots.cleared.start,
         "cleared_stop": executable.slots.cleared.stop,
         "stack_headroom": layout.stack_headroom,

@@ -2,10 +2,12 @@
 
 Warps take turns. Within a turn the ready lanes at the lowest row run, until they reach other lanes, wait, or yield.
 Lanes yield when they poll memory in vain or have looped for long, so a thread that waits for another never starves it.
+In a program with subgroups they never overtake each other, so the whole subgroup yields. The two halves of a subgroup
+of 64 share a turn: each runs to its next meeting, and then the one at the lower row goes on, or both.
 Nothing here depends on the budget: stopping and going on gives the same schedule as running through.
 
 It is all Numba. First come a warp's groups of lanes, of which 32 always do; then the lanes that wait for each other, at
-collectives and barriers; and then the loop.
+collectives, barriers and meetings; and then the loop.
 """
 
 from typing import Any
@@ -15,6 +17,8 @@ from rrlab.machine.state import (
     BARRIERS,
     BLOCK_INDEX,
     LANES,
+    OTHER_FILE,
+    OTHER_LANES,
     TRACED,
     VOTERS,
     VOTES,
@@ -83,6 +87,22 @@ def wake(warp: Any, wait: int, rows_on: int) -> bool:
             warp.rows[group] += rows_on
             woken = True
     return woken
+
+
+@native
+def hold(warp: Any, wait: int) -> None:
+    """Make all ready groups wait for one reason."""
+    for group in range(warp.groups):
+        if warp.waits[group] == Wait.READY:
+            warp.waits[group] = wait
+
+
+@native
+def is_waiting(warp: Any, wait: int) -> bool:
+    found = False
+    for group in range(warp.groups):
+        found |= warp.waits[group] == wait
+    return found
 
 
 @native
@@ -200,6 +220,36 @@ def release_if_complete(block: Any, warps: Any, registers: Any, number: int) -> 
     block.arrived[number] = block.votes[number] = block.voters[number] = 0
 
 
+@native
+def choose_half(block: Any, warps: Any, registers: Any) -> bool:
+    """Give the turn to a half of the running subgroup. Returns False if neither can go on, or one has yielded."""
+    low, high = block.warp & ~1, min(block.warp | 1, len(warps) - 1)
+    row, has_yielded = NOWHERE, False
+    for index in range(low, high + 1):
+        if lowest_ready_row(warps[index]) != NOWHERE:
+            block.warp = index
+            return True
+        has_yielded |= is_waiting(warps[index], Wait.YIELDED.value)
+        if warps[index].meeting_lanes:
+            row = min(row, warps[index].meeting)
+    if has_yielded or row == NOWHERE:
+        block.warp = high  # so that the next turn is another subgroup's
+        return False
+
+    low_lanes = warps[low].meeting_lanes if warps[low].meeting == row else 0
+    high_lanes = warps[high].meeting_lanes if warps[high].meeting == row and high != low else 0
+    distance = (high - low) * registers.strides[0]
+    for index, lanes, others, away in (
+        (high, high_lanes, low_lanes, -distance),
+        (low, low_lanes, high_lanes, distance),
+    ):
+        if lanes:
+            registers[index, OTHER_LANES // 4], registers[index, OTHER_FILE // 4] = others, away
+            wake(warps[index], Wait.OTHER_HALF.value, 0)
+            block.warp, warps[index].meeting_lanes = index, 0
+    return True
+
+
 @native_entry
 def run_blocks(machine: Any, queue: Any, chosen: Any, budget: int, new_blocks: int) -> Any:
     """Go on with the machine's block, and then with up to `new_blocks` more, for about `budget` rows.
@@ -229,7 +279,12 @@ def advance(machine: Any) -> Pause:
         pause = _run_warp(machine)
         if pause != Pause.TURN_OVER:
             return pause
+        has_halves = block.subgroup > LANES
+        if has_halves and choose_half(block, warps, machine.registers):
+            continue
         has_yielded = wake(warps[block.warp], Wait.YIELDED.value, 0)
+        if has_halves:
+            has_yielded |= wake(warps[block.warp & ~1], Wait.YIELDED.value, 0)
         block.turn = _TURN
         alive = 0
         for _ in range(len(warps)):
@@ -320,10 +375,11 @@ def _handle_events(machine: Any, at: int, mask: int, events: int) -> Pause:
     block = machine.block[0]
     if events & Signal.FAULT.value:
         return Pause.FAULT
-    wait = Wait.READY.value
     if events & Signal.STALE.value:
-        wait, block.polled_row, block.polled_warp = Wait.YIELDED.value, at, block.warp
-    add_group(machine.warps[block.warp], at + 1, mask, wait, 0)
+        block.polled_row, block.polled_warp = at, block.warp
+        _yield(block, machine.warps[block.warp], at + 1, mask)
+    else:
+        add_group(machine.warps[block.warp], at + 1, mask, Wait.READY.value, 0)
     if events & Signal.PRINT.value:
         return Pause.PRINT
     if events & Signal.STRAY.value:
@@ -352,6 +408,11 @@ def _control(machine: Any, at: int, active: int, registers: int) -> bool:
             _jump(block, warp, at, load_word(operands + 8 + 4 * index), alike)
             active &= ~alike
         return True
+    if row.kind == Kind.MEET:
+        warp.meeting, warp.meeting_lanes = at, active
+        add_group(warp, at + 1, active, Wait.READY.value, 0)
+        hold(warp, Wait.OTHER_HALF.value)
+        return True
 
     if row.kind == Kind.COLLECTIVE:
         join_collective(warp, at, active, registers + row.target)
@@ -375,13 +436,21 @@ def _control(machine: Any, at: int, active: int, registers: int) -> bool:
 
 @native
 def _jump(block: Any, warp: Any, at: int, target: int, mask: int) -> None:
-    wait = Wait.READY.value
     if target <= at:
         block.turn -= 1
         if block.turn < 0:
-            wait, block.turn = Wait.YIELDED.value, _TURN
+            block.turn = _TURN
             block.progress += 1  # a long loop is work, not a wait
-    add_group(warp, target, mask, wait, 0)
+            _yield(block, warp, target, mask)
+            return
+    add_group(warp, target, mask, Wait.READY.value, 0)
+
+
+@native
+def _yield(block: Any, warp: Any, row: int, mask: int) -> None:
+    add_group(warp, row, mask, Wait.YIELDED.value, 0)
+    if block.subgroup:
+        hold(warp, Wait.YIELDED.value)
 
 
 @native
@@ -394,7 +463,7 @@ def _start_block(machine: Any, number: int) -> None:
     for index in range(len(machine.warps)):
         warp = machine.warps[index]
         warp.alive = ALL_LANES >> max(LANES * (index + 1) - block.threads, 0)
-        warp.groups, warp.barrier, warp.votes = 0, -1, 0
+        warp.groups, warp.barrier, warp.votes, warp.meeting_lanes = 0, -1, 0, 0
         add_group(warp, machine.start, warp.alive, Wait.READY.value, 0)
         _fill(registers[index, block.cleared_start // 4 : block.cleared_stop // 4], 0)
         for axis, value in enumerate((x, y, z)):
