@@ -105,7 +105,7 @@ def validation_command(validation: object, row: Launch | None = None) -> list[Wo
     if row and row.path:  # the capture is at hand, and opening it again for each row would be slow
         frame = next(number for name, _, number in launch_labels(given["launch"]) if name == row.path.name)
     if isinstance(port, Launch):
-        words = [*_start(source, flags), *_port_words(port)]
+        words = [*_start(source, flags), *_port_words(port, port.defaults.fuse)]
     else:
         folder = _loaded_folder(port, "the port's") if isinstance(port, Result) else call.folder / port
         words = _start(source, flags, Placeholder("PORT", meaning, folder), frame=frame)

@@ -85,7 +85,8 @@ def _specialised(module: SpirvModule, constants: Constants) -> tuple[tuple[int, 
     named = {module.names[target]: number for target, number in ids.items() if target in module.names}
     values: dict[int, bool | int | float] = {}
     for key, given in constants.items():
-        number, value = named.get(key, key), given.item() if isinstance(given, np.generic) else given
+        number: Any = named.get(key, key)
+        value = given.item() if isinstance(given, np.generic) else given
         if number not in ids.values():
             known = list_text([*named, *map(str, sorted(set(ids.values()) - set(named.values())))]) or "none"
             near = suggestion(str(key), named)

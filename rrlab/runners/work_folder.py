@@ -53,7 +53,7 @@ def write_dispatch(contract: Contract, folder: Path) -> Dispatch:
         storage.append(OutBuf(folder / "debug.bin", 4 * len(sidecar.probes) * contract.probe_threads))
     elif sidecar.oob:
         storage.append(InOut(_write(folder / "oob.in.bin", NO_STRAYS), folder / "oob.bin"))
-    images = [contract.bindings[each.offset] for each in (*textures, *surfaces)]
+    images = [contract.bindings[offset] for offset in (*sidecar.textures, *sidecar.surfaces)]
     buffers = [WEIGHTS, ARENA, *(contract.bindings[offset] for offset in sidecar.buffers), contract.debug_binding]
     bindings = PARAMETERS, *images, *buffers[: len(storage)]
     parameters = _write(folder / _PARAMETERS, _whole_words(np.frombuffer(contract.parameters, np.uint8)))
