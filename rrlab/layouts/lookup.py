@@ -276,8 +276,8 @@ def _read_cooperative(name: str) -> dict[str, CooperativeMatrix]:
             for role, (use, rows, columns, element) in matrices.items()
         }
     raise Error(
-        f"{name!r} is no cooperative matrix. Name a product, such as {_COOPERATIVE_EXAMPLES[0]}, or one matrix, such as "
-        f"coopmat.nvidia.b.16x8.f16. The layouts are {', '.join(FRAGMENT_LAYOUTS)}, and sides are 8, 16 or 32."
+        f"{name!r} is no cooperative matrix. Name a product, such as {_COOPERATIVE_EXAMPLES[0]}, or one matrix, "
+        f"such as coopmat.nvidia.b.16x8.f16. The layouts are {', '.join(FRAGMENT_LAYOUTS)}, and sides are 8, 16 or 32."
     )
 
 

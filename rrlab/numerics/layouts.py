@@ -165,8 +165,17 @@ class CooperativeMatrix(NamedTuple):
 
     @property
     def layout(self) -> Layout:
+        """In a subgroup of 32."""
         layout = _nvidia_layout(self) if self.chip == "nvidia" else _radv_layout(self)
         return replace(layout, bits=self.element.bits, is_packed=False)
+
+    @property
+    def halves(self) -> tuple[range, range]:
+        """In a subgroup of 64, which elements of `layout` lanes 0 to 31 hold, and which the others."""
+        every = range(self.layout.count)
+        if self.chip != "rdna3":
+            return every[: len(every) // 2], every[len(every) // 2 :]
+        return (every[::2], every[1::2]) if self.use == "c" else (every, every)
 
 
 def cooperative_product_name(a: CooperativeMatrix, b: CooperativeMatrix, c: CooperativeMatrix, d: Format) -> str:
@@ -175,14 +184,12 @@ def cooperative_product_name(a: CooperativeMatrix, b: CooperativeMatrix, c: Coop
 
 
 def _nvidia_layout(matrix: CooperativeMatrix) -> Layout:
+    """The lanes are those of mma, but the elements go along the rows first."""
     _, use, rows, columns, element = matrix
-    if use == "c":
-        return _accumulator(element.bits, Shape(rows, columns, 0))
-    depth = columns if use == "a" else rows
-    bits = 8 if element.bits == 8 and depth >= 16 else 16
-    if use == "a":
-        return _factor(bits, depth, before_k=_doubling("r", 8, rows))
-    return _factor(bits, depth, after_k=_doubling("r", 8, columns)).transposed
+    if use == "b":
+        return _nvidia_layout(matrix._replace(use="a", rows=columns, columns=rows)).transposed
+    in_fours = use == "a" and element.bits == 8 and columns >= 16
+    return _factor(8 if in_fours else 16, columns, after_k=_doubling("r", 8, rows))
 
 
 def _radv_layout(matrix: CooperativeMatrix) -> Layout:

@@ -1,4 +1,8 @@
-"""Cooperative matrices. A lane's part of one is a list of scalars, so componentwise instructions need no rules here."""
+"""Cooperative matrices. A lane's part of one is a list of scalars, so componentwise instructions need no rules here.
+
+The machine's matrices belong to a warp. In a subgroup of 64, each half gathers the whole matrix, works on that, and
+keeps its own part of the result.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,15 +11,18 @@ import numpy as np
 
 from rrlab.languages.spirv import grammar
 from rrlab.languages.spirv.builder import RULES, Builder, Rule, lowers, meaning, operation_of
+from rrlab.languages.spirv.instructions import arithmetic
 from rrlab.languages.spirv.instructions.memory import in_memory, place_of
+from rrlab.languages.spirv.instructions.subgroups import invocation_in_subgroup
 from rrlab.languages.spirv.module import Instruction
 from rrlab.languages.spirv.pipeline import Pipeline
 from rrlab.languages.spirv.values import Data, DataType, Reference, Scalar, Sort
 from rrlab.machine.effects import Effects, Execution, Flags, Undefined
-from rrlab.machine.operations import matrices
+from rrlab.machine.operations import matrices, subgroups
 from rrlab.machine.program import require
+from rrlab.machine.registers import Register
 from rrlab.machine.state import LANES
-from rrlab.numerics.formats import BF16, E4M3, E5M2, F16, F32, PRED, Format, signed, unsigned
+from rrlab.numerics.formats import BF16, E4M3, E5M2, F16, F32, PRED, U32, Format, signed, unsigned
 from rrlab.numerics.lanes import Value
 from rrlab.numerics.layouts import COOPERATIVE_SIDES, CooperativeMatrix, Layout
 
@@ -25,13 +32,13 @@ _SIGNED = [f"Matrix{role}SignedComponentsKHR" for role in ("A", "B", "C", "Resul
 
 
 def fragment_length(pipeline: Pipeline, element: Format, rows: int, columns: int, use: int) -> int:
-    require(pipeline.subgroup == LANES, f"rrlab implements cooperative matrices only for subgroups of {LANES}")
     require(
         rows in COOPERATIVE_SIDES and columns in COOPERATIVE_SIDES,
         f"its matrix is {rows}x{columns}, and rrlab implements only sides of 8, 16 and 32",
     )
     require(element is not PRED, "its elements are not numbers")
-    return CooperativeMatrix(pipeline.fragments, _USES[use], rows, columns, element).layout.count
+    matrix = CooperativeMatrix(pipeline.fragments, _USES[use], rows, columns, element)
+    return matrix.layout.count if pipeline.subgroup == LANES else len(matrix.halves[0])
 
 
 def _matrix(code: Builder, kind: DataType) -> CooperativeMatrix:
@@ -40,9 +47,45 @@ def _matrix(code: Builder, kind: DataType) -> CooperativeMatrix:
     return CooperativeMatrix(code.pipeline.fragments, _USES[use], rows, columns, kind.format)
 
 
+def _whole(code: Builder, value: Data) -> list[Scalar]:
+    """The fragment of a subgroup of 32."""
+    lower, upper = _matrix(code, value.type).halves
+    if code.pipeline.subgroup == LANES or lower == upper:
+        return list(value.scalars)
+    lane, others = invocation_in_subgroup(code), code.apply(subgroups.OTHERS, U32)
+    sources = _lane(code), code.compute(arithmetic.add, _lane(code), Scalar.of(LANES))
+    gathered = {
+        number: code.apply(subgroups.SHUFFLE, each.format, each, source, lane=lane, others=others, other=each)
+        for half, source in zip((lower, upper), sources, strict=True)
+        for number, each in zip(half, value.scalars, strict=True)
+    }
+    return [gathered[number] for number in sorted(gathered)]
+
+
+def _own_part(code: Builder, kind: DataType, whole: list[Scalar]) -> list[Scalar]:
+    """The inverse of `_whole`."""
+    lower, upper = _matrix(code, kind).halves
+    if code.pipeline.subgroup == LANES or lower == upper:
+        return whole
+    is_lower = _is_in_lower_half(code)
+    return [code.select(is_lower, whole[low], whole[high]) for low, high in zip(lower, upper, strict=True)]
+
+
+def _is_in_lower_half(code: Builder) -> Scalar:
+    return code.compute(arithmetic.equal, invocation_in_subgroup(code), _lane(code), result=PRED)
+
+
+def _lane(code: Builder) -> Scalar:
+    return code.preset("lane", lambda geometry: geometry.lane)
+
+
+def _new_fragment(code: Builder, layout: Layout, element: Format) -> list[Scalar]:
+    return [code.fresh(element) for _ in range(layout.count)]
+
+
 @lowers("OpCooperativeMatrixLengthKHR")
 def length(code: Builder, instruction: Instruction) -> list[Scalar]:
-    return [Scalar.of(_matrix(code, code.type(instruction.operands[0])).layout.count)]
+    return [Scalar.of(code.type(instruction.operands[0]).count)]
 
 
 @lowers("OpCooperativeMatrixLoadKHR")
@@ -51,18 +94,23 @@ def load(code: Builder, instruction: Instruction) -> list[Scalar]:
     kind, space = code.type(instruction.type), in_memory(code, pointer).space
     matrix, is_column_major = _matrix(code, kind), _is_column_major(code, order)
     pieces = _pieces(code, pointer, rest, matrices.in_memory_order(matrix, is_column_major))
-    fragment = [code.fresh(each) for each in kind.formats]
+    fragment = _new_fragment(code, matrix.layout, kind.format)
     code.emit(matrices.cooperative_load(space, matrix, is_column_major), fragment, a=pieces)
-    return fragment
+    return _own_part(code, kind, fragment)
 
 
 @lowers("OpCooperativeMatrixStoreKHR")
 def store(code: Builder, instruction: Instruction) -> None:
-    pointer, value, order, *rest = instruction.operands
-    (kind, fragment), space = code.data(value), in_memory(code, pointer).space
-    matrix, is_column_major = _matrix(code, kind), _is_column_major(code, order)
+    pointer, number, order, *rest = instruction.operands
+    value, space = code.data(number), in_memory(code, pointer).space
+    matrix, is_column_major = _matrix(code, value.type), _is_column_major(code, order)
     pieces = _pieces(code, pointer, rest, matrices.in_memory_order(matrix, is_column_major))
-    code.emit(matrices.cooperative_store(space, matrix, is_column_major), a=pieces, b=list(fragment))
+    fragment = _whole(code, value)
+    if code.pipeline.subgroup > LANES:
+        is_lower = _is_in_lower_half(code).item
+        assert isinstance(is_lower, Register)
+        code.guard = is_lower
+    code.emit(matrices.cooperative_store(space, matrix, is_column_major), a=pieces, b=fragment)
 
 
 def _is_column_major(code: Builder, order: int) -> bool:
@@ -77,11 +125,10 @@ def _pieces(code: Builder, pointer: int, rest: Sequence[int], layout: Layout) ->
     start, size, total = in_memory(code, pointer), matrices.piece_size(layout), matrices.matrix_size(layout)
     element = start.base.format
     stride = code.resized(code.scalar(rest[0]).unsigned, element)
-    lane = code.preset("lane", lambda geometry: geometry.lane)
     addresses = []
     for first in range(0, total, size * LANES):
         shape = {"line": matrices.line_size(layout), "total": total, "first": first}
-        operands = start.base, Scalar.of(start.offset, element), stride, lane
+        operands = start.base, Scalar.of(start.offset, element), stride, _lane(code)
         base = code.apply(
             operation_of(_piece, **shape), element, *operands, size=Scalar.of(size), unit=Scalar.of(start.type.size)
         )
@@ -121,11 +168,12 @@ def multiply_add(code: Builder, instruction: Instruction) -> list[Scalar]:
     )
     require(not (saturates and d.element.is_float), "it saturates a sum of floats")
     of_a, of_b, of_c = (
-        [scalar.view(each.element) for scalar in value.scalars] for value, each in zip(values, (a, b, c), strict=True)
+        [scalar.view(each.element) for scalar in _whole(code, value)]
+        for value, each in zip(values, (a, b, c), strict=True)
     )
-    result = [code.fresh(d.element) for _ in kind.formats]
+    result = _new_fragment(code, d.layout, d.element)
     code.emit(matrices.cooperative_product(a, b, c, d, saturates), result, a=of_a, b=of_b, c=of_c)
-    return result
+    return _own_part(code, kind, result)
 
 
 def _with_sign(matrix: CooperativeMatrix, is_signed: bool) -> CooperativeMatrix:
@@ -146,9 +194,9 @@ def _rearranged(code: Builder, value: Data, kind: DataType, *, transposes: bool 
     require(source.extent == target.extent, "the shapes of its matrices do not fit")
     if source == target:
         return value.scalars
-    result = [code.fresh(value.type.format) for _ in range(target.count)]
-    code.emit(matrices.rearrangement(target, source), result, a=list(value.scalars))
-    return result
+    result = _new_fragment(code, target, value.type.format)
+    code.emit(matrices.rearrangement(target, source), result, a=_whole(code, value))
+    return _own_part(code, kind, result)
 
 
 @lowers("OpCooperativeMatrixConvertNV", "OpCooperativeMatrixTransposeNV")
