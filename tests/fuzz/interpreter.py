@@ -1,7 +1,7 @@
-"""Run mutated kernels. Nothing but rrlab.Error may come of it.
+"""Run mutated kernels, or with `shaders` first, damaged shaders. Nothing but rrlab.Error may come of it.
 
-    python -m tests.fuzz.interpreter [SECONDS [FIRST]]
-    python -m tests.fuzz.interpreter --show NUMBER
+    python -m tests.fuzz.interpreter [shaders] [SECONDS [FIRST]]
+    python -m tests.fuzz.interpreter [shaders] --show NUMBER
 
 A mutant follows from its number. They run in a child process, whose buffers end at pages that cannot be touched, so
 that a stray access is a crash, and a crash is seen. It needs a POSIX system.
@@ -27,8 +27,9 @@ import rrlab
 from rrlab.errors import ReplayError
 from rrlab.machine.runtime import block as machine
 from rrlab.model.memory import Allocation
-from tests.fuzz.mutants import mutant
+from tests.fuzz import mutants, shader_mutants
 
+_MUTANTS = {"kernels": mutants.mutant, "shaders": shader_mutants.mutant}
 _MAX_STEPS = 20_000
 _HANG_SECONDS = 120
 
@@ -49,9 +50,9 @@ def guarded_copy(allocation):
     return copy
 
 
-def outcome_of(number):
-    launch, options, way = mutant(number)
+def outcome_of(number, kind="kernels"):
     try:
+        launch, options, way = _MUTANTS[kind](number)
         if way == "check":
             rrlab.check(launch, [(0, 0)], numerics=options["numerics"], max_steps=_MAX_STEPS // 10, progress=False)
             return "ran"
@@ -68,7 +69,7 @@ def outcome_of(number):
     return "ran"
 
 
-def _child(numbers, seconds):
+def _child(numbers, seconds, kind):
     warnings.simplefilter("error", RuntimeWarning)
     faulthandler.enable()
     end = time.monotonic() + seconds
@@ -79,13 +80,13 @@ def _child(numbers, seconds):
         for number in itertools.takewhile(lambda _: time.monotonic() < end, numbers):
             faulthandler.dump_traceback_later(_HANG_SECONDS, exit=True)
             try:
-                print(outcome_of(number), flush=True)
+                print(outcome_of(number, kind), flush=True)
             except Exception as error:
                 place = traceback.extract_tb(error.__traceback__)[-1]
                 print(f"FAULT {type(error).__name__} in {place.name}, line {place.lineno}", flush=True)
 
 
-def fuzz(seconds, numbers):
+def fuzz(seconds, numbers, kind="kernels"):
     """How often each outcome came. The first mutant of each kind of fault is printed."""
     outcomes, end = Counter(), time.monotonic() + seconds
 
@@ -95,7 +96,7 @@ def fuzz(seconds, numbers):
         outcomes[outcome] += 1
 
     while (left := end - time.monotonic()) > 0 and (rest := numbers[outcomes.total() :]):
-        command = [sys.executable, "-m", __spec__.name, "--child", str(rest.start), str(rest.stop), str(left)]
+        command = [sys.executable, "-m", __spec__.name, kind, "--child", str(rest.start), str(rest.stop), str(left)]
         with subprocess.Popen(command, cwd=Path(__file__).parents[2], stdout=subprocess.PIPE, text=True) as child:
             for line in child.stdout:
                 count(line.strip())
@@ -105,17 +106,22 @@ def fuzz(seconds, numbers):
 
 
 if __name__ == "__main__":
-    match sys.argv[1:]:
+    kind, *words = sys.argv[1:] if sys.argv[1:2] in (["kernels"], ["shaders"]) else ["kernels", *sys.argv[1:]]
+    match words:
         case ["--child", first, stop, seconds]:
-            _child(range(int(first), int(stop)), float(seconds))
+            _child(range(int(first), int(stop)), float(seconds), kind)
         case ["--show", number]:
-            launch, *choices = mutant(int(number))
+            launch, *choices = _MUTANTS[kind](int(number))
             with contextlib.suppress(rrlab.Error):
-                print(rrlab.find_modules(launch.defaults.ptx)[0].text)
+                print(
+                    shader_mutants.listing(launch.code)
+                    if launch.code
+                    else rrlab.find_modules(launch.defaults.ptx)[0].text
+                )
             print(launch.grid, launch.block, *choices)
-            print(outcome_of(int(number)))
+            print(outcome_of(int(number), kind))
         case arguments:
             seconds, first = map(int, [*arguments, *[600, 0][len(arguments) :]])
-            outcomes = fuzz(seconds, range(first, sys.maxsize))
+            outcomes = fuzz(seconds, range(first, sys.maxsize), kind)
             print(f"{outcomes.total():,} mutants:", dict(outcomes))
             sys.exit(any(outcome.startswith("FAULT") for outcome in outcomes))

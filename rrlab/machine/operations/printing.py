@@ -1,5 +1,6 @@
 """printf."""
 
+from rrlab.machine.effects import Effects
 from rrlab.machine.program import Operation
 from rrlab.machine.state import Signal
 from rrlab.machine.warp import Warp
@@ -13,4 +14,4 @@ def printed(warp: Warp) -> Value:
     return warp.lane.like(0)
 
 
-PRINT = Operation(printed)
+PRINT = Operation(printed, Effects(reads=True))
