@@ -57,7 +57,7 @@ def print_products(folder):
             "rrlab": replay_job(shader_launch(module, arrays, grid), threads=None),
             "lavapipe": dispatch_job(device, module, arrays, grid, folder),
         }
-        ours, theirs = best_times(jobs, rounds=3).values()
+        ours, theirs = best_times(jobs, rounds=2).values()
         print_row(name, f"{ours * 1e3:,.0f} ms", f"{theirs * 1e3:,.0f} ms", f"{ours / theirs:.2f} x")
 
 
@@ -79,7 +79,7 @@ def long_shader(lines):
 def print_opening(folder):
     warm = functools.partial(command, "-c", _FIRST_REPLAY, cache=str(folder), bytecode=str(folder / "bytecode"))
     jobs = {}
-    for module in (long_shader(4), long_shader(920)):
+    for module in (long_shader(4), long_shader(980)):
         count = len(SpirvModule("port.spv", module).instructions)
         (file := folder / f"{count}.spv").write_bytes(module)
         jobs[f"a shader of {count:,} instructions"] = warm(file)

@@ -20,8 +20,10 @@ def promote(code: Items, memory: MemoryLayout) -> Items | None:
             register = held.setdefault(address, Register(f"local {address:#x}", f"b{item.width}"))
             if register.width != item.width:
                 return None
-            is_load = isinstance(item, Register) and step.effects.reads
-            promoted.append(copy(step, item, register) if is_load else copy(step, register, item))  # type: ignore[arg-type]
+            if isinstance(item, Register) and step.results:
+                promoted.append(copy(step, item, register, step.guard))
+            else:
+                promoted.append(copy(step, register, item, step.guard))
     covered = [byte for address, register in held.items() for byte in range(address, address + register.size)]
     return promoted if held and len(covered) == len(set(covered)) else None
 

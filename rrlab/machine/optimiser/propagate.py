@@ -109,7 +109,7 @@ class Propagation:
 
     def _step(self, step: Step) -> None:
         guard = step.guard
-        if step.predicate:
+        if guard and step.predicate:
             test, is_negated = self._read(step.predicate), isinstance(guard, Not)
             if isinstance(test, _Contents):
                 guard = Not(test.register) if is_negated else test.register
@@ -117,11 +117,12 @@ class Propagation:
                 return
             else:
                 guard = None
-        step = Step(step.kind, step.origin, guard, step.results, step.sources, step.form, step.target, step.role)
         if is_pure(step) and not guard and len(step.results) == 1 and int not in map(type, step.sources):
             sources = [self._read(each) for each in step.sources]
             self._assign(step, step.results[0], sources[0] if is_copy(step) else self._compute(step, sources))
-        elif is_pure(step) or is_access(step):
+            return
+        step = Step(step.kind, step.origin, guard, step.results, step.sources, step.form, step.target, step.role)
+        if is_pure(step) or is_access(step):
             step.sources = list(self._simplest_sources(step))
             self._emit(step, renames=not guard)
         else:
@@ -144,8 +145,8 @@ class Propagation:
             self._is_reached = False
 
     def _assign(self, step: Step, register: Register, value: _Source) -> None:
-        if _item(value) is not register:
-            self._code.append(copy(step, register, _item(value)))
+        if (item := _item(value)) is not register:
+            self._code.append(copy(step, register, item))
             self._learn(_Contents(register, same_as=value))
 
     def _compute(self, step: Step, sources: Sequence[_Source]) -> _Source:

@@ -1,6 +1,7 @@
 """The backward passes: drop pure steps whose results are not read, and copies that their source's step can make."""
 
 from collections import Counter
+from itertools import chain
 
 from rrlab.machine.optimiser.steps import Items, is_access, is_copy, is_pure, registers_read
 from rrlab.machine.program import Step
@@ -9,27 +10,29 @@ from rrlab.machine.state import Kind
 
 
 def prune(code: Items) -> Items:
-    reads = _count_reads(code)
+    read_by = {step: registers_read(step) for step in code if isinstance(step, Step)}
+    reads = Counter(chain.from_iterable(read_by.values()))
     overwritten: set[Register] = set()  # further on, before any read or branch
     kept: Items = []
     for step in reversed(code):
         if isinstance(step, Step):
-            if is_pure(step) and all(not reads[each] or each in overwritten for each in step.results):
-                for register in registers_read(step):
+            is_removable = is_pure(step)
+            if is_removable and overwritten.issuperset(filter(reads.get, step.results)):
+                for register in read_by[step]:
                     reads[register] -= 1
                 continue
             if step.kind is not Kind.COMPUTE:
                 overwritten.clear()
-            elif is_pure(step) and not step.guard:
+            elif is_removable and not step.guard:
                 overwritten.update(step.results)
-            overwritten.difference_update(registers_read(step))
+            overwritten.difference_update(read_by[step])
         kept.append(step)
     return kept[::-1]
 
 
 def coalesce(code: Items) -> Items:
     """`t = a + b; x = t` becomes `x = a + b`, if nothing else reads t and nothing between them uses x."""
-    reads = _count_reads(code)
+    reads = Counter(register for step in code if isinstance(step, Step) for register in registers_read(step))
     writers: dict[Register, int] = {}  # since the last label or branch, as positions in `kept`
     last_uses: dict[Register, int] = {}
     kept: Items = []
@@ -55,7 +58,3 @@ def coalesce(code: Items) -> Items:
                 writers.pop(register, None)
         kept.append(step)
     return kept
-
-
-def _count_reads(code: Items) -> Counter[Register]:
-    return Counter(register for step in code if isinstance(step, Step) for register in registers_read(step))

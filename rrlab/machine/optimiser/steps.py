@@ -4,10 +4,10 @@ import functools
 import inspect
 from typing import TypeAlias
 
-from rrlab.machine.effects import Operand, Order, lanewise
+from rrlab.machine.effects import Operand, lanewise
 from rrlab.machine.operations.bits import MOVE
 from rrlab.machine.program import Form, Operation, Step
-from rrlab.machine.registers import TYPES, Constant, Label, Register
+from rrlab.machine.registers import TYPES, Constant, Label, Not, Register
 from rrlab.machine.state import Kind
 
 Items: TypeAlias = list[Step | Label]
@@ -24,7 +24,7 @@ def _is_pure(operation: Operation) -> bool:
     return (
         _is_ordinary(operation)
         and (effects.flow is lanewise or effects.stays_in_lane)
-        and not (effects.reads or effects.writes or effects.order is not Order.NONE or operation.aspect)
+        and not (effects.reads or effects.writes or effects.controls or effects.order or operation.aspect)
         and "warp" not in inspect.signature(operation.meaning).parameters
     )
 
@@ -46,9 +46,9 @@ def is_copy(step: Step) -> bool:
     return all(operand.widths == (operand.type.bits,) for operand in step.form.operands)
 
 
-def copy(like: Step, target: Register, source: Register | Constant) -> Step:
+def copy(like: Step, target: Register, source: Register | Constant, guard: Register | Not | None = None) -> Step:
     """A move that is part of the same instruction as another step."""
-    return Step(Kind.COMPUTE, like.origin, like.guard, [target], [source], _copying(target.width), role=like.role)
+    return Step(Kind.COMPUTE, like.origin, guard, [target], [source], _copying(target.width), role=like.role)
 
 
 @functools.cache
@@ -58,7 +58,8 @@ def _copying(width: int) -> Form:
 
 
 def registers_read(step: Step) -> list[Register]:
-    return [item for item in (*step.sources, step.predicate, step.target) if type(item) is Register]
+    items = (*step.sources, step.predicate, step.target) if step.guard or step.target else step.sources
+    return [item for item in items if type(item) is Register]
 
 
 def target_of(item: Step | Label) -> Label | None:

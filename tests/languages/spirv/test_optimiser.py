@@ -7,6 +7,7 @@ import rrlab
 from rrlab.errors import ReplayError
 from rrlab.machine.setup import Setup
 from tests.support.products import blocked, tiled
+from tests.support.random_shaders import WORDS, random_shader
 from tests.support.shaders import compiled, glsl, needs_compilers, run_on_cpu, shader_launch
 
 pytestmark = needs_compilers
@@ -57,6 +58,14 @@ def plainly(monkeypatch):
 def test_an_optimised_replay_has_the_same_bits(body, flags, plainly):
     module, arrays = shader(body, *flags), [np.random.default_rng(0).integers(1 << 32, size=128, dtype=np.uint32)]
     np.testing.assert_array_equal(run_on_cpu(module, arrays), plainly(run_on_cpu, module, arrays))
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("seed", range(3))
+def test_an_optimised_replay_of_a_random_shader_has_the_same_bits(seed, plainly):
+    module = compiled(random_shader(seed))
+    arrays = [np.random.default_rng(seed).integers(0, 1 << 32, (96, WORDS), np.uint32)]
+    np.testing.assert_array_equal(run_on_cpu(module, arrays, 2), plainly(run_on_cpu, module, arrays, 2))
 
 
 @pytest.mark.parametrize(
