@@ -55,6 +55,8 @@ class SourceVariable:
         }
 
     def scalars(self) -> Iterator[SourceVariable]:
+        if not self.type.size:
+            return
         if self.type.format:
             yield self
         for part in map(self.element, range(self.type.count)) if self.type.element else self.members().values():

@@ -240,7 +240,6 @@ class ShaderSymbols:
 
     @cached_property
     def _globals(self) -> list[SourceVariable]:
-        """The members of a block without a name are variables themselves."""
         described = (each.operands for each in self._debug.values() if each.name == "OpExtInst.DebugGlobalVariable")
         names = {operands[7]: self._text(operands[0]) for operands in described if len(operands) > 7}
         found: list[SourceVariable] = []
@@ -250,7 +249,7 @@ class ShaderSymbols:
                 name = name or _glsl_name(grammar.name_of("BuiltIn", built_in[0]))
             if each.name == "OpVariable" or name:
                 variable = self._placed(f"%{key}" if name is None else name, self._code.values.get(key))
-                found += [] if variable is None else [variable] if variable.name else variable.members().values()
+                found += _unwrapped(variable) if variable else ()
         return found
 
     def _variable(self, declared: _Declared) -> SourceVariable | None:
@@ -299,6 +298,16 @@ class ShaderSymbols:
 _SMALL_FLOATS = {"bfloat16_t": FORMATS["bf16"], "floate4m3_t": FORMATS["e4m3"], "floate5m2_t": FORMATS["e5m2"]}
 _NOT_LOWERED = ("OpLine", "OpNoLine", "OpLabel", "OpPhi", "OpVariable", "OpSelectionMerge", "OpLoopMerge")
 _TAKE_POINTERS = ("OpFunctionCall", "OpCopyMemory")
+
+
+def _unwrapped(variable: SourceVariable) -> list[SourceVariable]:
+    """The members of a block without a name are variables. Slang and DXC wrap a buffer's array in a block."""
+    members = variable.members()
+    if not variable.name:
+        return list(members.values())
+    if list(members) in (["__member0"], ["0"]):
+        return [replace(each, name=variable.name) for each in members.values()]
+    return [variable]
 
 
 def _is_temporary(name: str) -> bool:
