@@ -103,7 +103,7 @@ def control_barrier(code: Builder, instruction: Instruction) -> None:
         code.role = Role.CONVERGENT
         workgroup_barrier(code)
     elif _scope(code, execution) != "Invocation":  # a subgroup runs in step, so this only tells the checks
-        code.emit(subgroups.BARRIER, **_Group(code, instruction).members)  # type: ignore[arg-type]
+        code.emit(subgroups.BARRIER, **_Group(code, instruction).members)
 
 
 def workgroup_barrier(code: Builder) -> None:
