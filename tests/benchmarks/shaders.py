@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from rrlab.devices.vulkan.device import Device, find_adapters
-from rrlab.devices.vulkan.execution import Pipeline, StorageBuffer
+from rrlab.devices.vulkan.execution import DevicePipeline, StorageBuffer
 from rrlab.devices.vulkan.needs import choose
 from rrlab.languages.spirv.module import SpirvModule
 from tests.benchmarks.start_up import command
@@ -43,7 +43,7 @@ def dispatch_job(device, module, arrays, grid, folder):
     for buffer, array in zip(buffers, arrays, strict=True):
         array.tofile(folder / "buffer")
         buffer.fill(folder / "buffer")
-    return Pipeline(device, module, dict(enumerate(buffers)), None, full=False).submission(grid, 1)
+    return DevicePipeline(device, module, dict(enumerate(buffers)), None, full=False).submission(grid, 1)
 
 
 def print_products(folder):

@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from rrlab.devices.vulkan.device import Device, find_adapters
-from rrlab.devices.vulkan.execution import Pipeline, StorageBuffer
+from rrlab.devices.vulkan.execution import DevicePipeline, StorageBuffer
 from rrlab.devices.vulkan.needs import choose
 
 
@@ -16,7 +16,7 @@ def dispatch(device, file, module, contents, grid, subgroup):
     for buffer, each in zip(buffers, contents, strict=True):
         file.write_bytes(each)
         buffer.fill(file)
-    Pipeline(device, module, dict(enumerate(buffers)), subgroup, full=subgroup is not None).submission(grid, 1)()
+    DevicePipeline(device, module, dict(enumerate(buffers)), subgroup, full=subgroup is not None).submission(grid, 1)()
     for buffer in buffers:
         buffer.save(file)
         yield file.read_bytes()

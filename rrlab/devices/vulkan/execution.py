@@ -38,7 +38,9 @@ def execute(
     begin("compiling the shader")
     offered = can_require(adapter.offer, shader, subgroup)
     size = subgroup if offered and adapter.sets_subgroup_size else None
-    pipeline = Pipeline(device, file.read_bytes(), bound, size, full=offered and fills_subgroups(shader, subgroup))
+    pipeline = DevicePipeline(
+        device, file.read_bytes(), bound, size, full=offered and fills_subgroups(shader, subgroup)
+    )
 
     begin("running the shader")
     pipeline.submission(dispatch.grid, 1)()
@@ -167,7 +169,7 @@ def _sampler(device: Device, filter: int) -> Any:
     return vk.vkCreateSampler(device.handle, wanted, None)
 
 
-class Pipeline:
+class DevicePipeline:
     """A compiled shader with its resources bound.
 
     With `subgroup` None the driver chooses the size. `full` rules out partly filled subgroups.

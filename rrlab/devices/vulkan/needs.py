@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rrlab.capture.dispatch import BoundSurface, BoundTexture, Dispatch, OutBuf
-from rrlab.devices.vulkan.spirv import STORAGE_BUFFER, STORAGE_IMAGE, TEXTURE, Descriptor, Shader
+from rrlab.devices.vulkan.spirv import STORAGE_BUFFER, STORAGE_IMAGE, TEXTURE, Shader, UsedDescriptor
 from rrlab.errors import Error
 
 LEAST_VERSION = [1, 3]
@@ -178,7 +178,7 @@ def check_interface(shader: Shader, dispatch: Dispatch, name: str) -> None:
         raise Error(f"{name} does not fit what is bound: {'; '.join(dict.fromkeys(problems))}.")
 
 
-def _problem(resource: Descriptor, item: object, format: ImageFormat | None) -> str | None:
+def _problem(resource: UsedDescriptor, item: object, format: ImageFormat | None) -> str | None:
     if resource.descriptor_set:
         return f"it uses descriptor set {resource.descriptor_set}, and there is only set 0"
     declared = f"it declares binding {resource.binding} as"

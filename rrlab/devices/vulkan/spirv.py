@@ -57,7 +57,7 @@ _POINTER_OPERANDS = {57: slice(3, None), 62: slice(0, 1), 63: slice(0, 2)}
 _POINTER_OPERANDS |= dict.fromkeys((60, 61, 65, 66, 67, 68, 83), slice(2, 3))
 
 
-class Descriptor(NamedTuple):
+class UsedDescriptor(NamedTuple):
     """A descriptor that the shader uses. `format` is SPIR-V's number for an image's, or 0 if it declares none."""
 
     descriptor_set: int
@@ -73,7 +73,7 @@ class Shader:
 
     capabilities: frozenset[int]
     block: Words | None
-    resources: tuple[Descriptor, ...]
+    resources: tuple[UsedDescriptor, ...]
     shared_bytes: int
     has_push_constants: bool
     matrix_products: frozenset[str]
@@ -192,20 +192,22 @@ class _Module:
                 return sum(map(self._bytes, members))
         return 0
 
-    def _resource(self, variable: int, storage: int, type_id: int) -> Descriptor:
+    def _resource(self, variable: int, storage: int, type_id: int) -> UsedDescriptor:
         decorations = self._decorations[variable]
         place = decorations.get(_DESCRIPTOR_SET, (0,))[0], decorations[_BINDING][0]
         if self._is(type_id, Op.TypeStruct):
             writable = storage == _STORAGE_BUFFER or _BUFFER_BLOCK in self._decorations[type_id]
-            return Descriptor(*place, STORAGE_BUFFER if writable else "a uniform buffer")
+            return UsedDescriptor(*place, STORAGE_BUFFER if writable else "a uniform buffer")
         if self._is(type_id, Op.TypeArray):
-            return Descriptor(*place, "an array of descriptors")
+            return UsedDescriptor(*place, "an array of descriptors")
         combined = self._is(type_id, Op.TypeSampledImage)
         match self._type(self._type(type_id)[1][0] if combined else type_id):
             # Two dimensions, one layer and one sample.
             case Op.TypeImage, (texel, 1, _, 0, 0, sampled, format, *_) if combined or sampled == 2:
-                return Descriptor(*place, TEXTURE if combined else STORAGE_IMAGE, format, self._is(texel, Op.TypeInt))
-        return Descriptor(*place, "another kind of image or sampler")
+                return UsedDescriptor(
+                    *place, TEXTURE if combined else STORAGE_IMAGE, format, self._is(texel, Op.TypeInt)
+                )
+        return UsedDescriptor(*place, "another kind of image or sampler")
 
     def _product(self, operands: Words) -> str | None:
         result, a, b, c = (self._matrix_types[value] for value in operands[1:5])
