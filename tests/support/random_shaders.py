@@ -50,9 +50,11 @@ _BRANCHES = [
 ]
 _LOOPS = [
     "for (uint n$N = $U & 3; n$N < 4; n$N++) { $S a += n$N; }",
-    "{ uint n$N = 0; do { n$N++; $S } while (n$N < 3 && $B); }",
+    "{ uint n$N = 0; REPEAT(n$N, $S, n$N < 3 && $B) }",
     "{ uint n$N = 0; while (true) { if (n$N++ > ($U & 3)) break; $S } }",
 ]
+_DO_WHILE = "#define REPEAT(n, body, more) do { n++; body } while (more);"
+_WHILE = "#define REPEAT(n, body, more) while (n == 0 || (more)) { n++; body }"
 _LOCALS = "uvec4 v = uvec4(a, b, c, a ^ b); uint table[5] = uint[5](c, 7, a, b, a + c);"
 _SUMMARY = "a + 3 * b + 5 * c + v.x + 7 * v.y + 9 * v.z + 11 * v.w + table[a % 5]"
 
@@ -74,7 +76,7 @@ class _Writer:
         return self.filled(self.random.choice((_LEAVES if is_leaf else _EXPRESSIONS)[kind]), depth - 1)
 
     def statements(self, depth, exits):
-        return "\n".join(self.statement(depth, exits) for _ in range(self.random.randint(1, 2)))
+        return " ".join(self.statement(depth, exits) for _ in range(self.random.randint(1, 2)))
 
     def statement(self, depth, exits):
         """`exits` are the statements that may leave from here."""
@@ -93,7 +95,8 @@ class _Writer:
         return f"{head} {{\n{_LOCALS}\n{body}\nreturn {_SUMMARY};\n}}\n"
 
 
-def random_shader(seed):
+def random_shader(seed, do_while=True):
+    """Without `do_while` it means the same. Mesa 22.3's lavapipe runs some do-while loops once too often."""
     writer = _Writer(seed)
     functions = writer.function() + writer.function()
     body = "\n".join(writer.statement(depth, []) for depth in (1, 2, 0, 3, 1))
@@ -103,4 +106,9 @@ def random_shader(seed):
         {body}
         a = {_SUMMARY};
         words[i] = uint[](a, tally, r.key, r.triple.x ^ r.triple.z, r.triple.y, r.list[0], r.list[1], r.list[2]);"""
-    return glsl(_DECLARATIONS + functions, main, width=48, extensions="EXT_shader_explicit_arithmetic_types")
+    return glsl(
+        (_DO_WHILE if do_while else _WHILE) + _DECLARATIONS + functions,
+        main,
+        width=48,
+        extensions="EXT_shader_explicit_arithmetic_types",
+    )

@@ -274,6 +274,7 @@ def on_three_floats(body, *operands, modes="", decorations="", fuse=False):
         %void = OpTypeVoid
         %function = OpTypeFunction %void
         %f16 = OpTypeFloat 16
+        %f16x2 = OpTypeVector %f16 2
         %f32 = OpTypeFloat 32
         %u32 = OpTypeInt 32 0
         %0 = OpConstant %u32 0
@@ -298,6 +299,7 @@ def on_three_floats(body, *operands, modes="", decorations="", fuse=False):
 
 
 THROUGH_HALF = "%h = OpFConvert %f16 %a\n%d = OpFConvert %f32 %h"
+HALF_DOT = "%h = OpFConvert %f16 %a\n%v = OpCompositeConstruct %f16x2 %h %h\n%d = OpFDot2MixAcc32VALVE %f32 %v %v %c"
 
 
 @pytest.mark.parametrize(
@@ -311,6 +313,7 @@ THROUGH_HALF = "%h = OpFConvert %f16 %a\n%d = OpFConvert %f32 %h"
         ("%d = OpQuantizeToF16 %f32 %a", "", [-1e9], -np.inf),
         ("%d = OpFRem %f32 %a %b", "", [-7, 4], -3),
         ("%d = OpFMod %f32 %a %b", "", [-7, 4], 1),
+        (HALF_DOT, "", [2047, 0, 3], 2 * 2047**2 + 3),
         ("%d = OpFmaKHR %f32 %a %b %c", "", [4097, 4097, 2**-30], 16785410),
     ],
 )

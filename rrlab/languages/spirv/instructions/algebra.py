@@ -220,6 +220,9 @@ def reflect(incident: Vector, normal: Vector) -> Vector:
     return [i - twice * n for i, n in zip(incident, normal, strict=True)]
 
 
+_unchecked_root = arithmetic.declared_as(Effects(), glsl.square_root)  # Refract drops that of a negative number
+
+
 @lowers("OpExtInst.Refract")
 def refract(code: Builder, instruction: Instruction) -> list[Scalar]:
     """The ratio may have a width of its own."""
@@ -230,7 +233,7 @@ def refract(code: Builder, instruction: Instruction) -> list[Scalar]:
     (eta,) = _terms(code, instruction, [ratio])
     cosine, one = _inner(normal, incident), eta.like(1)
     k = one - eta * eta * (one - cosine * cosine)
-    along = eta * cosine + k.apply(glsl.square_root)
+    along = eta * cosine + k.apply(_unchecked_root)
     refracted = [eta * i - along * n for i, n in zip(incident, normal, strict=True)]
     return [each.scalar for each in k.if_negative([eta.like(0)] * len(normal), refracted)]
 
@@ -289,7 +292,8 @@ def _factors(operand: Sequence[Any], element: Format) -> Sequence[Any]:
 def _integer_dot(form: Form, a: list[Value], b: list[Value]) -> Value:
     element = form.operand("d").type.element
     pairs = zip(_factors(a, a[0].format), _factors(b, b[0].format), strict=True)
-    return functools.reduce(operator.add, (x.to(element) * y.to(element) for x, y in pairs))
+    products: list[Value] = [x.to(element) * y.to(element) for x, y in pairs]
+    return functools.reduce(operator.add, products)
 
 
 def _overflows_early(run: Execution) -> Flags:
