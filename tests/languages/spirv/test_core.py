@@ -115,6 +115,24 @@ def test_variable_pointers_copies_and_replicated_composites():
     assert made[:4].tolist() == [83, 93, 63, 73]
 
 
+def test_a_variable_pointer_walks_back_from_the_end_of_its_buffer():
+    body = """
+%end = OpAccessChain %to_word %buffer %c0 %c4
+%held = OpSelect %to_word %true %end %own
+%back = OpNot %u32 %i
+%mirrored = OpPtrAccessChain %to_word %held %back
+OpStore %mirrored %i"""
+    assert run_on_cpu(shaders.assembly("", body), [words(9, 9, 9, 9)])[0].tolist() == [3, 2, 1, 0]
+
+
+def test_an_index_outside_a_vector_is_a_finding():
+    declarations = "%vector = OpTypeVector %u32 3\n%held = OpConstantComposite %vector %c4 %c2 %c3"
+    module = shaders.assembly(declarations, "%x = OpVectorExtractDynamic %u32 %held %i\nOpStore %own %x")
+    assert run_on_cpu(module, [words(9, 9, 9, 9)])[0].tolist() == [4, 2, 3, 4]
+    (finding,) = rrlab.check(shader_launch(module, [words(9, 9, 9, 9)]), progress=False)
+    assert "indexes outside" in str(finding)
+
+
 def test_debug_printf_prints():
     launch = shader_launch(compiled(shaders.PRINTS), [])
     printed = rrlab.replay(launch, progress=False).printed

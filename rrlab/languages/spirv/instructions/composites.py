@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from rrlab.languages.spirv.builder import Builder, lowers
 from rrlab.languages.spirv.instructions.arithmetic import equal
-from rrlab.languages.spirv.instructions.memory import address_of, note_indexing
+from rrlab.languages.spirv.instructions.memory import address_of, checked_index, note_indexing
 from rrlab.languages.spirv.module import Instruction
 from rrlab.languages.spirv.values import Data, DataType, MemoryPointer, Reference, Scalar, Sort
 from rrlab.machine.operations.bits import MOVE
 from rrlab.machine.program import require
-from rrlab.numerics.formats import PRED, U32, Format
+from rrlab.numerics.formats import PRED, Format
 
 _UNDEFINED_COMPONENT = 0xFFFFFFFF
 
@@ -49,13 +49,11 @@ def shuffle(code: Builder, instruction: Instruction) -> list[Scalar]:
 
 @lowers("OpVectorExtractDynamic")
 def extract_dynamic(code: Builder, instruction: Instruction) -> list[Scalar]:
-    """An index outside the vector gives an undefined value."""
+    """An index outside the vector is undefined, and gives the first component."""
     vector, index = instruction.operands
-    result = code.fresh(code.type(instruction.type).format)
+    result = code.scalars(vector)[0]
     for is_chosen, each in zip(_choices(code, vector, index), code.scalars(vector), strict=True):
-        assert not isinstance(is_chosen.item, tuple)
-        code.guard = is_chosen.item
-        code.move(result, each)
+        result = code.select(is_chosen, each, result)
     return [result]
 
 
@@ -119,5 +117,5 @@ def _part(code: Builder, kind: DataType, indices: Sequence[int]) -> slice:
 
 
 def _choices(code: Builder, vector: int, index: int) -> list[Scalar]:
-    chosen = code.resized(code.scalar(index), U32)
+    chosen = checked_index(code, code.scalar(index), len(code.scalars(vector)))
     return [code.compute(equal, chosen, Scalar.of(each), result=PRED) for each in range(len(code.scalars(vector)))]

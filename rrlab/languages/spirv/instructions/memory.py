@@ -83,7 +83,7 @@ def _into(code: Builder, outer: Reference, index: Scalar) -> Reference:
     if outer.buffers and outer.choice is None:
         if number is not None and 0 <= number < len(outer.buffers):
             return outer._replace(type=kind.inner, buffer=outer.buffers[number], buffers=())
-        return outer._replace(type=kind.inner, choice=_indexed(code, Scalar.of(0), index, 1, len(outer.buffers)))
+        return outer._replace(type=kind.inner, choice=checked_index(code, index, len(outer.buffers)))
     if kind.sort is not Sort.STRUCT:
         require(kind.is_sequence, "it indexes a scalar")
         return advanced(code, outer, index, kind.stride(outer.packing), kind.count)._replace(type=kind.inner)
@@ -99,6 +99,11 @@ def advanced(code: Builder, start: MemoryPointer, index: Scalar, stride: int, co
         return start._replace(offset=start.offset + index.number * stride)
     base = _indexed(code, start.base, index, stride, count)
     return start._replace(base=base, alignment=math.gcd(start.alignment, stride))
+
+
+def checked_index(code: Builder, index: Scalar, count: int) -> Scalar:
+    """As u32, from a step that is undefined unless it is below `count`."""
+    return _indexed(code, Scalar.of(0), index, 1, count)
 
 
 def _indexed(code: Builder, base: Scalar, index: Scalar, stride: int, count: int) -> Scalar:
@@ -192,8 +197,9 @@ def _of_chosen_buffer(code: Builder, target: MemoryPointer, of: Callable[[Memory
 
 
 def address_of(code: Builder, target: MemoryPointer) -> Scalar:
-    """As a generic address."""
-    base, offset, _ = place_of(code, target, 1)
+    """As a generic address. A pointer just past the end of a buffer is good for walking back from there."""
+    is_whole = target.buffer is not None and len(target.buffer.pieces) == 1
+    base, offset, _ = place_of(code, target, 0 if is_whole else 1)
     window = Scalar.of(WINDOWS.get(target.space or "", 0) + offset, U64)
     return code.compute(arithmetic.add, code.resized(base.unsigned, U64), window)
 
