@@ -69,7 +69,8 @@ def test_radv_layouts(chip, subgroup):
 @needs_compilers
 def test_a_subgroup_of_64_has_no_findings():
     case = Case(16, 16, 16, "f16", "f32")
-    assert not rrlab.check(shader_launch(case.module(64), case.arrays(), subgroup=64)).findings
+    findings = rrlab.check(shader_launch(case.module(64), case.arrays(), subgroup=64))
+    assert findings.verdict == "nothing found in 1 block"
 
 
 def modelled(case, profile, a, b, c):
