@@ -6,6 +6,7 @@ Every byte of every register and of memory is marked with the undefined values t
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +17,7 @@ from rrlab.debugger.checks.history import Event, History, lanes_in, shared_offse
 from rrlab.debugger.checks.spread import Marked, Marks, no_marks, spread, union
 from rrlab.display import count_text
 from rrlab.machine.assemble import lasting_registers
-from rrlab.machine.effects import LANE, MEMORY, Access, Passing, Strength, Undefined
+from rrlab.machine.effects import LANE, MEMORY, Access, Flags, Numbers, Passing, Strength, Undefined
 from rrlab.machine.program import Item, Role
 from rrlab.machine.registers import Register
 from rrlab.machine.state import ALL_LANES, LANES, WINDOW_SIZE, WINDOWS, Kind
@@ -203,9 +204,25 @@ def _as_they_take_effect(history: History) -> Iterator[Event]:
             yield from waiting.pop(event.entry, ())
 
 
+class _WatchedExecution(TracedExecution):
+    """It notes whether it was asked for anything that differs between executions of its step."""
+
+    varies = False
+
+    def values(self, operand: str, item: int = 0) -> Numbers:
+        self.varies |= isinstance(self.sources[operand].items[item], Register)
+        return super().values(operand, item)
+
+    @cached_property
+    def members(self) -> Flags:
+        self.varies = True
+        return super().members
+
+
 class _Follower:
     def __init__(self, history: History) -> None:
         self._history = history
+        self._always_defined: set[int] = set()  # rows, such as shifts by a constant
         self.origins = UndefinedReads(history)
         self.memory = MarkedMemory(history, self.origins)
         exposed = set(lasting_registers(history.program.code)) - history.program.predefined
@@ -227,7 +244,7 @@ class _Follower:
                 self.origins.decide(event, each[event.lanes], "the course of the threads")
         elif found or event.accesses or self._in_other_half(event) is not None:
             results = self._apply(event, found)
-        if step.effects.undefined and event.active:
+        if step.effects.undefined and event.active and event.row not in self._always_defined:
             results = self._leave_open(event, step.effects.undefined, results)
         if step.results:
             self._write(event, results)
@@ -249,8 +266,10 @@ class _Follower:
 
     def _leave_open(self, event: Event, undefined: Undefined, results: list[Marks] | None) -> list[Marks] | None:
         """Mark the results of the lanes for which the language defines none."""
-        run = TracedExecution(self._history.player, event.entry)
+        run = _WatchedExecution(self._history.player, event.entry)
         is_open = np.broadcast_to(undefined.lanes(run), LANES)
+        if not (run.varies or is_open.any() or run.effects.reads or run.effects.writes):
+            self._always_defined.add(event.row)
         if not len(lanes := event.lanes[is_open[event.lanes]]):
             return results
         marks = no_marks(1)
