@@ -219,7 +219,8 @@ class ImageView(NamedTuple):
     sampler: Sampler | None
 
 
-class RegisterPointer(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class RegisterPointer:
     """A pointer into a variable that is kept in registers. With a `choice`, that many scalars further on."""
 
     type: DataType
@@ -229,7 +230,8 @@ class RegisterPointer(NamedTuple):
     is_fixed: bool = False  # nothing writes it
 
 
-class MemoryPointer(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class MemoryPointer:
     """A pointer: `base` + `offset` in a state space, in a bound buffer, or else as a generic address."""
 
     type: DataType
@@ -237,7 +239,7 @@ class MemoryPointer(NamedTuple):
     base: Scalar
     offset: int = 0
     alignment: int = 1 << 30  # of `base`
-    packing: Packing = Packing()
+    packing: Packing = field(default_factory=Packing)
     buffer: ShaderBuffer | None = None
     is_coherent: bool = False
     buffers: Sequence[ShaderBuffer] = ()  # of an array of descriptors; `buffer` is then an empty one

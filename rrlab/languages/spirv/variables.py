@@ -4,6 +4,7 @@ import functools
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from rrlab.languages.spirv import grammar
@@ -144,7 +145,7 @@ class Variables:
             takes_part = code.compute(_is_below, thread, Scalar.of(count - first), result=PRED).item
             assert isinstance(takes_part, Register)
             code.guard = takes_part
-            store(code, own._replace(offset=start + first * _ZEROED_AT_ONCE.size), [Scalar.of(0)] * 4)
+            store(code, replace(own, offset=start + first * _ZEROED_AT_ONCE.size), [Scalar.of(0)] * 4)
             code.guard = None
         self.zeroes_shared_memory = True
 

@@ -132,7 +132,7 @@ def _pieces(code: Builder, pointer: int, rest: Sequence[int], layout: Layout) ->
         base = code.apply(
             operation_of(_piece, **shape), element, *operands, size=Scalar.of(size), unit=Scalar.of(start.type.size)
         )
-        place = place_of(code, start._replace(base=base, offset=0, alignment=1), size)
+        place = place_of(code, replace(start, base=base, offset=0, alignment=1), size)
         addresses.append(place.base)
     return addresses
 

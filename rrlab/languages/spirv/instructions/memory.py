@@ -7,6 +7,7 @@ buffers have 32 bits and wrap, as on a device.
 import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -77,28 +78,28 @@ def _into(code: Builder, outer: Reference, index: Scalar) -> Reference:
     if isinstance(outer, RegisterPointer):
         if number is not None and (kind.sort is Sort.STRUCT or 0 <= number < kind.count):
             inner, before = kind.part(number)
-            return outer._replace(type=inner, first=outer.first + before)
+            return replace(outer, type=inner, first=outer.first + before)
         choice = _indexed(code, outer.choice or Scalar.of(0), index, kind.inner.scalars, kind.count)
-        return outer._replace(type=kind.inner, choice=choice)
+        return replace(outer, type=kind.inner, choice=choice)
     if outer.buffers and outer.choice is None:
         if number is not None and 0 <= number < len(outer.buffers):
-            return outer._replace(type=kind.inner, buffer=outer.buffers[number], buffers=())
-        return outer._replace(type=kind.inner, choice=checked_index(code, index, len(outer.buffers)))
+            return replace(outer, type=kind.inner, buffer=outer.buffers[number], buffers=())
+        return replace(outer, type=kind.inner, choice=checked_index(code, index, len(outer.buffers)))
     if kind.sort is not Sort.STRUCT:
         require(kind.is_sequence, "it indexes a scalar")
-        return advanced(code, outer, index, kind.stride(outer.packing), kind.count)._replace(type=kind.inner)
+        return replace(advanced(code, outer, index, kind.stride(outer.packing), kind.count), type=kind.inner)
     require(number is not None, "a member is chosen by a constant")
     member, (offset, packing) = kind.members[number or 0], kind.member_at(number or 0, outer.packing)
     is_coherent = outer.is_coherent or not {"Coherent", "Volatile"}.isdisjoint(member.decorations)
-    return outer._replace(type=member.type, offset=outer.offset + offset, packing=packing, is_coherent=is_coherent)
+    return replace(outer, type=member.type, offset=outer.offset + offset, packing=packing, is_coherent=is_coherent)
 
 
 def advanced(code: Builder, start: MemoryPointer, index: Scalar, stride: int, count: int = 0) -> MemoryPointer:
     """`index` strides further on. With a count, an index that is not below it is undefined."""
     if index.number is not None and 0 <= index.number < (count or 1 << 24):
-        return start._replace(offset=start.offset + index.number * stride)
+        return replace(start, offset=start.offset + index.number * stride)
     base = _indexed(code, start.base, index, stride, count)
-    return start._replace(base=base, alignment=math.gcd(start.alignment, stride))
+    return replace(start, base=base, alignment=math.gcd(start.alignment, stride))
 
 
 def checked_index(code: Builder, index: Scalar, count: int) -> Scalar:
@@ -187,12 +188,12 @@ def _whole(code: Builder, place: At) -> Scalar:
 
 def _of_chosen_buffer(code: Builder, target: MemoryPointer, of: Callable[[MemoryPointer], Scalar]) -> Scalar:
     """What `of` gives for the buffer that each lane has chosen from an array of descriptors."""
-    plain = target._replace(buffers=(), choice=None)
+    plain = replace(target, buffers=(), choice=None)
     result = of(plain)
     for number, buffer in enumerate(target.buffers):
         if target.choice is not None and buffer.pieces:
             is_chosen = code.compute(arithmetic.equal, target.choice, Scalar.of(number), result=PRED)
-            result = code.select(is_chosen, of(plain._replace(buffer=buffer)), result)
+            result = code.select(is_chosen, of(replace(plain, buffer=buffer)), result)
     return result
 
 
@@ -227,7 +228,7 @@ def _accessed(code: Builder, number: int, access: Sequence[int]) -> Reference:
     """With what an instruction's memory operands say of it."""
     found, flags = pointer(code, number), grammar.flags_of("MemoryAccess", access[0]) if access and access[0] else ()
     if isinstance(found, MemoryPointer) and "Volatile" in flags:
-        return found._replace(is_coherent=True)
+        return replace(found, is_coherent=True)
     return found
 
 
