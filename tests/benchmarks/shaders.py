@@ -27,7 +27,7 @@ PRODUCTS = {
 _FIRST_REPLAY = """
 import pathlib, sys, numpy
 from tests.support.shaders import run_on_cpu
-run_on_cpu(pathlib.Path(sys.argv[1]).read_bytes(), [numpy.ones(4096, "f4")])
+run_on_cpu(pathlib.Path(sys.argv[1]).read_bytes(), [numpy.ones(1 << 14, "f4")], int(sys.argv[2]))
 """
 
 
@@ -79,10 +79,11 @@ def long_shader(lines):
 def print_opening(folder):
     warm = functools.partial(command, "-c", _FIRST_REPLAY, cache=str(folder), bytecode=str(folder / "bytecode"))
     jobs = {}
-    for module in (long_shader(4), long_shader(980)):
+    for lines, blocks in ((4, 1), (980, 1), (980, 128)):  # the last has enough threads to be optimised
+        module = long_shader(lines)
         count = len(SpirvModule("port.spv", module).instructions)
         (file := folder / f"{count}.spv").write_bytes(module)
-        jobs[f"a shader of {count:,} instructions"] = warm(file)
+        jobs[f"a shader of {count:,} instructions, {32 * blocks:,} threads"] = warm(file, str(blocks))
     times = best_times(jobs, rounds=3)
     print_head("From the start of a process to the first result", "Time", "Ratio")
     for name, seconds in times.items():

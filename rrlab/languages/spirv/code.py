@@ -1,6 +1,7 @@
 """The front end as a whole: a module and its pipeline, as the machine runs them."""
 
 import functools
+import math
 from dataclasses import dataclass, field
 
 from rrlab.capture.launch import Launch
@@ -50,7 +51,7 @@ class SpirvCode:
         )
         program = _lowered(self.module, self.pipeline, fuse, addresses, images)
         try:
-            executable = assemble(program, profile, keep_registers, optimises=True)
+            executable = assemble(program, profile, keep_registers, optimises=_repays_optimising(program, launch))
         except Refusal as refusal:
             raise SpirvError(str(refusal)) from None
         except MALFORMED as error:
@@ -58,6 +59,11 @@ class SpirvCode:
         misfit = f"has blocks of {launch.block} threads, and the shader's are {self.block}"
         check_launch(launch, executable, None if launch.block == self.block else misfit)
         return executable
+
+
+def _repays_optimising(program: Program, launch: Launch) -> bool:
+    """Optimising a step takes as long as some thousand warps take to run it, which shows in a long shader."""
+    return len(program.steps) <= 10_000 or math.prod((*launch.grid, *launch.block)) >= 4096
 
 
 _module = functools.lru_cache(maxsize=32)(SpirvModule)
