@@ -2,6 +2,7 @@
 
 import _thread
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -14,6 +15,14 @@ from tests.support.endless import endless_launch
 from tests.support.kernels import launch_of, output
 from tests.support.layers import layer_launch
 from tests.support.recordings import capture_path
+
+
+@pytest.fixture(autouse=True)
+def heard():
+    """A shell starts its background jobs with Ctrl-C ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
 def interrupt(call, delay=0.15):

@@ -8,6 +8,7 @@ from collections import Counter
 from pathlib import Path
 
 import rrlab
+import rrlab.languages.ptx.instructions
 from rrlab.languages.ptx.declare import DEFINITIONS
 
 PACKAGE = Path(rrlab.__file__).parent

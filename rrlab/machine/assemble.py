@@ -18,7 +18,7 @@ from rrlab.machine import limits
 from rrlab.machine.emit import emit_handler
 from rrlab.machine.halves import with_meetings
 from rrlab.machine.optimiser import optimise
-from rrlab.machine.optimiser.folding import Folder
+from rrlab.machine.optimiser.folding import ConstantFolder
 from rrlab.machine.program import Form, Item, Program, Refusal, Step
 from rrlab.machine.registers import Constant, Label, Not, Register
 from rrlab.machine.state import ALL_LANES, ALWAYS, BLOCK_INDEX, FIRST_FREE_SLOT, LANES, ROW, WARPS
@@ -163,7 +163,7 @@ def assemble(program: Program, profile: Profile, keep_registers: bool, optimises
 
 def _optimised(program: Program, profile: Profile) -> tuple[Program, Slots]:
     """Unrolling takes registers, and must not bring a program over a limit."""
-    quicker = optimise(program, Folder(lambda form: _handler(form, profile)))
+    quicker = optimise(program, ConstantFolder(lambda form: _handler(form, profile)))
     slots = allocate(quicker, keep_all=False)
     block_bytes = WARPS * (slots.size + LANES * program.memory.stack_size)
     if slots.size <= limits.REGISTER_FILE_BYTES and block_bytes <= limits.BLOCK_BYTES:

@@ -72,7 +72,7 @@ def entry_point(module: SpirvModule, name: str | None) -> EntryPoint:
 def block_of(module: SpirvModule, pipeline: Pipeline) -> tuple[int, int, int]:
     """The size of a workgroup, which specialisation may change."""
     try:
-        return _Lowering(module, pipeline, False, {}, {}).block()
+        return _ShaderLowering(module, pipeline, False, {}, {}).block()
     except TooLarge as limit:
         raise SpirvError(f"{module.name}: {limit}.") from None
 
@@ -81,7 +81,7 @@ def lower(
     module: SpirvModule, pipeline: Pipeline, fuse: bool, addresses: Mapping[int, int], images: Mapping[int, LaunchImage]
 ) -> Program:
     """`addresses` has the launch's allocations by id, and `images` its images by argument offset."""
-    lowering = _Lowering(module, pipeline, fuse, addresses, images)
+    lowering = _ShaderLowering(module, pipeline, fuse, addresses, images)
     code, start = lowering.code, Label("start")
     try:
         lowering.run()
@@ -112,7 +112,7 @@ class _Plan(NamedTuple):
 
 
 @dataclass
-class _Call:
+class _InlinedCall:
     """One inlined call."""
 
     function: SpirvFunction
@@ -124,7 +124,7 @@ class _Call:
     following: int | None = None  # the block that is lowered next
 
 
-class _Lowering:
+class _ShaderLowering:
     def __init__(
         self,
         module: SpirvModule,
@@ -142,7 +142,7 @@ class _Lowering:
         self.refused: list[tuple[Origin, str]] = []
         self._lacks_operand = False  # something has used the result of a refused instruction
         self._plans: dict[SpirvFunction, _Plan] = {}
-        self._calls: list[_Call] = []
+        self._calls: list[_InlinedCall] = []
 
     def block(self) -> tuple[int, int, int]:
         self._declare()
@@ -184,7 +184,7 @@ class _Lowering:
         with self._lowering(self.entry.head, Role.FRAME):
             if self.variables.zeroes_shared_memory:
                 subgroups.workgroup_barrier(self.code)
-            self._inline(_Call(self.entry, (), ()))
+            self._inline(_InlinedCall(self.entry, (), ()))
         self.code.origin = Origin(self.entry.head.line, f"the end of {self._entry_point.name}")
         self.code.items.append(Step(Kind.EXIT, self.code.origin, None, (), (), role=Role.FRAME))
 
@@ -271,7 +271,7 @@ class _Lowering:
             if isinstance(item, Register) and not item.name:
                 item.name, item.is_visible = f"%{key}[{number}]" if len(scalars) > 1 else f"%{key}", True
 
-    def _inline(self, call: _Call) -> None:
+    def _inline(self, call: _InlinedCall) -> None:
         code, function = self.code, call.function
         require(function.blocks, "its function has no body")
         require(all(each.function is not function for each in self._calls), "it is recursive, which Vulkan forbids")
@@ -310,7 +310,7 @@ class _Lowering:
             self._plans[function] = _Plan(order, phis)
         return self._plans[function]
 
-    def _lower(self, call: _Call, instruction: Instruction) -> Sequence[Scalar] | Reference | None:
+    def _lower(self, call: _InlinedCall, instruction: Instruction) -> Sequence[Scalar] | Reference | None:
         code, operands = self.code, instruction.operands
         match instruction.name:
             case "OpVariable":
@@ -344,7 +344,7 @@ class _Lowering:
                 return self._rule(instruction)
         return None
 
-    def _call(self, caller: _Call, instruction: Instruction) -> Sequence[Scalar]:
+    def _call(self, caller: _InlinedCall, instruction: Instruction) -> Sequence[Scalar]:
         code, (callee, *arguments) = self.code, instruction.operands
         function = self._module.functions[callee]
         for parameter, argument in zip(function.parameters, arguments, strict=True):
@@ -352,11 +352,13 @@ class _Lowering:
             code.definitions[parameter.result] = parameter
         result = [code.fresh(each) for each in code.type(instruction.type).formats]
         self._inline(
-            _Call(function, result, [instruction.source, *caller.callers] if instruction.source else caller.callers)
+            _InlinedCall(
+                function, result, [instruction.source, *caller.callers] if instruction.source else caller.callers
+            )
         )
         return result
 
-    def _branch(self, call: _Call, tests: Sequence[tuple[Scalar, int]], otherwise: int) -> None:
+    def _branch(self, call: _InlinedCall, tests: Sequence[tuple[Scalar, int]], otherwise: int) -> None:
         """Each lane goes to the target of the first test that holds. Lanes that wait keep their place in the order."""
         code, phis = self.code, self._plan(call.function).phis
         for condition, target in tests:
@@ -378,7 +380,7 @@ class _Lowering:
         if otherwise != call.following:
             code.control(Kind.BRANCH, target=call.labels[otherwise])
 
-    def _hand_over(self, call: _Call, target: int, guard: Register | Not | None) -> None:
+    def _hand_over(self, call: _InlinedCall, target: int, guard: Register | Not | None) -> None:
         """Give the phis of a block their values, all at once."""
         code = self.code
         moves: list[tuple[Scalar, Scalar]] = []

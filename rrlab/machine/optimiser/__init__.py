@@ -6,7 +6,7 @@ depend on their own lane's operands alone. All other steps keep their order and 
 
 from dataclasses import replace
 
-from rrlab.machine.optimiser.folding import Folder
+from rrlab.machine.optimiser.folding import ConstantFolder
 from rrlab.machine.optimiser.loops import has_plain_loops, hoist
 from rrlab.machine.optimiser.promote import promote
 from rrlab.machine.optimiser.propagate import Propagation
@@ -14,7 +14,7 @@ from rrlab.machine.optimiser.prune import coalesce, prune
 from rrlab.machine.program import Program
 
 
-def optimise(program: Program, folder: Folder) -> Program:
+def optimise(program: Program, folder: ConstantFolder) -> Program:
     """A program whose control flow is not structured stays as it is."""
     if program.code[0] is not program.start or not has_plain_loops(program.code):
         return program

@@ -12,7 +12,7 @@ _SLOT = 16 * LANES  # bytes of the widest register
 _HANDLER = ctypes.CFUNCTYPE(ctypes.c_uint32, *[ctypes.c_void_p] * 3, ctypes.c_uint32, ctypes.c_uint32)
 
 
-class Folder:
+class ConstantFolder:
     def __init__(self, handler_of: Callable[[Form], Routine]) -> None:
         self._handler_of = handler_of
         self._known: dict[object, Constant | None] = {}

@@ -6,7 +6,7 @@ A loop is the code from a label, its header, to the last branch back to it.
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 
-from rrlab.machine.optimiser.folding import Folder
+from rrlab.machine.optimiser.folding import ConstantFolder
 from rrlab.machine.optimiser.steps import Items, is_copy, is_pure, registers_read, target_of
 from rrlab.machine.program import Item, Step
 from rrlab.machine.registers import Constant, Label, Not, Register
@@ -46,7 +46,7 @@ def has_plain_loops(code: Sequence[Step | Label]) -> bool:
     return all(position in loops.get(target, ()) for position, target in jumps)
 
 
-def count_turns(loop: Items, start: Mapping[Register, Constant], folder: Folder, most: int) -> int:
+def count_turns(loop: Items, start: Mapping[Register, Constant], folder: ConstantFolder, most: int) -> int:
     """How often the header is reached at most, if constants decide that and it is no more than `most`. Else 0."""
     header, inside, inner = loop[0], {each for each in loop if isinstance(each, Label)}, loop_ends(loop)
     if sum(target_of(each) is header for each in loop) > 1:
@@ -79,7 +79,7 @@ def count_turns(loop: Items, start: Mapping[Register, Constant], folder: Folder,
     return 0
 
 
-def _constant_result(step: Step, known: Mapping[Register, Constant], folder: Folder) -> Constant | None:
+def _constant_result(step: Step, known: Mapping[Register, Constant], folder: ConstantFolder) -> Constant | None:
     sources = [known.get(each) if isinstance(each, Register) else each for each in step.sources]
     constants = [each for each in sources if isinstance(each, Constant)]
     if len(constants) < len(sources) or step.guard or not step.form or len(step.results) != 1 or not is_pure(step):

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from rrlab.machine.effects import Passing
-from rrlab.machine.optimiser.folding import Folder
+from rrlab.machine.optimiser.folding import ConstantFolder
 from rrlab.machine.optimiser.loops import count_turns, loop_ends, peeled, relabelled
 from rrlab.machine.optimiser.steps import Items, copy, is_access, is_copy, is_pure, registers_read, target_of
 from rrlab.machine.program import Form, Item, Step
@@ -40,7 +40,7 @@ _Source: TypeAlias = _Contents | Constant
 
 
 class Propagation:
-    def __init__(self, folder: Folder, unrolls: bool) -> None:
+    def __init__(self, folder: ConstantFolder, unrolls: bool) -> None:
         self.temporaries: set[Register] = set()
         self._folder, self._allowance = folder, _MOST_UNROLLED if unrolls else 0
         self._code: Items = []
