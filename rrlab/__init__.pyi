@@ -42,6 +42,7 @@ from .runners.cases import compare_case as compare_case
 from .runners.cases import make_case as make_case
 from .runners.ports import open_port as open_port
 from .runners.shader import run_shader as run_shader
+from .widgets.debug import blame as blame
 from .widgets.debug import debug as debug
 from .widgets.debug import why as why
 from .widgets.error_map import error_map as error_map

@@ -29,6 +29,8 @@ class PtxError(Error):
 class ReplayError(Error):
     """A kernel faulted, deadlocked or passed a limit while it ran."""
 
+    block: int | None = None  # the linear number of the one that did, if one did
+
 
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A sentence to append to a failed lookup, or nothing when no known name is near."""

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from rrlab.capture.launch import Launch, Result
 from rrlab.debugger.cells import Stored, shown
 from rrlab.debugger.debugger import Debugger
+from rrlab.debugger.dependencies import cause_of
 from rrlab.debugger.explanation import Explanation
 from rrlab.display import list_text
 from rrlab.errors import Error, ReplayError
@@ -109,30 +110,36 @@ def all_writers(setup: Setup, element: Element, blocks: NDArray[np.int64] | None
     return Writers(sorted(writers), element.bits_of(targets[element.key]))
 
 
-def explain_element(
-    open_block: OpenBlock, setup: Setup, output: str, index: int | Sequence[int], run: Result | None
-) -> Explanation[Debugger]:
-    """`run` has the value to explain. Without it the launch is replayed."""
-    element = element_of(setup.launch, output, index)
+def last_store(
+    open_block: OpenBlock, setup: Setup, element: Element, run: Result | None, name: str = "the element"
+) -> tuple[Debugger, Stored, tuple[str, ...]]:
+    """The block that leaves an element as `run` has it, the element's cell there, and notes on its other writers."""
     if run is None:
         announce_compiling(setup.executable())
         blocks, bits = all_writers(setup, element, None, progress=True)
     else:
         blocks, bits = known_writers(run, element)
     if not blocks:
-        raise Error(f"No block {'' if run is None or run.blocks is None else 'that ran '}writes {output} at {index}.")
+        raise Error(f"No block {'' if run is None or run.blocks is None else 'that ran '}writes {name}.")
 
     search = _Search(open_block, setup, element, bits)
     if run is not None and search.may_have_other_writers(blocks):
         with suppress(ReplayError):  # the run may have been made with options that were not passed on
             blocks = all_writers(setup, element, run.blocks, progress=False).blocks or blocks
     debugger = search.last_writer(blocks)
-    player = debugger.cursor.player
-    explanation = Explanation(debugger, player, search.cell(debugger), search.notes(debugger, blocks))
-    if explanation.step is None:
-        raise Error(
-            f"Block {debugger.block} does not write {output} at {index} when it runs by itself. {debugger.error or ''}"
-        )
+    if cause_of(debugger.cursor.player, cell := search.cell(debugger)) is None:
+        raise Error(f"Block {debugger.block} does not write {name} when it runs by itself. {debugger.error or ''}")
+    return debugger, cell, search.notes(debugger, blocks)
+
+
+def explain_element(
+    open_block: OpenBlock, setup: Setup, output: str, index: int | Sequence[int], run: Result | None
+) -> Explanation[Debugger]:
+    """`run` has the value to explain. Without it the launch is replayed."""
+    element = element_of(setup.launch, output, index)
+    debugger, cell, notes = last_store(open_block, setup, element, run, f"{output} at {index}")
+    explanation = Explanation(debugger, debugger.cursor.player, cell, notes)
+    assert explanation.step is not None
     debugger.goto(explanation.step)
     return explanation
 

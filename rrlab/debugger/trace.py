@@ -1,5 +1,6 @@
 """The whole history of one block, as arrays."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -69,10 +70,13 @@ class Trace:
         order, bounds = self._by_row
         return order[bounds[row] : bounds[row + 1]]
 
+    def rows_writing(self, register: Register) -> Sequence[int]:
+        return self._writing_rows.get(register, ())
+
     def last_write(self, register: Register, thread: int, time: int) -> int | None:
         """The entry that gave a thread's register its value."""
         latest = -1
-        for row in self._writing_rows.get(register, ()):
+        for row in self.rows_writing(register):
             entries = self.entries_of_row(row)
             entries = entries[np.searchsorted(entries, latest) : np.searchsorted(entries, time)]
             latest = entries[self.involves(entries, thread)].max(initial=latest)

@@ -26,7 +26,7 @@ from rrlab.numerics.lanes import Routine
 from rrlab.numerics.profiles import Profile
 
 _CACHE_LINE = 64
-_handler = functools.lru_cache(maxsize=2048)(emit_handler)
+handler_of = functools.lru_cache(maxsize=2048)(emit_handler)
 
 
 @dataclass
@@ -137,14 +137,14 @@ def assemble(program: Program, profile: Profile, keep_registers: bool, optimises
     routines, refused = {}, list(program.refused)
     for form, origin in program.forms.items():
         try:
-            routines[form] = _handler(form, profile)
+            routines[form] = handler_of(form, profile)
         except Error as refusal:
             refused.append((origin, str(refusal)))
     if refused:
         raise Refusal(program.listing.refusals(refused))
     if optimises and not keep_registers:
         program, slots = _optimised(program, profile)
-        routines = {form: _handler(form, profile) for form in program.forms}
+        routines = {form: handler_of(form, profile) for form in program.forms}
     else:
         slots = allocate(program, keep_registers)
     for what, size, limit in (
@@ -163,7 +163,7 @@ def assemble(program: Program, profile: Profile, keep_registers: bool, optimises
 
 def _optimised(program: Program, profile: Profile) -> tuple[Program, Slots]:
     """Unrolling takes registers, and must not bring a program over a limit."""
-    quicker = optimise(program, ConstantFolder(lambda form: _handler(form, profile)))
+    quicker = optimise(program, ConstantFolder(lambda form: handler_of(form, profile)))
     slots = allocate(quicker, keep_all=False)
     block_bytes = WARPS * (slots.size + LANES * program.memory.stack_size)
     if slots.size <= limits.REGISTER_FILE_BYTES and block_bytes <= limits.BLOCK_BYTES:

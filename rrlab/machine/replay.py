@@ -28,6 +28,7 @@ class Replay(Result):
 
     printed: str
     statements: int
+    stray_blocks: list[int]  # for each instruction that went out of range, the first block in which it did
 
 
 def run_replay(setup: Setup, blocks: Iterable[Sequence[int]] | None, shown: bool, executor: Executor | None) -> Replay:
@@ -73,6 +74,7 @@ def run_replay(setup: Setup, blocks: Iterable[Sequence[int]] | None, shown: bool
         writes=shielded(lambda: run.memory.writes(totals.logged)),
         notes=notes,
     )
+    result.stray_blocks = [block for block, _ in totals.first_strays.values()]
     result.printed = totals.printout.text()
     result.statements = _statements_per_block(program, totals.runs, run.total, launch)
     return result

@@ -1,4 +1,4 @@
-"""`debug` and `why`. They lie among the views so that a notebook shows their Debugger as the stepper."""
+"""`debug`, `why` and `blame`. They lie among the views so that a notebook shows their Debugger as the stepper."""
 
 from __future__ import annotations
 
@@ -6,11 +6,18 @@ from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal
 
+from rrlab.api.blaming import as_port_of
+from rrlab.api.comparing import compare
 from rrlab.capture.launch import Launch, Result
+from rrlab.comparison.elements import Tolerance
+from rrlab.comparison.pairing import IgnoreLike
+from rrlab.debugger.blame.search import Question, find_blame
+from rrlab.debugger.blame.verdict import Blame
 from rrlab.debugger.debugger import Debugger
 from rrlab.debugger.explanation import Explanation
 from rrlab.debugger.names import Sources
-from rrlab.debugger.symptom import explain_element
+from rrlab.debugger.symptom import element_of, explain_element
+from rrlab.errors import Error
 from rrlab.languages.replaying import ReplayOptions
 from rrlab.model.defaults import PtxSource
 from rrlab.model.images import Samplers
@@ -80,3 +87,51 @@ def why(
         numerics, fuse = first_given(numerics, run.numerics), first_given(fuse, run.fuse)
     setup = ReplayOptions(ptx, numerics, fuse, samplers, out_of_range, max_steps).set_up(launch)
     return explain_element(partial(NotebookDebugger, sources=sources), setup, output, index, run)
+
+
+def blame(
+    launch: Launch,
+    port: Launch,
+    output: str | None = None,
+    index: int | Sequence[int] | None = None,
+    *,
+    atol: float | None = None,
+    rtol: float | None = None,
+    steps: int | None = None,
+    ignore: IgnoreLike = (),
+    observed: Result | None = None,
+    numerics: str | None = None,
+    fuse: bool | None = None,
+    samplers: Samplers | None = None,
+    out_of_range: Literal["error", "zero"] = "error",
+    max_steps: int | None = None,
+    sources: Sources = (),
+    progress: bool | None = None,
+) -> Blame:
+    """Replay a launch and its port under one profile, and name the lines of the port that make their outputs differ.
+
+    - `port`: from `open_port`, or a launch of another build with the same inputs.
+    - `output`, `index`: one element to ask about, as for `why`. By default the worst few are followed.
+    - `atol`, `rtol`, `steps`, `ignore`: as for `compare`. What they admit is not blamed.
+    - `observed`: what the port gave on a device. If only that is wrong, the verdict says so.
+
+    The other options are those of `debug`, and apply to both sides. Without `fuse`, each keeps its own default.
+    """
+    port = as_port_of(launch, port)
+    if (output is None) != (index is None):
+        raise Error('To ask about one element, give its output and its index, as blame(launch, port, "out", (3, 7)).')
+    if not isinstance(observed, Result | None):
+        raise Error(f"observed= takes a Result, as from load_result or run_shader, not a {type(observed).__name__}.")
+    Tolerance(atol, rtol, steps)  # refuse a bad one before the replays
+    original = ReplayOptions(None, numerics, fuse, samplers, out_of_range, max_steps).set_up(launch)
+    question = Question(
+        original,
+        ReplayOptions(None, original.profile.name, fuse, samplers, out_of_range, max_steps).set_up(port),
+        compare=partial(compare, atol=atol, rtol=rtol, steps=steps, ignore=ignore),
+        open_block=partial(NotebookDebugger, sources=sources),
+        name_stage=lambda stop: None,
+        element=None if output is None else element_of(launch, output, index),
+        observed=observed,
+        shown=progress is not False,
+    )
+    return find_blame(question)

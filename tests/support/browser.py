@@ -144,11 +144,12 @@ def _server(folder):
         server = subprocess.Popen(command, cwd=folder, env=environment, stdout=output, stderr=subprocess.STDOUT)
     try:
         deadline = time.monotonic() + PATIENCE
-        while "is running at" not in log.read_text():
+        details = homes["JUPYTER_RUNTIME_DIR"] / f"jpserver-{server.pid}.json"
+        while "is running at" not in log.read_text() or not (details.exists() and details.read_text().endswith("}")):
             assert server.poll() is None, log.read_text()
             assert time.monotonic() < deadline, log.read_text()
             time.sleep(0.1)
-        info = json.loads((homes["JUPYTER_RUNTIME_DIR"] / f"jpserver-{server.pid}.json").read_text())
+        info = json.loads(details.read_text())
         yield f"http://127.0.0.1:{info['port']}/", token
     finally:
         server.terminate()

@@ -31,14 +31,20 @@ def check_blocks(
         log.note(f'{len(chosen)} of {total:,} blocks were checked. Name others with blocks=, or pass blocks="all".')
     with progress_bar(launch.kernel, len(chosen), "block", shown) as report:
         for done, block in enumerate(chosen, 1):
-            history = History(Debugger(setup, block, earlier_first, sources).cursor.player, block, log)
-            for find in (find_undefined, find_races, find_faults):
-                find(history)
+            debugger = Debugger(setup, block, earlier_first, sources)
+            check_block(debugger, log)
             report(done)
-            if history.player.is_at_a_limit and setup.max_steps is None and done < len(chosen):
+            if debugger.cursor.player.is_at_a_limit and setup.max_steps is None and done < len(chosen):
                 log.note(f"Block {block} seems endless, so the blocks after it were not checked.")
                 return Findings(launch.kernel, chosen[:done], log)
     return Findings(launch.kernel, chosen, log)
+
+
+def check_block(debugger: Debugger, log: FindingLog) -> None:
+    x, y, z = debugger.block
+    history = History(debugger.cursor.player, (x, y, z), log)
+    for find in (find_undefined, find_races, find_faults):
+        find(history)
 
 
 def _choose(grid: Dim3, blocks: Iterable[Sequence[int]] | str | None) -> list[Dim3]:

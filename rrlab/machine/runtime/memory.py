@@ -63,6 +63,14 @@ class Memory:
         self.segments = np.array(records, SEGMENT)
         self.lock = np.zeros(32, np.uint32)
 
+    def writable(self) -> list[tuple[int, NDArray[np.uint8]]]:
+        """All that a block can change, each with its position in the write log, or -1 if it is not logged."""
+        return [
+            (area.position, area.data.reshape(-1))
+            for area in self._areas
+            if area.allows & Allows.WRITE and area.data.size
+        ]
+
     def writes(self, logged: list[NDArray[np.void]]) -> Writes:
         ranges = self._by_area(logged)
         surfaces = {

@@ -294,6 +294,8 @@ class Run:
             raise CannotSplit(f"{self._program.where(row)} waits for another block")
 
     def _fail(self, number: int, error: BaseException) -> None:
+        if isinstance(error, ReplayError) and number >= 0:
+            error.block = int(number)
         with self._lock:
             self._queue[1] = 0
             if not self._failure or number < self._failure[0]:

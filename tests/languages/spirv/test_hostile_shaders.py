@@ -79,7 +79,7 @@ def test_a_module_that_is_cut_anywhere_is_refused():
             run(module[:length])
 
 
-@pytest.mark.parametrize("numbers", [range(24), pytest.param(range(24, 120), marks=pytest.mark.sweep)])
+@pytest.mark.parametrize("numbers", [range(40), pytest.param(range(40, 200), marks=pytest.mark.sweep)])
 def test_damaged_modules_run_or_are_refused(numbers):
     outcomes = fuzz(600, numbers, "shaders")
     assert outcomes.total() == len(numbers)

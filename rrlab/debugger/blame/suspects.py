@@ -1,0 +1,192 @@
+"""Weigh the clues of several elements and the repairs that were found, line by line."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from rrlab.debugger.blame.repairs import Repair
+from rrlab.debugger.blame.slices import Slices
+from rrlab.debugger.blame.tracing import Clue
+from rrlab.debugger.blame.values import BlockValues, Moment
+from rrlab.debugger.blame.verdict import Stop, Suspect
+from rrlab.debugger.player import Player
+from rrlab.display import count_text
+
+_MOST_SUSPECTS, _BESIDE_A_REPAIR = 6, 3
+_LEAST_SHARE = 0.2  # of the first suspect's score
+_BY_ADDRESS, _BY_CONDITION = 0.9, 0.6  # how much of a clue's weight goes to what decides its addresses and conditions
+_BY_MOVE = 0.8
+_BACKGROUND = 0.02  # any step that ran may be the one
+
+NameStage = Callable[[Stop], str | None]
+
+
+@dataclass(frozen=True, eq=False)
+class Trail:
+    """The clues behind one element, or from one check."""
+
+    element: str | None
+    port: BlockValues
+    original: BlockValues | None
+    clues: list[Clue]
+
+
+class Lead(NamedTuple):
+    """How a clue points to a row. `role` is None for the clue's own row, and else "address", "condition" or "move"."""
+
+    weight: float
+    row: int
+    trail: Trail
+    clue: Clue
+    role: str | None
+
+
+def cited(player: Player, row: int) -> str:
+    """A row's line of source, or else of the listing, as one line of the port names another."""
+    origin = player.program.steps[row].origin
+    return f"line {(player.source_map.line_of(origin) or origin).line}"
+
+
+def source_lines(player: Player) -> list[Hashable]:
+    """For each row its line of source, or else of the listing."""
+    origins = {step.origin for step in player.program.steps}
+    places = {each: player.source_map.line_of(each) for each in origins}
+    return [source[:2] if (source := places[step.origin]) else step.origin.line for step in player.program.steps]
+
+
+class Ranking:
+    def __init__(self, trails: list[Trail]) -> None:
+        self._trails, self._player = trails, trails[0].port.player
+        self.lines = source_lines(self._player)
+        self._slices = Slices(self._player.trace, self.lines)
+        self._spreads: dict[frozenset[int], dict[int, float]] = {}
+        self.weights: dict[int, float] = defaultdict(float)  # by row
+        self.leads: dict[Hashable, Lead] = {}  # the strongest, by line
+        self._scores: dict[Hashable, float] = defaultdict(float)
+        for trail in trails:
+            strongest: dict[Hashable, Lead] = {}
+            for lead in (lead for clue in trail.clues for lead in self._leads(trail, clue)):
+                self.weights[lead.row] = max(self.weights[lead.row], lead.weight)
+                _keep_strongest(strongest, self.lines[lead.row], lead)
+            for line, lead in strongest.items():
+                self._scores[line] += lead.weight / len(trails)
+                _keep_strongest(self.leads, line, lead)
+            for row in set(trail.port.trace.entries["row"].tolist()):
+                self.weights[row] = max(self.weights[row], _BACKGROUND)
+
+    def likeliest(self) -> list[Lead]:
+        return [self.leads[line] for line in sorted(self._scores, key=lambda line: -self._scores[line])]
+
+    def suspects(
+        self, repairs: Mapping[Hashable, Repair], healings: Mapping[Hashable, str], name_stage: NameStage
+    ) -> list[Suspect]:
+        """`healings` says, of the lines where the original's values were put in with success, what that did."""
+        scores = defaultdict(float, self._scores)
+        for line, repair in repairs.items():
+            scores[line] += 2 + 3 * repair.likelihood if repair.is_whole else 0.8 * repair.share**2
+        for line in healings:
+            scores[line] += 0.05
+        has_source = any(isinstance(line, tuple) for line in scores)
+        ranked = sorted(
+            (each for each in scores if isinstance(each, tuple) or not has_source), key=lambda each: -scores[each]
+        )
+        least = _LEAST_SHARE * max(self._scores.values(), default=0)
+        kept = [line for line in ranked if scores[line] >= least]
+        kept = kept[: _BESIDE_A_REPAIR if any(each.is_whole for each in repairs.values()) else _MOST_SUSPECTS]
+        return [self._suspect(line, repairs.get(line), healings.get(line), name_stage) for line in kept]
+
+    def _leads(self, trail: Trail, clue: Clue) -> Iterator[Lead]:
+        row_of, slices = trail.port.row, self._slices
+        yield Lead(clue.weight, row_of(clue.moment.entry), trail, clue, None)
+        addresses, conditions = (
+            {row_of(each.entry) for each in moments} for moments in (clue.addresses, clue.conditions)
+        )
+        steps = self._player.program.steps
+        for row in addresses:
+            effects = steps[row].effects
+            chooses = effects.reads or effects.writes or effects.controls
+            yield Lead(clue.weight * _BY_MOVE * (1.0 if chooses else 0.5), row, trail, clue, "move")
+        by_condition = _BY_ADDRESS if clue.kind in ("condition", "missing store", "stray store") else _BY_CONDITION
+        for role, share, starts in (
+            (
+                "address",
+                _BY_ADDRESS if by_condition == _BY_CONDITION else _BY_CONDITION,
+                [each for row in addresses for each in slices.of_address(row)],
+            ),
+            ("condition", by_condition, [each for row in conditions for each in slices.of_condition(row)]),
+        ):
+            if (key := frozenset(starts)) not in self._spreads:
+                self._spreads[key] = slices.spread(key)
+            for row, weight in self._spreads[key].items():
+                yield Lead(clue.weight * share * weight, row, trail, clue, role)
+
+    def _suspect(self, line: Hashable, repair: Repair | None, healing: str | None, name_stage: NameStage) -> Suspect:
+        lead = self.leads.get(line)
+        if repair and (lead is None or lead.weight < 0.2):  # only the trial knows of it
+            lead = self.likeliest()[0]._replace(row=repair.row, role="edit")
+        assert lead
+        trail, clue, player = lead.trail, lead.clue, self._player
+        row = repair.row if repair else lead.row
+        origin = player.program.steps[row].origin
+        seen_at = trail.port.row(clue.moment.entry)
+        kind, message = clue.kind, clue.text
+        if self.lines[seen_at] != line:
+            where = cited(player, seen_at)
+            kind = lead.role if lead.role in ("address", "condition") and "store" not in kind else kind
+            message = f"{_ROLES[lead.role]} {where} {clue.text}"
+        evidence = [f"Followed back from {trail.element}."] if trail.element else []
+        evidence += filter(None, [repair and self._repair_text(repair), healing])
+        original = _stop(trail.original, clue.original) if trail.original and clue.original else None
+        return Suspect(
+            source=player.source_map.line_of(origin),
+            line=origin.line,
+            statement=player.instruction(origin),
+            kind=kind,
+            message=message,
+            confirmed=bool(healing or (repair and repair.is_whole)),
+            evidence=tuple(evidence),
+            element=trail.element,
+            stage=name_stage(original) if original else None,
+            port_stop=_stop(trail.port, _moment_of(trail.port, row, clue.moment)),
+            original_stop=original,
+        )
+
+    def _repair_text(self, repair: Repair) -> str:
+        wrong, blocks = count_text(repair.wrong, "wrong element"), count_text(repair.blocks, "block")
+        if repair.is_whole:
+            return f"With {repair.text}, nothing is wrong in the {blocks} that were run again."
+        return f"With {repair.text}, {blocks} have {repair.wrong - repair.healed:,} in place of {wrong}."
+
+
+_ROLES = {
+    "address": "makes an index or an address, and then",
+    "condition": "decides what runs, and then",
+    "move": "loads, stores or hands on a value, and",
+    "edit": "is wrong, and as a result",
+    None: "",
+}
+
+
+def _keep_strongest(leads: dict[Hashable, Lead], line: Hashable, lead: Lead) -> None:
+    if line not in leads or lead.weight > leads[line].weight:
+        leads[line] = lead
+
+
+def _moment_of(block: BlockValues, row: int, near: Moment) -> Moment:
+    """When a row last ran before a moment: in the same thread, if it ever does."""
+    trace = block.trace
+    entries = trace.entries_of_row(row)
+    entries = entries[trace.entries["active"][entries] != 0] if trace.entries["active"][entries].any() else entries
+    own = entries[trace.involves(entries, near.thread)]
+    for chosen in (own[own <= near.entry][-1:], own[:1]):
+        if len(chosen):
+            return Moment(int(chosen[0]), near.thread)
+    if not len(entries):
+        return near
+    mask = int(trace.entries["active"][entries[0]] or trace.entries["mask"][entries[0]])
+    return Moment(int(entries[0]), 32 * trace.warp_of(entries[0]) + (mask & -mask).bit_length() - 1)
+
+
+def _stop(block: BlockValues, moment: Moment) -> Stop:
+    return Stop(block.debugger, block.trace.step_number(moment.entry), moment.thread)

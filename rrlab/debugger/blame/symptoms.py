@@ -1,0 +1,187 @@
+"""The elements that are wrong: a few to follow back, and many to watch while the port is changed."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rrlab.capture.launch import Result
+from rrlab.comparison.comparison import Comparison
+from rrlab.comparison.elements import Bits, ElementType, Tolerance
+from rrlab.comparison.pair import MemoryRange, Pair, chunks
+from rrlab.comparison.spans import NOBODY, Indices, Spans
+from rrlab.comparison.tally import Mismatches, Runs
+from rrlab.debugger.symptom import Element
+from rrlab.machine.runtime.memory import Memory
+from rrlab.model.writes import Writes
+from rrlab.numerics.formats import U8
+
+_MOST_WRONG = 1 << 13  # of one output, from its start
+_FOLLOWED = 4
+
+
+class Symptom(NamedTuple):
+    """`kind` is "wrong", "missing" or "stray". `block` is the port's that wrote it, or NOBODY."""
+
+    pair: Pair
+    position: int
+    kind: str
+    block: int
+    error: float
+
+    @property
+    def element(self) -> Element:
+        place, kind = _place(self.pair), _element_type(self.pair)
+        offset = place.start + self.position * place.element_size
+        return Element(place.target.kind == "surface", place.target.key, offset, kind.format if kind else U8)
+
+    def __str__(self) -> str:
+        return f"{self.pair.name}[{', '.join(map(str, self.pair.index(self.position)))}]"
+
+
+class _Watched(NamedTuple):
+    memory: Bits  # all of an allocation or a surface, as elements
+    at: Indices
+    expected: Bits
+    positions: Indices
+    element: ElementType | None
+
+
+class Watch:
+    """Some elements in the memory of a bench."""
+
+    def __init__(self, parts: Mapping[str, _Watched], tolerance: Tolerance) -> None:
+        self._parts, self._tolerance = parts, tolerance
+
+    def wrong(self) -> NDArray[np.bool_]:
+        return np.concatenate([np.zeros(0, np.bool_), *map(self._wrong_in, self._parts.values())])
+
+    def among(self, elements: Mapping[str, Spans]) -> NDArray[np.bool_]:
+        flags = (elements.get(name, Spans.of()).contain(part.positions) for name, part in self._parts.items())
+        return np.concatenate([np.zeros(0, np.bool_), *flags])
+
+    def _wrong_in(self, part: _Watched) -> NDArray[np.bool_]:
+        actual, element = part.memory.take(part.at), part.element
+        wrong: NDArray[np.bool_] = actual != part.expected
+        if not (self._tolerance and element):
+            return wrong
+        expected = element.values(part.expected, part.positions)
+        with np.errstate(invalid="ignore", over="ignore"):
+            error = np.abs(element.values(actual, part.positions) - expected)
+        is_near = self._tolerance.admits(error, np.abs(expected), element.ulps(part.expected, actual))
+        return wrong & ~(is_near & np.isfinite(error))
+
+
+class Outputs:
+    """What the port should leave in memory, and where it does not."""
+
+    def __init__(self, comparison: Comparison, original: Result, port: Result) -> None:
+        assert port.writes is not None
+        self._comparison, self._original, self._writes = comparison, original, port.writes
+        self.symptoms = [each for pair in comparison.unequal for each in self._failing(pair)]
+
+    def chosen(self) -> list[Symptom]:
+        """The worst of each kind, and then others of its block, which cost no further recording."""
+        kinds = dict.fromkeys(each.kind for each in self.symptoms)
+        chosen: list[Symptom] = []
+        for kind in sorted(kinds, key=("wrong", "missing", "stray").index):
+            alike = sorted((each for each in self.symptoms if each.kind == kind), key=lambda each: -each.error)
+            near = [each for each in alike if each.block == alike[0].block]
+            count = max(_FOLLOWED // len(kinds), 1) if kind == "wrong" else 1
+            chosen += near[: (len(near) + 1) // 2 : max(len(near) // (2 * count), 1)][:count]
+        return chosen
+
+    def symptom_at(self, element: Element) -> Symptom | None:
+        """None if the element is right, or is not compared."""
+        for pair in self._comparison.unequal:
+            place = _place(pair)
+            if (place.target.kind == "surface", place.target.key) == element[
+                :2
+            ] and place.start <= element.offset < place.stop:
+                position = (element.offset - place.start) // place.element_size
+                if found := next(self._failing(pair, position), None):
+                    return found
+        return None
+
+    def blocks_near(self, symptom: Symptom) -> list[tuple[int, int]]:
+        """The port's blocks that write nearest to an element, each with such a byte: before it, and after."""
+        written, offset = _place(symptom.pair).target.written(self._writes), symptom.element.offset
+        after = int(written.start.searchsorted(offset, "right"))
+        near = [(int(written.owner[after - 1]), int(written.stop[after - 1]) - 1)] if after else []
+        near += [(int(written.owner[after]), int(written.start[after]))] if after < len(written.start) else []
+        return sorted(near, key=lambda each: abs(each[1] - offset))
+
+    def owed(self, blocks: Indices, symptoms: list[Symptom]) -> dict[str, Spans]:
+        """The elements that some blocks get right, and some wrong ones."""
+        wrong, wanted, owed = spans_of(self.symptoms), spans_of(symptoms), {}
+        for pair in self._comparison.pairing.pairs:
+            written = _place(pair).target.written(self._writes)
+            own = _place(pair).elements(written.where(np.isin(written.owner, blocks)))
+            owed[pair.name] = Spans.union(
+                [own.without(wrong.get(pair.name, Spans.of())), wanted.get(pair.name, Spans.of())]
+            )
+        return owed
+
+    def watch(self, memory: Memory, writes: Writes, others: Mapping[str, Spans]) -> Watch:
+        parts = {}
+        for pair in self._comparison.pairing.pairs:
+            place = _place(pair)
+            spans = Spans.union([place.elements(place.target.written(writes)), others.get(pair.name, Spans.of())])
+            spans = spans.intersection(pair.scope)
+            positions = np.concatenate([np.zeros(0, np.int64), *map(np.arange, spans.start, spans.stop)])
+            if pair.channels is not None:
+                positions = positions[pair.channels[positions % len(pair.channels)]]
+            if len(positions):
+                parts[pair.name] = self._watched(pair, positions, memory)
+        return Watch(parts, self._comparison.tolerance)
+
+    def _watched(self, pair: Pair, positions: Indices, memory: Memory) -> _Watched:
+        place, at = _place(pair), positions
+        if place.target.kind == "alloc":
+            live, expected = (place.cut(each[place.target.key]) for each in (memory.buffers, self._original.buffers))
+        else:
+            store, size = (
+                next(each for each in memory.images.writable if place.target.key in each.surfaces),
+                place.element_size,
+            )
+            live = store.rows.reshape(-1).view(f"u{size}")
+            expected = np.ascontiguousarray(self._original.surfaces[place.target.key]).reshape(-1).view(f"u{size}")
+            at = positions + positions // (store.row_size // size) * ((store.rows.shape[1] - store.row_size) // size)
+        return _Watched(live, at, expected[positions], positions, _element_type(pair))
+
+    def _failing(self, pair: Pair, only: int | None = None) -> Iterator[Symptom]:
+        place, partition, count = _place(pair), self._comparison.partition, 0
+        written = place.elements(place.target.written(self._writes))
+        for chunk in chunks(pair):
+            if (only is not None and not chunk.low <= only < chunk.high) or (differing := chunk.differing()) is None:
+                continue
+            found = Mismatches.of(chunk, differing, Runs.of(chunk, partition), partition)
+            positions = found.positions + chunk.low
+            is_wanted = found.failing(self._comparison.tolerance) & (True if only is None else positions == only)
+            at = np.flatnonzero(is_wanted)[: _MOST_WRONG - count]
+            blocks = written.owner_at(positions[at])
+            kinds = np.select([blocks == NOBODY, found.kinds["stray"][at]], ["missing", "stray"], "wrong")
+            errors = found.distances.error[at] if found.distances else np.zeros(len(at))
+            for each in zip(positions[at].tolist(), kinds.tolist(), blocks.tolist(), errors.tolist(), strict=True):
+                yield Symptom(pair, *each)
+            if (count := count + len(at)) >= _MOST_WRONG:
+                return
+
+
+def spans_of(symptoms: list[Symptom]) -> dict[str, Spans]:
+    """By the name of their output."""
+    positions: dict[str, list[int]] = {}
+    for each in symptoms:
+        positions.setdefault(each.pair.name, []).append(each.position)
+    return {name: Spans.union([Spans.of(each, np.add(each, 1))]) for name, each in positions.items()}
+
+
+def _place(pair: Pair) -> MemoryRange:
+    assert pair.place
+    return pair.place
+
+
+def _element_type(pair: Pair) -> ElementType | None:
+    """None for bytes of unknown type, and for channels that share bytes."""
+    return pair.element if pair.element and pair.element.format.size == _place(pair).element_size else None

@@ -1,0 +1,511 @@
+"""Follow a wrong value and the original's back together, to where they part."""
+
+import heapq
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar
+
+from rrlab.debugger.blame.values import (
+    Arithmetic,
+    BlockValue,
+    Moment,
+    Term,
+    distance,
+    number_text,
+    precision,
+    same,
+)
+from rrlab.display import count_text
+
+_MOST_PAIRS = 48  # that are followed for one element
+_LEAST_WEIGHT = 0.08
+_BRANCHES = 3  # of the differing operands of one value, how many are followed
+_MOST_RANKED = 12  # operands, of which every pair is tried for likeness
+_ON_THE_WAY = 0.15  # how suspect a step is for handling a value that was wrong before
+_VERBS = {"term": "adds", "factor": "multiplies by", "operand": "uses"}
+
+_Item = TypeVar("_Item")
+
+
+@dataclass(frozen=True)
+class Clue:
+    """What is wrong at one step of the port.
+
+    `addresses` and `conditions` are steps that may have gone to the wrong place, or run at the wrong times.
+    `remedy` has values of the port, each with the original's that belongs there.
+    """
+
+    kind: str
+    text: str
+    weight: float
+    moment: Moment
+    original: Moment | None = None
+    addresses: Sequence[Moment] = ()
+    conditions: Sequence[Moment] = ()
+    remedy: Sequence[tuple[BlockValue, BlockValue]] = ()
+
+
+class Use(NamedTuple):
+    """How each side went on with a value."""
+
+    port: Moment
+    original: Moment
+    role: str = "operand"
+
+
+@dataclass(frozen=True)
+class _Pair:
+    """Two values that should be the same. `alike` has all the wrong operands of their user, these too."""
+
+    port: BlockValue
+    original: BlockValue
+    use: Use
+    weight: float
+    alike: Sequence[tuple[BlockValue, BlockValue]] = field(default_factory=list)
+
+    @property
+    def error(self) -> float:
+        return distance(self.port.number, self.original.number)
+
+
+class Tracer:
+    """`noise` is the relative error that the port's arithmetic may have without being wrong."""
+
+    def __init__(self, noise: float) -> None:
+        self._noise, self._order = noise, itertools.count()
+        self._pending: list[tuple[float, int, _Pair]] = []
+        self._seen: set[tuple[BlockValue, BlockValue]] = set()
+        self._clues: list[Clue] = []
+
+    def clues(self, port: BlockValue, original: BlockValue) -> list[Clue]:
+        """For two values that were stored."""
+        use = Use(*((each.moves or [each.made])[0] for each in (port, original)))  # type: ignore[arg-type]
+        self._add(_Pair(port, original, use, 1.0))
+        for _ in range(_MOST_PAIRS):
+            if self._pending:
+                self._follow(heapq.heappop(self._pending)[2])
+        return self._clues
+
+    def _add(self, pair: _Pair) -> None:
+        if pair.weight >= _LEAST_WEIGHT and (key := (pair.port, pair.original)) not in self._seen:
+            self._seen.add(key)
+            heapq.heappush(self._pending, (-pair.weight, -next(self._order), pair))
+
+    def _note(
+        self,
+        pair: _Pair,
+        kind: str,
+        text: str,
+        moment: Moment | None,
+        share: float = 1.0,
+        *,
+        addresses: Sequence[Moment] = (),
+        conditions: Sequence[Moment] = (),
+    ) -> None:
+        original, weight = pair.original, share * pair.weight
+        there = original.made or (original.moves[-1] if original.is_loaded and original.moves else pair.use.original)
+        remedy = (pair.alike or [(pair.port, original)]) if share > _ON_THE_WAY else ()
+        self._clues.append(Clue(kind, text, weight, moment or pair.use.port, there, addresses, conditions, remedy))
+
+    def _agreement(self, pair: _Pair) -> Callable[[BlockValue, BlockValue], bool]:
+        """Whether two values are too near to account for the error of a pair."""
+
+        def agree(port: BlockValue, original: BlockValue) -> bool:
+            noise = max(self._noise, 4 * min(precision(port.format), 2**-10)) if port.format.is_float else 0
+            return distance(port.number, original.number) <= min(noise, pair.error / 32)
+
+        return agree
+
+    def _follow(self, pair: _Pair) -> None:
+        port, original, agree = pair.port.unrounded, pair.original.unrounded, self._agreement(pair)
+        moves = [*pair.port.moves, *(port.moves if port is not pair.port else ())]
+        gives = f"gives {_shown(pair.port)}; the original has {_shown(pair.original)} here"
+        if (port is not pair.port or original is not pair.original) and agree(port, original):
+            self._note_rounding(pair, [pair.port], [pair.original])
+            if same(port.number, original.number):
+                return
+            pair = _Pair(port, original, pair.use, pair.weight / 2)
+            agree = self._agreement(pair)
+        if port.made is None:
+            self._note_found(pair, port, original, moves)
+            return
+
+        self._note(pair, "value", gives, port.made, _ON_THE_WAY, addresses=moves, conditions=[port.made, *moves])
+        if moves and self._is_misplaced(pair):
+            text = f"takes {_shown(pair.port)}, where another of the block's values belongs: {_shown(pair.original)}"
+            self._note(pair, "address", text, _access_among(port, moves), addresses=moves, conditions=moves)
+            pair = _Pair(pair.port, pair.original, pair.use, pair.weight * 0.6, pair.alike)
+        if original.made is None or not (port.is_compound or original.is_compound):
+            self._compare_operands(pair, port, original, agree)
+        elif not self._note_containment(pair, port, original, agree):
+            self._compare_sums(pair, port, original, agree)
+
+    def _note_found(self, pair: _Pair, port: BlockValue, original: BlockValue, moves: list[Moment]) -> None:
+        """The port's value was not computed."""
+        agree, verb = self._agreement(pair), _VERBS[pair.use.role]
+        if original.made and not port.is_constant and any(agree(port, each) for each in original.neighbours):
+            self._note_containment(pair, port, original, agree)
+        elif port.is_loaded:
+            is_same_place = str(port).partition(" = ")[0] == str(original).partition(" = ")[0]
+            if is_same_place:
+                self._note(
+                    pair,
+                    "value",
+                    f"reads {port}; the original reads {_shown(original)}",
+                    moves[0] if moves else None,
+                    addresses=moves,
+                )
+                for move in moves:
+                    self._note(pair, "value", f"takes {port}; the original takes {_shown(original)}", move, 0.7)
+                return
+            text = f"loads {port}; the original uses {original} here"
+            self._note(pair, "address", text, moves[-1] if moves else None, addresses=moves, conditions=moves)
+        elif port.is_constant and original.is_constant:
+            text = f"{verb} {_shown(port)}; the original {'by' if verb.endswith('by') else verb} {_shown(original)}"
+            self._note(pair, "constant", text, moves[-1] if moves else None, conditions=moves)
+            self._note(pair, "constant", text, None, 0.7)
+        else:
+            text = f"{verb} {_shown(port)}; the original {verb} {original} here"
+            self._note(
+                pair,
+                "condition" if moves else "value",
+                text,
+                moves[0] if moves else None,
+                0.8,
+                addresses=moves,
+                conditions=[*moves, pair.use.port],
+            )
+
+    def _is_misplaced(self, pair: _Pair) -> bool:
+        """Whether the port computes the values that belong here, and only brings others."""
+        pairs = [each for each in (pair.alike or [(pair.port, pair.original)]) if each[1].number != 0][:32]
+        if not (pairs and pair.port.made and _access_among(pair.port, pair.port.moves)):
+            return False
+        made = pair.port.block.made_by(pair.port)
+
+        def found(scale: float) -> float:
+            return sum(scale * original.number in made for _, original in pairs) / len(pairs)
+
+        by_chance = max(found(-1), found(2), found(0.5))  # narrow formats have few values
+        return found(1) - by_chance > 0.5
+
+    def _note_containment(
+        self, pair: _Pair, port: BlockValue, original: BlockValue, agree: Callable[[BlockValue, BlockValue], bool]
+    ) -> bool:
+        """One side's value may be a stage on the way to the other's. Among long sums that is left to the terms."""
+        if port.is_compound and original.is_compound:
+            return False
+        for value, user in port.neighbours.items():
+            if agree(value, original) and not value.is_constant:
+                text = f"makes {_shown(user)} of {value}, which the original uses as it is"
+                self._note(pair, "value", text, user.made)
+                return True
+        for value, user in original.neighbours.items():
+            if agree(port, value) and not value.is_constant:
+                text = f"uses {port} as it is; the original makes {_shown(original)} of it first"
+                others = [each for each in user.inputs if each is not value]
+                text += f", with {others[0]}" if len(others) == 1 else ""
+                moves = port.moves
+                self._note(pair, "value", text, None, 0.8, addresses=moves, conditions=moves)
+                self._note(pair, "value", text, port.made or (moves[-1] if moves else None), 0.9)
+                for move in moves:
+                    self._note(pair, "value", text, move, 0.5)
+                return True
+        return False
+
+    def _compare_operands(
+        self, pair: _Pair, port: BlockValue, original: BlockValue, agree: Callable[[BlockValue, BlockValue], bool]
+    ) -> None:
+        assert port.made
+        if original.made is None:
+            if not self._note_containment(pair, port, original, agree):
+                text = f"computes {_shown(port)}; the original uses {original} here"
+                self._note(pair, "value", text, port.made, 0.7, addresses=port.moves, conditions=port.moves)
+                self._note(pair, "value", text, None, 0.6)
+            return
+        _, own, others = _cancelled(port.operands, original.operands, agree)
+        if port.arithmetic is not Arithmetic.EXTREME or len(port.operands) < 8:
+            own = [each for each in own if not any(agree(each, near) for near in (original, *original.neighbours))]
+            others = [each for each in others if not any(agree(near, each) for near in (port, *port.neighbours))]
+        use = Use(port.made, original.made)
+        if own and others:
+            share = 1.0 if len(port.operands) == len(original.operands) else 0.7
+            if port.arithmetic is Arithmetic.EXTREME:  # only the winners matter
+                own = [each for each in own if same(each.number, port.number)] or own
+                others = [each for each in others if same(each.number, original.number)] or others
+            self._branch(pair, _paired(own, others), use, share)
+        elif own or others or not self._note_containment(pair, port, original, agree):
+            if others:
+                text = f"gives {_shown(port)} without {others[0]}, from which the original gets {_shown(original)}"
+            elif own:
+                text = f"gives {_shown(port)} from {own[0]}, which the original does not use for its {_shown(original)}"
+            else:
+                operands = " and ".join(map(_shown, port.operands[:3]))
+                text = f"makes {_shown(port)} of {operands}; the original makes {_shown(original)} of the same"
+            moves = [move for each in (own or port.operands)[:8] for move in each.moves]
+            self._note(
+                pair,
+                "value",
+                text,
+                port.made,
+                addresses=moves if own or others else (),
+                conditions=[port.made] if own or others else (),
+            )
+            for each in own[:_BRANCHES]:
+                self._add(_Pair(each, original, Use(port.made, pair.use.original), pair.weight / 2))
+            for each in others[:_BRANCHES] if not own else ():
+                self._add(_Pair(port, each, Use(pair.use.port, original.made), pair.weight / 2))
+            self._follow_noise(pair, port.operands, original.operands, use)
+
+    def _follow_noise(self, pair: _Pair, own: Sequence[BlockValue], others: Sequence[BlockValue], use: Use) -> None:
+        """A step may blow up an error that is small in its operands, as a subtraction or a floor does."""
+        _, own, others = _cancelled(own, others, lambda a, b: same(a.number, b.number))
+        near = [each for each in _paired(own, others) if distance(each[0].number, each[1].number) < 2**-6]
+        self._branch(pair, near, use, 0.6)
+
+    def _branch(self, pair: _Pair, pairs: list[tuple[BlockValue, BlockValue]], use: Use, share: float) -> None:
+        worst = sorted(pairs, key=lambda each: -distance(each[0].number, each[1].number))
+        for rank, (port, original) in enumerate(worst[:_BRANCHES]):
+            self._add(_Pair(port, original, use, pair.weight * share * 0.7**rank, pairs))
+
+    def _compare_sums(
+        self, pair: _Pair, port: BlockValue, original: BlockValue, agree: Callable[[BlockValue, BlockValue], bool]
+    ) -> None:
+        ours, theirs = port.as_sum, original.as_sum
+        noise = min(max(self._noise, 4 * precision(port.format)), pair.error / 32) if port.format.is_float else 0
+        pairs, extra, missing = _paired_terms(ours.terms, theirs.terms, noise)
+        gap = abs(port.number - original.number)
+
+        def matters(error: float) -> bool:
+            return not error <= gap / (8 * len(ours.terms) + 8) or not math.isfinite(gap)
+
+        differing = [each for each in pairs if not same(each[0].number, each[1].number)]
+        wrong = [each for each in differing if matters(abs(each[0].number - each[1].number))]
+        wrong.sort(key=lambda each: -_finite(abs(each[0].number - each[1].number)))
+        extra, missing = ([each for each in terms if matters(abs(each.number))] for terms in (extra, missing))
+        steps = _distinct_steps(ours.steps)
+        moves = [move for step in steps for move in step.moves]
+        made = [step.made for step in steps if step.made]
+        for step in steps:
+            text = f"gives {_shown(step)}, on the way to {_shown(port)}; the original comes to {_shown(original)}"
+            self._note(pair, "value", text, step.made, _ON_THE_WAY, addresses=step.moves, conditions=made[:1])
+
+        if extra or missing:
+            share = 0.7 if wrong else 1.0
+            counts = f"adds {count_text(len(ours.terms), 'term')}, and the original {len(theirs.terms):,}"
+            if missing:
+                text = f"{counts}: {_term_text(missing[0])} is left out"
+                adders = _distinct_steps([each.adder for each in ours.terms]) or [port]
+                for adder in adders[:4]:
+                    self._note(
+                        pair, "condition", text, adder.made, share * 0.8, addresses=moves, conditions=[*made, *moves]
+                    )
+                self._note(pair, "value", text, None, share * 0.5)
+            for term in extra[:2]:
+                text = f"{counts}: {_term_text(term)} does not belong here"
+                own = [move for each in term.factors for move in each.moves]
+                self._note(
+                    pair,
+                    "condition",
+                    text,
+                    term.adder.made,
+                    share * 0.8,
+                    addresses=[*own, *moves],
+                    conditions=[*made, *own],
+                )
+                if len(term.factors) == 1 and term.factors[0].is_constant and own:
+                    self._note(
+                        pair, "constant", f"starts a sum from {_term_text(term)}; the original does not", own[-1], share
+                    )
+        elif not wrong:
+            self._note_arithmetic(pair, port, original)
+            wrong = differing
+        self._compare_terms(pair, wrong, agree, 0.6 if extra or missing or wrong is differing else 1.0)
+        if len(wrong) > 1 and len(steps) > 1:  # a whole partial sum may be another thread's
+            text = f"{len(wrong):,} of the {len(ours.terms):,} terms of its sum are not the original's"
+            self._note(pair, "address", text, port.made, 0.3, addresses=moves, conditions=moves)
+
+    def _compare_terms(
+        self, pair: _Pair, wrong: list[tuple[Term, Term]], agree: Callable[[BlockValue, BlockValue], bool], share: float
+    ) -> None:
+        rests = [_cancelled(ours.factors, theirs.factors, agree)[1:] for ours, theirs in wrong]
+        alike = [(own[0], others[0]) for own, others in rests if len(own) == len(others) == 1]
+        for rank, ((ours, theirs), (own, others)) in enumerate(zip(wrong[:_BRANCHES], rests, strict=False)):
+            weight, is_product = share * 0.7**rank, len(ours.factors) > 1
+            use = Use(
+                ours.multiplier.made or pair.use.port,
+                theirs.multiplier.made or pair.use.original,
+                "factor" if is_product else "term",
+            )
+            if ours.sign != theirs.sign and same(ours.number, -theirs.number):
+                verbs = ("adds", "subtracts")[:: ours.sign]
+                text = f"{verbs[0]} {_term_text(ours._replace(sign=1))}; the original {verbs[1]} it"
+                self._note(pair, "value", text, ours.adder.made, weight)
+            elif own and others:
+                for port, original in sorted(
+                    _paired(own, others), key=lambda each: -distance(each[0].number, each[1].number)
+                )[:2]:
+                    if (port.unrounded, original.unrounded) != (pair.port.unrounded, pair.original.unrounded):
+                        self._add(_Pair(port, original, use, pair.weight * weight, alike if len(own) == 1 else ()))
+                        weight *= 0.8
+            elif own:
+                self._note(pair, "value", f"multiplies by {own[0]}; the original does not", use.port, weight)
+            elif others:
+                text = f"lacks the factor {others[0]}, by which the original multiplies {_term_text(ours)}"
+                self._note(pair, "value", text, use.port, weight * 0.9)
+                for factor in ours.factors:
+                    self._note(pair, "value", text, factor.made or (factor.moves or [None])[-1], weight * 0.7)
+            else:
+                self._follow_noise(
+                    _Pair(pair.port, pair.original, use, pair.weight * weight), ours.factors, theirs.factors, use
+                )
+
+    def _note_arithmetic(self, pair: _Pair, port: BlockValue, original: BlockValue) -> None:
+        """The terms are the original's, and their sum is not."""
+        ours, theirs = port.as_sum, original.as_sum
+        if self._note_rounding(pair, ours.steps, theirs.steps, only_narrower=True):
+            return
+        coarsest = max(precision(each.origin.format) for each in (port, original, *ours.steps, *theirs.steps))
+        bound = 2 * (len(ours.steps) + len(ours.terms)) * coarsest * sum(abs(each.number) for each in ours.terms)
+        results = f"{_shown(port)} for the original's {_shown(original)}"
+        if abs(port.number - original.number) <= bound:
+            text = f"has the original's {count_text(len(ours.terms), 'term')}, but adds or rounds in another order: {results}"
+            self._note(pair, "order", text, port.made)
+        else:
+            self._note(pair, "value", f"gets {results} from the same terms", port.made)
+
+    def _note_rounding(
+        self, pair: _Pair, ours: Sequence[BlockValue], theirs: Sequence[BlockValue], only_narrower: bool = False
+    ) -> bool:
+        """Of the steps of each side, the one with the narrowest result decides."""
+        if not (ours and theirs):
+            return False
+        port, original = (max(steps, key=lambda each: precision(each.origin.format)) for steps in (ours, theirs))
+        own, other = port.origin.format, original.origin.format
+        if precision(own) > precision(other):
+            text = f"rounds to {own} here; the original keeps {other}"
+        elif precision(own) < precision(other):
+            text = f"keeps {own} here; the original rounds to {other}"
+        elif only_narrower:
+            return False
+        else:
+            text = f"rounds {_shown(port.unrounded)} to {_shown(port)}; the original to {_shown(original)}"
+        self._note(pair, "rounding", text, port.made)
+        if precision(own) < precision(other):  # the rounding could belong anywhere up to the use
+            for move in (*port.moves, pair.use.port):
+                self._note(pair, "rounding", text, move, 0.8)
+        return True
+
+
+def _shown(value: BlockValue) -> str:
+    return number_text(value.number, value.format)
+
+
+def _term_text(term: Term) -> str:
+    factors = [f"({each})" if each.is_loaded and len(term.factors) > 1 else str(each) for each in term.factors]
+    return ("-" if term.sign < 0 else "") + " * ".join(factors)
+
+
+def _finite(number: float) -> float:
+    return number if math.isfinite(number) else math.inf
+
+
+def _access_among(value: BlockValue, moves: Sequence[Moment]) -> Moment | None:
+    """The last move that chose among values: through memory, or between lanes."""
+    trace = value.block.trace
+    effects = (trace.step_of(each.entry).effects for each in moves)
+    chosen = (move for move, each in zip(moves, effects, strict=True) if each.reads or each.writes or each.controls)
+    return next(chosen, None)
+
+
+def _distinct_steps(values: Sequence[BlockValue]) -> list[BlockValue]:
+    """One for each step that made or moved some."""
+
+    def rows(value: BlockValue) -> tuple[int, ...]:
+        return tuple(value.block.row(each.entry) for each in (value.made, *value.moves) if each)
+
+    return list({rows(each): each for each in reversed(values)}.values())[::-1]
+
+
+def _cancelled(
+    own: Sequence[_Item], others: Sequence[_Item], agree: Callable[[_Item, _Item], bool]
+) -> tuple[list[tuple[_Item, _Item]], list[_Item], list[_Item]]:
+    """The pairs that agree, and what is left on each side."""
+    pairs, left, rest = [], [], list(others)
+    for item in own:
+        if (at := next((at for at, other in enumerate(rest) if agree(item, other)), None)) is None:
+            left.append(item)
+        else:
+            pairs.append((item, rest.pop(at)))
+    return pairs, left, rest
+
+
+def _likeness(port: BlockValue, original: BlockValue) -> float:
+    port, original = port.unrounded, original.unrounded
+    kinds = [(each.is_constant, each.is_loaded, each.is_compound or each.arithmetic) for each in (port, original)]
+    likeness = 2.0 * (kinds[0] == kinds[1]) + 1 - distance(port.number, original.number)
+    if port.is_loaded and original.is_loaded:
+        places = [each.block.player.place(each.origin.address).allocation for each in (port, original)]  # type: ignore[union-attr]
+        return likeness + 2 * (places[0] == places[1])
+    numbers = [{each.number for each in value.inputs} - {0} for value in (port, original)]
+    return likeness + len(numbers[0] & numbers[1]) / max(len(numbers[0]), 1)
+
+
+def _paired(own: Sequence[BlockValue], others: Sequence[BlockValue]) -> list[tuple[BlockValue, BlockValue]]:
+    """Which values stand for each other: the most alike, or else those in the same place."""
+    if len(own) * len(others) == 1 or max(len(own), len(others)) > _MOST_RANKED:
+        return list(zip(own, others, strict=False))
+    ranked = sorted(
+        itertools.product(range(len(own)), range(len(others))),
+        key=lambda at: 0.3 * (at[0] != at[1]) - _likeness(own[at[0]], others[at[1]]),
+    )
+    chosen: dict[int, int] = {}
+    for mine, other in ranked:
+        if mine not in chosen and other not in chosen.values():
+            chosen[mine] = other
+    return [(own[mine], others[other]) for mine, other in chosen.items()]
+
+
+def _paired_terms(
+    ours: Sequence[Term], theirs: Sequence[Term], noise: float
+) -> tuple[list[tuple[Term, Term]], list[Term], list[Term]]:
+    """The terms that stand for each other, and those that only the port or only the original has."""
+    own, others = dict(enumerate(ours)), dict(enumerate(theirs))
+    pairs = []
+
+    def pair_off(keys: Callable[[int, Term], Sequence[object]]) -> None:
+        waiting: dict[object, list[int]] = defaultdict(list)
+        for at, term in others.items():
+            for key in keys(at, term):
+                waiting[key].append(at)
+        for at, term in list(own.items()):
+            fitting = [other for key in keys(at, term) for other in waiting[key] if other in others]
+            if fitting:
+                pairs.append((own.pop(at), others.pop(min(fitting, key=lambda other: abs(other - at)))))
+
+    def numbers(term: Term) -> list[float]:
+        return [each.number for each in term.factors]
+
+    def anchors(term: Term) -> list[float]:
+        """A factor that both sides have, such as a weight, shows which terms belong together."""
+        return [each for each in numbers(term) if each != 0] if len(term.factors) > 1 else []
+
+    pair_off(lambda _, term: [(term.sign, *sorted(numbers(term)))])
+    pair_off(lambda at, term: [(at, each) for each in anchors(term)])
+    pair_off(lambda _, term: anchors(term))
+    pair_off(lambda _, term: [abs(term.number)])
+    if noise and len(own) * len(others) < 1 << 16:
+        near, _, _ = _cancelled(
+            list(own), list(others), lambda a, b: distance(own[a].number, others[b].number) <= noise
+        )
+        pairs += [(own.pop(mine), others.pop(other)) for mine, other in near]
+    if max(len(own), len(others)) <= _MOST_RANKED:
+        firsts = [{term.factors[0]: at for at, term in side.items()} for side in (own, others)]
+        for port, original in _paired(list(firsts[0]), list(firsts[1])):
+            pairs.append((own.pop(firsts[0][port]), others.pop(firsts[1][original])))
+    pair_off(lambda at, _: [at])
+    pair_off(lambda *_: [None])
+    return pairs, list(own.values()), list(others.values())

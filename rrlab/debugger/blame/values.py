@@ -1,0 +1,392 @@
+"""The values behind an element, as sums of products, whichever instructions and threads a program spent on them.
+
+What a step computes is inferred from the numbers that it took and gave, so nothing here depends on a language.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from collections.abc import Iterator, Sequence
+from enum import Enum, auto
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from rrlab.debugger.cells import Cell, Held, Stored, bits_of, value_of
+from rrlab.debugger.debugger import Debugger
+from rrlab.debugger.dependencies import Cause, cause_of
+from rrlab.debugger.explanation import link_of
+from rrlab.debugger.trace import lane_flags
+from rrlab.machine.program import Form
+from rrlab.machine.registers import Constant, Register
+from rrlab.machine.state import LANES, Kind
+from rrlab.numerics.formats import Format
+
+MOST_TERMS = 1500
+_NEIGHBOURS = 40
+_SAMPLED_ENTRIES, _SAMPLED_LANES = 3, 5
+_MOST_SEARCHED = 256  # executions of one step
+
+
+class Arithmetic(Enum):
+    """In the order in which they are preferred, where the numbers allow several."""
+
+    SUM = auto()
+    DIFFERENCE = auto()
+    NEGATION = auto()
+    PRODUCT = auto()
+    MULTIPLY_ADD = auto()
+    EXTREME = auto()  # one of its inputs, as a minimum, a maximum or a clamp gives
+    MATRIX = auto()
+    OTHER = auto()
+
+
+class Moment(NamedTuple):
+    """One thread at one entry of a trace."""
+
+    entry: int
+    thread: int
+
+
+class Term(NamedTuple):
+    sign: int
+    factors: tuple[BlockValue, ...]
+    adder: BlockValue  # the value that takes it in
+    multiplier: BlockValue  # the value that has its last factor as an input
+
+    @property
+    def number(self) -> float:
+        return self.sign * math.prod(float(each.number) for each in self.factors)
+
+
+class Sum(NamedTuple):
+    terms: list[Term]
+    steps: list[BlockValue]  # the sums, products and roundings between the terms and the whole
+
+
+class BlockValues:
+    """The values of one block."""
+
+    def __init__(self, debugger: Debugger) -> None:
+        self.debugger, self.player, self.trace = debugger, debugger.cursor.player, debugger.cursor.trace
+        self._values: dict[Cell, BlockValue] = {}
+        self._causes: dict[Cell, Cause | None] = {}
+        self._lanes: dict[tuple[Register | Constant, int, int], bytes] = {}
+        self._arithmetic: dict[Form | None, list[Arithmetic]] = {}
+
+    def at(self, cell: Cell) -> BlockValue:
+        if cell not in self._values:
+            self._values[cell] = BlockValue(self, cell)
+        return self._values[cell]
+
+    def cause(self, cell: Cell) -> Cause | None:
+        if cell not in self._causes:
+            self._causes[cell] = cause_of(self.player, cell)
+        return self._causes[cell]
+
+    def number(self, cell: Cell) -> float | int:
+        """Wide integers count as signed, since languages differ in which of them they call so."""
+        if isinstance(cell, Stored):
+            bits = bits_of(self.player, cell)
+        else:
+            warp, lane = divmod(cell.thread, LANES)
+            held, size = self._held(cell.register, warp, cell.time), cell.register.size
+            bits = int.from_bytes(held[lane * size :][:size], "little") >> cell.bit & (1 << cell.format.bits) - 1
+        number = value_of(bits, cell.format)
+        is_wide = not cell.format.is_float and cell.format.bits >= 32
+        return number - (1 << cell.format.bits) if is_wide and number >= 1 << cell.format.bits - 1 else number
+
+    def row(self, entry: int) -> int:
+        return int(self.trace.entries["row"][entry])
+
+    def made_by(self, value: BlockValue) -> set[float | int]:
+        """Whatever the step that made a value makes in this block, in any thread."""
+        assert value.made
+        entries = self.trace.entries_of_row(self.row(value.made.entry))
+        near = entries[np.argsort(np.abs(entries - value.made.entry))[:_MOST_SEARCHED]]
+        return {self.number(cell) for entry in sorted(near.tolist()) for cell in self._like(value, entry, LANES)}
+
+    def possible_arithmetic(self, value: BlockValue) -> list[Arithmetic]:
+        """What fits some executions of a value's step. A maximum with 0 may look like a sum in any one of them."""
+        assert value.made
+        form = self.trace.step_of(value.made.entry).form
+        if form not in self._arithmetic:
+            possible, entries = list(Arithmetic), self.trace.entries_of_row(self.row(value.made.entry))
+            for entry in entries[:: -(-len(entries) // _SAMPLED_ENTRIES)].tolist():
+                for cell in self._like(value, entry, _SAMPLED_LANES):
+                    if (cause := self.cause(cell)) and not cause.is_copy:
+                        inputs = [self.number(each) for each in cause.inputs]
+                        possible = [each for each in possible if _fits(each, self.number(cell), inputs, cell.format)]
+            self._arithmetic[form] = possible
+        return self._arithmetic[form]
+
+    def _like(self, value: BlockValue, entry: int, most: int) -> Iterator[Held]:
+        """Where another execution of a value's step leaves its own results."""
+        lanes = np.flatnonzero(lane_flags(self.trace.entries["active"][entry])).tolist()
+        if isinstance(origin := value.origin, Held):
+            for lane in lanes[:: -(-len(lanes) // most) or 1]:
+                thread = LANES * self.trace.warp_of(entry) + lane
+                yield origin._replace(time=self.trace.completion(entry, thread) + 1, thread=thread)
+
+    def _held(self, register: Register | Constant, warp: int, time: int) -> bytes:
+        if (key := (register, warp, time)) not in self._lanes:
+            now = self.player.time
+            if isinstance(register, Register) and self._is_unchanged(register, warp, *sorted((time, now))):
+                time = now  # going back in time costs a copy of the whole block
+            self._lanes[key] = self.player.register_bytes(register, time, warp).tobytes()
+        return self._lanes[key]
+
+    def _is_unchanged(self, register: Register, warp: int, start: int, stop: int) -> bool:
+        for row in self.trace.rows_writing(register):
+            entries = self.trace.entries_of_row(row)
+            between = entries[slice(*np.searchsorted(entries, [start, stop]))]
+            if self.trace.program.steps[row].kind is Kind.COLLECTIVE or warp in self.trace.entries["warp"][between]:
+                return False
+        return True
+
+
+class BlockValue:
+    """A number in a cell. It was made by a step, or found in memory or in the code, and then only handed on."""
+
+    def __init__(self, block: BlockValues, cell: Cell) -> None:
+        self.block, self.cell, self.format = block, cell, cell.format
+
+    @cached_property
+    def number(self) -> float | int:
+        return self.block.number(self.cell)
+
+    @property
+    def moves(self) -> list[Moment]:
+        """The loads, stores, shuffles, selections and exact conversions that brought it here, the last first."""
+        return self._past[0]
+
+    @property
+    def origin(self) -> Cell:
+        return self._past[1]
+
+    @property
+    def made(self) -> Moment | None:
+        return Moment(cause.entry, cause.thread) if (cause := self._past[2]) else None
+
+    @property
+    def is_constant(self) -> bool:
+        return isinstance(self.origin, Held) and isinstance(self.origin.register, Constant)
+
+    @property
+    def is_loaded(self) -> bool:
+        return self.made is None and isinstance(self.origin, Stored)
+
+    @cached_property
+    def inputs(self) -> list[BlockValue]:
+        return [self.block.at(each) for each in cause.inputs] if (cause := self._past[2]) else []
+
+    @cached_property
+    def is_rounding(self) -> bool:
+        """Whether it is a float of another format, rounded."""
+        cause = self._past[2]
+        return bool(cause and cause.is_copy and self.origin.format.is_float and cause.inputs[0].format.is_float)
+
+    @property
+    def unrounded(self) -> BlockValue:
+        value = self
+        while value.is_rounding:
+            value = value.inputs[0]
+        return value
+
+    @cached_property
+    def arithmetic(self) -> Arithmetic:
+        if self.made is None or not self.inputs:
+            return Arithmetic.OTHER
+        if self.block.trace.step_of(self.made.entry).effects.product:
+            return Arithmetic.MATRIX
+        numbers = [each.number for each in self.inputs]
+        possible = self.block.possible_arithmetic(self)
+        return next(each for each in possible if _fits(each, self.number, numbers, self.origin.format))
+
+    @cached_property
+    def as_sum(self) -> Sum:
+        """A value that is neither a sum nor a product is its own one term, with one factor."""
+        found, pending = Sum([], []), [(1, self, self)]
+        while pending:
+            sign, value, adder = pending.pop()
+            value = _through_roundings(value, found.steps)
+            kind = value.arithmetic if len(found.terms) + len(pending) < MOST_TERMS else Arithmetic.OTHER
+            if kind not in _ADDING:
+                factors, multiplier = _factors([value], adder, found.steps)
+                found.terms.append(Term(sign, factors, adder, multiplier))
+                continue
+            found.steps.append(value)
+            addends, products = _parts(kind, value.inputs)
+            found.terms.extend(
+                Term(sign, _factors(each, value, found.steps)[0], value, value) for each in products[::-1]
+            )
+            pending += [(sign * own, each, value) for own, each in addends]
+        return Sum([each for each in found.terms[::-1] if not _is_nothing(each)], found.steps)
+
+    @property
+    def is_compound(self) -> bool:
+        return self.arithmetic in (*_ADDING, Arithmetic.PRODUCT)
+
+    @cached_property
+    def operands(self) -> list[BlockValue]:
+        """Its inputs. Of minima and maxima of each other, all that take part."""
+        if self.arithmetic is not Arithmetic.EXTREME:
+            return self.inputs
+        found, pending = [], [self]
+        while pending:
+            value = pending.pop()
+            if value.arithmetic is Arithmetic.EXTREME and len(found) + len(pending) < MOST_TERMS:
+                pending += value.inputs[::-1]
+            else:
+                found.append(value)
+        return found
+
+    @cached_property
+    def neighbours(self) -> dict[BlockValue, BlockValue]:
+        """The nearest values behind it, each with one that it goes into."""
+        found: dict[BlockValue, BlockValue] = {}
+        pending = deque([self])
+        while pending and len(found) < _NEIGHBOURS:
+            value = pending.popleft()
+            fresh = [each for each in value.inputs if each not in found]
+            found.update(dict.fromkeys(fresh, value))
+            if len(fresh) <= 8:  # following the factors of a matrix product would take long
+                pending += fresh
+        return found
+
+    def __str__(self) -> str:
+        """Where it was loaded from, if it was, and the number."""
+        number = number_text(self.number, self.format)
+        if not self.is_loaded:
+            return number
+        link = link_of(self.block.player, self.origin, None)
+        return f"{link.where} = {number}" + (", which was never written" if link.statement == "never written" else "")
+
+    @cached_property
+    def _past(self) -> tuple[list[Moment], Cell, Cause | None]:
+        block, moves, cell = self.block, [], self.cell
+        while (cause := block.cause(cell)) and len(cause.inputs) == 1:
+            (source,) = cause.inputs
+            is_moved = cause.is_copy and source.format == cell.format
+            if not is_moved and (source.format.bits, source.format.is_float) == (
+                cell.format.bits,
+                cell.format.is_float,
+            ):
+                break  # such as an absolute value, which leaves some numbers as they are
+            if not is_moved and not same(block.number(source), self.number):
+                break
+            moves.append(Moment(cause.entry, cause.thread))
+            cell = source
+        return moves, cell, cause
+
+
+_ADDING = (Arithmetic.SUM, Arithmetic.DIFFERENCE, Arithmetic.NEGATION, Arithmetic.MULTIPLY_ADD, Arithmetic.MATRIX)
+
+
+def same(a: float, b: float) -> bool:
+    return a == b or (a != a and b != b)
+
+
+def distance(a: float, b: float) -> float:
+    """Relative, and 1 at most."""
+    if same(a, b):
+        return 0.0
+    return min(abs(a - b) / max(abs(a), abs(b)), 1.0) if math.isfinite(a - b) else 1.0
+
+
+def precision(element: Format) -> float:
+    """The relative distance between neighbouring values, at most."""
+    return 2.0**-element.fraction_bits if element.is_float else 0.0
+
+
+def number_text(number: float | int, element: Format) -> str:
+    """In as few digits as tell it from its neighbours."""
+    if not element.is_float:
+        return str(number)
+    return str(
+        {16: np.float16, 64: np.float64}.get(element.bits, np.float32)(number)
+        if element.name[0] == "f"
+        else np.float32(number)
+    )
+
+
+def _parts(
+    kind: Arithmetic, inputs: list[BlockValue]
+) -> tuple[list[tuple[int, BlockValue]], list[Sequence[BlockValue]]]:
+    """The addends with their signs, and the factors of the products."""
+    match kind:
+        case Arithmetic.DIFFERENCE:
+            return [(1, inputs[0]), (-1, inputs[1])], []
+        case Arithmetic.NEGATION:
+            return [(-1, inputs[0])], []
+        case Arithmetic.MULTIPLY_ADD:
+            return [(1, inputs[2])], [inputs[:2]]
+        case Arithmetic.MATRIX:
+            first = len(inputs) % 2
+            return [(1, each) for each in inputs[:first]], list(
+                zip(inputs[first::2], inputs[first + 1 :: 2], strict=True)
+            )
+    return [(1, each) for each in inputs], []
+
+
+def _through_roundings(value: BlockValue, steps: list[BlockValue]) -> BlockValue:
+    while value.is_rounding:
+        steps.append(value)
+        value = value.inputs[0]
+    return value
+
+
+def _factors(
+    values: Sequence[BlockValue], user: BlockValue, steps: list[BlockValue]
+) -> tuple[tuple[BlockValue, ...], BlockValue]:
+    """With the outermost product among them, or else the user. A matrix's factors stay as they are, for speed."""
+    if user.arithmetic is Arithmetic.MATRIX and len(values) > 1:
+        return tuple(values), user
+    found, products, pending = [], [], list(values[::-1])
+    while pending:
+        value = pending.pop()
+        if value.arithmetic is Arithmetic.PRODUCT and len(found) + len(pending) < 16:
+            products.append(value)
+            pending += value.inputs[::-1]
+        else:
+            found.append(value)
+    steps += products
+    return tuple(found), products[0] if products else user
+
+
+def _is_nothing(term: Term) -> bool:
+    """The 0 that a sum starts from."""
+    return len(term.factors) == 1 and term.factors[0].number == 0 and term.factors[0].is_constant
+
+
+def _fits(kind: Arithmetic, result: float, inputs: Sequence[float], element: Format) -> bool:
+    match kind, inputs:
+        case Arithmetic.OTHER, _:
+            return True
+        case Arithmetic.EXTREME, [_, _, *_]:
+            return any(same(result, each) for each in inputs)
+        case Arithmetic.SUM, [_, _, *_]:
+            terms = inputs
+        case Arithmetic.DIFFERENCE, [a, b]:
+            terms = [a, -b]
+        case Arithmetic.NEGATION, [a]:
+            terms = [-a]
+        case Arithmetic.PRODUCT, [a, b]:
+            terms = [a * b]
+        case Arithmetic.MULTIPLY_ADD, [a, b, c]:
+            terms = [a * b, c]
+        case _:
+            return False
+    total = sum(terms)
+    if not element.is_float:
+        return isinstance(total, int) and isinstance(result, int) and (total - result) % (1 << element.bits) == 0
+    if not math.isfinite(total - result):
+        return same(total, result)
+    return abs(total - result) <= len(terms) * precision(element) * sum(map(abs, terms)) + _UNDERFLOW.get(
+        element.bits, 0
+    )
+
+
+_UNDERFLOW = {16: 2.0**-24, 32: 2.0**-126}
