@@ -1,7 +1,7 @@
 """Cells: some bits of a register or of memory at one time, and the executions that read and write them."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -97,6 +97,7 @@ def bits_of(player: Player, cell: Cell) -> int:
     return int.from_bytes(data, "little") >> shift & (1 << cell.format.bits) - 1
 
 
+@lru_cache(maxsize=1 << 14)
 def value_of(bits: int, element: Format) -> float | int:
     if element.is_float:
         return float(decode(np.array([bits], f"u{element.size}"), element)[0])

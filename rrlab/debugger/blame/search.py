@@ -30,6 +30,7 @@ from rrlab.machine.state import LANES
 from rrlab.numerics.formats import U8, unsigned
 
 _RELAXED_NOISE = 2**-5
+_MOST_CHECKED = 100_000  # entries of a trace, which take some seconds
 _HEALED_LINES = 3  # at which the original's values are put in
 _ONLY_ON_DEVICE = (
     "What is left: undefined behaviour, a race, the device's own arithmetic or fragment layout, or other inputs or "
@@ -146,7 +147,10 @@ class _Search:
     def _wrong(self, symptoms: list[Symptom], comparison: Comparison) -> Blame:
         noise = _RELAXED_NOISE if comparison.tolerance else 0.0
         trails = [self._followed(each, noise) for each in symptoms]
-        checked = self._checked(trails[0].port)
+        if is_long := len(trails[0].port.trace) > _MOST_CHECKED:
+            block = trails[0].port.debugger.block
+            self._notes.append(f"The port was not checked for races and undefined values: rrlab.check(port, [{block}]).")
+        checked = self._checked(trails[0].port, only_faults=is_long)
         # A race or a stray access that the checks have proved bears on every element.
         trails = [
             replace(each, clues=[*each.clues, *checked.clues]) if each.port is checked.port else each for each in trails
@@ -216,8 +220,8 @@ class _Search:
         clues += [Clue("missing store", text, 0.7, each, there, [each], [each]) for each in stores]
         return Trail(str(symptom), block, original.block, clues)
 
-    def _checked(self, block: BlockValues) -> Trail:
-        check_block(block.debugger, log := FindingLog())
+    def _checked(self, block: BlockValues, only_faults: bool = False) -> Trail:
+        check_block(block.debugger, log := FindingLog(), only_faults)
         clues = []
         for finding in log.ranked():
             is_excused = finding.kind == "out of range" and self._question.port.tolerant

@@ -22,12 +22,12 @@ from rrlab.debugger.trace import lane_flags
 from rrlab.machine.program import Form
 from rrlab.machine.registers import Constant, Register
 from rrlab.machine.state import LANES, Kind
-from rrlab.numerics.formats import Format
+from rrlab.numerics.formats import Format, decode
 
 MOST_TERMS = 1500
 _NEIGHBOURS = 40
 _SAMPLED_ENTRIES, _SAMPLED_LANES = 3, 5
-_MOST_SEARCHED = 256  # executions of one step
+_MOST_SEARCHED = 128  # executions of one step
 
 
 class Arithmetic(Enum):
@@ -74,6 +74,7 @@ class BlockValues:
         self._values: dict[Cell, BlockValue] = {}
         self._causes: dict[Cell, Cause | None] = {}
         self._lanes: dict[tuple[Register | Constant, int, int], bytes] = {}
+        self._made: dict[object, set[float | int]] = {}
         self._arithmetic: dict[Form | None, list[Arithmetic]] = {}
 
     def at(self, cell: Cell) -> BlockValue:
@@ -102,11 +103,20 @@ class BlockValues:
         return int(self.trace.entries["row"][entry])
 
     def made_by(self, value: BlockValue) -> set[float | int]:
-        """Whatever the step that made a value makes in this block, in any thread."""
-        assert value.made
-        entries = self.trace.entries_of_row(self.row(value.made.entry))
-        near = entries[np.argsort(np.abs(entries - value.made.entry))[:_MOST_SEARCHED]]
-        return {self.number(cell) for entry in sorted(near.tolist()) for cell in self._like(value, entry, LANES)}
+        """Whatever the step that made a value makes in this block around that time, in any thread."""
+        origin, trace = value.origin, self.trace
+        if not (value.made and isinstance(origin, Held) and 8 <= origin.format.bits <= origin.register.width <= 64):
+            return set()
+        entries = trace.entries_of_row(self.row(value.made.entry))
+        first = int(np.searchsorted(entries, value.made.entry)) // _MOST_SEARCHED * _MOST_SEARCHED
+        if (key := (int(entries[first]), origin.register, origin.bit, origin.format)) not in self._made:
+            found = []
+            for entry in entries[first : first + _MOST_SEARCHED].tolist():
+                lanes = self.player.register(origin.register, entry + 1)[trace.warp_of(entry)]
+                found.append(lanes[lane_flags(trace.entries["active"][entry])] >> origin.bit)
+            bits = np.concatenate(found).astype(f"u{origin.format.size}")
+            self._made[key] = set(decode(bits, origin.format).astype(np.float64).tolist())
+        return self._made[key]
 
     def possible_arithmetic(self, value: BlockValue) -> list[Arithmetic]:
         """What fits some executions of a value's step. A maximum with 0 may look like a sum in any one of them."""

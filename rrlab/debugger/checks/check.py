@@ -40,10 +40,10 @@ def check_blocks(
     return Findings(launch.kernel, chosen, log)
 
 
-def check_block(debugger: Debugger, log: FindingLog) -> None:
+def check_block(debugger: Debugger, log: FindingLog, only_faults: bool = False) -> None:
     x, y, z = debugger.block
     history = History(debugger.cursor.player, (x, y, z), log)
-    for find in (find_undefined, find_races, find_faults):
+    for find in (find_faults,) if only_faults else (find_undefined, find_races, find_faults):
         find(history)
 
 
