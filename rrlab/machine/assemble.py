@@ -119,6 +119,11 @@ class Executable:
         """How many of its handlers the cache lacks."""
         return sum(not routine.is_compiled for routine in self._routines.values())
 
+    def verify(self) -> None:
+        """For a front end that has not checked the types of all operands."""
+        for routine in self._routines.values():
+            routine.verify()
+
     @functools.cached_property
     def rows(self) -> NDArray[np.void]:
         """Asking for them compiles the handlers that the cache lacks."""

@@ -52,9 +52,10 @@ class SpirvCode:
         program = _lowered(self.module, self.pipeline, fuse, addresses, images)
         try:
             executable = assemble(program, profile, keep_registers, optimises=_repays_optimising(program, launch))
+            executable.verify()
         except Refusal as refusal:
             raise SpirvError(str(refusal)) from None
-        except MALFORMED as error:
+        except (*MALFORMED, RuntimeError) as error:
             raise SpirvError(f"{self.name} has operands of the wrong types. Check it with spirv-val.") from error
         misfit = f"has blocks of {launch.block} threads, and the shader's are {self.block}"
         check_launch(launch, executable, None if launch.block == self.block else misfit)

@@ -60,11 +60,24 @@ class Routine:
                 _loaded[self._name] = _engine().get_function_address(self._name)
             return _loaded[self._name]
 
+    def verify(self) -> None:
+        """Raise LLVM's RuntimeError now if its code is ill-typed, and not when it is first run."""
+        if not self.is_compiled:
+            shielded(self._verify)
+
+    def _verify(self) -> None:
+        with _lock:
+            self._parsed()
+
     def _module(self) -> llvm.ModuleRef:
+        module = self._parsed()
+        _optimise(module)
+        return module
+
+    def _parsed(self) -> llvm.ModuleRef:
         module = llvm.parse_assembly(self._text.replace(_PLACEHOLDER, self._name), llvm.create_context())
         module.triple, module.data_layout = _target().triple, str(_target().target_data)
         module.verify()
-        _optimise(module)
         return module
 
 

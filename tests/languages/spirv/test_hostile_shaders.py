@@ -49,9 +49,14 @@ def variable(storage, count):
         ("", "%x = OpFunctionCall %void %main", "it is recursive"),
         (variable("Workgroup", 1 << 30), "%x = OpCopyObject %to_array %large", "shared variables pass 262,144 bytes"),
         (variable("Private", 1 << 30), "%x = OpCopyObject %to_array %large", "variables pass 1,048,576 bytes"),
+        (
+            "%u16 = OpTypeInt 16 0",
+            "%a = OpUConvert %u16 %i\n%b = OpQuantizeToF16 %u32 %a\nOpStore %own %b",
+            "has operands of the wrong types",
+        ),
         ("", "OpBranch %nowhere\n%never = OpLabel", "Check the module with spirv-val"),
     ],
-    ids=["types", "scalars", "empty", "calls", "recursion", "shared", "local", "branch"],
+    ids=["types", "scalars", "empty", "calls", "recursion", "shared", "local", "operands", "branch"],
 )
 def test_a_limit_is_named(declarations, body, message):
     with pytest.raises(rrlab.Error, match=message):
