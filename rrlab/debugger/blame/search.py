@@ -9,7 +9,6 @@ from rrlab.capture.launch import Result
 from rrlab.comparison.comparison import Comparison
 from rrlab.comparison.verdict import Status
 from rrlab.debugger.blame.repairs import Repair, RepairSearch
-from rrlab.debugger.blame.slices import Slices
 from rrlab.debugger.blame.suspects import NameStage, Ranking, Trail, cited, source_lines
 from rrlab.debugger.blame.symptoms import Outputs, Symptom, spans_of
 from rrlab.debugger.blame.tracing import Clue, Tracer
@@ -20,6 +19,7 @@ from rrlab.debugger.cells import Held, Stored, bits_of
 from rrlab.debugger.checks.check import check_block
 from rrlab.debugger.checks.findings import FindingLog
 from rrlab.debugger.names import results_of
+from rrlab.debugger.slices import Slices
 from rrlab.debugger.symptom import Element, OpenBlock, last_store
 from rrlab.debugger.trace import lane_flags
 from rrlab.display import count_text

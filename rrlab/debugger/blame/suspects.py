@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from rrlab.debugger.blame.repairs import Repair
-from rrlab.debugger.blame.slices import Slices
 from rrlab.debugger.blame.tracing import Clue
 from rrlab.debugger.blame.values import BlockValues, Moment
 from rrlab.debugger.blame.verdict import Stop, Suspect
 from rrlab.debugger.player import Player
+from rrlab.debugger.slices import Slices
 from rrlab.display import count_text
 
 _MOST_SUSPECTS, _BESIDE_A_REPAIR = 6, 3
