@@ -43,6 +43,15 @@ class Slices:
         """The branches on which a row depends directly."""
         return self._deciders.get(self._leaders[row], ())
 
+    def operands_behind(self, rows: Iterable[int]) -> set[int]:
+        """Those rows, and all whose results reach them through registers."""
+        found = set(pending := list(rows))
+        while pending:
+            fresh = set(self._writers(self._steps[pending.pop()].sources)) - found
+            found |= fresh
+            pending += fresh
+        return found
+
     def spread(self, starts: Iterable[int]) -> dict[int, float]:
         """Those rows and all that lead to them, each with a weight that falls with its distance."""
         found: dict[int, float] = {}

@@ -1,5 +1,6 @@
 """Emit the handler of a form: fetch the operands, apply the operation's meaning, and write its results back."""
 
+import ctypes
 import inspect
 import itertools
 from collections.abc import Iterator
@@ -14,6 +15,9 @@ from rrlab.machine.warp import Warp, lanes_of, mask_of
 from rrlab.numerics.formats import PRED, S32, U32, U64, signed, unsigned
 from rrlab.numerics.lanes import Buffer, Routine, Value, load, store, when
 from rrlab.numerics.profiles import Profile
+
+# How Python calls a handler: with a block, a register file, the row's operands, the lanes that run, and their partners.
+HANDLER = ctypes.CFUNCTYPE(ctypes.c_uint32, *[ctypes.c_void_p] * 3, ctypes.c_uint32, ctypes.c_uint32)
 
 
 def emit_handler(form: Form, profile: Profile) -> Routine:

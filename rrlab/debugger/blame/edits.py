@@ -1,6 +1,7 @@
 """The small changes of a port that would undo the usual slips: other constants, variables and operators."""
 
 import functools
+import inspect
 import itertools
 import operator
 from collections import defaultdict
@@ -75,7 +76,7 @@ class Editor:
     def __init__(self, trace: Trace, lines: Sequence[Hashable], original: Program) -> None:
         self._trace, self._program, self._lines = trace, trace.program, lines
         self._steps = trace.program.steps
-        self._forms = [form for program in (original, trace.program) for form in program.forms if _is_pure(form)]
+        self._forms = [form for program in (original, trace.program) for form in program.forms if only_computes(form)]
         self._numbers = [_numbers_in(program) for program in (original, trace.program)]
         self._variables = self._find_variables()
 
@@ -103,7 +104,7 @@ class Editor:
             yield family(0.7, self._guards)
         if step.form is None or step.form.operation.in_place:
             return
-        if _is_pure(step.form):
+        if only_computes(step.form):
             yield family(0.95, self._operators)
             yield family(0.9, self._omissions)
         for source in _sources(step):
@@ -115,6 +116,10 @@ class Editor:
                 yield family(0.55, self._other_variables, source)
             elif source.item in self._variables:
                 yield family(0.95, self._other_variables, source)
+            elif isinstance(source.item, Register) and any(
+                self._steps[row].effects.reads for row in self._trace.rows_writing(source.item)
+            ):
+                yield family(0.8, self._other_variables, source)
             if source.is_plain and not is_constant and source.operand.passing is Passing.VALUE:
                 yield family(0.65, self._adjustments, source)
                 yield family(0.5, self._combinations, source)
@@ -303,17 +308,14 @@ def _sources(step: Step) -> list[_Source]:
     return found if len(found) <= 8 else [each for each in found if each.operand.passing is not Passing.LIST]
 
 
-def _is_pure(form: Form) -> bool:
-    operation, effects = form.operation, form.operation.effects
-    reaches_out = effects.reads or effects.writes or effects.image is not None or effects.product or effects.order
-    is_plain = all(each.passing in (Passing.VALUE, Passing.IMMEDIATE) for each in form.operands)
-    has_result = any(each.is_written and each.widths for each in form.operands)
-    return (
-        operation.kind is Kind.COMPUTE
-        and is_plain
-        and has_result
-        and not (reaches_out or operation.polls or operation.in_place)
-    )
+@functools.cache
+def only_computes(form: Form) -> bool:
+    """Whether it makes single registers of single registers. Without `warp` a meaning can reach nothing else."""
+    operation, operands = form.operation, form.operands
+    is_plain = all(each.passing in (Passing.VALUE, Passing.IMMEDIATE) for each in operands)
+    has_result = any(each.is_written and each.widths for each in operands)
+    is_alone = "warp" not in inspect.signature(operation.meaning).parameters
+    return operation.kind is Kind.COMPUTE and is_plain and has_result and is_alone and not operation.polls
 
 
 def _shape(form: Form) -> list[tuple[bool, tuple[int, ...], bool]]:

@@ -3,21 +3,22 @@
 import functools
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from rrlab.comparison.spans import Spans
 from rrlab.debugger.blame.edits import Edit, Editor, Family
-from rrlab.debugger.blame.symptoms import Outputs, Symptom, spans_of
+from rrlab.debugger.blame.symptoms import Outputs, Symptom, Watch, spans_of
 from rrlab.debugger.blame.trials import EditingBench
 from rrlab.debugger.player import Player
 from rrlab.machine.program import Program
 from rrlab.machine.runtime.repeatability import signalling_rows
+from rrlab.machine.setup import Setup
 
 # In steps of the machine, of which a few hundred million take a second.
-_BUDGET = 600_000_000
+_BUDGET = 450_000_000
 _AFTER_HEALING = 100_000_000  # to look for other lines that heal as well
 _PER_TRIAL = 15_000  # what a trial costs apart from its steps
 _PER_PROOF = 2_000_000  # for running more blocks under an edit that looks good
@@ -37,14 +38,18 @@ class Repair:
     wrong: int
     blocks: int
     is_whole: bool  # nothing is left wrong, and no access is out of range
+    is_lucky: bool = False  # it heals everything, but not once the inputs are shuffled
 
     @property
     def share(self) -> float:
-        return 1.0 if self.is_whole else min(self.healed / max(self.wrong, 1), 0.99)
+        return 1.0 if self.is_whole else 0.6 if self.is_lucky else min(self.healed / max(self.wrong, 1), 0.99)
 
 
 class RepairSearch:
-    """Each edit is tried on the `blocks` where symptoms are, and proved on others if it looks good."""
+    """Each edit is tried on the `blocks` where symptoms are, and proved on others if it looks good.
+
+    `shuffled` gives the port on other inputs, and what it should make of them. That is asked only of a small grid.
+    """
 
     def __init__(
         self,
@@ -55,12 +60,14 @@ class RepairSearch:
         symptoms: list[Symptom],
         blocks: list[int],
         weights: Mapping[int, float],
+        shuffled: Callable[[], tuple[Setup, Outputs] | None],
     ) -> None:
         self._lines, self._outputs, self._symptoms = lines, outputs, symptoms
         self._editor, self._weights = Editor(player.trace, lines, original), weights
         self._sites = self._editor.sites(sorted(weights, key=lambda row: -weights[row])[:_MOST_ROWS])
-        steps = {player.program.steps[row] for site in self._sites for row in site}
-        self._bench = EditingBench(player.setup, player.program, steps, outputs)
+        self._program, self._shuffled = player.program, shuffled
+        self._steps = {player.program.steps[row] for site in self._sites for row in site}
+        self._bench = EditingBench(player.setup, player.program, self._steps, outputs)
 
         total, per_block = math.prod(player.setup.launch.grid), max(len(player.trace), 1)
         count = min(total, _MOST_PROVING_BLOCKS, max(_PER_PROOF // per_block, 3))
@@ -122,6 +129,8 @@ class RepairSearch:
             if gain < least * self._to_heal and not (ends_strays and gain >= 0):
                 return None
             repair = self._proved(row, family.likelihood, edit.text)
+        if repair and repair.is_whole and not self._holds_on_other_inputs(edit):
+            repair = replace(repair, is_whole=False, is_lucky=True)
         is_better = repair and (known is None or (repair.share, repair.likelihood) > (known.share, known.likelihood))
         return repair if repair and is_better and repair.share >= _LEAST_GAIN else None
 
@@ -137,6 +146,23 @@ class RepairSearch:
         wrong = len(everywhere) if self._is_whole_grid else int(watch.among(self._wrong).sum())
         left = int(after.wrong.sum())
         return Repair(row, text, likelihood, wrong - left, wrong, len(blocks), not left and not after.is_stray)
+
+    def _holds_on_other_inputs(self, edit: Edit) -> bool:
+        """Where the outputs are few, as of an arg-max, many a wrong edit heals them all."""
+        if self._second is None:
+            return True
+        bench, watch = self._second
+        with bench.changed(edit.changes):
+            after = bench.trial(self._proving, watch, self._steps_per_block * len(self._proving))
+        return after is not None and not after.wrong.any()
+
+    @functools.cached_property
+    def _second(self) -> tuple[EditingBench, Watch] | None:
+        if not (self._is_whole_grid and (other := self._shuffled())):
+            return None
+        setup, outputs = other
+        bench = EditingBench(setup, self._program, self._steps, outputs)
+        return bench, bench.watch([], outputs.owed(self._proving, outputs.symptoms))
 
     @functools.cached_property
     def _wrong(self) -> Mapping[str, Spans]:

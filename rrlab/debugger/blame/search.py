@@ -23,7 +23,7 @@ from rrlab.debugger.slices import Slices
 from rrlab.debugger.symptom import Element, OpenBlock, last_store
 from rrlab.debugger.trace import lane_flags
 from rrlab.display import count_text
-from rrlab.errors import ReplayError
+from rrlab.errors import Error, ReplayError
 from rrlab.machine.replay import run_replay
 from rrlab.machine.setup import Setup
 from rrlab.machine.state import LANES
@@ -31,6 +31,7 @@ from rrlab.numerics.formats import U8, unsigned
 
 _RELAXED_NOISE = 2**-5
 _MOST_CHECKED = 100_000  # entries of a trace, which take some seconds
+_MOST_STEPS = 20_000_000  # of a block on shuffled inputs
 _HEALED_LINES = 3  # at which the original's values are put in
 _ONLY_ON_DEVICE = (
     "What is left: undefined behaviour, a race, the device's own arithmetic or fragment layout, or other inputs or "
@@ -149,7 +150,9 @@ class _Search:
         trails = [self._followed(each, noise) for each in symptoms]
         if is_long := len(trails[0].port.trace) > _MOST_CHECKED:
             block = trails[0].port.debugger.block
-            self._notes.append(f"The port was not checked for races and undefined values: rrlab.check(port, [{block}]).")
+            self._notes.append(
+                f"The port was not checked for races and undefined values: rrlab.check(port, [{block}])."
+            )
         checked = self._checked(trails[0].port, only_faults=is_long)
         # A race or a stray access that the checks have proved bears on every element.
         trails = [
@@ -167,7 +170,7 @@ class _Search:
             original = self._question.original.executable(keep_registers=True).program
             player = trails[0].port.player
             repairs = RepairSearch(
-                player, ranking.lines, original, self._outputs, symptoms, blocks, ranking.weights
+                player, ranking.lines, original, self._outputs, symptoms, blocks, ranking.weights, self._shuffled
             ).run()
         healings = {} if is_order else dict(self._healings(ranking, dict(zip(trails, symptoms, strict=True))))
         suspects = ranking.suspects(repairs, healings, self._question.name_stage)
@@ -181,6 +184,30 @@ class _Search:
         else:
             verdict = "the port differs, but no line of it could be found that explains that"
         return Blame(Status.FAILED, verdict, suspects, comparison, self._notes)
+
+    def _shuffled(self) -> tuple[Setup, Outputs] | None:
+        """Both sides with the elements of each input in another order. Integers may be indices, so floats come first."""
+        launch, writes = self._original.setup.launch, self._expected.writes
+        assert writes is not None
+        unwritten = [
+            name for name, each in launch.regions.items() if not len(writes.of_buffer(each.place(launch).allocation))
+        ]
+        names = [name for name in unwritten if launch.regions[name].format.is_float] or unwritten
+        arrays, generator = {name: launch.view(name).values for name in names}, np.random.default_rng(0)
+        shuffled = {name: generator.permuted(array.ravel()).reshape(array.shape) for name, array in arrays.items()}
+        try:
+            original, port = (
+                replace(
+                    side.setup,
+                    launch=side.setup.launch.replace(shuffled),
+                    max_steps=side.setup.max_steps or _MOST_STEPS,
+                )
+                for side in (self._original, self._port)
+            )
+            expected, actual = (run_replay(each, None, False, None) for each in (original, port))
+        except Error:  # the kernel may count on the order of its inputs
+            return None
+        return port, Outputs(self._question.compare(expected, actual), expected, actual)
 
     def _followed(self, symptom: Symptom, noise: float) -> Trail:
         element = symptom.element

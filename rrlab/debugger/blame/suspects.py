@@ -1,11 +1,12 @@
 """Weigh the clues of several elements and the repairs that were found, line by line."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from rrlab.debugger.blame.repairs import Repair
+from rrlab.debugger.blame.steering import steerings
 from rrlab.debugger.blame.tracing import Clue
 from rrlab.debugger.blame.values import BlockValues, Moment
 from rrlab.debugger.blame.verdict import Stop, Suspect
@@ -17,6 +18,7 @@ _MOST_SUSPECTS, _BESIDE_A_REPAIR = 6, 3
 _LEAST_SHARE = 0.2  # of the first suspect's score
 _BY_ADDRESS, _BY_CONDITION = 0.9, 0.6  # how much of a clue's weight goes to what decides its addresses and conditions
 _BY_MOVE = 0.8
+_OWN_SHARES = {"condition": 0.8, "race": 1.8}  # for the line of the clue itself
 _BACKGROUND = 0.02  # any step that ran may be the one
 
 NameStage = Callable[[Stop], str | None]
@@ -45,7 +47,8 @@ class Lead(NamedTuple):
 def cited(player: Player, row: int) -> str:
     """A row's line of source, or else of the listing, as one line of the port names another."""
     origin = player.program.steps[row].origin
-    return f"line {(player.source_map.line_of(origin) or origin).line}"
+    source = player.source_map.line_of(origin)
+    return f"line {source.line}" if source else f"{player.program.listing.name}:{origin.line}"
 
 
 def source_lines(player: Player) -> list[Hashable]:
@@ -66,7 +69,8 @@ class Ranking:
         self._scores: dict[Hashable, float] = defaultdict(float)
         for trail in trails:
             strongest: dict[Hashable, Lead] = {}
-            for lead in (lead for clue in trail.clues for lead in self._leads(trail, clue)):
+            clues = [*trail.clues, *self._steering_clues(trail)]
+            for lead in (lead for clue in clues for lead in self._leads(trail, clue)):
                 self.weights[lead.row] = max(self.weights[lead.row], lead.weight)
                 _keep_strongest(strongest, self.lines[lead.row], lead)
             for line, lead in strongest.items():
@@ -96,9 +100,34 @@ class Ranking:
         kept = kept[: _BESIDE_A_REPAIR if any(each.is_whole for each in repairs.values()) else _MOST_SUSPECTS]
         return [self._suspect(line, repairs.get(line), healings.get(line), name_stage) for line in kept]
 
+    def _steering_clues(self, trail: Trail) -> Iterator[Clue]:
+        """A line that also serves other accesses, which seem right, is passed over."""
+        loads = [each for each in trail.clues if each.kind == "address" and each.remedy]
+        if not (clue := max(loads, key=lambda each: each.weight, default=None)):
+            return
+        steps, lines, block = self._player.program.steps, self.lines, trail.port
+        load = block.row(clue.moment.entry)
+        accesses = [row for row, step in enumerate(steps) if step.effects.writes or step.effects.reads]
+        others = [row for row in accesses if self._callers(row) != self._callers(load)]
+        addresses = [each for row in others for each in self._slices.of_address(row)]
+        shared = {lines[row] for row in self._slices.operands_behind(addresses)}
+        private = [each for each in steerings(clue.remedy, lines) if lines[block.row(each.moment.entry)] not in shared]
+        first = 1.2 if lines[load] in shared else 0.95
+        for rank, each in enumerate(private[:3]):
+            register = steps[block.row(each.moment.entry)].results[0]
+            name = self._player.program.listing.variable_in(register) or "an index"
+            text = (
+                f"makes {name} {each.has}, where {each.needs} would be right: {cited(self._player, load)} {clue.text}"
+            )
+            yield Clue("address", text, clue.weight * first * 0.9**rank, each.moment, clue.original)
+
+    def _callers(self, row: int) -> Sequence[object]:
+        origin = self._player.program.steps[row].origin
+        return self._player.program.listing.source_lines(origin) or [origin.line]
+
     def _leads(self, trail: Trail, clue: Clue) -> Iterator[Lead]:
         row_of, slices = trail.port.row, self._slices
-        yield Lead(clue.weight, row_of(clue.moment.entry), trail, clue, None)
+        yield Lead(clue.weight * _OWN_SHARES.get(clue.kind, 1.0), row_of(clue.moment.entry), trail, clue, None)
         addresses, conditions = (
             {row_of(each.entry) for each in moments} for moments in (clue.addresses, clue.conditions)
         )
@@ -134,7 +163,8 @@ class Ranking:
         if self.lines[seen_at] != line:
             where = cited(player, seen_at)
             kind = lead.role if lead.role in ("address", "condition") and "store" not in kind else kind
-            message = f"{_ROLES[lead.role]} {where} {clue.text}"
+            role = f"heals with {repair.text}. As it is," if repair and repair.is_whole else _ROLES[lead.role]
+            message = f"{role} {where} {clue.text}"
         evidence = [f"Followed back from {trail.element}."] if trail.element else []
         evidence += filter(None, [repair and self._repair_text(repair), healing])
         original = _stop(trail.original, clue.original) if trail.original and clue.original else None
@@ -154,6 +184,8 @@ class Ranking:
 
     def _repair_text(self, repair: Repair) -> str:
         wrong, blocks = count_text(repair.wrong, "wrong element"), count_text(repair.blocks, "block")
+        if repair.is_lucky:
+            return f"With {repair.text} the output heals, but not on shuffled inputs."
         if repair.is_whole:
             return f"With {repair.text}, nothing is wrong in the {blocks} that were run again."
         return f"With {repair.text}, {blocks} have {repair.wrong - repair.healed:,} in place of {wrong}."
@@ -163,7 +195,7 @@ _ROLES = {
     "address": "makes an index or an address, and then",
     "condition": "decides what runs, and then",
     "move": "loads, stores or hands on a value, and",
-    "edit": "is wrong, and as a result",
+    "edit": "bears on the wrong elements, for which",
     None: "",
 }
 

@@ -104,10 +104,12 @@ class Tracer:
         *,
         addresses: Sequence[Moment] = (),
         conditions: Sequence[Moment] = (),
+        is_source: bool = False,
     ) -> None:
+        """With `is_source` the error begins in this very value, so that it proves something to replace it."""
         original, weight = pair.original, share * pair.weight
         there = original.made or (original.moves[-1] if original.is_loaded and original.moves else pair.use.original)
-        remedy = (pair.alike or [(pair.port, original)]) if share > _ON_THE_WAY else ()
+        remedy = (pair.alike or [(pair.port, original)]) if is_source else ()
         self._clues.append(Clue(kind, text, weight, moment or pair.use.port, there, addresses, conditions, remedy))
 
     def _agreement(self, pair: _Pair) -> Callable[[BlockValue, BlockValue], bool]:
@@ -138,17 +140,23 @@ class Tracer:
             text = f"takes {_shown(pair.port)}, where another of the block's values belongs: {_shown(pair.original)}"
             self._note(pair, "address", text, _access_among(port, moves), addresses=moves, conditions=moves)
             pair = _Pair(pair.port, pair.original, pair.use, pair.weight * 0.6, pair.alike)
-        if original.made is None or not (port.is_compound or original.is_compound):
-            self._compare_operands(pair, port, original, agree)
-        elif not self._note_containment(pair, port, original, agree):
+        if self._note_containment(pair, port, original, agree):
+            pair = _Pair(pair.port, pair.original, pair.use, pair.weight * 0.5, pair.alike)
+        if original.made is None:
+            text = f"computes {_shown(port)}; the original uses {original} here"
+            self._note(pair, "value", text, port.made, 0.7, addresses=port.moves, conditions=port.moves)
+            self._note(pair, "value", text, None, 0.6)
+        elif port.is_compound or original.is_compound:
             self._compare_sums(pair, port, original, agree)
+        else:
+            self._compare_operands(pair, port, original, agree)
 
     def _note_found(self, pair: _Pair, port: BlockValue, original: BlockValue, moves: list[Moment]) -> None:
         """The port's value was not computed."""
         agree, verb = self._agreement(pair), _VERBS[pair.use.role]
-        if original.made and not port.is_constant and any(agree(port, each) for each in original.neighbours):
-            self._note_containment(pair, port, original, agree)
-        elif port.is_loaded:
+        if self._note_containment(pair, port, original, agree):
+            pair = _Pair(pair.port, pair.original, pair.use, pair.weight * 0.5, pair.alike)
+        if port.is_loaded:
             is_same_place = str(port).partition(" = ")[0] == str(original).partition(" = ")[0]
             if is_same_place:
                 self._note(
@@ -162,7 +170,9 @@ class Tracer:
                     self._note(pair, "value", f"takes {port}; the original takes {_shown(original)}", move, 0.7)
                 return
             text = f"loads {port}; the original uses {original} here"
-            self._note(pair, "address", text, moves[-1] if moves else None, addresses=moves, conditions=moves)
+            self._note(
+                pair, "address", text, moves[-1] if moves else None, addresses=moves, conditions=moves, is_source=True
+            )
         elif port.is_constant and original.is_constant:
             text = f"{verb} {_shown(port)}; the original {'by' if verb.endswith('by') else verb} {_shown(original)}"
             self._note(pair, "constant", text, moves[-1] if moves else None, conditions=moves)
@@ -199,12 +209,12 @@ class Tracer:
         if port.is_compound and original.is_compound:
             return False
         for value, user in port.neighbours.items():
-            if agree(value, original) and not value.is_constant:
+            if agree(value, original) and _is_telling(value):
                 text = f"makes {_shown(user)} of {value}, which the original uses as it is"
                 self._note(pair, "value", text, user.made)
                 return True
         for value, user in original.neighbours.items():
-            if agree(port, value) and not value.is_constant:
+            if agree(port, value) and _is_telling(value):
                 text = f"uses {port} as it is; the original makes {_shown(original)} of it first"
                 others = [each for each in user.inputs if each is not value]
                 text += f", with {others[0]}" if len(others) == 1 else ""
@@ -220,44 +230,41 @@ class Tracer:
         self, pair: _Pair, port: BlockValue, original: BlockValue, agree: Callable[[BlockValue, BlockValue], bool]
     ) -> None:
         assert port.made
-        if original.made is None:
-            if not self._note_containment(pair, port, original, agree):
-                text = f"computes {_shown(port)}; the original uses {original} here"
-                self._note(pair, "value", text, port.made, 0.7, addresses=port.moves, conditions=port.moves)
-                self._note(pair, "value", text, None, 0.6)
-            return
+        assert original.made
         _, own, others = _cancelled(port.operands, original.operands, agree)
-        if port.arithmetic is not Arithmetic.EXTREME or len(port.operands) < 8:
-            own = [each for each in own if not any(agree(each, near) for near in (original, *original.neighbours))]
-            others = [each for each in others if not any(agree(near, each) for near in (port, *port.neighbours))]
-        use = Use(port.made, original.made)
+        use, is_alike = Use(port.made, original.made), len(port.operands) == len(original.operands)
+        if port.arithmetic is original.arithmetic is Arithmetic.EXTREME:  # only the winners matter
+            winners = [
+                [each for each in side if same(each.number, value.number)]
+                for side, value in ((own, port), (others, original))
+            ]
+            own, others = (winners[0] or own, winners[1] or others) if any(winners) else ([], [])
+        elif not is_alike:  # one side may take in one step what the other takes in several
+            own = [each for each in own if not any(agree(each, near) for near in original.neighbours)]
+            others = [each for each in others if not any(agree(near, each) for near in port.neighbours)]
+        rounds = _distinct_steps(port.contest[1]) if port.arithmetic is Arithmetic.EXTREME else [port]
+        moves = [move for each in (*rounds, *own[:8]) for move in each.moves]
+        made = [each.made for each in rounds if each.made]
         if own and others:
-            share = 1.0 if len(port.operands) == len(original.operands) else 0.7
-            if port.arithmetic is Arithmetic.EXTREME:  # only the winners matter
-                own = [each for each in own if same(each.number, port.number)] or own
-                others = [each for each in others if same(each.number, original.number)] or others
-            self._branch(pair, _paired(own, others), use, share)
-        elif own or others or not self._note_containment(pair, port, original, agree):
+            self._branch(pair, _paired(own, others), use, 1.0 if is_alike else 0.75)
+            if not is_alike:
+                text = f"gives {_shown(port)} from {own[0]}; the original gets {_shown(original)} from {others[0]}"
+                self._note(pair, "value", text, port.made, 0.6, addresses=moves, conditions=made)
+        elif own or others:
             if others:
                 text = f"gives {_shown(port)} without {others[0]}, from which the original gets {_shown(original)}"
-            elif own:
-                text = f"gives {_shown(port)} from {own[0]}, which the original does not use for its {_shown(original)}"
             else:
-                operands = " and ".join(map(_shown, port.operands[:3]))
-                text = f"makes {_shown(port)} of {operands}; the original makes {_shown(original)} of the same"
-            moves = [move for each in (own or port.operands)[:8] for move in each.moves]
-            self._note(
-                pair,
-                "value",
-                text,
-                port.made,
-                addresses=moves if own or others else (),
-                conditions=[port.made] if own or others else (),
-            )
+                text = f"gives {_shown(port)} from {own[0]}, which the original does not use for its {_shown(original)}"
+            for rank, step in enumerate(made[:4]):
+                self._note(pair, "value", text, step, 0.9 ** (rank + 1), addresses=moves, conditions=[*made, *moves])
             for each in own[:_BRANCHES]:
                 self._add(_Pair(each, original, Use(port.made, pair.use.original), pair.weight / 2))
-            for each in others[:_BRANCHES] if not own else ():
+            for each in others[:_BRANCHES]:
                 self._add(_Pair(port, each, Use(pair.use.port, original.made), pair.weight / 2))
+        else:
+            operands = " and ".join(map(_shown, port.operands[:3]))
+            text = f"makes {_shown(port)} of {operands}; the original makes {_shown(original)} of the same"
+            self._note(pair, "value", text, port.made, is_source=True)
             self._follow_noise(pair, port.operands, original.operands, use)
 
     def _follow_noise(self, pair: _Pair, own: Sequence[BlockValue], others: Sequence[BlockValue], use: Use) -> None:
@@ -325,7 +332,7 @@ class Tracer:
             wrong = differing
         self._compare_terms(pair, wrong, agree, 0.6 if extra or missing or wrong is differing else 1.0)
         if len(wrong) > 1 and len(steps) > 1:  # a whole partial sum may be another thread's
-            text = f"{len(wrong):,} of the {len(ours.terms):,} terms of its sum are not the original's"
+            text = f"adds {len(ours.terms):,} terms, of which {len(wrong):,} are not the original's"
             self._note(pair, "address", text, port.made, 0.3, addresses=moves, conditions=moves)
 
     def _compare_terms(
@@ -393,11 +400,16 @@ class Tracer:
             return False
         else:
             text = f"rounds {_shown(port.unrounded)} to {_shown(port)}; the original to {_shown(original)}"
-        self._note(pair, "rounding", text, port.made)
+        self._note(pair, "rounding", text, port.made, is_source=True)
         if precision(own) < precision(other):  # the rounding could belong anywhere up to the use
             for move in (*port.moves, pair.use.port):
                 self._note(pair, "rounding", text, move, 0.8)
         return True
+
+
+def _is_telling(value: BlockValue) -> bool:
+    """Whether it is unlikely to turn up by chance."""
+    return not value.is_constant and (value.number != value.number // 1 or abs(value.number) > 8)
 
 
 def _shown(value: BlockValue) -> str:

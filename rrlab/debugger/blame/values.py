@@ -239,19 +239,23 @@ class BlockValue:
     def is_compound(self) -> bool:
         return self.arithmetic in (*_ADDING, Arithmetic.PRODUCT)
 
-    @cached_property
+    @property
     def operands(self) -> list[BlockValue]:
         """Its inputs. Of minima and maxima of each other, all that take part."""
-        if self.arithmetic is not Arithmetic.EXTREME:
-            return self.inputs
-        found, pending = [], [self]
+        return self.contest[0] if self.arithmetic is Arithmetic.EXTREME else self.inputs
+
+    @cached_property
+    def contest(self) -> tuple[list[BlockValue], list[BlockValue]]:
+        """What it was chosen among, and the minima and maxima that chose."""
+        rivals, rounds, pending = [], {}, [self]
         while pending:
             value = pending.pop()
-            if value.arithmetic is Arithmetic.EXTREME and len(found) + len(pending) < MOST_TERMS:
+            if value.arithmetic is not Arithmetic.EXTREME or len(rivals) + len(pending) >= MOST_TERMS:
+                rivals.append(value)
+            elif (value.made, value.origin.bit) not in rounds:  # lanes that exchange their values meet them again
+                rounds[value.made, value.origin.bit] = value
                 pending += value.inputs[::-1]
-            else:
-                found.append(value)
-        return found
+        return rivals, list(rounds.values())
 
     @cached_property
     def neighbours(self) -> dict[BlockValue, BlockValue]:

@@ -3,13 +3,13 @@
 import ctypes
 from collections.abc import Callable, Sequence
 
+from rrlab.machine.emit import HANDLER
 from rrlab.machine.program import Form
 from rrlab.machine.registers import Constant
 from rrlab.machine.state import ALL_LANES, LANES
 from rrlab.numerics.lanes import Routine
 
 _SLOT = 16 * LANES  # bytes of the widest register
-_HANDLER = ctypes.CFUNCTYPE(ctypes.c_uint32, *[ctypes.c_void_p] * 3, ctypes.c_uint32, ctypes.c_uint32)
 
 
 class ConstantFolder:
@@ -28,7 +28,7 @@ class ConstantFolder:
         slots = [b"", *(each.bits.to_bytes(4 if each.width == 1 else each.size, "little") * LANES for each in sources)]
         registers = ctypes.create_string_buffer(b"".join(each.ljust(_SLOT, b"\0") for each in slots))
         row = (ctypes.c_int32 * len(slots))(*range(0, _SLOT * len(slots), _SLOT))
-        _HANDLER(self._handler_of(form).address)(None, registers, row, ALL_LANES, ALL_LANES)
+        HANDLER(self._handler_of(form).address)(None, registers, row, ALL_LANES, ALL_LANES)
         lanes = registers.raw[: LANES * width // 8]
         first = lanes if width == 1 else lanes[: width // 8]
         bits = int.from_bytes(first, "little")
