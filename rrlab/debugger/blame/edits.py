@@ -5,7 +5,7 @@ import inspect
 import itertools
 import operator
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -112,7 +112,8 @@ class Editor:
             if source.operand.passing is Passing.ADDRESS:
                 yield family(0.9 if is_constant else 0.6, self._offsets, source)
             if source.is_plain and is_constant and source.operand.passing is not Passing.ADDRESS:
-                yield family(1.0, self._constants, source)
+                yield family(1.0, self._near_constants, source)
+                yield family(0.8, self._far_constants, source)
                 yield family(0.55, self._other_variables, source)
             elif source.item in self._variables:
                 yield family(0.95, self._other_variables, source)
@@ -123,7 +124,7 @@ class Editor:
             if source.is_plain and not is_constant and source.operand.passing is Passing.VALUE:
                 yield family(0.65, self._adjustments, source)
                 yield family(0.5, self._combinations, source)
-                yield family(0.45, self._constants, source)
+                yield family(0.45, self._plain_constants, source)
 
     def exchanges(self, rows: Sequence[int]) -> Iterator[Edit]:
         """Of two variables throughout some rows, which are those of one line."""
@@ -184,33 +185,26 @@ class Editor:
             if all(isinstance(offset := self._steps[row].sources[at], int) and abs(offset) < 1 << 30 for row in site):
                 yield self._each(site, text, lambda step, size=size: Change(step, {at: step.sources[at] + size}))  # type: ignore[misc]
 
-    def _constants(self, site: list[int], source: _Source) -> Iterator[Edit]:
+    def _near_constants(self, site: list[int], source: _Source) -> Iterator[Edit]:
+        own, is_float = _number(source), source.format.is_float
+        theirs = _nearest(self._numbers[0], own)[: None if is_float else 4]
+        near = [own + 1, own - 1, own * 2, own / 2 if is_float else own // 2, -own, 0]
+        return self._constants(site, source, [*theirs, *near] if is_float else [*near, *theirs])
+
+    def _far_constants(self, site: list[int], source: _Source) -> Iterator[Edit]:
+        own = _number(source)
+        known = [*_nearest(self._numbers[0], own)[4:], *_nearest(self._numbers[1], own)[: _MOST_CONSTANTS // 2]]
+        steps = [own + sign * size for size in (2, 4, 8, 16) for sign in (1, -1)]
+        others = [1, -1e30, 1e30] if source.format.is_float else [1, 2 * own + 1, own * 4, own // 4, *steps]
+        return self._constants(site, source, [*others, *known])
+
+    def _plain_constants(self, site: list[int], source: _Source) -> Iterator[Edit]:
+        theirs = _nearest(self._numbers[0], 0.0)[: _MOST_CONSTANTS // 2] if source.format.is_float else []
+        return self._constants(site, source, [0, 1, *theirs])
+
+    def _constants(self, site: list[int], source: _Source, numbers: Sequence[float | int]) -> Iterator[Edit]:
         element, item = source.format, source.item
-        known = [[each for each in numbers if isinstance(each, float) == element.is_float] for numbers in self._numbers]
-        if isinstance(item, Constant):
-            own = _number(item, element)
-            near = [own + 1, own - 1, own * 2, own / 2 if element.is_float else own // 2, -own, 0, 1]
-            near += (
-                []
-                if element.is_float
-                else [
-                    own + 2,
-                    own - 2,
-                    2 * own + 1,
-                    own + 4,
-                    own - 4,
-                    own + 8,
-                    own - 8,
-                    own + 16,
-                    own - 16,
-                    own * 4,
-                    own // 4,
-                ]
-            )
-            wanted = [*_nearest(known[0], own), *near, *_nearest(known[1], own)[: _MOST_CONSTANTS // 2]]
-        else:
-            wanted = [0, 1, *known[0][: _MOST_CONSTANTS // 2 if element.is_float else 0]]
-        for new in dict.fromkeys(_constant(number, element) for number in wanted):
+        for new in dict.fromkeys(_constant(number, element) for number in numbers):
             if new != item:
                 text = f"{self._name(new, element)} in place of {self._name(item, element)}"
                 yield self._each(site, text, functools.partial(Change, sources={source.position: new}))
@@ -283,7 +277,7 @@ class Editor:
         """A temporary that only holds a variable goes by its name."""
         if isinstance(item, Constant):
             element = element if element and element.bits == item.width else unsigned(max(item.width, 8))
-            return number_text(_number(item, element), element)
+            return number_text(_value(item, element), element)
         listing, writers = self._program.listing, self._trace.rows_writing(item)
         held = [
             item,
@@ -363,7 +357,7 @@ def _expression(first: str, symbol: str, second: str) -> str:
 def _numbers_in(program: Program) -> dict[float | int, None]:
     """A float comes with its reciprocal, which a compiler may have put in its place."""
     found = [
-        _number(source.item, source.format)
+        _number(source)
         for step in program.steps
         for source in _sources(step)
         if isinstance(source.item, Constant) and source.is_plain
@@ -372,11 +366,18 @@ def _numbers_in(program: Program) -> dict[float | int, None]:
     return dict.fromkeys(each for each in (*found, *reciprocals) if each == each)
 
 
-def _nearest(numbers: list[float | int], own: float | int) -> list[float | int]:
-    return sorted(numbers, key=lambda each: abs(each - own) if each != own else 0)[:_MOST_CONSTANTS]
+def _nearest(numbers: Iterable[float | int], own: float | int) -> list[float | int]:
+    """Of the same kind, floats or integers."""
+    alike = (each for each in numbers if isinstance(each, float) == isinstance(own, float) and each != own)
+    return sorted(alike, key=lambda each: abs(each - own))[:_MOST_CONSTANTS]
 
 
-def _number(constant: Constant, element: Format) -> float | int:
+def _number(source: _Source) -> float | int:
+    assert isinstance(source.item, Constant)
+    return _value(source.item, source.format)
+
+
+def _value(constant: Constant, element: Format) -> float | int:
     return value_of(constant.bits & (1 << element.bits) - 1, element if element.is_float else signed(element.bits))
 
 

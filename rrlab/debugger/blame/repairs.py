@@ -24,6 +24,7 @@ _PER_TRIAL = 15_000  # what a trial costs apart from its steps
 _PER_PROOF = 2_000_000  # for running more blocks under an edit that looks good
 _MOST_ROWS = 1500
 _MOST_PROVING_BLOCKS = 64
+_COSTLY = 1.1  # times the steps of the port as it is
 _LEAST_GAIN = 0.3
 
 
@@ -84,6 +85,7 @@ class RepairSearch:
         before = bench.trial(self._blocks, None, self._steps_per_block * len(self._blocks))
         self._watch = bench.watch(before.written if before else [], wrong)
         self._before = bench.trial(self._blocks, self._watch, self._steps_per_block * len(self._blocks))
+        self._usual_steps = bench.steps
         own = [each for each in self._outputs.symptoms if each.block in self._blocks] or self._symptoms
         self._to_heal = max(len(own), 1)
 
@@ -128,7 +130,9 @@ class RepairSearch:
             least = max(_LEAST_GAIN, known.share if known else 0)
             if gain < least * self._to_heal and not (ends_strays and gain >= 0):
                 return None
-            repair = self._proved(row, family.likelihood, edit.text)
+            # An edit may heal by having some threads do the work of others.
+            is_costly = self._bench.steps > _COSTLY * self._usual_steps
+            repair = self._proved(row, family.likelihood - (0.1 if is_costly else 0), edit.text)
         if repair and repair.is_whole and not self._holds_on_other_inputs(edit):
             repair = replace(repair, is_whole=False, is_lucky=True)
         is_better = repair and (known is None or (repair.share, repair.likelihood) > (known.share, known.likelihood))

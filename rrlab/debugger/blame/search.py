@@ -8,6 +8,7 @@ import numpy as np
 from rrlab.capture.launch import Result
 from rrlab.comparison.comparison import Comparison
 from rrlab.comparison.verdict import Status
+from rrlab.debugger.blame.frontier import frontier_clues
 from rrlab.debugger.blame.repairs import Repair, RepairSearch
 from rrlab.debugger.blame.suspects import NameStage, Ranking, Trail, cited, source_lines
 from rrlab.debugger.blame.symptoms import Outputs, Symptom, spans_of
@@ -142,7 +143,11 @@ class _Search:
         else:
             verdict = "the port gives the right output, but only because accesses out of range were dropped"
         trails = [trail for block in dict.fromkeys(blocks) if (trail := self._checked(self._port.block(block))).clues]
-        suspects = Ranking(trails).suspects({}, {}, self._question.name_stage) if trails else []
+        suspects = []
+        if trails:
+            ranking = Ranking(trails)
+            repairs = {} if is_wrong_there else self._repairs(ranking, trails, [])
+            suspects = ranking.suspects(repairs, {}, self._question.name_stage)
         return Blame(Status.FAILED, verdict, suspects, comparison, self._notes)
 
     def _wrong(self, symptoms: list[Symptom], comparison: Comparison) -> Blame:
@@ -161,17 +166,7 @@ class _Search:
         ranking = Ranking(trails)
         strongest = [max(each.clues, key=lambda clue: clue.weight, default=None) for each in trails]
         is_order = all(clue and clue.kind == "order" for clue in strongest)
-        repairs: dict[Hashable, Repair] = {}
-        if not is_order:
-            blocks = [each.port.player.number for each in trails]
-            blocks += [
-                block for each in symptoms if each.kind == "missing" for block, _ in self._outputs.blocks_near(each)
-            ]
-            original = self._question.original.executable(keep_registers=True).program
-            player = trails[0].port.player
-            repairs = RepairSearch(
-                player, ranking.lines, original, self._outputs, symptoms, blocks, ranking.weights, self._shuffled
-            ).run()
+        repairs = {} if is_order else self._repairs(ranking, trails, symptoms)
         healings = {} if is_order else dict(self._healings(ranking, dict(zip(trails, symptoms, strict=True))))
         suspects = ranking.suspects(repairs, healings, self._question.name_stage)
         if is_order:
@@ -184,6 +179,15 @@ class _Search:
         else:
             verdict = "the port differs, but no line of it could be found that explains that"
         return Blame(Status.FAILED, verdict, suspects, comparison, self._notes)
+
+    def _repairs(self, ranking: Ranking, trails: list[Trail], symptoms: list[Symptom]) -> dict[Hashable, Repair]:
+        missing = (each for each in symptoms if each.kind == "missing")
+        blocks = [each.port.player.number for each in trails]
+        blocks += [block for each in missing for block, _ in self._outputs.blocks_near(each)]
+        original, player = self._question.original.executable(keep_registers=True).program, trails[0].port.player
+        return RepairSearch(
+            player, ranking.lines, original, self._outputs, symptoms, blocks, ranking.weights, self._shuffled
+        ).run()
 
     def _shuffled(self) -> tuple[Setup, Outputs] | None:
         """Both sides with the elements of each input in another order. Integers may be indices, so floats come first."""
@@ -224,7 +228,10 @@ class _Search:
         original = self._original.stored(self._expected, element)
         if symptom.pair.element is None:
             port, original = _as_computed(port, original)
-        return Trail(str(symptom), port.block, original.block, Tracer(noise).clues(port, original))
+        clues = Tracer(noise).clues(port, original)
+        if not noise and all(each.kind != "order" for each in clues):
+            clues += frontier_clues(port, original)
+        return Trail(str(symptom), port.block, original.block, clues, store)
 
     def _never_stored(self, symptom: Symptom, original: BlockValue) -> Trail:
         """The store that fills the nearest element should most likely have filled this one."""
@@ -242,9 +249,9 @@ class _Search:
             store = cited(player, row)
             for rank, moment in enumerate(_refusals(block, slices, row)):
                 text = f"keeps threads from the store on {store}, and {symptom} is never stored"
-                clues.append(Clue("missing store", text, 0.8**rank, moment, there, conditions=[moment]))
+                clues.append(Clue("missing store", text, 0.9 * 0.8**rank, moment, there, conditions=[moment]))
         text = f"stores the elements beside {symptom}, but never that one"
-        clues += [Clue("missing store", text, 0.7, each, there, [each], [each]) for each in stores]
+        clues += [Clue("missing store", text, 1.0, each, there, [each], [each]) for each in stores]
         return Trail(str(symptom), block, original.block, clues)
 
     def _checked(self, block: BlockValues, only_faults: bool = False) -> Trail:

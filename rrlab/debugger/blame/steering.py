@@ -37,9 +37,11 @@ class Steering(NamedTuple):
 
 def steerings(pairs: Sequence[tuple[BlockValue, BlockValue]], lines: Sequence[Hashable]) -> list[Steering]:
     """One for each line that can steer all the loads, the smallest change first. The pairs are loaded values."""
+    if not (pairs := [each for each in pairs if each[0].is_loaded and each[0].moves]):
+        return []
     block, found = pairs[0][0].block, []
     row = block.row(pairs[0][0].moves[-1].entry)
-    alike = [each for each in pairs if each[0].moves and lines[block.row(each[0].moves[-1].entry)] == lines[row]]
+    alike = [each for each in pairs if lines[block.row(each[0].moves[-1].entry)] == lines[row]]
     for port, original in alike[:: -(-len(alike) // _MOST_LOADS)]:
         if (distance := _distance(port, original)) and (address := _Address.of(block, port.moves[-1])):
             found.append(address.steerings(distance, lines))

@@ -14,10 +14,11 @@ from rrlab.debugger.player import Player
 from rrlab.debugger.slices import Slices
 from rrlab.display import count_text
 
-_MOST_SUSPECTS, _BESIDE_A_REPAIR = 6, 3
+_MOST_SUSPECTS, _BESIDE_A_REPAIR = 6, 4
 _LEAST_SHARE = 0.2  # of the first suspect's score
 _BY_ADDRESS, _BY_CONDITION = 0.9, 0.6  # how much of a clue's weight goes to what decides its addresses and conditions
 _BY_MOVE = 0.8
+_IF_IT_LET_THE_STORE_RUN = 0.5
 _OWN_SHARES = {"condition": 0.8, "race": 1.8}  # for the line of the clue itself
 _BACKGROUND = 0.02  # any step that ran may be the one
 
@@ -32,6 +33,7 @@ class Trail:
     port: BlockValues
     original: BlockValues | None
     clues: list[Clue]
+    store: Moment | None = None  # of an element that has the wrong value
 
 
 class Lead(NamedTuple):
@@ -64,6 +66,7 @@ class Ranking:
         self.lines = source_lines(self._player)
         self._slices = Slices(self._player.trace, self.lines)
         self._spreads: dict[frozenset[int], dict[int, float]] = {}
+        self._guards: dict[int, set[int]] = {}
         self.weights: dict[int, float] = defaultdict(float)  # by row
         self.leads: dict[Hashable, Lead] = {}  # the strongest, by line
         self._scores: dict[Hashable, float] = defaultdict(float)
@@ -132,6 +135,7 @@ class Ranking:
             {row_of(each.entry) for each in moments} for moments in (clue.addresses, clue.conditions)
         )
         steps = self._player.program.steps
+        passed = self._behind_store(row_of(trail.store.entry)) if trail.store else set()
         for row in addresses:
             effects = steps[row].effects
             chooses = effects.reads or effects.writes or effects.controls
@@ -148,7 +152,20 @@ class Ranking:
             if (key := frozenset(starts)) not in self._spreads:
                 self._spreads[key] = slices.spread(key)
             for row, weight in self._spreads[key].items():
-                yield Lead(clue.weight * share * weight, row, trail, clue, role)
+                doubt = _IF_IT_LET_THE_STORE_RUN if role == "condition" and row in passed else 1.0
+                yield Lead(clue.weight * share * weight * doubt, row, trail, clue, role)
+
+    def _behind_store(self, row: int) -> set[int]:
+        """The rows of the conditions under which a store runs."""
+        if row not in self._guards:
+            deciding, pending = set(), [row]
+            while pending:
+                fresh = set(self._slices.deciding(pending.pop())) - deciding
+                deciding |= fresh
+                pending += fresh
+            tests = [each for branch in deciding for each in self._slices.of_condition(branch)]
+            self._guards[row] = self._slices.operands_behind([*deciding, *tests])
+        return self._guards[row]
 
     def _suspect(self, line: Hashable, repair: Repair | None, healing: str | None, name_stage: NameStage) -> Suspect:
         lead = self.leads.get(line)

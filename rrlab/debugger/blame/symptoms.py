@@ -19,6 +19,7 @@ from rrlab.numerics.formats import U8
 
 _MOST_WRONG = 1 << 13  # of one output, from its start
 _FOLLOWED = 4
+_KINDS = ("wrong", "missing", "stray")
 
 
 class Symptom(NamedTuple):
@@ -82,13 +83,15 @@ class Outputs:
         self.symptoms = [each for pair in comparison.unequal for each in self._failing(pair)]
 
     def chosen(self) -> list[Symptom]:
-        """The worst of each kind, and then others of its block, which cost no further recording."""
-        kinds = dict.fromkeys(each.kind for each in self.symptoms)
+        """The worst of each kind in each output, and then others of its block, which cost no further recording."""
+        groups: dict[tuple[int, str], list[Symptom]] = {}
+        for each in self.symptoms:
+            groups.setdefault((_KINDS.index(each.kind), each.pair.name), []).append(each)
         chosen: list[Symptom] = []
-        for kind in sorted(kinds, key=("wrong", "missing", "stray").index):
-            alike = sorted((each for each in self.symptoms if each.kind == kind), key=lambda each: -each.error)
+        for key in sorted(groups)[:_FOLLOWED]:
+            alike = sorted(groups[key], key=lambda each: -each.error)
             near = [each for each in alike if each.block == alike[0].block]
-            count = max(_FOLLOWED // len(kinds), 1) if kind == "wrong" else 1
+            count = max(_FOLLOWED // len(groups), 1) if alike[0].kind == "wrong" else 1
             chosen += near[: (len(near) + 1) // 2 : max(len(near) // (2 * count), 1)][:count]
         return chosen
 

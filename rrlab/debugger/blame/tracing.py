@@ -209,22 +209,26 @@ class Tracer:
         if port.is_compound and original.is_compound:
             return False
         for value, user in port.neighbours.items():
-            if agree(value, original) and _is_telling(value):
+            if agree(value, original) and value.is_telling:
                 text = f"makes {_shown(user)} of {value}, which the original uses as it is"
                 self._note(pair, "value", text, user.made)
                 return True
         for value, user in original.neighbours.items():
-            if agree(port, value) and _is_telling(value):
+            if agree(port, value) and value.is_telling:
                 text = f"uses {port} as it is; the original makes {_shown(original)} of it first"
                 others = [each for each in user.inputs if each is not value]
                 text += f", with {others[0]}" if len(others) == 1 else ""
                 moves = port.moves
                 self._note(pair, "value", text, None, 0.8, addresses=moves, conditions=moves)
                 self._note(pair, "value", text, port.made or (moves[-1] if moves else None), 0.9)
-                for move in moves:
-                    self._note(pair, "value", text, move, 0.5)
+                self._note_omission(pair, "value", text, port)
                 return True
         return False
+
+    def _note_omission(self, pair: _Pair, kind: str, text: str, value: BlockValue) -> None:
+        """A step that is left out could belong anywhere from where a value is made to where it is used."""
+        for rank, move in enumerate([*value.moves[::-1], pair.use.port]):
+            self._note(pair, kind, text, move, 0.95 * 0.96**rank)
 
     def _compare_operands(
         self, pair: _Pair, port: BlockValue, original: BlockValue, agree: Callable[[BlockValue, BlockValue], bool]
@@ -362,9 +366,9 @@ class Tracer:
                 self._note(pair, "value", f"multiplies by {own[0]}; the original does not", use.port, weight)
             elif others:
                 text = f"lacks the factor {others[0]}, by which the original multiplies {_term_text(ours)}"
-                self._note(pair, "value", text, use.port, weight * 0.9)
+                self._note(pair, "value", text, use.port, weight * 0.8)
                 for factor in ours.factors:
-                    self._note(pair, "value", text, factor.made or (factor.moves or [None])[-1], weight * 0.7)
+                    self._note(pair, "value", text, factor.made or (factor.moves or [None])[-1], weight * 0.9)
             else:
                 self._follow_noise(
                     _Pair(pair.port, pair.original, use, pair.weight * weight), ours.factors, theirs.factors, use
@@ -401,15 +405,9 @@ class Tracer:
         else:
             text = f"rounds {_shown(port.unrounded)} to {_shown(port)}; the original to {_shown(original)}"
         self._note(pair, "rounding", text, port.made, is_source=True)
-        if precision(own) < precision(other):  # the rounding could belong anywhere up to the use
-            for move in (*port.moves, pair.use.port):
-                self._note(pair, "rounding", text, move, 0.8)
+        if precision(own) < precision(other):
+            self._note_omission(pair, "rounding", text, port)
         return True
-
-
-def _is_telling(value: BlockValue) -> bool:
-    """Whether it is unlikely to turn up by chance."""
-    return not value.is_constant and (value.number != value.number // 1 or abs(value.number) > 8)
 
 
 def _shown(value: BlockValue) -> str:

@@ -188,6 +188,11 @@ class BlockValue:
     def is_loaded(self) -> bool:
         return self.made is None and isinstance(self.origin, Stored)
 
+    @property
+    def is_telling(self) -> bool:
+        """Whether it is unlikely to turn up elsewhere by chance."""
+        return not self.is_constant and (self.number % 1 != 0 or abs(self.number) > 16)
+
     @cached_property
     def inputs(self) -> list[BlockValue]:
         return [self.block.at(each) for each in cause.inputs] if (cause := self._past[2]) else []
@@ -213,7 +218,12 @@ class BlockValue:
             return Arithmetic.MATRIX
         numbers = [each.number for each in self.inputs]
         possible = self.block.possible_arithmetic(self)
-        return next(each for each in possible if _fits(each, self.number, numbers, self.origin.format))
+        return next(each for each in possible if _fits(each, self._as_made, numbers, self.origin.format))
+
+    @property
+    def _as_made(self) -> float | int:
+        """An exact conversion on its way here may have turned an integer into a float."""
+        return self.number if self.origin.format.is_float or not math.isfinite(self.number) else int(self.number)
 
     @cached_property
     def as_sum(self) -> Sum:
