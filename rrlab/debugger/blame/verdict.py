@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 
 from rrlab.comparison.comparison import Comparison
 from rrlab.comparison.verdict import Status, Verdict
+from rrlab.debugger.blame.view import Excerpt, side_html, suspect_html, suspects_html
 from rrlab.debugger.debugger import Debugger
 from rrlab.debugger.names import SourceLine
 from rrlab.display import Displayed, Summary, Table
-
-_SHOWN_IN_FULL = 3
 
 
 class Stop(NamedTuple):
@@ -26,12 +25,16 @@ class Stop(NamedTuple):
     def __str__(self) -> str:
         return f"block {self.run.block}, thread {self.thread}, step {self.step:,}"
 
+    def html(self, role: str, suspect: str) -> str:
+        return side_html(role, Excerpt.around(self.debugger()), str(self), f"{suspect}.debug_{role}()")
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Suspect(Displayed):
     """One line of the port. `source` is None where the port has no line information; `line` is of its listing.
 
-    - `kind`: "value", "constant", "rounding", "order", "address", "condition", "missing store", "stray store" or "race".
+    - `kind`: "value", "constant", "rounding", "order", "address", "condition", "missing store", "stray store" or
+      "race".
     - `confirmed`: the output healed when the original's values were put in here, or when the line was edited.
     - `evidence`: what was seen and tried, in sentences.
     - `element`: the wrong element that was followed to here.
@@ -75,20 +78,38 @@ class Suspect(Displayed):
         return self.original_stop.debugger() if self.original_stop else None
 
     def facts(self) -> list[tuple[str, object]]:
-        original = self.debug_original()
-        return [
-            ("", self.source.text if self.source and self.source.text else self.statement),
-            ("confirmed" if self.confirmed else "only ranked", " ".join(self.evidence)),
-            *([("stage", self.stage)] if self.stage else []),
-            ("port", self.port_stop),
-            *([("original", f"{self.original_stop}: {original.source or original.statement}")] if original else []),
+        facts: list[tuple[str, object]] = [
+            ("port", f"{self.place}  {(self.source and self.source.text) or self.statement}"),
+            ("", self.port_stop),
         ]
+        if original := self.debug_original():
+            source = original.source
+            code = source if source and source.text else f"line {original.line}  {original.statement}"
+            facts += [("original", code), ("", self.original_stop)]
+        if self.stage:
+            facts.append(("stage", self.stage))
+        first, *others = self.evidence or ("",)
+        return [*facts, ("confirmed" if self.confirmed else "only ranked", first), *(("", each) for each in others)]
+
+    def html(self, name: str, is_open: bool) -> str:
+        """`name` is how a user gets at it in Python."""
+        sides, sentences = [self.port_stop.html("port", name)], list(self.evidence)
+        if self.original_stop:
+            sides.append(self.original_stop.html("original", name))
+        else:
+            sentences.append("No step of the original matches it.")
+        if self.stage:
+            sentences.append(f'The original is at the stage "{self.stage}" here.')
+        return suspect_html(self.place, self.message, sentences, sides, confirmed=self.confirmed, is_open=is_open)
 
     def __str__(self) -> str:
         return f"{self.place} {self.message}"
 
     def describe(self) -> Summary:
         return Summary("Suspect", str(self), self.facts())
+
+    def _repr_html_(self) -> str:
+        return suspects_html([self.html("", is_open=True)])
 
 
 class Blame(Verdict):
@@ -134,12 +155,18 @@ class Blame(Verdict):
         }
 
     def describe(self) -> Summary:
-        facts: list[tuple[str, object]] = [("outputs", self.comparison.verdict)] if self.comparison is not None else []
-        for number, suspect in enumerate(self.suspects[:_SHOWN_IN_FULL], 1):
-            facts += [(f"suspect {number}", str(suspect)), *suspect.facts()]
-        rows = [
-            (each.place, "yes" if each.confirmed else "no", each.message) for each in self.suspects[_SHOWN_IN_FULL:]
-        ]
-        return Summary(
-            "Blame", self.verdict, facts, [Table("Further suspects", ("line", "confirmed", "what"), rows)], self.notes
-        )
+        facts = self._outputs()
+        if self.suspects:
+            first = self.suspects[0]
+            facts += [] if str(first) in self.verdict else [("suspect", str(first))]
+            facts += first.facts()
+        rows = [(each.place, "yes" if each.confirmed else "no", each.message) for each in self.suspects[1:]]
+        further = Table("Further suspects", ("line", "confirmed", "what"), rows)
+        return Summary("Blame", self.verdict, facts, [further], self.notes)
+
+    def _repr_html_(self) -> str:
+        suspects = (each.html(f".suspects[{rank}]", is_open=rank == 0) for rank, each in enumerate(self.suspects))
+        return Summary("Blame", self.verdict, self._outputs(), notes=self.notes).html() + suspects_html(suspects)
+
+    def _outputs(self) -> list[tuple[str, object]]:
+        return [] if self.comparison is None else [("outputs", self.comparison.verdict)]
