@@ -1,10 +1,10 @@
-def check(rrlab, launch, correct, poisoned, diff, explanation, run, found, x, **_):
+def check(found, correct, poisoned, diff, on_device, **_):
+    first = found.suspects[0]
+    assert (first.place, first.confirmed) == ("short.comp:30", True)
+    assert "0.2," in first.source.text
+    assert "0f3E800000" in first.debug_original().statement
     assert correct.identical
     assert poisoned.identical
     assert {(each.output, each.index[1]) for each in diff.differences()} == {("surface 80", 0)}
-    assert [120, "%f64"] in rrlab.propose_probes(explanation, count=16)
-    assert (explanation.block, len(run.probes)) == ((0, 0, 0), 13)
-    assert [each.register for each in found.differences] == ["%f64", "%f71"]
-    assert found.first.statement.startswith("tex.2d")
-    assert x < 0
-    assert launch.images[32].sampler.address == ("clamp", "clamp")
+    assert on_device.suspects[0].source is None
+    assert "OpImageFetch" in on_device.suspects[0].statement
