@@ -9,8 +9,10 @@ from typing import Any
 import click
 
 import rrlab
+from rrlab.cli.advice import TYPED_WORDS
 from rrlab.cli.captures import extract, info, record
 from rrlab.cli.compare import compare
+from rrlab.cli.debugging import blame, check, why
 from rrlab.cli.lab import lab
 from rrlab.cli.output import INPUT_ERRORS, ExitCode, guard_streams, print_error, print_json
 from rrlab.cli.replay import replay
@@ -33,6 +35,12 @@ class _Commands(click.Group):
             print_error(error)
             sys.exit(ExitCode.UNUSABLE)
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        ctx.meta[TYPED_WORDS] = args[1:]
+        return super().resolve_command(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -54,7 +62,10 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[lab, info, replay, compare, validate, report, extract, stage, dispatch, case, candidates, scan, record],
+    commands=[
+        *(lab, info, replay, compare, blame, why, check, validate, report),
+        *(extract, stage, dispatch, case, candidates, scan, record),
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="Exit status: 0 equal or passed, 1 different or failed, 2 could not judge or unusable input.",
 )

@@ -10,6 +10,7 @@ from typing import TypeAlias
 import click
 
 import rrlab
+from rrlab.cli.advice import COMPARING, OF_THE_PORT, OPENING, blame_advice, option_words, shown, typed_options
 from rrlab.cli.options import (
     PATH,
     Criteria,
@@ -21,6 +22,7 @@ from rrlab.cli.options import (
     selection_options,
 )
 from rrlab.cli.output import echo, json_option, print_json
+from rrlab.comparison.verdict import Status
 
 _AnyComparison: TypeAlias = "rrlab.Comparison | rrlab.LaunchComparison | rrlab.CaptureComparison"
 
@@ -53,6 +55,11 @@ def compare(
         _show_launches(comparison, criteria, as_json)
     else:
         _show_results(comparison, selection.launch, criteria, as_json)
+        if comparison.status is Status.FAILED and not as_json:
+            words = typed_options(*OPENING, *OF_THE_PORT, *COMPARING)
+            words += option_words({"observed": None if port else folders[-1]})
+            for line in blame_advice(selection.launch, selection.path, words, has_port=bool(port)):
+                echo(line)
     sys.exit(comparison.status.exit_code)
 
 
@@ -94,7 +101,7 @@ def compare_folders(selection: Selection, folders: tuple[Path, ...], criteria: C
 
 def _show_results(comparison: rrlab.Comparison, launch: rrlab.Launch, criteria: Criteria, as_json: bool) -> None:
     if not as_json:
-        echo(repr(comparison))
+        echo(shown(comparison))
     criteria.save_map(comparison, launch)
     if as_json:
         content = {"folder": str(launch.path), "kernel": launch.kernel, "comparison": comparison.summary()}

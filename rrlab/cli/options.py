@@ -189,6 +189,21 @@ def has_only_ptx(launch: rrlab.Launch) -> bool:
 
 threads_option = click.option("--threads", metavar="N", type=COUNT, help="CPU threads. Default: every core.")
 max_steps_option = click.option("--max-steps", metavar="N", type=COUNT, help="Stop a kernel that runs longer.")
+include_option = click.option(
+    "--include",
+    type=click.Choice(["ptx", "values", "paths"]),
+    multiple=True,
+    help="Let the report hold what it otherwise leaves out. Repeatable.",
+)
+
+
+def out_of_range_option(default: str | None) -> _Decorator:
+    return click.option(
+        "--out-of-range",
+        type=click.Choice(["error", "zero"]),
+        default=default,
+        help="With zero, such loads read zeros, such stores are dropped, and both are listed.",
+    )
 
 
 def run_options(*, out_of_range: str | None) -> _Decorator:
@@ -205,12 +220,7 @@ def run_options(*, out_of_range: str | None) -> _Decorator:
             help="Run only this. Repeatable.",
         ),
         threads_option,
-        click.option(
-            "--out-of-range",
-            type=click.Choice(["error", "zero"]),
-            default=out_of_range,
-            help="With zero, such loads read zeros, such stores are dropped, and both are listed.",
-        ),
+        out_of_range_option(out_of_range),
         max_steps_option,
     )
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 import rrlab
+from rrlab.cli.advice import COMPARING, OF_THE_PORT, OPENING, blame_advice, shown, typed_options
 from rrlab.cli.options import (
     FOLDER,
     Criteria,
@@ -56,6 +57,10 @@ def replay(
         print_json({"status": status.value, "launches": [report.summary() for report in reports]})
     elif len(reports) > 1:
         echo(f"{len(reports):,} launches: " + ", ".join(f"{count:,} {what}" for what, count in outcomes.items()))
+    elif port and status is Status.FAILED:
+        words = typed_options(*OPENING, *OF_THE_PORT, *COMPARING, "out_of_range", "max_steps")
+        for line in blame_advice(selection.launch, selection.path, words):
+            echo(line)
     if not due:  # running a launch that was never recorded, for its result, is no failure
         echo("Nothing was compared: the launches were only run.", err=True)
         sys.exit(ExitCode.PASSED)
@@ -101,6 +106,6 @@ def _replay_one(
     comparison = report.judge(result, criteria.compare, is_required=bool(criteria.map_file), expected=expected)
     if not quiet:
         absent = f"{result!r}\nNot compared: the capture has no recording of this launch."
-        echo(absent if comparison is None else repr(comparison))
+        echo(absent if comparison is None else shown(comparison))
     if comparison is not None and report.error is None:
         criteria.save_map(comparison, launch)

@@ -20,6 +20,7 @@ from rrlab.cli.options import (
     Selection,
     comparing_options,
     given_options,
+    include_option,
     one_block,
     option_group,
     port_options,
@@ -99,12 +100,7 @@ _file_options = option_group(
     _FileOptions,
     click.option("--out", type=PATH, default="report.html", show_default=True, help="The file."),
     click.option("--title", help="The page's heading."),
-    click.option(
-        "--include",
-        type=click.Choice(["ptx", "values", "paths"]),
-        multiple=True,
-        help="Let the file hold what it otherwise leaves out. Repeatable.",
-    ),
+    include_option,
     click.option(
         "--excerpt",
         metavar="X,Y[,Z]",

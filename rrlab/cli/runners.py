@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import rrlab
+from rrlab.cli.advice import COMPARING, OPENING, blame_advice, option_words, shown, typed_options
 from rrlab.cli.options import (
     COUNT,
     FOLDER,
@@ -142,13 +143,16 @@ def stage(
     criteria.save_map(comparison, launch)
     probes, probe_notes = _compare_probes(run, judging.probe_block)
     is_relaxed = any(limit is not None for limit in (*criteria.limits.values(), judging.min_psnr))
-    findings = [repr(each) for each in (comparison, probes, judged if is_relaxed else None) if each is not None]
+    findings = [shown(each) for each in (comparison, probes, judged if is_relaxed else None) if each is not None]
     for text in filter(None, [run.timing, *findings, *probe_notes, *_stray_lines(run)]):
         say(text)
     if judged.status is Status.UNJUDGED:
         can_replay = expected.origin == "recording" and launch.defaults.ptx is not None
         advice = " Where the recording is at fault, --against replay can judge." if can_replay else ""
         raise rrlab.Error(f"{judged.verdict}.{advice}")
+    if not judged.passed:
+        for line in blame_advice(launch, selection.path, _blame_words(selection, shader, settings, judging.out)):
+            say(line)
     verdict = "DIFFERENT" if not judged.passed else "IDENTICAL" if comparison.identical else "WITHIN TOLERANCE"
     say(verdict)
     if as_json:
@@ -173,6 +177,20 @@ def stage(
             }
         )
     sys.exit(judged.status.exit_code)
+
+
+def _blame_words(selection: Selection, shader: Path, settings: _ShaderOptions, saved: Path | None) -> list[str]:
+    names = ("weights", "arena", "arena_type", "unified_arena", "weights_arg", "probe_threads", "poison")
+    values = {
+        "kernel": selection.kernel,
+        "frame": selection.frame,
+        "port": shader,
+        "port_grid": settings.grid and ",".join(map(str, settings.grid)),
+        "port_subgroup": None if settings.subgroup == 32 else settings.subgroup,
+        **{f"port_{name}": getattr(settings, name) for name in names},
+        "observed": saved,
+    }
+    return [*option_words(values), *typed_options(*OPENING, *COMPARING)]
 
 
 def _compare_probes(run: ShaderRun, block: tuple[int, ...]) -> tuple[ProbeComparison | None, list[str]]:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import rrlab
+from rrlab.cli.advice import OF_THE_PORT, blame_advice, option_words, shown, typed_options
 from rrlab.cli.options import (
     CHOOSING,
     COUNT,
@@ -189,7 +190,8 @@ def validate(
             validation = rrlab.validate(
                 launch, port.open(launch) if port else subject.paths[1], layer=subject.layer, **keywords
             )
-            sys.exit(_report_launch(validation, launch, products, criteria, as_json).exit_code)
+            advice = _blame_advice(validation, launch, subject, port, settings.numerics)
+            sys.exit(_report_launch(validation, launch, products, criteria, advice, as_json).exit_code)
         if port:
             raise rrlab.Error(f"{capture.path} has several launches. Choose one with --layer, --kernel or --frame.")
         if any(vars(products).values()):
@@ -204,8 +206,33 @@ def validate(
         sys.exit(ExitCode.UNUSABLE)
 
 
+def _blame_advice(
+    validation: rrlab.Validation, launch: rrlab.Launch, subject: _LaunchOptions, port: PortOptions, numerics: str | None
+) -> list[str]:
+    from rrlab.dlss.validation import blame_tolerance
+
+    if "port" not in validation.at_fault:
+        return []
+    values = {
+        "kernel": launch.kernel,
+        "frame": subject.frame,
+        "ptx": subject.ptx or subject.dlss_dll,
+        "numerics": numerics or "ideal",
+        "no_fuse": True,
+        "observed": None if port else subject.paths[1],
+        **blame_tolerance(validation),
+    }
+    of_the_port = typed_options(*(name for name in OF_THE_PORT if name != "port_fuse"))  # a validation never fuses
+    return blame_advice(launch, subject.paths[0], [*of_the_port, *option_words(values)], has_port=bool(port))
+
+
 def _report_launch(
-    validation: rrlab.Validation, launch: rrlab.Launch, products: _OutputOptions, criteria: Criteria, as_json: bool
+    validation: rrlab.Validation,
+    launch: rrlab.Launch,
+    products: _OutputOptions,
+    criteria: Criteria,
+    advice: list[str],
+    as_json: bool,
 ) -> Status:
     from rrlab.dlss.scripts import save_ptx
 
@@ -221,10 +248,10 @@ def _report_launch(
         content = {"validation": validation.summary(), "statistics": json_ready(statistics), "lines": lines}
         print_json({"folder": str(launch.path), "kernel": launch.kernel, "status": validation.status.value, **content})
     else:
-        echo(repr(validation))
+        echo(shown(validation))
         if statistics:
             echo(" ".join(["STATISTICS", *(f"{name}={value:.9g}" for name, value in statistics.items())]))
-        _echo(*lines)
+        _echo(*advice, *lines)
     return validation.status
 
 

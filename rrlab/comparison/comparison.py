@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rrlab.comparison.advice import blame_facts, replay_options
 from rrlab.comparison.elements import Tolerance
 from rrlab.comparison.pair import Pair, type_text
 from rrlab.comparison.pairing import Pairing
@@ -29,6 +30,7 @@ from rrlab.comparison.verdict import Status, Verdict
 from rrlab.display import Summary, Table, count_text
 from rrlab.errors import Error
 from rrlab.model.memory import Lookup
+from rrlab.options import call_of
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -170,7 +172,12 @@ class Comparison(Verdict):
         return {name: json_ready(value) for name, value in content.items()}
 
     def describe(self) -> Summary:
-        return summarise(self)
+        summary = summarise(self)
+        if self.status is not Status.FAILED or (call := call_of(self, "compare")) is None:
+            return summary
+        actual, ignore = call.arguments["actual"], call.arguments["ignore"]
+        options = replay_options(actual) | self.tolerance.limits | {"ignore": ignore or None}
+        return replace(summary, facts=[*summary.facts, *blame_facts(actual, options)])
 
     def _of(self, pair: Pair) -> Comparison:
         pairing = replace(self.pairing, pairs=[pair], gaps=())

@@ -18,6 +18,7 @@ from rrlab.debugger.cursor import Cursor, Line, makes_nonfinite, matching_steps,
 from rrlab.debugger.explanation import Explanation, operand_origins
 from rrlab.debugger.names import SourceLine, Sources, results_of, sources_of
 from rrlab.debugger.player import Player
+from rrlab.debugger.steering import Follow, vias_of
 from rrlab.debugger.variables import cell_of, find_variable, in_scope, read_variable, variable_named
 from rrlab.display import Summary
 from rrlab.errors import Error
@@ -228,25 +229,39 @@ class Debugger:
         return operand_origins(self._product(), matrix.lower())
 
     def why(
-        self, name: str, thread: int | Sequence[int] | None = None, *, part: int = 0, dtype: DTypeLike | None = None
+        self,
+        name: str,
+        thread: int | Sequence[int] | None = None,
+        *,
+        part: int = 0,
+        dtype: DTypeLike | None = None,
+        follow: Follow = (),
     ) -> Explanation[Debugger]:
-        """The statements and values behind a register or a variable as it is now, or behind one `part` of it."""
+        """The statements and values behind a register or a variable as it is now, or behind one `part` of it.
+
+        `follow` names what to follow besides data: "addresses", "conditions" or both.
+        """
+        vias = vias_of(follow)
         number = LANES * self.warp if thread is None else views.thread_number(self.launch, thread)
         if variable := variable_named(self._player, self.cursor.origin, name):
             cell = cell_of(self._player, variable, part, self.cursor.time, number)
             if dtype is not None and format_of(dtype).bits > cell.format.bits:
                 raise Error(f"{name} has {cell.format.bits} bits, too few for {format_of(dtype)}.")
-            return Explanation(self, self._player, cell if dtype is None else cell._replace(format=format_of(dtype)))
+            cell = cell if dtype is None else cell._replace(format=format_of(dtype))
+            return Explanation(self, self._player, cell, (), vias)
         register, element = self._names.find(name, self.cursor.time)
         element = element if dtype is None else format_of(dtype)
         if not 0 <= part < max(register.width // element.bits, 1):
             raise Error(f"{name} has no part {part} of type {element}.")
-        return Explanation(self, self._player, Held(self.cursor.time, number, register, part * element.bits, element))
+        cell = Held(self.cursor.time, number, register, part * element.bits, element)
+        return Explanation(self, self._player, cell, (), vias)
 
-    def why_stored(self, space: int | str, offset: int, dtype: DTypeLike = "u8") -> Explanation[Debugger]:
+    def why_stored(
+        self, space: int | str, offset: int, dtype: DTypeLike = "u8", *, follow: Follow = ()
+    ) -> Explanation[Debugger]:
         """The same for an element of an allocation or of "shared" memory, as the block leaves it."""
         cell = Stored(len(self._trace), 0, 8 * views.address_of(self.launch, (space, offset)), format_of(dtype))
-        return Explanation(self, self._player, cell)
+        return Explanation(self, self._player, cell, (), vias_of(follow))
 
     def __repr__(self) -> str:
         listing = self._player.program.listing

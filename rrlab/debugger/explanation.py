@@ -5,7 +5,8 @@ from __future__ import annotations
 import itertools
 import math
 from collections import deque
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
@@ -17,6 +18,7 @@ from rrlab.debugger.cells import Cell, Held, Stored, TracedExecution, bits_of, m
 from rrlab.debugger.dependencies import Cause, cause_of, loaded_from, original_of
 from rrlab.debugger.names import SourceLine, is_visible
 from rrlab.debugger.player import Player
+from rrlab.debugger.steering import Steering, Via
 from rrlab.debugger.views import as_matrix
 from rrlab.display import Displayed, Summary, Table, count_text, list_text
 from rrlab.machine.registers import Constant, Register
@@ -47,6 +49,7 @@ class Link:
     value: float | int
     depth: int
     parent: int | None  # the index of the link whose value this one went into
+    via: Via = "data"  # how: as "data", as an "address", or as a "condition"
 
     @property
     def where(self) -> str:
@@ -162,6 +165,7 @@ class Explanation(Displayed, Generic[_Debugger]):
     _player: Player
     _root: Cell
     _notes: tuple[str, ...] = ()
+    _followed: frozenset[Via] = frozenset()  # besides data
 
     @property
     def block(self) -> tuple[int, ...]:
@@ -179,16 +183,31 @@ class Explanation(Displayed, Generic[_Debugger]):
     def links(self) -> tuple[Link, ...]:
         """The nearest few hundred values that went into it, breadth first."""
         links: list[Link] = []
-        pending: deque[tuple[Cell, int | None]] = deque([(self._root, None)])
+        pending: deque[tuple[Cell, int | None, Via]] = deque([(self._root, None, "data")])
         seen = set()
         while pending and len(links) < _MOST_LINKS:
-            cell, parent = pending.popleft()
-            cell, cause, _ = found = self._start if parent is None else visible(self._player, cell)
-            if (identity := cell._replace(time=cause.entry if cause else 0)) not in seen:
+            asked, parent, via = pending.popleft()
+            cell, cause, _ = found = self._start if parent is None else visible(self._player, asked)
+            if (identity := (cell._replace(time=cause.entry if cause else 0), via)) not in seen:
                 seen.add(identity)
-                pending += [(each, len(links)) for each in _variables(cause)]
-                links.append(link_of(self._player, *found, 0 if parent is None else links[parent].depth + 1, parent))
+                pending += [(each, len(links), "data") for each in _variables(cause)]
+                pending += [(each, len(links), how) for each, how in self._steering_of(asked, cell)]
+                depth = 0 if parent is None else links[parent].depth + 1
+                links.append(replace(link_of(self._player, *found, depth, parent), via=via))
         return tuple(links)
+
+    def _steering_of(self, cell: Cell, source: Cell) -> Iterator[tuple[Cell, Via]]:
+        """Of the step that made `source`, and of the copies that are passed over on the way from it to `cell`."""
+        while self._followed and (cause := cause_of(self._player, cell)):
+            for via in sorted(self._followed):
+                yield from ((each, via) for each in self._steering.cells(via, cause.entry, cause.thread))
+            if cell == source:
+                return
+            cell = cause.inputs[0]
+
+    @cached_property
+    def _steering(self) -> Steering:
+        return Steering(self._player)
 
     @cached_property
     def chain(self) -> tuple[Link, ...]:
@@ -252,9 +271,20 @@ class Explanation(Displayed, Generic[_Debugger]):
                 [(link.step, link.thread, _named_value(link), link.source) for link in by_line],
             ),
             Table("One path back", columns, [_row(link) for link in self.chain]),
+            Table(
+                "Addresses and conditions",
+                ("as", "for step", *columns),
+                [self._steering_row(link) for link in self.links if link.via != "data"],
+            ),
             Table("Nearest loads", ("where", "value"), [(link.where, link.shown) for link in loads]),
         ]
         return Summary("Explanation", f"{first.where} = {first.shown}", facts, tables, self.notes)
+
+    def _steering_row(self, link: Link) -> tuple[object, ...]:
+        assert link.parent is not None
+        step, line, thread, where, value, statement = _row(link)
+        value = f"{link.bits:#x}" if link.via == "address" else value
+        return link.via, self.links[link.parent].step, step, line, thread, where, value, link.source or statement
 
     def _is_finite(self, cell: Cell) -> bool:
         return math.isfinite(value_of(bits_of(self._player, cell), cell.format))

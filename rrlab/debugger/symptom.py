@@ -12,10 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rrlab.capture.launch import Launch, Result
+from rrlab.comparison.comparison import Comparison
+from rrlab.comparison.tally import Difference
 from rrlab.debugger.cells import Stored, shown
 from rrlab.debugger.debugger import Debugger
 from rrlab.debugger.dependencies import cause_of
 from rrlab.debugger.explanation import Explanation
+from rrlab.debugger.steering import Via
 from rrlab.display import list_text
 from rrlab.errors import Error, ReplayError
 from rrlab.machine.runtime.memory import Memory
@@ -73,6 +76,23 @@ def element_of(launch: Launch, output: str, index: Any) -> Element:
     if len(indices) != len(shape) or not all(0 <= each < size for each, size in zip(indices, shape, strict=True)):
         raise Error(f"{output} has the shape {shape}, and no element {index}.")
     return Element(is_surface, key, int(np.ravel_multi_index(indices, shape)) * element.size, element)
+
+
+def named_element(
+    output: str | Difference | Comparison, index: int | Sequence[int] | None
+) -> tuple[str, int | Sequence[int]]:
+    """The output and the index. A Comparison stands for its worst element."""
+    if not isinstance(output, Difference | Comparison):
+        if index is None:
+            raise Error('Give an output and its index, as why(launch, "out", (3, 7)), or a Difference or a Comparison.')
+        return output, index
+    if index is not None:
+        raise Error(f"A {type(output).__name__} names the element, so give no index.")
+    if isinstance(output, Comparison):
+        if not (worst := output.differences(limit=1)):
+            raise Error(f"The comparison has no element that differs ({output.verdict}). Name an output and an index.")
+        output = worst[0]
+    return output.output, output.index
 
 
 def known_writers(run: Result, element: Element) -> Writers:
@@ -133,12 +153,17 @@ def last_store(
 
 
 def explain_element(
-    open_block: OpenBlock, setup: Setup, output: str, index: int | Sequence[int], run: Result | None
+    open_block: OpenBlock,
+    setup: Setup,
+    output: str,
+    index: int | Sequence[int],
+    run: Result | None,
+    followed: frozenset[Via] = frozenset(),
 ) -> Explanation[Debugger]:
     """`run` has the value to explain. Without it the launch is replayed."""
     element = element_of(setup.launch, output, index)
     debugger, cell, notes = last_store(open_block, setup, element, run, f"{output} at {index}")
-    explanation = Explanation(debugger, debugger.cursor.player, cell, notes)
+    explanation = Explanation(debugger, debugger.cursor.player, cell, notes, followed)
     assert explanation.step is not None
     debugger.goto(explanation.step)
     return explanation

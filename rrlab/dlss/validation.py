@@ -13,6 +13,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from rrlab.capture.launch import Launch, Result
+from rrlab.comparison.advice import FIND_THE_LINE, blame_facts
 from rrlab.comparison.comparison import Comparison, json_ready
 from rrlab.comparison.verdict import Status, Verdict
 from rrlab.display import Summary, Table, count_text
@@ -26,9 +27,10 @@ from rrlab.executors import Executor
 from rrlab.languages.replaying import replay
 from rrlab.machine.replay import Replay
 from rrlab.model.defaults import PtxSource
+from rrlab.model.launch import has_code
 from rrlab.model.memory import Dim3, Lookup
 from rrlab.model.result import losses_of
-from rrlab.options import positive
+from rrlab.options import call_of, positive
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -216,13 +218,14 @@ class Validation(Verdict):
 
     def describe(self) -> Summary:
         launch, limits = self.call.launch, self.port_check.limits
-        facts = [
+        facts: list[tuple[str, object]] = [
             ("layer", f"{self.call.layer.name}, {launch.path.name if launch.path else launch.kernel}"),
             ("port", ", on ".join(filter(None, (self.port_check.actual.result.origin, self._architecture)))),
             ("model", f"variant={self._variant}, numerics={self._port_model.expected.result.numerics}"),
             ("limits", f"{limits} in each block ({'real capture' if limits.real_capture else 'synthetic input'})"),
         ]
         facts += [(f"{check.actual.name} fault", fault) for check in self.gates for fault in check.faults]
+        facts += self._blame_facts()
         checks = [
             (check.name, self._outcome_of(check), *(f"{count:,}" for count in _block_counts(check).values()))
             for check in self._checks
@@ -236,8 +239,23 @@ class Validation(Verdict):
         ]
         return Summary("Validation", self.verdict, facts, tables, self.notes)
 
+    def _blame_facts(self) -> list[tuple[str, object]]:
+        if "port" not in self.at_fault or not has_code(self.call.launch) or not (call := call_of(self, "validate")):
+            return []
+        options = {"numerics": self._port_model.expected.result.numerics, "fuse": False, **blame_tolerance(self)}
+        without_code = "give the port's PTX or SPIR-V to rrlab.open_port, and that to rrlab.blame"
+        return blame_facts(call.arguments["port"], options) or [(FIND_THE_LINE, without_code)]
+
     def _outcome_of(self, check: Check) -> str:
         return "not gated" if check not in self.gates else "passed" if check.passed else "failed"
+
+
+def blame_tolerance(validation: Validation) -> dict[str, float]:
+    """A limit on single elements, if the port breaks it. Otherwise `blame` would pass a port that failed by PSNR."""
+    limits, figures = validation.port_check.limits, validation.comparison.figures
+    if 0 < limits.max_abs < figures["max_abs"]:
+        return {"atol": limits.max_abs}
+    return {"steps": int(limits.max_ulps)} if limits.max_ulps < figures["max_steps"] else {}
 
 
 def _finding(check: Check) -> str:

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeGuard
 
+import numpy as np
+
 from rrlab.capture.capture import Capture, frame_of, launch_labels
 from rrlab.capture.launch import Launch, Result
 from rrlab.comparison.comparison import Comparison
@@ -117,6 +119,32 @@ def validation_command(validation: object, row: Launch | None = None) -> list[Wo
     if given["ptx"] is False:
         words.append("--no-ptx")
     return [*words, *_running_words({"blocks": given["blocks"]})]
+
+
+def blame_command(blame: object) -> list[Word]:
+    if (call := call_of(blame, "blame")) is None:
+        raise NoCommand("it is not what rrlab.blame returned")
+    given = call.arguments
+    launch, port = given["launch"], given["port"]
+    flags = _Flags.of(launch)
+    if given["samplers"]:
+        raise NoCommand("rrlab.blame was given samplers=. Open the capture with them")
+    flags = replace(flags, **{name: given[name] for name in ("numerics", "fuse") if given[name] is not None})
+    if port.original:
+        words = [*_start(launch, flags), *_port_words(port, first_given(given["fuse"], port.defaults.fuse))]
+    else:
+        second = _opening(port)
+        if (second.ptx, second.log, second.dump) != (None, None, None) or _frame(port) != _frame(launch):
+            raise NoCommand("its second build is of another frame, or was opened with its own ptx=, log= or dump=")
+        words = _start(launch, flags, Placeholder("PORT", "the second capture", second.path))
+        words.append(f"--port-kernel={port.kernel}")
+    if given["output"] is not None:
+        words.append(f"--element={given['output']}{np.ravel(given['index']).tolist()}")
+    if given["observed"] is not None:
+        words += _path_option("observed", "the port's output folder", _loaded_folder(given["observed"], "the observed"))
+    tolerance = Tolerance(given["atol"], given["rtol"], given["steps"])
+    options = [*_running_words(given), *_criteria_words(tolerance, given["ignore"])]
+    return ["rrlab", "blame", *words[len(_REPORT) :], *options, "--report=report.html"]
 
 
 def candidates_command(trial: BuildTrial) -> Command:

@@ -28,10 +28,12 @@ from rrlab.reports.privacy import Privacy
 from rrlab.reports.saving import checked_target, save_file
 from rrlab.reports.section import Command, Placeholder, Section, section_of
 from rrlab.reports.subjects import Replays, excerpt_section
+from rrlab.reports.suspects import blame_section
 from rrlab.text import printable
 from rrlab.widgets.base import script, stylesheet
 
 if TYPE_CHECKING:
+    from rrlab.debugger.blame.verdict import Blame
     from rrlab.debugger.debugger import Debugger
 
 FORMAT_VERSION = 1
@@ -47,6 +49,7 @@ def report(
     title: str | None = None,
     include: str | Iterable[str] = (),
     excerpt: Debugger | None = None,
+    blame: Blame | None = None,
     atol: float | None = None,
     rtol: float | None = None,
     steps: int | None = None,
@@ -54,11 +57,13 @@ def report(
 ) -> Path:
     """Write one HTML file, which needs no kernel and no network, and return its path.
 
-    `subject` is what `compare`, `validate` or `run_candidates` returned. Or it is a Capture or a Launch: then each
-    launch is replayed and compared with its recording, under `atol`, `rtol`, `steps` and `ignore` as in `compare`.
+    `subject` is what `compare`, `validate`, `blame` or `run_candidates` returned. Or it is a Capture or a Launch: then
+    each is replayed and compared with its recording, under `atol`, `rtol`, `steps` and `ignore` as in `compare`.
     A port without a recording is compared with its original's replay.
 
-    - `include`: what the file may hold that it otherwise does not: "ptx", "values" (from memory) and "paths".
+    - `include`: what the file may hold that it otherwise does not: "ptx" (code and source text), "values" (from memory)
+      and "paths".
+    - `blame`: a Blame, to show beside the subject.
     - `excerpt`: a debugger, whose steps around its present one can then be stepped through in the file. That shows
       code and registers, so it needs include=["ptx", "values"].
     """
@@ -69,7 +74,9 @@ def report(
         subject = Replays(subject, tolerance, ignore if isinstance(ignore, str | tuple) else list(ignore))
     elif tolerance or ignore:
         raise Error("atol=, rtol=, steps= and ignore= are for a Capture or a Launch. Give them to rrlab.compare.")
-    return write_report(describe(subject, path, privacy, excerpt), path, title, privacy)
+    extra = [] if blame is None else [blame_section(blame, privacy)]
+    section = describe(subject, path, privacy, excerpt)
+    return write_report(replace(section, parts=[*extra, *section.parts]), path, title, privacy)
 
 
 def describe(subject: object, path: PathLike, privacy: Privacy, excerpt: Debugger | None) -> Section:

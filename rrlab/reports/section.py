@@ -122,10 +122,10 @@ class Section:
 
 @singledispatch
 def section_of(subject: object, privacy: Privacy) -> Section:
-    """Each kind of subject registers its function here, in subjects.py."""
+    """Each kind of subject registers its function here, in subjects.py or suspects.py."""
     raise Error(
-        f"There is no report of a {type(subject).__name__}. Give what rrlab.compare, rrlab.validate or "
-        "rrlab.run_candidates returned, a Capture or a Launch."
+        f"There is no report of a {type(subject).__name__}. Give what rrlab.compare, rrlab.validate, rrlab.blame "
+        "or rrlab.run_candidates returned, a Capture or a Launch."
     )
 
 

@@ -14,12 +14,14 @@ from rrlab.api.opening import open_capture
 from rrlab.capture.capture import Capture
 from rrlab.capture.documents import Unrecorded
 from rrlab.capture.launch import Launch, Result
+from rrlab.comparison.advice import FIND_THE_LINE
 from rrlab.comparison.comparison import Comparison, summarise
 from rrlab.comparison.elements import Tolerance
 from rrlab.comparison.launches import CaptureComparison, LaunchComparison
 from rrlab.comparison.pairing import IgnoreLike
 from rrlab.comparison.partition import Blocks
 from rrlab.comparison.verdict import Status
+from rrlab.debugger.debugger import Debugger
 from rrlab.display import Table, count_text
 from rrlab.dlss.validate import CaptureValidation, Row
 from rrlab.dlss.validation import Validation
@@ -273,7 +275,7 @@ def _cause(error: Exception) -> str:
 @section_of.register
 def validation_section(validation: Validation, privacy: Privacy) -> Section:
     summary, launch, port = validation.describe(), validation.call.launch, validation.port_check
-    facts = [fact for fact in summary.facts if fact[0] != "layer"]
+    facts = [fact for fact in summary.facts if fact[0] not in ("layer", FIND_THE_LINE)]
     shown = _port_of(validation) or launch
     return Section(
         f"{validation.call.layer.name}: {launch.kernel}",
@@ -391,7 +393,6 @@ def excerpt_section(debugger: object, privacy: Privacy) -> Section:
             'An excerpt shows PTX and registers, which may hold weights. Allow that with include=["ptx", "values"] '
             "(--include ptx --include values)."
         )
-    from rrlab.debugger.debugger import Debugger  # slow to import, and few reports have an excerpt
     from rrlab.widgets.stepper_data import excerpt
 
     if not isinstance(debugger, Debugger):

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from rrlab.capture.launch import Launch, Result, check_is_launch, refuse_inside_its_capture
+from rrlab.comparison.advice import FIND_THE_LINE
 from rrlab.comparison.comparison import Comparison
 from rrlab.comparison.elements import bits_differ
 from rrlab.comparison.pair import Chunk, Pair, chunks
@@ -22,7 +23,7 @@ from rrlab.display import Summary, Table, count_text
 from rrlab.errors import Error
 from rrlab.files import PathLike, absolute
 from rrlab.model.contents import bytes_of
-from rrlab.options import positive
+from rrlab.options import positive, remembered
 from rrlab.runners.contract import ARENA_DIMS, Contract, Sidecar, existing_file, settle_contract, with_typed_arena
 from rrlab.runners.dispatching import DEFAULT_TIMEOUT, DispatchReport, run_dispatch
 from rrlab.runners.resources import bytes_after, bytes_before, with_assumed_starts, with_start
@@ -66,6 +67,7 @@ class ShaderRun(Result):
         self.out_of_range = _strays(debug_words(folder, "oob")) if sidecar.oob else None
 
 
+@remembered
 def run_shader(
     launch: Launch,
     shader: PathLike,
@@ -218,7 +220,8 @@ class StageVerdict(Verdict):
 
     def describe(self) -> Summary:
         rows = [(name, f"{psnr:.2f} dB") for name, psnr in self.psnr.items() if not math.isnan(psnr)]
-        return Summary("Stage", self.verdict, (), [Table("Outputs that differ", ("name", "psnr"), rows)], self.notes)
+        facts = [fact for fact in self.comparison.describe().facts if self.faults and fact[0] == FIND_THE_LINE]
+        return Summary("Stage", self.verdict, facts, [Table("Outputs that differ", ("name", "psnr"), rows)], self.notes)
 
     def _fault(self, output: Comparison, name: str) -> str | None:
         figures, tolerance = output.figures, self.comparison.tolerance

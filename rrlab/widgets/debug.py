@@ -9,19 +9,23 @@ from typing import TYPE_CHECKING, Any, Literal
 from rrlab.api.blaming import as_port_of
 from rrlab.api.comparing import compare
 from rrlab.capture.launch import Launch, Result
+from rrlab.comparison.comparison import Comparison
 from rrlab.comparison.elements import Tolerance
 from rrlab.comparison.pairing import IgnoreLike
+from rrlab.comparison.tally import Difference
 from rrlab.debugger.blame.search import Question, find_blame
 from rrlab.debugger.blame.verdict import Blame
 from rrlab.debugger.debugger import Debugger
 from rrlab.debugger.explanation import Explanation
 from rrlab.debugger.names import Sources
-from rrlab.debugger.symptom import element_of, explain_element
+from rrlab.debugger.steering import Follow, vias_of
+from rrlab.debugger.symptom import element_of, explain_element, named_element
+from rrlab.dlss.locating import stage_at
 from rrlab.errors import Error
 from rrlab.languages.replaying import ReplayOptions
 from rrlab.model.defaults import PtxSource
 from rrlab.model.images import Samplers
-from rrlab.options import first_given
+from rrlab.options import first_given, remembered
 
 if TYPE_CHECKING:
     from rrlab.widgets.stepper import Stepper
@@ -65,9 +69,10 @@ def debug(
 
 def why(
     launch: Launch,
-    output: str,
-    index: int | Sequence[int],
+    output: str | Difference | Comparison,
+    index: int | Sequence[int] | None = None,
     *,
+    follow: Follow = (),
     run: Result | None = None,
     ptx: PtxSource | None = None,
     numerics: str | None = None,
@@ -80,15 +85,20 @@ def why(
     """The block, thread and store that last wrote an element, and the statements and values behind it.
 
     `output` is named as in a Comparison: a region, "surface 56" with (y, x, channel), or "alloc 0" with a byte offset.
+    A Difference takes the place of `output` and `index`, and so does a Comparison, for its worst element.
+    `follow` names what the links follow besides data: "addresses", "conditions" or both.
+
     The launch is replayed to find the block, unless `run` is such a replay. The other options are those of `debug`.
     The Explanation's `debugger` is stopped at the store, and its `notes` name the element's other writers.
     """
+    (output, index), vias = named_element(output, index), vias_of(follow)
     if isinstance(run, Result):
         numerics, fuse = first_given(numerics, run.numerics), first_given(fuse, run.fuse)
     setup = ReplayOptions(ptx, numerics, fuse, samplers, out_of_range, max_steps).set_up(launch)
-    return explain_element(partial(NotebookDebugger, sources=sources), setup, output, index, run)
+    return explain_element(partial(NotebookDebugger, sources=sources), setup, output, index, run, vias)
 
 
+@remembered
 def blame(
     launch: Launch,
     port: Launch,
@@ -127,9 +137,9 @@ def blame(
     question = Question(
         original,
         ReplayOptions(None, original.profile.name, fuse, samplers, out_of_range, max_steps).set_up(port),
-        compare=partial(compare, atol=atol, rtol=rtol, steps=steps, ignore=ignore),
+        compare=lambda expected, actual: compare(expected, actual, atol=atol, rtol=rtol, steps=steps, ignore=ignore),
         open_block=partial(NotebookDebugger, sources=sources),
-        name_stage=lambda stop: None,
+        name_stage=lambda stop: stage_at(stop.run, stop.step, stop.thread),
         element=None if output is None else element_of(launch, output, index),
         observed=observed,
         shown=progress is not False,

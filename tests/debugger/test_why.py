@@ -114,3 +114,65 @@ def test_tensors_in_one_allocation_are_named_by_element():
     launch = rrlab.Launch.from_arrays(PTX, "flip", [pool[:64].reshape(8, 8), pool[60:]], 1, 64)
     chain = rrlab.why(launch, "arg1", 10).chain
     assert (chain[0].where, chain[-1].where, chain[-1].memory) == ("arg1[10]", "arg0[6, 5]", "alloc 0 + 0xd4")
+
+
+def steering(found, via, parent=0):
+    return [(link.register, link.value) for link in found.links if (link.via, link.parent) == (via, parent)]
+
+
+def test_addresses_are_followed_on_request():
+    body = """xor.b32 %r2, %t, 5; mad.wide.u32 %rd1, %r2, 4, %in; ld.global.u32 %r1, [%rd1];
+        st.global.u32 [%mine], %r1;"""
+    launch = launch_of(body, np.arange(100, 132, dtype=np.uint32))
+    plain = rrlab.why(launch, "arg1", 3)
+    assert [(link.via, link.value) for link in plain.links] == [("data", 106)] * 3
+    found = rrlab.why(launch, "arg1", 3, follow="addresses")
+    assert steering(found, "address") == [("%mine", launch.allocations[1].base + 4 * 3)]
+    assert steering(found, "address", parent=1) == [("%rd1", launch.allocations[0].base + 4 * 6)]
+    assert ("%r2", 6) in [(link.register, link.value) for link in found.links]
+    assert found.chain == plain.chain
+    assert "Addresses and conditions" in repr(found)
+
+
+@pytest.mark.parametrize(("thread", "conditions"), [(3, [("%p3", 1), ("%p2", 0), ("%p1", 0)]), (20, [("%p1", 1)])])
+def test_conditions_are_those_that_the_thread_met(thread, conditions):
+    body = """setp.eq.u32 %p0, %t, 3; @%p0 bra JOINED; mov.u32 %r1, 1;
+        JOINED: setp.ge.u32 %p1, %t, 16; setp.ge.u32 %p2, %t, 8; setp.lt.u32 %p3, %t, 4;
+        @%p1 bra HIGH; @%p2 bra DONE; @%p3 st.global.u32 [%mine], 7; bra DONE;
+        HIGH: st.global.u32 [%mine], 9;
+        DONE:"""
+    found = rrlab.why(launch_of(body, np.zeros(32, np.uint32)), "arg1", thread, follow=["conditions"])
+    assert steering(found, "condition") == conditions
+    assert "address" not in {link.via for link in found.links}
+
+
+def test_a_loop_gives_its_latest_test_and_the_branch_around_it():
+    body = """setp.eq.u32 %p1, %t, 0; mov.u32 %r1, 0; @%p1 bra DONE;
+        AGAIN: add.u32 %r1, %r1, 1; setp.lt.u32 %p2, %r1, %t; @%p2 bra AGAIN;
+        DONE: setp.eq.u32 %p3, %t, 5; selp.b32 %r2, %r1, 0, %p3;"""
+    debugger = rrlab.debug(launch_of(body, np.zeros(32, np.uint32)))
+    debugger.resume()
+    found = debugger.why("%r1", 5, follow="conditions")
+    assert steering(found, "condition") == [("%p2", 1), ("%p1", 0)]
+    test = next(number for number, link in enumerate(found.links) if link.register == "%p2")
+    assert ("%t", 5) in steering(found, "data", parent=test)
+    assert steering(debugger.why("%r2", 5, follow="conditions"), "condition") == [("%p3", 1)]
+
+
+def test_a_comparison_or_a_difference_names_the_element():
+    launch = launch_of(f"{LOAD} st.global.u32 [%mine], %r1;", np.arange(32, dtype=np.uint32))
+    run = rrlab.replay(launch)
+    other = np.arange(32, dtype=np.uint32)
+    other[[4, 9]] += np.array([1, 50], np.uint32)
+    diff = rrlab.compare(run.replace({"arg1": other}), run)
+    assert rrlab.why(launch, diff).thread == 9
+    assert rrlab.why(launch, diff.differences()[1]).thread == 4
+    for arguments, message in (
+        ((diff, 3), "no index"),
+        (("arg1",), "its index"),
+        ((rrlab.compare(run, run),), "no element"),
+    ):
+        with pytest.raises(rrlab.Error, match=message):
+            rrlab.why(launch, *arguments)
+    with pytest.raises(rrlab.Error, match="not 'address'"):
+        rrlab.why(launch, diff, follow="address")
