@@ -8,8 +8,9 @@ from collections.abc import Iterator
 
 from rrlab.debugger.blame.tracing import Clue
 from rrlab.debugger.blame.values import Arithmetic, BlockValue
+from rrlab.display import list_text
 
-_MOST_VALUES = 700
+_MOST_VALUES = 2500
 _MOST_CLUES = 4
 _WEIGHT = 0.8
 _GATHERING = (Arithmetic.SUM, Arithmetic.EXTREME, Arithmetic.MULTIPLY_ADD, Arithmetic.MATRIX)
@@ -31,7 +32,7 @@ def frontier_clues(port: BlockValue, original: BlockValue) -> Iterator[Clue]:
             text = f"loads {value}, which plays no part in the original's value"
             yield Clue("address", text, weight, moment, None, value.moves, value.moves)
         else:
-            operands = " and ".join(map(str, value.inputs[:3]))
+            operands = list_text(map(str, value.inputs), most=3)
             yield Clue("value", f"makes {value} of {operands}; the original has those, but never that", weight, moment)
 
     # What the port leaves out shows as a value of the original whose inputs it has, and uses otherwise.

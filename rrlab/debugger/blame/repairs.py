@@ -3,7 +3,7 @@
 import functools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,6 +12,7 @@ from rrlab.comparison.spans import Spans
 from rrlab.debugger.blame.edits import Edit, Editor, Family
 from rrlab.debugger.blame.symptoms import Outputs, Symptom, Watch, spans_of
 from rrlab.debugger.blame.trials import EditingBench
+from rrlab.debugger.blame.values import Line
 from rrlab.debugger.player import Player
 from rrlab.machine.program import Program
 from rrlab.machine.runtime.repeatability import signalling_rows
@@ -55,7 +56,7 @@ class RepairSearch:
     def __init__(
         self,
         player: Player,
-        lines: Sequence[Hashable],
+        lines: Sequence[Line],
         original: Program,
         outputs: Outputs,
         symptoms: list[Symptom],
@@ -79,7 +80,7 @@ class RepairSearch:
         self._steps_per_block = 8 * per_block + 20_000
         self.trials = 0
 
-    def run(self) -> dict[Hashable, Repair]:
+    def run(self) -> dict[Line, Repair]:
         """The best repair of each line that has one."""
         bench, wrong = self._bench, spans_of(self._outputs.symptoms)
         before = bench.trial(self._blocks, None, self._steps_per_block * len(self._blocks))
@@ -89,7 +90,7 @@ class RepairSearch:
         own = [each for each in self._outputs.symptoms if each.block in self._blocks] or self._symptoms
         self._to_heal = max(len(own), 1)
 
-        repairs: dict[Hashable, Repair] = {}
+        repairs: dict[Line, Repair] = {}
         budget = _BUDGET
         for row, family in self._families():
             line = self._lines[row]

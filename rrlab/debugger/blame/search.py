@@ -1,6 +1,6 @@
 """The whole search: replay both sides, follow some wrong elements back, try repairs, and rank the port's lines."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,7 +14,7 @@ from rrlab.debugger.blame.suspects import NameStage, Ranking, Trail, cited, sour
 from rrlab.debugger.blame.symptoms import Outputs, Symptom, spans_of
 from rrlab.debugger.blame.tracing import Clue, Tracer
 from rrlab.debugger.blame.trials import Bench
-from rrlab.debugger.blame.values import BlockValue, BlockValues, Moment
+from rrlab.debugger.blame.values import BlockValue, BlockValues, Line, Moment
 from rrlab.debugger.blame.verdict import Blame
 from rrlab.debugger.cells import Held, Stored, bits_of
 from rrlab.debugger.checks.check import check_block
@@ -180,7 +180,7 @@ class _Search:
             verdict = "the port differs, but no line of it could be found that explains that"
         return Blame(Status.FAILED, verdict, suspects, comparison, self._notes)
 
-    def _repairs(self, ranking: Ranking, trails: list[Trail], symptoms: list[Symptom]) -> dict[Hashable, Repair]:
+    def _repairs(self, ranking: Ranking, trails: list[Trail], symptoms: list[Symptom]) -> dict[Line, Repair]:
         missing = (each for each in symptoms if each.kind == "missing")
         blocks = [each.port.player.number for each in trails]
         blocks += [block for each in missing for block, _ in self._outputs.blocks_near(each)]
@@ -243,10 +243,10 @@ class _Search:
             block, stores = self._port.block(0), []
             rows = block.trace.program.rows_where(lambda each: each.writes and each.space in (None, "global"))
         player, there = block.player, _store_of(original)
-        slices = Slices(block.trace, source_lines(player))
+        slices = Slices(block.trace, lines := source_lines(player))
         clues = []
         for row in rows:
-            store = cited(player, row)
+            store = cited(player, lines[row])
             for rank, moment in enumerate(_refusals(block, slices, row)):
                 text = f"keeps threads from the store on {store}, and {symptom} is never stored"
                 clues.append(Clue("missing store", text, 0.9 * 0.8**rank, moment, there, conditions=[moment]))
@@ -274,7 +274,7 @@ class _Search:
                 clues.append(Clue(kind, text, 1.0 if kind == "race" else 0.8, moment, None, [moment], [moment]))
         return Trail(None, block, None, clues)
 
-    def _healings(self, ranking: Ranking, symptoms: dict[Trail, Symptom]) -> Iterator[tuple[Hashable, str]]:
+    def _healings(self, ranking: Ranking, symptoms: dict[Trail, Symptom]) -> Iterator[tuple[Line, str]]:
         """Put the original's values in where a clue has them. That proves nothing of the element's own store."""
         bench = None
         for lead in ranking.likeliest()[:_HEALED_LINES]:

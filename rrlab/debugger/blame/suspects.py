@@ -1,15 +1,16 @@
 """Weigh the clues of several elements and the repairs that were found, line by line."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from rrlab.debugger.blame.repairs import Repair
 from rrlab.debugger.blame.steering import steerings
 from rrlab.debugger.blame.tracing import Clue
-from rrlab.debugger.blame.values import BlockValues, Moment
+from rrlab.debugger.blame.values import BlockValues, Line, Moment
 from rrlab.debugger.blame.verdict import Stop, Suspect
+from rrlab.debugger.names import SourceLine
 from rrlab.debugger.player import Player
 from rrlab.debugger.slices import Slices
 from rrlab.display import count_text
@@ -46,18 +47,22 @@ class Lead(NamedTuple):
     role: str | None
 
 
-def cited(player: Player, row: int) -> str:
-    """A row's line of source, or else of the listing, as one line of the port names another."""
-    origin = player.program.steps[row].origin
-    source = player.source_map.line_of(origin)
-    return f"line {source.line}" if source else f"{player.program.listing.name}:{origin.line}"
+def source_lines(player: Player) -> list[Line]:
+    """For each row. One that a compiler has moved may have no line, and then gets that of what uses its result."""
+    steps = player.program.steps
+    places = {origin: player.source_map.line_of(origin) for origin in {step.origin for step in steps}}
+    lines: list[Line] = []
+    users: dict[object, SourceLine] = {}
+    for step in reversed(steps):
+        source = places[step.origin] or next((users[each] for each in step.results if each in users), None)
+        users |= dict.fromkeys([*step.sources, step.predicate], source) if source else {}
+        lines.append(source or step.origin.line)
+    return lines[::-1]
 
 
-def source_lines(player: Player) -> list[Hashable]:
-    """For each row its line of source, or else of the listing."""
-    origins = {step.origin for step in player.program.steps}
-    places = {each: player.source_map.line_of(each) for each in origins}
-    return [source[:2] if (source := places[step.origin]) else step.origin.line for step in player.program.steps]
+def cited(player: Player, line: Line) -> str:
+    """As one line of the port names another."""
+    return f"line {line.line}" if isinstance(line, SourceLine) else f"{player.program.listing.name}:{line}"
 
 
 class Ranking:
@@ -68,10 +73,10 @@ class Ranking:
         self._spreads: dict[frozenset[int], dict[int, float]] = {}
         self._guards: dict[int, set[int]] = {}
         self.weights: dict[int, float] = defaultdict(float)  # by row
-        self.leads: dict[Hashable, Lead] = {}  # the strongest, by line
-        self._scores: dict[Hashable, float] = defaultdict(float)
+        self.leads: dict[Line, Lead] = {}  # the strongest, by line
+        self._scores: dict[Line, float] = defaultdict(float)
         for trail in trails:
-            strongest: dict[Hashable, Lead] = {}
+            strongest: dict[Line, Lead] = {}
             clues = [*trail.clues, *self._steering_clues(trail)]
             for lead in (lead for clue in clues for lead in self._leads(trail, clue)):
                 self.weights[lead.row] = max(self.weights[lead.row], lead.weight)
@@ -86,7 +91,7 @@ class Ranking:
         return [self.leads[line] for line in sorted(self._scores, key=lambda line: -self._scores[line])]
 
     def suspects(
-        self, repairs: Mapping[Hashable, Repair], healings: Mapping[Hashable, str], name_stage: NameStage
+        self, repairs: Mapping[Line, Repair], healings: Mapping[Line, str], name_stage: NameStage
     ) -> list[Suspect]:
         """`healings` says, of the lines where the original's values were put in with success, what that did."""
         scores = defaultdict(float, self._scores)
@@ -94,9 +99,9 @@ class Ranking:
             scores[line] += 2 + 3 * repair.likelihood if repair.is_whole else 0.8 * repair.share**2
         for line in healings:
             scores[line] += 0.05
-        has_source = any(isinstance(line, tuple) for line in scores)
+        has_source = any(isinstance(line, SourceLine) for line in scores)
         ranked = sorted(
-            (each for each in scores if isinstance(each, tuple) or not has_source), key=lambda each: -scores[each]
+            (each for each in scores if isinstance(each, SourceLine) or not has_source), key=lambda each: -scores[each]
         )
         least = _LEAST_SHARE * max(self._scores.values(), default=0)
         kept = [line for line in ranked if scores[line] >= least]
@@ -119,9 +124,7 @@ class Ranking:
         for rank, each in enumerate(private[:3]):
             register = steps[block.row(each.moment.entry)].results[0]
             name = self._player.program.listing.variable_in(register) or "an index"
-            text = (
-                f"makes {name} {each.has}, where {each.needs} would be right: {cited(self._player, load)} {clue.text}"
-            )
+            text = f"makes {name} {each.has}, where {each.needs} would be right: {cited(self._player, lines[load])} {clue.text}"
             yield Clue("address", text, clue.weight * first * 0.9**rank, each.moment, clue.original)
 
     def _callers(self, row: int) -> Sequence[object]:
@@ -167,7 +170,7 @@ class Ranking:
             self._guards[row] = self._slices.operands_behind([*deciding, *tests])
         return self._guards[row]
 
-    def _suspect(self, line: Hashable, repair: Repair | None, healing: str | None, name_stage: NameStage) -> Suspect:
+    def _suspect(self, line: Line, repair: Repair | None, healing: str | None, name_stage: NameStage) -> Suspect:
         lead = self.leads.get(line)
         if repair and (lead is None or lead.weight < 0.2):  # only the trial knows of it
             lead = self.likeliest()[0]._replace(row=repair.row, role="edit")
@@ -178,7 +181,7 @@ class Ranking:
         seen_at = trail.port.row(clue.moment.entry)
         kind, message = clue.kind, clue.text
         if self.lines[seen_at] != line:
-            where = cited(player, seen_at)
+            where = cited(player, self.lines[seen_at])
             kind = lead.role if lead.role in ("address", "condition") and "store" not in kind else kind
             role = f"heals with {repair.text}. As it is," if repair and repair.is_whole else _ROLES[lead.role]
             message = f"{role} {where} {clue.text}"
@@ -186,7 +189,7 @@ class Ranking:
         evidence += filter(None, [repair and self._repair_text(repair), healing])
         original = _stop(trail.original, clue.original) if trail.original and clue.original else None
         return Suspect(
-            source=player.source_map.line_of(origin),
+            source=line if isinstance(line, SourceLine) else None,
             line=origin.line,
             statement=player.instruction(origin),
             kind=kind,
@@ -217,7 +220,7 @@ _ROLES = {
 }
 
 
-def _keep_strongest(leads: dict[Hashable, Lead], line: Hashable, lead: Lead) -> None:
+def _keep_strongest(leads: dict[Line, Lead], line: Line, lead: Lead) -> None:
     if line not in leads or lead.weight > leads[line].weight:
         leads[line] = lead
 

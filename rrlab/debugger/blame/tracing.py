@@ -18,7 +18,7 @@ from rrlab.debugger.blame.values import (
     precision,
     same,
 )
-from rrlab.display import count_text
+from rrlab.display import count_text, list_text
 
 _MOST_PAIRS = 48  # that are followed for one element
 _LEAST_WEIGHT = 0.08
@@ -146,6 +146,8 @@ class Tracer:
             text = f"computes {_shown(port)}; the original uses {original} here"
             self._note(pair, "value", text, port.made, 0.7, addresses=port.moves, conditions=port.moves)
             self._note(pair, "value", text, None, 0.6)
+        elif only := _only_difference(port, original):
+            self._add(_Pair(*only, pair.weight))
         elif port.is_compound or original.is_compound:
             self._compare_sums(pair, port, original, agree)
         else:
@@ -266,7 +268,7 @@ class Tracer:
             for each in others[:_BRANCHES]:
                 self._add(_Pair(port, each, Use(pair.use.port, original.made), pair.weight / 2))
         else:
-            operands = " and ".join(map(_shown, port.operands[:3]))
+            operands = list_text(map(_shown, port.operands), most=3)
             text = f"makes {_shown(port)} of {operands}; the original makes {_shown(original)} of the same"
             self._note(pair, "value", text, port.made, is_source=True)
             self._follow_noise(pair, port.operands, original.operands, use)
@@ -408,6 +410,17 @@ class Tracer:
         if precision(own) < precision(other):
             self._note_omission(pair, "rounding", text, port)
         return True
+
+
+def _only_difference(port: BlockValue, original: BlockValue) -> tuple[BlockValue, BlockValue, Use] | None:
+    """Of two differences or two products, if their other operand is the same. Flattening would blur that."""
+    roles = {Arithmetic.DIFFERENCE: "operand", Arithmetic.PRODUCT: "factor"}
+    if not (port.made and original.made and port.arithmetic is original.arithmetic and port.arithmetic in roles):
+        return None
+    differing = [
+        each for each in zip(port.inputs, original.inputs, strict=True) if not same(each[0].number, each[1].number)
+    ]
+    return (*differing[0], Use(port.made, original.made, roles[port.arithmetic])) if len(differing) == 1 else None
 
 
 def _shown(value: BlockValue) -> str:

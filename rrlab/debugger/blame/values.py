@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from enum import Enum, auto
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -18,11 +18,14 @@ from rrlab.debugger.cells import Cell, Held, Stored, bits_of, value_of
 from rrlab.debugger.debugger import Debugger
 from rrlab.debugger.dependencies import Cause, cause_of
 from rrlab.debugger.explanation import link_of
+from rrlab.debugger.names import SourceLine
 from rrlab.debugger.trace import lane_flags
 from rrlab.machine.program import Form
 from rrlab.machine.registers import Constant, Register
 from rrlab.machine.state import LANES, Kind
 from rrlab.numerics.formats import Format, decode
+
+Line: TypeAlias = SourceLine | int  # of the source, or else of the listing
 
 MOST_TERMS = 1500
 _NEIGHBOURS = 40
@@ -201,7 +204,8 @@ class BlockValue:
     def is_rounding(self) -> bool:
         """Whether it is a float of another format, rounded."""
         cause = self._past[2]
-        return bool(cause and cause.is_copy and self.origin.format.is_float and cause.inputs[0].format.is_float)
+        source, own = cause.inputs[0].format if cause and cause.is_copy else None, self.origin.format
+        return bool(source and source != own and source.is_float and own.is_float)
 
     @property
     def unrounded(self) -> BlockValue:
@@ -233,6 +237,9 @@ class BlockValue:
             sign, value, adder = pending.pop()
             value = _through_roundings(value, found.steps)
             kind = value.arithmetic if len(found.terms) + len(pending) < MOST_TERMS else Arithmetic.OTHER
+            if value.origin.format.is_float != self.origin.format.is_float:  # it was converted, exactly only by chance
+                found.terms.append(Term(sign, (value,), adder, adder))
+                continue
             if kind not in _ADDING:
                 factors, multiplier = _factors([value], adder, found.steps)
                 found.terms.append(Term(sign, factors, adder, multiplier))
@@ -293,11 +300,9 @@ class BlockValue:
         block, moves, cell = self.block, [], self.cell
         while (cause := block.cause(cell)) and len(cause.inputs) == 1:
             (source,) = cause.inputs
-            is_moved = cause.is_copy and source.format == cell.format
-            if not is_moved and (source.format.bits, source.format.is_float) == (
-                cell.format.bits,
-                cell.format.is_float,
-            ):
+            effects, is_alike = block.trace.step_of(cause.entry).effects, source.format == cell.format
+            is_moved = cause.is_copy and is_alike and (effects.only_moves or effects.reads or effects.writes)
+            if is_alike and not cause.is_copy:
                 break  # such as an absolute value, which leaves some numbers as they are
             if not is_moved and not same(block.number(source), self.number):
                 break
