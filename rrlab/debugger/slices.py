@@ -43,6 +43,15 @@ class Slices:
         """The branches on which a row depends directly."""
         return self._deciders.get(self._leaders[row], ())
 
+    def enclosing(self, row: int) -> list[tuple[int, int]]:
+        """All the branches on which a row depends, the nearest first, each after a row that it decides directly."""
+        found, seen = [(row, row)], {row}
+        for _, inner in found:
+            fresh = [each for each in self.deciding(inner) if each not in seen]
+            seen.update(fresh)
+            found += [(inner, each) for each in fresh]
+        return found[1:]
+
     def operands_behind(self, rows: Iterable[int]) -> set[int]:
         """Those rows, and all whose results reach them through registers."""
         found = set(pending := list(rows))

@@ -21,6 +21,7 @@ for name, *options in (
     ["open_capture"],
     ["compare"],
     ["checks"],
+    ["blame"],
     ["stepper", "--browser"],
     ["error_map"],
     ["reports"],

@@ -5,12 +5,12 @@ import inspect
 import itertools
 import operator
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from rrlab.debugger.blame.trials import Change, Computed
+from rrlab.debugger.blame.trials import Change, Derived
 from rrlab.debugger.blame.values import number_text
 from rrlab.debugger.cells import value_of
 from rrlab.debugger.trace import Trace
@@ -59,10 +59,7 @@ class _Source(NamedTuple):
     position: int
     item: Register | Constant
     operand: Operand
-
-    @property
-    def format(self) -> Format:
-        return self.operand.type.element
+    format: Format
 
     @property
     def is_plain(self) -> bool:
@@ -75,7 +72,7 @@ class Editor:
 
     def __init__(self, trace: Trace, lines: Sequence[Hashable], original: Program) -> None:
         self._trace, self._program, self._lines = trace, trace.program, lines
-        self._steps = trace.program.steps
+        self._steps, self._sources = trace.program.steps, _typed_sources(trace.program)
         self._forms = [form for program in (original, trace.program) for form in program.forms if only_computes(form)]
         self._numbers = [_numbers_in(program) for program in (original, trace.program)]
         self._variables = self._find_variables()
@@ -107,7 +104,7 @@ class Editor:
         if only_computes(step.form):
             yield family(0.95, self._operators)
             yield family(0.9, self._omissions)
-        for source in _sources(step):
+        for source in self._sources[step]:
             is_constant = isinstance(source.item, Constant)
             if source.operand.passing is Passing.ADDRESS:
                 yield family(0.9 if is_constant else 0.6, self._offsets, source)
@@ -130,7 +127,7 @@ class Editor:
         """Of two variables throughout some rows, which are those of one line."""
         uses: dict[str, list[tuple[Step, _Source]]] = defaultdict(list)
         for row in rows:
-            for source in _sources(self._steps[row]):
+            for source in self._sources[self._steps[row]]:
                 if isinstance(source.item, Register) and source.item in self._variables and source.is_plain:
                     uses[self._name(source.item)].append((self._steps[row], source))
         for first, second in itertools.combinations(list(uses)[:8], 2):
@@ -161,22 +158,18 @@ class Editor:
         forms |= dict.fromkeys(fitting[:_MOST_FORMS], "another operation")
         for form, text in forms.items():
             yield self._each(site, text, functools.partial(Change, form=form))
-        for first, second in itertools.combinations(_sources(self._steps[site[0]])[:3], 2):
+        for first, second in itertools.combinations(self._sources[self._steps[site[0]]][:3], 2):
             if first.item.width == second.item.width:
-                a, b = first.position, second.position
-                yield self._each(
-                    site,
-                    "its operands exchanged",
-                    lambda step, a=a, b=b: Change(step, {a: step.sources[b], b: step.sources[a]}),
-                )  # type: ignore[misc]
+                taken = {first.position: second.position, second.position: first.position}
+                yield self._each(site, "its operands exchanged", functools.partial(_rearranged, taken=taken))
 
     def _omissions(self, site: list[int]) -> Iterator[Edit]:
         step = self._steps[site[0]]
-        for source in _sources(step) if len(step.results) == 1 and not step.effects.only_moves else ():
+        for source in self._sources[step] if len(step.results) == 1 and not step.effects.only_moves else ():
             if source.item.width == step.results[0].width <= 64:
-                form, at = _moving(source.item.width), source.position
+                moved = functools.partial(_rearranged, taken={0: source.position}, form=_moving(source.item.width))
                 text = f"only {self._name(source.item, source.format)}, and no operation on it"
-                yield self._each(site, text, lambda step, at=at, form=form: Change(step, {0: step.sources[at]}, form))  # type: ignore[misc]
+                yield self._each(site, text, moved)
 
     def _offsets(self, site: list[int], source: _Source) -> Iterator[Edit]:
         at = source.position + 1
@@ -219,12 +212,14 @@ class Editor:
 
     def _adjustments(self, site: list[int], source: _Source) -> Iterator[Edit]:
         element, name = source.format, self._name(source.item)
+        theirs = [each for each in self._numbers[0] if isinstance(each, float) == element.is_float]
+        lacking = [each for each in theirs if each not in self._numbers[1]][:4]
+        tried: list[tuple[str, float]]
         if element.is_float:
-            theirs = [each for each in self._numbers[0] if isinstance(each, float)]
-            lacking = [each for each in theirs if each not in self._numbers[1]][:4] or theirs[:4]
-            tried = [("*", -1.0), *itertools.product(("*", "+", "min", "max"), lacking)]
+            tried = [("*", -1.0), *itertools.product(("*", "+", "min", "max"), lacking or theirs[:4]), ("max", 0.0)]
         else:
             tried = [("+", 1), ("-", 1), ("*", 2), (">>", 1), ("+", 2), ("-", 2), ("max", 0), ("&", 255), ("&", 15)]
+            tried += itertools.product(("min", "max"), lacking)
             element = signed(element.bits)
         for symbol, number in tried if element in (F32, F64) or not element.is_float else ():
             form, constant = _stock(symbol, element), _constant(number, element)
@@ -246,14 +241,14 @@ class Editor:
     ) -> Edit:
         steps, at = [self._steps[row] for row in site], source.position
         pairs = zip(steps, seconds, strict=True)
-        return Edit(text, [Change(step, {at: Computed(form, (step.sources[at], each))}) for step, each in pairs])  # type: ignore[arg-type]
+        return Edit(text, [Change(step, {at: Derived(form, (step.sources[at], each))}) for step, each in pairs])  # type: ignore[arg-type]
 
     def _candidates(self, site: list[int], source: _Source) -> Iterator[list[Register]]:
         """The variables that were set last before a site. Each copy of inlined code has its own of one name."""
         fitting = [
             (first, register)
             for register, (first, is_float) in self._variables.items()
-            if register.width == source.item.width and is_float in (None, source.format.is_float)
+            if register.width == source.item.width and is_float == source.format.is_float
         ]
         by_name = [{each.name: each for first, each in fitting if first < row} for row in site[:64]]
         earlier = [each for first, each in fitting if 0 <= first < site[0] and by_name[0][each.name] is each]
@@ -261,16 +256,15 @@ class Editor:
             if register is not source.item and len(by_name) == len(site):
                 yield [each[register.name] for each in by_name]
 
-    def _find_variables(self) -> dict[Register | Constant, tuple[int, bool | None]]:
-        """The registers that carry a value from one line to another: the first row to set each, and if it is a float."""
-        found: dict[Register | Constant, tuple[int, bool | None]] = dict.fromkeys(
-            (*self._program.presets, *self._program.block_indices), (-1, False)
-        )
+    def _find_variables(self) -> dict[Register, tuple[int, bool]]:
+        """The registers that carry a value between lines: the first row to set each, and whether it is a float."""
+        found = dict.fromkeys((*self._program.presets, *self._program.block_indices), (-1, False))
         for row, step in enumerate(self._steps):
-            for source in _sources(step):
-                writers = self._trace.rows_writing(source.item) if isinstance(source.item, Register) else ()
-                if any(self._lines[each] != self._lines[row] for each in writers):
-                    found[source.item] = writers[0], source.format.is_float
+            for source in self._sources[step]:
+                if isinstance(source.item, Register):
+                    writers = self._trace.rows_writing(source.item)
+                    if any(self._lines[each] != self._lines[row] for each in writers):
+                        found[source.item] = writers[0], source.format.is_float
         return dict(sorted(found.items(), key=lambda item: item[1][0]))
 
     def _name(self, item: Register | Constant, element: Format | None = None) -> str:
@@ -291,13 +285,31 @@ class Editor:
         return next(filter(None, names), None) or (item.name if item.is_visible else "its operand")
 
 
+def _rearranged(step: Step, taken: Mapping[int, int], form: Form | None = None) -> Change:
+    """With sources that come from other positions."""
+    return Change(step, {position: step.sources[other] for position, other in taken.items()}, form)
+
+
+def _typed_sources(program: Program) -> dict[Step, list[_Source]]:
+    """A move takes bits, so it gets the format of what is later done with them."""
+    found: dict[Step, list[_Source]] = {}
+    floats: dict[object, Format] = {}
+    for step in reversed(program.steps):
+        sources = _sources(step)
+        if step.effects.only_moves and step.results and (element := floats.get(step.results[0])):
+            sources = [each._replace(format=element) if each.item.width == element.bits else each for each in sources]
+        floats |= {each.item: each.format for each in sources if each.format.is_float and each.is_plain}
+        found[step] = sources
+    return found
+
+
 def _sources(step: Step) -> list[_Source]:
     found, position = [], 0
     for operand in step.form.operands if step.form else ():
         for _ in operand.widths if operand.is_read else ():
             item = step.sources[position]
             assert isinstance(item, Register | Constant)
-            found.append(_Source(position, item, operand))
+            found.append(_Source(position, item, operand, operand.type.element))
             position += 2 if operand.passing is Passing.ADDRESS else 1
     return found if len(found) <= 8 else [each for each in found if each.operand.passing is not Passing.LIST]
 
@@ -358,8 +370,8 @@ def _numbers_in(program: Program) -> dict[float | int, None]:
     """A float comes with its reciprocal, which a compiler may have put in its place."""
     found = [
         _number(source)
-        for step in program.steps
-        for source in _sources(step)
+        for sources in _typed_sources(program).values()
+        for source in sources
         if isinstance(source.item, Constant) and source.is_plain
     ]
     reciprocals = [1 / each for each in found if isinstance(each, float) and 1e-6 < abs(each) < 1e6]

@@ -7,13 +7,13 @@ from collections import deque
 from collections.abc import Iterator
 
 from rrlab.debugger.blame.tracing import Clue
-from rrlab.debugger.blame.values import Arithmetic, BlockValue
+from rrlab.debugger.blame.values import BlockValue, Calculation
 from rrlab.display import list_text
 
 _MOST_VALUES = 2500
 _MOST_CLUES = 4
 _WEIGHT = 0.8
-_GATHERING = (Arithmetic.SUM, Arithmetic.EXTREME, Arithmetic.MULTIPLY_ADD, Arithmetic.MATRIX)
+_GATHERING = (Calculation.SUM, Calculation.EXTREME, Calculation.MULTIPLY_ADD, Calculation.MATRIX)
 
 
 def frontier_clues(port: BlockValue, original: BlockValue) -> Iterator[Clue]:
@@ -43,8 +43,8 @@ def frontier_clues(port: BlockValue, original: BlockValue) -> Iterator[Clue]:
         own = [makers[each.number] for each in value.inputs if each.number in makers]
         if last := max(own, key=lambda each: each.made or (), default=None):
             text = f"has {last}, but never the {value} that the original makes of it"
-            for moment in filter(None, (last.made, *last.moves[-2:], last in users and users[last].made)):
-                yield Clue("value", text, _WEIGHT * 0.8 ** (rank + 1), moment, value.made)
+            for place in filter(None, (last.made, *last.moves[-2:], users.get(last, last).made)):
+                yield Clue("value", text, _WEIGHT * 0.8 ** (rank + 1), place, value.made)
 
 
 def _behind(root: BlockValue) -> list[BlockValue]:
@@ -52,7 +52,7 @@ def _behind(root: BlockValue) -> list[BlockValue]:
     found, pending = {_identity(root): root}, deque([root])
     while pending:
         value = pending.popleft()
-        if len(found) > _MOST_VALUES or value.arithmetic is Arithmetic.MATRIX:
+        if len(found) > _MOST_VALUES or value.arithmetic is Calculation.MATRIX:
             return []
         fresh = {key: each for each in value.inputs if (key := _identity(each)) not in found}
         found |= fresh
@@ -65,7 +65,7 @@ def _identity(value: BlockValue) -> object:
 
 
 def _first_unexplained(root: BlockValue, known: set[float | int]) -> Iterator[BlockValue]:
-    """Those whose inputs are all explained. A partial sum is passed over, since the other side may add in another order."""
+    """Those whose inputs are all explained. A partial sum is passed over, as the other side may add otherwise."""
     seen, pending = {_identity(root)}, [root]
     while pending:
         value = pending.pop()

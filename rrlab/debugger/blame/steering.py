@@ -142,4 +142,5 @@ class _Address:
 
     def _lanes(self, registers: NDArray[np.uint8], number: int) -> NDArray[np.signedinteger]:
         entry, slot, _ = self._steps[number]
-        return registers[slot].view(f"i{self._block.trace.step_of(entry).results[0].size}")[:LANES]
+        size = self._block.trace.step_of(entry).results[0].size
+        return np.asarray(registers[slot].view(f"i{size}")[:LANES])

@@ -2,16 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from rrlab.debugger.blame.repairs import Repair
 from rrlab.debugger.blame.steering import steerings
 from rrlab.debugger.blame.tracing import Clue
+from rrlab.debugger.blame.trails import Trail, cited, source_lines
 from rrlab.debugger.blame.values import BlockValues, Line, Moment
 from rrlab.debugger.blame.verdict import Stop, Suspect
 from rrlab.debugger.names import SourceLine
-from rrlab.debugger.player import Player
 from rrlab.debugger.slices import Slices
 from rrlab.display import count_text
 
@@ -19,22 +18,12 @@ _MOST_SUSPECTS, _BESIDE_A_REPAIR = 6, 4
 _LEAST_SHARE = 0.2  # of the first suspect's score
 _BY_ADDRESS, _BY_CONDITION = 0.9, 0.6  # how much of a clue's weight goes to what decides its addresses and conditions
 _BY_MOVE = 0.8
+_BESIDE_AN_INSERTION = 0.8
 _IF_IT_LET_THE_STORE_RUN = 0.5
 _OWN_SHARES = {"condition": 0.8, "race": 1.8}  # for the line of the clue itself
 _BACKGROUND = 0.02  # any step that ran may be the one
 
 NameStage = Callable[[Stop], str | None]
-
-
-@dataclass(frozen=True, eq=False)
-class Trail:
-    """The clues behind one element, or from one check."""
-
-    element: str | None
-    port: BlockValues
-    original: BlockValues | None
-    clues: list[Clue]
-    store: Moment | None = None  # of an element that has the wrong value
 
 
 class Lead(NamedTuple):
@@ -45,24 +34,6 @@ class Lead(NamedTuple):
     trail: Trail
     clue: Clue
     role: str | None
-
-
-def source_lines(player: Player) -> list[Line]:
-    """For each row. One that a compiler has moved may have no line, and then gets that of what uses its result."""
-    steps = player.program.steps
-    places = {origin: player.source_map.line_of(origin) for origin in {step.origin for step in steps}}
-    lines: list[Line] = []
-    users: dict[object, SourceLine] = {}
-    for step in reversed(steps):
-        source = places[step.origin] or next((users[each] for each in step.results if each in users), None)
-        users |= dict.fromkeys([*step.sources, step.predicate], source) if source else {}
-        lines.append(source or step.origin.line)
-    return lines[::-1]
-
-
-def cited(player: Player, line: Line) -> str:
-    """As one line of the port names another."""
-    return f"line {line.line}" if isinstance(line, SourceLine) else f"{player.program.listing.name}:{line}"
 
 
 class Ranking:
@@ -97,6 +68,12 @@ class Ranking:
         scores = defaultdict(float, self._scores)
         for line, repair in repairs.items():
             scores[line] += 2 + 3 * repair.likelihood if repair.is_whole else 0.8 * repair.share**2
+        rows_writing = self._player.trace.rows_writing
+        setters = (
+            row for each in repairs.values() if each.is_whole for at in each.operands for row in rows_writing(at)
+        )
+        for line in {self.lines[row] for row in setters} & self.leads.keys() - repairs.keys():
+            scores[line] += _BESIDE_AN_INSERTION
         for line in healings:
             scores[line] += 0.05
         has_source = any(isinstance(line, SourceLine) for line in scores)
@@ -120,11 +97,12 @@ class Ranking:
         addresses = [each for row in others for each in self._slices.of_address(row)]
         shared = {lines[row] for row in self._slices.operands_behind(addresses)}
         private = [each for each in steerings(clue.remedy, lines) if lines[block.row(each.moment.entry)] not in shared]
+        effect = f"{cited(self._player, lines[load])} {clue.text}"
         first = 1.2 if lines[load] in shared else 0.95
         for rank, each in enumerate(private[:3]):
             register = steps[block.row(each.moment.entry)].results[0]
             name = self._player.program.listing.variable_in(register) or "an index"
-            text = f"makes {name} {each.has}, where {each.needs} would be right: {cited(self._player, lines[load])} {clue.text}"
+            text = f"makes {name} {each.has}, where {each.needs} would be right: {effect}"
             yield Clue("address", text, clue.weight * first * 0.9**rank, each.moment, clue.original)
 
     def _callers(self, row: int) -> Sequence[object]:
@@ -161,11 +139,7 @@ class Ranking:
     def _behind_store(self, row: int) -> set[int]:
         """The rows of the conditions under which a store runs."""
         if row not in self._guards:
-            deciding, pending = set(), [row]
-            while pending:
-                fresh = set(self._slices.deciding(pending.pop())) - deciding
-                deciding |= fresh
-                pending += fresh
+            deciding = [outer for _, outer in self._slices.enclosing(row)]
             tests = [each for branch in deciding for each in self._slices.of_condition(branch)]
             self._guards[row] = self._slices.operands_behind([*deciding, *tests])
         return self._guards[row]
@@ -186,7 +160,7 @@ class Ranking:
             role = f"heals with {repair.text}. As it is," if repair and repair.is_whole else _ROLES[lead.role]
             message = f"{role} {where} {clue.text}"
         evidence = [f"Followed back from {trail.element}."] if trail.element else []
-        evidence += filter(None, [repair and self._repair_text(repair), healing])
+        evidence += filter(None, [self._repair_text(repair) if repair else None, healing])
         original = _stop(trail.original, clue.original) if trail.original and clue.original else None
         return Suspect(
             source=line if isinstance(line, SourceLine) else None,
@@ -202,7 +176,8 @@ class Ranking:
             original_stop=original,
         )
 
-    def _repair_text(self, repair: Repair) -> str:
+    @staticmethod
+    def _repair_text(repair: Repair) -> str:
         wrong, blocks = count_text(repair.wrong, "wrong element"), count_text(repair.blocks, "block")
         if repair.is_lucky:
             return f"With {repair.text} the output heals, but not on shuffled inputs."
@@ -237,7 +212,7 @@ def _moment_of(block: BlockValues, row: int, near: Moment) -> Moment:
     if not len(entries):
         return near
     mask = int(trace.entries["active"][entries[0]] or trace.entries["mask"][entries[0]])
-    return Moment(int(entries[0]), 32 * trace.warp_of(entries[0]) + (mask & -mask).bit_length() - 1)
+    return block.first_thread(int(entries[0]), mask)
 
 
 def _stop(block: BlockValues, moment: Moment) -> Stop:

@@ -77,9 +77,9 @@ class Watch:
 class Outputs:
     """What the port should leave in memory, and where it does not."""
 
-    def __init__(self, comparison: Comparison, original: Result, port: Result) -> None:
-        assert port.writes is not None
-        self._comparison, self._original, self._writes = comparison, original, port.writes
+    def __init__(self, comparison: Comparison, expected: Result, actual: Result) -> None:
+        assert actual.writes is not None
+        self.comparison, self.expected, self.actual, self._writes = comparison, expected, actual, actual.writes
         self.symptoms = [each for pair in comparison.unequal for each in self._failing(pair)]
 
     def chosen(self) -> list[Symptom]:
@@ -97,7 +97,7 @@ class Outputs:
 
     def symptom_at(self, element: Element) -> Symptom | None:
         """None if the element is right, or is not compared."""
-        for pair in self._comparison.unequal:
+        for pair in self.comparison.unequal:
             place = _place(pair)
             if (place.target.kind == "surface", place.target.key) == element[
                 :2
@@ -118,7 +118,7 @@ class Outputs:
     def owed(self, blocks: Indices, symptoms: list[Symptom]) -> dict[str, Spans]:
         """The elements that some blocks get right, and some wrong ones."""
         wrong, wanted, owed = spans_of(self.symptoms), spans_of(symptoms), {}
-        for pair in self._comparison.pairing.pairs:
+        for pair in self.comparison.pairing.pairs:
             written = _place(pair).target.written(self._writes)
             own = _place(pair).elements(written.where(np.isin(written.owner, blocks)))
             owed[pair.name] = Spans.union(
@@ -128,7 +128,7 @@ class Outputs:
 
     def watch(self, memory: Memory, writes: Writes, others: Mapping[str, Spans]) -> Watch:
         parts = {}
-        for pair in self._comparison.pairing.pairs:
+        for pair in self.comparison.pairing.pairs:
             place = _place(pair)
             spans = Spans.union([place.elements(place.target.written(writes)), others.get(pair.name, Spans.of())])
             spans = spans.intersection(pair.scope)
@@ -137,31 +137,31 @@ class Outputs:
                 positions = positions[pair.channels[positions % len(pair.channels)]]
             if len(positions):
                 parts[pair.name] = self._watched(pair, positions, memory)
-        return Watch(parts, self._comparison.tolerance)
+        return Watch(parts, self.comparison.tolerance)
 
     def _watched(self, pair: Pair, positions: Indices, memory: Memory) -> _Watched:
         place, at = _place(pair), positions
         if place.target.kind == "alloc":
-            live, expected = (place.cut(each[place.target.key]) for each in (memory.buffers, self._original.buffers))
+            live, expected = (place.cut(each[place.target.key]) for each in (memory.buffers, self.expected.buffers))
         else:
             store, size = (
                 next(each for each in memory.images.writable if place.target.key in each.surfaces),
                 place.element_size,
             )
             live = store.rows.reshape(-1).view(f"u{size}")
-            expected = np.ascontiguousarray(self._original.surfaces[place.target.key]).reshape(-1).view(f"u{size}")
+            expected = np.ascontiguousarray(self.expected.surfaces[place.target.key]).reshape(-1).view(f"u{size}")
             at = positions + positions // (store.row_size // size) * ((store.rows.shape[1] - store.row_size) // size)
         return _Watched(live, at, expected[positions], positions, _element_type(pair))
 
     def _failing(self, pair: Pair, only: int | None = None) -> Iterator[Symptom]:
-        place, partition, count = _place(pair), self._comparison.partition, 0
+        place, partition, count = _place(pair), self.comparison.partition, 0
         written = place.elements(place.target.written(self._writes))
         for chunk in chunks(pair):
             if (only is not None and not chunk.low <= only < chunk.high) or (differing := chunk.differing()) is None:
                 continue
             found = Mismatches.of(chunk, differing, Runs.of(chunk, partition), partition)
             positions = found.positions + chunk.low
-            is_wanted = found.failing(self._comparison.tolerance) & (True if only is None else positions == only)
+            is_wanted = found.failing(self.comparison.tolerance) & (True if only is None else positions == only)
             at = np.flatnonzero(is_wanted)[: _MOST_WRONG - count]
             blocks = written.owner_at(positions[at])
             kinds = np.select([blocks == NOBODY, found.kinds["stray"][at]], ["missing", "stray"], "wrong")

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
 from rrlab.debugger.blame.values import (
-    Arithmetic,
     BlockValue,
+    Calculation,
     Moment,
-    Term,
+    Summand,
     distance,
     number_text,
     precision,
@@ -24,6 +24,7 @@ _MOST_PAIRS = 48  # that are followed for one element
 _LEAST_WEIGHT = 0.08
 _BRANCHES = 3  # of the differing operands of one value, how many are followed
 _MOST_RANKED = 12  # operands, of which every pair is tried for likeness
+_FEWEST_NARROW = 6  # values of a narrow format, of which a few are found anywhere by chance
 _ON_THE_WAY = 0.15  # how suspect a step is for handling a value that was wrong before
 _VERBS = {"term": "adds", "factor": "multiplies by", "operand": "uses"}
 
@@ -48,7 +49,7 @@ class Clue:
     remedy: Sequence[tuple[BlockValue, BlockValue]] = ()
 
 
-class Use(NamedTuple):
+class Usage(NamedTuple):
     """How each side went on with a value."""
 
     port: Moment
@@ -62,7 +63,7 @@ class _Pair:
 
     port: BlockValue
     original: BlockValue
-    use: Use
+    use: Usage
     weight: float
     alike: Sequence[tuple[BlockValue, BlockValue]] = field(default_factory=list)
 
@@ -80,10 +81,8 @@ class Tracer:
         self._seen: set[tuple[BlockValue, BlockValue]] = set()
         self._clues: list[Clue] = []
 
-    def clues(self, port: BlockValue, original: BlockValue) -> list[Clue]:
-        """For two values that were stored."""
-        use = Use(*((each.moves or [each.made])[0] for each in (port, original)))  # type: ignore[arg-type]
-        self._add(_Pair(port, original, use, 1.0))
+    def clues(self, port: BlockValue, original: BlockValue, port_store: Moment, original_store: Moment) -> list[Clue]:
+        self._add(_Pair(port, original, Usage(port_store, original_store), 1.0))
         for _ in range(_MOST_PAIRS):
             if self._pending:
                 self._follow(heapq.heappop(self._pending)[2])
@@ -196,6 +195,8 @@ class Tracer:
         pairs = [each for each in (pair.alike or [(pair.port, pair.original)]) if each[1].number != 0][:32]
         if not (pairs and pair.port.made and _access_among(pair.port, pair.port.moves)):
             return False
+        if pair.port.origin.format.bits < 32 and len(pairs) < _FEWEST_NARROW:
+            return False
         made = pair.port.block.made_by(pair.port)
 
         def found(scale: float) -> float:
@@ -207,8 +208,8 @@ class Tracer:
     def _note_containment(
         self, pair: _Pair, port: BlockValue, original: BlockValue, agree: Callable[[BlockValue, BlockValue], bool]
     ) -> bool:
-        """One side's value may be a stage on the way to the other's. Among long sums that is left to the terms."""
-        if port.is_compound and original.is_compound:
+        """One side's value may be a stage on the way to the other's. Sums and extremes leave that to their operands."""
+        if (port.is_compound and original.is_compound) or port.arithmetic is original.arithmetic is Calculation.EXTREME:
             return False
         for value, user in port.neighbours.items():
             if agree(value, original) and value.is_telling:
@@ -238,8 +239,8 @@ class Tracer:
         assert port.made
         assert original.made
         _, own, others = _cancelled(port.operands, original.operands, agree)
-        use, is_alike = Use(port.made, original.made), len(port.operands) == len(original.operands)
-        if port.arithmetic is original.arithmetic is Arithmetic.EXTREME:  # only the winners matter
+        use, is_alike = Usage(port.made, original.made), len(port.operands) == len(original.operands)
+        if port.arithmetic is original.arithmetic is Calculation.EXTREME:  # only the winners matter
             winners = [
                 [each for each in side if same(each.number, value.number)]
                 for side, value in ((own, port), (others, original))
@@ -248,7 +249,7 @@ class Tracer:
         elif not is_alike:  # one side may take in one step what the other takes in several
             own = [each for each in own if not any(agree(each, near) for near in original.neighbours)]
             others = [each for each in others if not any(agree(near, each) for near in port.neighbours)]
-        rounds = _distinct_steps(port.contest[1]) if port.arithmetic is Arithmetic.EXTREME else [port]
+        rounds = _distinct_steps(port.contest[1]) if port.arithmetic is Calculation.EXTREME else [port]
         moves = [move for each in (*rounds, *own[:8]) for move in each.moves]
         made = [each.made for each in rounds if each.made]
         if own and others:
@@ -264,22 +265,22 @@ class Tracer:
             for rank, step in enumerate(made[:4]):
                 self._note(pair, "value", text, step, 0.9 ** (rank + 1), addresses=moves, conditions=[*made, *moves])
             for each in own[:_BRANCHES]:
-                self._add(_Pair(each, original, Use(port.made, pair.use.original), pair.weight / 2))
+                self._add(_Pair(each, original, Usage(port.made, pair.use.original), pair.weight / 2))
             for each in others[:_BRANCHES]:
-                self._add(_Pair(port, each, Use(pair.use.port, original.made), pair.weight / 2))
+                self._add(_Pair(port, each, Usage(pair.use.port, original.made), pair.weight / 2))
         else:
             operands = list_text(map(_shown, port.operands), most=3)
             text = f"makes {_shown(port)} of {operands}; the original makes {_shown(original)} of the same"
             self._note(pair, "value", text, port.made, is_source=True)
             self._follow_noise(pair, port.operands, original.operands, use)
 
-    def _follow_noise(self, pair: _Pair, own: Sequence[BlockValue], others: Sequence[BlockValue], use: Use) -> None:
+    def _follow_noise(self, pair: _Pair, own: Sequence[BlockValue], others: Sequence[BlockValue], use: Usage) -> None:
         """A step may blow up an error that is small in its operands, as a subtraction or a floor does."""
         _, own, others = _cancelled(own, others, lambda a, b: same(a.number, b.number))
         near = [each for each in _paired(own, others) if distance(each[0].number, each[1].number) < 2**-6]
         self._branch(pair, near, use, 0.6)
 
-    def _branch(self, pair: _Pair, pairs: list[tuple[BlockValue, BlockValue]], use: Use, share: float) -> None:
+    def _branch(self, pair: _Pair, pairs: list[tuple[BlockValue, BlockValue]], use: Usage, share: float) -> None:
         worst = sorted(pairs, key=lambda each: -distance(each[0].number, each[1].number))
         for rank, (port, original) in enumerate(worst[:_BRANCHES]):
             self._add(_Pair(port, original, use, pair.weight * share * 0.7**rank, pairs))
@@ -342,13 +343,17 @@ class Tracer:
             self._note(pair, "address", text, port.made, 0.3, addresses=moves, conditions=moves)
 
     def _compare_terms(
-        self, pair: _Pair, wrong: list[tuple[Term, Term]], agree: Callable[[BlockValue, BlockValue], bool], share: float
+        self,
+        pair: _Pair,
+        wrong: list[tuple[Summand, Summand]],
+        agree: Callable[[BlockValue, BlockValue], bool],
+        share: float,
     ) -> None:
         rests = [_cancelled(ours.factors, theirs.factors, agree)[1:] for ours, theirs in wrong]
         alike = [(own[0], others[0]) for own, others in rests if len(own) == len(others) == 1]
         for rank, ((ours, theirs), (own, others)) in enumerate(zip(wrong[:_BRANCHES], rests, strict=False)):
             weight, is_product = share * 0.7**rank, len(ours.factors) > 1
-            use = Use(
+            use = Usage(
                 ours.multiplier.made or pair.use.port,
                 theirs.multiplier.made or pair.use.original,
                 "factor" if is_product else "term",
@@ -370,7 +375,7 @@ class Tracer:
                 text = f"lacks the factor {others[0]}, by which the original multiplies {_term_text(ours)}"
                 self._note(pair, "value", text, use.port, weight * 0.8)
                 for factor in ours.factors:
-                    self._note(pair, "value", text, factor.made or (factor.moves or [None])[-1], weight * 0.9)
+                    self._note(pair, "value", text, factor.made or next(reversed(factor.moves), None), weight * 0.9)
             else:
                 self._follow_noise(
                     _Pair(pair.port, pair.original, use, pair.weight * weight), ours.factors, theirs.factors, use
@@ -385,7 +390,8 @@ class Tracer:
         bound = 2 * (len(ours.steps) + len(ours.terms)) * coarsest * sum(abs(each.number) for each in ours.terms)
         results = f"{_shown(port)} for the original's {_shown(original)}"
         if abs(port.number - original.number) <= bound:
-            text = f"has the original's {count_text(len(ours.terms), 'term')}, but adds or rounds in another order: {results}"
+            terms = count_text(len(ours.terms), "term")
+            text = f"has the original's {terms}, but adds, multiplies or rounds in another order: {results}"
             self._note(pair, "order", text, port.made)
         else:
             self._note(pair, "value", f"gets {results} from the same terms", port.made)
@@ -412,22 +418,22 @@ class Tracer:
         return True
 
 
-def _only_difference(port: BlockValue, original: BlockValue) -> tuple[BlockValue, BlockValue, Use] | None:
+def _only_difference(port: BlockValue, original: BlockValue) -> tuple[BlockValue, BlockValue, Usage] | None:
     """Of two differences or two products, if their other operand is the same. Flattening would blur that."""
-    roles = {Arithmetic.DIFFERENCE: "operand", Arithmetic.PRODUCT: "factor"}
+    roles = {Calculation.DIFFERENCE: "operand", Calculation.PRODUCT: "factor"}
     if not (port.made and original.made and port.arithmetic is original.arithmetic and port.arithmetic in roles):
         return None
     differing = [
         each for each in zip(port.inputs, original.inputs, strict=True) if not same(each[0].number, each[1].number)
     ]
-    return (*differing[0], Use(port.made, original.made, roles[port.arithmetic])) if len(differing) == 1 else None
+    return (*differing[0], Usage(port.made, original.made, roles[port.arithmetic])) if len(differing) == 1 else None
 
 
 def _shown(value: BlockValue) -> str:
     return number_text(value.number, value.format)
 
 
-def _term_text(term: Term) -> str:
+def _term_text(term: Summand) -> str:
     factors = [f"({each})" if each.is_loaded and len(term.factors) > 1 else str(each) for each in term.factors]
     return ("-" if term.sign < 0 else "") + " * ".join(factors)
 
@@ -493,13 +499,13 @@ def _paired(own: Sequence[BlockValue], others: Sequence[BlockValue]) -> list[tup
 
 
 def _paired_terms(
-    ours: Sequence[Term], theirs: Sequence[Term], noise: float
-) -> tuple[list[tuple[Term, Term]], list[Term], list[Term]]:
+    ours: Sequence[Summand], theirs: Sequence[Summand], noise: float
+) -> tuple[list[tuple[Summand, Summand]], list[Summand], list[Summand]]:
     """The terms that stand for each other, and those that only the port or only the original has."""
     own, others = dict(enumerate(ours)), dict(enumerate(theirs))
     pairs = []
 
-    def pair_off(keys: Callable[[int, Term], Sequence[object]]) -> None:
+    def pair_off(keys: Callable[[int, Summand], Sequence[object]]) -> None:
         waiting: dict[object, list[int]] = defaultdict(list)
         for at, term in others.items():
             for key in keys(at, term):
@@ -509,10 +515,10 @@ def _paired_terms(
             if fitting:
                 pairs.append((own.pop(at), others.pop(min(fitting, key=lambda other: abs(other - at)))))
 
-    def numbers(term: Term) -> list[float]:
+    def numbers(term: Summand) -> list[float]:
         return [each.number for each in term.factors]
 
-    def anchors(term: Term) -> list[float]:
+    def anchors(term: Summand) -> list[float]:
         """A factor that both sides have, such as a weight, shows which terms belong together."""
         return [each for each in numbers(term) if each != 0] if len(term.factors) > 1 else []
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,7 +29,7 @@ _GOES_ON = (Pause.FIRST_STRAY, Pause.LOG_FULL, Pause.PRINT)
 _STEPS_PER_PRODUCT = 200  # what a matrix product costs, in plain steps
 
 
-class Computed(NamedTuple):
+class Derived(NamedTuple):
     """A source that another step makes just before."""
 
     form: Form
@@ -39,12 +40,12 @@ class Change(NamedTuple):
     """Of one step: other sources by their positions, another form, or another guard."""
 
     step: Step
-    sources: Mapping[int, Item | Computed] = {}
+    sources: Mapping[int, Item | Derived] = {}
     form: Form | None = None
     guard: Register | Not | bool | None = None
 
 
-class Outcome(NamedTuple):
+class Trial(NamedTuple):
     wrong: NDArray[np.bool_]  # of the watched elements
     is_stray: bool  # an access was out of range
     written: list[NDArray[np.void]]  # the write log
@@ -77,16 +78,16 @@ class Bench:
         """The elements in a write log, and some others."""
         return self._outputs.watch(self._memory, self._memory.writes(list(written)), others)
 
-    def trial(self, blocks: NDArray[np.int64], watch: Watch | None, most_steps: int) -> Outcome | None:
+    def trial(self, blocks: NDArray[np.int64], watch: Watch | None, most_steps: int) -> Trial | None:
         """None if the blocks fault, or do not finish."""
         with self._started(blocks) as log:
             if self._advance(blocks, most_steps, log) != Pause.FINISHED:
                 return None
-            return Outcome(watch.wrong() if watch else np.zeros(0, np.bool_), bool(self._machine.strays.any()), log)
+            return Trial(watch.wrong() if watch else np.zeros(0, np.bool_), bool(self._machine.strays.any()), log)
 
     def trial_with_values(
         self, block: int, watch: Watch, values: Iterable[tuple[Held, int]], steps: int
-    ) -> Outcome | None:
+    ) -> Trial | None:
         """Put other bits in registers on the way. The times are those of a trace of the same Executable."""
         blocks = np.array([block], np.int64)
         with self._started(blocks) as log:
@@ -99,7 +100,7 @@ class Bench:
                 lanes[cell.thread % LANES] = kept | bits << cell.bit
             if self._advance(blocks, steps, log) != Pause.FINISHED:
                 return None
-            return Outcome(watch.wrong(), bool(self._machine.strays.any()), log)
+            return Trial(watch.wrong(), bool(self._machine.strays.any()), log)
 
     @contextmanager
     def _started(self, blocks: NDArray[np.int64]) -> Iterator[list[NDArray[np.void]]]:
@@ -143,7 +144,7 @@ class EditingBench(Bench):
         }
         never = Register("never", "pred")
         self._spares = {step: Step(Kind.COMPUTE, step.origin, never, (), [0] * 3, role=Role.FRAME) for step in steps}
-        holder = Step(Kind.COMPUTE, program.steps[-1].origin, never, (), [*sum(self._constants.values(), [])])
+        holder = Step(Kind.COMPUTE, program.steps[-1].origin, never, (), [*chain(*self._constants.values())])
         code: list[Step | Label] = []
         for item in program.code:
             code += [self._spares[item], item] if isinstance(item, Step) and item in self._spares else [item]
@@ -172,7 +173,7 @@ class EditingBench(Bench):
             for step, sources, form, new_guard in changes:
                 row = self._rows[step]
                 for position, source in sources.items():
-                    if isinstance(source, Computed):
+                    if isinstance(source, Derived):
                         spare, scratch = self._rows[self._spares[step]], self._scratch[source.sources[0].width]
                         for at, item in enumerate((scratch, *source.sources), columns["operands"][spare]):
                             put(operands, at, self._slot(item, filled))

@@ -33,7 +33,7 @@ _SAMPLED_ENTRIES, _SAMPLED_LANES = 3, 5
 _MOST_SEARCHED = 128  # executions of one step
 
 
-class Arithmetic(Enum):
+class Calculation(Enum):
     """In the order in which they are preferred, where the numbers allow several."""
 
     SUM = auto()
@@ -53,7 +53,7 @@ class Moment(NamedTuple):
     thread: int
 
 
-class Term(NamedTuple):
+class Summand(NamedTuple):
     sign: int
     factors: tuple[BlockValue, ...]
     adder: BlockValue  # the value that takes it in
@@ -65,7 +65,7 @@ class Term(NamedTuple):
 
 
 class Sum(NamedTuple):
-    terms: list[Term]
+    terms: list[Summand]
     steps: list[BlockValue]  # the sums, products and roundings between the terms and the whole
 
 
@@ -78,7 +78,7 @@ class BlockValues:
         self._causes: dict[Cell, Cause | None] = {}
         self._lanes: dict[tuple[Register | Constant, int, int], bytes] = {}
         self._made: dict[object, set[float | int]] = {}
-        self._arithmetic: dict[Form | None, list[Arithmetic]] = {}
+        self._arithmetic: dict[Form | None, list[Calculation]] = {}
 
     def at(self, cell: Cell) -> BlockValue:
         if cell not in self._values:
@@ -105,6 +105,9 @@ class BlockValues:
     def row(self, entry: int) -> int:
         return int(self.trace.entries["row"][entry])
 
+    def first_thread(self, entry: int, lanes: int) -> Moment:
+        return Moment(entry, LANES * self.trace.warp_of(entry) + (lanes & -lanes).bit_length() - 1)
+
     def made_by(self, value: BlockValue) -> set[float | int]:
         """Whatever the step that made a value makes in this block around that time, in any thread."""
         origin, trace = value.origin, self.trace
@@ -121,12 +124,12 @@ class BlockValues:
             self._made[key] = set(decode(bits, origin.format).astype(np.float64).tolist())
         return self._made[key]
 
-    def possible_arithmetic(self, value: BlockValue) -> list[Arithmetic]:
+    def possible_arithmetic(self, value: BlockValue) -> list[Calculation]:
         """What fits some executions of a value's step. A maximum with 0 may look like a sum in any one of them."""
         assert value.made
         form = self.trace.step_of(value.made.entry).form
         if form not in self._arithmetic:
-            possible, entries = list(Arithmetic), self.trace.entries_of_row(self.row(value.made.entry))
+            possible, entries = list(Calculation), self.trace.entries_of_row(self.row(value.made.entry))
             for entry in entries[:: -(-len(entries) // _SAMPLED_ENTRIES)].tolist():
                 for cell in self._like(value, entry, _SAMPLED_LANES):
                     if (cause := self.cause(cell)) and not cause.is_copy:
@@ -215,11 +218,11 @@ class BlockValue:
         return value
 
     @cached_property
-    def arithmetic(self) -> Arithmetic:
+    def arithmetic(self) -> Calculation:
         if self.made is None or not self.inputs:
-            return Arithmetic.OTHER
+            return Calculation.OTHER
         if self.block.trace.step_of(self.made.entry).effects.product:
-            return Arithmetic.MATRIX
+            return Calculation.MATRIX
         numbers = [each.number for each in self.inputs]
         possible = self.block.possible_arithmetic(self)
         return next(each for each in possible if _fits(each, self._as_made, numbers, self.origin.format))
@@ -236,38 +239,39 @@ class BlockValue:
         while pending:
             sign, value, adder = pending.pop()
             value = _through_roundings(value, found.steps)
-            kind = value.arithmetic if len(found.terms) + len(pending) < MOST_TERMS else Arithmetic.OTHER
+            kind = value.arithmetic if len(found.terms) + len(pending) < MOST_TERMS else Calculation.OTHER
             if value.origin.format.is_float != self.origin.format.is_float:  # it was converted, exactly only by chance
-                found.terms.append(Term(sign, (value,), adder, adder))
+                found.terms.append(Summand(sign, (value,), adder, adder))
                 continue
             if kind not in _ADDING:
                 factors, multiplier = _factors([value], adder, found.steps)
-                found.terms.append(Term(sign, factors, adder, multiplier))
+                found.terms.append(Summand(sign, factors, adder, multiplier))
                 continue
             found.steps.append(value)
             addends, products = _parts(kind, value.inputs)
             found.terms.extend(
-                Term(sign, _factors(each, value, found.steps)[0], value, value) for each in products[::-1]
+                Summand(sign, _factors(each, value, found.steps)[0], value, value) for each in products[::-1]
             )
             pending += [(sign * own, each, value) for own, each in addends]
         return Sum([each for each in found.terms[::-1] if not _is_nothing(each)], found.steps)
 
     @property
     def is_compound(self) -> bool:
-        return self.arithmetic in (*_ADDING, Arithmetic.PRODUCT)
+        return self.arithmetic in (*_ADDING, Calculation.PRODUCT)
 
     @property
     def operands(self) -> list[BlockValue]:
         """Its inputs. Of minima and maxima of each other, all that take part."""
-        return self.contest[0] if self.arithmetic is Arithmetic.EXTREME else self.inputs
+        return self.contest[0] if self.arithmetic is Calculation.EXTREME else self.inputs
 
     @cached_property
     def contest(self) -> tuple[list[BlockValue], list[BlockValue]]:
         """What it was chosen among, and the minima and maxima that chose."""
-        rivals, rounds, pending = [], {}, [self]
+        rivals: list[BlockValue] = []
+        rounds, pending = {}, [self]
         while pending:
             value = pending.pop()
-            if value.arithmetic is not Arithmetic.EXTREME or len(rivals) + len(pending) >= MOST_TERMS:
+            if value.arithmetic is not Calculation.EXTREME or len(rivals) + len(pending) >= MOST_TERMS:
                 rivals.append(value)
             elif (value.made, value.origin.bit) not in rounds:  # lanes that exchange their values meet them again
                 rounds[value.made, value.origin.bit] = value
@@ -311,7 +315,7 @@ class BlockValue:
         return moves, cell, cause
 
 
-_ADDING = (Arithmetic.SUM, Arithmetic.DIFFERENCE, Arithmetic.NEGATION, Arithmetic.MULTIPLY_ADD, Arithmetic.MATRIX)
+_ADDING = (Calculation.SUM, Calculation.DIFFERENCE, Calculation.NEGATION, Calculation.MULTIPLY_ADD, Calculation.MATRIX)
 
 
 def same(a: float, b: float) -> bool:
@@ -342,17 +346,17 @@ def number_text(number: float | int, element: Format) -> str:
 
 
 def _parts(
-    kind: Arithmetic, inputs: list[BlockValue]
+    kind: Calculation, inputs: list[BlockValue]
 ) -> tuple[list[tuple[int, BlockValue]], list[Sequence[BlockValue]]]:
     """The addends with their signs, and the factors of the products."""
     match kind:
-        case Arithmetic.DIFFERENCE:
+        case Calculation.DIFFERENCE:
             return [(1, inputs[0]), (-1, inputs[1])], []
-        case Arithmetic.NEGATION:
+        case Calculation.NEGATION:
             return [(-1, inputs[0])], []
-        case Arithmetic.MULTIPLY_ADD:
+        case Calculation.MULTIPLY_ADD:
             return [(1, inputs[2])], [inputs[:2]]
-        case Arithmetic.MATRIX:
+        case Calculation.MATRIX:
             first = len(inputs) % 2
             return [(1, each) for each in inputs[:first]], list(
                 zip(inputs[first::2], inputs[first + 1 :: 2], strict=True)
@@ -371,12 +375,13 @@ def _factors(
     values: Sequence[BlockValue], user: BlockValue, steps: list[BlockValue]
 ) -> tuple[tuple[BlockValue, ...], BlockValue]:
     """With the outermost product among them, or else the user. A matrix's factors stay as they are, for speed."""
-    if user.arithmetic is Arithmetic.MATRIX and len(values) > 1:
+    if user.arithmetic is Calculation.MATRIX and len(values) > 1:
         return tuple(values), user
-    found, products, pending = [], [], list(values[::-1])
+    found: list[BlockValue] = []
+    products, pending = [], list(values[::-1])
     while pending:
         value = pending.pop()
-        if value.arithmetic is Arithmetic.PRODUCT and len(found) + len(pending) < 16:
+        if value.arithmetic is Calculation.PRODUCT and len(found) + len(pending) < 16:
             products.append(value)
             pending += value.inputs[::-1]
         else:
@@ -385,26 +390,26 @@ def _factors(
     return tuple(found), products[0] if products else user
 
 
-def _is_nothing(term: Term) -> bool:
+def _is_nothing(term: Summand) -> bool:
     """The 0 that a sum starts from."""
     return len(term.factors) == 1 and term.factors[0].number == 0 and term.factors[0].is_constant
 
 
-def _fits(kind: Arithmetic, result: float, inputs: Sequence[float], element: Format) -> bool:
+def _fits(kind: Calculation, result: float, inputs: Sequence[float], element: Format) -> bool:
     match kind, inputs:
-        case Arithmetic.OTHER, _:
+        case Calculation.OTHER, _:
             return True
-        case Arithmetic.EXTREME, [_, _, *_]:
+        case Calculation.EXTREME, [_, _, *_]:
             return any(same(result, each) for each in inputs)
-        case Arithmetic.SUM, [_, _, *_]:
+        case Calculation.SUM, [_, _, *_]:
             terms = inputs
-        case Arithmetic.DIFFERENCE, [a, b]:
+        case Calculation.DIFFERENCE, [a, b]:
             terms = [a, -b]
-        case Arithmetic.NEGATION, [a]:
+        case Calculation.NEGATION, [a]:
             terms = [-a]
-        case Arithmetic.PRODUCT, [a, b]:
+        case Calculation.PRODUCT, [a, b]:
             terms = [a * b]
-        case Arithmetic.MULTIPLY_ADD, [a, b, c]:
+        case Calculation.MULTIPLY_ADD, [a, b, c]:
             terms = [a * b, c]
         case _:
             return False

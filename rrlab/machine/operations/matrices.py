@@ -161,7 +161,8 @@ def cooperative_product(
         return registers_of(results.read(0, m * n), of_d.layout, sums)
 
     matrices = zip("abcd", (of_a, of_b, of_c, of_d), strict=True)
-    product = Product(*(in_registers(role, each.layout, each.element) for role, each in matrices))
+    a, b, c, d = (in_registers(role, each.layout, each.element) for role, each in matrices)
+    product = Product(a, b, c, d)
     layouts = {"a": of_a.layout, "b": of_b.layout}
     effects = Effects(
         undefined=_unequal_copies(layouts) if of_a.chip == "rdna3" else None,

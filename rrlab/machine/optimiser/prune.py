@@ -17,7 +17,7 @@ def prune(code: Items) -> Items:
     for step in reversed(code):
         if isinstance(step, Step):
             is_removable = is_pure(step)
-            if is_removable and overwritten.issuperset(filter(reads.get, step.results)):
+            if is_removable and overwritten.issuperset(each for each in step.results if reads.get(each)):
                 for register in read_by[step]:
                     reads[register] -= 1
                 continue
