@@ -86,8 +86,8 @@ def trail_of(symptom: Symptom, outputs: Outputs, original: RecordedBlocks, port:
         text = f"stores {symptom}, which the original leaves alone"
         return Trail(str(symptom), ours.block, None, [Clue("stray store", text, 1.0, store, None, [store], [store])])
     theirs = original.stored(outputs.expected, symptom.element)
-    if symptom.pair.element is None:
-        ours, theirs = _as_computed(ours, theirs)
+    if not ours.format.is_float:
+        ours, theirs = _as_computed(ours, theirs, is_typed=symptom.pair.element is not None)
     clues = Tracer(noise).clues(ours, theirs, store, _store_of(theirs))
     if not noise and all(each.kind != "order" for each in clues):
         clues += frontier_clues(ours, theirs)
@@ -156,15 +156,15 @@ def _store_of(value: BlockValue) -> Moment:
     return Moment(cause.entry, cause.thread)
 
 
-def _as_computed(port: BlockValue, original: BlockValue) -> tuple[BlockValue, BlockValue]:
-    """The elements that two bytes of unknown type are part of, going by what the original computed."""
+def _as_computed(port: BlockValue, original: BlockValue, is_typed: bool) -> tuple[BlockValue, BlockValue]:
+    """The elements that two bytes are part of, going by what the original computed. Integers may hold a float too."""
     trace, cell, element = original.block.trace, original.origin, U8
     if original.made and isinstance(cell, Held):
         results = results_of(trace.step_of(original.made.entry)).values()
         element = next((each.format for each in results if cell.register in each.items), U8)
     elif isinstance(cell, Stored):
         element = unsigned(8 * min(int(trace.accesses_of(_store_of(original).entry)["size"][0]), 4))
-    if not 8 <= element.bits <= 64:
+    if not 8 <= element.bits <= 64 or (is_typed and (not element.is_float or original.origin.format.is_float)):
         return port, original
     port, original = (
         each.block.at(each.cell._replace(bit=each.cell.bit - each.cell.bit % element.bits, format=element))
