@@ -42,7 +42,7 @@ def score(name, chosen, cache, is_listed):
 
 
 def time_large_blocks():
-    """The fault in `window_f16` is a sum in place of its first product of f16 pairs."""
+    """The fault in `window_f16` is a sum in place of its first product of f16 pairs, on line 176."""
     layer = rrlab.example_capture("k_enc2").launches[0]
     window = rrlab.open_capture(capture_path("window_f16")).launches[0]
     text = rrlab.debug(window).text

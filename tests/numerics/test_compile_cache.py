@@ -76,7 +76,7 @@ def test_an_entry_under_another_name_is_not_taken(tmp_path, monkeypatch):
     assert (read_cached("one"), read_cached("other")) == (b"code", None)
 
 
-def test_edits_to_an_instruction_and_to_a_helper_of_the_scheduler_are_noticed(tmp_path):
+def test_edits_to_an_instruction_and_to_the_scheduler_are_noticed(tmp_path):
     shutil.copytree(ROOT / "rrlab", tmp_path / "rrlab")
 
     def edit(file, old, new):
@@ -87,7 +87,7 @@ def test_edits_to_an_instruction_and_to_a_helper_of_the_scheduler_are_noticed(tm
     assert python(COUNT, tmp_path / "cache", tmp_path)[0] == str(32 + 3)
     edit("languages/ptx/instructions/integer.py", "return a + b if", "return a * b if")
     assert python(COUNT, tmp_path / "cache", tmp_path)[0] == str(32 * 3)
-    edit("machine/runtime/groups.py", "count += 1", "count += 2")
+    edit("machine/runtime/scheduler.py", "count += 1", "count += 2")
     assert python(COUNT, tmp_path / "cache", tmp_path)[0] == str(64 * 3)
 
 

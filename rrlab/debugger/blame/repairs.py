@@ -20,7 +20,7 @@ from rrlab.machine.runtime.repeatability import signalling_rows
 from rrlab.machine.setup import Setup
 
 # In steps of the machine, of which a few hundred million take a second.
-_BUDGET = 450_000_000
+_BUDGET = 350_000_000
 _AFTER_HEALING = 100_000_000  # to look for other lines that heal as well
 _PER_TRIAL = 15_000  # what a trial costs apart from its steps
 _PER_PROOF = 2_000_000  # for running more blocks under an edit that looks good

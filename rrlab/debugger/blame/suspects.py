@@ -45,7 +45,7 @@ class Ranking:
         self._guards: dict[int, set[int]] = {}
         self.weights: dict[int, float] = defaultdict(float)  # by row
         self.leads: dict[Line, Lead] = {}  # the strongest, by line
-        self._direct: dict[Line, Lead] = {}  # the strongest clue on the line itself
+        self._direct: dict[Line, Lead] = {}  # the strongest clue on the line itself that says more than "value"
         self._scores: dict[Line, float] = defaultdict(float)
         for trail in trails:
             strongest: dict[Line, Lead] = {}
@@ -53,7 +53,7 @@ class Ranking:
             for lead in (lead for clue in clues for lead in self._leads(trail, clue)):
                 self.weights[lead.row] = max(self.weights[lead.row], lead.weight)
                 _keep_strongest(strongest, self.lines[lead.row], lead)
-                if lead.role is None:
+                if lead.role is None and lead.clue.kind != "value":
                     _keep_strongest(self._direct, self.lines[lead.row], lead)
             for line, lead in strongest.items():
                 self._scores[line] += lead.weight / len(trails)
@@ -149,7 +149,7 @@ class Ranking:
 
     def _suspect(self, line: Line, repair: Repair | None, healing: str | None, name_stage: NameStage) -> Suspect:
         lead = self.leads.get(line)
-        if lead and line in self._direct and self._direct[line].weight > 0.6 * lead.weight:
+        if lead and line in self._direct and self._direct[line].weight > 0.7 * lead.weight:
             lead = self._direct[line]
         if repair and (lead is None or lead.weight < 0.2):  # only the trial knows of it
             lead = self.likeliest()[0]._replace(row=repair.row, role="edit")

@@ -20,11 +20,12 @@ from rrlab.debugger.blame.values import (
 )
 from rrlab.display import count_text, list_text
 
-_MOST_PAIRS = 48  # that are followed for one element
+_MOST_PAIRS = 40  # that are followed for one element
 _LEAST_WEIGHT = 0.08
 _BRANCHES = 3  # of the differing operands of one value, how many are followed
 _MOST_RANKED = 12  # operands, of which every pair is tried for likeness
 _FEWEST_NARROW = 6  # values of a narrow format, of which a few are found anywhere by chance
+_UNSURE = 0.4  # for two values that may not stand for each other, since all around them differ too
 _ON_THE_WAY = 0.15  # how suspect a step is for handling a value that was wrong before
 _VERBS = {"term": "adds", "factor": "multiplies by", "operand": "uses"}
 
@@ -240,7 +241,9 @@ class Tracer:
         assert original.made
         _, own, others = _cancelled(port.operands, original.operands, agree)
         use, is_alike = Usage(port.made, original.made), len(port.operands) == len(original.operands)
+        share = 1.0 if is_alike else 0.75
         if port.arithmetic is original.arithmetic is Calculation.EXTREME:  # only the winners matter
+            share *= _UNSURE if min(len(own), len(others)) > _BRANCHES else 1.0
             winners = [
                 [each for each in side if same(each.number, value.number)]
                 for side, value in ((own, port), (others, original))
@@ -253,7 +256,7 @@ class Tracer:
         moves = [move for each in (*rounds, *own[:8]) for move in each.moves]
         made = [each.made for each in rounds if each.made]
         if own and others:
-            self._branch(pair, _paired(own, others), use, 1.0 if is_alike else 0.75)
+            self._branch(pair, _paired(own, others), use, share)
             if not is_alike:
                 text = f"gives {_shown(port)} from {own[0]}; the original gets {_shown(original)} from {others[0]}"
                 self._note(pair, "value", text, port.made, 0.6, addresses=moves, conditions=made)
@@ -475,12 +478,12 @@ def _cancelled(
 def _likeness(port: BlockValue, original: BlockValue) -> float:
     port, original = port.unrounded, original.unrounded
     kinds = [(each.is_constant, each.is_loaded, each.is_compound or each.arithmetic) for each in (port, original)]
-    likeness = 2.0 * (kinds[0] == kinds[1]) + 1 - distance(port.number, original.number)
+    likeness = 2.0 * (kinds[0] == kinds[1]) + 0.5 * (1 - distance(port.number, original.number))
     if port.is_loaded and original.is_loaded:
         places = [each.block.player.place(each.origin.address).allocation for each in (port, original)]  # type: ignore[union-attr]
         return likeness + 2 * (places[0] == places[1])
     numbers = [{each.number for each in value.inputs} - {0} for value in (port, original)]
-    return likeness + len(numbers[0] & numbers[1]) / max(len(numbers[0]), 1)
+    return likeness + 4 * len(numbers[0] & numbers[1]) / max(len(numbers[0]), 1)
 
 
 def _paired(own: Sequence[BlockValue], others: Sequence[BlockValue]) -> list[tuple[BlockValue, BlockValue]]:
@@ -520,7 +523,7 @@ def _paired_terms(
 
     def anchors(term: Summand) -> list[float]:
         """A factor that both sides have, such as a weight, shows which terms belong together."""
-        return [each for each in numbers(term) if each != 0] if len(term.factors) > 1 else []
+        return [each.number for each in term.factors if each.is_telling or (each.number and len(term.factors) > 1)]
 
     pair_off(lambda _, term: [(term.sign, *sorted(numbers(term)))])
     pair_off(lambda at, term: [(at, each) for each in anchors(term)])
