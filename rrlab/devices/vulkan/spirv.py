@@ -1,4 +1,8 @@
-"""What a SPIR-V compute shader asks of its runner. This reads declarations; it is not a validator."""
+"""What a SPIR-V compute shader asks of its runner. This reads declarations; it is not a validator.
+
+It does not build on the interpreter's reader, which limits a module's size and must understand its blocks and its debug
+information. A device needs none of that.
+"""
 
 import struct
 from collections import defaultdict
