@@ -19,8 +19,8 @@ from rrlab.cli.options import (
     PortOptions,
     ReplayFlags,
     Selection,
+    blocks_option,
     comparing_options,
-    coordinates,
     given_options,
     include_option,
     max_steps_option,
@@ -217,14 +217,7 @@ def _describe_explanation(found: Explanation[Any]) -> dict[str, object]:
 @click.command()
 @selection_options
 @port_options
-@click.option(
-    "--block",
-    "blocks",
-    metavar="X,Y[,Z]",
-    multiple=True,
-    callback=coordinates,
-    help="Check this. Repeatable. Default: the first, a middle one and the last.",
-)
+@blocks_option("Check this. Repeatable. Default: the first, a middle one and the last.")
 @click.option("--all-blocks", is_flag=True, help="Check every block.")
 @click.option("--earlier-first", is_flag=True, help="Run the earlier blocks before each.")
 @max_steps_option

@@ -197,6 +197,10 @@ include_option = click.option(
 )
 
 
+def blocks_option(help_text: str) -> _Decorator:
+    return click.option("--block", "blocks", metavar="X,Y[,Z]", multiple=True, callback=coordinates, help=help_text)
+
+
 def out_of_range_option(default: str | None) -> _Decorator:
     return click.option(
         "--out-of-range",
@@ -211,14 +215,7 @@ def run_options(*, out_of_range: str | None) -> _Decorator:
     return option_group(
         "running",
         ReplayFlags,
-        click.option(
-            "--block",
-            "blocks",
-            metavar="X,Y[,Z]",
-            multiple=True,
-            callback=coordinates,
-            help="Run only this. Repeatable.",
-        ),
+        blocks_option("Run only this. Repeatable."),
         threads_option,
         out_of_range_option(out_of_range),
         max_steps_option,

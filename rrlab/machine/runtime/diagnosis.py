@@ -204,7 +204,8 @@ class Diagnosis:
     def _awaited(self, machine: Machine, index: int, mask: int, wait: int, key: int) -> str:
         alive = int(machine.warps["alive"][index])
         if wait != Wait.BARRIER:
-            return f"waits for lanes {(key if wait == Wait.COLLECTIVE else alive) & alive & ~mask:#010x} of its {self._group}"
+            needed = key & alive if wait == Wait.COLLECTIVE else alive
+            return f"waits for lanes {needed & ~mask:#010x} of its {self._group}"
         if machine.warps["barrier"][index] < 0:
             return f"waits at barrier {key} for the rest of its {self._group}"
         block = machine.block[0]
