@@ -201,7 +201,8 @@ def _broken_row(broken: BrokenLaunch, has_port: bool) -> Cells:
 
 
 def _row_key(launch: Launch, inputs: Inputs, options: object) -> str:
-    values = [getattr(launch, field.name) for field in fields(launch)]
+    # A function's repr differs from one process to the next.
+    values = [value for field in fields(launch) if not callable(value := getattr(launch, field.name))]
     module = launch.defaults.ptx.data if isinstance(launch.defaults.ptx, ModuleText) else None  # its repr has no text
     return _digest(ascii((_RULES, values, module, inputs, options)))
 

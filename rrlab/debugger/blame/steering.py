@@ -26,7 +26,7 @@ _SLOT = 8 * LANES
 _CHANGES = np.array([sign * size for size in range(1, 33) for sign in (1, -1)]).reshape(-1, LANES)
 
 
-class Steering(NamedTuple):
+class Correction(NamedTuple):
     """A step makes `has`, and `needs` would do. `change` is how far apart those are, on average over the loads."""
 
     moment: Moment
@@ -35,7 +35,7 @@ class Steering(NamedTuple):
     change: float
 
 
-def steerings(pairs: Sequence[tuple[BlockValue, BlockValue]], lines: Sequence[Hashable]) -> list[Steering]:
+def steerings(pairs: Sequence[tuple[BlockValue, BlockValue]], lines: Sequence[Hashable]) -> list[Correction]:
     """One for each line that can steer all the loads, the smallest change first. The pairs are loaded values."""
     if not (pairs := [each for each in pairs if each[0].is_loaded and each[0].moves]):
         return []
@@ -89,7 +89,7 @@ class _Address:
         address._slot(sources_of(step)[names[0]].items[0], load.entry, _MOST_STEPS)
         return address if address._steps else None
 
-    def steerings(self, distance: int, lines: Sequence[Hashable]) -> dict[Hashable, Steering]:
+    def steerings(self, distance: int, lines: Sequence[Hashable]) -> dict[Hashable, Correction]:
         block, steps = self._block, self._steps
         line_of = {slot: lines[block.row(entry)] for entry, slot, _ in steps}
         handed_on = {
@@ -98,7 +98,7 @@ class _Address:
         start = np.frombuffer(b"".join(self._start), np.uint8).reshape(-1, _SLOT)
         calls = [self._call(*each) for each in steps]
         wanted = int(self._lanes(start, len(steps) - 1)[0]) + distance
-        found: dict[Hashable, Steering] = {}
+        found: dict[Hashable, Correction] = {}
         for number, (entry, slot, _) in enumerate(steps):
             (register,) = block.trace.step_of(entry).results
             if slot not in handed_on or register.width < 16:
@@ -110,7 +110,7 @@ class _Address:
                 for handler, operands in calls[number + 1 :]:
                     handler(None, registers.ctypes.data, operands, ALL_LANES, ALL_LANES)
                 if len(hits := changes[self._lanes(registers, len(steps) - 1) == wanted]):
-                    steering = Steering(Moment(entry, self._thread), has, has + int(hits[0]), abs(int(hits[0])))
+                    steering = Correction(Moment(entry, self._thread), has, has + int(hits[0]), abs(int(hits[0])))
                     found[line_of[slot]] = min(
                         steering, found.get(line_of[slot], steering), key=lambda each: each.change
                     )

@@ -506,17 +506,22 @@ def _paired_terms(
 ) -> tuple[list[tuple[Summand, Summand]], list[Summand], list[Summand]]:
     """The terms that stand for each other, and those that only the port or only the original has."""
     own, others = dict(enumerate(ours)), dict(enumerate(theirs))
-    pairs = []
+    pairs: list[tuple[Summand, Summand]] = []
+    is_narrow = any(each.format.bits < 32 for term in ours[:2] for each in term.factors)
 
-    def pair_off(keys: Callable[[int, Summand], Sequence[object]]) -> None:
+    def pair_off(keys: Callable[[int, Summand], Sequence[object]], by_numbers: bool = True) -> None:
+        """Among many narrow numbers a few are equal by chance, and pairing those would put the rest out of order."""
         waiting: dict[object, list[int]] = defaultdict(list)
         for at, term in others.items():
             for key in keys(at, term):
                 waiting[key].append(at)
-        for at, term in list(own.items()):
-            fitting = [other for key in keys(at, term) for other in waiting[key] if other in others]
-            if fitting:
-                pairs.append((own.pop(at), others.pop(min(fitting, key=lambda other: abs(other - at)))))
+        partners: dict[int, int] = {}  # by the original's term
+        for at, term in own.items():
+            if fitting := [other for key in keys(at, term) for other in waiting[key] if other not in partners]:
+                partners[min(fitting, key=lambda other: abs(other - at))] = at
+        fewer = min(len(own), len(others))
+        if not (by_numbers and is_narrow and fewer > _MOST_RANKED and len(partners) < fewer / 2):
+            pairs.extend((own.pop(mine), others.pop(other)) for other, mine in partners.items())
 
     def numbers(term: Summand) -> list[float]:
         return [each.number for each in term.factors]
@@ -525,11 +530,12 @@ def _paired_terms(
         """A factor that both sides have, such as a weight, shows which terms belong together."""
         return [each.number for each in term.factors if each.is_telling or (each.number and len(term.factors) > 1)]
 
+    pair_off(lambda at, term: [(at, term.sign, *sorted(numbers(term)))], by_numbers=False)
     pair_off(lambda _, term: [(term.sign, *sorted(numbers(term)))])
-    pair_off(lambda at, term: [(at, each) for each in anchors(term)])
+    pair_off(lambda at, term: [(at, each) for each in anchors(term)], by_numbers=False)
     pair_off(lambda _, term: anchors(term))
     pair_off(lambda _, term: [abs(term.number)])
-    if noise and len(own) * len(others) < 1 << 16:
+    if noise and len(own) * len(others) < (_MOST_RANKED**2 if is_narrow else 1 << 16):
         near, _, _ = _cancelled(
             list(own), list(others), lambda a, b: distance(own[a].number, others[b].number) <= noise
         )
@@ -538,6 +544,6 @@ def _paired_terms(
         firsts = [{term.factors[0]: at for at, term in side.items()} for side in (own, others)]
         for port, original in _paired(list(firsts[0]), list(firsts[1])):
             pairs.append((own.pop(firsts[0][port]), others.pop(firsts[1][original])))
-    pair_off(lambda at, _: [at])
-    pair_off(lambda *_: [None])
+    pair_off(lambda at, _: [at], by_numbers=False)
+    pair_off(lambda *_: [None], by_numbers=False)
     return pairs, list(own.values()), list(others.values())

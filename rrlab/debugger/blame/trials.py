@@ -45,7 +45,7 @@ class Change(NamedTuple):
     guard: Register | Not | bool | None = None
 
 
-class Trial(NamedTuple):
+class TrialResult(NamedTuple):
     wrong: NDArray[np.bool_]  # of the watched elements
     is_stray: bool  # an access was out of range
     written: list[NDArray[np.void]]  # the write log
@@ -78,16 +78,16 @@ class Bench:
         """The elements in a write log, and some others."""
         return self._outputs.watch(self._memory, self._memory.writes(list(written)), others)
 
-    def trial(self, blocks: NDArray[np.int64], watch: Watch | None, most_steps: int) -> Trial | None:
+    def trial(self, blocks: NDArray[np.int64], watch: Watch | None, most_steps: int) -> TrialResult | None:
         """None if the blocks fault, or do not finish."""
         with self._started(blocks) as log:
             if self._advance(blocks, most_steps, log) != Pause.FINISHED:
                 return None
-            return Trial(watch.wrong() if watch else np.zeros(0, np.bool_), bool(self._machine.strays.any()), log)
+            return TrialResult(watch.wrong() if watch else np.zeros(0, np.bool_), bool(self._machine.strays.any()), log)
 
     def trial_with_values(
         self, block: int, watch: Watch, values: Iterable[tuple[Held, int]], steps: int
-    ) -> Trial | None:
+    ) -> TrialResult | None:
         """Put other bits in registers on the way. The times are those of a trace of the same Executable."""
         blocks = np.array([block], np.int64)
         with self._started(blocks) as log:
@@ -100,7 +100,7 @@ class Bench:
                 lanes[cell.thread % LANES] = kept | bits << cell.bit
             if self._advance(blocks, steps, log) != Pause.FINISHED:
                 return None
-            return Trial(watch.wrong(), bool(self._machine.strays.any()), log)
+            return TrialResult(watch.wrong(), bool(self._machine.strays.any()), log)
 
     @contextmanager
     def _started(self, blocks: NDArray[np.int64]) -> Iterator[list[NDArray[np.void]]]:
