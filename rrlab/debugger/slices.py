@@ -43,6 +43,13 @@ class Slices:
         """The branches on which a row depends directly."""
         return self._deciders.get(self._leaders[row], ())
 
+    def sources(self, row: int) -> list[int]:
+        """The rows that write what a row reads."""
+        return self._writers(self._steps[row].sources)
+
+    def users(self, row: int) -> list[int]:
+        return [user for result in self._steps[row].results for user in self._readers.get(result, ())]
+
     def enclosing(self, row: int) -> list[tuple[int, int]]:
         """All the branches on which a row depends, the nearest first, each after a row that it decides directly."""
         found, seen = [(row, row)], {row}
@@ -56,7 +63,7 @@ class Slices:
         """Those rows, and all whose results reach them through registers."""
         found = set(pending := list(rows))
         while pending:
-            fresh = set(self._writers(self._steps[pending.pop()].sources)) - found
+            fresh = set(self.sources(pending.pop())) - found
             found |= fresh
             pending += fresh
         return found
@@ -82,6 +89,14 @@ class Slices:
 
     def _writers(self, items: Iterable[object]) -> list[int]:
         return [row for item in items if isinstance(item, Register) for row in self._trace.rows_writing(item)]
+
+    @cached_property
+    def _readers(self) -> dict[object, list[int]]:
+        rows: dict[object, list[int]] = defaultdict(list)
+        for row, step in enumerate(self._steps):
+            for item in (*step.sources, step.predicate):
+                rows[item].append(row)
+        return rows
 
     @cached_property
     def _stores(self) -> dict[str | None, list[int]]:

@@ -11,11 +11,10 @@ import numpy as np
 from rrlab.comparison.spans import Spans
 from rrlab.debugger.blame.edits import Edit, Editor, Family
 from rrlab.debugger.blame.symptoms import Outputs, Symptom, Watch, spans_of
-from rrlab.debugger.blame.trials import Derived, EditingBench
+from rrlab.debugger.blame.trials import EditingBench
 from rrlab.debugger.blame.values import Line
 from rrlab.debugger.player import Player
 from rrlab.machine.program import Program
-from rrlab.machine.registers import Register
 from rrlab.machine.runtime.repeatability import signalling_rows
 from rrlab.machine.setup import Setup
 
@@ -41,7 +40,6 @@ class Repair:
     wrong: int
     blocks: int
     is_whole: bool  # nothing is left wrong, and no access is out of range
-    operands: tuple[Register, ...] = ()  # on which it adds an operation, which might as well follow where they are set
     is_lucky: bool = False  # it heals everything, but not once the inputs are shuffled
 
     @property
@@ -136,10 +134,6 @@ class RepairSearch:
             # An edit may heal by having some threads do the work of others.
             is_costly = self._bench.steps > _COSTLY * self._usual_steps
             repair = self._proved(row, family.likelihood - (0.1 if is_costly else 0), edit.text)
-        if repair:
-            step, sources = edit.changes[0][:2]
-            changed = (step.sources[at] for at, source in sources.items() if isinstance(source, Derived))
-            repair = replace(repair, operands=tuple(each for each in changed if isinstance(each, Register)))
         if repair and repair.is_whole and not self._holds_on_other_inputs(edit):
             repair = replace(repair, is_whole=False, is_lucky=True)
         is_better = repair and (known is None or (repair.share, repair.likelihood) > (known.share, known.likelihood))

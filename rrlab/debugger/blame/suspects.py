@@ -14,11 +14,12 @@ from rrlab.debugger.names import SourceLine
 from rrlab.debugger.slices import Slices
 from rrlab.display import count_text
 
-_MOST_SUSPECTS, _BESIDE_A_REPAIR = 6, 4
+_MOST_SUSPECTS, _MOST_WITH_A_REPAIR = 6, 4
 _LEAST_SHARE = 0.2  # of the first suspect's score
 _BY_ADDRESS, _BY_CONDITION = 0.9, 0.6  # how much of a clue's weight goes to what decides its addresses and conditions
 _BY_MOVE = 0.8
-_BESIDE_AN_INSERTION = 0.8
+_MOST_STEPS_OF_A_LINE = 16
+_BESIDE_A_REPAIR = 0.7
 _IF_IT_LET_THE_STORE_RUN = 0.5
 _OWN_SHARES = {"condition": 0.8, "race": 1.8}  # for the line of the clue itself
 _BACKGROUND = 0.02  # any step that ran may be the one
@@ -71,12 +72,8 @@ class Ranking:
         scores = defaultdict(float, self._scores)
         for line, repair in repairs.items():
             scores[line] += 2 + 3 * repair.likelihood if repair.is_whole else 0.8 * repair.share**2
-        rows_writing = self._player.trace.rows_writing
-        setters = (
-            row for each in repairs.values() if each.is_whole for at in each.operands for row in rows_writing(at)
-        )
-        for line in {self.lines[row] for row in setters} & self.leads.keys() - repairs.keys():
-            scores[line] += _BESIDE_AN_INSERTION
+        for line in self._beside(repairs) & self.leads.keys() - {line for line in repairs if repairs[line].is_whole}:
+            scores[line] += _BESIDE_A_REPAIR
         for line in healings:
             scores[line] += 0.05
         has_source = any(isinstance(line, SourceLine) for line in scores)
@@ -85,8 +82,22 @@ class Ranking:
         )
         least = _LEAST_SHARE * max(self._scores.values(), default=0)
         kept = [line for line in ranked if scores[line] >= least]
-        kept = kept[: _BESIDE_A_REPAIR if any(each.is_whole for each in repairs.values()) else _MOST_SUSPECTS]
+        kept = kept[: _MOST_WITH_A_REPAIR if any(each.is_whole for each in repairs.values()) else _MOST_SUSPECTS]
         return [self._suspect(line, repairs.get(line), healings.get(line), name_stage) for line in kept]
+
+    def _beside(self, repairs: Mapping[Line, Repair]) -> set[Line]:
+        """A repair may only make up for a fault just before or after it: the nearest lines that values pass through."""
+        found: set[Line] = set()
+        for repair in repairs.values():
+            if repair.is_whole:
+                for neighbours in (self._slices.sources, self._slices.users):
+                    rows, line = [repair.row], self.lines[repair.row]
+                    for _ in range(_MOST_STEPS_OF_A_LINE):
+                        rows = [each for row in rows for each in neighbours(row)][:_MOST_STEPS_OF_A_LINE]
+                        if others := [row for row in rows if self.lines[row] != line]:
+                            found.add(self.lines[min(others, key=lambda row: abs(row - repair.row))])
+                            break
+        return found
 
     def _steering_clues(self, trail: Trail) -> Iterator[Clue]:
         """A line that also serves other accesses, which seem right, is passed over."""

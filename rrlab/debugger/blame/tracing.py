@@ -528,7 +528,7 @@ def _paired_terms(
 
     def anchors(term: Summand) -> list[float]:
         """A factor that both sides have, such as a weight, shows which terms belong together."""
-        return [each.number for each in term.factors if each.is_telling or (each.number and len(term.factors) > 1)]
+        return [each.number for each in term.factors if each.number and (len(term.factors) > 1 or each.is_telling)]
 
     pair_off(lambda at, term: [(at, term.sign, *sorted(numbers(term)))], by_numbers=False)
     pair_off(lambda _, term: [(term.sign, *sorted(numbers(term)))])
