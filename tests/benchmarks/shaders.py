@@ -79,7 +79,7 @@ def long_shader(lines):
 def print_opening(folder):
     warm = functools.partial(command, "-c", _FIRST_REPLAY, cache=str(folder), bytecode=str(folder / "bytecode"))
     jobs = {}
-    for lines, blocks in ((4, 1), (980, 1), (980, 128)):  # the last has enough threads to be optimised
+    for lines, blocks in ((4, 1), (980, 1), (980, 128), (980, 2048)):  # the last has enough threads to be optimised
         module = long_shader(lines)
         count = len(SpirvModule("port.spv", module).instructions)
         (file := folder / f"{count}.spv").write_bytes(module)

@@ -64,7 +64,7 @@ class SpirvCode:
 
 def _repays_optimising(program: Program, launch: Launch) -> bool:
     """Optimising a step takes as long as some thousand warps take to run it, which shows in a long shader."""
-    return len(program.steps) <= 10_000 or math.prod((*launch.grid, *launch.block)) >= 4096
+    return len(program.steps) <= 10_000 or math.prod((*launch.grid, *launch.block)) >= 1 << 16
 
 
 _module = functools.lru_cache(maxsize=32)(SpirvModule)
