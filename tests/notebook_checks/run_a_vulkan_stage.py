@@ -7,4 +7,4 @@ def check(found, correct, poisoned, diff, on_device, **_):
     assert poisoned.identical
     assert {(each.output, each.index[1]) for each in diff.differences()} == {("surface 80", 0)}
     assert on_device.suspects[0].source is None
-    assert "OpImageFetch" in on_device.suspects[0].statement
+    assert "Fract" in on_device.suspects[0].statement
