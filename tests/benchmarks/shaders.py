@@ -27,7 +27,7 @@ PRODUCTS = {
 _FIRST_REPLAY = """
 import pathlib, sys, numpy
 from tests.support.shaders import run_on_cpu
-run_on_cpu(pathlib.Path(sys.argv[1]).read_bytes(), [numpy.ones(1 << 14, "f4")], int(sys.argv[2]))
+run_on_cpu(pathlib.Path(sys.argv[1]).read_bytes(), [numpy.ones(1 << 18, "f4")], int(sys.argv[2]))
 """
 
 
