@@ -3,11 +3,11 @@
 import heapq
 import itertools
 import math
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
+from rrlab.debugger.blame.pairing import cancelled, paired, paired_terms
 from rrlab.debugger.blame.values import (
     BlockValue,
     Calculation,
@@ -23,13 +23,10 @@ from rrlab.display import count_text, list_text
 _MOST_PAIRS = 40  # that are followed for one element
 _LEAST_WEIGHT = 0.08
 _BRANCHES = 3  # of the differing operands of one value, how many are followed
-_MOST_RANKED = 12  # operands, of which every pair is tried for likeness
 _FEWEST_NARROW = 6  # values of a narrow format, of which a few are found anywhere by chance
 _UNSURE = 0.4  # for two values that may not stand for each other, since all around them differ too
 _ON_THE_WAY = 0.15  # how suspect a step is for handling a value that was wrong before
 _VERBS = {"term": "adds", "factor": "multiplies by", "operand": "uses"}
-
-_Item = TypeVar("_Item")
 
 
 @dataclass(frozen=True)
@@ -239,7 +236,7 @@ class Tracer:
     ) -> None:
         assert port.made
         assert original.made
-        _, own, others = _cancelled(port.operands, original.operands, agree)
+        _, own, others = cancelled(port.operands, original.operands, agree)
         use, is_alike = Usage(port.made, original.made), len(port.operands) == len(original.operands)
         share = 1.0 if is_alike else 0.75
         if port.arithmetic is original.arithmetic is Calculation.EXTREME:  # only the winners matter
@@ -256,7 +253,7 @@ class Tracer:
         moves = [move for each in (*rounds, *own[:8]) for move in each.moves]
         made = [each.made for each in rounds if each.made]
         if own and others:
-            self._branch(pair, _paired(own, others), use, share)
+            self._branch(pair, paired(own, others), use, share)
             if not is_alike:
                 text = f"gives {_shown(port)} from {own[0]}; the original gets {_shown(original)} from {others[0]}"
                 self._note(pair, "value", text, port.made, 0.6, addresses=moves, conditions=made)
@@ -279,8 +276,8 @@ class Tracer:
 
     def _follow_noise(self, pair: _Pair, own: Sequence[BlockValue], others: Sequence[BlockValue], use: Usage) -> None:
         """A step may blow up an error that is small in its operands, as a subtraction or a floor does."""
-        _, own, others = _cancelled(own, others, lambda a, b: same(a.number, b.number))
-        near = [each for each in _paired(own, others) if distance(each[0].number, each[1].number) < 2**-6]
+        _, own, others = cancelled(own, others, lambda a, b: same(a.number, b.number))
+        near = [each for each in paired(own, others) if distance(each[0].number, each[1].number) < 2**-6]
         self._branch(pair, near, use, 0.6)
 
     def _branch(self, pair: _Pair, pairs: list[tuple[BlockValue, BlockValue]], use: Usage, share: float) -> None:
@@ -293,7 +290,7 @@ class Tracer:
     ) -> None:
         ours, theirs = port.as_sum, original.as_sum
         noise = min(max(self._noise, 4 * precision(port.format)), pair.error / 32) if port.format.is_float else 0
-        pairs, extra, missing = _paired_terms(ours.terms, theirs.terms, noise)
+        pairs, extra, missing = paired_terms(ours.terms, theirs.terms, noise)
         gap = abs(port.number - original.number)
 
         def matters(error: float) -> bool:
@@ -352,7 +349,7 @@ class Tracer:
         agree: Callable[[BlockValue, BlockValue], bool],
         share: float,
     ) -> None:
-        rests = [_cancelled(ours.factors, theirs.factors, agree)[1:] for ours, theirs in wrong]
+        rests = [cancelled(ours.factors, theirs.factors, agree)[1:] for ours, theirs in wrong]
         alike = [(own[0], others[0]) for own, others in rests if len(own) == len(others) == 1]
         for rank, ((ours, theirs), (own, others)) in enumerate(zip(wrong[:_BRANCHES], rests, strict=False)):
             weight, is_product = share * 0.7**rank, len(ours.factors) > 1
@@ -367,7 +364,7 @@ class Tracer:
                 self._note(pair, "value", text, ours.adder.made, weight)
             elif own and others:
                 for port, original in sorted(
-                    _paired(own, others), key=lambda each: -distance(each[0].number, each[1].number)
+                    paired(own, others), key=lambda each: -distance(each[0].number, each[1].number)
                 )[:2]:
                     if (port.unrounded, original.unrounded) != (pair.port.unrounded, pair.original.unrounded):
                         self._add(_Pair(port, original, use, pair.weight * weight, alike if len(own) == 1 else ()))
@@ -460,90 +457,3 @@ def _distinct_steps(values: Sequence[BlockValue]) -> list[BlockValue]:
         return tuple(value.block.row(each.entry) for each in (value.made, *value.moves) if each)
 
     return list({rows(each): each for each in reversed(values)}.values())[::-1]
-
-
-def _cancelled(
-    own: Sequence[_Item], others: Sequence[_Item], agree: Callable[[_Item, _Item], bool]
-) -> tuple[list[tuple[_Item, _Item]], list[_Item], list[_Item]]:
-    """The pairs that agree, and what is left on each side."""
-    pairs, left, rest = [], [], list(others)
-    for item in own:
-        if (at := next((at for at, other in enumerate(rest) if agree(item, other)), None)) is None:
-            left.append(item)
-        else:
-            pairs.append((item, rest.pop(at)))
-    return pairs, left, rest
-
-
-def _likeness(port: BlockValue, original: BlockValue) -> float:
-    port, original = port.unrounded, original.unrounded
-    kinds = [(each.is_constant, each.is_loaded, each.is_compound or each.arithmetic) for each in (port, original)]
-    likeness = 2.0 * (kinds[0] == kinds[1]) + 0.5 * (1 - distance(port.number, original.number))
-    if port.is_loaded and original.is_loaded:
-        places = [each.block.player.place(each.origin.address).allocation for each in (port, original)]  # type: ignore[union-attr]
-        return likeness + 2 * (places[0] == places[1])
-    numbers = [{each.number for each in value.inputs} - {0} for value in (port, original)]
-    return likeness + 4 * len(numbers[0] & numbers[1]) / max(len(numbers[0]), 1)
-
-
-def _paired(own: Sequence[BlockValue], others: Sequence[BlockValue]) -> list[tuple[BlockValue, BlockValue]]:
-    """Which values stand for each other: the most alike, or else those in the same place."""
-    if len(own) * len(others) == 1 or max(len(own), len(others)) > _MOST_RANKED:
-        return list(zip(own, others, strict=False))
-    ranked = sorted(
-        itertools.product(range(len(own)), range(len(others))),
-        key=lambda at: 0.3 * (at[0] != at[1]) - _likeness(own[at[0]], others[at[1]]),
-    )
-    chosen: dict[int, int] = {}
-    for mine, other in ranked:
-        if mine not in chosen and other not in chosen.values():
-            chosen[mine] = other
-    return [(own[mine], others[other]) for mine, other in chosen.items()]
-
-
-def _paired_terms(
-    ours: Sequence[Summand], theirs: Sequence[Summand], noise: float
-) -> tuple[list[tuple[Summand, Summand]], list[Summand], list[Summand]]:
-    """The terms that stand for each other, and those that only the port or only the original has."""
-    own, others = dict(enumerate(ours)), dict(enumerate(theirs))
-    pairs: list[tuple[Summand, Summand]] = []
-    is_narrow = any(each.format.bits < 32 for term in ours[:2] for each in term.factors)
-
-    def pair_off(keys: Callable[[int, Summand], Sequence[object]], by_numbers: bool = True) -> None:
-        """Among many narrow numbers a few are equal by chance, and pairing those would put the rest out of order."""
-        waiting: dict[object, list[int]] = defaultdict(list)
-        for at, term in others.items():
-            for key in keys(at, term):
-                waiting[key].append(at)
-        partners: dict[int, int] = {}  # by the original's term
-        for at, term in own.items():
-            if fitting := [other for key in keys(at, term) for other in waiting[key] if other not in partners]:
-                partners[min(fitting, key=lambda other: abs(other - at))] = at
-        fewer = min(len(own), len(others))
-        if not (by_numbers and is_narrow and fewer > _MOST_RANKED and len(partners) < fewer / 2):
-            pairs.extend((own.pop(mine), others.pop(other)) for other, mine in partners.items())
-
-    def numbers(term: Summand) -> list[float]:
-        return [each.number for each in term.factors]
-
-    def anchors(term: Summand) -> list[float]:
-        """A factor that both sides have, such as a weight, shows which terms belong together."""
-        return [each.number for each in term.factors if each.number and (len(term.factors) > 1 or each.is_telling)]
-
-    pair_off(lambda at, term: [(at, term.sign, *sorted(numbers(term)))], by_numbers=False)
-    pair_off(lambda _, term: [(term.sign, *sorted(numbers(term)))])
-    pair_off(lambda at, term: [(at, each) for each in anchors(term)], by_numbers=False)
-    pair_off(lambda _, term: anchors(term))
-    pair_off(lambda _, term: [abs(term.number)])
-    if noise and len(own) * len(others) < (_MOST_RANKED**2 if is_narrow else 1 << 16):
-        near, _, _ = _cancelled(
-            list(own), list(others), lambda a, b: distance(own[a].number, others[b].number) <= noise
-        )
-        pairs += [(own.pop(mine), others.pop(other)) for mine, other in near]
-    if max(len(own), len(others)) <= _MOST_RANKED:
-        firsts = [{term.factors[0]: at for at, term in side.items()} for side in (own, others)]
-        for port, original in _paired(list(firsts[0]), list(firsts[1])):
-            pairs.append((own.pop(firsts[0][port]), others.pop(firsts[1][original])))
-    pair_off(lambda at, _: [at], by_numbers=False)
-    pair_off(lambda *_: [None], by_numbers=False)
-    return pairs, list(own.values()), list(others.values())
