@@ -1,4 +1,9 @@
-"""One description of an object, rendered as plain text or as self-contained HTML."""
+"""One description of an object, rendered as plain text or as self-contained HTML.
+
+JupyterLab's HTML export prints as text every tag but a few: of use here are div, span, b, i, blockquote, pre, code,
+table, tr and td. It drops their styles without a trace. So all HTML for notebooks has only those tags, with inline
+styles, and can be read without the styles. Colours are inherited or translucent, so that they suit any theme.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
@@ -7,25 +12,18 @@ from html import escape
 
 from rrlab.text import printable
 
-# Colours are inherited or translucent, so that they suit any theme.
-_CSS = """
-.rrlab-summary { font: 13px/1.5 var(--jp-ui-font-family, system-ui, sans-serif); max-width: 64em; }
-.rrlab-summary header { border-bottom: 1px solid #8886; margin-bottom: 4px; overflow-wrap: anywhere; }
-.rrlab-summary header span, .rrlab-summary dt { opacity: .7; }
-.rrlab-summary dl { display: grid; grid-template-columns: max-content 1fr; gap: 0 1.5em; margin: 4px 0; }
-.rrlab-summary dl > dt, .rrlab-summary dl > dd {
-  float: none; width: auto; margin: 0; padding: 0; font-weight: normal; overflow-wrap: anywhere;
-}
-.rrlab-summary summary { cursor: pointer; font-weight: 600; margin-top: 6px; }
-.rrlab-summary details table { border-collapse: collapse; table-layout: auto; margin: 2px 0; font-size: inherit; }
-.rrlab-summary details table, .rrlab-summary details tr { color: inherit; }
-.rrlab-summary details :is(th, td) { text-align: left !important; vertical-align: top; padding: 1px 1.5em 1px 1em; }
-.rrlab-summary details th { font-weight: normal; opacity: .7; }
-.rrlab-summary details tbody tr:nth-child(odd) { background: #8882; }
-.rrlab-summary > p { border-left: 3px solid #d90; margin: 6px 0 0; padding-left: .7em; overflow-wrap: anywhere; }
-"""
+FAINT = "font-weight: normal; font-style: normal; opacity: .7"
+_OUTPUT = "font: 13px/1.5 var(--jp-ui-font-family, system-ui, sans-serif); overflow-wrap: anywhere"
+_HEADING = "border-bottom: 1px solid #8886"
+_FACTS = "display: grid; grid-template-columns: max-content 1fr; gap: 0 1.5em; margin: 4px 0"
+_NOTE = "border-left: 3px solid #d90; margin-top: 6px; padding-left: .7em"
+_TABLE = "border-collapse: collapse; table-layout: auto; margin: 2px 0; font-size: inherit; overflow-wrap: break-word"
+_CELL = "text-align: left; vertical-align: top; padding: 1px 1.5em 1px 1em"
+_STRIPES = ("color: inherit; background: none", "color: inherit; background: #8882")
+_LONG_TABLE = "max-height: 25em; overflow: auto"
 _MOST_TEXT_ROWS = 24
 _MOST_HTML_ROWS = 500
+_LONGEST_KERNEL = 80
 
 
 @dataclass(frozen=True)
@@ -41,16 +39,15 @@ class Table:
         return "\n    ".join([f"  {self.title}:", *lines, *self._remainder(_MOST_TEXT_ROWS)])
 
     def html(self) -> str:
-        head = "".join(_element("th", column) for column in self.columns)
-        body = "".join(
-            f"<tr>{''.join(_element('td', cell) for cell in row)}</tr>" for row in self.rows[:_MOST_HTML_ROWS]
+        head = [element("b", FAINT, escaped(column)) for column in self.columns]
+        rows = [head, *(map(escaped, row) for row in self.rows[:_MOST_HTML_ROWS])]
+        lines = (
+            element("tr", _STRIPES[number % 2], *(element("td", _CELL, cell) for cell in row))
+            for number, row in enumerate(rows)
         )
-        return (
-            f"<details{' open' if len(self.rows) <= _MOST_TEXT_ROWS else ''}>"
-            f"{_element('summary', f'{self.title} ({len(self.rows):,})')}"
-            f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
-            f"{''.join(self._remainder(_MOST_HTML_ROWS))}</details>"
-        )
+        title = div("margin-top: 6px", element("b", "", escaped(f"{self.title} ({len(self.rows):,})")))
+        style = _LONG_TABLE if len(self.rows) > _MOST_TEXT_ROWS else "overflow-x: auto"
+        return title + div(style, element("table", _TABLE, *lines), *self._remainder(_MOST_HTML_ROWS))
 
     def _remainder(self, shown: int) -> list[str]:
         return [f"... and {len(self.rows) - shown:,} more"] if len(self.rows) > shown else []
@@ -75,14 +72,22 @@ class Summary:
         return printable("\n".join(lines))
 
     def html(self) -> str:
-        parts = [
-            f"<header>{_element('span', f'rrlab.{self.kind}')} {_element('b', self.title)}</header>",
-            f"<dl>{''.join(_element('dt', name) + _element('dd', value) for name, value in self.facts)}</dl>",
+        heading = element("span", FAINT, escaped(f"rrlab.{self.kind} ")), element("b", "", escaped(self.title))
+        facts = (
+            div(
+                "display: contents",
+                element("b", FAINT, escaped(f"{name} ")),
+                element("span", "", escaped(value)),
+            )
+            for name, value in self.facts
+        )
+        return notebook_output(
+            "max-width: 64em",
+            div(_HEADING, *heading),
+            div(_FACTS, *facts),
             *(table.html() for table in self.tables if table.rows),
-            *(_element("p", note) for note in self.notes),
-        ]
-        # The two "ignore" classes keep MathJax from reading the dollar signs of PTX names as formulas.
-        return f'<div class="rrlab-summary tex2jax_ignore mathjax_ignore"><style>{_CSS}</style>{"".join(parts)}</div>'
+            *(div(_NOTE, element("i", "font-style: normal", escaped(note))) for note in self.notes),
+        )
 
 
 class Displayed(ABC):
@@ -98,8 +103,23 @@ class Displayed(ABC):
         return self.describe().html()
 
 
-def _element(tag: str, text: object) -> str:
-    return f"<{tag}>{escape(printable(str(text)))}</{tag}>"
+def escaped(value: object) -> str:
+    return escape(printable(str(value)))
+
+
+def element(tag: str, style: str, *markup: str, classes: str = "") -> str:
+    """Text goes through `escaped` first."""
+    attributes = "".join(f' {name}="{value}"' for name, value in (("class", classes), ("style", style)) if value)
+    return f"<{tag}{attributes}>{''.join(markup)}</{tag}>"
+
+
+def div(style: str, *markup: str, classes: str = "") -> str:
+    return element("div", style, *markup, classes=classes)
+
+
+def notebook_output(style: str, *markup: str) -> str:
+    # The two classes keep MathJax from reading the dollar signs of PTX names as formulas.
+    return div(f"{_OUTPUT}; {style}", *markup, classes="tex2jax_ignore mathjax_ignore")
 
 
 def size_text(size: int) -> str:
@@ -117,6 +137,11 @@ def count_text(count: int, singular: str, plural: str | None = None) -> str:
 def list_text(names: Iterable[str], most: int = 4) -> str:
     names = list(names)
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def kernel_text(name: str) -> str:
+    """C++ names run to thousands of characters."""
+    return name if len(name) <= _LONGEST_KERNEL else f"{name[:_LONGEST_KERNEL]}..."
 
 
 def shape_text(shape: Sequence[int]) -> str:

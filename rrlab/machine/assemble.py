@@ -95,7 +95,8 @@ def lasting_registers(code: Iterable[Step | Label]) -> list[Register]:
 
 
 def _read(step: Step) -> list[Register]:
-    return [item for item in (*step.sources, step.predicate) if type(item) is Register]
+    items = (*step.sources, step.predicate) if step.guard else step.sources
+    return [item for item in items if type(item) is Register]
 
 
 def _registers(step: Step) -> list[Register]:
@@ -113,6 +114,7 @@ class Executable:
     operands: NDArray[np.int32]
     _routines: Mapping[Form, Routine]
     _unlinked_rows: NDArray[np.void]
+    is_optimised: bool  # its steps may not be those that the debugger shows
 
     @property
     def uncompiled(self) -> int:
@@ -127,9 +129,10 @@ class Executable:
     @functools.cached_property
     def rows(self) -> NDArray[np.void]:
         """Asking for them compiles the handlers that the cache lacks."""
-        addresses = {form: routine.address for form, routine in self._routines.items()}
+        forms = {id(step.form): step.form for step in self.program.steps if step.form}  # hashing a form is slow
+        addresses = {key: self._routines[form].address for key, form in forms.items()}
         rows = self._unlinked_rows.copy()
-        rows["handler"] = [addresses[step.form] if step.form else 0 for step in self.program.steps]
+        rows["handler"] = [addresses[id(step.form)] if step.form else 0 for step in self.program.steps]
         return rows
 
 
@@ -147,7 +150,7 @@ def assemble(program: Program, profile: Profile, keep_registers: bool, optimises
             refused.append((origin, str(refusal)))
     if refused:
         raise Refusal(program.listing.refusals(refused))
-    if optimises and not keep_registers:
+    if is_optimised := optimises and not keep_registers:
         program, slots = _optimised(program, profile)
         routines = {form: handler_of(form, profile) for form in program.forms}
     else:
@@ -163,7 +166,7 @@ def assemble(program: Program, profile: Profile, keep_registers: bool, optimises
     program = with_meetings(program)
     numbers: dict[object, int] = {**slots.offsets, **_label_rows(program.code)}  # type: ignore[dict-item]
     rows, operands = _tabulate(program.steps, lambda item: item if type(item) is int else numbers[item])
-    return Executable(program, profile, slots, numbers[program.start], operands, routines, rows)
+    return Executable(program, profile, slots, numbers[program.start], operands, routines, rows, is_optimised)
 
 
 def _optimised(program: Program, profile: Profile) -> tuple[Program, Slots]:

@@ -6,7 +6,7 @@ them to the handlers: a bit without a wire to a result cannot change it.
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import Enum, Flag, auto
+from enum import Enum, Flag, IntEnum, IntFlag, auto
 from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -101,6 +101,11 @@ class Product(NamedTuple):
     c: Matrix
     d: Matrix
     adds: bool = True
+    picks: Numbers | None = None  # of a sparse A, which has only its stored elements: the row of B for each
+
+    def b_rows(self, number: int, row: int) -> Numbers:
+        """The rows of B that the elements of one row of A multiply."""
+        return np.arange(self.a.item.shape[2]) if self.picks is None else np.asarray(self.picks[number, row])
 
 
 class Execution(Protocol):
@@ -122,6 +127,9 @@ class Execution(Protocol):
 
     def values(self, operand: str, item: int = 0) -> Numbers:
         """Of each lane, as unsigned bits."""
+
+    def read(self, address: int, size: int) -> bytes:
+        """Memory at a generic address, as it was before."""
 
     def channels_at(self, address: int) -> tuple[Sequence[int], Format]:
         """Of the surface there: the widths of a texel's channels, and the type that a formatted store converts."""
@@ -166,34 +174,47 @@ def part_of(bits: Bits, part: int, parts: int) -> Bits:
     return bits._replace(low=bits.low + part * width, width=width)
 
 
-class Strength(Enum):
+class Strength(IntEnum):
     """What other threads may count on when an operation accesses memory."""
 
-    WEAK = auto()
-    VOLATILE = auto()
-    COHERENT = auto()  # relaxed, acquiring or releasing
-    ATOMIC = auto()  # it reads and writes in one, and its one access counts as a write
+    WEAK = 0
+    UNCACHED = 1  # weak, but it goes past the cache that only its own block sees
+    VOLATILE = 2
+    COHERENT = 3  # relaxed, acquiring or releasing
+    ATOMIC = 4  # it reads and writes in one, and its one access counts as a write
 
 
-class Order(Flag):
+class Order(IntFlag):
     """How an operation orders accesses to memory."""
 
     NONE = 0
-    FENCES = auto()  # with it, strong accesses can hand over what came before them
-    POSTS = auto()  # leaves its threads' past in its mailbox
-    COLLECTS = auto()  # takes over what was left there; if it has a result that is a predicate, only where that is true
-    STARTS_COPY = auto()  # its write is over only at a wait
-    COMMITS_COPIES = auto()  # closes a group of those
-    AWAITS_COPIES = auto()  # all, or all groups but as many as its immediate `pending` says
-    MEETS = auto()  # a barrier for the lanes that run it together, and the other half's in its operand `others`
-    RUNS_AHEAD = auto()  # asynchronous on a card, in a way that the checks do not follow
+    RELEASES = auto()  # from here on, a strong write hands over all that its threads know to be over
+    ACQUIRES = auto()  # takes over what strong reads have been handed, its own included
+    POSTS = auto()  # leaves its threads' past in its mailbox. The outcome of its access has the lanes that end a phase
+    COLLECTS = auto()  # takes over what was left there in past phases, in the lanes of its access's outcome
+    COMMITS = auto()  # closes a group of its `flight`
+    AWAITS = auto()  # all groups but as many as its immediate `pending` says. If it posts, its mailbox does the waiting
+    MEETS = auto()  # a barrier for the lanes that run it together, in both halves of a subgroup
+    FENCES_PROXY = auto()  # shows the writes so far to bulk copies and products
+    FENCES = RELEASES | ACQUIRES
+
+
+class Flight(Flag):
+    """Work that a card does in the background. Each kind has groups of its own."""
+
+    NONE = 0
+    COPY = auto()
+    BULK_READ = auto()
+    BULK_WRITE = auto()
+    PRODUCT = auto()  # its results are in flight too, and a wait is for the whole warpgroup
+    SIGNALLED = auto()  # it has no groups, and is over with the phase of its mailbox
+    BULK = BULK_READ | BULK_WRITE
 
 
 class Mailbox(Enum):
     """Where an operation posts or collects."""
 
     ADDRESS = auto()  # of its last access, which is strong
-    WARPGROUP = auto()
     CLUSTER = auto()
 
 
@@ -202,6 +223,7 @@ class Undefined(NamedTuple):
 
     what: str  # such as "divides by zero"
     lanes: Callable[[Execution], Flags]
+    is_elementwise: bool = False  # `lanes` needs only values, and takes those of many executions at once
 
 
 @dataclass(frozen=True, eq=False)
@@ -218,19 +240,26 @@ class Effects:
     writes: bool = False
     space: str | None = None  # that it writes, or else reads; None for generic addresses
     strength: Strength = Strength.WEAK
+    update: str = ""  # of an atomic operation on one element: "add", "min" or the like
     image: Use | None = None
     order: Order = Order.NONE
+    is_for_block: bool = False  # its strength and its order hold only among the threads of one block
     mailbox: Mailbox = Mailbox.ADDRESS
+    flight: Flight = Flight.NONE  # that its accesses are, or that it commits or awaits
 
-    product: Callable[[Execution], Product] | None = None  # in place of a flow
+    product: Callable[[Execution], Product] | None = None  # a flow then has only the bits that are not D's
     moves_matrix: bool = False
     fragments: str = ""  # what `rrlab.fragments` calls its matrices, where the opcode does not say
     formats: Mapping[str, Format] = field(default_factory=dict)  # of the elements in operands that are typed as bits
     is_heavy: bool = False  # one execution may take a millisecond
 
+    def __post_init__(self) -> None:
+        if self.space == "cluster":  # whose shared memory it is, only an address tells
+            object.__setattr__(self, "space", "shared")
+
     @property
     def is_strong(self) -> bool:
-        return self.strength is not Strength.WEAK
+        return self.strength >= Strength.VOLATILE
 
 
 def wires_of(run: Execution) -> list[Wire]:

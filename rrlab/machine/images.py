@@ -5,7 +5,6 @@ them, so that a handler serves every image and stays small. The two trade operan
 slots, each with a word for every lane.
 """
 
-import copy
 import functools
 import itertools
 import operator
@@ -16,9 +15,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from rrlab.machine import access
-from rrlab.machine.access import for_all_lanes
 from rrlab.machine.state import LANES, Fault, Use
-from rrlab.machine.warp import Warp, mask_of
+from rrlab.machine.warp import Warp, for_all_lanes, mask_of
+from rrlab.model.images import GEOMETRIES
 from rrlab.numerics import lanes
 from rrlab.numerics.formats import F32, F64, S32, U32, U64, Format, unsigned
 from rrlab.numerics.lanes import (
@@ -29,7 +28,7 @@ from rrlab.numerics.lanes import (
     Value,
     constant,
     loop,
-    maximum,
+    minimum,
     repeat,
     trailing_zeros,
     when,
@@ -37,18 +36,18 @@ from rrlab.numerics.lanes import (
 )
 from rrlab.numerics.profiles import Profile
 from rrlab.numerics.sampler import Sampler
-from rrlab.numerics.texels import Axis, Blend, Channel, decode, encode, extract, gathered
+from rrlab.numerics.texels import Axis, Blend, Channel, coordinate_steps, decode, encode, extract, gathered
 
 SURFACE_ADDRESSES = 1 << 62  # surfaces are segments from here on, so that their accesses are checked and logged
 
 
-SLOTS = 6
+SLOTS = 7
 IMAGE = np.dtype(
     [
         *((name, np.uint64) for name in ("handle", "host", "address", "pitch")),
         ("routines", np.uint64, Use.RAW),
         ("allows", np.int32),  # a bit for each Use
-        *((name, np.int32) for name in ("width", "height", "texel_size", "is_signed")),
+        *((name, np.int32) for name in ("width", "height", "depth", "geometry", "texel_size", "is_signed")),
     ],
     align=True,
 )
@@ -56,14 +55,22 @@ Channels = tuple[Channel, ...]  # of a texel, from its low bits up
 _GATHER_ORDER = (2, 3, 1, 0)
 
 
+def geometry_number(geometry: str) -> int:
+    """Of an image or an instruction. Those without a depth count as one."""
+    return list(GEOMETRIES).index("2d" if geometry in ("1d", "linear") else geometry)
+
+
 @contextmanager
-def each_image(warp: Warp, handles: Value, use: Use) -> Iterator[tuple[Warp, Record]]:
-    """Loop over the images of the running lanes, with the part of the warp that names each. Handle 0 is skipped."""
+def each_image(warp: Warp, handles: Value, use: Use, geometry: str | None = None) -> Iterator[tuple[Warp, Record]]:
+    """Loop over the images of the running lanes, with the part of the warp that names each. Handle 0 is skipped.
+
+    An image that lacks the `geometry` is a fault.
+    """
     handles = for_all_lanes(handles.to(U64))
     each, left = Buffer.holding(handles), Cell(warp.mask & mask_of(handles != 0))
     with repeat(lambda: left.value != 0):
         lane = trailing_zeros(left.value)
-        part = with_lanes(warp, mask_of(handles == each[lane]) & left.value)
+        part = warp.only(mask_of(handles == each[lane]) & left.value)
         at = Cell(warp.field("images"))  # the table ends with a record that allows nothing
         with repeat(lambda: _is_another(Record(at.value, IMAGE), each[lane], use)):
             at.value += IMAGE.itemsize
@@ -71,14 +78,12 @@ def each_image(warp: Warp, handles: Value, use: Use) -> Iterator[tuple[Warp, Rec
         with when(image["allows"] == 0, likely=False):
             warp.describe_fault(Fault.BAD_IMAGE, lane, each[lane], use)
             warp.fail()
+        if geometry:
+            with when(image["geometry"] != geometry_number(geometry), likely=False):
+                warp.describe_fault(Fault.WRONG_GEOMETRY, lane, each[lane], geometry_number(geometry))
+                warp.fail()
         yield part, image
         left.value &= ~part.mask
-
-
-def with_lanes(warp: Warp, mask: Value) -> Warp:
-    part = copy.copy(warp)
-    part.mask = mask
-    return part
 
 
 def call_routine(warp: Warp, image: Record, use: Use, operands: Sequence[Value]) -> Buffer:
@@ -90,11 +95,17 @@ def call_routine(warp: Warp, image: Record, use: Use, operands: Sequence[Value])
 
 
 def read_texels(
-    image: Record, use: Use, channels: Channels, sampler: Sampler | None, profile: Profile, operands: Sequence[Value]
+    image: Record,
+    use: Use,
+    geometry: str,
+    channels: Channels,
+    sampler: Sampler | None,
+    profile: Profile,
+    operands: Sequence[Value],
 ) -> list[Value]:
     """The four results of a routine, computed in place by an instruction that knows the format and the sampler."""
     slots = _slots_with(operands)
-    _Texels(image, slots, channels, profile).read(use, sampler)
+    _Texels(image, slots, channels, profile, geometry).read(use, sampler)
     return [slots.read(number * LANES, LANES) for number in range(4)]
 
 
@@ -125,12 +136,12 @@ def _is_another(image: Record, handle: Value, use: Use) -> Value:
 
 
 @functools.lru_cache(maxsize=1024)
-def image_routine(use: Use, channels: Channels, sampler: Sampler | None, profile: Profile) -> Routine:
+def image_routine(use: Use, geometry: str, channels: Channels, sampler: Sampler | None, profile: Profile) -> Routine:
     """Only sampling and gathering have a sampler."""
 
     def routine(block: Value, image: Value, slots: Value, mask: Value) -> Value:
         warp = Warp(block, constant(0, U64), mask, mask)
-        texels = _Texels(Record(image, IMAGE), Buffer(slots, U32), channels, profile)
+        texels = _Texels(Record(image, IMAGE), Buffer(slots, U32), channels, profile, geometry)
         if use is Use.STORE:
             texels.store(warp)
         else:
@@ -146,6 +157,7 @@ class _Texels:
     slots: Buffer
     channels: Channels
     profile: Profile
+    geometry: str = "2d"  # a store needs none
 
     def store(self, warp: Warp) -> None:
         word = unsigned(min(8 * self._size, 32))
@@ -158,34 +170,34 @@ class _Texels:
         elif use is Use.SAMPLE and sampler.filter == "point":
             self.sample_nearest(sampler)
         else:
-            self.sample_four(sampler, gather=use is Use.GATHER)
+            self.sample_around(sampler, gather=use is Use.GATHER)
 
     def fetch(self) -> None:
-        x, y = self._slot(0, S32), self._slot(1, S32)
-        outside = (x.bits >= self.image["width"].bits) | (y.bits >= self.image["height"].bits)
-        self._decode(self._load([where(outside, 0, x)], [where(outside, 0, y)], [outside], None))
+        x, y, z = (self._slot(number, U32) for number in range(3))
+        outside = (x >= self.image["width"].bits) | (y >= self.image["height"].bits) | (z >= self.image["depth"].bits)
+        self._decode(self._load([where(outside, 0, x)], [where(outside, 0, self._row(y, z))], [outside], None))
 
     def sample_nearest(self, sampler: Sampler) -> None:
         indices = [[axis.texel(axis.nearest(*operands))] for axis, *operands in self._axes(sampler)]
         self._decode(self._load_grid(indices, sampler))
 
-    def sample_four(self, sampler: Sampler, gather: bool) -> None:
+    def sample_around(self, sampler: Sampler, gather: bool) -> None:
         indices, fractions = [], []
         for axis, coordinate, offset in self._axes(sampler):
             first, fraction = axis.between(coordinate, offset, gather)
             indices.append([axis.texel(first), axis.texel(first + 1)])
             fractions.append(fraction)
         words = self._load_grid(indices, sampler)
-        blend = Blend(fractions[0], fractions[1], self.profile)
+        blend = Blend(fractions, self.profile)
         self._clear_results()
         for channel, numbers in self._alike():
             with loop(len(numbers)) as step:
                 number = step.to(U32) + numbers.start
-                codes = self._codes(words, 4, number, channel)
+                codes = self._codes(words, 1 << len(fractions), number, channel)
                 if not gather:
                     self.slots[number * LANES] = blend.of(codes, channel)
                     continue
-                with when(number == self.slots[4 * LANES]):
+                with when(number == self.slots[6 * LANES]):
                     for slot, corner in enumerate(_GATHER_ORDER):
                         self.slots[slot * LANES] = gathered(codes[corner], channel, self.profile)
 
@@ -196,19 +208,26 @@ class _Texels:
     def _slot(self, number: int, element: Format) -> Value:
         return self.slots.read(number * LANES, LANES).view(element)
 
+    def _row(self, y: Value, z: Value) -> Value:
+        return y.bits if geometry_number(self.geometry) == 0 else z.bits * self.image["height"].bits + y.bits
+
     def _axes(self, sampler: Sampler) -> Iterator[tuple[Axis, Value, Value]]:
-        """Each with its coordinates and their offsets."""
-        sizes = self.image["width"].to(F64), self.image["height"].to(F64)
-        for number, (size, address) in enumerate(zip(sizes, sampler.address, strict=True)):
-            axis = Axis(size, maximum(*sizes), address, sampler.normalized_coordinates, self.profile)
-            yield axis, self._slot(number, F32), self._slot(number + 2, S32).to(F64)
+        """Each with its coordinates and their offsets. Layers are no axis."""
+        sides = [self.image[side].to(F64) for side in ("width", "height", "depth")]
+        sizes, steps = sides if self.geometry == "3d" else sides[:2], coordinate_steps(self.geometry, *sides)
+        modes = (sampler.address[0], "clamp") if self.geometry == "a1d" else sampler.address_by_axis
+        for number, (size, address) in enumerate(zip(sizes, modes, strict=False)):
+            axis = Axis(size, steps, address, sampler.normalized_coordinates, self.profile)
+            yield axis, self._slot(number, F32), self._slot(number + 3, S32).to(F64)
 
     def _load_grid(self, indices: Sequence[Sequence[tuple[Value, Value | None]]], sampler: Sampler) -> Buffer:
+        if self.geometry != "3d":
+            indices = [*indices, [(minimum(self._slot(2, U32), self.image["depth"].bits - 1), None)]]
         columns, rows, borders = [], [], []
-        for (row, beyond_y), (column, beyond_x) in itertools.product(indices[1], indices[0]):
-            columns.append(column)
-            rows.append(row)
-            if beyond := [each for each in (beyond_x, beyond_y) if each is not None]:
+        for (z, beyond_z), (y, beyond_y), (x, beyond_x) in itertools.product(*reversed(indices)):
+            columns.append(x)
+            rows.append(self._row(y, z))
+            if beyond := [each for each in (beyond_x, beyond_y, beyond_z) if each is not None]:
                 borders.append(functools.reduce(operator.or_, beyond))
         return self._load(columns, rows, borders, sampler.border)
 

@@ -23,6 +23,7 @@ STALL_SECONDS = 25  # of a host thread's processor time without finishing a bloc
 BLOCK_STEPS = 1 << 62  # so that by default only time counts
 STARTED_BLOCKS = 8192  # that run or wait at once; an H100 holds up to 4,224
 STARTED_BYTES = 2 << 30
+TENSOR_ROWS = 1 << 14  # that the tensor copies of one warp move in one statement; shared memory holds no more
 WRITTEN_RANGES = 1 << 25
 HEAP_BYTES = 1 << 30  # all that a launch may take from malloc, as free returns nothing to it
 PRINTED_CHARACTERS = 1 << 20  # a card's buffer has about as many bytes

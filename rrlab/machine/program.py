@@ -8,11 +8,15 @@ from functools import cached_property
 from pathlib import PureWindowsPath
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
+from rrlab.capture.launch import Launch
 from rrlab.errors import Error
 from rrlab.machine.effects import Effects, Lanewise, Numbers, Operand
 from rrlab.machine.registers import Constant, Label, Not, Register
 from rrlab.machine.state import LANES, Kind
 from rrlab.machine.symbols import Conventions, SourceVariable
+from rrlab.model.writes import Patch
 from rrlab.numerics.profiles import Aspect
 from rrlab.text import printable
 
@@ -29,7 +33,10 @@ def require(condition: object, otherwise: str) -> None:
 
 
 class Failure(NamedTuple):
-    """The words for an operation's own fault. `what` may hold {value}, or {place} if the value is an address."""
+    """The words for an operation's own fault. `what` may hold {value}, or {place} if the value is an address.
+
+    Among a list of them, the fault's size chooses.
+    """
 
     what: str
     advice: str = ""
@@ -47,7 +54,7 @@ class Operation:
     effects: Effects = field(default_factory=Effects)
     kind: Kind = Kind.COMPUTE
     aspect: Aspect | None = None  # by which the profile decides its bits
-    failure: Failure | None = None  # for Fault.OWN
+    failure: Failure | list[Failure] | None = None  # for Fault.OWN
     polls: bool = False  # a waiting thread may repeat it. Its step has a last source, to remember what it saw
     in_place: bool = False  # its first operand is a RegisterList, which it reads and writes itself
 
@@ -74,9 +81,9 @@ class Origin:
         return self.opcode.partition(".")[0]
 
     def matches(self, wanted: str) -> bool:
-        """Whether it has that name, and at least those modifiers."""
+        """Whether its name is that one, or starts with those words, and it has at least those modifiers."""
         name, *modifiers = wanted.split(".")
-        return name == self.name and set(modifiers) <= set(self.opcode.split(".")[1:])
+        return f"{self.name}_".startswith(f"{name}_") and set(modifiers) <= set(self.opcode.split(".")[1:])
 
 
 class Role(Enum):
@@ -141,6 +148,10 @@ class Listing(ABC):
     def source_text(self, file: str) -> Mapping[int, str]:
         """The lines of a source file that the code carries with it, by number."""
 
+    def last_line(self, origin: Origin) -> int:
+        """Of an instruction, which may be written on several."""
+        return origin.line
+
     def call_depth(self, origin: Origin) -> int:
         """A number that is higher in a function than in its callers, for the calls that are not inlined."""
         return 0
@@ -187,11 +198,13 @@ def file_name(path: str) -> str:
 class Geometry(NamedTuple):
     """All that a preset register can depend on."""
 
-    thread: Numbers  # linear, for every lane of every warp
+    thread: Numbers  # linear in its block, for every lane of every warp
     block: tuple[int, int, int]
     grid: tuple[int, int, int]
     dynamic_shared: int
     static_shared: int
+    rank: Numbers  # of each lane's block
+    cluster: tuple[int, int, int] | None
 
     @property
     def lane(self) -> Numbers:
@@ -200,6 +213,12 @@ class Geometry(NamedTuple):
     def thread_index(self, axis: int) -> Numbers:
         x, y, z = self.block
         return self.thread // (1, x, x * y)[axis] % (x, y, z)[axis]
+
+    def cluster_size(self, axis: int) -> int:
+        return self.cluster[axis] if self.cluster else 1
+
+    def index_in_cluster(self, axis: int) -> Numbers:
+        return np.unravel_index(self.rank, self.cluster or (1, 1, 1), order="F")[axis]
 
 
 Preset: TypeAlias = Callable[[Geometry], Lanewise]
@@ -220,15 +239,24 @@ class MemoryLayout:
     stack_size: int = 0  # the local memory of one thread
     stack_start: int = 0  # how much of it is in use when a block starts
     stack_headroom: int = 0  # for the arguments of a call
+    arguments_start: int = 0  # their address in the parameter space
     constants: StaticMemory = StaticMemory()
     module: StaticMemory = StaticMemory()
     buffers: Sequence[tuple[str, int]] = ()  # the name and size of the one behind each window from UNBOUND on
     whole_words: bool = False  # allocations are filled up to a multiple of 4 bytes, which no Result shows
+    # What takes the place of the launch's arguments, for a kernel that reads them as global memory.
+    arguments: Callable[[Launch], bytes] | None = None
+    patches: Mapping[int, Patch] = field(default_factory=dict)  # what an earlier kernel wrote, by allocation's address
+
+
+class SharedArray(NamedTuple):
+    name: str
+    addresses: range
 
 
 @dataclass(frozen=True, eq=False)
 class Program:
-    """A kernel in the machine's terms, for any launch of it."""
+    """A kernel in the machine's terms, for any launch of it in such clusters."""
 
     listing: Listing
     line: int  # of the listing, where the kernel begins
@@ -242,7 +270,12 @@ class Program:
     zeroed: Sequence[Register] = ()
     refused: Sequence[tuple[Origin, str]] = ()  # the instructions that the front end could not lower, and why
     notes: Sequence[str] = ()
+    pointers: Mapping[Origin, SharedArray] = field(default_factory=dict)  # the instructions that take one's address
+    unmeasured_chip: str | None = None  # that the code is for, if no profile has its arithmetic: "Radeon"
     subgroup: int = 0  # lanes that run in step: 32 or 64. With 0, a lane may overtake others
+    cluster: tuple[int, int, int] | None = None  # in blocks
+    # The guard by which a program keeps lanes idle, if its warps never part. Lanes past the last thread then run too.
+    lane_mask: Register | None = None
 
     @cached_property
     def steps(self) -> list[Step]:

@@ -9,8 +9,9 @@ from rrlab.errors import CaptureError
 from rrlab.executors import Inputs
 from rrlab.machine import limits
 from rrlab.machine.assemble import Executable
+from rrlab.machine.clusters import Clusters
 from rrlab.machine.runtime.scheduler import run_blocks
-from rrlab.machine.state import LANES
+from rrlab.machine.state import RANKS
 from rrlab.numerics import native
 from rrlab.numerics.profiles import Profile
 from rrlab.progress import announce
@@ -29,7 +30,7 @@ class Code(Protocol):
     def notes(self) -> tuple[str, ...]:
         """What the user should hear of how it was chosen."""
 
-    def executable(self, launch: Launch, profile: Profile, fuse: bool, keep_registers: bool) -> Executable:
+    def executable(self, setup: "Setup", keep_registers: bool) -> Executable:
         """Refuses what is not implemented, and a launch that does not fit."""
 
 
@@ -45,7 +46,7 @@ class Setup:
 
     def executable(self, keep_registers: bool = False) -> Executable:
         """The debugger keeps every register in a slot of its own."""
-        return self.code.executable(self.launch, self.profile, self.fuse, keep_registers)
+        return self.code.executable(self, keep_registers)
 
 
 def check_launch(launch: Launch, executable: Executable, problem: str | None = None) -> None:
@@ -70,6 +71,15 @@ def _passed_limit(launch: Launch, executable: Executable) -> str | None:
         return f"has a grid of {launch.grid} blocks, and the limit is {limits.GRID}"
     if (shared := len(memory.shared) + launch.shared) > limits.SHARED_BYTES:
         return f"takes {shared:,} bytes of shared memory, and the limit is {limits.SHARED_BYTES:,}"
-    if (size := -(-threads // LANES) * executable.slots.size + threads * memory.stack_size) > limits.BLOCK_BYTES:
-        return f"takes {size:,} bytes of registers and local memory in a block, and the limit is {limits.BLOCK_BYTES:,}"
+    clusters = Clusters.of(executable.program, launch)
+    if clusters.size > RANKS:
+        return f"has {clusters.size:,} blocks in a cluster, and the limit is {RANKS}"
+    if any(size % step for size, step in zip(launch.grid, clusters.shape, strict=True)):
+        return f"has a grid of {launch.grid} blocks, which clusters of {clusters.shape} do not divide"
+    size = clusters.size * (clusters.warps * executable.slots.size + threads * memory.stack_size)
+    if size > limits.BLOCK_BYTES:
+        unit = "block" if clusters.size == 1 else "cluster"
+        return (
+            f"takes {size:,} bytes of registers and local memory in a {unit}, and the limit is {limits.BLOCK_BYTES:,}"
+        )
     return None

@@ -1,8 +1,12 @@
 """The machine, as the handler of an instruction sees it."""
 
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from rrlab.machine.state import BLOCK, LANES, OTHER_FILE, WARPS, Fault, Signal
 from rrlab.numerics.formats import PRED, S32, U32, U64, Format
-from rrlab.numerics.lanes import Buffer, Cell, Record, Value, constant, leave, load, trailing_zeros, when
+from rrlab.numerics.lanes import Buffer, Cell, Record, Value, constant, leave, load, loop, repeat, trailing_zeros, when
 
 
 class Warp:
@@ -22,10 +26,21 @@ class Warp:
     def active(self) -> Value:
         return lanes_of(self.mask)
 
+    @property
+    def number(self) -> Value:
+        """Among the warps of its own block."""
+        return self.field("warp") - self.field("rank") * self.field("block_warps")
+
     def ones(self, element: Format) -> Value:
         """All ones in the lanes that run, and zeros in the others."""
         to_top = (self.mask << (LANES - 1 - self.lane)).signed
         return (to_top >> LANES - 1).to(element)
+
+    def only(self, mask: Value) -> "Warp":
+        """With those of its running lanes that are in a mask. Its signals count for the whole."""
+        part = copy.copy(self)
+        part.mask = self.mask & mask
+        return part
 
     def other_half(self) -> "Warp":
         """With the registers of the warp that it has just met."""
@@ -53,15 +68,16 @@ class Warp:
             self.give_way(trailing_zeros(self.mask))
         return is_over.to(U32)
 
-    def counts(self, name: str) -> Buffer:
-        """One of the block's counts for each warp. A block's first use clears them, so other kernels pay nothing."""
+    def products(self) -> Buffer:
+        """A count for each warp of the block. A block's first use clears them, so other kernels pay nothing."""
+        counts = Buffer(self.block.at("products"), U64)
         with when(self.block["counted_block"] != self.block["number"], likely=False):
             self.block["counted_block"] = self.block["number"]
-            for each in ("products", "cluster_arrivals"):
-                Buffer(self.block.at(each), U64)[0] = constant(0, U64, WARPS)
-        return Buffer(self.block.at(name), U64)
+            with loop(self.field("blocks") * WARPS, WARPS) as first:
+                counts[first] = constant(0, U64, WARPS)
+        return Buffer(counts.at(self.field("rank") * WARPS), U64)
 
-    def describe_fault(self, fault: Fault, lane: Value | int, value: Value | int = 0, size: int = 0) -> None:
+    def describe_fault(self, fault: Fault, lane: Value | int, value: Value | int = 0, size: Value | int = 0) -> None:
         self.block["fault"], self.block["fault_lane"] = fault, lane
         self.block["fault_value"], self.block["fault_size"] = value, size
 
@@ -83,3 +99,16 @@ def lanes_of(mask: Value) -> Value:
 
 def mask_of(predicates: Value) -> Value:
     return predicates.joined().to(U32)
+
+
+@contextmanager
+def each_lane(mask: Value) -> Iterator[Value]:
+    """Loop over the lanes of a mask, from the lowest."""
+    left = Cell(mask)
+    with repeat(lambda: left.value != 0):
+        yield trailing_zeros(left.value)
+        left.value &= left.value - 1
+
+
+def for_all_lanes(address: Value) -> Value:
+    return address.tile(LANES // len(address))

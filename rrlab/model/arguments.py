@@ -1,17 +1,18 @@
 """A user's arrays, tensors and scalars as the arguments, the bytes and the elements that a launch stores."""
 
 import ctypes
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import ArrayLike, NDArray
 
 from rrlab.errors import Error
-from rrlab.model import limits
+from rrlab.model import descriptors, limits
 from rrlab.model.contents import Bytes, InMemory, bytes_of
 from rrlab.model.images import ARRAY_FORMATS, ArrayFormat, Image, Texels, sampler_from
 from rrlab.model.memory import Allocation, Pointer
@@ -19,9 +20,19 @@ from rrlab.model.regions import Region
 from rrlab.numerics.formats import BF16, E4M3, E5M2, Format, dtype_of, encode, format_of, has_format
 from rrlab.numerics.sampler import Sampler
 
+# A parameter is aligned within the constant bank. The first is at these offsets on sm_90, before it, and after it.
+BANK_OFFSETS = (0x210, 0x160, 0)
+
 _FIRST_BASE = 0x7F00_0000_0000
 _SPACING = 1 << 32  # far apart, so that an overrun faults and does not land in a neighbour
 _WIDEST_ACCESS = 16
+_AXES = {  # that the array of an image may have, by geometry
+    "2d": ("W", "HW", "HWC"),
+    "3d": ("DHW", "DHWC"),
+    "a1d": ("DW", "DWC"),
+    "a2d": ("DHW", "DHWC"),
+    "linear": ("W", "WC"),
+}
 
 _ARRAY_PROTOCOLS = ("__array__", "__array_interface__", "__dlpack__")
 # What PyTorch wants done before it hands a tensor over. None of these changes a value.
@@ -44,21 +55,66 @@ class Texture:
 
     `sampler` is words, such as "linear,clamp,normalized". `format` is needed where the dtype does not tell it:
     "unorm8", "unorm16", "snorm8", "snorm16" or "unorm10_10_10_2". Images over the same array share their memory.
+
+    `geometry` is "3d" or "a2d" for the shape (D, H, W) and "a1d" for (D, W), where D counts slices or layers, or
+    "linear" for (W,) in linear memory. Channels may follow.
     """
 
     texels: ArrayLike = field(repr=False)
     sampler: str | Sampler | None = None
     _: KW_ONLY
     format: str | None = None
+    geometry: str = "2d"
 
 
 @dataclass(frozen=True, eq=False)
 class Surface:
-    """A surface object. `texels`, which it holds before the launch, and `format` are as for a Texture."""
+    """A surface object. `texels`, which it holds before the launch, `format` and `geometry` are as for a Texture."""
 
     texels: ArrayLike = field(repr=False)
     _: KW_ONLY
     format: str | None = None
+    geometry: str = "2d"
+
+
+class TensorMap:
+    """A tiled tensor map (CUtensorMap) of an array, passed by value. `box` and `steps` are in the array's order.
+
+    The array may be a view whose last stride is one element, and whose others are multiples of 16 bytes. `swizzle` is
+    0, 32, 64 or 128 bytes. Loads `fill` what is outside the array with "zero" or "nan", and with `tf32` round float32.
+    """
+
+    def __init__(
+        self,
+        array: ArrayLike,
+        box: Sequence[int],
+        *,
+        swizzle: int = 0,
+        steps: Sequence[int] | None = None,
+        fill: str = "zero",
+        tf32: bool = False,
+    ) -> None:
+        self.array = as_array(array, "The array of a TensorMap")
+        self.box, self.swizzle, self.steps, self.fill, self.tf32 = box, swizzle, steps, fill, tf32
+        try:
+            self._fields = descriptors.tiled_fields(self.array, box, steps, swizzle, fill, tf32)
+        except Error as error:
+            raise Error(f"TensorMap of {self.array.dtype} with shape {self.array.shape}: {error}") from None
+
+    def __repr__(self) -> str:
+        return f"<TensorMap of {self.array.dtype} with shape {self.array.shape}>"
+
+    def descriptor(self, address: int) -> descriptors.EncodedMap:
+        if address % descriptors.CHUNK:
+            raise Error(f"{self!r} overlaps another argument, and does not start at a multiple of 16 bytes. Copy it.")
+        return descriptors.EncodedMap.holding(self._fields | {descriptors.ADDRESS: address})
+
+
+def memory_of(array: NDArray[Any]) -> NDArray[Any]:
+    """The bits of its elements from the first to the last, with those that a view passes over."""
+    start, stop = byte_bounds(array)
+    stored = array.view(f"u{array.itemsize}")
+    return as_strided(stored, [(stop - start) // stored.itemsize], [stored.itemsize], writeable=False)
 
 
 @dataclass
@@ -70,34 +126,54 @@ class Packed:
     regions: list[Region] = field(default_factory=list)
 
     def append(self, data: bytes, alignment: int) -> int:
-        """Add a value to the block as a C compiler would, and return its offset."""
-        self.block += bytes(-len(self.block) % alignment) + data
+        """Add a value to the block as sm_90 would, and return its offset."""
+        self.block += bytes(-(BANK_OFFSETS[0] + len(self.block)) % alignment) + data
         return len(self.block) - len(data)
 
 
-def pack_arguments(args: Sequence[object]) -> Packed:
+def pack_arguments(
+    args: Sequence[object], declared_alignments: Callable[[], Sequence[int]] = list, *, keeps_alignment: bool = False
+) -> Packed:
+    """A value does not tell whether its parameter is aligned to more than 16 bytes, but the kernel's text does.
+
+    An array that overlaps no other starts its allocation, unless it `keeps_alignment`.
+    """
     if not isinstance(args, list | tuple):
         raise Error(f"args must be a list with one value for each parameter, not {type(args).__name__}.")
     packed = Packed()
     arrays = {position: checked_array(position, arg) for position, arg in enumerate(args) if is_array(arg)}
+    maps = {position: arg for position, arg in enumerate(args) if isinstance(arg, TensorMap)}
+    arrays |= {position: memory_of(each.array) for position, each in maps.items()}
     pointers: dict[int, Pointer] = {}
     for number, group in enumerate(_overlapping_groups(arrays)):
         base = base_after(packed.allocations.values())
-        packed.allocations[number], deltas = _allocate(number, base, [arrays[position] for position in group])
+        sharing = [arrays[position] for position in group]
+        packed.allocations[number], deltas = _allocate(number, base, sharing, keeps_alignment)
         pointers.update({position: Pointer(number, delta) for position, delta in zip(group, deltas, strict=True)})
     images = _images_of({position: arg for position, arg in enumerate(args) if isinstance(arg, Texture | Surface)})
+
+    def append(position: int, data: bytes, alignment: int) -> int:
+        if len(data) % (2 * _WIDEST_ACCESS) == 0 and len(declared := declared_alignments()) == len(args):
+            alignment = declared[position] or alignment
+        return packed.append(data, alignment)
+
     for position, arg in enumerate(args):
         if image := images.get(position):
             packed.images[packed.append(image.handle.to_bytes(8, "little"), 8)] = image
             continue
         if position not in arrays:
-            packed.append(*by_value(position, arg))
+            append(position, *by_value(position, arg))
             continue
         pointer = pointers[position]
-        offset = packed.append((packed.allocations[pointer.allocation].base + pointer.delta).to_bytes(8, "little"), 8)
+        address = packed.allocations[pointer.allocation].base + pointer.delta
+        if tensor_map := maps.get(position):
+            offset = append(position, bytes(tensor_map.descriptor(address)), descriptors.ALIGNMENT)
+        else:
+            offset = packed.append(address.to_bytes(8, "little"), 8)
         packed.pointers[offset] = pointer
-        if has_format(arrays[position].dtype):
-            packed.regions.append(_region(f"arg{position}", offset, arrays[position]))
+        array = tensor_map.array if tensor_map else arrays[position]
+        if has_format(array.dtype) and not (tensor_map and tensor_map.descriptor(address).has_overlaps):
+            packed.regions.append(_region(f"arg{position}", offset, array))
     if len(packed.block) > limits.ARGS_BYTES:
         raise Error(f"The arguments take {len(packed.block):,} bytes, and the limit is {limits.ARGS_BYTES:,}.")
     return packed
@@ -138,11 +214,13 @@ def _overlapping_groups(arrays: dict[int, NDArray[Any]]) -> list[list[int]]:
     return sorted(groups, key=min)
 
 
-def _allocate(number: int, base: int, arrays: list[NDArray[Any]]) -> tuple[Allocation, list[int]]:
+def _allocate(
+    number: int, base: int, arrays: list[NDArray[Any]], keeps_alignment: bool
+) -> tuple[Allocation, list[int]]:
     """One allocation with a copy of the arrays, and where in it each starts."""
     starts = [byte_bounds(array)[0] for array in arrays]
     origin = min(starts)
-    if len(set(starts)) > 1:
+    if keeps_alignment or len(set(starts)) > 1:
         origin -= origin % _WIDEST_ACCESS  # every view stays as aligned as it was
     deltas = [start - origin for start in starts]
     data = np.zeros(max(delta + array.nbytes for delta, array in zip(deltas, arrays, strict=True)), np.uint8)
@@ -195,7 +273,8 @@ def _images_of(arguments: dict[int, Texture | Surface]) -> dict[int, Image]:
             first = images[sharing[0]]
             if first.texels != texels or arguments[sharing[0]].texels is not argument.texels:
                 raise Error(
-                    f"args[{position}] overlaps args[{sharing[0]}]. Give both one array and format, or copy one."
+                    f"args[{position}] overlaps args[{sharing[0]}]. "
+                    "Give both one array, format and geometry, or copy one."
                 )
             key, contents = first.id, first.contents
         else:
@@ -214,16 +293,21 @@ def _images_of(arguments: dict[int, Texture | Surface]) -> dict[int, Image]:
 
 
 def _array(position: int, argument: Texture | Surface) -> NDArray[Any]:
+    """With the shape (D, H, W, C)."""
+    geometry = argument.geometry
+    choices = [each for each in _AXES if each != "linear" or isinstance(argument, Texture)]
+    if geometry not in choices:
+        raise Error(f"The geometry of args[{position}] can be {', '.join(choices)}, but not {geometry!r}.")
     array = as_array(argument.texels, f"args[{position}]") if is_array(argument.texels) else None
-    if array is None or not 1 <= array.ndim <= 3 or not array.size:
-        raise Error(
-            f"args[{position}] needs its texels as a NumPy array or a tensor of shape (W,), (H, W) or (H, W, C)."
-        )
-    return array
+    axes = next((each for each in _AXES[geometry] if array is not None and len(each) == array.ndim), None)
+    if array is None or axes is None or not array.size:
+        shapes = " or ".join(f"({', '.join(each)})" for each in _AXES[geometry])
+        raise Error(f"args[{position}] needs its texels as a NumPy array or a tensor of shape {shapes}.")
+    return np.expand_dims(array, [number for number, axis in enumerate("DHWC") if axis not in axes])
 
 
 def _texels_of(position: int, argument: Texture | Surface, array: NDArray[Any]) -> Texels:
-    height, width, count = np.atleast_3d(array).shape
+    depth, height, width, count = array.shape
     fitting = [
         each
         for each in ARRAY_FORMATS.values()
@@ -232,7 +316,7 @@ def _texels_of(position: int, argument: Texture | Surface, array: NDArray[Any]) 
     chosen = next((each for each in fitting if argument.format in (None, each.name, each.family)), None)
     if chosen is None:
         raise Error(f"args[{position}] has {count} x {array.dtype} in a texel. {_advice(argument.format, fitting)}")
-    return Texels(width, height, 4 if chosen.is_packed else count, chosen, chosen)
+    return Texels(width, height, 4 if chosen.is_packed else count, chosen, chosen, depth, geometry=argument.geometry)
 
 
 def _advice(name: str | None, fitting: list[ArrayFormat]) -> str:

@@ -84,6 +84,10 @@ class Contents(ABC):
         """The bytes in a read-only array."""
         return _read_only(self.private_copy())
 
+    def piece(self, start: int, most: int) -> bytes:
+        """A few of the bytes, without reading a whole file."""
+        return self.read()[start : start + most].tobytes()
+
 
 @dataclass(frozen=True)
 class InFile(Contents):
@@ -119,14 +123,24 @@ class InFile(Contents):
     def read(self) -> Bytes:
         return _read_only(self._load(writable=False))
 
-    def _load(self, writable: bool) -> Bytes:
+    def piece(self, start: int, most: int) -> bytes:
+        with self._reading() as stamp, _unchanged(self.path, stamp) as file:
+            file.seek(start)
+            return file.read(most)
+
+    @contextmanager
+    def _reading(self) -> Iterator[Stamp]:
         if problem := self.problem():
             raise CaptureError(problem)
         assert self.stamp
         try:
-            data = _read_snapshot(self.path, self.stamp, writable=writable)
+            yield self.stamp
         except OSError as error:
             raise CaptureError(self.problem() or f"{self.path} cannot be read: {error.strerror}.") from error
+
+    def _load(self, writable: bool) -> Bytes:
+        with self._reading() as stamp:
+            data = _read_snapshot(self.path, stamp, writable=writable)
         if self.checksum is not None and fnv1a(data, _BRIDGE_HASH_START) != self.checksum:
             raise CaptureError(f"{self.path} has a truncated name, and its bytes lack the hash that the log gives.")
         return data

@@ -135,6 +135,12 @@ class Defaults:
     device: str | None = None  # what the recordings were made on
     notes: tuple[str, ...] = ()  # of the recorder
     opening: Opening | None = field(default=None, repr=False, compare=False)
+    is_machine_code: bool = field(default=False, repr=False)  # the recorder found no PTX for the kernel
+
+    @property
+    def has_only_machine_code(self) -> bool:
+        """The recorder found no PTX, and none has been given since."""
+        return self.is_machine_code and self.ptx is None
 
 
 def resolve_ptx(ptx: PtxSource) -> Path | str | ModuleText:
@@ -154,6 +160,11 @@ def without_module_number(path: Path) -> Path:
 
 def choose_ptx(given: PtxSource | None, defaults: Defaults, kernel: str) -> PtxSource:
     if (source := defaults.ptx if given is None else given) is None:
+        if defaults.is_machine_code:
+            raise PtxError(
+                f"{kernel} was recorded with only machine code, which rrlab cannot run. Its memory before and after "
+                "can be viewed, and compared with another capture. If you have its PTX, give that as ptx= (--ptx)."
+            )
         raise PtxError(f"The capture has no PTX for {kernel}. Give ptx= (--ptx) a .ptx file, a DLL or a folder.")
     return source
 
@@ -172,6 +183,8 @@ def default_facts(defaults: Defaults) -> list[tuple[str, str]]:
     ptx = defaults.ptx
     if ptx is not None and not isinstance(ptx, Path):
         ptx = "given as text" if isinstance(ptx, str) else "given as a module"
+    if ptx is None and defaults.is_machine_code:
+        ptx = "none, only machine code"
     settings = {"ptx": ptx, "numerics": defaults.numerics, "fuse": defaults.fuse}
     return [(name, str(value)) for name, value in settings.items() if value is not None]
 

@@ -1,5 +1,6 @@
 """Textures and surfaces: CUDA's array formats, the image that an argument refers to, and samplers given in words."""
 
+import itertools
 import math
 import struct
 from collections.abc import Mapping
@@ -18,6 +19,14 @@ Kind = Literal["texture", "surface"]
 
 IMAGE_DIMS = ("y", "x", "channel")
 
+# PTX's words. "2d" stands for a 1D array too, and "linear" is one row in ordinary memory.
+GEOMETRIES = {
+    "2d": "a 1D or 2D image",
+    "3d": "a 3D image",
+    "a1d": "a layered 1D image",
+    "a2d": "a layered 2D image",
+    "linear": "linear memory",
+}
 
 _PLAIN = {1: U8, 2: U16, 3: U32, 8: S8, 9: S16, 10: S32, 16: F16, 32: F32}
 
@@ -35,6 +44,10 @@ _WORDS: dict[str, tuple[str, object]] = {
     "float": ("read_as_integer", False),
     **{mode: ("address", (mode, mode)) for mode in ADDRESS_MODES},
     **{f"{x}/{y}": ("address", (x, y)) for x in ADDRESS_MODES for y in ADDRESS_MODES},
+    **{
+        f"{x}/{y}/{z}": ("address", (x, y) if z == y else (x, y, z))
+        for x, y, z in itertools.product(ADDRESS_MODES, repeat=3)
+    },
 }
 _NEEDED = {
     "filter": "point or linear",
@@ -81,15 +94,16 @@ ARRAY_FORMATS = {
 
 @dataclass(frozen=True)
 class Texels:
-    """The size and format of an image. The slices of a 3D image follow each other, as more rows."""
+    """The size and format of an image. Its slices or layers follow each other, as more rows."""
 
     width: int
     height: int
     channels: int
     format: ArrayFormat  # of the stored bytes
     requested_format: ArrayFormat  # what the application asked for, which decides how a texel is read
-    depth: int = 1
+    depth: int = 1  # slices or layers
     is_untyped: bool = False  # linear memory, recorded as a row of bytes without its format
+    geometry: str = "2d"  # of GEOMETRIES. The image hook does not say, even if there is a depth
 
     @classmethod
     def from_codes(
@@ -107,6 +121,19 @@ class Texels:
             )
         return texels
 
+    def with_geometry(self, geometry: str) -> "Texels":
+        if geometry not in GEOMETRIES:
+            raise Error(f"{geometry!r} is not a geometry. Choose from {', '.join(GEOMETRIES)}.")
+        shaped = replace(self, geometry=geometry)
+        if (self.height > 1 and geometry in ("a1d", "linear")) or (self.depth > 1 and not shaped.has_depth):
+            raise Error(f"{self.width} x {self.height} x {self.depth} texels are not {GEOMETRIES[geometry]}.")
+        return shaped
+
+    @property
+    def has_depth(self) -> bool:
+        """Whether a coordinate chooses a slice or a layer."""
+        return self.geometry in ("3d", "a1d", "a2d")
+
     @property
     def shape(self) -> tuple[int, int, int]:
         """Rows, columns, and stored elements in a texel."""
@@ -120,6 +147,10 @@ class Texels:
     @property
     def size(self) -> int:
         return math.prod(self.shape) * self.format.element.size
+
+    @property
+    def row_size(self) -> int:
+        return self.size // self.shape[0]
 
     def arrange(self, data: Bytes) -> NDArray[Any]:
         """Tightly packed bytes as an (H, W, C) array of stored elements."""

@@ -23,8 +23,9 @@ from rrlab.model import limits
 from rrlab.model.arguments import as_buffer, base_after, by_value, check_are_dicts, checked_array, is_array, revised
 from rrlab.model.contents import Bytes, Contents, InFile, InMemory, bytes_of
 from rrlab.model.defaults import Defaults, default_facts
+from rrlab.model.descriptors import mapped_regions
 from rrlab.model.images import Image
-from rrlab.model.memory import Allocation, Dim3, Lookup, Pointer, checked_geometry, word_at
+from rrlab.model.memory import Allocation, Dim3, Lookup, Pointer, checked_cluster, checked_geometry, pointer_to, word_at
 from rrlab.model.regions import Placement, Region, RegionFinder, RegionRule
 from rrlab.model.views import launch_tables, view
 
@@ -62,6 +63,10 @@ class PortCode(Protocol):
         """Of its file."""
 
     @property
+    def noun(self) -> str:
+        """What it is, such as "shader"."""
+
+    @property
     def data(self) -> bytes:
         """The file's."""
 
@@ -90,6 +95,8 @@ class PureLaunch(Displayed):
     possible_handles: frozenset[int] = frozenset()  # offsets of pointers that may be handles, and no tensors
     capture_folders: tuple[Path, ...] = ()
     find_regions: RegionFinder | None = None  # asked when none are declared
+    cluster: Dim3 | None = None  # in blocks. None leaves it to the kernel, whose code may require one
+    code_folder: Path | None = None  # of a port that was opened from a file, where its source may lie too
 
     def __post_init__(self) -> None:
         vars(self).update(
@@ -101,6 +108,9 @@ class PureLaunch(Displayed):
     @cached_property
     def regions(self) -> Mapping[str, Region]:
         """The tensors that are known, by name. Each is checked to fit in its allocation."""
+        return self._regions(searches_memory=True)
+
+    def _regions(self, searches_memory: bool) -> Mapping[str, Region]:
         sources: Sequence[Region | RegionRule] = self.declared_regions
         if not sources and self.find_regions:
             sources = self.find_regions((self.original or self).kernel, self.args)
@@ -116,6 +126,8 @@ class PureLaunch(Displayed):
                 absent[region.name] = f"Region {region.name!r} is not in this launch: its argument {fault}."
             else:
                 regions[region.name] = region.place(self).region
+        for region in mapped_regions(self, self.args, list(regions.values()), searches_memory):
+            regions.setdefault(region.name, region)
         return Lookup("region", regions, absent)
 
     @property
@@ -149,6 +161,7 @@ class PureLaunch(Displayed):
         grid: int | Sequence[int] | None = None,
         block: int | Sequence[int] | None = None,
         shared: int | None = None,
+        cluster: int | Sequence[int] | None = None,
     ) -> Self:
         """A copy with other values in some regions (by name), other arguments or another geometry.
 
@@ -162,6 +175,8 @@ class PureLaunch(Displayed):
             *(was if now is None else now for was, now in zip(old, (grid, block, shared), strict=True))
         )
         moved = self if new == old else replace(self, grid=new[0], block=new[1], shared=new[2])
+        if checked_cluster(cluster) not in (None, self.cluster):
+            moved = replace(moved, cluster=checked_cluster(cluster))
         launch = _with_arguments(moved, args or {})
         if self.code and launch.args != self.args:
             raise Error(f"{self.code.name} is bound to these arguments. Change the original, and open the port again.")
@@ -181,12 +196,13 @@ class PureLaunch(Displayed):
         problems = recording_problems(self)
         notes = [*self.notes, *(problem for each in self.allocations.values() if (problem := each.problem)), *problems]
         try:
-            regions = list(self.regions.values())
+            regions = list(self._regions(searches_memory=False).values())  # printing opens no allocation
         except Error as error:
             regions = []
             notes.append(str(error))
         facts = [
             ("grid", f"{shape_text(self.grid)} blocks of {shape_text(self.block)} threads"),
+            *([("cluster", f"{shape_text(self.cluster)} blocks")] if self.cluster else []),
             *([("shared", f"{size_text(self.shared)} dynamic")] if self.shared else []),
             ("args", size_text(len(self.args))),
             ("recorded", _recorded_text(self, problems)),
@@ -230,7 +246,17 @@ def explain_address(launch: PureLaunch, address: int) -> str | None:
             )
     starts.update({allocation.base: None for allocation in launch.allocations.values()})
     below = [start for start in starts if 0 <= address - start < _PLAUSIBLE_REACH]
-    return starts[max(below)] if below else None
+    if below and (cause := starts[max(below)]):
+        return cause
+    parts = (each for each in launch.allocations.values() if each.is_part)
+    return next((why_partial(each) for each in parts if abs(address - each.base) < _PLAUSIBLE_REACH), None)
+
+
+def why_partial(allocation: Allocation) -> str:
+    return (
+        f"Alloc {allocation.id} is only a part of an allocation that was too large to record. "
+        "Record again with a larger max_bytes (--max-size)."
+    )
 
 
 def launch_inputs(launch: PureLaunch, *, recording: bool = False) -> Inputs:
@@ -277,6 +303,10 @@ class _Patched(Contents):
 
     def problem(self) -> str | None:
         return self.original.problem()
+
+    def piece(self, start: int, most: int) -> bytes:
+        is_apart = start + most <= self.placement.start or start >= self.placement.stop
+        return self.original.piece(start, most) if is_apart else super().piece(start, most)
 
     def private_copy(self) -> Bytes:
         data = self.original.private_copy()
@@ -354,8 +384,7 @@ def _reclassified(launch: AnyLaunch, args: bytes, allocations: Mapping[int, Allo
             table.pop(offset, None)
         if word in by_handle:
             images[offset] = by_handle[word]
-        for allocation in allocations.values():
-            if 0 <= word - allocation.base < max(allocation.size, 1):
-                pointers[offset] = Pointer(allocation.id, word - allocation.base)
+        if pointer := pointer_to(word, allocations.values()):
+            pointers[offset] = pointer
     pointers, images = dict(sorted(pointers.items())), dict(sorted(images.items()))
     return replace(launch, args=args, allocations=allocations, pointers=pointers, images=images, lost_pointers=lost)

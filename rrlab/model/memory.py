@@ -27,6 +27,7 @@ class Allocation:
     size: int
     contents: Contents = field(repr=False)
     variable: str | None = None  # the name of the module's .global or .const variable that it is
+    is_part: bool = False  # of one that was too large to record whole
 
     def __repr__(self) -> str:
         variable = f", variable={self.variable!r}" if self.variable else ""
@@ -53,6 +54,11 @@ class Pointer(NamedTuple):
     delta: int
 
 
+def pointer_to(address: int, allocations: Iterable[Allocation]) -> Pointer | None:
+    around = (each for each in allocations if 0 <= address - each.base < max(each.size, 1))
+    return next((Pointer(each.id, address - each.base) for each in around), None)
+
+
 def word_at(args: bytes, offset: int) -> int:
     """The 64-bit address or handle at an offset of the argument block."""
     return int.from_bytes(args[offset : offset + 8], "little")
@@ -63,6 +69,11 @@ def checked_geometry(grid: object, block: object, shared: object) -> tuple[Dim3,
     if not isinstance(shared, int | np.integer) or not 0 <= shared < _SIZE_LIMIT:
         raise Error(f"shared must be a number of bytes, not {shared!r}.")
     return _dim3("grid", grid), _dim3("block", block), int(shared)
+
+
+def checked_cluster(cluster: object) -> Dim3 | None:
+    """The blocks of a cluster, padded to three dimensions."""
+    return None if cluster is None else _dim3("cluster", cluster)
 
 
 def _dim3(name: str, value: object) -> Dim3:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from rrlab.errors import Error
 from rrlab.model.contents import Bytes
-from rrlab.model.memory import Allocation, Pointer
+from rrlab.model.memory import Allocation, Pointer, pointer_to, word_at
 from rrlab.numerics.formats import FORMATS, Format, dtype_of, format_of
 from rrlab.text import printable_line
 
@@ -47,6 +47,8 @@ class Region:
 
     - `strides`: the step of each dimension, in elements.
     - `planes`: the last dimension is cut into groups of this many, and each group is stored as a whole tensor.
+
+    With `through`, the argument points to a table, which holds the tensor's address that many bytes on.
     """
 
     name: str
@@ -57,6 +59,7 @@ class Region:
     offset: int
     strides: tuple[int, ...] | None
     planes: int | None
+    through: int | None
 
     def __init__(
         self,
@@ -69,6 +72,7 @@ class Region:
         offset: int = 0,
         strides: Sequence[int] | None = None,
         planes: int | None = None,
+        through: int | None = None,
     ) -> None:
         try:
             lengths = _counts("shape", shape)
@@ -81,6 +85,7 @@ class Region:
                 offset=_count("offset", offset),
                 strides=None if strides is None else _counts("strides", strides),
                 planes=None if planes is None else _count("planes", planes),
+                through=None if through is None else _count("through", through),
             )
             self._check_layout()
         except Error as error:
@@ -98,6 +103,8 @@ class Region:
                 f"captured memory. The pointers are at: {', '.join(map(str, launch.pointers)) or 'none'}."
             )
         allocation, delta = launch.pointers[self.argument]
+        if self.through is not None:
+            allocation, delta = self._stored_pointer(launch, launch.allocations[allocation], delta + self.through)
         placement = Placement(self, allocation, delta + self.offset)
         if placement.stop > (size := launch.allocations[allocation].size):
             raise Error(
@@ -105,6 +112,15 @@ class Region:
                 f"{placement.stop:,} of alloc {allocation}, which has {size:,}."
             )
         return placement
+
+    def _stored_pointer(self, launch: LaunchMemory, table: Allocation, start: int) -> Pointer:
+        address = word_at(table.contents.piece(start, 8), 0)
+        if (pointer := pointer_to(address, launch.allocations.values())) is None:
+            raise Error(
+                f"Region {self.name!r}: byte {start:,} of alloc {table.id} holds {address:#x}, which does not point "
+                "to captured memory."
+            )
+        return pointer
 
     def _check_layout(self) -> None:
         if not self.name or not _is_text(self.name):

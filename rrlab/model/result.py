@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from rrlab.display import Displayed, Summary, Table, count_text, size_text
+from rrlab.display import Displayed, Summary, Table, size_text
 from rrlab.errors import Error
 from rrlab.model.arguments import as_buffer, check_are_dicts, revised
 from rrlab.model.contents import Bytes, Contents, InFile, bytes_of
@@ -24,7 +24,7 @@ from rrlab.model.launch import AnyLaunch, PureLaunch
 from rrlab.model.memory import Lookup, OnDemand
 from rrlab.model.regions import Region
 from rrlab.model.views import texels_text, users_of_allocations, view
-from rrlab.model.writes import Ranges, Writes
+from rrlab.model.writes import Writes, WrittenBytes
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -235,5 +235,5 @@ def _texels(launch: PureLaunch, offset: int) -> Texels:
     return launch.images[offset].known_texels()
 
 
-def _written_text(ranges: Ranges) -> str:
-    return f"{size_text(ranges.size)} in {count_text(len(ranges), 'range')}" if len(ranges) else "nothing"
+def _written_text(written: WrittenBytes) -> str:
+    return size_text(size) if (size := written.size) else "nothing"

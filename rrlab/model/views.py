@@ -101,7 +101,10 @@ def _labelled(
 
 
 def launch_tables(launch: Viewed, regions: Iterable[Region]) -> list[Table]:
-    users = users_of_allocations(launch)
+    users, regions = users_of_allocations(launch), list(regions)
+    for region in regions:
+        if region.through is not None and not users[key := region.place(launch).allocation]:
+            users[key] = f"through {region.argument}"
     allocations = [
         (each.id, f"{each.base:#x}", size_text(each.size), users[each.id]) for each in launch.allocations.values()
     ]
@@ -127,6 +130,8 @@ def _region_row(region: Region) -> tuple[object, ...]:
     shape = ", ".join(f"{dim}: {length}" for dim, length in zip(region.dims, region.shape, strict=True))
     layout = f" in planes of {region.planes}" if region.planes else f" by {region.strides}" if region.strides else ""
     argument = f"{region.argument} (+{region.offset:#x})" if region.offset else region.argument
+    if region.through is not None:
+        argument = f"{argument}, through byte {region.through:#x}"
     return region.name, argument, region.dtype, f"({shape}){layout}"
 
 
@@ -141,4 +146,7 @@ def _image_row(image: Image) -> tuple[str, ...]:
 def texels_text(image: Image) -> str:
     if (texels := image.texels) is None:
         return "unknown"
+    if texels.has_depth:
+        sides = texels.width, texels.height, texels.depth, texels.channels
+        return f"{shape_text(sides)} {texels.requested_format.name}, {texels.geometry}"
     return f"{shape_text((texels.width, texels.shape[0], texels.channels))} {texels.requested_format.name}"

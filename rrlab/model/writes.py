@@ -1,5 +1,6 @@
 """Which block wrote which bytes, and those bytes packed to travel without the rest of their allocation."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -19,8 +20,33 @@ _LONG = 256  # bytes of a range that is copied more quickly as a slice than thro
 _RANGES_AT_ONCE = 1 << 12
 
 
+class WrittenBytes(ABC):
+    """Of one allocation or surface. Which bytes they are is always at hand, but to learn their blocks may take long."""
+
+    @property
+    @abstractmethod
+    def size(self) -> int:
+        """How many there are."""
+
+    @abstractmethod
+    def extent(self) -> "Ranges":
+        """All of them. The blocks of these ranges mean nothing."""
+
+    @abstractmethod
+    def within(self, low: int, high: int) -> "Ranges":
+        """Those at the offsets `low:high`, with their blocks."""
+
+    def owners(self, offsets: ArrayLike) -> Integers:
+        """The block that wrote the byte at each offset, or -1."""
+        offsets = np.asarray(offsets, np.int64)
+        if not offsets.size or not len(near := self.within(int(offsets.min()), int(offsets.max()) + 1)):
+            return np.full(offsets.shape, -1, np.int64)
+        found = np.searchsorted(near.start, offsets, side="right") - 1
+        return np.where((found >= 0) & (offsets < near.stop[found]), near.block[found], -1)
+
+
 @dataclass(frozen=True, eq=False)
-class Ranges:
+class Ranges(WrittenBytes):
     """Sorted, disjoint byte ranges `start[i]:stop[i]`, each written by the block with linear number `block[i]`."""
 
     start: Integers
@@ -39,16 +65,14 @@ class Ranges:
 
     @property
     def size(self) -> int:
-        """How many bytes were written."""
         return int((self.stop - self.start).sum())
 
-    def owners(self, offsets: ArrayLike) -> Integers:
-        """The block that wrote the byte at each offset, or -1."""
-        offsets = np.asarray(offsets, np.int64)
-        if not len(self):
-            return np.full(offsets.shape, -1, np.int64)
-        found = np.searchsorted(self.start, offsets, side="right") - 1
-        return np.where((found >= 0) & (offsets < self.stop[found]), self.block[found], -1)
+    def extent(self) -> "Ranges":
+        return self
+
+    def within(self, low: int, high: int) -> "Ranges":
+        part = slice(self.stop.searchsorted(low, "right"), self.start.searchsorted(high))
+        return Ranges(np.maximum(self.start[part], low), np.minimum(self.stop[part], high), self.block[part])
 
     def only(self, kept: NDArray[np.bool_]) -> "Ranges":
         return self if kept.all() else Ranges(self.start[kept], self.stop[kept], self.block[kept])
@@ -101,23 +125,23 @@ class Ranges:
 
 @dataclass(frozen=True, eq=False)
 class Writes:
-    """The written ranges of allocations, by id, and of surfaces, by argument offset.
+    """The written bytes of allocations, by id, and of surfaces, by argument offset.
 
     A surface's bytes count as in its tightly packed file. A target that nothing wrote has no entry.
     """
 
-    buffers: Mapping[int, Ranges]
-    surfaces: Mapping[int, Ranges] = field(default_factory=dict)
+    buffers: Mapping[int, WrittenBytes]
+    surfaces: Mapping[int, WrittenBytes] = field(default_factory=dict)
 
     @classmethod
     def from_ranges(cls, buffers: Mapping[int, RawRanges], surfaces: Mapping[int, RawRanges] | None = None) -> "Writes":
         """Merge (start, stop, block) arrays that may be unsorted and may overlap."""
         return cls(_merge_each(buffers), _merge_each(surfaces or {}))
 
-    def of_buffer(self, allocation: int) -> Ranges:
+    def of_buffer(self, allocation: int) -> WrittenBytes:
         return self.buffers.get(allocation, _NO_RANGES)
 
-    def of_surface(self, offset: int) -> Ranges:
+    def of_surface(self, offset: int) -> WrittenBytes:
         return self.surfaces.get(offset, _NO_RANGES)
 
 

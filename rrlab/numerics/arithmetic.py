@@ -10,15 +10,17 @@ from rrlab.numerics.floats import (
     integer_to_odd_double,
     is_nan,
     narrow,
+    power_of_two,
     quieted,
     replace_bits,
     round_to_odd,
     signed_zero_where,
+    split_exponent,
     two_sum,
     widen,
 )
-from rrlab.numerics.formats import F16, F32, F64, S32, Format
-from rrlab.numerics.lanes import Value, fused_multiply_add, library_function, maximum, rounded, where
+from rrlab.numerics.formats import F16, F32, F64, S32, S64, Format
+from rrlab.numerics.lanes import Value, clamp, fused_multiply_add, library_function, maximum, rounded, where
 
 INVALID_F64 = 0xFFF8 << 48
 
@@ -46,6 +48,14 @@ def divide(a: Value, b: Value, mode: str = "rn", ftz: bool = False) -> Value:
 
 def square_root(a: Value, mode: str = "rn", ftz: bool = False) -> Value:
     return _operate(lambda x: library_function("sqrt", x), (a,), mode, ftz, nan_order=(a,))
+
+
+def times_power_of_two(a: Value, exponent: Value, mode: str = "rn") -> Value:
+    """As f64. It is applied in two factors, of which only the second can round."""
+    significand, power = split_exponent(a)
+    power = clamp(power + clamp(exponent.to(S64), -4096, 4096), -1100, 1100)
+    first, second = (power_of_two(each, F64) for each in (power >> 1, power - (power >> 1)))
+    return multiply(significand * first, second, mode)
 
 
 def with_nan_rule(result: Value, *operands: Value) -> Value:

@@ -73,6 +73,13 @@ def quieted(x: Value) -> Value:
     return (x.bits | 1 << x.format.fraction_bits - 1).view(x.format)
 
 
+def carried_nan(x: Value, target: Format) -> Value:
+    """A quiet NaN in another format, with the sign and the leading bits of the payload."""
+    payload = (x.bits << x.format.bits - x.format.fraction_bits).to(U64) << 64 - x.format.bits
+    bits = (payload >> 64 - target.fraction_bits).to(unsigned(target.bits)) | target.infinity
+    return quieted(where(is_negative(x), bits | target.sign_bit, bits).view(target))
+
+
 def saturate(x: Value) -> Value:
     """.sat: clamp to [+0, 1], with NaN as +0."""
     return where(is_nan(x), 0, clamp(x.signed, 0, x.format.one)).view(x.format)
@@ -102,6 +109,21 @@ def widen(x: Value, element: Format = F32) -> Value:
     if source is E5M2:
         return widen(widen(x, F16), element)
     return narrow(widen(x), F16) if element is F16 else _rebias(x)
+
+
+def as_wide(x: Value) -> Value:
+    """In a format that the processor computes with."""
+    return x if x.format is F64 else widen(x)
+
+
+def split_exponent(x: Value) -> tuple[Value, Value]:
+    """An f64 of a magnitude in [0.5, 1), and its power of two. Zero, infinity and NaN stay, with the power 0."""
+    x = widen(x, F64)
+    normal = where(is_tiny(x), x * 2.0**64, x)
+    power = exponent_field(normal) - (F64.bias - 1)
+    significand = (normal.signed - (power << F64.fraction_bits)).view(F64)
+    is_number = is_finite(x) & (x != 0)
+    return where(is_number, significand, x), where(is_number, where(is_tiny(x), power - 64, power), 0)
 
 
 def narrow(x: Value, element: Format, mode: str = "rn", *, finite: bool = False) -> Value:

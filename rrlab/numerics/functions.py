@@ -5,6 +5,7 @@ The unit interpolates a quadratic from a small table. See docs/reference/numeric
 
 import functools
 import json
+import math
 from importlib import resources
 from typing import Any
 
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 
 from rrlab.numerics import arithmetic
 from rrlab.numerics.floats import (
+    as_wide,
     canonical,
     exponent_field,
     flush,
@@ -23,12 +25,13 @@ from rrlab.numerics.floats import (
     narrow,
     power_of_two,
     replace_bits,
+    rounded_to,
     signed_zero_where,
     widen,
     with_sign_of,
 )
 from rrlab.numerics.formats import BF16, F16, F32, F64, S32, U16, U32
-from rrlab.numerics.lanes import Value, clamp, fused_multiply_add, library_function, lookup, to_integral, where
+from rrlab.numerics.lanes import Value, clamp, fused_multiply_add, library_function, lookup, minimum, to_integral, where
 from rrlab.numerics.profiles import Profile
 
 _LIBRARY_NAMES = {"ex2": "exp2", "lg2": "log2"}
@@ -51,6 +54,28 @@ def approximate(name: str, x: Value, profile: Profile, ftz: bool = False) -> Val
     if x.format is F64:
         return _unit_f64(name, x) if ftz else _refined_rsqrt(x)
     return canonical(_unit_f32(name, x) if ftz else _with_subnormals(name, x))
+
+
+def from_unit(name: str, a: Value, profile: Profile, ftz: bool) -> Value:
+    """`approximate` in any format. An f16 that the unit has no function for goes through f32."""
+    x = flush(a, ftz)
+    if a.format is F32 or (a.format is F16 and name in ("ex2", "tanh")):
+        return flush(approximate(name, x, profile, ftz), ftz)
+    if not profile.interpolated_functions:
+        return correctly_rounded(name, a, ftz)
+    result = approximate(name, as_wide(x), profile)
+    return flush(result if a.format is F64 else narrow(result, a.format), ftz)
+
+
+def sine_of_turns(turns: Value, profile: Profile, *, cosine: bool) -> Value:
+    """The sine or the cosine of an f16 or f32 that counts whole circles."""
+    if profile.interpolated_functions:
+        return rounded_to(_sine(flush(widen(turns)), cosine, turns_per_unit=1), turns.format)
+    x = widen(turns, F64)
+    part = x - to_integral(x, "rn")
+    within_quarter = 0.25 - abs(part) if cosine else with_sign_of(minimum(0.5 - abs(part), abs(part)), part)
+    y = library_function("sin", within_quarter * math.tau) + 0  # a zero is positive, but for the sine of -0
+    return narrow(y if cosine else where(x == 0, x, y), turns.format)
 
 
 def approximate_quotient(a: Value, b: Value, profile: Profile, *, full: bool, ftz: bool) -> Value:
@@ -172,8 +197,8 @@ def _lg2(x: Value) -> Value:
     return where(x == 0, -INF, where(x == INF, INF, where(x > 0, y, NAN)))
 
 
-def _sine(x: Value, cosine: bool) -> Value:
-    turns = _chop(where(is_finite(x), abs(x), 0).to(F64) * _INVERSE_TURN)
+def _sine(x: Value, cosine: bool, turns_per_unit: float = _INVERSE_TURN) -> Value:
+    turns = _chop(where(is_finite(x), abs(x), 0).to(F64) * turns_per_unit)
     q = ((turns - to_integral(turns, "rm")) * 2.0**25).to(S32) + (cosine << 23)
     y = _chop(_quadratic("sin", where(q & 1 << 23 != 0, ~q, q) & _FRACTION) * 2.0**-37)
     negated = q & 1 << 24 != 0

@@ -9,7 +9,7 @@ of the element's number moves a fixed step: "r8" is eight rows down, "c2" two co
 
 import re
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from rrlab.numerics.formats import FORMATS, Format
@@ -29,6 +29,11 @@ class Shape(NamedTuple):
     def named(word: str) -> "Shape":
         """From the like of m16n8k16."""
         return Shape(*map(int, re.findall(r"\d+", word)))
+
+    @property
+    def stored(self) -> "Shape":
+        """That of a dense product whose A is what a sparse A stores."""
+        return self._replace(k=self.k // 2)
 
 
 class Position(NamedTuple):
@@ -135,10 +140,57 @@ def wgmma_layout(shape: Shape, role: str, type_name: str) -> Layout:
     return replace(layout, count=count, lane_steps=(*layout.lane_steps, "r16", "r32"))
 
 
+def metadata_layout(shape: Shape, type_name: str) -> Layout:
+    """Of a sparse product, whose K counts the zeros too. Each value of the selector is one matrix.
+
+    An element is the position of one stored element of A among four. For tf32 it is a nibble that chooses among two,
+    and for integers of 4 bits it places a pair.
+    """
+    bits = ELEMENT_BITS[type_name]
+    layout = _layout(4 if bits == 32 else 2, *_METADATA[max(bits, 8), shape.k * bits])
+    return replace(layout, lane_steps=(*layout.lane_steps, "r1", "r2", "r4", *_doubling("r", 16, shape.m).split()))
+
+
 def moved_layout(matrices: int = 1, *, transposed: bool = False) -> Layout:
     """Of ldmatrix and stmatrix, whose rows are those in memory. movmatrix turns one of the two into the other."""
     layout = _layout(16, _PAIRS_IN_ROWS, f"c1 {_doubling('m', 1, matrices)}")
     return layout.transposed if transposed else layout
+
+
+class RadeonProduct(NamedTuple):
+    """A dense WMMA instruction, with AMD's names for its types."""
+
+    a: str
+    b: str
+    sums: str
+    k: int = 16
+
+
+RADEON_BITS = {"f32": 32, "i32": 32, "f16": 16, "bf16": 16, "fp8": 8, "bf8": 8, "iu8": 8, "iu4": 4}
+
+_RDNA3_PRODUCTS = {
+    f"v_wmma_{sums}_16x16x16_{factors}": RadeonProduct(factors, factors, sums)
+    for sums, each in {"f32": "f16 bf16", "f16": "f16", "bf16": "bf16", "i32": "iu8 iu4"}.items()
+    for factors in each.split()
+}
+_RDNA4_PRODUCTS = {
+    **_RDNA3_PRODUCTS,
+    **{f"v_wmma_f32_16x16x16_{a}_{b}": RadeonProduct(a, b, "f32") for a in ("fp8", "bf8") for b in ("fp8", "bf8")},
+    "v_wmma_i32_16x16x32_iu4": RadeonProduct("iu4", "iu4", "i32", 32),
+}
+RADEON_PRODUCTS = {"rdna3": _RDNA3_PRODUCTS, "rdna4": _RDNA4_PRODUCTS}  # by chip and mnemonic
+
+
+@cache
+def radeon_layout(chip: str, product: RadeonProduct, role: str, lanes: int = 32) -> Layout:
+    """On rdna3, a C or D of 16 bits has the layout of one of 32, and takes half of each register."""
+    if role in "cd":
+        later, elements = _RADEON_SUMS[chip, lanes]
+        return _layout(32 if chip == "rdna3" else RADEON_BITS[product.sums], f"c1 c2 c4 c8 {later}", elements)
+    bits = RADEON_BITS[product.a]
+    later, elements = ("r0 " * (lanes // 32), "c1 c2 c4 c8") if chip == "rdna3" else _RDNA4_A[bits, product.k, lanes]
+    layout = _layout(bits, f"r1 r2 r4 r8 {later}", elements)
+    return layout if role == "a" else layout.transposed
 
 
 class CooperativeMatrix(NamedTuple):
@@ -213,6 +265,31 @@ _FOUR_PRODUCTS = {  # the steps of lanes and of elements in mma.m8n8k4: for A by
     "col": ("c1 c2 m1 m2 r4", "r1 r2"),
     "f16": ("r1 r2 m1 m2 r4", "c1 c2 c4"),
     "f32": ("r1 c2 m1 m2 r4", "c1 r2 c4"),
+}
+_METADATA = {  # by the bits of an element and of a dense row: the steps of the lane's lowest two bits, and of elements
+    (32, 256): ("m1 m2", "c1 c2 r8"),
+    (32, 512): ("c4 m1", "c1 c2 r8"),
+    (16, 256): ("m1 m2", "c1 c2 c4 r8"),
+    (16, 512): ("c8 m1", "c1 c2 c4 r8"),
+    (8, 256): ("r8 m1", "c1 c2 c4 c8"),
+    (8, 512): ("r8 c16", "c1 c2 c4 c8"),
+}
+# By (bits, K, lanes): the steps of the lane's bits above its lowest four, and those of the element's.
+_RDNA4_A = {
+    (16, 16, 32): ("c4", "c1 c2 c8"),
+    (16, 16, 64): ("c4 c8", "c1 c2"),
+    (8, 16, 32): ("c8", "c1 c2 c4"),
+    (8, 16, 64): ("c8 c4", "c1 c2"),
+    (4, 16, 32): ("c8", "c1 c2 c4"),
+    (4, 16, 64): ("c8", "c1 c2 c4"),
+    (4, 32, 32): ("c16", "c1 c2 c4 c8"),
+    (4, 32, 64): ("c16 c8", "c1 c2 c4"),
+}
+_RADEON_SUMS = {  # the same by (chip, lanes)
+    ("rdna3", 32): ("r1", "r2 r4 r8"),
+    ("rdna3", 64): ("r1 r2", "r4 r8"),
+    ("rdna4", 32): ("r8", "r1 r2 r4"),
+    ("rdna4", 64): ("r8 r4", "r1 r2"),
 }
 
 

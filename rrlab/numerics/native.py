@@ -34,9 +34,44 @@ _PRIVATE_OPTIONS = {"_nrt": False, "no_cfunc_wrapper": True}
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
 
-def native(function: _Function) -> _Function:
+class _ForLinking(numba.core.compiler.Compiler):  # type: ignore[misc]
+    """Numba would optimise a function and make machine code of it, and then again within each caller, at every depth.
+
+    This leaves both to the entry that the function ends up in.
+    """
+
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        with suppress(AttributeError):
+            library = self.state.targetctx.codegen().create_library(function.__qualname__)
+            if library._shared_module is None:  # noqa: SLF001
+                library._optimize_final_module = functools.partial(_set_aside, library)  # noqa: SLF001
+                self.state.library = library
+        return super().compile_extra(function)
+
+
+def _set_aside(library: Any) -> None:
+    """Callers link a copy of the library's module, and its own is left with nothing to generate."""
+    own = library._final_module  # noqa: SLF001
+    library._shared_module = copied = own.clone()  # noqa: SLF001
+    for module, linkage in ((copied, "linkonce_odr"), (own, "available_externally")):
+        for function in module.functions:
+            if not function.is_declaration and function.linkage.name in ("external", "linkonce_odr"):
+                function.linkage = linkage
+
+
+def inlined(function: _Function) -> _Function:
+    """A `native` function that is hot and takes arrays. A call would copy seven words for each of those."""
+    return native(function, is_inlined=True)
+
+
+def native(function: _Function, is_inlined: bool = False) -> _Function:
     """A function that only other Numba functions call."""
-    return cast(_Function, _jit(function, _PRIVATE_OPTIONS | {"no_cpython_wrapper": True}))
+    private_options = _PRIVATE_OPTIONS | {"no_cpython_wrapper": True, "forceinline": is_inlined}
+    dispatcher = _jit(function, private_options, pipeline_class=_ForLinking)
+    with suppress(AttributeError):  # Numba would compile it again for each constant that it is given
+        typed = dispatcher.get_call_template
+        dispatcher.get_call_template = lambda args, keywords: typed(tuple(map(numba.types.unliteral, args)), keywords)
+    return cast(_Function, dispatcher)
 
 
 def native_entry(function: _Function) -> _Function:
@@ -87,11 +122,11 @@ def write_cached(name: str, content: bytes) -> None:
         write_file(_cache_path(name), _digest(name, content) + content)
 
 
-def _jit(function: Callable[..., Any], private_options: dict[str, bool]) -> Any:
+def _jit(function: Callable[..., Any], private_options: dict[str, bool], **options: Any) -> Any:
     known = {}
     with suppress(AttributeError):
         known = {key: value for key, value in private_options.items() if hasattr(numba.core.cpu.CPUTargetOptions, key)}
-    return numba.njit(nogil=True, error_model="numpy", **known)(function)
+    return numba.njit(nogil=True, error_model="numpy", **known, **options)(function)
 
 
 def _or_none(action: Callable[..., Any], *args: Any, **keywords: Any) -> Any:

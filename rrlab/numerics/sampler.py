@@ -13,6 +13,7 @@ class SamplerCodes(NamedTuple):
 
     address_x: int
     address_y: int
+    address_z: int
     filter: int
     flags: int
 
@@ -21,7 +22,7 @@ class SamplerCodes(NamedTuple):
 class Sampler:
     """How a texture is sampled."""
 
-    address: tuple[str, str]  # for x and y
+    address: tuple[str, ...]  # for x and y, and for z if that differs from y
     filter: str  # point or linear
     normalized_coordinates: bool
     read_as_integer: bool = False
@@ -30,8 +31,9 @@ class Sampler:
 
     @classmethod
     def from_codes(cls, codes: SamplerCodes, border: tuple[float, ...] | None) -> "Sampler":
+        axes = codes[:2] if codes.address_z == codes.address_y else codes[:3]
         return cls(
-            address=(ADDRESS_MODES[codes.address_x], ADDRESS_MODES[codes.address_y]),
+            address=tuple(ADDRESS_MODES[code] for code in axes),
             filter=_FILTERS[codes.filter],
             normalized_coordinates=bool(codes.flags & _NORMALIZED_COORDINATES),
             read_as_integer=bool(codes.flags & _READ_AS_INTEGER),
@@ -40,9 +42,13 @@ class Sampler:
         )
 
     @property
+    def address_by_axis(self) -> tuple[str, str, str]:
+        return self.address[0], self.address[1], self.address[-1]
+
+    @property
     def codes(self) -> SamplerCodes:
-        x, y = map(ADDRESS_MODES.index, self.address)
+        x, y, z = map(ADDRESS_MODES.index, self.address_by_axis)
         flags = _NORMALIZED_COORDINATES if self.normalized_coordinates else 0
         flags |= _READ_AS_INTEGER if self.read_as_integer else 0
         flags |= _SRGB if self.srgb else 0
-        return SamplerCodes(x, y, _FILTERS.index(self.filter), flags)
+        return SamplerCodes(x, y, z, _FILTERS.index(self.filter), flags)

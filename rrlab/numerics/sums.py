@@ -3,6 +3,8 @@
 docs/reference/matrices.md gives the rules. Operands come as tiles: see rrlab.numerics.tensor_core. A vector holds one
 row's products for eight columns and two neighbouring k, so that the row's operand is a single load repeated, and B
 needs only its pairs transposed.
+
+A sparse A comes with `picks`: tiles like its own, which say for each element which k of B it multiplies.
 """
 
 import functools
@@ -22,7 +24,7 @@ from rrlab.numerics.floats import (
     two_sum,
     widen,
 )
-from rrlab.numerics.formats import E4M3, F16, F32, F64, PRED, S8, S16, S32, Format, unsigned
+from rrlab.numerics.formats import E4M3, F16, F32, F64, PRED, S8, S16, S32, U64, Format, unsigned
 from rrlab.numerics.fragments import SIDE, transposed
 from rrlab.numerics.lanes import (
     Buffer,
@@ -31,6 +33,7 @@ from rrlab.numerics.lanes import (
     concatenate,
     constant,
     fused_multiply_add,
+    interleave,
     loop,
     maximum,
     minimum,
@@ -49,20 +52,40 @@ _PAIRS_TRANSPOSED = [SIDE // 2 * column + pair for pair in range(SIDE // 2) for 
 Tiles = Sequence[Value]
 
 
+class _Picked:
+    """The rows of B, which come as tiles indexed [k][column], for a sparse A."""
+
+    def __init__(self, b: Tiles, picks: Tiles) -> None:
+        self._b, self._picks, self._tile_length = Buffer.holding(*b), Buffer.holding(*picks), len(picks[0])
+
+    def row(self, start: Value, k: int) -> Value:
+        """For stored element k of the row of A that starts at element `start`."""
+        return self._b.read(SIDE * self._picks[start + (k // SIDE * self._tile_length + k % SIDE)].to(U64), SIDE)
+
+
 class Factors:
     """A and B in the order in which the sums read them."""
 
-    def __init__(self, a: Tiles, b: Tiles, element: Format) -> None:
+    def __init__(self, a: Tiles, b: Tiles, element: Format, picks: Tiles = ()) -> None:
         self._tile_length = len(a[0])
         self._a = Buffer.holding(*(widen(tile, element) for tile in a))
+        self._picked = _Picked([widen(transposed(tile), element) for tile in b], picks) if picks else None
+        if self._picked:
+            return
         pairs = (tile.view(unsigned(2 * tile.format.bits))[_PAIRS_TRANSPOSED].view(tile.format) for tile in b)
         wide = [widen(tile, element) for tile in pairs]
         self._b = [tile[first : first + STRIP] for tile in wide for first in range(0, len(tile), STRIP)]
 
     def of_row(self, start: Value, depths: range) -> list[tuple[Value, Value]]:
         """The factors of the row that starts at element `start`, for each pair of k."""
+
+        def of_b(k: int) -> Value:
+            if self._picked:
+                return interleave([self._picked.row(start, k), self._picked.row(start, k + 1)])
+            return self._b[k // 2]
+
         return [
-            (self._a.read(start + (k // SIDE * self._tile_length + k % SIDE), 2).tile(SIDE), self._b[k // 2])
+            (self._a.read(start + (k // SIDE * self._tile_length + k % SIDE), 2).tile(SIDE), of_b(k))
             for k in depths[::2]
         ]
 
@@ -79,9 +102,9 @@ class Factors:
         return even + odd
 
 
-def exact_sum(a: Tiles, b: Tiles, c: Value, result: Format) -> Value:
+def exact_sum(a: Tiles, b: Tiles, c: Value, result: Format, picks: Tiles = ()) -> Value:
     """Sums rounded down and up in f64 enclose the exact one, and nearly always round to the same result."""
-    factors, addends = Factors(a, b, F64), Buffer.holding(widen(c, F64))
+    factors, addends = Factors(a, b, F64, picks), Buffer.holding(widen(c, F64))
     depths = range(SIDE * len(a))
     is_always_exact = a[0].format is b[0].format is E4M3  # its products span 36 bits
     lower, negated_upper, results = scratch(F64, len(c)), scratch(F64, len(c)), scratch(result, len(c))
@@ -124,15 +147,15 @@ def _distil(terms: Buffer, addend: Value, count: int) -> Value:
     return round_to_odd(terms.read(STRIP * count, STRIP), terms.read(STRIP * (count - 1), STRIP))
 
 
-def fused_sum(a: Tiles, b: Tiles, c: Value, depths: range, rule: FusedSum) -> Value:
+def fused_sum(a: Tiles, b: Tiles, c: Value, depths: range, rule: FusedSum, picks: Tiles = ()) -> Value:
     """Every term is cut towards zero to a whole number of units, and those add exactly.
 
     The stages are separate loops: as one, its chain of dependent operations is too long for a processor to overlap.
     """
     working = F32 if a[0].format.bias <= F16.bias else F64  # one in which every product is exact
     is_special = Cell(_any_not_finite([*a, *b, c]))
-    factors, addends = Factors(a, b, working), Buffer.holding(c)
-    scalings = Buffer.holding(_scalings(a, b, c, depths, rule))
+    factors, addends = Factors(a, b, working, picks), Buffer.holding(c)
+    scalings = Buffer.holding(_scalings(a, b, c, depths, rule, picks))
     scales, results = scratch(working, len(c)), scratch(c.format, len(c))
     fits_32_bits = len(depths) << rule.kept_bits + 2 <= 1 << 31
     sums = scratch(S32, 2 * len(c))  # over even k and over odd k, side by side
@@ -158,16 +181,32 @@ def fused_sum(a: Tiles, b: Tiles, c: Value, depths: range, rule: FusedSum) -> Va
     return results.read(0, len(c))
 
 
-def _scalings(a: Tiles, b: Tiles, c: Value, depths: range, rule: FusedSum) -> Value:
+def _scalings(a: Tiles, b: Tiles, c: Value, depths: range, rule: FusedSum, picks: Tiles) -> Value:
     """For each sum, the exponent of the power of two that turns its terms into units."""
-    of_a = [_fields(tile) for tile in a]
-    of_b = Buffer.holding(*(transposed(_fields(tile)) for tile in b))
-    rows, own = len(c) // SIDE, _fields(c) - c.format.bias
-    sums = (of_a[k // SIDE][k % SIDE :: SIDE].repeat(SIDE) + of_b.read(SIDE * k, SIDE).tile(rows) for k in depths)
-    largest = functools.reduce(maximum, sums).to(own.format)
+    of_a, of_b = [_fields(tile) for tile in a], [transposed(_fields(tile)) for tile in b]
+    own = _fields(c) - c.format.bias
+    largest = (_largest_picked(of_a, _Picked(of_b, picks), depths) if picks else _largest(of_a, of_b, depths)).to(
+        own.format
+    )
     lowest = rule.lowest_f16 if c.format is F16 else rule.lowest_f32
     top = where(largest < 0, lowest, largest - (a[0].format.bias + b[0].format.bias))
     return rule.kept_bits - maximum(maximum(top, own), lowest)
+
+
+def _largest(a: Tiles, b: Tiles, depths: range) -> Value:
+    """For each sum, the largest of the sums of its factors' fields."""
+    of_b, rows = Buffer.holding(*b), len(a[0]) // SIDE
+    sums = (a[k // SIDE][k % SIDE :: SIDE].repeat(SIDE) + of_b.read(SIDE * k, SIDE).tile(rows) for k in depths)
+    return functools.reduce(maximum, sums)
+
+
+def _largest_picked(a: Tiles, b: _Picked, depths: range) -> Value:
+    length = len(a[0])
+    of_a, largest = Buffer.holding(*a), scratch(a[0].format, length)
+    with loop(length, SIDE) as start:
+        sums = (of_a[start + (k // SIDE * length + k % SIDE)] + b.row(start, k) for k in depths)
+        largest[start] = functools.reduce(maximum, sums)
+    return largest.read(0, length)
 
 
 def _fields(x: Value) -> Value:

@@ -5,6 +5,8 @@ Operands come as tiles eight deep in k, which is how fragment registers hold the
     a   one Value for each eight k, indexed [row][k]
     b   one Value for each eight k, indexed [column][k], for eight columns
     c   one Value indexed [row][column], as is the result
+
+A sparse A has only its stored elements, and `picks` in tiles like its own: the k of B that each one multiplies.
 """
 
 import functools
@@ -33,7 +35,14 @@ from rrlab.numerics.sums import STRIP, Factors, Tiles, exact_sum, fused_sum
 
 
 def matrix_product(
-    a: Tiles, b: Tiles, c: Value, profile: Profile, *, warpgroup: bool = False, result: Format | None = None
+    a: Tiles,
+    b: Tiles,
+    c: Value,
+    profile: Profile,
+    *,
+    warpgroup: bool = False,
+    result: Format | None = None,
+    picks: Tiles = (),
 ) -> Value:
     """One matrix instruction. tf32 operands are given as f32. With f16 operands, `result` may differ from C's type."""
     if result and result is not c.format:
@@ -46,19 +55,23 @@ def matrix_product(
     if operand_bits == 8 and profile.fp8_mma == "absent":
         raise Error(f"the chips of the profile {profile.name} have no fp8 matrix instructions; choose a later one")
     if operand_bits == 8 and profile.fp8_mma != "native" and not warpgroup:
-        return _fp8_through_f16(a, b, c, profile) if profile.fp8_mma == "through_f16" else _fp8_through_f32(a, b, c)
+        if profile.fp8_mma == "through_f32":
+            return _fp8_through_f32(a, b, c, picks)
+        return _fp8_through_f16(a, b, c, profile, picks)
     rule = {8: profile.fp8_sum, 16: profile.half_sum, 32: profile.tf32_sum}[operand_bits]
     if rule is None:
-        return exact_sum(a, b, c, c.format)
+        return exact_sum(a, b, c, c.format, picks)
     depth = SIDE * len(a)
     for first in range(0, depth, rule.length):
-        c = fused_sum(a, b, c, range(first, min(first + rule.length, depth)), rule)
+        c = fused_sum(a, b, c, range(first, min(first + rule.length, depth)), rule, picks)
     return c
 
 
-def integer_product(a: Tiles, b: Tiles, c: Value, *, saturating: bool, result: Format = S32) -> Value:
+def integer_product(
+    a: Tiles, b: Tiles, c: Value, *, saturating: bool, result: Format = S32, picks: Tiles = ()
+) -> Value:
     """Exact; the sum wraps, or is clamped once. The products of one instruction add up exactly even in f32."""
-    factors, sums = Factors(a, b, F32), scratch(S32, len(c))
+    factors, sums = Factors(a, b, F32, picks), scratch(S32, len(c))
     with loop(len(c), STRIP) as start:
         sums[start] = factors.plain_sums(start, range(SIDE * len(a))).to(S32)
     if saturating:
@@ -66,7 +79,7 @@ def integer_product(a: Tiles, b: Tiles, c: Value, *, saturating: bool, result: F
     return (sums.read(0, len(c)) + c.view(S32)).view(result)
 
 
-def _fp8_through_f16(a: Tiles, b: Tiles, c: Value, profile: Profile) -> Value:
+def _fp8_through_f16(a: Tiles, b: Tiles, c: Value, profile: Profile, picks: Tiles) -> Value:
     """Two f16 sums from zero, over k % 4 in {0, 1} and then the others, and an ordinary addition of C."""
     assert profile.half_sum
 
@@ -74,19 +87,24 @@ def _fp8_through_f16(a: Tiles, b: Tiles, c: Value, profile: Profile) -> Value:
         length = len(tiles[0])
         taken = (2 * half, 2 * half + 1, 2 * half + 4, 2 * half + 5)
         order = [row + side + k for row in range(0, length, SIDE) for side in (0, length) for k in taken]
-        return [widen(concatenate(tiles[first : first + 2])[order], F16) for first in range(0, len(tiles), 2)]
+        return [concatenate(tiles[first : first + 2])[order] for first in range(0, len(tiles), 2)]
 
     total = c.like(0)
     for half in (0, 1):
-        total = fused_sum(half_of(a, half), half_of(b, half), total, range(SIDE * len(a) // 2), profile.half_sum)
+        of_a, of_b = (
+            [widen(tile, F16) for tile in each] for each in (half_of(a, half), b if picks else half_of(b, half))
+        )
+        depths = range(SIDE * len(a) // 2)
+        total = fused_sum(of_a, of_b, total, depths, profile.half_sum, half_of(picks, half) if picks else ())
     return arithmetic.add(total, c)
 
 
-def _fp8_through_f32(a: Tiles, b: Tiles, c: Value) -> Value:
+def _fp8_through_f32(a: Tiles, b: Tiles, c: Value, picks: Tiles) -> Value:
     """Sixteen products at a time into an f32 accumulator, and then one rounding."""
     total = widen(c)
     for first in range(0, len(a), 2):
-        total = exact_sum(a[first : first + 2], b[first : first + 2], total, F32)
+        part = slice(first, first + 2)
+        total = exact_sum(a[part], b if picks else b[part], total, F32, picks[part])
     return rounded_to(total, c.format)
 
 

@@ -1,7 +1,7 @@
 """Texels: between the codes that an image stores and the numbers that a kernel sees, and how a texture blends them.
 
-Positions and indices are f64, which holds them exactly. Four texels come in the order (0, 0), (1, 0), (0, 1), (1, 1).
-docs/reference/images.md has the evidence.
+Positions and indices are f64, which holds them exactly. Four texels come in the order (0, 0), (1, 0), (0, 1), (1, 1),
+and in 3D those of the next slice follow. docs/reference/images.md has the evidence.
 """
 
 import functools
@@ -18,6 +18,8 @@ from rrlab.numerics.profiles import Profile
 _FARTHEST = 2.0**30  # beyond every image, and where every f32 is even
 _STEPS = 256  # of NVIDIA's weights
 _GUARD_BITS = 4
+_LAYERED = ("a1d", "a2d")
+_DEEP, _LONGEST_LAYER = 3000, 32768  # the least sizes at which a coordinate was seen to keep one more bit
 
 
 class Channel(NamedTuple):
@@ -79,12 +81,30 @@ def _quantised(x: Value, element: Format, rule: str) -> Value:
     return (cut * scale + (0.5 - unit)).to(S32)
 
 
+def coordinate_steps(geometry: str, width: Value, height: Value, depth: Value) -> Value:
+    """Into how many steps NVIDIA cuts a normalised coordinate, along every axis of an image."""
+    longer = maximum(width, height)
+    is_large, is_huge = longer > 8192, longer > 65536
+    if geometry == "3d":
+        is_large |= depth >= _DEEP
+    elif geometry in _LAYERED:
+        is_huge = longer >= _LONGEST_LAYER
+    return where(is_huge, 2.0**23, where(is_large, 2.0**22, width.like(2.0**21)))
+
+
+def are_steps_in_doubt(geometry: str, width: int, height: int, depth: int) -> bool:
+    """Whether the size lies between two that were measured, and that differ."""
+    if geometry == "3d":
+        return 2049 < depth < _DEEP and max(width, height) <= 8192
+    return geometry in _LAYERED and 8193 < max(width, height) < _LONGEST_LAYER
+
+
 @dataclass(frozen=True, eq=False)
 class Axis:
-    """One axis of a texture. `size` and `longest`, which is the image's longer side, are scalars."""
+    """One axis of a texture. `size` and the image's `coordinate_steps` are scalars."""
 
     size: Value
-    longest: Value
+    steps: Value
     address: str
     normalized: bool
     profile: Profile
@@ -122,21 +142,36 @@ class Axis:
         if not self.normalized:
             return x
         if self.profile.filtering == "nvidia":
-            steps = where(self.longest > 65536, 2.0**23, where(self.longest > 8192, 2.0**22, self.size.like(2.0**21)))
-            x = _floor(x * steps) * (1 / steps)
+            x = _floor(x * self.steps) * (1 / self.steps)
         if self._mode in ("wrap", "mirror"):
             x -= 2 * to_integral(x * 0.5, "rz")
         return x * self.size
 
 
 class Blend:
-    """The bilinear filter at the fractions `a` along x and `b` along y."""
+    """The bilinear or trilinear filter, at these fractions along x, y and z."""
 
-    def __init__(self, a: Value, b: Value, profile: Profile) -> None:
+    def __init__(self, fractions: Sequence[Value], profile: Profile) -> None:
         self._is_exact = profile.filtering == "exact"
-        self._take_part = a == a, a != 0, b != 0, (a != 0) & (b != 0)
-        corner = a * b if self._is_exact else _floor(a * b * _STEPS + 0.5) * (1 / _STEPS)
-        self._weights = 1 - a - b + corner, a - corner, b - corner, corner
+        a, b, *rest = fractions
+        self._take_part = [a == a, a != 0, b != 0, (a != 0) & (b != 0)]
+        if rest:
+            (c,) = rest
+            self._take_part += [each & (c != 0) for each in self._take_part]
+            self._weights = [*self._shares(1 - c, a, b), *self._shares(c, a, b)]
+        else:
+            corner = self._product(a, b)
+            self._weights = [1 - a - b + corner, a - corner, b - corner, corner]
+
+    def _product(self, a: Value, b: Value) -> Value:
+        return a * b if self._is_exact else _floor(a * b * _STEPS + 0.5) * (1 / _STEPS)
+
+    def _shares(self, whole: Value, a: Value, b: Value) -> list[Value]:
+        """The weight of a slice, divided between its two columns, and that of each between its two texels."""
+        right = self._product(whole, a)
+        left = whole - right
+        first, last = self._product(left, 1 - b), self._product(right, b)
+        return [first, right - last, left - first, last]
 
     def of(self, codes: Sequence[Value], channel: Channel) -> Value:
         """The bits of the f32 result."""
@@ -158,13 +193,18 @@ class Blend:
         return _sum([weight * value for weight, value in zip(self._weights, values, strict=True)])
 
     def _of_floats(self, texels: Sequence[Value], element: Format) -> Value:
-        """Texels are cut below the largest one's guard bits, and the sum is rounded to their own format."""
+        """Texels are cut below the guard bits of their slice's largest, and the sum is rounded to their own format."""
         smallest, last_place = 2.0 ** (1 - element.bias), 2.0**-element.fraction_bits
         finite = [where(is_finite(texel), texel, 0).to(F64) for texel in texels]
-        counted = (where(weight != 0, abs(texel), 0) for weight, texel in zip(self._weights, finite, strict=True))
-        unit = _binade(maximum(functools.reduce(maximum, counted), smallest)) * (last_place / 2**_GUARD_BITS)
-        inverse = _reciprocal(unit)
-        total = self._weighted([to_integral(texel * inverse, "rz") for texel in finite]) * unit
+        sums, binades = [], []
+        for first in range(0, len(texels), 4):
+            terms = list(zip(self._weights, finite, strict=True))[first : first + 4]
+            largest = functools.reduce(maximum, (where(weight != 0, abs(texel), 0) for weight, texel in terms))
+            binades.append(_binade(maximum(largest, smallest)))
+            unit = binades[-1] * (last_place / 2**_GUARD_BITS)
+            inverse = _reciprocal(unit)
+            sums.append(_sum([weight * to_integral(texel * inverse, "rz") for weight, texel in terms]) * unit)
+        total = sums[0] if len(sums) == 1 else _sum_of_slices(sums, maximum(*binades), last_place)
 
         unit = _binade(maximum(abs(total), smallest if element is F16 else smallest / 2)) * last_place
         result = flush(with_sign_of(_floor(abs(total) * _reciprocal(unit) + 0.5) * unit, total).to(F32))
@@ -182,6 +222,13 @@ def gathered(code: Value, channel: Channel, profile: Profile) -> Value:
     if channel.is_normalised:
         return _of_codes([code], [code.like(_STEPS)], channel.element)
     return _with_filter_nan(flush(decode(code, channel).view(F32)), channel.element).bits
+
+
+def _sum_of_slices(sums: Sequence[Value], binade: Value, last_place: float) -> Value:
+    """Each is rounded down to a grid, which follows the largest texel's biased exponent in steps of four."""
+    stepped = (binade.bits >> F64.fraction_bits + 2 << F64.fraction_bits + 2).view(F64)
+    unit: Value = stepped * (last_place / 2**_GUARD_BITS / _STEPS)
+    return _sum([_floor(each * _reciprocal(unit)) for each in sums]) * unit
 
 
 def _with_filter_nan(x: Value, element: Format) -> Value:

@@ -76,6 +76,7 @@ def test_printf_reads_nothing_where_there_is_no_memory():
 
 
 @pytest.mark.skipif(os.name != "posix", reason="The fuzzer guards its buffers with mprotect.")
+@pytest.mark.sweep
 def test_the_first_mutants_of_the_fuzzer():
     outcomes = fuzz(seconds=600, numbers=range(150))
     assert outcomes.keys() == {"ran", "stopped", "refused"}

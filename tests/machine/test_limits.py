@@ -95,13 +95,15 @@ def test_a_run_may_outlast_the_limit_on_time_while_blocks_finish_or_with_max_ste
         rrlab.replay(long)
 
 
-def test_rewriting_fills_no_log_but_scattering_does(monkeypatch):
+def test_where_ranges_must_be_kept_rewriting_fills_no_log_but_scattering_does(monkeypatch):
+    """A run on threads in no fixed order could not be repeated to find the blocks."""
     monkeypatch.setattr(limits, "WRITTEN_RANGES", 4096)
-    body = "and.b32 %r1, %i, {}; mad.wide.u32 %rd1, %r1, 8, %out; st.global.u32 [%rd1], 1;"
-    written = rrlab.replay(launch_of(body.format(1023), grid=4096)).writes.of_buffer(1)
+    body = "and.b32 %r1, %i, {}; mad.wide.u32 %rd1, %r1, 8, %out; atom.global.exch.b32 %r2, [%rd1], 1;"
+    written = rrlab.replay(launch_of(body.format(1023), grid=4096), threads=2).writes.of_buffer(1)
     np.testing.assert_array_equal([written.start, written.block], [np.arange(1024) * 8, np.arange(1024) // 32])
-    with pytest.raises(rrlab.Error, match=r"(?s):5: st.global.u32 .* over 4,096 separate ranges.*blocks="):
-        run(body.format(65535), grid=4096)
+    with pytest.raises(rrlab.Error, match=r"(?s):5: atom.global.exch.b32 .* over 4,096 separate ranges.*blocks="):
+        run(body.format(65535), grid=4096, threads=2)
+    assert run(body.format(65535), grid=4096)[::2].all()
 
 
 @pytest.mark.parametrize("threads", [1, 5])
@@ -141,6 +143,7 @@ print(output(rrlab.replay(launch, threads=64)).tolist() == list(range(24 * 1024)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces a limit on address space.")
+@pytest.mark.sweep
 def test_a_kernel_at_the_limits_runs_in_8_gib_of_address_space():
     command = [sys.executable, "-c", AT_THE_LIMITS]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)

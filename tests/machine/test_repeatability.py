@@ -71,7 +71,61 @@ def test_blocks_that_signal_nothing_use_every_core(body, monkeypatch):
     assert (order_note(one_thread_each(body)), pools) == ("", [8])
 
 
+@pytest.mark.parametrize(
+    ("update", "kind", "ufunc"),
+    [
+        ("add", "u32", np.add),
+        ("add", "u64", np.add),
+        ("min", "s32", np.minimum),
+        ("max", "u64", np.maximum),
+        ("xor", "b32", np.bitwise_xor),
+        ("and", "b64", np.bitwise_and),
+    ],
+)
+def test_a_histogram_and_a_counter_use_every_core(update, kind, ufunc, monkeypatch):
+    pools, make = [], workers.ThreadPoolExecutor
+    monkeypatch.setattr(workers, "ThreadPoolExecutor", lambda size, name: pools.append(size) or make(size, name))
+    size = int(kind[1:]) // 8
+    dtype, value = np.dtype(f"{'i' if kind[0] == 's' else 'u'}{size}"), "%r2" if size == 4 else "%rd2"
+    before = np.random.default_rng(0).integers(0, 256, 7 * size, np.uint8).view(dtype)
+    body = f"""
+        mul.lo.u32 %r2, %i, 2654435761; mul.wide.u32 %rd2, %r2, 4000000007; rem.u32 %r1, %i, 7;
+        mad.wide.u32 %rd1, %r1, {size}, %in; atom.global.{update}.{kind} {value[:-1]}3, [%rd1], {value};
+        red.add.u32 [%out], 1;
+    """
+    run = rrlab.replay(launch_of(body, before, grid=GRID, words=1))
+    threads, expected = np.arange(32 * GRID, dtype=np.uint32), before.copy()
+    values = threads * 2654435761
+    ufunc.at(expected, threads % 7, (values if size == 4 else values.astype(np.uint64) * 4000000007).view(dtype))
+    np.testing.assert_array_equal(run.view("arg0"), expected)
+    assert (output(run).item(), run.notes, set(pools)) == (32 * GRID, (), {8})
+
+
+@pytest.mark.parametrize("bins", [1, 50_000])
+def test_a_race_beside_a_histogram_gets_its_note(bins):
+    body = f"mul.lo.u32 %r1, %i, 7; rem.u32 %r1, %r1, {bins}; mad.wide.u32 %rd1, %r1, 4, %out; red.add.u32 [%rd1], 1;"
+    assert rrlab.replay(launch_of(body, grid=GRID)).notes == ()
+    assert "If they race" in rrlab.replay(launch_of(f"{body} st.global.u32 [%in], %b;", grid=GRID)).notes[0]
+
+
+def test_a_thread_may_start_just_after_another_has_met_the_first_reduction(monkeypatch):
+    learn = workers.Reductions.learn
+
+    def learn_before_a_start(reductions, machine):
+        has_learnt = learn(reductions, machine)
+        reductions.restrict(machine)
+        return has_learnt
+
+    monkeypatch.setattr(workers.Reductions, "learn", learn_before_a_start)
+    assert output(rrlab.replay(launch_of("red.global.add.u32 [%out], 1;", grid=GRID, words=1))).item() == 32 * GRID
+
+
+def test_a_reduction_out_of_range_is_an_error():
+    with pytest.raises(rrlab.Error, match=r"block \(100, 0, 0\)"):
+        rrlab.replay(launch_of("red.global.add.u32 [%mine], 1;", grid=GRID, words=3200))
+
+
 def test_threads_that_are_asked_for_are_used_with_a_note():
-    run = rrlab.replay(launch_of("red.global.add.u32 [%out], 1;", grid=GRID), threads=3)
+    run = rrlab.replay(launch_of("red.global.inc.u32 [%out], 1000000;", grid=GRID), threads=3)
     assert output(run)[0] == 32 * GRID
     assert "on 3 threads in no fixed order" in order_note(run)

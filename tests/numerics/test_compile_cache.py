@@ -40,6 +40,7 @@ def python(code, folder, cwd=None, **variables):
     return done.stdout.strip(), done.stderr
 
 
+@pytest.mark.sweep
 def test_two_processes_fill_a_cold_cache_which_later_ones_use_or_mend(tmp_path):
     with ThreadPoolExecutor() as pool:
         outputs, notices = zip(*pool.map(python, [REPLAY.format("window_f16")] * 2, [tmp_path] * 2), strict=True)
@@ -63,6 +64,7 @@ resource.setrlimit(resource.RLIMIT_FSIZE, (200, 200)); write_cached("a/b", bytes
     assert [file for file in tmp_path.rglob("*") if file.is_file()] == []
 
 
+@pytest.mark.sweep
 def test_a_numba_without_its_private_names_compiles_anew_and_gives_the_same_bits(tmp_path):
     assert python(COUNT, tmp_path)[0] == str(32 + 3)  # leaves an entry that the other Numba cannot load
     code = WITHOUT_PRIVATE_NAMES + COUNT + REPLAY.format("window_fp8")
@@ -76,6 +78,7 @@ def test_an_entry_under_another_name_is_not_taken(tmp_path, monkeypatch):
     assert (read_cached("one"), read_cached("other")) == (b"code", None)
 
 
+@pytest.mark.sweep
 def test_edits_to_an_instruction_and_to_the_scheduler_are_noticed(tmp_path):
     shutil.copytree(ROOT / "rrlab", tmp_path / "rrlab")
 
@@ -91,6 +94,7 @@ def test_edits_to_an_instruction_and_to_the_scheduler_are_noticed(tmp_path):
     assert python(COUNT, tmp_path / "cache", tmp_path)[0] == str(64 * 3)
 
 
+@pytest.mark.sweep
 def test_a_plain_processor_without_a_cache_gives_the_same_bits(tmp_path):
     (tmp_path / "file").touch()
     code = REPLAY.format("window_f16") + "\n" + REPLAY.format("window_fp8")

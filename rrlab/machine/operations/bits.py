@@ -67,6 +67,17 @@ def shift_right(a: Value, b: Value) -> Value:
     return where(b < a.format.bits, a >> b.to(a.format), 0)
 
 
+def wrapped_amount(a: Value, b: Value) -> Value:
+    """The low bits of `b`, which are all that some shifts of `a` heed."""
+    return b.to(a.format) & a.format.bits - 1
+
+
+def extract_field(a: Value, start: Value, length: Value) -> Value:
+    """Extended as the sign of `a` says. No bits give 0."""
+    unused = a.format.bits - minimum(length, a.format.bits)
+    return shift_right(shift_left(shift_right(a, start), unused), unused)
+
+
 def field_moved(run: Execution, operand: str, low: Lanewise, to: Lanewise, width: Lanewise) -> Wire:
     """`width` bits of an operand from `low` on are those of `d` from `to` on, as far as both have them."""
     target, source = whole(run, "d"), whole(run, operand)
@@ -103,6 +114,16 @@ def shifted_right(run: Execution, wraps: bool = False) -> Iterator[Wire]:
     if run.operands["a"].type.element.is_signed:
         yield sign_extended(run, "a", width - 1, np.maximum(width - amount, 0))
     yield from choices(run, "b")
+
+
+def extracted(run: Execution, start: Lanewise, length: Lanewise) -> Iterator[Wire]:
+    """A field of `a`, which the other inputs describe."""
+    width = whole(run, "a").width
+    yield field_moved(run, "a", start, 0, length)
+    if run.operands["a"].type.element.is_signed:
+        inside = np.clip(width - start, 0, length)
+        yield sign_extended(run, "a", np.clip(start + length - 1, 0, width - 1), inside)
+    yield from choices(run, *(each.operand for each in inputs(run) if each.operand != "a"))
 
 
 def _resize(form: Form, a: Value) -> Value:

@@ -7,6 +7,7 @@ Lines are moved in *pieces* of up to 16 bytes.
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,6 +26,12 @@ from rrlab.numerics.profiles import Aspect, Profile
 from rrlab.numerics.tensor_core import integer_product, matrix_product
 
 Addresses = Callable[[Value], Value]  # from each lane's byte offset in a matrix without gaps between its lines
+
+
+class HeldMatrix(NamedTuple):
+    registers: Sequence[Value]
+    layout: Layout
+    element: Format
 
 
 def line_size(layout: Layout) -> int:
@@ -138,38 +145,42 @@ def rearrangement(target: Layout, source: Layout) -> Operation:
 def cooperative_product(
     of_a: CooperativeMatrix, of_b: CooperativeMatrix, of_c: CooperativeMatrix, of_d: CooperativeMatrix, saturates: bool
 ) -> Operation:
-    """As mma instructions side by side, each for eight columns."""
-    m, n, k = of_a.rows, of_b.columns, of_a.columns
-    sums = _tiles(m, n)
-
     def meaning(profile: Profile, a: list[Value], b: list[Value], c: list[Value]) -> list[Value]:
-        rows = elements_at(a, of_a.layout, of_a.element, _tiles(m, k))
-        a_tiles = [rows[first : first + m * SIDE] for first in range(0, m * k, m * SIDE)]
-        by_columns = [each._replace(row=each.row + first) for first in range(0, n, SIDE) for each in _tiles(SIDE, k)]
-        columns = Buffer.holding(elements_at(b, of_b.layout.transposed, of_b.element, by_columns))
-        addends = Buffer.holding(elements_at(c, of_c.layout, of_c.element, sums))
-        results = scratch(of_d.element, m * n)
-        with loop(n, SIDE) as column:
-            b_tiles = [columns.read(column * k + first * SIDE, SIDE * SIDE) for first in range(0, k, SIDE)]
-            addend = addends.read(column * m, m * SIDE)
-            if of_d.element.is_float:
-                addend = widen(addend) if addend.format is BF16 else addend  # no tensor core adds in bf16
-                results[column * m] = matrix_product(a_tiles, b_tiles, addend, profile, result=of_d.element)
-            else:
-                total = integer_product(a_tiles, b_tiles, addend, saturating=saturates, result=of_d.element)
-                results[column * m] = total
-        return registers_of(results.read(0, m * n), of_d.layout, sums)
+        x, y, z = (HeldMatrix(words, of.layout, of.element) for words, of in ((a, of_a), (b, of_b), (c, of_c)))
+        return multiplied(x, y, z, of_d.layout, of_d.element, profile, saturates=saturates)
 
     matrices = zip("abcd", (of_a, of_b, of_c, of_d), strict=True)
     a, b, c, d = (in_registers(role, each.layout, each.element) for role, each in matrices)
     product = Product(a, b, c, d)
     layouts = {"a": of_a.layout, "b": of_b.layout}
     effects = Effects(
-        undefined=_unequal_copies(layouts) if of_a.chip == "rdna3" else None,
+        undefined=unequal_copies(layouts, "subgroup") if of_a.chip == "rdna3" else None,
         product=lambda run: product,
         fragments=cooperative_product_name(of_a, of_b, of_c, of_d.element),
     )
     return Operation(meaning, effects, Kind.ALIGNED, Aspect.SUMS if of_d.element.is_float else None)
+
+
+def multiplied(
+    a: HeldMatrix, b: HeldMatrix, c: HeldMatrix, layout: Layout, result: Format, profile: Profile, *, saturates: bool
+) -> list[Value]:
+    """The registers of D, as from mma instructions side by side, each for eight columns."""
+    (_, m, k), n = a.layout.extent, b.layout.extent.column
+    sums = _tiles(m, n)
+    rows = elements_at(*a, _tiles(m, k))
+    a_tiles = [rows[first : first + m * SIDE] for first in range(0, m * k, m * SIDE)]
+    by_columns = [each._replace(row=each.row + first) for first in range(0, n, SIDE) for each in _tiles(SIDE, k)]
+    columns = Buffer.holding(elements_at(b.registers, b.layout.transposed, b.element, by_columns))
+    addends, results = Buffer.holding(elements_at(*c, sums)), scratch(result, m * n)
+    with loop(n, SIDE) as column:
+        b_tiles = [columns.read(column * k + first * SIDE, SIDE * SIDE) for first in range(0, k, SIDE)]
+        addend = addends.read(column * m, m * SIDE)
+        if result.is_float:
+            addend = widen(addend) if addend.format is BF16 else addend  # no tensor core adds in bf16
+            results[column * m] = matrix_product(a_tiles, b_tiles, addend, profile, result=result)
+        else:
+            results[column * m] = integer_product(a_tiles, b_tiles, addend, saturating=saturates, result=result)
+    return registers_of(results.read(0, m * n), layout, sums)
 
 
 def _tiles(rows: int, columns: int) -> list[Position]:
@@ -178,13 +189,13 @@ def _tiles(rows: int, columns: int) -> list[Position]:
     return [Position(0, row, first + column) for first in starts for row in range(rows) for column in range(SIDE)]
 
 
-def _unequal_copies(layouts: dict[str, Layout]) -> Undefined:
+def unequal_copies(layouts: dict[str, Layout], group: str) -> Undefined:
     def lanes(run: Execution) -> Flags:
         differs = np.zeros(LANES, np.bool_)
         for name, layout in layouts.items():
             originals = np.arange(LANES) % (LANES >> sum(step[1:] == "0" for step in layout.lane_steps))
-            for item in range(layout.count):
+            for item in range(layout.registers):
                 differs |= run.values(name, item) != run.values(name, item)[originals]
         return differs
 
-    return Undefined("multiplies a matrix whose copies in the two halves of the subgroup differ", lanes)
+    return Undefined(f"multiplies a matrix whose copies in the two halves of the {group} differ", lanes)

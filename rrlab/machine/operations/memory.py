@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 
 import numpy as np
 
@@ -24,12 +25,12 @@ from rrlab.machine.effects import (
 )
 from rrlab.machine.operations.bits import LOGIC
 from rrlab.machine.program import Form, Operation, require
-from rrlab.machine.state import LANES
-from rrlab.machine.warp import Warp
+from rrlab.machine.state import LANES, Reduction
+from rrlab.machine.warp import Warp, for_all_lanes, mask_of
 from rrlab.numerics import arithmetic
 from rrlab.numerics.floats import is_nan
 from rrlab.numerics.formats import F32, F64, U8, unsigned
-from rrlab.numerics.lanes import Buffer, Value, fence, interleave, maximum, minimum, where
+from rrlab.numerics.lanes import Buffer, Value, fence, interleave, maximum, minimum, when, where
 
 # What an atomic operation leaves in memory, from the old value and the operand.
 UPDATES: dict[str, Callable[[Value, Value], Value]] = {
@@ -44,20 +45,28 @@ UPDATES: dict[str, Callable[[Value, Value], Value]] = {
 
 
 def load(
-    space: access.Space, count: int, strength: Strength = Strength.WEAK, *, polls: bool = False, acquires: bool = False
+    space: access.Space,
+    count: int,
+    strength: Strength = Strength.WEAK,
+    *,
+    polls: bool = False,
+    acquires: bool = False,
+    is_for_block: bool = False,
+    aligned: bool = True,
 ) -> Operation:
     """Of `count` neighbouring elements."""
 
     def meaning(form: Form, warp: Warp, a: Value) -> list[Value]:
-        values = access.load(warp, space, a, form.operand("d").type.element, count)
+        values = access.load(warp, space, a, form.operand("d").type.element, count, aligned=aligned)
         if polls:
             access.poll(warp, space, a, values)
         if acquires:
-            fence()
+            fence("acquire")
         return values
 
-    order = Order.FENCES if acquires else Order.NONE
-    return Operation(meaning, Effects(loaded, reads=True, space=space, strength=strength, order=order), polls=polls)
+    order = Order.ACQUIRES if acquires else Order.NONE
+    effects = Effects(loaded, reads=True, space=space, strength=strength, order=order, is_for_block=is_for_block)
+    return Operation(meaning, effects, polls=polls)
 
 
 def loaded(run: Execution) -> Iterator[Wire]:
@@ -67,14 +76,24 @@ def loaded(run: Execution) -> Iterator[Wire]:
             yield Wire(Relation.COPY, target, part_of(whole(run, MEMORY, number), part, len(targets)), made.lanes)
 
 
-def store(space: access.Space, count: int, strength: Strength = Strength.WEAK, *, releases: bool = False) -> Operation:
+def store(
+    space: access.Space,
+    count: int,
+    strength: Strength = Strength.WEAK,
+    *,
+    releases: bool = False,
+    is_for_block: bool = False,
+    aligned: bool = True,
+) -> Operation:
     def meaning(warp: Warp, a: Value, b: list[Value]) -> None:
         require(len(b) == count, f"it takes {count} values, not {len(b)}")
         if releases:
-            fence()
-        access.store(warp, space, a, b)
+            fence("release")
+        access.store(warp, space, a, b, aligned=aligned)
 
-    return Operation(meaning, Effects(stored, writes=True, space=space, strength=strength))
+    order = Order.RELEASES if releases else Order.NONE
+    effects = Effects(stored, writes=True, space=space, strength=strength, order=order, is_for_block=is_for_block)
+    return Operation(meaning, effects)
 
 
 def stored(run: Execution, operand: str = "b", count: int | None = None) -> Iterator[Wire]:
@@ -109,43 +128,65 @@ def combine(operation: str, old: Value, b: Value, in_shared: Value) -> Value:
     return UPDATES[operation](old, b)
 
 
+def _swapped_if_equal(old: Value, b: Value, c: Value) -> Value:
+    return where(old == b, c, old)
+
+
 def atomic(
     space: access.Space,
     count: int,
     update: Callable[[Value, Value, Value], Value],
     *,
     returns: bool,
-    acquires: bool = False,
-    exchanges: bool = False,
+    order: Order = Order.NONE,
+    is_for_block: bool = False,
+    name: str = "",
+    update_with_c: Callable[[Value, Value, Value], Value] = _swapped_if_equal,
 ) -> Operation:
     """Lanes take effect from the lowest up. `update` takes the old value, `b`, and whether the place is shared memory.
 
-    With an operand `c` it compares and swaps instead: `c` replaces an old value that equals `b`.
+    With an operand `c` it uses `update_with_c` instead. By default `c` replaces an old value that equals `b`.
+    With an operand `room`, a lane that has fewer bytes than it needs is left out, and gets 0.
+    `name` says what `update` does: if it is a key of UPDATES, then just that to integers.
     """
 
-    def meaning(warp: Warp, a: Value, b: list[Value], c: Value | None) -> list[Value]:
+    def meaning(warp: Warp, a: Value, b: list[Value], c: Value | None, room: Value | None) -> list[Value]:
         require(len(b) == count, f"it cannot take {len(b)} values")
         packed = len(b[0]) // LANES
         words = interleave([value.view(unsigned(value.format.bits * packed)) for value in b]).view(b[0].format)
         each, operands = len(words) // LANES, Buffer.holding(words)
         replacements = None if c is None else Buffer.holding(c)
-        addresses = access.for_all_lanes(access.generic(space, a))
+        addresses = for_all_lanes(access.generic(space, a))
         in_shared = Buffer.holding(access.is_in_window("shared", addresses).to(U8))
 
         def updated_by(old: Value, lane: Value) -> Value:
             operand = operands.read(lane * each, each)
             if replacements:
-                return where(old == operand, replacements.read(lane, 1), old)
+                return update_with_c(old, operand, replacements.read(lane, 1))
             return update(old, operand, in_shared[lane] != 0)
 
-        old = access.update(warp, space, a, words, updated_by).view(unsigned(words.format.bits * packed)).split(len(b))
+        part = warp if room is None else warp.only(mask_of(room >= each * words.format.size))
+        reduction = Reduction.of(name, words.format) if each == 1 else None
+        old = access.update(part, space, a, words, updated_by, reduction)
+        values = old.view(unsigned(words.format.bits * packed)).split(len(b))
         if returns:
-            access.poll(warp, space, a, old)
-        return old
+            with when(warp.block["only_reduces"] == 0) if space in (None, "global") else nullcontext():
+                access.poll(warp, space, a, values)
+        return values
 
-    order = Order.FENCES if acquires else Order.NONE
-    flow = functools.partial(updated, forgets_old=exchanges)
-    effects = Effects(flow, ("policy",), reads=True, writes=True, space=space, strength=Strength.ATOMIC, order=order)
+    flow = functools.partial(updated, forgets_old=name == "exch")
+    controls = ("policy", "room")
+    effects = Effects(
+        flow,
+        controls,
+        reads=True,
+        writes=True,
+        space=space,
+        strength=Strength.ATOMIC,
+        update=name if count == 1 else "",
+        order=order,
+        is_for_block=is_for_block,
+    )
     return Operation(meaning, effects, polls=returns)
 
 
@@ -170,5 +211,10 @@ def updated(run: Execution, first: int = 0, *, returns_old: bool = True, forgets
                     yield Wire(Relation.COMPUTE, target, source._replace(lane=other), is_below[:, other])
 
 
-FENCE = Operation(fence, Effects(order=Order.FENCES))  # for all blocks, which run on other host threads
-BLOCK_FENCE = Operation(lambda: None, Effects(order=Order.FENCES))  # one host thread runs a block
+@functools.cache
+def fence_of(order: Order, is_for_block: bool) -> Operation:
+    """One host thread runs a block, so only a fence for all blocks has anything to do."""
+    return Operation(lambda: None if is_for_block else fence(), Effects(order=order, is_for_block=is_for_block))
+
+
+FENCE, BLOCK_FENCE = fence_of(Order.FENCES, is_for_block=False), fence_of(Order.FENCES, is_for_block=True)

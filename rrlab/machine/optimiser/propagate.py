@@ -117,9 +117,11 @@ class Propagation:
                 return
             else:
                 guard = None
-        if is_pure(step) and not guard and len(step.results) == 1 and int not in map(type, step.sources):
-            sources = [self._read(each) for each in step.sources]
-            self._assign(step, step.results[0], sources[0] if is_copy(step) else self._compute(step, sources))
+        if not guard and is_copy(step):
+            self._assign(step, step.results[0], self._read(step.sources[0]))
+            return
+        if not guard and is_pure(step) and len(step.results) == 1 and int not in map(type, step.sources):
+            self._assign(step, step.results[0], self._compute(step, [self._read(each) for each in step.sources]))
             return
         step = Step(step.kind, step.origin, guard, step.results, step.sources, step.form, step.target, step.role)
         if is_pure(step) or is_access(step):
@@ -172,8 +174,10 @@ class Propagation:
 
     def _as_sum(self, step: Step, form: Form, sources: Sequence[_Source]) -> tuple[_Contents | None, int]:
         """A linear step's result as a base and an offset: (x + 3) * 4 + 8 is x * 4, and 20."""
-        terms, width = step.effects.terms, step.results[0].width
-        if not terms or any(each.widths != (width,) or each.type.bits != width for each in form.operands):
+        if not (terms := form.operation.effects.terms):
+            return None, 0
+        width = step.results[0].width
+        if any(each.widths != (width,) or each.type.bits != width for each in form.operands):
             return None, 0
         operands = dict(zip((each.name for each in form.operands if each.is_read), sources, strict=True))
         bases: dict[str, _Source] = {name: Constant(0, width) for name in operands}

@@ -9,15 +9,20 @@ from rrlab.machine.registers import Label, Register
 from rrlab.machine.state import Kind
 
 
-def prune(code: Items) -> Items:
+def _reads(code: Items) -> tuple[dict[Step, list[Register]], dict[Register, int]]:
+    """The registers that each step reads, and how often each register is read."""
     read_by = {step: registers_read(step) for step in code if isinstance(step, Step)}
-    reads = Counter(chain.from_iterable(read_by.values()))
+    return read_by, dict(Counter(chain.from_iterable(read_by.values())))
+
+
+def prune(code: Items) -> Items:
+    read_by, reads = _reads(code)
     overwritten: set[Register] = set()  # further on, before any read or branch
     kept: Items = []
     for step in reversed(code):
         if isinstance(step, Step):
             is_removable = is_pure(step)
-            if is_removable and overwritten.issuperset(each for each in step.results if reads.get(each)):
+            if is_removable and overwritten.issuperset([each for each in step.results if reads.get(each)]):
                 for register in read_by[step]:
                     reads[register] -= 1
                 continue
@@ -32,7 +37,7 @@ def prune(code: Items) -> Items:
 
 def coalesce(code: Items) -> Items:
     """`t = a + b; x = t` becomes `x = a + b`, if nothing else reads t and nothing between them uses x."""
-    reads = Counter(register for step in code if isinstance(step, Step) for register in registers_read(step))
+    read_by, reads = _reads(code)
     writers: dict[Register, int] = {}  # since the last label or branch, as positions in `kept`
     last_uses: dict[Register, int] = {}
     kept: Items = []
@@ -50,8 +55,10 @@ def coalesce(code: Items) -> Items:
                 writer.results = [target if each is source else each for each in writer.results]
                 writers[target] = last_uses[target] = position
                 continue
-        last_uses.update(dict.fromkeys((*registers_read(step), *step.results), len(kept)))
+        for register in read_by[step]:
+            last_uses[register] = len(kept)
         for register in step.results:
+            last_uses[register] = len(kept)
             if not step.guard and (is_pure(step) or is_access(step)):
                 writers[register] = len(kept)
             else:

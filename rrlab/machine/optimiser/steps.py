@@ -43,7 +43,8 @@ def _is_ordinary(operation: Operation) -> bool:
 def is_copy(step: Step) -> bool:
     if step.form is None or step.form.operation is not MOVE or not len(step.results) == len(step.sources) == 1:
         return False
-    return all(operand.widths == (operand.type.bits,) for operand in step.form.operands)
+    target, source = step.form.operands
+    return target.widths == (target.type.bits,) and source.widths == (source.type.bits,)
 
 
 def copy(like: Step, target: Register, source: Register | Constant, guard: Register | Not | None = None) -> Step:

@@ -8,15 +8,19 @@ from numpy.typing import NDArray
 
 from rrlab.capture.launch import Launch
 from rrlab.machine.assemble import Executable
+from rrlab.machine.clusters import Clusters
 from rrlab.machine.program import Geometry, Item
 from rrlab.machine.registers import Constant, Register
 from rrlab.machine.runtime.memory import Memory
+from rrlab.machine.runtime.repeatability import reduction_rows
 from rrlab.machine.state import (
     ALL_LANES,
     ALWAYS,
     BLOCK,
     LANES,
     LOG_LENGTH,
+    LOG_RESERVE,
+    RANK_SHIFT,
     SEGMENT,
     WARP,
     WINDOWS,
@@ -28,7 +32,7 @@ _LONGEST_STRING = 1 << 16
 
 
 class Machine(NamedTuple):
-    """It runs one block after another. See `state` for the records."""
+    """It runs one block after another, or one cluster. See `state` for the records."""
 
     block: NDArray[np.void]  # one record
     warps: NDArray[np.void]
@@ -41,37 +45,48 @@ class Machine(NamedTuple):
     operands: NDArray[np.int32]
     runs: NDArray[np.int64]  # for each row, how often a warp ran it
     strays: NDArray[np.int64]  # for each row, how often it went out of range
+    super_runs: NDArray[np.int64]  # and how often its superinstruction ran, for which the later rows count nothing
     grid: tuple[int, int, int]
     start: int  # the first row
     stack_start: int
 
     @property
     def size(self) -> int:
-        return sum(each.nbytes for each in (self.registers, self.shared, self.local, self.log, self.runs, self.strays))
+        """Without the log's reserve, whose pages few kernels ever touch."""
+        arrays = (self.registers, self.shared, self.local, self.log[:-LOG_RESERVE], self.runs, self.strays)
+        return sum(each.nbytes for each in arrays)
 
 
 def build_machine(executable: Executable, launch: Launch, memory: Memory, tolerant: bool) -> Machine:
-    threads = int(np.prod(launch.block))
-    warps = -(-threads // LANES)
-    registers = _aligned_zeros(warps * executable.slots.size).reshape(warps, -1)
-    layout = executable.program.memory
+    program, layout = executable.program, executable.program.memory
+    clusters = Clusters.of(program, launch)
+    threads = clusters.warps * LANES if program.lane_mask else int(np.prod(launch.block))
+    warps = _new_warps(clusters, threads)
+    registers = _aligned_zeros(len(warps) * executable.slots.size).reshape(len(warps), -1)
     first_shared = layout.shared.start - layout.reserved_shared
-    shared = _aligned_zeros(layout.shared.stop + launch.shared - first_shared)
-    local = _aligned_zeros(threads * layout.stack_size).reshape(threads, layout.stack_size)
-    lanes = np.arange(warps * LANES).reshape(warps, LANES)
-    _preset(registers, executable, Geometry(lanes, launch.block, launch.grid, launch.shared, len(layout.shared)))
+    shared_size = layout.shared.stop + launch.shared - first_shared
+    shared = _aligned_zeros(clusters.size * shared_size)
+    stacks = (len(warps) - clusters.warps) * LANES + threads
+    local = _aligned_zeros(stacks * layout.stack_size).reshape(stacks, layout.stack_size)
+    rank, thread = np.divmod(np.arange(len(warps) * LANES).reshape(-1, LANES), clusters.warps * LANES)
+    geometry = Geometry(thread, launch.block, launch.grid, launch.shared, len(layout.shared), rank, program.cluster)
+    _preset(registers, executable, geometry)
 
     own = [
-        (WINDOWS["shared"] + first_shared, shared.size, shared.ctypes.data, 0, -1, Allows.WRITE),
-        (WINDOWS["local"], 0, local.ctypes.data, local.shape[1], -1, Allows.WRITE),
+        (WINDOWS["shared"] + (number << RANK_SHIFT) + first_shared, shared_size, part.ctypes.data, 0, -1, Allows.WRITE)
+        for number, part in enumerate(shared.reshape(clusters.size, shared_size))
     ]
+    own.append((WINDOWS["local"], 0, local.ctypes.data, local.shape[1], -1, Allows.WRITE))
     segments = np.concatenate([memory.segments, np.array(own, SEGMENT)])
     segments = segments[np.argsort(segments["base"].view(np.uint64), kind="stable")]
-    shared_at, local_at = (np.flatnonzero(segments["base"] == segment[0])[0] for segment in own)
+    shared_at, local_at = (np.flatnonzero(segments["base"] == segment[0])[0] for segment in (own[0], own[-1]))
     log, block = np.empty(LOG_LENGTH, WRITE), np.zeros(1, BLOCK)
     for name, value in {
         "number": -1,
         "tolerant": tolerant,
+        "only_reduces": bool(reduction_rows(program)),
+        "blocks": clusters.size,
+        "block_warps": clusters.warps,
         "threads": threads,
         "subgroup": executable.program.subgroup,
         "cleared_start": executable.slots.cleared.start,
@@ -79,17 +94,17 @@ def build_machine(executable: Executable, launch: Launch, memory: Memory, tolera
         "stack_headroom": layout.stack_headroom,
         "segments": segments.ctypes.data,
         "segment_count": len(segments),
-        "shared_segment": segments[shared_at:].ctypes.data,
+        "shared_segments": segments[shared_at:].ctypes.data,
         "local_segment": segments[local_at:].ctypes.data,
         "images": memory.images.records.ctypes.data,
         "log": log.ctypes.data,
         "lock": memory.lock.ctypes.data,
     }.items():
         block[name] = value
-    runs, strays = np.zeros((2, len(executable.rows)), np.int64)
+    runs, strays, super_runs = np.zeros((3, len(executable.rows)), np.int64)
     return Machine(
         block,
-        np.zeros(warps, WARP),
+        warps,
         registers.view(np.uint32),
         shared,
         local,
@@ -99,10 +114,19 @@ def build_machine(executable: Executable, launch: Launch, memory: Memory, tolera
         executable.operands,
         runs,
         strays,
+        super_runs,
         launch.grid,
         executable.start,
         layout.stack_start,
     )
+
+
+def _new_warps(clusters: Clusters, threads: int) -> NDArray[np.void]:
+    warps = np.zeros(clusters.size * clusters.warps, WARP)
+    ranks, numbers = np.divmod(np.arange(len(warps)), clusters.warps)
+    warps["rank"], warps["distance"], warps["place"] = ranks, clusters.distances[ranks], clusters.places[ranks]
+    warps["lanes"] = ALL_LANES >> np.maximum(LANES * (numbers + 1) - threads, 0)
+    return warps
 
 
 def _preset(registers: NDArray[np.uint8], executable: Executable, geometry: Geometry) -> None:
@@ -117,9 +141,9 @@ def _preset(registers: NDArray[np.uint8], executable: Executable, geometry: Geom
             size, times = (4, 1) if item.width == 1 else (item.width // 8, LANES)
             fill(offset, item.bits.to_bytes(size, "little") * times)
     for register, preset in executable.program.presets.items():
-        if size := register.width // 8:
-            offset = executable.slots.offsets[register]
-            registers[:, offset : offset + LANES * size].view(f"u{size}")[:] = preset(geometry)
+        size = 4 if register.width == 1 else register.width // 8  # a predicate's value is its mask of lanes
+        offset = executable.slots.offsets[register]
+        registers[:, offset : offset + LANES * register.width // 8].view(f"u{size}")[:] = preset(geometry)
 
 
 def _aligned_zeros(size: int) -> NDArray[np.uint8]:

@@ -7,14 +7,30 @@ import numpy as np
 from rrlab.capture.launch import Launch
 from rrlab.machine import limits
 from rrlab.machine.assemble import Executable
+from rrlab.machine.clusters import Clusters
 from rrlab.machine.runtime.block import Machine, read_string, register_lanes
-from rrlab.machine.runtime.image_table import why_unusable
-from rrlab.machine.state import LANES, UNBOUND, WINDOW_SIZE, Fault, Use, Wait, window_of
+from rrlab.machine.runtime.image_table import why_unusable, wrong_geometry
+from rrlab.machine.state import (
+    BARRIERS,
+    LANES,
+    OFFSET_BITS,
+    RANK_SHIFT,
+    RANKS,
+    UNBOUND,
+    WINDOW_SIZE,
+    Allows,
+    Fault,
+    Use,
+    Wait,
+    window_of,
+)
 from rrlab.model.launch import explain_address
 
 SOME_BLOCKS = "Run a part of the grid with blocks= (--block)."
 _NEAR = 1 << 24  # an address this close to an allocation is described as a miss of it
 _LISTED_WAITS = 8
+_GIVE_CLUSTER = "If the kernel is meant for clusters, give their size with launch.replace(cluster=)."
+_EXITED = "A block must stay until the others are done with its shared memory, as at a last cluster barrier."
 _TOLERANCE = 'To read zeros there and drop such stores, pass out_of_range="zero" (--out-of-range zero).'
 
 
@@ -25,14 +41,19 @@ class Whereabouts(NamedTuple):
     offset: int
     space: str | None = None
     allocation: int | None = None
+    rank: int | None = None  # of the block whose shared memory it is, in a cluster
 
     def __str__(self) -> str:
+        if self.rank is not None:
+            return f"{self.memory} {self.offset:#x} of rank {self.rank}"
         if self.allocation is None:
             return f"{self.memory or 'address'} {self.offset:#x}"
         return f"{self.memory} {'-' if self.offset < 0 else '+'} {abs(self.offset):#x}"
 
 
-def place_of(launch: Launch, address: int) -> Whereabouts:
+def place_of(launch: Launch, address: int, in_clusters: bool = False) -> Whereabouts:
+    if in_clusters and window_of(address) == "shared":
+        return Whereabouts("shared memory", address & OFFSET_BITS, "shared", rank=address % WINDOW_SIZE >> RANK_SHIFT)
     if space := window_of(address):
         return Whereabouts(f"{space} memory", address % WINDOW_SIZE, space)
     distances = {
@@ -65,6 +86,10 @@ class Diagnosis:
     def __init__(self, executable: Executable, launch: Launch) -> None:
         self._executable, self.program, self.launch = executable, executable.program, launch
         self._group = self.program.listing.conventions.group
+        self._clusters = Clusters.of(self.program, launch)
+
+    def place(self, address: int) -> Whereabouts:
+        return place_of(self.launch, address, self._clusters.size > 1)
 
     def fault(self, machine: Machine) -> Trouble:
         block = machine.block[0]
@@ -78,6 +103,7 @@ class Diagnosis:
             for index, warp in enumerate(machine.warps)
             for group in range(warp["groups"])
         ]
+        waits.sort(key=lambda each: each[3] == Wait.CLUSTER)  # those are held up by the others
         lines = [
             f"{self.program.where(row)} in {self._thread(machine, index, _first_lane(mask))}, with lanes {mask:#010x},"
             f" {self._awaited(machine, index, mask, wait, key)}"
@@ -108,30 +134,35 @@ class Diagnosis:
         thread = self._thread(machine, block["polled_warp"], block["polled_lane"])
         if not address:
             return Trouble(where, "waits for ever for threads that have exited or never get there", thread)
-        place = place_of(self.launch, address)
+        place = self.place(address)
         if place.space == "shared":
-            remedy = "Only its own block can change that; for an mbarrier, check the counts of arrivals and bytes."
+            unit = "block" if place.rank is None else "cluster"
+            remedy = f"Only its own {unit} can change that; for an mbarrier, check the counts of arrivals and bytes."
         what = f"waits for ever on {place}, which no running block changes{self._argument(place)}"
         return Trouble(where, what, thread, remedy)
 
     def _explain(self, machine: Machine) -> tuple[str, str]:
         block = machine.block[0]
         fault, value, size = Fault(block["fault"]), int(block["fault_value"]) % (1 << 64), int(block["fault_size"])
-        place = place_of(self.launch, value)
+        place = self.place(value)
         if fault is Fault.OWN:
             form = self.program.steps[block["row"]].form
             assert form
-            assert form.operation.failure
-            what, advice = form.operation.failure
+            failure = form.operation.failure
+            assert failure
+            what, advice = failure[size] if isinstance(failure, list) else failure
             return what.format(value=value, place=place), advice
         if fault is Fault.ASSERTION:
             return self._assertion(machine), ""
         if fault is Fault.BAD_IMAGE:
             return why_unusable(self.launch, value, Use(size))
-        if fault in (Fault.OUTSIDE_IMAGE, Fault.MISALIGNED_IN_IMAGE):
+        if fault is Fault.WRONG_GEOMETRY:
+            return wrong_geometry(self.launch, value, size)
+        if fault in (Fault.OUTSIDE_IMAGE, Fault.OUTSIDE_VOLUME, Fault.MISALIGNED_IN_IMAGE):
             x, y = np.array([value], np.uint64).view(np.int32)
-            if fault is Fault.OUTSIDE_IMAGE:
-                return f"accesses x = {x}, y = {y}, which is outside its surface", f"A card faults too. {_TOLERANCE}"
+            if fault is not Fault.MISALIGNED_IN_IMAGE:
+                z = f", z = {size}" if fault is Fault.OUTSIDE_VOLUME else ""
+                return f"accesses x = {x}, y = {y}{z}, which is outside its surface", f"A card faults too. {_TOLERANCE}"
             return f"accesses byte {x} of row {y}, which is not a multiple of the access's size", "A card faults too."
         if fault in (Fault.READ, Fault.WRITE):
             verb = "reads" if fault is Fault.READ else "writes"
@@ -159,6 +190,11 @@ class Diagnosis:
                 "The result is undefined.",
             ),
             Fault.NOT_SHARED: (f"needs an address in shared memory, but has {place}", ""),
+            Fault.OTHER_BLOCK: (f"signals {place}, but writes to another block", "PTX requires both in one block."),
+            Fault.SECOND_ARRIVAL: (
+                "arrives a second time before the cluster's barrier has opened",
+                "A wait belongs between.",
+            ),
             Fault.STACK_OVERFLOW: (
                 f"overflows the stack of {machine.local.shape[1]:,} bytes",
                 "Check that the recursion ends.",
@@ -184,7 +220,17 @@ class Diagnosis:
             extent = "is not usable" if missing else f"has {self.launch.allocations[allocation].size:#x} bytes"
             return f"alloc {allocation} {extent}", advice
         segments = machine.segments[machine.segments["base"] // WINDOW_SIZE == address // WINDOW_SIZE]
-        start = int(segments["base"][0]) % WINDOW_SIZE if len(segments) else 0
+        if space == "shared" and (rank := offset >> RANK_SHIFT) >= len(segments):
+            if len(segments) > 1:
+                return f"the cluster has {len(segments)} blocks", ""
+            if rank < RANKS:
+                return f"that lies in the block of rank {rank}, and this block runs alone", _GIVE_CLUSTER
+        elif space == "shared":
+            segments, offset = segments[rank : rank + 1], offset & OFFSET_BITS
+            if segments["allows"][0] & Allows.EXITED:
+                block = self._clusters.members(int(machine.block["number"][0]))[rank]
+                return f"that is block {self._clusters.coordinates(block)}, which has exited", _EXITED
+        start = int(segments["base"][0]) & OFFSET_BITS if len(segments) else 0
         end = start + int(segments["size"].sum())
         if start <= offset <= end - size:
             return "that memory does not allow this access", ""
@@ -203,13 +249,18 @@ class Diagnosis:
 
     def _awaited(self, machine: Machine, index: int, mask: int, wait: int, key: int) -> str:
         alive = int(machine.warps["alive"][index])
+        if wait == Wait.CLUSTER:
+            late = machine.warps["alive"] & ~machine.warps["cluster_arrived"]
+            first = int(np.flatnonzero(late)[0])
+            thread = self._thread(machine, first, _first_lane(int(late[first])))
+            return f"waits at the cluster's barrier, where {thread} has not arrived"
         if wait != Wait.BARRIER:
             needed = key & alive if wait == Wait.COLLECTIVE else alive
             return f"waits for lanes {needed & ~mask:#010x} of its {self._group}"
         if machine.warps["barrier"][index] < 0:
-            return f"waits at barrier {key} for the rest of its {self._group}"
-        block = machine.block[0]
-        return f"waits at barrier {key}, where {block['arrived'][key]} of {block['needed'][key]} threads have arrived"
+            return f"waits at barrier {key % BARRIERS} for the rest of its {self._group}"
+        arrived, needed = machine.block["arrived"][0, key], machine.block["needed"][0, key]
+        return f"waits at barrier {key % BARRIERS}, where {arrived} of {needed} threads have arrived"
 
     def _running_thread(self, machine: Machine) -> str:
         index = int(machine.block["warp"][0])
@@ -218,8 +269,9 @@ class Diagnosis:
         return self._thread(machine, index, lane)
 
     def _thread(self, machine: Machine, warp: int, lane: int) -> str:
-        block = _coordinates(machine.block["number"][0], self.launch.grid)
-        return f"block {block}, thread {_coordinates(warp * LANES + lane, (*self.launch.block[:2], 1 << 20))}"
+        block = self._clusters.coordinates(int(machine.block["number"][0] + machine.warps["distance"][warp]))
+        thread = warp % self._clusters.warps * LANES + lane
+        return f"block {block}, thread {_coordinates(thread, (*self.launch.block[:2], 1 << 20))}"
 
 
 def _coordinates(number: int, shape: tuple[int, ...]) -> tuple[int, ...]:

@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rrlab.capture.launch import Launch
-from rrlab.machine.images import IMAGE, SURFACE_ADDRESSES, Channels, image_routine
+from rrlab.machine.images import IMAGE, SURFACE_ADDRESSES, Channels, geometry_number, image_routine
 from rrlab.machine.program import Program
 from rrlab.machine.state import Use
 from rrlab.model.contents import bytes_of
-from rrlab.model.images import EXAMPLE, Image, Texels
+from rrlab.model.images import EXAMPLE, GEOMETRIES, Image, Texels
 from rrlab.numerics.formats import unsigned
 from rrlab.numerics.profiles import Profile
-from rrlab.numerics.texels import Channel
+from rrlab.numerics.texels import Channel, are_steps_in_doubt
 
 _WIDEST_ACCESS = 16
 _SPACING = 1 << 44
@@ -33,10 +33,6 @@ class Store(NamedTuple):
     @property
     def row_size(self) -> int:
         return self.texels.size // len(self.rows)
-
-    def unpadded(self, positions: NDArray[np.int64]) -> NDArray[np.int64]:
-        pitch: int = self.rows.shape[1]
-        return positions - positions // pitch * (pitch - self.row_size)
 
 
 class ImageTable:
@@ -75,6 +71,8 @@ class ImageTable:
                 yield f"The start state of surface {offset} is {image.origin}."
             elif image.sampler and "border" in image.sampler.address and image.sampler.border is None:
                 yield f'The border colour of texture {offset} is not recorded, and taken as "border=0/0/0/0".'
+            if self._profile.filtering == "nvidia" and _has_doubtful_steps(image):
+                yield f"At the size of texture {offset}, how many bits a normalised coordinate keeps is not measured."
             if (
                 Use.STORE in self._uses
                 and image.kind == "surface"
@@ -93,6 +91,8 @@ class ImageTable:
             "allows": sum(1 << use for use in uses),
             "width": texels.width,
             "height": texels.height,
+            "depth": texels.depth,
+            "geometry": geometry_number(texels.geometry),
             "texel_size": store.row_size // texels.width,
             "is_signed": texels.format.element.is_signed,
         }.items():
@@ -103,7 +103,7 @@ class ImageTable:
                 if sampler and use is Use.GATHER:
                     sampler = replace(sampler, filter="linear")  # so that one routine serves both
                 record["routines"][0, use] = image_routine(
-                    use, _channels(image, texels), sampler, self._profile
+                    use, texels.geometry, _channels(image, texels), sampler, self._profile
                 ).address
         return record
 
@@ -119,18 +119,27 @@ def why_unusable(launch: Launch, handle: int, use: Use) -> tuple[str, str]:
     return f"cannot use the {use.kind} at argument offset {offset}", _objection(image, offset, use)
 
 
+def wrong_geometry(launch: Launch, handle: int, needed: int) -> tuple[str, str]:
+    offset, image = next((offset, image) for offset, image in launch.images.items() if image.handle == handle)
+    wanted, found = list(GEOMETRIES.values())[needed], GEOMETRIES[image.known_texels().geometry]
+    return f"needs {wanted}, and the {image.kind} at argument offset {offset} is {found}", ""
+
+
 def _objection(image: Image, offset: int, use: Use) -> str:
     """Why an image of the right kind cannot be used, or nothing."""
     texels, sampler = image.texels, image.sampler
     if texels is None or image.problem:
         return image.problem or image.origin
-    if texels.depth > 1:
-        return "3D and layered images are not implemented."
+    if texels.depth > 1 and not texels.has_depth:
+        return (
+            "The image hook does not record whether it is 3D or layered. "
+            f"End the launch's manifest with `image-geometry {image.id} 3d`, or a2d, or a1d."
+        )
     if texels.is_untyped:
         return "It reads linear memory, whose format the image hook does not record."
-    if texels.shape[2] not in (1, 2, 4) or not texels.width or texels.height > _LONGEST_SIDE:
+    if texels.shape[2] not in (1, 2, 4) or not texels.width or texels.shape[0] > _LONGEST_SIDE:
         return f"CUDA has no array of shape {texels.shape}."
-    if texels.size // texels.height > _LONGEST_SIDE:
+    if texels.row_size > _LONGEST_SIDE:
         return "Rows of over 1 GiB are not implemented."
     if use is Use.RAW and _is_held_as_floats(texels):
         return "It holds 10:10:10:2 as four f32, so it has no bytes to address."
@@ -155,7 +164,7 @@ def _objection(image: Image, offset: int, use: Use) -> str:
 def _store(images: dict[int, Image], address: int) -> Store:
     first = next(iter(images.values()))
     assert first.texels
-    rows = bytes_of(first.read()).reshape(first.texels.shape[0], first.texels.size // first.texels.shape[0])
+    rows = bytes_of(first.read()).reshape(first.texels.shape[0], first.texels.row_size)
     if surfaces := [offset for offset, image in images.items() if image.kind == "surface"]:
         rows = np.pad(rows, ((0, 0), (0, -rows.shape[1] % _WIDEST_ACCESS)))
     return Store(first.texels, rows, address, surfaces)
@@ -171,6 +180,12 @@ def _channels(image: Image, texels: Texels) -> Channels:
 
 def _can_be_normalised(texels: Texels) -> bool:
     return not texels.format.element.is_float and texels.format.element.bits < 32
+
+
+def _has_doubtful_steps(image: Image) -> bool:
+    if not (texels := image.texels) or not image.sampler or not image.sampler.normalized_coordinates:
+        return False
+    return are_steps_in_doubt(texels.geometry, texels.width, texels.height, texels.depth)
 
 
 def _is_held_as_floats(texels: Texels) -> bool:

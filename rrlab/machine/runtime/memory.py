@@ -1,7 +1,7 @@
 """The memory that all blocks of a replay share, at the addresses that the device used."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +12,8 @@ from rrlab.errors import CaptureError
 from rrlab.machine.images import SURFACE_ADDRESSES
 from rrlab.machine.program import MemoryLayout, StaticMemory
 from rrlab.machine.runtime.image_table import ImageTable
-from rrlab.machine.state import SEGMENT, WINDOW_SIZE, WINDOWS, WRITE, Allows
-from rrlab.model.writes import Integers, Patch, Writes
+from rrlab.machine.state import LINE_SHIFT, SEGMENT, WINDOW_SIZE, WINDOWS, Allows
+from rrlab.model.writes import Integers, Patch, RawRanges, Writes
 
 
 class _Area(NamedTuple):
@@ -27,17 +27,44 @@ class _Area(NamedTuple):
         return int(np.uint64(self.base).view(np.int64))
 
 
+class LoggedArea(NamedTuple):
+    """An allocation, or some surfaces' memory. The write log gives it `rows` of `pitch` bytes from `position`."""
+
+    position: int
+    rows: int
+    row_size: int  # without the padding
+    pitch: int
+    allocations: Sequence[int] = ()
+    surfaces: Sequence[int] = ()
+
+    @property
+    def size(self) -> int:
+        return self.rows * self.pitch
+
+    def unpadded(self, offsets: Integers) -> Integers:
+        if self.pitch == self.row_size:
+            return offsets
+        row, column = np.divmod(offsets, self.pitch)
+        return np.asarray(row * self.row_size + np.minimum(column, self.row_size))
+
+    def padded(self, offset: int) -> int:
+        return offset + offset // self.row_size * (self.pitch - self.row_size)
+
+
 class Memory:
     """Private copies of a launch's allocations and surfaces, its arguments, and the module's variables.
 
+    The `borrowed` allocations are the launch's own bytes, and a write to one is a fault.
     The write log numbers the bytes of all allocations and surfaces in one sequence, with a gap between neighbours.
     """
 
-    def __init__(self, launch: Launch, layout: MemoryLayout, images: ImageTable) -> None:
+    def __init__(
+        self, launch: Launch, layout: MemoryLayout, images: ImageTable, borrowed: Collection[int] = ()
+    ) -> None:
         self.images = images
         usable = [each for each in launch.allocations.values() if not each.problem]
         _check_addresses(launch)
-        copies = {each.id: each.private_copy() for each in usable}
+        copies = {each.id: each.read() if each.id in borrowed else each.private_copy() for each in usable}
         if layout.whole_words:
             copies |= {key: np.pad(data, (0, -data.size % 4)) for key, data in copies.items() if data.size % 4}
         self.buffers = {each.id: copies[each.id][: each.size] for each in usable}
@@ -46,21 +73,36 @@ class Memory:
         ]
         self.notes += images.notes()
         everything = Allows.GLOBAL | Allows.WRITE
-        logged = [_Area(each.base, copies[each.id], everything) for each in usable]
+        logged = [
+            _Area(each.base, copies[each.id], Allows.GLOBAL if each.id in borrowed else everything) for each in usable
+        ]
         logged += [_Area(store.address, store.rows, Allows.WRITE) for store in images.writable]
-        *self._starts, self.log_span = itertools.accumulate((area.data.size + 1 for area in logged), initial=0)
+        *self._starts, self.log_span = itertools.accumulate(((area.data.size | 63) + 1 for area in logged), initial=0)
+        starts = iter(self._starts)
+        self.logged_areas = [
+            *(LoggedArea(next(starts), 1, each.size, copies[each.id].size, allocations=[each.id]) for each in usable),
+            *(
+                LoggedArea(next(starts), len(each.rows), each.row_size, each.rows.shape[1], surfaces=each.surfaces)
+                for each in images.writable
+            ),
+        ]
+        arguments, allows = (layout.arguments(launch), Allows.GLOBAL) if layout.arguments else (launch.args, 0)
+        self.variables = _filled(layout.module, launch)
         self._areas = [
             *(area._replace(position=start) for area, start in zip(logged, self._starts, strict=True)),
-            _Area(WINDOWS["param"], np.frombuffer(launch.args, np.uint8), 0),
+            _Area(WINDOWS["param"] + layout.arguments_start, np.frombuffer(arguments, np.uint8), allows),
             _Area(WINDOWS["const"], _filled(layout.constants, launch), 0),
-            _Area(WINDOWS["module"], _filled(layout.module, launch), everything),
+            _Area(WINDOWS["module"], self.variables, everything),
         ]
+        self.apply(layout.patches)
         records = [
             (area.signed_base, area.data.size, area.data.ctypes.data, 0, area.position, area.allows)
             for area in self._areas
             if area.data.size
         ]
         self.segments = np.array(records, SEGMENT)
+        self.readers = np.zeros(self.log_span >> LINE_SHIFT, np.uint32)  # as a block's `readers`
+        self.reduced = np.zeros((0, 2), np.int64)  # the ranges of the write log that only reductions touch, rising
         self.lock = np.zeros(32, np.uint32)
 
     def writable(self) -> list[tuple[int, NDArray[np.uint8]]]:
@@ -72,23 +114,18 @@ class Memory:
         ]
 
     def writes(self, logged: list[NDArray[np.void]]) -> Writes:
-        ranges = self._by_area(logged)
-        surfaces = {
-            offset: (store.unpadded(start), store.unpadded(stop), block)
-            for store, (start, stop, block) in zip(self.images.writable, ranges[len(self.buffers) :], strict=True)
-            for offset in store.surfaces
-        }
-        buffers = {
-            key: (start.clip(max=data.size), stop.clip(max=data.size), block)
-            for (key, data), (start, stop, block) in zip(self.buffers.items(), ranges, strict=False)
-        }
+        buffers, surfaces = dict[int, RawRanges](), dict[int, RawRanges]()
+        for area, (start, stop, block) in zip(self.logged_areas, self.by_area(logged), strict=True):
+            ranges = area.unpadded(start), area.unpadded(stop), block
+            buffers |= dict.fromkeys(area.allocations, ranges)
+            surfaces |= dict.fromkeys(area.surfaces, ranges)
         return Writes.from_ranges(buffers, surfaces)
 
     def patches(self, logged: list[NDArray[np.void]]) -> dict[int, Patch]:
         """The written bytes of each allocation and surface, by its device address."""
         return {
             area.signed_base: Patch.cut(area.data.reshape(-1), start, stop)
-            for area, (start, stop, _) in zip(self._areas, self._by_area(logged), strict=False)
+            for area, (start, stop, _) in zip(self._areas, self.by_area(logged), strict=False)
             if len(start)
         }
 
@@ -97,7 +134,8 @@ class Memory:
             if area.data.size and area.signed_base in patches:
                 patches[area.signed_base].apply(area.data.reshape(-1))
 
-    def _by_area(self, logged: list[NDArray[np.void]]) -> list[tuple[Integers, Integers, Integers]]:
+    def by_area(self, logged: list[NDArray[np.void]]) -> list[tuple[Integers, Integers, Integers]]:
+        """The start, stop and block of the ranges in each of the `logged_areas`."""
         entries = np.concatenate([np.empty(0, np.int64), *(each.view(np.int64) for each in logged)]).reshape(-1, 3)
         targets = np.searchsorted(self._starts, entries[:, 0], side="right") - 1
         counts = np.bincount(targets, minlength=len(self._starts))
@@ -108,21 +146,6 @@ class Memory:
             (own[:, 0] - position, own[:, 1] - position, own[:, 2].copy())
             for own, position in zip(np.split(entries, np.cumsum(counts)), self._starts, strict=False)
         ]
-
-
-def compact_log(entries: NDArray[np.void], span: int) -> NDArray[np.void]:
-    """Join the ranges of each block. A block's entries follow each other, and positions lie below `span`.
-
-    The union of intervals needs only their sorted starts and their sorted stops, and a log is mostly long sorted runs.
-    """
-    blocks = entries["block"]
-    offsets = np.cumsum(np.diff(blocks, prepend=blocks[:1]) != 0) * span
-    starts, stops = (np.sort(entries[end] + offsets, kind="stable") for end in ("start", "stop"))
-    opens = np.append(True, starts[1:] > stops[:-1])[: len(starts)]
-    joined = np.empty(np.count_nonzero(opens), WRITE)
-    joined["start"], joined["stop"] = (starts - offsets)[opens], (stops - offsets)[np.roll(opens, -1)]
-    joined["block"] = blocks[opens]
-    return joined
 
 
 def _filled(window: StaticMemory, launch: Launch) -> NDArray[np.uint8]:

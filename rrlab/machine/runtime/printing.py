@@ -83,7 +83,7 @@ class Printer:
                 self.reads.add((start, start + len(arguments)))
                 text, counts[lane] = format_like_c(string_at(int(patterns[lane])), arguments, string_at)
                 with self._lock:
-                    self.printout.add(int(block["number"]), text)
+                    self.printout.add(int(block["running"]), text)
 
     def _string_at(self, machine: Machine, thread: int, address: int) -> str:
         text = read_string(machine, thread, address)

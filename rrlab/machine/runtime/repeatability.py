@@ -1,19 +1,27 @@
 """Where a card may give other bits than a replay: the order of blocks, and its arithmetic."""
 
+import functools
 from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rrlab.machine.effects import Effects, Strength
+from rrlab.machine.optimiser.steps import registers_read
 from rrlab.machine.program import Program
+from rrlab.machine.state import Reduction
 from rrlab.numerics.profiles import Aspect, Profile
+
+_MAY_RACE = (
+    "Blocks ran on {threads} threads, and may touch what others write. If they race, the bytes vary from run to run: "
+    "rrlab.check tells whether they do, and threads=1 gives one fixed order."
+)
 
 
 def signalling_rows(program: Program) -> list[int]:
     """The rows by which one block may tell another something. Once one has run, the order of blocks can matter.
 
-    Even sums of integers count: what else touches their bytes is not known before the run.
+    Reductions count too: what else touches their bytes is not known before the run.
     """
     listens = program.rows_where(lambda effects: _is_coherent(effects) and effects.reads)
     return program.rows_where(
@@ -21,13 +29,32 @@ def signalling_rows(program: Program) -> list[int]:
     )
 
 
+@functools.lru_cache(maxsize=32)
+def reduction_rows(program: Program) -> dict[int, Reduction]:
+    """Empty unless blocks have no other means of telling each other something."""
+    steps = {row: program.steps[row] for row in signalling_rows(program)}
+    read = {register for step in program.steps for register in registers_read(step)} if steps else set()
+    found = {}
+    for row, step in steps.items():
+        assert step.form
+        update = step.effects.update
+        kind = Reduction.of(update, step.form.operand("b").type.element) if update else None
+        if kind is None or not read.isdisjoint(step.results):
+            return {}
+        found[row] = kind
+    return found
+
+
 def first_global_atomic(program: Program) -> int | None:
     return min(program.rows_where(_is_atomic), default=None)
 
 
-def repeatability_notes(program: Program, runs: NDArray[np.int64], threads: int) -> list[str]:
-    if (row := next((each for each in signalling_rows(program) if runs[each]), None)) is None:
-        return []
+def repeatability_notes(
+    program: Program, signals: list[int], runs: NDArray[np.int64], threads: int, may_race: bool
+) -> list[str]:
+    """`may_race` is whether blocks that ran at once may have touched the same bytes."""
+    if (row := next((each for each in signals if runs[each]), None)) is None:
+        return [_MAY_RACE.format(threads=threads)] if may_race else []
     order = "Blocks ran in rising order" if threads == 1 else f"Blocks ran on {threads} threads in no fixed order"
     return [f"{program.where(row)} may depend on the order of threads. {order}; a card's order varies."]
 
@@ -38,12 +65,18 @@ def approximation_notes(program: Program, runs: NDArray[np.int64], profile: Prof
     notes = []
     for aspect in Aspect:
         opcodes = sorted({opcode for own, opcode in ran if own is aspect})
-        if opcodes and (evidence := profile.evidence(aspect)) != "measured":
-            basis = "are those of no chip" if evidence == "defined" else f"are {evidence}, not measured"
-            notes.append(
-                f"The {aspect.value} of {profile.name} {basis}, so these are approximated: {', '.join(opcodes)}."
-            )
+        if opcodes and (doubt := _doubt(program, profile, aspect)):
+            notes.append(f"{doubt}, so these are approximated: {', '.join(opcodes)}.")
     return notes
+
+
+def _doubt(program: Program, profile: Profile, aspect: Aspect) -> str | None:
+    rules = f"{aspect.value} of {profile.name}"
+    if program.unmeasured_chip:
+        return f"No {program.unmeasured_chip} was measured, and the replay has the {rules}"
+    if (evidence := profile.evidence(aspect)) == "measured":
+        return None
+    return f"The {rules} are " + ("those of no chip" if evidence == "defined" else f"{evidence}, not measured")
 
 
 def _is_atomic(effects: Effects) -> bool:

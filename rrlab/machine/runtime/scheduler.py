@@ -4,6 +4,7 @@ Warps take turns. Within a turn the ready lanes at the lowest row run, until the
 Lanes yield when they poll memory in vain or have looped for long, so a thread that waits for another never starves it.
 In a program with subgroups they never overtake each other, so the whole subgroup yields. The two halves of a subgroup
 of 64 share a turn: each runs to its next meeting, and then the one at the lower row goes on, or both.
+The warps of all blocks of a cluster take their turns in one round.
 Nothing here depends on the budget: stopping and going on gives the same schedule as running through.
 
 It is all Numba. First come a warp's groups of lanes, of which 32 always do; then the lanes that wait for each other, at
@@ -13,27 +14,35 @@ collectives, barriers and meetings; and then the loop.
 from typing import Any
 
 from rrlab.machine.state import (
+    ACCESSED,
     ALL_LANES,
     BARRIERS,
     BLOCK_INDEX,
     LANES,
     OTHER_FILE,
     OTHER_LANES,
+    SEGMENT,
+    SUPER_TURNS_SHIFT,
     TRACED,
     VOTERS,
     VOTES,
+    Allows,
     Fault,
     Kind,
+    Notice,
     Pause,
     Signal,
     Wait,
 )
-from rrlab.numerics.lanes.routines import address_of, call_routine, load_word, store_word, take_ticket
-from rrlab.numerics.native import native, native_entry
+from rrlab.numerics.lanes.routines import address_of, call_routine, load_word, records_of, store_word, take_ticket
+from rrlab.numerics.native import inlined, native, native_entry
 
 NOWHERE = 1 << 62
 ACCESSES_ONLY = 1  # as a block's `trace`: note its accesses to memory, and not its rows
 _TRACED_SIZE = TRACED.itemsize
+_SEGMENT_SIZE = SEGMENT.itemsize
+_ACCESSED_SIZE = ACCESSED.itemsize
+_access_at = records_of(ACCESSED)
 _TURN = 1 << 16  # backward branches
 _BYTES_CLEARED_PER_STEP = 256  # so that starting blocks uses up the budget as running them does
 
@@ -98,11 +107,12 @@ def hold(warp: Any, wait: int) -> None:
 
 
 @native
-def is_waiting(warp: Any, wait: int) -> bool:
-    found = False
+def waiting_lanes(warp: Any, wait: int) -> int:
+    mask = 0
     for group in range(warp.groups):
-        found |= warp.waits[group] == wait
-    return found
+        if warp.waits[group] == wait:
+            mask |= warp.masks[group]
+    return mask
 
 
 @native
@@ -139,7 +149,7 @@ def join_collective(warp: Any, row: int, mask: int, membermask: int) -> None:
         mask &= ~alike
 
 
-@native
+@inlined
 def complete_collectives(warp: Any, rows: Any, operands: int, block: int, registers: int) -> int:
     """Run each collective whose living members have all come, from any statements of its family. Returns the lanes."""
     met = 0
@@ -164,7 +174,7 @@ def complete_collectives(warp: Any, rows: Any, operands: int, block: int, regist
     return met
 
 
-@native
+@inlined
 def join_barrier(block: Any, warp: Any, row: int, mask: int, operands: int, registers: int) -> bool:
     """Returns False if the barrier's number or thread count is impossible."""
     lane = first_lane(mask)
@@ -173,13 +183,14 @@ def join_barrier(block: Any, warp: Any, row: int, mask: int, operands: int, regi
     if number >= BARRIERS or needed % LANES:
         block.fault_value, block.fault_size = number, needed
         return False
+    number += block.rank * BARRIERS
     block.needed[number] = needed if needed else (block.threads + LANES - 1) // LANES * LANES
     warp.votes += count_lanes(load_word(registers + load_word(operands + 8)) & mask)
     add_group(warp, row, mask, Wait.BARRIER.value, number)
     return True
 
 
-@native
+@inlined
 def arrive_if_whole(block: Any, warp: Any, rows: Any) -> int:
     """A barrier counts warps, and a warp arrives with its last living lane. Returns the barrier, or -1."""
     if warp.barrier >= 0 or warp.groups == 0:
@@ -189,6 +200,7 @@ def arrive_if_whole(block: Any, warp: Any, rows: Any) -> int:
         if warp.waits[group] != Wait.BARRIER or warp.keys[group] != number:
             return -1
         stays |= rows[warp.rows[group]].kind == Kind.SYNC
+    _note(block, Notice.ARRIVAL.value, number, 0)
     block.arrived[number] += LANES
     block.votes[number] += warp.votes
     block.voters[number] += count_lanes(warp.alive)
@@ -200,24 +212,38 @@ def arrive_if_whole(block: Any, warp: Any, rows: Any) -> int:
     return int(number)
 
 
-@native
+@inlined
 def release_if_complete(block: Any, warps: Any, registers: Any, number: int) -> None:
     """A barrier opens when enough threads have arrived, or when all that it lacks have exited."""
+    own = range(block.rank * block.block_warps, (block.rank + 1) * block.block_warps)
     if block.arrived[number] < block.needed[number]:
         exited = 0
-        for index in range(len(warps)):
+        for index in own:
             if warps[index].alive == 0:
                 exited += LANES
             elif warps[index].barrier != number:
                 return
         if block.arrived[number] + exited < block.needed[number]:
             return
-    for index in range(len(warps)):
+    _note(block, Notice.OPENING.value, number, int(block.arrived[number] < block.needed[number]))
+    for index in own:
         if warps[index].barrier == number:
             warps[index].barrier = -1
             wake(warps[index], Wait.BARRIER.value, 1)
             registers[index, VOTES // 4], registers[index, VOTERS // 4] = block.votes[number], block.voters[number]
     block.arrived[number] = block.votes[number] = block.voters[number] = 0
+
+
+@native
+def release_cluster_if_complete(warps: Any) -> None:
+    """The cluster's barrier opens when every thread has arrived or exited."""
+    for index in range(len(warps)):
+        if warps[index].alive & ~warps[index].cluster_arrived:
+            return
+    for index in range(len(warps)):
+        warp = warps[index]
+        warp.cluster_released, warp.cluster_arrived = warp.cluster_arrived & ~waiting_lanes(warp, Wait.CLUSTER.value), 0
+        wake(warp, Wait.CLUSTER.value, 1)
 
 
 @native
@@ -229,7 +255,7 @@ def choose_half(block: Any, warps: Any, registers: Any) -> bool:
         if lowest_ready_row(warps[index]) != NOWHERE:
             block.warp = index
             return True
-        has_yielded |= is_waiting(warps[index], Wait.YIELDED.value)
+        has_yielded |= waiting_lanes(warps[index], Wait.YIELDED.value) != 0
         if warps[index].meeting_lanes:
             row = min(row, warps[index].meeting)
     if has_yielded or row == NOWHERE:
@@ -255,6 +281,7 @@ def run_blocks(machine: Any, queue: Any, chosen: Any, budget: int, new_blocks: i
     """Go on with the machine's block, and then with up to `new_blocks` more, for about `budget` rows.
 
     `queue` holds the next ticket and the number of tickets. A ticket indexes `chosen`, or is the block itself.
+    In a launch of clusters, `chosen` has their first blocks.
     """
     block = machine.block[0]
     block.budget = budget
@@ -271,7 +298,7 @@ def run_blocks(machine: Any, queue: Any, chosen: Any, budget: int, new_blocks: i
         block.number = -1
 
 
-@native
+@inlined
 def advance(machine: Any) -> Pause:
     """Run the machine's block until it has finished, has used `block.budget` up, or needs attention."""
     block, warps = machine.block[0], machine.warps
@@ -298,17 +325,19 @@ def advance(machine: Any) -> Pause:
             block.last_progress, block.idle_turns = block.progress, 0
         elif has_yielded:
             block.idle_turns += 1
-            if block.idle_turns >= block.patience:
+            if block.idle_turns >= block.patience * block.blocks:
                 block.idle_turns = 0
                 return Pause.WAITING
 
 
-@native
+@inlined
 def _run_warp(machine: Any) -> Pause:
     block, rows, runs = machine.block[0], machine.rows, machine.runs
     warp = machine.warps[block.warp]
     block_address, operands = address_of(machine.block), address_of(machine.operands)
     registers = address_of(machine.registers) + block.warp * machine.registers.strides[0]
+    block.rank, block.running = warp.rank, block.number + warp.distance
+    block.shared_segment = block.shared_segments + warp.rank * _SEGMENT_SIZE
     is_traced = block.trace > ACCESSES_ONLY
     while True:
         at = lowest_ready_row(warp)
@@ -325,6 +354,8 @@ def _run_warp(machine: Any) -> Pause:
             active = mask & (load_word(registers + row.guard) ^ row.flip)
             if is_traced:
                 _trace(block, at, mask, active)
+                if row.kind == Kind.COLLECTIVE and block.watched:
+                    _note_membermasks(block, active, registers + row.target)
             if active == 0:
                 at += 1
                 continue
@@ -339,6 +370,23 @@ def _run_warp(machine: Any) -> Pause:
             elif row.kind == Kind.BRANCH and active == mask and block.turn > 0:
                 block.turn -= row.target <= at  # without a branch, in the hottest loop
                 at = row.target
+            elif row.kind == Kind.SUPER:
+                given = operands + 4 * row.target
+                length = load_word(given)
+                if active == ALL_LANES and length <= budget:
+                    handler = load_word(given + 4) | load_word(given + 8) << 32
+                    taken = call_routine(handler, block_address, registers, given + 12, budget, block.turn)
+                    machine.super_runs[at] += 1 + taken
+                    if is_traced:
+                        store_word(block.trace - 4, taken << SUPER_TURNS_SHIFT | length)
+                    if taken:
+                        runs[at] += taken
+                        runs[at + length] += taken
+                        block.turn -= taken
+                    at, budget = at + length, budget - (length - 1) - taken * (length + 1)
+                else:
+                    call_routine(row.handler, block_address, registers, operands + 4 * row.operands, active, active)
+                    at += 1
             else:
                 is_control = True
                 break
@@ -370,6 +418,22 @@ def _trace(block: Any, at: int, mask: int, active: int) -> None:
 
 
 @native
+def _note(block: Any, notice: int, mask: int, outcome: int) -> None:
+    if block.watched:
+        record = _access_at(block.accesses, 0)
+        record.entry, record.size, record.mask, record.outcome = block.trace, notice, mask, outcome
+        block.accesses += _ACCESSED_SIZE
+
+
+@native
+def _note_membermasks(block: Any, active: int, register: int) -> None:
+    masks = _access_at(block.accesses, 0).addresses
+    for lane in range(LANES):
+        masks[lane] = load_word(register + 4 * lane)
+    _note(block, Notice.MEMBERMASKS.value, active, 0)
+
+
+@inlined
 def _handle_events(machine: Any, at: int, mask: int, events: int) -> Pause:
     """Returns TURN_OVER if the caller need not hear of them."""
     block = machine.block[0]
@@ -389,7 +453,7 @@ def _handle_events(machine: Any, at: int, mask: int, events: int) -> Pause:
     return Pause.LOG_FULL if events & Signal.LOG_FULL.value else Pause.TURN_OVER
 
 
-@native
+@inlined
 def _control(machine: Any, at: int, active: int, registers: int) -> bool:
     """Run a row that parts, stops or ends lanes. Returns False on a fault."""
     block, row = machine.block[0], machine.rows[at]
@@ -413,6 +477,21 @@ def _control(machine: Any, at: int, active: int, registers: int) -> bool:
         add_group(warp, at + 1, active, Wait.READY.value, 0)
         hold(warp, Wait.OTHER_HALF.value)
         return True
+    if row.kind == Kind.CLUSTER_WAIT:
+        add_group(warp, at + 1, active & warp.cluster_released, Wait.READY.value, 0)
+        add_group(warp, at, active & ~warp.cluster_released, Wait.CLUSTER.value, 0)
+        warp.cluster_released &= ~active
+        return True
+    if row.kind == Kind.CLUSTER_ARRIVE:
+        if active & warp.cluster_arrived:
+            block.fault, block.fault_lane = Fault.SECOND_ARRIVAL, first_lane(active & warp.cluster_arrived)
+            return False
+        warp.cluster_arrived |= active
+        warp.cluster_released &= ~active
+        block.progress += 1
+        add_group(warp, at + 1, active, Wait.READY.value, 0)
+        release_cluster_if_complete(machine.warps)
+        return True
 
     if row.kind == Kind.COLLECTIVE:
         join_collective(warp, at, active, registers + row.target)
@@ -421,6 +500,9 @@ def _control(machine: Any, at: int, active: int, registers: int) -> bool:
     elif row.kind == Kind.EXIT:
         warp.alive &= ~active
         block.progress += 1
+        release_cluster_if_complete(machine.warps)
+        if block.blocks > 1:
+            _close_if_exited(block, machine.warps, machine.segments)
     elif not join_barrier(block, warp, at, active, operands, registers):
         block.fault, block.fault_lane = Fault.BAD_BARRIER, first_lane(active)
         return False
@@ -428,13 +510,23 @@ def _control(machine: Any, at: int, active: int, registers: int) -> bool:
     if block.trace > ACCESSES_ONLY:
         store_word(block.trace - 4, met)
     number = arrive_if_whole(block, warp, machine.rows)
-    for each in range(BARRIERS if warp.alive == 0 else number + 1):
+    first = block.rank * BARRIERS
+    for each in range(first, first + BARRIERS if warp.alive == 0 else number + 1):
         if block.arrived[each]:
             release_if_complete(block, machine.warps, machine.registers, each)
     return True
 
 
 @native
+def _close_if_exited(block: Any, warps: Any, segments: Any) -> None:
+    """A block's shared memory ends with its last thread."""
+    for index in range(block.rank * block.block_warps, (block.rank + 1) * block.block_warps):
+        if warps[index].alive:
+            return
+    segments[(block.shared_segment - block.segments) // _SEGMENT_SIZE].allows |= Allows.EXITED.value
+
+
+@inlined
 def _jump(block: Any, warp: Any, at: int, target: int, mask: int) -> None:
     if target <= at:
         block.turn -= 1
@@ -453,32 +545,35 @@ def _yield(block: Any, warp: Any, row: int, mask: int) -> None:
         hold(warp, Wait.YIELDED.value)
 
 
-@native
+@inlined
 def _start_block(machine: Any, number: int) -> None:
     block, registers, (width, height, _) = machine.block[0], machine.registers, machine.grid
     block.number, block.warp, block.steps, block.turn, block.idle_turns = number, 0, 0, _TURN, 0
-    for barrier in range(BARRIERS):
+    _note(block, Notice.START.value, number, 0)
+    for barrier in range(block.blocks * BARRIERS):
         block.arrived[barrier] = block.votes[barrier] = block.voters[barrier] = 0
     x, y, z = number % width, number // width % height, number // (width * height)
     for index in range(len(machine.warps)):
         warp = machine.warps[index]
-        warp.alive = ALL_LANES >> max(LANES * (index + 1) - block.threads, 0)
+        warp.alive, warp.cluster_arrived, warp.cluster_released = warp.lanes, 0, 0
         warp.groups, warp.barrier, warp.votes, warp.meeting_lanes = 0, -1, 0, 0
         add_group(warp, machine.start, warp.alive, Wait.READY.value, 0)
         _fill(registers[index, block.cleared_start // 4 : block.cleared_stop // 4], 0)
         for axis, value in enumerate((x, y, z)):
-            _fill(registers[index, BLOCK_INDEX // 4 + LANES * axis : BLOCK_INDEX // 4 + LANES * (axis + 1)], value)
+            start = BLOCK_INDEX // 4 + LANES * axis
+            _fill(registers[index, start : start + LANES], value + warp.place[axis])
     _fill(machine.shared, 0)
 
     # The local segment's size is as much of the stack as any thread has reached.
     used = 0
     for index in range(len(machine.segments)):
+        machine.segments[index].allows &= ~Allows.EXITED.value
         if machine.segments[index].stride:
             used, machine.segments[index].size = machine.segments[index].size, machine.stack_start
-    for thread in range(block.threads if used else 0):
+    for thread in range(len(machine.local) if used else 0):
         _fill(machine.local[thread, :used], 0)
     cleared = len(machine.warps) * (block.cleared_stop - block.cleared_start) + len(machine.shared)
-    block.budget -= (cleared + block.threads * used) // _BYTES_CLEARED_PER_STEP
+    block.budget -= (cleared + len(machine.local) * used) // _BYTES_CLEARED_PER_STEP
 
 
 @native

@@ -15,36 +15,44 @@ from numpy.typing import NDArray
 from rrlab.comparison.spans import Spans
 from rrlab.errors import ReplayError
 from rrlab.executors import Executor, Task, block_ranges, spread
+from rrlab.machine.clusters import Blocks, Clusters
 from rrlab.machine.images import SURFACE_ADDRESSES
 from rrlab.machine.program import Program
 from rrlab.machine.runtime.diagnosis import place_of
-from rrlab.machine.runtime.logs import CannotSplit
 from rrlab.machine.runtime.memory import Memory
+from rrlab.machine.runtime.reads import CannotSplit
 from rrlab.machine.runtime.repeatability import first_global_atomic
 from rrlab.machine.runtime.workers import Run, Totals
+from rrlab.machine.runtime.writes import RangeLog
 from rrlab.machine.setup import Setup
 from rrlab.model.launch import launch_inputs
 from rrlab.model.writes import Patch, Ranges
-
-Blocks = NDArray[np.int64] | range
 
 
 class _Part(NamedTuple):
     """What a worker sends back."""
 
     totals: Totals
+    logged: list[NDArray[np.void]]
     patches: dict[int, Patch]  # by device address of the allocation or surface
     reads: Spans
 
 
 def run_apart(
-    setup: Setup, program: Program, memory: Memory, blocks: Blocks, executor: Executor, report: Callable[[int], None]
-) -> Totals:
-    """Bring `memory` to its state after the blocks. It is left as it was when they cannot be split."""
+    setup: Setup,
+    program: Program,
+    memory: Memory,
+    blocks: Blocks | None,
+    executor: Executor,
+    report: Callable[[int], None],
+) -> tuple[Totals, list[NDArray[np.void]]]:
+    """Bring `memory` to its state after the blocks, and return their log too. It stays if they cannot be split."""
     if (row := first_global_atomic(program)) is not None:
         raise CannotSplit(f"{program.where(row)} is atomic")
     setup, inputs = replace(setup, threads=setup.threads or 1), launch_inputs(setup.launch) | setup.code.inputs
-    shares = [blocks[each] for each in block_ranges(executor, len(blocks))]
+    clusters = Clusters.of(program, setup.launch)
+    firsts = clusters.firsts(blocks)
+    shares = [firsts[each] for each in block_ranges(executor, len(firsts))]
     tasks = (Task(partial(_run_part, setup, share), inputs) for share in shares)
     finished: dict[int, _Part] = {}
     done = 0
@@ -53,7 +61,7 @@ def run_apart(
             if isinstance(part, CannotSplit):
                 raise part
             finished[position] = part
-            report(done := done + len(shares[position]))
+            report(done := done + len(shares[position]) * clusters.size)
 
     parts = [finished[position] for position in range(len(shares))]
     if (address := _first_exchange(parts)) is not None:
@@ -62,20 +70,19 @@ def run_apart(
         raise CannotSplit(f"a block reads what another writes, {where}")
     for part in parts:
         memory.apply(part.patches)
-    return Totals.joined([part.totals for part in parts])
+    return Totals.joined([part.totals for part in parts]), [entries for part in parts for entries in part.logged]
 
 
 def _run_part(setup: Setup, blocks: Blocks) -> _Part | CannotSplit:
     """Returns an obstacle rather than raising it, which Dask would log as a failure."""
-    run = Run(setup, setup.executable(), blocks, is_apart=True)
+    run = Run(setup, setup.executable(), blocks, log := RangeLog(), is_apart=True)
     try:
         run.execute(lambda _: None)
     except CannotSplit as obstacle:
         return obstacle
     except ReplayError:
         return CannotSplit("a block failed, perhaps for lack of what another writes")
-    totals = run.totals()
-    return _Part(totals, run.memory.patches(totals.logged), run.reads())
+    return _Part(run.totals(), log.parts, run.memory.patches(log.parts), run.reads())
 
 
 def _first_exchange(parts: Sequence[_Part]) -> int | None:
@@ -90,7 +97,7 @@ def _first_exchange(parts: Sequence[_Part]) -> int | None:
     for sign in (1, -1):
         writes = Ranges.merged(start, stop, sign * writer)
         changes = np.append(0, np.cumsum(writes.block[1:] != writes.block[:-1]))
-        for number, (_, _, reads) in enumerate(parts):
+        for number, (*_, reads) in enumerate(parts):
             first = writes.stop.searchsorted(reads.start, "right")
             last = writes.start.searchsorted(reads.stop) - 1
             overlapping = np.flatnonzero(first <= last)

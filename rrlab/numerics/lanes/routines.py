@@ -8,7 +8,7 @@ from typing import Any
 
 import llvmlite.binding as llvm
 from llvmlite import ir
-from numba import config, extending, types
+from numba import config, extending, from_dtype, types
 
 from rrlab.numerics.formats import U32, Format
 from rrlab.numerics.lanes.values import Value, builder, emitting, ir_type
@@ -154,6 +154,39 @@ def store_word(typing_context: Any, address: Any, value: Any) -> Any:
         code.store(arguments[1], code.inttoptr(arguments[0], _U32.as_pointer()))
 
     return types.void(types.int64, types.uint32), generate
+
+
+@intrinsic
+def integers_at(typing_context: Any, address: Any) -> Any:
+    """The i64s from an address on, which can be indexed."""
+
+    def generate(context: Any, code: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
+        return code.inttoptr(arguments[0], _U64.as_pointer())
+
+    return types.CPointer(types.int64)(types.int64), generate
+
+
+def records_of(dtype: Any) -> Any:
+    """An intrinsic that takes an address and an index, and gives that record of the array there."""
+
+    def record_at(typing_context: Any, address: Any, index: Any) -> Any:
+        def generate(context: Any, code: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
+            start = code.add(arguments[0], code.mul(arguments[1], _U64(dtype.itemsize)))
+            return code.inttoptr(start, context.get_value_type(signature.return_type))
+
+        return from_dtype(dtype)(types.int64, types.int64), generate
+
+    return intrinsic(record_at)
+
+
+@intrinsic
+def highest_bit(typing_context: Any, bits: Any) -> Any:
+    """Its position, or -1 if there is none."""
+
+    def generate(context: Any, code: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
+        return code.sub(_U64(63), code.ctlz(arguments[0], ir.IntType(1)(0)))
+
+    return types.int64(types.int64), generate
 
 
 @intrinsic

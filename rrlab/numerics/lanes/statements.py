@@ -180,9 +180,9 @@ def call(routine: Value, *arguments: Value) -> Value:
     return Value(builder().call(pointer, [argument.ir for argument in arguments]), U32, None)
 
 
-def fence() -> None:
-    """Order memory accesses with respect to other host threads."""
-    builder().fence("seq_cst")
+def fence(ordering: str = "seq_cst") -> None:
+    """Order memory accesses with respect to other host threads. On x86, "acquire" and "release" cost nothing."""
+    builder().fence(ordering)
 
 
 @contextmanager

@@ -253,7 +253,10 @@ def concatenate(parts: Sequence[Value]) -> Value:
 def interleave(parts: Sequence[Value]) -> Value:
     """The first element of each part, then the second of each, and so on."""
     length = len(parts[0])
-    return concatenate(parts)[[part * length + index for index in range(length) for part in range(len(parts))]]
+    padding = [parts[0]] * ((1 << (len(parts) - 1).bit_length()) - len(parts))
+    return concatenate([*parts, *padding])[
+        [part * length + index for index in range(length) for part in range(len(parts))]
+    ]
 
 
 def _shuffle(first: Value, second: Value, indices: Iterable[int]) -> Value:

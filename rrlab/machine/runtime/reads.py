@@ -1,56 +1,19 @@
-"""What the blocks of a run write, in memory that does not grow with rewriting, and on request what they read."""
+"""What the blocks of a run read, for the runs that ask."""
 
-import threading
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rrlab.comparison.spans import Spans
-from rrlab.machine import limits
 from rrlab.machine.runtime.block import Machine
-from rrlab.machine.runtime.memory import compact_log
 from rrlab.machine.runtime.scheduler import ACCESSES_ONLY
-from rrlab.machine.state import ACCESSED, LANES, LOG_RESERVE, WINDOW_SIZE, WINDOWS, WRITE
-from rrlab.model.writes import Ranges
+from rrlab.machine.state import ACCESSED, LANES, LOG_RESERVE, WINDOW_SIZE, WINDOWS
 from rrlab.numerics.native import native_entry
-from rrlab.progress import shielded
 
-_SLACK = 4  # it merges after growing by this part of the limit, and by as much as it kept the last time
 _ACCESSES = 1 << 12  # that are noted before they are made into ranges
 _RANGES = 1 << 18  # that are gathered before they are joined
 _WINDOWS_START, _MODULE = min(WINDOWS.values()), WINDOWS["module"]
 _WROTE_A_VARIABLE = -1
-
-
-class WriteLog:
-    def __init__(self, span: int) -> None:
-        self.parts: list[NDArray[np.void]] = []
-        self._span, self._kept, self._added = span, 0, 0
-        self._lock = threading.Lock()
-
-    @property
-    def is_full(self) -> bool:
-        return self._kept > limits.WRITTEN_RANGES
-
-    def take_from(self, machine: Machine) -> None:
-        part = compact_log(machine.log[: machine.block["log_count"][0]], self._span)
-        machine.block["log_count"] = 0
-        with self._lock:
-            self.parts.append(part)
-            self._added += len(part)
-            room = limits.WRITTEN_RANGES - self._kept
-            if self._added > max(limits.WRITTEN_RANGES // _SLACK, min(self._kept, room)):
-                shielded(self._merge)
-
-    def _merge(self) -> None:
-        columns = [np.concatenate([part[name] for part in self.parts]) for name in ("start", "stop", "block")]
-        self.parts.clear()
-        ranges = Ranges.merged(*columns)
-        merged = np.empty(len(ranges), WRITE)
-        merged["start"], merged["stop"], merged["block"] = ranges.start, ranges.stop, ranges.block
-        self.parts.append(merged)
-        self._kept, self._added = len(merged), 0
 
 
 class CannotSplit(Exception):
@@ -93,7 +56,7 @@ class ReadLog:
 
 
 def is_private(address: int) -> bool:
-    """Whether only its own block can write at a generic address."""
+    """Whether only its own block or cluster can write at a generic address."""
     return _WINDOWS_START <= address < _MODULE
 
 
