@@ -5,6 +5,7 @@ usage: python -m tests.hardware.record_asynchronous FILE
 
 import itertools
 import json
+import re
 import sys
 
 import numpy as np
@@ -80,11 +81,14 @@ def descriptors(seed):
     return np.array(made, np.uint64)
 
 
-def _product(n, types, in_registers, immediates="", suffix=""):
-    """Each block takes two descriptors from the input. Every third one leaves D out."""
+def _product(n, types, in_registers, immediates="", suffix="", selector=None):
+    """Each block takes two descriptors from the input. Every third one leaves D out. A selector makes A sparse."""
     of_d, of_a, _ = types.split(".")
     d = [f"%d{number}" for number in range(n // (4 if of_d == "f16" else 2))]
-    opcode = f"wgmma.mma_async.sync.aligned.m64n{n}k{_TYPES[of_a][0]}.{types}{suffix}"
+    opcode, metadata = f"wgmma.mma_async.sync.aligned.m64n{n}k{_TYPES[of_a][0]}.{types}{suffix}", ""
+    if selector is not None:
+        opcode = f"wgmma.mma_async.sp.sync.aligned.m64n{n}k{2 * _TYPES[of_a][0]}.{types}{suffix}"
+        metadata = f", %r6, {selector}"
     near_limit = (
         "shr.s32 %r2, %r1, 31; xor.b32 %r2, %r2, 0x7FFE0000; and.b32 %r2, %r2, 0x7FFE0000; or.b32 %r1, %r1, %r2;"
     )
@@ -97,13 +101,34 @@ rem.u32 %r1, %b, 3; setp.ne.u32 %p1, %r1, 2;
 {"".join(f"add.u32 %r0, %r0, 128; {_random_word(f'%a{number}', '%r0', of_a)}" for number in range(4))}
 {_random_word("%r1", "%t", of_d)} {near_limit if of_d == "s32" else ""}
 {"".join(f"xor.b32 {each}, %r1, {number * 0x101};" for number, each in enumerate(d))}
-wgmma.fence.sync.aligned;
-{opcode} {{{", ".join(d)}}}, {"{%a0, %a1, %a2, %a3}" if in_registers else "%rd1"}, %rd2, %p1{immediates};
+{_metadata(of_a) if metadata else ""}wgmma.fence.sync.aligned;
+{opcode} {{{", ".join(d)}}}, {"{%a0, %a1, %a2, %a3}" if in_registers else "%rd1"}, %rd2{metadata}, %p1{immediates};
 wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;
 {_store_hash(d)}"""
     data = np.stack([np.roll(descriptors(n), 1), descriptors(n + 1)], axis=1)
-    name = f"n{n}.{types}{suffix} A in {'registers' if in_registers else 'shared'}{immediates}"
+    name = f"n{n}.{types}{suffix} A in {'registers' if in_registers else 'shared'}{immediates}{metadata}"
     return _kernel(name, "wgmma", body, data, 512 * len(data), len(data), 128)
+
+
+def _metadata(kind):
+    """Random and valid, in %r6. Each nibble is drawn from a table of eight."""
+    table = 0x4E4EE44E if kind == "tf32" else 0x489CDE9C
+    draw = f"and.b32 %r2, %r1, 28; shr.u32 %r1, %r1, 3; shr.u32 %r2, {table}, %r2; bfi.b32 %r6, %r2, %r6, {{}}, 4;"
+    draws = "".join(draw.format(4 * number) for number in range(8))
+    return f"mov.u32 %r6, 0; {_random_word('%r1', '%r0', 's8')}{draws}"
+
+
+def sparse_products():
+    yield _product(256, "f32.f16.f16", False, ", 1, 1, 0, 0", selector=0)
+    yield _product(24, "f16.f16.f16", False, ", -1, 1, 1, 1", selector=1)
+    yield _product(40, "f32.bf16.bf16", True, ", 1, -1, 1", selector=0)
+    yield _product(8, "f32.bf16.bf16", False, ", 1, 1, 1, 0", selector=1)
+    yield _product(24, "f32.tf32.tf32", False, ", 1, -1", selector=1)
+    yield _product(16, "f32.tf32.tf32", True, ", 1, 1", selector=0)
+    yield _product(32, "f32.e4m3.e5m2", False, ", -1, 1", selector=0)
+    yield _product(16, "f16.e5m2.e4m3", True, ", 1, -1", selector=0)
+    yield _product(48, "s32.s8.u8", False, suffix=".satfinite", selector=0)
+    yield _product(8, "s32.u8.s8", True, selector=0)
 
 
 def _products():
@@ -199,7 +224,7 @@ add.u32 %r0, %r0, 1; setp.lt.u32 %p1, %r0, 7; @%p1 bra consume;
     return _kernel("warp-specialised pipeline", "mbarrier", body, data, 3 * 288 * 4, 3, 288)
 
 
-def _reduction_operands(kind):
+def reduction_operands(kind):
     """1,024 bytes for the target, and as many to combine with them. Floats start with pairs of edge cases."""
     bits = int(kind.lstrip("busf"))
     words = np.random.default_rng(bits).integers(1 << bits, size=(2, 8192 // bits), dtype=f"u{bits // 8}")
@@ -212,6 +237,54 @@ def _reduction_operands(kind):
     else:
         words[:, :16] %= 3
     return words
+
+
+def _replacements():
+    """Each thread changes one field of a copy of its own 128 bytes at a time, with a value that follows them."""
+    fields = ["global_address.b64 %rd1", "rank.b32 %r1", *(f"rank.b32 {rank}" for rank in range(5))]
+    for field, count in {"box_dim": 5, "global_dim": 5, "element_stride": 5}.items():
+        fields += [f"{field}.b32 {axis}, %r1" for axis in range(count)]
+    fields += [f"global_stride.b64 {axis}, %rd1" for axis in range(4)]
+    for field, count in {"elemtype": 13, "interleave_layout": 3, "swizzle_mode": 4, "fill_mode": 2}.items():
+        fields += [f"{field}.b32 {value}" for value in range(count)]
+    body = """mad.wide.u32 %in, %t, 144, %in; mad.wide.u32 %out, %t, 128, %out; mad.lo.u32 %tile, %t, 128, %tile;
+ld.global.u64 %rd1, [%in+128]; cvt.u32.u64 %r1, %rd1;\n"""
+
+    def copy(label, load, store):
+        return f"""mov.u32 %r2, 0; {label}: cvt.u64.u32 %rd2, %r2; add.u64 %rd3, %rd2, %in; add.u64 %rd2, %rd2, %out;
+add.u32 %r3, %r2, %tile; ld.{load}; st.{store}; add.u32 %r2, %r2, 4; setp.lt.u32 %p1, %r2, 128; @%p1 bra {label};\n"""
+
+    given, to_shared, to_out = "global.u32 %r4, [%rd3]", "shared.u32 [%r3], %r4", "global.u32 [%rd2], %r4"
+    for number, field in enumerate(fields):
+        name, kind, operands = re.split("[. ]", field, maxsplit=2)
+        space, place = ((".shared::cta", "%tile"), (".global", "%out"), ("", "%out"))[number % 3]
+        statement = f"tensormap.replace.tile.{name}{space}.b1024.{kind} [{place}], {operands};\n"
+        if place == "%tile":
+            body += copy(f"in{number}", given, to_shared) + statement
+            body += copy(f"out{number}", "shared.u32 %r4, [%r3]", to_out)
+        else:
+            body += copy(f"in{number}", given, to_out) + statement
+        body += "add.u64 %out, %out, 768;\n"
+    data = np.zeros((6, 18), np.uint64)
+    data[1::2, :16] = (1 << 64) - 1
+    data[:, 16] = 3, 2, 0x7F12_3456_7A90, 0xAB_CDEF_1230, 0xFEDC_BA98_7654_321F, 0
+    return _kernel("tensormap.replace", "tensormap", body, data, 768 * len(fields), block=6)
+
+
+def _fill_products():
+    """fma.oob on all triples of some values. The first is the NaN with which a tensor copy fills."""
+    values = np.array([0x7FF7, 0xFFF7, 0x7FFF, 0x7FF6, 0x3E01, 0xC203, 0x7C00, 0x8001], np.uint16)
+    triples = np.array([(*each, 0) for each in itertools.product(values, repeat=3)], np.uint16)
+    forms = [f"{relu}.{kind}" for relu in ("", ".relu") for kind in ("f16", "bf16", "f16x2", "bf16x2")]
+    body = """.reg .b16 %x<4>; mad.wide.u32 %in, %t, 16, %in; mad.wide.u32 %out, %t, 4, %out;
+ld.global.v4.u32 {%r0, %r1, %r2, %r3}, [%in]; cvt.u16.u32 %x0, %r0; cvt.u16.u32 %x1, %r1; cvt.u16.u32 %x2, %r2;\n"""
+    for number, form in enumerate(forms):
+        name, bits = ("%r", 32) if form.endswith("x2") else ("%x", 16)
+        body += (
+            f"fma.rn.oob{form} {name}3, {name}0, {name}1, {name}2; st.global.b{bits} [%out+{2048 * number}], {name}3;"
+        )
+    data = np.stack([triples, np.roll(triples, 77, axis=0)], axis=2)
+    return _kernel("fma.oob", "tensormap", body, data, 2048 * len(forms), block=512)
 
 
 def _reductions():
@@ -236,7 +309,7 @@ mbarrier.arrive.expect_tx.shared.b64 _, [%bar], 2048; {_wait("fetched", "%bar", 
         for kind in kinds.split():
             opcode = f"cp.reduce.async.bulk.global.shared::cta.bulk_group.{operation}.{kind}"
             body = f"{fetch}{copy_out}{opcode} [%out], [%tile+1024], 1024; {finish}"
-            yield _kernel(opcode, "bulk", body, _reduction_operands(kind), 1024, block=1)
+            yield _kernel(opcode, "bulk", body, reduction_operands(kind), 1024, block=1)
 
     within = f"shared::cluster.shared::cta.{_COMPLETES}"
     remote = f"shared::cluster.{_COMPLETES}"
@@ -253,11 +326,20 @@ mbarrier.arrive.expect_tx.shared.b64 _, [%bar], 2048; {_wait("fetched", "%bar", 
 mapa.shared::cluster.u32 %r0, %tile, %r2; mapa.shared::cluster.u32 %r1, %bar, 0; ld.global.u64 %rd1, [%in+1000];
 sub.u32 %r2, 77, %r2; mbarrier.arrive.expect_tx.shared.b64 _, [%bar], {size};
 {statement}, [%r1]; {_wait("done", "%bar", 1)}{copy_out}"""
-        yield _kernel(statement.split()[0], "cluster", body, _reduction_operands("u32"), 1024, block=1)
+        yield _kernel(statement.split()[0], "cluster", body, reduction_operands("u32"), 1024, block=1)
 
 
 def kernels():
-    return [*_products(), _barrier_states(), _warp_arrival(), _pipeline(), *_reductions()]
+    return [
+        *_products(),
+        _barrier_states(),
+        _warp_arrival(),
+        _pipeline(),
+        *_reductions(),
+        *sparse_products(),
+        _replacements(),
+        _fill_products(),
+    ]
 
 
 def save(path, recordings):

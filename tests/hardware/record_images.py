@@ -1,6 +1,6 @@
 """Record texture and surface instructions on an NVIDIA card.
 
-usage: python -m tests.hardware.record_images images.npz [THREADS]
+usage: python -m tests.hardware.record_images images.npz|volumes.npz [THREADS]
 
 A case that the card refuses ends its process, so the cases run in a child that is started again after each.
 """
@@ -15,20 +15,24 @@ from ctypes import addressof, byref, c_uint64, c_void_p
 import numpy as np
 
 from tests.hardware.image_cases import all_cases
+from tests.hardware.volume_cases import volume_cases
 from tests.support import record_on_gpu as driver
 from tests.support.image_kernels import kernel_text
 
 _HOST, _ARRAY = 1, 3  # kinds of memory
 _LINEAR = 2  # a kind of resource
+_LAYERED, _SURFACE_ACCESS = 1, 2  # flags of an array
 _ADDRESS_MODES = ("wrap", "clamp", "mirror", "border")
 
 
 def _copy(array, texels, to_device):
-    """Through a CUDA_MEMCPY2D."""
-    host = struct.pack("<7Q", 0, 0, _HOST, texels.ctypes.data, 0, 0, texels[0].nbytes)
-    device = struct.pack("<7Q", 0, 0, _ARRAY, 0, 0, array.value, 0)
+    """Through a CUDA_MEMCPY3D."""
+    depth, height = (1, *texels.shape)[-4:-2]
+    row = texels.nbytes // (depth * height)
+    host = struct.pack("<11Q", 0, 0, 0, 0, _HOST, texels.ctypes.data, 0, 0, 0, row, height)
+    device = struct.pack("<11Q", 0, 0, 0, 0, _ARRAY, 0, 0, array.value, 0, 0, 0)
     ends = host + device if to_device else device + host
-    driver.call("cuMemcpy2D_v2", ends + struct.pack("<2Q", texels[0].nbytes, len(texels)))
+    driver.call("cuMemcpy3D_v2", ends + struct.pack("<3Q", row, height, depth))
 
 
 def _handle(case, array, texels):
@@ -37,10 +41,10 @@ def _handle(case, array, texels):
         fields = _LINEAR, driver.upload(texels.tobytes()).value, case["code"], texels.shape[2], texels.nbytes
         resource = struct.pack("<2Q2IQ", *fields).ljust(144, b"\0")
     if sampler := case.get("sampler"):
-        x, y = map(_ADDRESS_MODES.index, sampler["address"])
+        x, y, z = map(_ADDRESS_MODES.index, (sampler["address"] * 2)[:3])
         flags = sampler["read_as_integer"] | sampler["normalized_coordinates"] << 1
         description = struct.pack(
-            "<7I7f", x, y, x, sampler["filter"] == "linear", flags, 0, 0, 0, 0, 0, *sampler["border"]
+            "<7I7f", x, y, z, sampler["filter"] == "linear", flags, 0, 0, 0, 0, 0, *sampler["border"]
         )
         driver.call("cuTexObjectCreate", byref(handle), resource, description.ljust(104, b"\0"), None)
     else:
@@ -56,9 +60,10 @@ def _kernel(statement):
 def run(case, texels, operands):
     """The threads' results, and the texels afterwards."""
     array, texels = c_void_p(), texels.copy()
-    height, width, channels = texels.shape
-    shape = width, 0 if case["is_1d"] else height, 0, case["code"], 4 if case["code"] == 80 else channels
-    driver.call("cuArray3DCreate_v2", byref(array), struct.pack("<3Q4I", *shape, 0 if "sampler" in case else 2, 0))
+    depth, height, width, channels = (0, *texels.shape)[-4:]
+    shape = width, 0 if case["is_1d"] else height, depth, case["code"], 4 if case["code"] == 80 else channels
+    flags = (0 if "sampler" in case else _SURFACE_ACCESS) | (_LAYERED if case.get("geometry") in ("a1d", "a2d") else 0)
+    driver.call("cuArray3DCreate_v2", byref(array), struct.pack("<3Q4I", *shape, flags, 0))
     _copy(array, texels, to_device=True)
     values = _handle(case, array, texels), driver.upload(operands.tobytes()), driver.upload(bytes(16 * len(operands)))
     arguments = (c_void_p * 3)(*map(addressof, values))
@@ -119,4 +124,5 @@ def record(path, cases):
 
 
 if __name__ == "__main__":
-    record(sys.argv[1], list(all_cases(*map(int, sys.argv[2:]))))
+    chosen = volume_cases if sys.argv[1].endswith("volumes.npz") else all_cases
+    record(sys.argv[1], list(chosen(*map(int, sys.argv[2:]))))

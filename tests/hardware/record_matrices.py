@@ -23,7 +23,7 @@ ORDERS, ACCUMULATORS, MODES = ("row", "col"), ("f16", "f32"), ("", ".rn", ".rz",
 WMMA_SHAPES = ("m16n16k16", "m32n8k16", "m8n32k16")
 AREA = 8192  # bytes of memory that a transfer may reach
 
-_KERNEL = """.version 8.7
+KERNEL = """.version 8.7
 .target sm_90
 .address_size 64
 .visible .entry k(.param .u64 in, .param .u64 out) {{
@@ -133,11 +133,11 @@ def operands(a, c, rounds):
     return np.array([np.hstack([each.view(np.uint8).reshape(32, -1) for each in tile]) for tile in tiles])
 
 
-def _listed(role, number):
+def listed(role, number):
     return "{" + ", ".join(f"{role}{index}" for index in range(number)) + "}"
 
 
-def _moves(load, role, number, size, place):
+def moves(load, role, number, size, place):
     template = "ld.global.b{0} {1}, [{2}];" if load else "st.global.b{0} [{2}], {1};"
     return " ".join(template.format(8 * size, f"{role}{index}", f"{place}+{index * size}") for index in range(number))
 
@@ -146,10 +146,10 @@ def product_form(opcode, shape, a, b, c, d, rounds):
     instruction, size, types = opcode.partition(".")[0], 8 if a == "f64" else 4, {"a": a, "b": b, "c": c, "d": d}
     counts = {role: register_count(instruction, shape, role, kind) for role, kind in types.items()}
     lines = [f"mad.wide.u32 %in, %i, {24 * size}, %in; mad.wide.u32 %out, %i, {counts['d'] * size}, %out;"]
-    lines += [_moves(True, role, counts[role], size, f"%in+{8 * size * n}") for n, role in enumerate("abc")]
-    lines += [f"{opcode} {', '.join(_listed(role, counts[role]) for role in 'dabc')};"]
-    lines += [_moves(False, "d", counts["d"], size, "%out")]
-    data, ptx = operands(a, c, rounds), _KERNEL.format(bits=8 * size, body="\n".join(lines))
+    lines += [moves(True, role, counts[role], size, f"%in+{8 * size * n}") for n, role in enumerate("abc")]
+    lines += [f"{opcode} {', '.join(listed(role, counts[role]) for role in 'dabc')};"]
+    lines += [moves(False, "d", counts["d"], size, "%out")]
+    data, ptx = operands(a, c, rounds), KERNEL.format(bits=8 * size, body="\n".join(lines))
     form = {"name": opcode, "family": "product", "ptx": ptx, "grid": len(data), "matrix": {"shape": shape, **types}}
     return form, data, len(data) * 32 * counts["d"] * size
 
@@ -162,7 +162,7 @@ def transfer_form(role, shape, kind, order, turn):
     stride = line + 8 * padding // bits_of(kind)
     size, number = 8 if kind == "f64" else 4, register_count("wmma", shape, role, kind)
     opcode = f"wmma.{'store' if role == 'd' else 'load'}.{role}.sync.aligned.{order}.{shape}{space}.{kind}"
-    place, registers = "tile" if space == ".shared" else "%out" if role == "d" else "%in", _listed("d", number)
+    place, registers = "tile" if space == ".shared" else "%out" if role == "d" else "%in", listed("d", number)
     statement = f"{opcode} [{place}], {registers}" if role == "d" else f"{opcode} {registers}, [{place}]"
     statement += f", {stride};" if padding else ";"
 
@@ -174,7 +174,7 @@ def transfer_form(role, shape, kind, order, turn):
     lines = [f".shared .align 128 .b8 tile[{AREA}]; mad.wide.u32 %in, %b, {AREA}, %in;"]
     if role == "d":
         lines += [f"mad.wide.u32 %out, %b, {AREA}, %out; mad.wide.u32 %p, %t, {number * size}, %in;"]
-        lines += [_moves(True, "d", number, size, "%p"), statement]
+        lines += [moves(True, "d", number, size, "%p"), statement]
         if space == ".shared":
             lines.insert(1, each_word("clear", "st.shared.b32 [%i], 0;"))
             copy = "ld.shared.b32 %v, [%i]; add.u64 %q, %q, %out; st.global.b32 [%q], %v;"
@@ -183,8 +183,8 @@ def transfer_form(role, shape, kind, order, turn):
         lines += [f"mad.wide.u32 %p, %i, {number * size}, %out;"]
         if space == ".shared":
             lines += [each_word("copy", "add.u64 %q, %q, %in; ld.global.b32 %v, [%q]; st.shared.b32 [%i], %v;")]
-        lines += [statement, _moves(False, "d", number, size, "%p")]
-    form = {"name": opcode, "family": "transfer", "ptx": _KERNEL.format(bits=8 * size, body="\n".join(lines))}
+        lines += [statement, moves(False, "d", number, size, "%p")]
+    form = {"name": opcode, "family": "transfer", "ptx": KERNEL.format(bits=8 * size, body="\n".join(lines))}
     form |= {"grid": 2, "matrix": {"shape": shape, "role": role, "type": kind, "order": order, "stride": stride}}
     numbers = np.arange(1, AREA + 1, dtype="<u2").view(np.uint8).reshape(-1, 2).T
     return form, numbers, 2 * (AREA if role == "d" else 32 * number * size)
@@ -196,17 +196,17 @@ def candidates(rounds):
 
 
 def is_accepted(candidate):
-    command = ["ptxas", "-arch=sm_90", "-o", os.devnull, "--input-as-string", candidate[0]["ptx"]]
+    command = ["ptxas", "-arch=sm_90a", "-o", os.devnull, "--input-as-string", candidate[0]["ptx"]]
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
         print("refused:", candidate[0]["name"], done.stderr.splitlines()[0].rpartition(" : ")[2])
     return done.returncode == 0
 
 
-def record(path, rounds):
+def record(path, forms):
     from tests.hardware.gpu import run_on_gpu
 
-    arrays, index, everything = {}, [], list(candidates(rounds))
+    arrays, index, everything = {}, [], list(forms)
 
     def kept(array):
         key = hashlib.sha256(array.tobytes()).hexdigest()[:10]
@@ -217,11 +217,11 @@ def record(path, rounds):
         verdicts = list(pool.map(is_accepted, everything))
     for (form, data, size), accepted in zip(everything, verdicts, strict=True):
         if accepted:
-            output = run_on_gpu(form["ptx"], data, size, form["grid"], 32)
-            index.append(form | {"block": 32, "input": kept(data), "output": kept(output)})
+            output = run_on_gpu(form["ptx"], data, size, form["grid"], form.get("block", 32))
+            index.append({"block": 32} | form | {"input": kept(data), "output": kept(output)})
     np.savez_compressed(path, index=json.dumps(index), **arrays)
 
 
 if __name__ == "__main__":
     path, rounds = sys.argv[1:] or (Path(__file__).parents[1] / "data" / "matrices.npz", 1)
-    record(path, int(rounds))
+    record(path, candidates(int(rounds)))

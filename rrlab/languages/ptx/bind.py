@@ -6,7 +6,7 @@ from typing import Any
 from rrlab.languages.ptx.declare import Modifiers, Parameter, Trait, state_space
 from rrlab.languages.ptx.decode import ABSENT, parameter_types
 from rrlab.languages.ptx.link import Linked, literal_bits
-from rrlab.languages.ptx.special import CLOCKS, special_type
+from rrlab.languages.ptx.special import CLOCKS, QUOTIENTS, SHARED_BASE, special_type
 from rrlab.languages.ptx.syntax import Address, AddressOf, Computed, Float, Function, Operand, Special, Variable, Vector
 from rrlab.machine import effects, limits
 from rrlab.machine.effects import Passing
@@ -15,17 +15,18 @@ from rrlab.machine.registers import WIDTHS, Constant, Not, Register, Type
 from rrlab.machine.state import WINDOWS, window_of
 from rrlab.numerics.formats import unsigned
 
-_SPACES = ("global", "shared", "local", "const", "param")
+_SPACES = ("global", "shared", "cluster", "local", "const", "param")
 _TICKS_PER_READING = 1024
 
 
 class Binder:
     """Some operands take a step of their own first, such as `!p`; `emit` adds those."""
 
-    def __init__(self, linked: Linked, emit: Callable[..., None]) -> None:
-        self.linked, self._emit = linked, emit
+    def __init__(self, linked: Linked, emit: Callable[..., None], has_ranks: bool) -> None:
+        self.linked, self._emit, self._has_ranks = linked, emit, has_ranks
         self.frame: dict[Variable, int] = {}  # the current function's variables, as offsets from the frame register
         self.machine: dict[str, Register] = {}  # special and hidden registers
+        self.named: list[Variable | Function] = []  # whose addresses it has given out
         self._forms: dict[object, Form] = {}
 
     def hidden(self, name: str, type_name: str) -> Register:
@@ -80,6 +81,10 @@ class Binder:
             operand = AddressOf(operand)
         if not isinstance(operand, AddressOf):
             raise Refusal("an operand is not a register, a number or an address")
+        if self._differs_by_rank(operand.target):
+            address, offset = Register(f"&{operand.target.name}", "u64"), self._address_of(operand.target)
+            self._emit("add.u64", address, self.hidden(SHARED_BASE, "u64"), offset + operand.offset)
+            return _checked(address, kind, loose=True)
         if operand.target not in self.frame:
             return Constant(literal_bits(self._address_of(operand.target) + operand.offset, kind), kind.bits)
         assert isinstance(operand.target, Variable)
@@ -104,7 +109,7 @@ class Binder:
             return kind, (), operand
         if isinstance(operand, Address):
             spaces = {state_space(word) for word in op.words}
-            base, offset = self._address(operand, is_generic=spaces.isdisjoint(_SPACES))
+            base, offset = self._address(operand, is_generic=parameter.type == "generic" or spaces.isdisjoint(_SPACES))
             sources += (base, offset)
             is_common = isinstance(base, Constant) and "local" not in (*spaces, window_of(base.bits + offset))
             return kind, (base.width,), int(is_common)
@@ -133,6 +138,8 @@ class Binder:
         register = self.hidden(name, special_type(name))
         if name in CLOCKS:
             self._emit(f"add.{register.type}", register, register, _TICKS_PER_READING)
+        elif name in QUOTIENTS:
+            self._emit("div.u32", register, *map(Special, QUOTIENTS[name]))
         return _checked(register, kind, loose=True)
 
     def _address(self, address: Address, is_generic: bool) -> tuple[Register | Constant, int]:
@@ -141,6 +148,9 @@ class Binder:
         if isinstance(base, Variable) and base in self.frame:
             offset += self.frame[base] + (WINDOWS["local"] if is_generic else 0)
             base = self.hidden("frame", "u64")
+        elif isinstance(base, Variable) and self._differs_by_rank(base):
+            offset += self._address_of(base) + (WINDOWS["shared"] if is_generic else 0)
+            base = self.hidden(SHARED_BASE, "u64")
         if not isinstance(base, Register):
             if base is not None:
                 offset += self._address_of(base) + (WINDOWS.get(base.space, 0) if is_generic else 0)
@@ -152,8 +162,12 @@ class Binder:
         self._emit(f"add.u{WIDTHS[base.type]}", far, base, offset)
         return far, 0
 
+    def _differs_by_rank(self, target: Variable | Function) -> bool:
+        return self._has_ranks and isinstance(target, Variable) and target.space == "shared"
+
     def _address_of(self, target: Variable | Function) -> int:
         require(target in self.linked.addresses, f"rrlab has no address for {target.name}")
+        self.named.append(target)
         return self.linked.addresses[target]
 
 

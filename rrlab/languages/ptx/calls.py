@@ -14,7 +14,7 @@ from rrlab.languages.ptx.declare import Emitter
 from rrlab.languages.ptx.instructions.control import SYSTEM_CALLS
 from rrlab.languages.ptx.link import Linked, aligned_up, lay_out, size_of
 from rrlab.languages.ptx.special import FUNCTION_SPACING
-from rrlab.languages.ptx.syntax import Address, Arguments, Function, Operand, Variable
+from rrlab.languages.ptx.syntax import Address, Arguments, Function, Operand, Variable, Vector
 from rrlab.machine import limits
 from rrlab.machine.assemble import lasting_registers
 from rrlab.machine.program import Role, Step, require
@@ -48,7 +48,7 @@ class Calls:
     def begin(self, function: Function) -> dict[Variable, int]:
         """Start on a function. Returns the offsets of its variables."""
         self._function, self.end_label = function, Label("return")
-        self._offsets, start = ({}, 0) if function.is_entry else _signature(function)
+        self._offsets, start = ({}, self._linked.sizes["local"]) if function.is_entry else _signature(function)
         variables = [each for each in function.variables if each.space in ("local", "param")]
         offsets, self._size = lay_out(variables, start)
         self._offsets.update(zip(variables, offsets, strict=True))
@@ -119,6 +119,7 @@ class Calls:
         require(not signature.is_entry, f"{signature.name} is a kernel, which cannot be called")
         require(not isinstance(callee, Function) or callee is signature, "a call by name takes no prototype")
         offsets, size = _signature(signature)
+        arguments, results = _components(arguments), _components(results)
         require(len(arguments.items) == len(signature.parameters), f"{signature.name} takes other arguments")
         require(len(results.items) == len(signature.returns), f"{signature.name} has other results")
         require(size <= limits.LOCAL_BYTES, f"the arguments of {signature.name} take {size:,} bytes")
@@ -211,6 +212,12 @@ def _signature(function: Function) -> tuple[dict[Variable | Register, int], int]
     formals = [*function.returns, *function.parameters]
     offsets, end = lay_out(formals, _HEADER_SIZE)
     return dict(zip(formals, offsets, strict=True)), end
+
+
+def _components(listed: Arguments) -> Arguments:
+    """A vector counts as its components, as it does among the parameters."""
+    groups = (each.items if isinstance(each, Vector) else (each,) for each in listed.items)
+    return Arguments(tuple(item for group in groups for item in group))
 
 
 def _own_memory(function: Function) -> list[Variable]:

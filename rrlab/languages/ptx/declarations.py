@@ -190,7 +190,7 @@ def _specifiers(tokens: Tokens) -> _Specifiers:
             skip_attribute(tokens)
         elif word == ".ptr":
             is_pointer = True
-        elif not (is_pointer and word in SPACES):
+        elif not (is_pointer and (word in SPACES or word[1:] in _OPAQUE_TYPES)):
             advice = suggestion(word, (f".{name}" for name in TYPE_SIZES)) or " Remove it."
             raise tokens.error(f"{word} does not belong in this declaration.{advice}")
     if not specifiers.type:

@@ -12,6 +12,7 @@ The operands `d`, `p` and `q` are results, which the function returns; it receiv
     [a]      an address                     {a}:part each an equal part of the instruction's type
     #a       a Python int                   a?       may be left out, and is then None
     d|p      a result and an optional one   +d       both read and written
+    [a]:generic  a generic address, whichever state spaces the opcode names
     ; carry  after a semicolon, registers of the machine that the statement does not name; `=carry` is only written
 
 The function may also take `op` (the Modifiers), `form` (the Form), `profile` (the numerics) and `warp` (the machine).
@@ -24,6 +25,7 @@ import inspect
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any, Protocol, TypeVar
@@ -63,6 +65,7 @@ class Emitter(Protocol):
     """What an expansion writes to. Its steps belong to the statement being expanded, and have that one's guard."""
 
     heap: int  # its address
+    ranks: int  # blocks in a cluster
     items: list[Step | Label]  # so far
     machine: dict[str, Register]  # special and hidden registers
     role: Role  # of the steps that are added
@@ -72,6 +75,9 @@ class Emitter(Protocol):
 
     def control(self, kind: Kind, *sources: Item, target: Item = 0) -> None:
         """Add a step for the scheduler."""
+
+    def guarded(self, guard: Register | None) -> AbstractContextManager[None]:
+        """Within it, steps have another guard than the statement's."""
 
     def repeat_until(self, opcode: str) -> None:
         """Repeat an instruction whose only operand is the result of `warp.wait_unless`."""
@@ -189,7 +195,9 @@ class Modifiers:
 
 DEFINITIONS: dict[str, list[Definition]] = defaultdict(list)  # by mnemonic
 _BY_FUNCTION: dict[Callable[..., Any], list[Definition]] = defaultdict(list)
-_DECLARED: dict[Callable[..., Any], tuple[Effects | Callable[[Modifiers], Effects], Failure | None]] = {}
+_DECLARED: dict[
+    Callable[..., Any], tuple[Effects | Callable[[Modifiers], Effects], Failure | list[Failure] | None]
+] = {}
 
 
 def instruction(syntax: str, /, *traits: Kind | Trait | Aspect, **choices: str) -> Declarer:
@@ -217,7 +225,9 @@ def instruction(syntax: str, /, *traits: Kind | Trait | Aspect, **choices: str) 
     return declare
 
 
-def having(effects: Effects | Callable[[Modifiers], Effects], failure: Failure | None = None) -> Declarer:
+def having(
+    effects: Effects | Callable[[Modifiers], Effects], failure: Failure | list[Failure] | None = None
+) -> Declarer:
     """Declare the effects of an instruction's function, and the words for its Fault.OWN."""
 
     def declare(function: _Function) -> _Function:
@@ -237,8 +247,8 @@ def expansion(syntax: str, **choices: str) -> Declarer:
 
 
 def state_space(word: str) -> str:
-    """Without a sub-space. A block is its own cluster, so shared::cluster is its shared memory."""
-    return word.partition("::")[0]
+    """As the machine calls it."""
+    return "cluster" if word == "shared::cluster" else word.partition("::")[0]
 
 
 def mnemonic_of(text: str) -> str:

@@ -18,9 +18,7 @@ ABSENT = Vector(())  # stands for an operand that is left out; None is the sink
 # What rrlab leaves out, by a pattern for the opcode, so that a refusal names the feature and not a near spelling.
 _LEFT_OUT = {
     r"tcgen05\b": "Blackwell's tensor memory and tensor cores (tcgen05)",
-    r"(cp|prefetch)\b.*\.tensor\b|.*\btensormap\b": "tensor maps (TMA)",
-    r".*\.multicast\b": "multicast to the blocks of a cluster",
-    r"(mma|wgmma)\b.*\.sp\b": "sparse matrix products",
+    r"cvt\b(?!.*\.bf16x2).*\.rs\b": "stochastic rounding, other than to bf16",
     r"multimem\b": "memory that spans several GPUs (multimem)",
     r"clusterlaunchcontrol\b": "cluster launch control",
 }
@@ -65,7 +63,7 @@ def parameter_types(op: Modifiers) -> tuple[Type, ...]:
 
 def _type_of(parameter: Parameter, op: Modifiers) -> Type:
     own = TYPES.get(op.type_name, TYPES["b32"])
-    if parameter.type in (None, "part"):
+    if parameter.type in (None, "part", "generic"):
         return own
     if parameter.type == "wide":
         return Type((signed if own.element.is_signed else unsigned)(2 * own.bits))

@@ -8,20 +8,18 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from enum import IntEnum
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
+from rrlab.languages.dwarf import Attribute, DebugEntry, Tag, type_at, whole_attributes
 from rrlab.machine.registers import Register
-from rrlab.machine.symbols import SourceMember, SourceType, SourceVariable
-from rrlab.numerics.formats import FORMATS, PRED, U64
+from rrlab.machine.symbols import SourceType, SourceVariable
 
 _SECTION = re.compile(r"\.section\s+(\.debug_\w+)\s*\{([^{}]*)\}")
 _DATA = re.compile(r"\.b(8|16|32|64)[ \t]+([^\n/]+)")
 _LABEL = re.compile(r"\s*([\w$]+):")
-_DEEPEST = 64  # entries inside entries, and types inside types
-_MOST_PARTS = 4096  # of one type
+_DEEPEST = 64  # entries inside entries
 _UNFIT = (LookupError, ValueError, TypeError, AttributeError)  # the kernel runs without its debug information
 
 _NUMBER_SIZES = {0x01: 8, 0x05: 2, 0x06: 4, 0x07: 8, 0x0B: 1, 0x0C: 1, 0x0E: 4, 0x10: 4, 0x17: 4}  # by form
@@ -29,37 +27,6 @@ _REFERENCE_SIZES = {0x11: 1, 0x12: 2, 0x13: 4, 0x14: 8}
 _BLOCK_SIZES = {0x0A: 1, 0x03: 2, 0x04: 4}
 _STRING, _VARIABLE_LENGTH = 0x08, (0x0D, 0x0F)
 _ADDRESS, _PLUS, _REGISTER = 0x03, 0x23, 0x90  # operations of a location
-_BOOLEAN, _ENCODINGS = 2, {4: "f", 5: "s", 6: "s", 7: "u", 8: "u"}
-_SMALL_FLOATS = {"__half": "f16", "__nv_bfloat16": "bf16", "__nv_fp8_e4m3": "e4m3", "__nv_fp8_e5m2": "e5m2"}
-
-
-class _Tag(IntEnum):
-    ARRAY = 0x01
-    CLASS = 0x02
-    ENUMERATION = 0x04
-    PARAMETER = 0x05
-    MEMBER = 0x0D
-    POINTER = 0x0F
-    REFERENCE = 0x10
-    STRUCTURE = 0x13
-    UNION = 0x17
-    BASE = 0x24
-    VARIABLE = 0x34
-
-
-class _Attribute(IntEnum):
-    LOCATION = 0x02
-    NAME = 0x03
-    SIZE = 0x0B
-    BIT_SIZE = 0x0D
-    LOW = 0x11
-    HIGH = 0x12
-    UPPER_BOUND = 0x2F
-    ORIGIN = 0x31
-    COUNT = 0x37
-    OFFSET = 0x38
-    ENCODING = 0x3E
-    TYPE = 0x49
 
 
 class Home(NamedTuple):
@@ -104,20 +71,12 @@ class _Bytes:
         return bytes(iter(self.number, 0)).decode(errors="replace")
 
 
-@dataclass(eq=False)
-class _Entry:
-    tag: int
-    attributes: dict[int, int | str | list[int | str]]
-    children: list[_Entry] = field(default_factory=list)
-
-
 class KernelSymbols:
     """`homes` has the PTX's variables by name, and `registers` those of each function by its first line."""
 
     def __init__(self, text: str, homes: Mapping[str, Home], registers: Mapping[int, Mapping[str, Register]]) -> None:
         self._text, self._homes, self._registers = text, homes, registers
-        self._entries: dict[int, _Entry] = {}  # by offset
-        self._parts = 0
+        self._entries: dict[int, DebugEntry] = {}  # by offset
 
     def visible(self, line: int) -> list[SourceVariable]:
         """The innermost first."""
@@ -127,32 +86,28 @@ class KernelSymbols:
     @cached_property
     def in_memory(self) -> list[SourceVariable]:
         """Those that have one address for the whole run."""
-        entries = (each for _ in self._units[:1] for each in self._entries.values() if each.tag == _Tag.VARIABLE)
+        entries = (each for _ in self._units[:1] for each in self._entries.values() if each.tag == Tag.VARIABLE)
         found = (self._variable(each, 0) for each in entries)
         return [each for each in found if each and each.registers is None and each.frame is None]
 
-    def _declared(self, scope: _Entry, line: int) -> Iterator[_Entry]:
-        yield from (each for each in scope.children if each.tag in (_Tag.VARIABLE, _Tag.PARAMETER))
+    def _declared(self, scope: DebugEntry, line: int) -> Iterator[DebugEntry]:
+        yield from (each for each in scope.children if each.tag in (Tag.VARIABLE, Tag.PARAMETER))
         for each in scope.children:
-            if self._covers(each.attributes.get(_Attribute.LOW), each.attributes.get(_Attribute.HIGH), line):
+            if self._covers(each.attributes.get(Attribute.LOW), each.attributes.get(Attribute.HIGH), line):
                 yield from self._declared(each, line)
 
     def _covers(self, low: object, high: object, line: int) -> bool:
         return self._labels.get(str(low), line + 1) <= line < self._labels.get(str(high), 0)
 
-    def _variable(self, entry: _Entry, line: int) -> SourceVariable | None:
+    def _variable(self, entry: DebugEntry, line: int) -> SourceVariable | None:
         """One that has no place on that line still hides others of its name."""
-        original = (
-            self._entries.get(origin) if isinstance(origin := entry.attributes.get(_Attribute.ORIGIN), int) else None
-        )
-        attributes = (original.attributes if original else {}) | entry.attributes
-        if not isinstance(name := attributes.get(_Attribute.NAME), str):
+        attributes = whole_attributes(entry, self._entries)
+        if not isinstance(name := attributes.get(Attribute.NAME), str):
             return None
-        self._parts = 0
         with suppress(*_UNFIT):
             kind, location = (
-                self._type(attributes[_Attribute.TYPE]),
-                self._location(attributes[_Attribute.LOCATION], line),
+                type_at(attributes[Attribute.TYPE], self._entries),
+                self._location(attributes[Attribute.LOCATION], line),
             )
             operation = location.number()
             if operation == _REGISTER and kind.format:
@@ -181,41 +136,9 @@ class KernelSymbols:
     def _registers_at(self, line: int) -> Mapping[str, Register]:
         return self._registers[max(start for start in self._registers if start <= line)]
 
-    def _type(self, reference: object, depth: int = 0) -> SourceType:
-        self._parts += 1
-        if depth > _DEEPEST or self._parts > _MOST_PARTS or not isinstance(reference, int):
-            raise ValueError("the type is too large")
-        entry = self._entries[reference]
-        numbers = {key: value for key, value in entry.attributes.items() if isinstance(value, int)}
-        size = numbers.get(_Attribute.SIZE, 0)
-        match entry.tag:
-            case _Tag.BASE | _Tag.ENUMERATION:
-                encoding = numbers.get(_Attribute.ENCODING, 5)
-                return SourceType(size, PRED if encoding == _BOOLEAN else FORMATS[f"{_ENCODINGS[encoding]}{8 * size}"])
-            case _Tag.POINTER | _Tag.REFERENCE:
-                return SourceType(8, U64)
-            case _Tag.ARRAY:
-                kind = self._type(numbers[_Attribute.TYPE], depth + 1)
-                for bounds in (each.attributes for each in reversed(entry.children)):
-                    count = _offset(bounds.get(_Attribute.COUNT) or _offset(bounds.get(_Attribute.UPPER_BOUND, -1)) + 1)
-                    kind = SourceType(count * kind.size, None, kind, count, kind.size)
-                return kind
-            case _Tag.STRUCTURE | _Tag.CLASS | _Tag.UNION:
-                if small := _SMALL_FLOATS.get(str(entry.attributes.get(_Attribute.NAME))):
-                    return SourceType(size, FORMATS[small])
-                return SourceType(size, members=list(self._members(entry, depth)))
-        return self._type(numbers[_Attribute.TYPE], depth + 1)  # a typedef, const or volatile
-
-    def _members(self, structure: _Entry, depth: int) -> Iterator[SourceMember]:
-        """Without bit fields and static members."""
-        for member in (each.attributes for each in structure.children if each.tag == _Tag.MEMBER):
-            if isinstance(location := member.get(_Attribute.OFFSET), list) and _Attribute.BIT_SIZE not in member:
-                kind = self._type(member[_Attribute.TYPE], depth + 1)
-                yield SourceMember(str(member.get(_Attribute.NAME, "_")), _Bytes(location, 1).leb128(), kind)
-
     @cached_property
-    def _units(self) -> list[_Entry]:
-        top = _Entry(0, {})
+    def _units(self) -> list[DebugEntry]:
+        top = DebugEntry(0, {})
         with suppress(*_UNFIT):
             data = _Bytes(self._sections[".debug_info"])
             while not data.is_over:
@@ -228,7 +151,11 @@ class KernelSymbols:
                         parents.pop()
                         continue
                     tag, has_children, forms = abbreviations[code]
-                    entry = self._entries[offset] = _Entry(tag, {key: _read(data, form, start) for key, form in forms})
+                    entry = self._entries[offset] = DebugEntry(
+                        tag, {key: _read(data, form, start) for key, form in forms}
+                    )
+                    if isinstance(place := entry.attributes.get(Attribute.OFFSET), list):
+                        entry.attributes[Attribute.OFFSET] = _Bytes(place, 1).leb128()
                     parents[-1].children.append(entry)
                     if has_children:
                         parents.append(entry)

@@ -14,10 +14,16 @@ from rrlab.machine import limits
 from rrlab.machine.program import Refusal, StaticMemory
 from rrlab.machine.registers import TYPES, Register, Type
 from rrlab.machine.state import ALL_LANES, WINDOW_SIZE, WINDOWS
+from rrlab.model.arguments import BANK_OFFSETS
 from rrlab.numerics.formats import F16, F32, F64, PRED
 
 _DTYPES = {F16: np.float16, F32: np.float32, F64: np.float64}
-_LIMITS = {"shared": limits.SHARED_BYTES, "const": limits.CONSTANT_BYTES, "global": limits.GLOBAL_BYTES}
+_LIMITS = {
+    "local": limits.LOCAL_BYTES,
+    "shared": limits.SHARED_BYTES,
+    "const": limits.CONSTANT_BYTES,
+    "global": limits.GLOBAL_BYTES,
+}
 _Symbol = Function | Variable
 _Uses = dict[_Symbol, list[_Symbol]]
 
@@ -59,6 +65,7 @@ class Linked:
     sizes: dict[str, int] = field(default_factory=dict)  # by state space; "shared" is where the dynamic part starts
     initial: dict[Variable, bytes] = field(default_factory=dict)
     captured: set[Variable] = field(default_factory=set)
+    arguments_start: int = 0  # the address of a launch's first byte of arguments
     heap: int = 0  # where it starts among the global variables
     notes: list[str] = field(default_factory=list)
 
@@ -73,7 +80,7 @@ class Linked:
         return self.addresses[target] + (WINDOWS.get(target.space, 0) if isinstance(target, Variable) else 0)
 
 
-def link(module: Module, entry: Function, captured: Iterable[Captured] = ()) -> Linked:
+def link(module: Module, entry: Function, captured: Iterable[Captured] = (), arguments_start: int = 0) -> Linked:
     uses = _uses(entry)
     reached = _used_first(entry, uses)
     functions = [each for each in reached if isinstance(each, Function) and each.defined]
@@ -81,12 +88,15 @@ def link(module: Module, entry: Function, captured: Iterable[Captured] = ()) -> 
     for number, function in enumerate(sorted(functions, key=lambda each: each not in linked.pointed_at)):
         linked.addresses[function] = WINDOWS["function"] + FUNCTION_SPACING * number
     parameters = [each for each in entry.parameters if isinstance(each, Variable)]
-    offsets, linked.sizes["param"] = lay_out(parameters)
+    offsets, end = lay_out(parameters, arguments_start)
+    linked.arguments_start, linked.sizes["param"] = arguments_start, end - arguments_start
     linked.addresses.update(zip(parameters, offsets, strict=True))
 
     variables = sorted((each for each in uses if isinstance(each, Variable)), key=lambda each: (each.line, each.name))
     _adopt(module, linked, [each for each in module.variables if each in uses], captured)
-    for space in _LIMITS:
+    # The module's own local variables lie below the kernel's frame.
+    _place(module, linked, "local", [each for each in module.variables if each.space == "local" and each in uses])
+    for space in ("shared", "const", "global"):
         _place(
             module, linked, space, [each for each in variables if each.space == space and each not in linked.addresses]
         )
@@ -114,6 +124,22 @@ def lay_out(items: Iterable[Variable | Register], start: int = 0) -> tuple[list[
         offsets.append(aligned_up(start, item.align if isinstance(item, Variable) else size))
         start = offsets[-1] + size
     return offsets, start
+
+
+def start_of_arguments(entry: Function, size: int) -> int:
+    """Where `size` bytes of arguments start in the parameter space, so that all are as aligned as on their card.
+
+    Chips differ in that, and a capture does not name its chip. But two layouts that differ never have the same size.
+    Failing a whole fit, the arguments may be those of the first parameters, as a port's are.
+    """
+    widest = max((each.align for each in entry.parameters if isinstance(each, Variable)), default=1)
+    starts = list(dict.fromkeys(offset % widest for offset in BANK_OFFSETS))
+    if len(starts) > 1:
+        for count in range(len(entry.parameters), 0, -1):
+            fitting = [start for start in starts if lay_out(entry.parameters[:count], start)[1] - start == size]
+            if fitting:
+                return fitting[0]
+    return 0
 
 
 def size_of(item: Variable | Register) -> int:

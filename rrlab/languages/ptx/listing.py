@@ -39,6 +39,12 @@ class PtxListing(Listing):
         found = re.search(rf"(@!?\s*\S+\s+)?(?<![\w.]){re.escape(origin.opcode)}(?![\w.])[^;]*", text)
         return " ".join(found[0].split()) if found else origin.opcode
 
+    def last_line(self, origin: Origin) -> int:
+        lines = self._lines[origin.line - 1 : origin.line + _LONGEST_STATEMENT]
+        text = "\n".join(line.partition("//")[0] for line in lines)
+        end = text.find(";", max(text.find(origin.opcode), 0))
+        return origin.line + text.count("\n", 0, max(end, 0))
+
     def source_lines(self, origin: Origin) -> Sequence[tuple[str, int]]:
         numbers, stacks = self._stacks
         found = bisect_right(numbers, origin.line)

@@ -1,6 +1,9 @@
 """Lower the statements of a kernel, and of all that it calls, to a Program."""
 
+import math
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from rrlab.languages.ptx.bind import Binder
 from rrlab.languages.ptx.calls import Calls
@@ -8,14 +11,27 @@ from rrlab.languages.ptx.declare import Modifiers, Trait
 from rrlab.languages.ptx.decode import decode
 from rrlab.languages.ptx.dwarf import Home, KernelSymbols
 from rrlab.languages.ptx.fusion.rewrite import Ptxas, rewrite
+from rrlab.languages.ptx.instructions.movement import store_around_sinks
 from rrlab.languages.ptx.link import Linked
 from rrlab.languages.ptx.listing import PtxListing
 from rrlab.languages.ptx.special import BLOCK_INDICES, PRESETS, RESERVED_SHARED, SHARED_START, UNREPEATABLE
-from rrlab.languages.ptx.syntax import Address, Arguments, Function, Mark, Module, Operand, Statement, Targets
+from rrlab.languages.ptx.syntax import (
+    Address,
+    Arguments,
+    Function,
+    Mark,
+    Module,
+    Operand,
+    Statement,
+    Targets,
+    Variable,
+    Vector,
+)
 from rrlab.machine.order import order_blocks
-from rrlab.machine.program import Form, Item, MemoryLayout, Origin, Program, Refusal, Role, Step, require
+from rrlab.machine.program import Form, Item, MemoryLayout, Origin, Program, Refusal, Role, SharedArray, Step, require
 from rrlab.machine.registers import TYPES, Constant, Label, Not, Register
-from rrlab.machine.state import ALL_LANES, WINDOWS, Kind
+from rrlab.machine.state import ALL_LANES, OFFSET_BITS, WINDOWS, Kind
+from rrlab.model.memory import Dim3
 
 _PARAM_SPACE = re.compile(r"\.param(::\w+)?")
 _FUSION_NOTE = (
@@ -24,8 +40,8 @@ _FUSION_NOTE = (
 )
 
 
-def lower(module: Module, linked: Linked, assembler: Ptxas) -> Program:
-    lowering = _Lowering(linked)
+def lower(module: Module, linked: Linked, assembler: Ptxas, cluster: Dim3 | None = None) -> Program:
+    lowering = _Lowering(linked, math.prod(cluster or ()))
     code: list[Step | Label] = []
     for number, function in enumerate(linked.functions, 1):  # callees come before their callers
         code += (items := lowering.function(function, assembler))
@@ -43,6 +59,7 @@ def lower(module: Module, linked: Linked, assembler: Ptxas) -> Program:
         stack_size=calls.stack_size,
         stack_start=calls.frame_sizes[linked.entry] + calls.headroom,
         stack_headroom=calls.headroom,
+        arguments_start=linked.arguments_start,
         constants=linked.window("const"),
         module=linked.window("global"),
     )
@@ -59,14 +76,20 @@ def lower(module: Module, linked: Linked, assembler: Ptxas) -> Program:
         zeroed=[register for name, register in machine.items() if name not in PRESETS and name not in BLOCK_INDICES],
         refused=lowering.refused,
         notes=notes,
+        pointers=lowering.pointers,
+        cluster=cluster,
     )
 
 
 class _Lowering:
     """The Emitter that expansions write to."""
 
-    def __init__(self, linked: Linked) -> None:
-        self.binder = Binder(linked, self.emit)
+    _statement: Statement
+    _origin: Origin
+
+    def __init__(self, linked: Linked, ranks: int) -> None:
+        self.ranks = ranks
+        self.binder = Binder(linked, self.emit, has_ranks=ranks > 1)
         self.machine = self.binder.machine
         self.heap = WINDOWS["module"] + linked.heap
         self.calls = Calls(linked, self)
@@ -74,6 +97,9 @@ class _Lowering:
         self.unlocated: set[Origin] = set()  # that no `.loc` applies to
         self.refused: list[tuple[Origin, str]] = []
         self.items: list[Step | Label] = []
+        self._origin: Origin
+        self._statement: Statement
+        self.pointers: dict[Origin, SharedArray] = {}
         self.depths: dict[Origin, int] = {}
         self.homes = {each.name: Home(linked.generic_address(each)) for each in linked.addresses}
         self.registers: dict[int, dict[str, Register]] = {}  # by the line of their function
@@ -94,6 +120,8 @@ class _Lowering:
                     self.emit(opcode, *operands)
             except Refusal as refusal:
                 self.refused.append((self._origin, str(refusal)))
+            if self.binder.named:
+                self._note_pointer()
         body += labels.get(len(function.statements), ())
         body = order_blocks(body, self.calls.end_label)
 
@@ -119,6 +147,11 @@ class _Lowering:
     def emit(self, opcode: str, *operands: Operand) -> None:
         if ".param" in opcode and self._is_in_frame(opcode, operands):
             opcode = _PARAM_SPACE.sub(".local", opcode)
+        if opcode.startswith("st."):
+            match operands:
+                case (Address() as address, Vector() as values, *policy) if None in values.items:
+                    store_around_sinks(self, opcode, address, values, *policy)
+                    return
         op, paired = decode(opcode, operands)
         if Trait.EXPANDS in op.definition.traits:
             _expand(self, op, operands)
@@ -133,6 +166,12 @@ class _Lowering:
 
     def control(self, kind: Kind, *sources: Item, target: Item = 0) -> None:
         self.items.append(Step(kind, self._origin, self._guard(), (), list(sources), target=target, role=self.role))
+
+    @contextmanager
+    def guarded(self, guard: Register | None) -> Iterator[None]:
+        statement, self._statement = self._statement, self._statement._replace(guard=guard)
+        yield
+        self._statement = statement
 
     def repeat_until(self, opcode: str) -> None:
         again, done, is_over = Label("again"), Label("done"), Register("wait is over", "u32")
@@ -152,6 +191,13 @@ class _Lowering:
 
     def leave(self) -> None:
         self.calls.leave()
+
+    def _note_pointer(self) -> None:
+        target, *others = self.binder.named
+        self.binder.named.clear()
+        if isinstance(target, Variable) and target.space == "shared" and not others:
+            start, size = self.binder.linked.addresses[target], OFFSET_BITS if target.extern else target.size
+            self.pointers[self._origin] = SharedArray(target.name, range(start, start + size))
 
     def _begin(self, statement: Statement, role: Role) -> None:
         self._statement, self._origin, self.role = statement, Origin(statement.line, statement.opcode), role

@@ -14,6 +14,7 @@ from rrlab.languages.ptx.directives import (
     skip_pragma,
     skip_section,
 )
+from rrlab.languages.ptx.legacy import modernise
 from rrlab.languages.ptx.operands import operand_list, predicate
 from rrlab.languages.ptx.scopes import Scope
 from rrlab.languages.ptx.syntax import Function, Location, Mark, Module, Operand, Statement, Targets
@@ -264,5 +265,6 @@ class _ModuleReader:
             function.directives |= directives
         if has_body:
             self._bodies.read(function, scope)
+            modernise(self._module, function)
         elif not tokens.accept(";") and not tokens.peek().startswith("."):  # ptxas does not insist on the `;`
             raise tokens.unexpected(f"the body of {name} or ';'")

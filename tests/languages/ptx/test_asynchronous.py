@@ -1,4 +1,4 @@
-"""wgmma, mbarrier, bulk copies and one-block clusters."""
+"""wgmma, mbarrier and bulk copies."""
 
 import numpy as np
 import pytest
@@ -92,7 +92,6 @@ def test_a_tolerated_copy_reads_zeros_and_drops_stores_beyond_the_end():
         (f"{SEND} [%out], [tile], 144;", "writes 144 bytes at alloc 1"),
         (f"{FETCH} [tile], [%in], 32, [bar];", "reads 32 bytes at alloc 0"),
         (f"{FETCH} [tile+32768], [%out], 32, [bar];", "writes 32 bytes at shared memory 0x8"),
-        ("mapa.shared::cluster.u32 %r0, tile, %t;", "asks for block 1 of its cluster"),
     ],
 )
 def test_misuse_is_explained(body, message):
@@ -102,16 +101,9 @@ def test_misuse_is_explained(body, message):
 
 def test_features_that_are_left_out_are_named_all_at_once_before_the_run():
     refused = {
-        f"cp.async.bulk.tensor.2d.shared::cluster.global.{SIGNALS} [tile], [%in, {{%r0, %r1}}], [bar]": "tensor maps",
-        "cp.reduce.async.bulk.tensor.1d.global.shared::cta.add.bulk_group [%in, {%r0}], [tile]": "tensor maps",
-        "prefetch.tensormap [%in]": "tensor maps",
-        "fence.proxy.tensormap::generic.acquire.gpu [%in], 128": "tensor maps",
-        "tensormap.replace.tile.rank.global.b1024.b32 [%in], 1": "tensor maps",
-        f"{FETCH}.multicast::cluster [tile], [%in], 16, [bar], %h0": "multicast",
-        f"mma.sp::ordered_metadata.sync.aligned.m16n8k32.row.col.f32.f16.f16.f32 {D}, {D}, {D}, {D}, %r4, 0": "sparse",
-        f"wgmma.mma_async.sp.sync.aligned.m64n8k32.f32.f16.f16 {D}, %rd0, %rd1, %r4, 0, 1, 1, 1, 0, 0": "sparse",
         "tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [tile], 32": "Blackwell's tensor memory",
         "multimem.ld_reduce.add.u32 %r0, [%in]": "memory that spans several GPUs",
+        "clusterlaunchcontrol.query_cancel.is_canceled.pred.b128 %p0, %rd0": "cluster launch control",
     }
     with pytest.raises(rrlab.Error) as caught:
         run("trap; " + "".join(f"{statement};\n" for statement in refused), declarations=SHARED)

@@ -61,3 +61,42 @@ def test_a_debug_build_contracts_nothing():
     launch = rrlab.open_capture(capture_path("axpy_stride")).launches[0]
     text = rrlab.find_modules(launch.defaults.ptx)[0].text.replace(".target sm_75", ".target sm_75, debug")
     assert rrlab.compare(launch.recorded, rrlab.replay(launch, text, fuse=True)).identical
+
+
+@pytest.mark.parametrize(
+    ("statements", "expected"),
+    [
+        ("neg.f32 %r2, %r0; selp.f32 %r3, %r2, %r1, %p0", 0xFF800123),
+        ("abs.f32 %r2, %r1; mov.f32 %r1, 0.0; selp.f32 %r3, 1.0, %r2, !%p0", 0x7FC00005),
+        ("abs.f32 %r2, %r0; neg.f32 %r2, %r2; mov.b32 %r4, %r2; slct.f32.s32 %r3, %r4, %r1, %t", 0xFF800123),
+        ("mul.f32 %r2, %r0, %r1; neg.f32 %r2, %r2; selp.f32 %r3, 0f7F800000, %r2, !%p0", 0xFFFFFFFF),
+        ("neg.f32 %r3, %r0; selp.f32 %r2, %r3, %r1, %p0", 0x7FFFFFFF),
+        ("neg.f32 %r2, %r0; selp.b32 %r3, %r2, %r1, %p0", 0x7FFFFFFF),
+        ("neg.ftz.f32 %r2, %r0; selp.f32 %r3, %r2, %r1, %p0", 0x7FFFFFFF),
+    ],
+)
+def test_a_selection_changes_only_the_sign_of_a_nan(statements, expected):
+    """As the machine code of ptxas 13.0 does. The fourth is how lgammaf(fabsf(x)) ends."""
+    body = f"ld.global.v2.f32 {{%r0, %r1}}, [%in]; setp.eq.u32 %p0, %t, 0; {statements}; st.global.f32 [%out], %r3;"
+    assert kernels.run(body, [0x7F800123, 0xFFC00005], block=1)[0] == expected
+    assert kernels.run(body, [0x7F800123, 0xFFC00005], block=1, numerics="ideal")[0] == 0x7FFFFFFF
+
+
+@pytest.mark.parametrize(
+    ("statements", "holds"),
+    [
+        ("abs.f32 %r1, %r0; setp.ge.f32 %p0, %r1, 0.0", True),
+        ("mul.f32 %r1, %r0, %r0; add.f32 %r1, %r1, 0.5; mov.f32 %r2, 0.0; setp.lt.f32 %p0, %r2, %r1", True),
+        ("sin.approx.ftz.f32 %r1, %r0; sub.f32 %r1, %r1, -2.0; setp.ge.ftz.f32 %p0, %r1, 0.0", True),
+        ("ex2.approx.f32 %r1, %r0; setp.gt.f32 %p0, %r1, 0.0", False),
+        ("abs.f32 %r1, %r0; setp.le.f32 %p0, %r1, 0f7F800000", False),
+        ("abs.f32 %r1, %r0; add.rn.f32 %r1, %r1, 1.0; setp.ge.f32 %p0, %r1, 0.0", False),
+        ("abs.ftz.f32 %r1, %r0; setp.ge.f32 %p0, %r1, 0.0", False),
+        ("fma.rn.f32 %r1, %r0, %r0, 1.0; setp.ge.f32 %p0, %r1, 0.0", False),
+    ],
+)
+def test_a_comparison_that_a_lower_bound_settles_holds_for_a_nan(statements, holds):
+    """The machine code of ptxas 13.0 has no comparison for the first three."""
+    body = f"ld.global.f32 %r0, [%in]; {statements}; @%p0 st.global.u32 [%out], 1;"
+    assert kernels.run(body, [0x7FC00000], block=1)[0] == holds
+    assert not kernels.run(body, [0x7FC00000], block=1, numerics="ideal")[0]

@@ -153,7 +153,20 @@ def test_a_bad_sampler_is_refused(samplers, message):
 @pytest.mark.parametrize(
     ("statement", "image", "message"),
     [
-        ("tex.3d.v4.f32.f32 {a,b,c,d}, [h, {x,y,u,v}]", rrlab.Texture(RAMP), r"modifier \.3d"),
+        (
+            "tex.3d.v4.f32.f32 {a,b,c,d}, [h, {x,y,u,v}]",
+            rrlab.Texture(RAMP, LINEAR),
+            "needs a 3D image, and .* is a 1D or 2D",
+        ),
+        (SAMPLE, rrlab.Texture(RAMP[None], LINEAR, geometry="3d"), "needs a 1D or 2D image, and .* is a 3D"),
+        ("tex.cube.v4.f32.f32 {a,b,c,d}, [h, {x,y,u,v}]", rrlab.Texture(RAMP), r"modifier \.cube"),
+        (FETCH, rrlab.Texture(RAMP, geometry="a2d"), r"shape \(D, H, W\) or \(D, H, W, C\)"),
+        (STORE, rrlab.Surface(RAMP, geometry="linear"), "can be 2d, 3d, a1d, a2d, but not 'linear'"),
+        (
+            "mov.b32 u, 1; suld.b.3d.b32.trap {a}, [h, {x,y,u,u}]",
+            rrlab.Surface(RAMP[None], geometry="3d"),
+            "x = 0, y = 0, z = 1, which is outside",
+        ),
         (f"add.u64 h, h, 76; {FETCH}", rrlab.Texture(RAMP), "unknown texture handle 0x4d"),
         (FETCH, rrlab.Surface(RAMP), "needs a texture"),
         (FETCH, rrlab.Texture(np.zeros(4, np.uint8)), "sampler is unknown"),
@@ -172,10 +185,26 @@ def test_srgb_slices_and_untyped_memory_are_refused():
     launch = image_launch(SAMPLE, rrlab.Texture(np.zeros((2, 4), np.uint8), LINEAR), ORIGIN)
     with pytest.raises(rrlab.Error, match="sRGB"):
         rrlab.replay(launch, samplers={0: replace(launch.images[0].sampler, srgb=True)})
-    with pytest.raises(rrlab.Error, match="3D"):
+    with pytest.raises(rrlab.Error, match="whether it is 3D or layered"):
         rrlab.replay(_retyped(launch, height=1, depth=2))
     with pytest.raises(rrlab.Error, match="linear memory"):
         rrlab.replay(_retyped(launch, is_untyped=True))
+
+
+def test_a_saved_volume_keeps_its_geometry_and_its_third_address_mode(tmp_path):
+    cells = np.arange(8, dtype=np.float32).reshape(2, 2, 2)
+    volume = rrlab.Texture(cells, "point,clamp/clamp/wrap,normalized", geometry="3d")
+    operands = operands_of(x=1.25, y=1.25, u=[1.25, 1.75])
+    image_launch("tex.3d.v4.f32.f32 {a,b,c,d}, [h, {x,y,u,u}]", volume, operands).save(tmp_path / "capture")
+    run = rrlab.replay(rrlab.open_capture(tmp_path / "capture").launches[0])
+    assert results(run)[:2, 0].view(np.float32).tolist() == [cells[0, 1, 1], cells[1, 1, 1]]
+
+
+@pytest.mark.parametrize(("depth", "has_note"), [(2049, False), (2500, True), (3000, False)])
+def test_a_depth_between_those_measured_gets_a_note(depth, has_note):
+    volume = rrlab.Texture(np.zeros((depth, 1, 1), np.float32), "linear,clamp,normalized", geometry="3d")
+    run = rrlab.replay(image_launch("tex.3d.v4.f32.f32 {a,b,c,d}, [h, {x,y,u,u}]", volume, ORIGIN), numerics="sm_90")
+    assert any("is not measured" in note for note in run.notes) == has_note
 
 
 def test_a_trapping_store_can_be_tolerated():

@@ -15,8 +15,8 @@ from tests.support.recordings import capture_path
 _DATA = Path(__file__).parents[2] / "data"
 _H100 = np.load(_DATA / "textures.npz")
 _H100_CASES = json.loads(str(_H100["index"]))
-_H200 = dict(np.load(_DATA / "images.npz"))
-_H200_CASES = json.loads(str(_H200["index"]))
+_RECORDINGS = {name: dict(np.load(_DATA / f"{name}.npz")) for name in ("images", "volumes")}
+_CASES = [case | {"file": name} for name, each in _RECORDINGS.items() for case in json.loads(str(each["index"]))]
 _STATEMENTS = {
     "tex": "tex.2d.v4.f32.f32 {a,b,c,d}, [h, {x,y}]",
     "tex.level": "tex.level.2d.v4.f32.f32 {a,b,c,d}, [h, {x,y}], 0f00000000",
@@ -62,16 +62,18 @@ def test_a_formatted_store_gives_the_h100s_bits(name):
     assert run.surfaces[0].tobytes() == stored.tobytes()
 
 
-@pytest.mark.parametrize("case", _H200_CASES, ids=lambda case: f"{case['statement'][:32]}-{case['code']}")
-def test_a_statement_does_what_it_does_on_an_h200(case):
+@pytest.mark.parametrize("case", _CASES, ids=lambda case: f"{case['statement'][:32]}-{case['code']}")
+def test_a_statement_does_what_it_does_on_a_card(case):
     def part(name, dtype=np.uint32):
-        return _H200["data"][slice(*case[name])].copy().view(dtype)
+        return _RECORDINGS[case["file"]]["data"][slice(*case[name])].copy().view(dtype)
 
     texels, name = part("texels", case["dtype"]).reshape(case["shape"]), ARRAY_FORMATS[case["code"]].name
-    image = rrlab.Surface(texels, format=name)
+    geometry = "linear" if case.get("is_linear") else case.get("geometry", "2d")
+    texels = texels.squeeze(-3) if geometry in ("a1d", "linear") else texels
+    image = rrlab.Surface(texels, format=name, geometry=geometry)
     if fields := case.get("sampler"):
         sampler = Sampler(**fields | {"address": tuple(fields["address"]), "border": tuple(fields["border"])})
-        image = rrlab.Texture(texels, sampler, format=name)
+        image = rrlab.Texture(texels, sampler, format=name, geometry=geometry)
     if "failure" in case:
         with pytest.raises(rrlab.Error, match="A card faults too"):
             _replay(case["statement"], image, part("in").reshape(-1, 8))

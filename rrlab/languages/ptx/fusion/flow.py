@@ -27,6 +27,7 @@ from rrlab.machine.registers import TYPES, Not, Register
 
 # A register as the statement at some position leaves it, or with ~n as block n receives it.
 Version: TypeAlias = tuple[int, Register]
+Instruction: TypeAlias = tuple[str, tuple[Operand, ...]]
 
 _JUMPS = ("bra", "brx", "ret", "exit", "trap")
 _MERGES_SEARCHED = 64  # for one version, which keeps the work linear

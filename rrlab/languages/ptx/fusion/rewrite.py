@@ -1,18 +1,19 @@
-"""Rewrite the statements whose bits NVIDIA's assembler changes: it folds constants, and may contract products.
+"""Rewrite the statements whose bits NVIDIA's assembler changes: it folds what it can, and may contract products.
 
 Every statement still writes its own registers, so a contracted product is there to be looked at, rounded.
 """
 
 import re
 from collections import Counter
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
-from rrlab.languages.ptx.fusion.flow import Constants, Flow
+from rrlab.languages.ptx.fusion.bounds import may_settle, settle_comparisons
+from rrlab.languages.ptx.fusion.flow import Constants, Flow, Instruction
 from rrlab.languages.ptx.fusion.products import Multiplication, Multiplications, arithmetic_of, branches, only_computes
+from rrlab.languages.ptx.fusion.signs import may_select_signs, select_signs
 from rrlab.languages.ptx.syntax import Float, Function, Operand
 from rrlab.machine.registers import TYPES, Register
 
-Instruction: TypeAlias = tuple[str, tuple[Operand, ...]]
 _FOLDABLE = re.compile(r"((ex2|lg2|rcp|rsqrt|sqrt|sin|cos)\.approx|div\.(approx|full))(\.ftz)?\.f32")
 
 
@@ -82,16 +83,23 @@ def _stretches(flow: Flow, constants: Constants) -> list[int]:
 class Ptxas(NamedTuple):
     fuse: bool = False
     has_function_unit: bool = False  # without one, the functions are correctly rounded and a quotient is no product
+    optimises: bool = True  # as all but a debug build does
 
 
 def rewrite(function: Function, assembler: Ptxas) -> dict[int, list[Instruction]]:
     """By the index of a statement, the instructions that run in its place."""
     opcodes = {statement.opcode for statement in function.statements}
     foldable = set(filter(_FOLDABLE.fullmatch, opcodes)) if assembler.has_function_unit else set()
-    if not foldable and not assembler.fuse:
+    changes_nans = assembler.has_function_unit and assembler.optimises
+    folds_signs, settles = changes_nans and may_select_signs(opcodes), changes_nans and may_settle(opcodes)
+    if not (foldable or folds_signs or settles or assembler.fuse):
         return {}
     rewriter = _Rewriter(Flow(function))
     rewriter.fold(foldable)
+    if folds_signs:
+        rewriter.instructions |= select_signs(rewriter.flow)
+    if settles:
+        rewriter.instructions |= settle_comparisons(rewriter.flow, rewriter.constants)
     if assembler.fuse:
         for position, term in contract(rewriter.flow, rewriter.constants, assembler.has_function_unit).items():
             rewriter.fuse(position, term)

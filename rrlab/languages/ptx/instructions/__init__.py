@@ -2,6 +2,7 @@
 
 from rrlab.languages.ptx.instructions import (  # noqa: F401
     bits,
+    blackwell,
     cluster,
     collective,
     comparison,
@@ -14,6 +15,7 @@ from rrlab.languages.ptx.instructions import (  # noqa: F401
     matrix,
     mbarrier,
     movement,
+    tensor_maps,
     video,
     wgmma,
     wmma,

@@ -16,7 +16,7 @@ from rrlab.machine.effects import (
     whole,
 )
 from rrlab.machine.operations import bits
-from rrlab.machine.operations.bits import LOGIC, choices, field_moved, shift_left, shift_right
+from rrlab.machine.operations.bits import LOGIC, choices, field_moved, shift_left
 from rrlab.machine.program import Operation, require
 from rrlab.numerics.formats import S32, U32, U64
 from rrlab.numerics.lanes import Value, count_ones, leading_zeros, minimum, reverse_bits, where
@@ -113,7 +113,7 @@ def fns(mask: Value, base: Value, offset: Value) -> Value:
 @instruction("bfe.type d, a, b:u32, c:u32", type=FIELDED)
 def bfe(a: Value, b: Value, c: Value) -> Value:
     """The `c` bits from bit `b` up."""
-    return _extended(shift_right(a, _bit_count(a, b)), _bit_count(a, c))
+    return bits.extract_field(a, _bit_count(a, b), _bit_count(a, c))
 
 
 def _inserted(run: Execution) -> Iterator[Wire]:
@@ -135,7 +135,7 @@ def bfi(a: Value, b: Value, c: Value, e: Value) -> Value:
 
 @instruction("szext.{clamp,wrap}.{u32,s32} d, a, b:u32")
 def szext(op: Modifiers, a: Value, b: Value) -> Value:
-    return _extended(a, _amount(op, b))
+    return bits.extract_field(a, b.like(0), _amount(op, b))
 
 
 @instruction("bmsk.{clamp,wrap}.b32 d, a, b")
@@ -183,9 +183,3 @@ def _joined(high: Value, low: Value) -> Value:
 
 def _low_bits(like: Value, count: Value) -> Value:
     return ~shift_left(like.like(-1), count)
-
-
-def _extended(x: Value, length: Value) -> Value:
-    """The low bits of `x`, extended as its type's sign says. No bits give 0."""
-    unused = x.format.bits - minimum(length, x.format.bits)
-    return shift_right(shift_left(x, unused), unused)

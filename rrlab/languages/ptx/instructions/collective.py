@@ -6,19 +6,25 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from rrlab.languages.ptx.declare import Modifiers, having, instruction
+from rrlab.languages.ptx.declare import Emitter, Modifiers, expansion, having, instruction
+from rrlab.languages.ptx.syntax import Operand
 from rrlab.machine.effects import (
     LANE,
     Effects,
     Execution,
+    Flags,
     Numbers,
+    Order,
+    Undefined,
     Wire,
 )
 from rrlab.machine.operations.bits import choices
 from rrlab.machine.operations.warps import from_lanes, from_members
+from rrlab.machine.registers import Register
 from rrlab.machine.state import LANES, Kind
 from rrlab.machine.warp import Warp, lanes_of, mask_of
-from rrlab.numerics.formats import U32
+from rrlab.numerics.floats import is_nan
+from rrlab.numerics.formats import F32, S32, U32
 from rrlab.numerics.lanes import Buffer, Cell, Value, gather, loop, repeat, scratch, trailing_zeros, where
 
 _Lanes = TypeVar("_Lanes", Value, Numbers)
@@ -33,14 +39,28 @@ def _source_lane(mode: str, lane: _Lanes, b: _Lanes, c: _Lanes) -> tuple[_Lanes,
     return source, source >= limit if mode == "up" else source <= limit
 
 
-def _shuffled(op: Modifiers, run: Execution) -> Iterator[Wire]:
+def _lanes_read(op: Modifiers, run: Execution) -> Numbers:
     source, is_valid = _source_lane(op.mode, LANE, run.values("b"), run.values("c"))
-    yield from_lanes(run, np.where(is_valid, source, LANE))
+    return np.where(is_valid, source, LANE)
+
+
+def _shuffled(op: Modifiers, run: Execution) -> Iterator[Wire]:
+    yield from_lanes(run, _lanes_read(op, run))
     yield from choices(run, "b", "c")
 
 
+def _reads_absent_lane(op: Modifiers, run: Execution) -> Flags:
+    source = _lanes_read(op, run)
+    return np.asarray(~run.members[source] | (run.values("membermask") >> source & 1 == 0))
+
+
+def _shuffle_effects(op: Modifiers) -> Effects:
+    absent = Undefined("reads a lane that takes no part", functools.partial(_reads_absent_lane, op))
+    return Effects(functools.partial(_shuffled, op), controls=("membermask",), undefined=absent)
+
+
 @instruction("shfl.sync.mode.b32 d|p:pred, a, b, c, membermask", Kind.COLLECTIVE, mode="up down bfly idx")
-@having(lambda op: Effects(functools.partial(_shuffled, op), controls=("membermask",)))
+@having(_shuffle_effects)
 def shfl(op: Modifiers, warp: Warp, a: Value, b: Value, c: Value) -> tuple[Value, Value]:
     """A lane whose source lies outside its segment keeps its own value. One that takes no part gives 0."""
     lane = warp.lane.signed
@@ -58,6 +78,16 @@ def vote(op: Modifiers, warp: Warp, a: Value, membermask: Value) -> Value:
     if op.ballot:
         return ayes
     return ayes == voters if op.all else ayes != 0 if op.any else (ayes == voters) | (ayes == 0)
+
+
+@expansion("shfl.mode.b32 d, a, b, c", mode="up down bfly idx")
+@expansion("vote.{all,any,uni}.pred d, a")
+@expansion("vote.ballot.b32 d, a")
+def among_active_lanes(code: Emitter, op: Modifiers, *operands: Operand) -> None:
+    """The forms of chips before sm_70 have no membermask, and wait for nobody."""
+    active = Register("active lanes", "b32")
+    code.emit("activemask.b32", active)
+    code.emit(".".join([op.mnemonic, "sync", *op.words]), *operands, active)
 
 
 @instruction("match.any.sync.{b32,b64} d:b32, a, membermask:b32", Kind.COLLECTIVE)
@@ -86,6 +116,20 @@ def redux(op: Modifiers, warp: Warp, a: Value, membermask: Value) -> Value:
     return result.value
 
 
+@instruction("redux.sync.operation{.abs}{.NaN}.f32 d, a, membermask:b32", Kind.COLLECTIVE, operation="min max")
+@having(_GATHERS)
+def redux_floats(op: Modifiers, warp: Warp, a: Value, membermask: Value) -> Value:
+    """Floats are reduced as integers of the same order. A NaN becomes the one that always wins, or always loses."""
+    nan = S32.highest if (op.operation == "max") == op.NaN else S32.lowest
+    found = redux(op, warp, where(is_nan(a), nan, _ordered((abs(a) if op.abs else a).signed)), membermask)
+    return where(found == nan, F32.nan, _ordered(found))
+
+
+def _ordered(bits: Value) -> Value:
+    """From a float's bits to an integer that sorts as it does, and back."""
+    return bits ^ bits >> 31 & S32.highest
+
+
 @instruction("elect.sync d:b32|p:pred, membermask", Kind.COLLECTIVE)
 def elect(warp: Warp, membermask: Value) -> tuple[Value, Value]:
     leader = trailing_zeros(membermask & warp.members)
@@ -93,6 +137,7 @@ def elect(warp: Warp, membermask: Value) -> tuple[Value, Value]:
 
 
 @instruction("bar.warp.sync membermask", Kind.COLLECTIVE)
+@having(Effects(controls=("membermask",), order=Order.MEETS))
 def synchronise_warp() -> None:
     """The meeting is all there is to it."""
 

@@ -1,24 +1,19 @@
 """Comparison and selection."""
 
-import operator
-from collections.abc import Callable
-
 from rrlab.languages.ptx.declare import Declarer, Modifiers, instruction, reuse
 from rrlab.machine.operations.bits import LOGIC, SELECT
 from rrlab.machine.program import Operation, require
 from rrlab.machine.registers import TYPES
-from rrlab.numerics.floats import flush, is_nan, widen
-from rrlab.numerics.formats import F16, F32, F64, unsigned
+from rrlab.numerics.comparison import RELATIONS, compare_floats
+from rrlab.numerics.floats import flush
+from rrlab.numerics.formats import F16, F32, unsigned
 from rrlab.numerics.lanes import Value, constant, where
 
-_ORDERED: dict[str, Callable[[Value, Value], Value]] = {
-    name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")
-}
 _UNSIGNED = {"lo": "lt", "ls": "le", "hi": "gt", "hs": "ge"}
 _ANY = "b16 b32 b64 u16 u32 u64 s16 s32 s64 f32 f64"
 _PAIRS = "f16x2 bf16x2"
 _WORDS = {
-    "test": " ".join([*_ORDERED, *_UNSIGNED, *(f"{name}u" for name in _ORDERED), "num", "nan"]),
+    "test": " ".join([*RELATIONS, *_UNSIGNED, *(f"{name}u" for name in RELATIONS), "num", "nan"]),
     "combine": " ".join(LOGIC),
 }
 
@@ -63,15 +58,10 @@ def slct(op: Modifiers, a: Value, b: Value, c: Value) -> Value:
 def _compare(op: Modifiers, a: Value, b: Value) -> Value:
     require(not op.ftz or a.format in (F16, F32), f".ftz does not apply to {a.format}")
     if not a.format.is_float:
-        require(op.test in _ORDERED or op.test in _UNSIGNED, f".{op.test} does not apply to integers")
-        return _ORDERED[_UNSIGNED[op.test]](a.bits, b.bits) if op.test in _UNSIGNED else _ORDERED[op.test](a, b)
+        require(op.test in RELATIONS or op.test in _UNSIGNED, f".{op.test} does not apply to integers")
+        return RELATIONS[_UNSIGNED[op.test]](a.bits, b.bits) if op.test in _UNSIGNED else RELATIONS[op.test](a, b)
     require(op.test not in _UNSIGNED, f".{op.test} does not apply to floats")
-    a, b = (widen(flush(x, op.ftz), F64 if x.format is F64 else F32) for x in (a, b))
-    unordered = is_nan(a) | is_nan(b)
-    if op.test in ("num", "nan"):
-        return unordered if op.test == "nan" else ~unordered
-    holds = _ORDERED[op.test[:2]](a, b)
-    return holds | unordered if op.test.endswith("u") else holds & ~unordered
+    return compare_floats(op.test, flush(a, op.ftz), flush(b, op.ftz))
 
 
 def _combined(op: Modifiers, holds: Value, c: Value | None) -> Value:

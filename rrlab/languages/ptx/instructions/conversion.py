@@ -9,12 +9,11 @@ from rrlab.machine.program import Operation, require
 from rrlab.numerics.arithmetic import clamped_to_integer, integer_as_float
 from rrlab.numerics.floats import (
     canonical,
+    carried_nan,
     flush,
     is_finite,
     is_nan,
-    is_negative,
     narrow,
-    quieted,
     relu,
     replace_bits,
     saturate,
@@ -82,7 +81,7 @@ def float_to_float(op: Modifiers, a: Value) -> Value:
 @instruction("cvt.{rn,rz}{.relu}{.satfinite}.dtype.f32 d:dtype, a", Trait.LOOSE, dtype="f16 bf16")
 @instruction("cvt.{rn,rz}{.relu}{.satfinite}.dtype.f32 d:dtype, a, b", Trait.LOOSE, dtype="f16x2 bf16x2")
 @instruction("cvt.rn.satfinite{.relu}.dtype.f32 d:dtype, a, b", Trait.LOOSE, dtype="e4m3x2 e5m2x2")
-@instruction("cvt.rn.satfinite{.relu}.dtype.type d:dtype, a", Trait.LOOSE, dtype="e4m3x2 e5m2x2", type="f16x2")
+@instruction("cvt.rn.satfinite{.relu}.dtype.type d:dtype, a", Trait.LOOSE, dtype="e4m3x2 e5m2x2", type="f16x2 bf16x2")
 @having(_CONVERTS)
 def to_narrow_floats(op: Modifiers, a: Value, b: Value | None) -> Value:
     """Of two operands, `a` goes to the upper half."""
@@ -134,14 +133,7 @@ def _converted(a: Value, target: Format, mode: str) -> Value:
         result = narrow(a if source.bits > 16 else widen(a), target, mode)
     if F64 not in (source, target):
         return canonical(result) if target.bits > source.bits or target is source else result
-    return where(is_nan(a), _carried_nan(a, target), result)
-
-
-def _carried_nan(a: Value, target: Format) -> Value:
-    """To and from f64 a NaN keeps its sign and the leading bits of its payload."""
-    payload = (a.bits << a.format.bits - a.format.fraction_bits).to(unsigned(64)) << 64 - a.format.bits
-    bits = (payload >> 64 - target.fraction_bits).to(unsigned(target.bits)) | target.infinity
-    return quieted(where(is_negative(a), bits | target.sign_bit, bits).view(target))
+    return where(is_nan(a), carried_nan(a, target), result)
 
 
 def _flushed_after_rounding(a: Value, result: Value, mode: str) -> Value:

@@ -6,14 +6,18 @@ A copy is made at once, which is one of the orders that a card may choose, and t
 import functools
 from collections.abc import Callable, Iterator
 
-from rrlab.languages.ptx.declare import Declarer, Modifiers, having, instruction
-from rrlab.languages.ptx.instructions.mbarrier import complete_bytes
+from rrlab.languages.ptx.declare import Declarer, Emitter, Modifiers, expansion, having, instruction
+from rrlab.languages.ptx.instructions.cluster import multicast
+from rrlab.languages.ptx.instructions.mbarrier import complete_copy
+from rrlab.languages.ptx.syntax import Operand
 from rrlab.machine import access
+from rrlab.machine.access_logs import note_outcome
 from rrlab.machine.effects import (
     MEMORY,
     Bits,
     Effects,
     Execution,
+    Flight,
     Order,
     Relation,
     Strength,
@@ -23,7 +27,7 @@ from rrlab.machine.effects import (
 from rrlab.machine.operations.memory import combine, updated
 from rrlab.machine.program import Failure, require
 from rrlab.machine.state import LANES, Fault
-from rrlab.machine.warp import Warp, mask_of
+from rrlab.machine.warp import Warp, each_lane, for_all_lanes, mask_of
 from rrlab.numerics.formats import PRED, U8, U32, U64
 from rrlab.numerics.lanes import Buffer, Cell, Value, constant, loop, when, where
 
@@ -31,7 +35,7 @@ _OPCODE = "cp.async.{ca,cg}.smem.global{.L2::64B,.L2::128B,.L2::256B}"
 _CHUNK = 16  # addresses and sizes are multiples of it
 _BAD_SIZE = Failure("moves {value:,} bytes, which is not a multiple of 16", "PTX leaves that open.")
 _OPERANDS = "[target], [source], size:u32"
-_SIGNALS = "mbarrier::complete_tx::bytes"
+SIGNALS = "mbarrier::complete_tx::bytes"
 _TO_GLOBAL = "async.bulk.space.origin.bulk_group{.L2::cache_hint}"
 
 
@@ -48,28 +52,30 @@ def _copied(run: Execution) -> Iterator[Wire]:
 @instruction(f"{_OPCODE}.L2::cache_hint [target], [source], #size, policy:b64")
 @instruction(f"{_OPCODE}.L2::cache_hint [target], [source], #size, taken:u32, policy:b64")
 @instruction(f"{_OPCODE}.L2::cache_hint [target], [source], #size, ignored:pred, policy:b64")
-@having(Effects(_copied, ("taken", "ignored"), reads=True, writes=True, space="shared", order=Order.STARTS_COPY))
+@having(Effects(_copied, ("taken", "ignored"), reads=True, writes=True, space="shared", flight=Flight.COPY))
 def cp_async(warp: Warp, target: Value, source: Value, size: int, taken: Value | None, ignored: Value | None) -> None:
     """Only `taken` bytes are read, and the rest are zeros."""
     require(size in (4, 8, 16), "it copies 4, 8 or 16 bytes")
     if taken is None:
         taken = warp.lane.like(size) if ignored is None else where(ignored, 0, warp.lane.like(size))
     whole = mask_of(taken >= size) & warp.mask
-    data = Buffer.holding(
-        access.load_rows(warp, "global", access.for_all_lanes(source), size, whole).read(0, LANES * size)
-    )
+    data = Buffer.holding(access.load_rows(warp, "global", for_all_lanes(source), size, whole).read(0, LANES * size))
     with when(mask_of(taken != 0) & warp.mask & ~whole != 0, likely=False), loop(size) as byte:
         partial = mask_of(byte.to(U32) < taken) & warp.mask & ~whole
-        loaded = access.load_rows(warp, "global", access.for_all_lanes(source) + byte, 1, partial)
-        with access.each_lane(partial) as lane:
+        loaded = access.load_rows(warp, "global", for_all_lanes(source) + byte, 1, partial)
+        with each_lane(partial) as lane:
             data[lane * size + byte.to(U32)] = loaded[lane]
     access.store_rows(warp, "shared", target, data.read(0, LANES * size), size)
+
+
+def _grouping(op: Modifiers) -> Order:
+    return Order.COMMITS if op.commit_group else Order.AWAITS if op.wait_group else Order.COMMITS | Order.AWAITS
 
 
 @instruction("cp.async.commit_group")
 @instruction("cp.async.wait_group #pending")
 @instruction("cp.async.wait_all")
-@having(lambda op: Effects(order=Order.COMMITS_COPIES if op.commit_group else Order.AWAITS_COPIES))
+@having(lambda op: Effects(order=_grouping(op), flight=Flight.COPY))
 def wait_for_copies() -> None:
     """No copy is ever pending."""
 
@@ -87,7 +93,7 @@ def _transferred(op: Modifiers, run: Execution) -> Iterator[Wire]:
         yield from updated(run, -1)
 
 
-def _effects(op: Modifiers) -> Effects:
+def transfer_effects(op: Modifiers) -> Effects:
     return Effects(
         functools.partial(_transferred, op),
         controls=("size", "policy"),
@@ -95,7 +101,8 @@ def _effects(op: Modifiers) -> Effects:
         writes=True,
         space=op.space,
         strength=Strength.ATOMIC if "reduce" in op.words else Strength.WEAK,
-        order=Order.RUNS_AHEAD | Order.POSTS if _SIGNALS in op.words else Order.RUNS_AHEAD,
+        order=Order.POSTS if SIGNALS in op.words else Order.NONE,
+        flight=Flight.SIGNALLED if SIGNALS in op.words else Flight.BULK,
         is_heavy=True,
     )
 
@@ -106,22 +113,30 @@ def _reduce_global(modifiers: str, **choices: str) -> Declarer:
 
 
 def _reduce_shared(**choices: str) -> Declarer:
-    syntax = f"cp.reduce.async.bulk.space.origin.{_SIGNALS}.operation.type {_OPERANDS}, [barrier]"
+    syntax = f"cp.reduce.async.bulk.space.origin.{SIGNALS}.operation.type {_OPERANDS}, [barrier]"
     return instruction(syntax, space="shared::cluster", origin="shared::cta", **choices)
 
 
 @instruction(f"cp.{_TO_GLOBAL} {_OPERANDS}, policy:b64?", space="global", origin="shared::cta")
 @instruction(
-    f"cp.async.bulk.space.origin.{_SIGNALS}{{.L2::cache_hint}} {_OPERANDS}, [barrier], policy:b64?",
+    f"cp.async.bulk.space.origin.{SIGNALS}{{.L2::cache_hint}} {_OPERANDS}, [barrier], policy:b64?",
     space="shared::cta shared::cluster",
     origin="global",
 )
 @instruction(
-    f"cp.async.bulk.space.origin.{_SIGNALS} {_OPERANDS}, [barrier]", space="shared::cluster", origin="shared::cta"
+    f"cp.async.bulk.space.origin.{SIGNALS} {_OPERANDS}, [barrier]", space="shared::cluster", origin="shared::cta"
 )
-@having(_effects, _BAD_SIZE)
+@having(transfer_effects, _BAD_SIZE)
 def bulk_copy(op: Modifiers, warp: Warp, target: Value, source: Value, size: Value, barrier: Value | None) -> None:
     _transfer(op, warp, target, source, size, barrier)
+
+
+@expansion(
+    f"cp.async.bulk.shared::cluster.global.{SIGNALS}.multicast::cluster{{.L2::cache_hint}} "
+    "target, source, size, barrier, mask, policy?"
+)
+def bulk_multicast(code: Emitter, op: Modifiers, *operands: Operand) -> None:
+    multicast(code, op, operands, barrier=3)
 
 
 @_reduce_global("", operation="and or xor", type="b32 b64")
@@ -134,7 +149,7 @@ def bulk_copy(op: Modifiers, warp: Warp, target: Value, source: Value, size: Val
 @_reduce_shared(operation="add min max", type="u32 s32")
 @_reduce_shared(operation="inc dec", type="u32")
 @_reduce_shared(operation="add", type="u64")
-@having(_effects, _BAD_SIZE)
+@having(transfer_effects, _BAD_SIZE)
 def bulk_reduce(op: Modifiers, warp: Warp, target: Value, source: Value, size: Value, barrier: Value | None) -> None:
     """As red, except that f32 keeps its subnormals in global memory too."""
     as_in_shared = constant(op.space != "global" or op.type == "f32", PRED)
@@ -146,10 +161,15 @@ def bulk_reduce(op: Modifiers, warp: Warp, target: Value, source: Value, size: V
 
 
 @instruction("cp.async.bulk.prefetch.L2.global{.L2::cache_hint} [a], size:u32, policy:b64?")
+def prefetch_in_bulk() -> None:
+    """There is no cache."""
+
+
 @instruction("cp.async.bulk.commit_group")
 @instruction("cp.async.bulk.wait_group{.read} #pending")
+@having(lambda op: Effects(order=_grouping(op), flight=Flight.BULK_READ if op.read else Flight.BULK))
 def order_bulk_copies() -> None:
-    """No copy is ever pending, and there is no cache."""
+    """No copy is ever pending."""
 
 
 def _transfer(
@@ -162,15 +182,20 @@ def _transfer(
     reduce: Callable[[Value, Value], Value] | None = None,
 ) -> None:
     warp.fail_in(mask_of(size % _CHUNK != 0) & warp.mask, Fault.OWN, size)
-    targets, sources, sizes = (Buffer.holding(access.for_all_lanes(each)) for each in (target, source, size.to(U64)))
-    with access.each_lane(warp.mask) as lane:
+    targets, sources, sizes = (Buffer.holding(for_all_lanes(each)) for each in (target, source, size.to(U64)))
+    with each_lane(warp.mask) as lane:
         read, readable = access.locate_range(warp, op.origin, lane, sources[lane], sizes[lane], _CHUNK)
         written, writable = access.locate_range(warp, op.space, lane, targets[lane], sizes[lane], _CHUNK, write=True)
+        changes = Cell(constant(0, PRED))
         with access.locked(warp, needed=bool(reduce) and op.space == "global"), loop(writable, _CHUNK) as offset:
             chunk = Cell(constant(0, U8, _CHUNK))
             with when(offset < readable, likely=True):
                 chunk.value = read.read(offset, _CHUNK)
-            written[offset] = reduce(written.read(offset, _CHUNK), chunk.value) if reduce else chunk.value
+            old = written.read(offset, _CHUNK)
+            written[offset] = reduce(old, chunk.value) if reduce else chunk.value
+            changes.value |= (chunk.value != old).any()
+        if op.space == "global" and not reduce:  # lanes that store the same bytes do not race
+            note_outcome(warp, changes.value.to(U32) << lane.to(U32))
     warp.note_progress()
     if barrier is not None:
-        complete_bytes(warp, access.shared_address(warp, "shared", barrier), size)
+        complete_copy(warp, op.space, target, barrier, size)

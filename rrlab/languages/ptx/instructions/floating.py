@@ -123,6 +123,11 @@ def contracted(op: Modifiers, a: Value, b: Value, c: Value) -> Value:
     return saturate(result) if op.sat else result
 
 
+@instruction("rrlab.{abs,neg}.f32 d, a")
+def change_sign_bit(op: Modifiers, a: Value) -> Value:
+    return abs(a) if op.abs else -a
+
+
 @instruction("rrlab.factors.mul{.ftz}.type d, q, a, b", type=f"f32 f64 {HALVES} {BRAINS}")
 def factors_of_product(a: Value, b: Value) -> tuple[Value, Value]:
     return a, b

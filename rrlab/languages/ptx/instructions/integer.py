@@ -2,8 +2,9 @@
 
 from rrlab.languages.ptx.declare import Modifiers, instruction
 from rrlab.numerics.arithmetic import integer_division
-from rrlab.numerics.formats import S32, S64, signed, unsigned
-from rrlab.numerics.lanes import Value, clamp, maximum, minimum, where
+from rrlab.numerics.formats import S32, S64
+from rrlab.numerics.integers import carried_sum, distance, fields, high_product, low_24, saturated, widened
+from rrlab.numerics.lanes import Value, maximum, minimum
 
 INTEGERS = "u16 u32 u64 s16 s32 s64"
 PACKED = "u16x2 s16x2"
@@ -19,7 +20,7 @@ def add(op: Modifiers, a: Value, b: Value) -> Value:
 
 @instruction("{add,sub}.sat.s32 d, a, b")
 def add_saturating(op: Modifiers, a: Value, b: Value) -> Value:
-    return _saturated(add(op, a.to(S64), b.to(S64)))
+    return saturated(add(op, a.to(S64), b.to(S64)), S32)
 
 
 @instruction("mul.{hi,lo}.type d, a, b", type=INTEGERS)
@@ -34,7 +35,7 @@ def mul(op: Modifiers, a: Value, b: Value) -> Value:
 def mad(op: Modifiers, a: Value, b: Value, c: Value) -> Value:
     """`c` is added after the half has been taken."""
     product = _product(op, a, b)
-    return _saturated(product.to(S64) + c.to(S64)) if op.sat else product + c
+    return saturated(product.to(S64) + c.to(S64), S32) if op.sat else product + c
 
 
 @instruction("mul24.{hi,lo}.type d, a, b", type=WORDS)
@@ -42,15 +43,15 @@ def mad(op: Modifiers, a: Value, b: Value, c: Value) -> Value:
 @instruction("mad24.hi.sat.s32 d, a, b, c")
 def mad24(op: Modifiers, a: Value, b: Value, c: Value | None) -> Value:
     """The high half is bits 16 to 47 of the 48-bit product."""
-    product = (_widened(a << 8 >> 8) * _widened(b << 8 >> 8) >> (16 if op.hi else 0)).to(a.format)
+    product = (widened(low_24(a)) * widened(low_24(b)) >> (16 if op.hi else 0)).to(a.format)
     if c is None:
         return product
-    return _saturated(product.to(S64) + c.to(S64)) if op.sat else product + c
+    return saturated(product.to(S64) + c.to(S64), S32) if op.sat else product + c
 
 
 @instruction("sad.type d, a, b, c", type=INTEGERS)
 def sad(a: Value, b: Value, c: Value) -> Value:
-    return c + where(a < b, b - a, a - b)
+    return c + distance(a, b)
 
 
 @instruction("{div,rem}.type d, a, b", type=INTEGERS)
@@ -75,7 +76,7 @@ def extreme(op: Modifiers, a: Value, b: Value) -> Value:
 def dot_product(op: Modifiers, a: Value, b: Value, c: Value) -> Value:
     """Four bytes by four bytes, or two halfwords by the high or low two bytes."""
     ways = 4 if op.mnemonic == "dp4a" else 2
-    for x, y in zip(_fields(a, 32 // ways), _fields(b, 8)[2 if op.hi else 0 :], strict=False):
+    for x, y in zip(fields(a, 32 // ways), fields(b, 8)[2 if op.hi else 0 :], strict=False):
         c += x.bits * y.bits
     return c
 
@@ -85,39 +86,20 @@ def dot_product(op: Modifiers, a: Value, b: Value, c: Value) -> Value:
 def add_with_carry(op: Modifiers, a: Value, b: Value, carry: Value | None) -> tuple[Value, Value | None]:
     """A subtraction adds the complement, so its flag is set if there was no borrow. Code that mixes both sees that."""
     if op.mnemonic.startswith("add"):
-        total, carry_out = _carried_sum(a.bits, b.bits, carry)
+        total, carry_out = carried_sum(a.bits, b.bits, carry)
     else:
-        total, carry_out = _carried_sum(a.bits, ~b.bits, a == a if carry is None else carry)
+        total, carry_out = carried_sum(a.bits, ~b.bits, a == a if carry is None else carry)
     return total, carry_out if op.cc else carry
 
 
 @instruction("mad.{hi,lo}.cc.type d, a, b, c; =carry:pred", type=CHAINED)
 @instruction("madc.{hi,lo}{.cc}.type d, a, b, c; +carry:pred", type=CHAINED)
 def mad_with_carry(op: Modifiers, a: Value, b: Value, c: Value, carry: Value | None) -> tuple[Value, Value | None]:
-    total, carry_out = _carried_sum(_product(op, a, b).bits, c.bits, carry)
+    total, carry_out = carried_sum(_product(op, a, b).bits, c.bits, carry)
     return total, carry_out if op.cc else carry
 
 
 def _product(op: Modifiers, a: Value, b: Value) -> Value:
     if op.lo:
         return a * b
-    whole = _widened(a) * _widened(b)
-    return (whole >> a.format.bits).to(a.format) if op.hi else whole
-
-
-def _widened(x: Value) -> Value:
-    return x.to((signed if x.format.is_signed else unsigned)(2 * x.format.bits))
-
-
-def _saturated(x: Value) -> Value:
-    return clamp(x, S32.lowest, S32.highest).to(S32)
-
-
-def _fields(x: Value, bits: int) -> list[Value]:
-    """From the lowest up, extended as the type's sign says."""
-    return [x << 32 - bits - start >> 32 - bits for start in range(0, 32, bits)]
-
-
-def _carried_sum(a: Value, b: Value, carry: Value | None) -> tuple[Value, Value]:
-    total = a + b if carry is None else a + b + carry.to(a.format)
-    return total, total < a if carry is None else where(carry, total <= a, total < a)
+    return high_product(a, b) if op.hi else widened(a) * widened(b)

@@ -1,10 +1,12 @@
-"""mma.sync, and the instructions that move its 8 x 8 matrices."""
+"""mma.sync, dense and sparse, and the instructions that move its 8 x 8 matrices."""
 
 import functools
 import itertools
 import operator
 from collections.abc import Callable
+from dataclasses import replace
 
+from rrlab.languages.ptx import sparsity
 from rrlab.languages.ptx.declare import Declarer, Modifiers, having, instruction
 from rrlab.machine import access
 from rrlab.machine.effects import (
@@ -16,13 +18,14 @@ from rrlab.machine.operations.warps import fragment_loaded, fragment_moved, frag
 from rrlab.machine.program import require
 from rrlab.machine.registers import TYPES
 from rrlab.machine.state import Kind
-from rrlab.machine.warp import Warp
+from rrlab.machine.warp import Warp, for_all_lanes
 from rrlab.numerics import fragments
 from rrlab.numerics.formats import S8, U8, U16, U32, Format, signed, unsigned
 from rrlab.numerics.fragments import SIDE
 from rrlab.numerics.lanes import Buffer, Value, concatenate, loop, scratch
 from rrlab.numerics.layouts import Layout, Position, Shape, mma_layout, moved_layout
 from rrlab.numerics.profiles import Aspect, Profile
+from rrlab.numerics.sums import Tiles
 from rrlab.numerics.tensor_core import bit_product, double_product, integer_product, matrix_product, shallow_product
 
 Fragment = list[Value]
@@ -31,10 +34,10 @@ _MATRICES = "sync.aligned.m8n8.number{.trans}{.smem}.b16"
 _NIBBLES = {"s4": S8, "u4": U8}
 
 
-def declare_product(opcode: str, shape: str, factors: str, sums: str, **choices: str) -> Declarer:
-    """`factors` are the types of A and B, and `sums` those of C and D."""
+def declare_product(opcode: str, shape: str, factors: str, sums: str, more: str = "", **choices: str) -> Declarer:
+    """`factors` are the types of A and B, and `sums` those of C and D. `more` are the operands after C."""
     register = "b64" if sums == "f64" else "b32"
-    syntax = f"{opcode} " + ", ".join(f"{{{name}}}:{register}" for name in "dabc")
+    syntax = f"{opcode} " + ", ".join(f"{{{name}}}:{register}" for name in "dabc") + more
     traits = (Kind.ALIGNED,) if sums in ("s32", "f64") else (Kind.ALIGNED, Aspect.SUMS)
     return instruction(syntax, *traits, shape=shape, atype=factors, btype=factors, ctype=sums, dtype=sums, **choices)
 
@@ -121,6 +124,43 @@ def four_products(op: Modifiers, profile: Profile, a: Fragment, b: Fragment, c: 
     return fragments.registers_of(d.read(0, len(positions)), layout("d", op.dtype), positions)
 
 
+def _sparse(shapes: str, factors: str, sums: str, modifiers: str = "") -> Declarer:
+    opcode = f"mma.{{sp,sp::ordered_metadata}}.sync.aligned.shape.row.col.{_TYPES}{modifiers}"
+    return declare_product(opcode, shapes, factors, sums, more=", e:b32, #selector")
+
+
+def _sparse_effects(op: Modifiers) -> Effects:
+    dense = product_effects(op, sparse_layout)
+
+    def product(run: Execution) -> Product:
+        assert dense.product
+        return dense.product(run)._replace(picks=sparsity.traced_picks(op, run))
+
+    return replace(dense, product=product, controls=("e",), undefined=sparsity.undefined(op))
+
+
+def sparse_layout(shape: Shape, role: str, type_name: str) -> Layout:
+    return mma_layout(shape.stored if role == "a" else shape, role, type_name)
+
+
+@_sparse("m16n8k16 m16n8k32", "f16", "f16 f32")
+@_sparse("m16n8k16 m16n8k32", "bf16", "f32")
+@_sparse("m16n8k8 m16n8k16", "tf32", "f32")
+@_sparse("m16n8k64", "e4m3 e5m2", "f32")
+@_sparse("m16n8k32 m16n8k64", "u8 s8", "s32", "{.satfinite}")
+@_sparse("m16n8k64 m16n8k128", "u4 s4", "s32", "{.satfinite}")
+@having(_sparse_effects)
+def sparse_mma(
+    op: Modifiers, profile: Profile, a: Fragment, b: Fragment, c: Fragment, e: Value, selector: int
+) -> Fragment:
+    """A has half of each row, and the metadata `e` say which."""
+    shape = Shape.named(op.shape)
+    require(op.dtype == op.ctype, "C and D must have the same type")
+    for role, fragment in zip("abc", (a, b, c), strict=True):
+        check_fragment(role, fragment, sparse_layout(shape, role, op.named[f"{role}type"]))
+    return multiply(op, profile, shape, a, b, c, sparsity.picks(op, e, selector))
+
+
 @instruction("movmatrix.sync.aligned.m8n8.trans.b16 d:b32, a:b32", Kind.ALIGNED)
 @having(Effects(lambda run: fragment_moved(moved_layout(transposed=True), moved_layout()), moves_matrix=True))
 def movmatrix(a: Value) -> Value:
@@ -132,7 +172,7 @@ def movmatrix(a: Value) -> Value:
 def ldmatrix(op: Modifiers, warp: Warp, a: Value) -> list[Value]:
     """Lane 8j + r gives the address of row r of matrix j."""
     count = int(op.number[1:])
-    rows = access.load_rows(warp, op.smem, access.for_all_lanes(a), 16, rows=SIDE * count)
+    rows = access.load_rows(warp, op.smem, for_all_lanes(a), 16, rows=SIDE * count)
     matrices = [rows.read(128 * number, 128).view(U32) for number in range(count)]
     return [movmatrix(matrix) for matrix in matrices] if op.trans else matrices
 
@@ -144,24 +184,29 @@ def stmatrix(op: Modifiers, warp: Warp, a: Value, b: list[Value]) -> None:
     access.store_rows(warp, op.smem, a, concatenate([movmatrix(each) for each in b] if op.trans else b), 16)
 
 
-def multiply(op: Modifiers, profile: Profile, shape: Shape, a: Fragment, b: Fragment, c: Fragment) -> Fragment:
+def multiply(
+    op: Modifiers, profile: Profile, shape: Shape, a: Fragment, b: Fragment, c: Fragment, picks: Tiles = ()
+) -> Fragment:
     """A product of eight columns, from fragments in the layouts of mma.sync."""
     atype, btype = (op.named.get(place, "f16") for place in ("atype", "btype"))
     if atype in _NIBBLES:
         of_a, of_b = _NIBBLES[atype], _NIBBLES[btype]
         a, b = fragments.nibbles_as_bytes(a, of_a), fragments.nibbles_as_bytes(b, of_b)
+        picks = [*picks, *(tile + shape.k // 2 for tile in picks)]  # the high nibbles follow the low ones
     else:
         of_a, of_b = (U32 if name == "b1" else TYPES[name].element for name in (atype, btype))
     tiles = fragments.a_tiles(a, of_a, shape.m), fragments.b_tiles(b, of_b)
+    if picks and shape.stored.k < SIDE:  # for the zeros that fill A's tile up
+        tiles[1].append(tiles[1][0].like(0))
     addend = fragments.accumulator(c, op.element("ctype"))
     if atype == "b1":
         d = bit_product(*tiles, addend, operator.xor if op.xor else operator.and_)
     elif atype == "f64":
         d = double_product(*tiles, addend, shape.k, op.rnd or "rn")
     elif of_a.is_float:
-        d = matrix_product(*tiles, addend, profile, result=op.element("dtype"))
+        d = matrix_product(*tiles, addend, profile, result=op.element("dtype"), picks=picks)
     else:
-        d = integer_product(*tiles, addend, saturating=op.satfinite)
+        d = integer_product(*tiles, addend, saturating=op.satfinite, picks=picks)
     return fragments.accumulator_registers(d)
 
 

@@ -9,10 +9,12 @@ from dataclasses import dataclass, replace
 
 from rrlab.languages.ptx.declare import Modifiers, having, instruction
 from rrlab.machine import access
+from rrlab.machine.access_logs import note_outcome
 from rrlab.machine.effects import (
     MEMORY,
     Effects,
     Execution,
+    Flight,
     Order,
     Relation,
     Strength,
@@ -25,7 +27,7 @@ from rrlab.machine.program import Failure
 from rrlab.machine.state import Fault
 from rrlab.machine.warp import Warp, mask_of
 from rrlab.numerics.formats import U32, U64
-from rrlab.numerics.lanes import Buffer, Value, trailing_zeros, when, where
+from rrlab.numerics.lanes import Buffer, Cell, Value, constant, trailing_zeros, when, where
 
 _MOST = (1 << 20) - 1  # of each count
 _BYTES = (1 << 21) - 1
@@ -105,7 +107,7 @@ def arrive(op: Modifiers, warp: Warp, a: Value, count: Value | None, size: Value
 
 
 @instruction("cp.async.mbarrier.arrive{.noinc}{.smem}.b64 [a]")
-@having(replace(_UPDATES, order=Order.AWAITS_COPIES | Order.POSTS), _OVERRUN)
+@having(replace(_UPDATES, order=Order.AWAITS | Order.POSTS, flight=Flight.COPY), _OVERRUN)
 def arrive_after_copies(op: Modifiers, warp: Warp, a: Value) -> None:
     """The copies are over already. Without .noinc, the arrival only undoes the increment that goes before it."""
     address = access.shared_address(warp, op.smem, a)
@@ -113,6 +115,7 @@ def arrive_after_copies(op: Modifiers, warp: Warp, a: Value) -> None:
         _arrive(warp, address)
     else:
         access.locate(warp, "shared", address, U64.size, write=True)
+        note_outcome(warp, constant(0, U32))
 
 
 @instruction("mbarrier.{expect_tx,complete_tx}{.relaxed}{.cta,.cluster}{.space}.b64 [a], size:u32", space=_ANY_BLOCK)
@@ -132,6 +135,7 @@ def wait(op: Modifiers, warp: Warp, a: Value, state: Value, parity: Value) -> Va
     (word,) = access.load(warp, "shared", address, U64)
     is_over = _Barrier.of(word).phase != (parity.to(U64) & 1 if op.parity else _Barrier.of(state).phase)
     failed = mask_of(~is_over) & warp.mask
+    note_outcome(warp, warp.mask & ~failed)
     with when(failed != 0):
         lane = trailing_zeros(failed)
         warp.give_way(lane, access.generic("shared", address)[lane])
@@ -143,8 +147,16 @@ def pending_count(state: Value) -> Value:
     return _Barrier.of(state).pending.to(U32)
 
 
+def complete_copy(warp: Warp, space: access.Space, target: Value, barrier: Value, size: Value) -> None:
+    """What an asynchronous operation does when it ends. Its target and its mbarrier are addresses of one space."""
+    target, barrier = (access.shared_address(warp, space, each) for each in (target, barrier))
+    is_apart = access.rank_of(target) != access.rank_of(barrier)
+    warp.fail_in(mask_of(is_apart) & warp.mask, Fault.OTHER_BLOCK, access.generic("shared", barrier))
+    complete_bytes(warp, barrier, size)
+
+
 def complete_bytes(warp: Warp, address: Value, size: Value) -> None:
-    """What an asynchronous operation does when it ends. The address is a shared one."""
+    """The address is one of the cluster's shared memory."""
     sizes = Buffer.holding(size.to(U64))
     _update(warp, address, lambda old, lane: replace(old, bytes=old.bytes + sizes[lane]))
 
@@ -169,7 +181,13 @@ def _arrive(
 def _update(warp: Warp, address: Value, change: Callable[[_Barrier, Value], _Barrier]) -> Value:
     """Lanes take effect from the lowest up."""
     warp.note_progress()
-    words = warp.lane.to(U64)
-    return access.update(
-        warp, "shared", address, words, lambda old, lane: change(_Barrier.of(old), lane).settled().word
-    )
+    ending = Cell(constant(0, U32))  # the lanes that end a phase
+
+    def changed(old: Value, lane: Value) -> Value:
+        new = change(_Barrier.of(old), lane).settled()
+        ending.value |= (new.phase != _Barrier.of(old).phase).any().to(U32) << lane
+        return new.word
+
+    words = access.update(warp, "cluster", address, warp.lane.to(U64), changed)
+    note_outcome(warp, ending.value)
+    return words

@@ -2,11 +2,13 @@
 
 import functools
 
-from rrlab.languages.ptx.declare import Declarer, Modifiers, Trait, having, instruction, reuse
+from rrlab.languages.ptx.declare import Declarer, Emitter, Modifiers, Trait, having, instruction, reuse
+from rrlab.languages.ptx.syntax import Address, Operand, Vector
 from rrlab.machine import access
 from rrlab.machine.effects import (
     Effects,
     Execution,
+    Order,
     Relation,
     Strength,
     Wire,
@@ -14,10 +16,10 @@ from rrlab.machine.effects import (
 )
 from rrlab.machine.operations import memory
 from rrlab.machine.operations.bits import MOVE
-from rrlab.machine.operations.memory import BLOCK_FENCE, FENCE
 from rrlab.machine.program import Operation, require
-from rrlab.machine.state import WINDOWS
-from rrlab.numerics.formats import U64
+from rrlab.machine.state import Fault
+from rrlab.machine.warp import Warp, for_all_lanes, mask_of
+from rrlab.numerics.formats import U32, U64
 from rrlab.numerics.lanes import Value, constant
 
 _TYPES = "b8 b16 b32 b64 b128 u8 u16 u32 u64 s8 s16 s32 s64 f32 f64"
@@ -32,6 +34,7 @@ _WORDS = {
     "prefetch": "L2::64B L2::128B L2::256B",
 }
 _COMMON = "{.relaxed,.acquire,.release,.acq_rel}{.scope}{.space}{.L2::cache_hint}"
+_WIDEST_VECTOR = 32  # bytes
 _HALVES = "f16 f16x2 bf16 bf16x2"
 _PRIORITIES = "L2::evict_last L2::evict_normal L2::evict_first L2::evict_unchanged"
 
@@ -68,14 +71,36 @@ def ld(op: Modifiers) -> Operation:
 @_transfer("ld{.mmio}.{relaxed,acquire}.scope {d}, [a]")
 def ld_coherent(op: Modifiers) -> Operation:
     """The loads with which a thread can wait for another."""
-    return memory.load(op.space, _length(op), _strength(op), polls=True, acquires=op.acquire)
+    return memory.load(
+        op.space, _length(op), _strength(op), polls=True, acquires=op.acquire, is_for_block=op.scope == "cta"
+    )
 
 
 @_transfer("st{.weak}{.wb,.cg,.cs,.wt} [a], {b}")
 @_transfer("st.volatile [a], {b}")
 @_transfer("st{.mmio}.{relaxed,release}.scope [a], {b}")
+@_transfer("st.async{.mmio}.release.scope [a], {b}")
 def st(op: Modifiers) -> Operation:
-    return memory.store(op.space, _length(op), _strength(op), releases=op.release)
+    return memory.store(op.space, _length(op), _strength(op), releases=op.release, is_for_block=op.scope == "cta")
+
+
+def store_around_sinks(code: Emitter, opcode: str, address: Address, values: Vector, *policy: Operand) -> None:
+    """A store of 256 bits leaves an element alone that is written as `_`."""
+    size, words = _WIDEST_VECTOR // len(values.items), opcode.split(".")
+    require(
+        f"v{len(values.items)}" in words and words[-1][1:] == str(8 * size), "only a store of 256 bits can have a `_`"
+    )
+    words.remove(f"v{len(values.items)}")
+    code.emit("rrlab.check_alignment", address, _WIDEST_VECTOR)
+    for number, value in enumerate(values.items):
+        if value is not None:
+            code.emit(".".join(words), address._replace(offset=address.offset + number * size), value, *policy)
+
+
+@instruction("rrlab.check_alignment [a], #size")
+def check_alignment(warp: Warp, a: Value, size: int) -> None:
+    address = for_all_lanes(a)
+    warp.fail_in(mask_of(address % size != 0) & warp.mask, Fault.MISALIGNED, address, size)
 
 
 def _same_place(run: Execution) -> list[Wire]:
@@ -85,27 +110,35 @@ def _same_place(run: Execution) -> list[Wire]:
 @instruction("cvta{.to}.space.{u32,u64} d, a", space=_SPACES)
 @having(Effects(_same_place))
 def cvta(op: Modifiers, a: Value) -> Value:
-    window = WINDOWS.get(op.space, 0)
+    window = access.window_start(op.space) or 0
     require(a.format is U64 or op.to, "a generic address takes 64 bits")
     return a - window if op.to else access.generic(op.space, a)
 
 
 @instruction("isspacep.space p:pred, a:u64", space=_SPACES)
-def isspacep(op: Modifiers, a: Value) -> Value:
+def isspacep(op: Modifiers, warp: Warp, a: Value) -> Value:
     """The parameters lie within the global window."""
     if op.space == "global":
         return ~(access.is_in_window("shared", a) | access.is_in_window("local", a) | access.is_in_window("const", a))
-    return access.is_in_window(op.space, a)
+    if op.space == "shared":
+        return access.is_in_window("shared", a) & (access.rank_of(a) == warp.field("rank").to(U32))
+    return access.is_in_window("shared" if op.space == "cluster" else op.space, a)
 
 
 def _length(op: Modifiers) -> int:
     length = op.length
-    require(length * op.element().bits <= 256, "a vector has at most 256 bits")
+    require(length * op.element().size <= _WIDEST_VECTOR, "a vector has at most 256 bits")
     return length
 
 
 def _strength(op: Modifiers) -> Strength:
-    return Strength.VOLATILE if op.volatile else Strength.COHERENT if op.scope else Strength.WEAK
+    if op.volatile or op.scope:
+        return Strength.VOLATILE if op.volatile else Strength.COHERENT
+    return Strength.UNCACHED if {"cg", "cv", "wt"}.intersection(op.words) else Strength.WEAK
+
+
+def _order(op: Modifiers, otherwise: Order) -> Order:
+    return Order.FENCES if op.acq_rel else Order.ACQUIRES if op.acquire else Order.RELEASES if op.release else otherwise
 
 
 def _atom(modifiers: str, operands: str, **choices: str) -> Declarer:
@@ -125,6 +158,12 @@ def _atom_and_red(modifiers: str, **choices: str) -> Declarer:
 @_atom_and_red(".operation.type", operation="add", type="f64")
 @_atom_and_red(".operation{.vector}.type", operation="add", vector="v2 v4", type="f32")
 @_atom_and_red(".operation.noftz{.vector}.type", operation="add min max", vector="v2 v4 v8", type=_HALVES)
+@reuse(
+    "red.async{.mmio}.release.scope{.space}.operation.type [a], {b}",
+    space="global",
+    operation="add",
+    type="u32 s32 u64 s64",
+)
 @_atom(".operation.type", "{b}", operation="exch", type="b32 b64 b128")
 @_atom(".operation.type", "{b}, c", operation="cas", type="b16 b32 b64 b128")
 def atom(op: Modifiers) -> Operation:
@@ -134,25 +173,36 @@ def atom(op: Modifiers) -> Operation:
         op.length,
         functools.partial(memory.combine, op.operation),
         returns=returns,
-        acquires=returns and (op.acquire or op.acq_rel),
-        exchanges=op.operation == "exch",
+        order=_order(op, Order.NONE),
+        is_for_block=op.scope == "cta",
+        name=op.operation,
     )
 
 
 @reuse("membar.{gl,sys}")
 @reuse("fence{.sc,.acq_rel,.acquire,.release}.{gpu,sys,cluster}")
-def device_fence() -> Operation:
-    return FENCE
+def device_fence(op: Modifiers) -> Operation:
+    return memory.fence_of(_order(op, Order.FENCES), is_for_block=False)
 
 
 @reuse("membar.cta")
+@reuse("fence.acquire.sync_restrict::shared::cluster.cluster")
+@reuse("fence.release.sync_restrict::shared::cta.cluster")
 @reuse("fence{.sc,.acq_rel,.acquire,.release}.cta")
-def block_fence() -> Operation:
-    return BLOCK_FENCE
+def block_fence(op: Modifiers) -> Operation:
+    return memory.fence_of(_order(op, Order.FENCES), is_for_block=True)
 
 
 @instruction("{fence,membar}.proxy.{alias,async}{.global,.shared::cta,.shared::cluster}")
 @instruction("fence.mbarrier_init.release.cluster")
+@instruction(
+    "fence.proxy.async::generic.{acquire,release}.{sync_restrict::shared::cta,sync_restrict::shared::cluster}.cluster"
+)
+@having(
+    lambda op: Effects(
+        order=Order.NONE if op.alias or op.mbarrier_init or op.words[-1] == "global" else Order.FENCES_PROXY
+    )
+)
 def proxy_fence() -> None:
     """Asynchronous work is done at once, so all is in order already."""
 

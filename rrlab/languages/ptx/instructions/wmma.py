@@ -18,7 +18,6 @@ from rrlab.languages.ptx.instructions.matrix import (
     product_effects,
     shown_as,
 )
-from rrlab.machine import access
 from rrlab.machine.effects import (
     Effects,
 )
@@ -26,7 +25,7 @@ from rrlab.machine.operations.matrices import Addresses, line_size, load_matrix,
 from rrlab.machine.operations.warps import fragment_loaded, fragment_stored
 from rrlab.machine.program import require
 from rrlab.machine.state import Kind
-from rrlab.machine.warp import Warp
+from rrlab.machine.warp import Warp, for_all_lanes
 from rrlab.numerics.fragments import SIDE
 from rrlab.numerics.lanes import Value
 from rrlab.numerics.layouts import Layout, Shape, wmma_layout
@@ -128,7 +127,7 @@ def _rows(fragment: Fragment, layout: Layout, count: int, first: int) -> Fragmen
 
 def _addresses(op: Modifiers, start: Value, stride: Value | None) -> tuple[Value, Addresses]:
     """Whether the lines are aligned to whole pieces, as PTX asks, and where each byte of the matrix is."""
-    layout, start = _layout_in_memory(op), access.for_all_lanes(start)
+    layout, start = _layout_in_memory(op), for_all_lanes(start)
     length = line_size(layout)
     pitch = length if stride is None else stride.to(start.format) * layout.bits >> 3
 
