@@ -87,13 +87,16 @@ def _device_server(device):
     return server
 
 
-def run_on_device(module, arrays, grid=1, *, subgroup=None, device="llvmpipe"):
+def run_on_device(module, arrays, grid=1, *, subgroup=None, device="llvmpipe", images=None):
     """The arrays afterwards, from storage buffers. `grid` has one or two axes. Nothing checks the device's features.
+
+    `images` makes images of some, by binding. Each has `texels` of shape (D, H, W, C), a `sampler` or None, and a
+    `view`, which is BUFFER or the end of the name of a VkImageViewType.
 
     Mark the test with `tests.support.vulkan.needs_vulkan`.
     """
     server, axes = _device_server(device), (grid, 1) if isinstance(grid, int) else (*grid, 1)[:2]
-    pickle.dump((module, [array.tobytes() for array in arrays], axes, subgroup), server.stdin)
+    pickle.dump((module, [array.tobytes() for array in arrays], axes, subgroup, images or {}), server.stdin)
     server.stdin.flush()
     if not server.stdout.peek():
         _device_server.cache_clear()

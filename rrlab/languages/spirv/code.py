@@ -1,7 +1,11 @@
 """The front end as a whole: a module and its pipeline, as the machine runs them."""
 
+import atexit
 import functools
+import gc
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from rrlab.capture.launch import Launch
@@ -11,11 +15,23 @@ from rrlab.languages.spirv.module import SpirvError, SpirvModule
 from rrlab.languages.spirv.pipeline import LaunchImage, Pipeline
 from rrlab.machine.assemble import Executable, assemble
 from rrlab.machine.program import Program, Refusal
-from rrlab.machine.setup import check_launch
-from rrlab.numerics.profiles import Profile
+from rrlab.machine.setup import Setup, check_launch
 
 _Addresses = tuple[tuple[int, int], ...]
 _Images = tuple[tuple[int, LaunchImage], ...]
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A long shader makes many lasting objects, which Python would search for cycles again and again."""
+    if not gc.isenabled():
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 @dataclass(frozen=True)
@@ -26,6 +42,7 @@ class SpirvCode:
     data: bytes = field(repr=False)
     pipeline: Pipeline = field(default_factory=Pipeline)
     notes: tuple[str, ...] = ()
+    noun = "shader"
 
     @property
     def inputs(self) -> Inputs:
@@ -43,7 +60,9 @@ class SpirvCode:
     def block(self) -> tuple[int, int, int]:
         return _block(self.module, self.pipeline)
 
-    def executable(self, launch: Launch, profile: Profile, fuse: bool, keep_registers: bool) -> Executable:
+    @_collector_paused()
+    def executable(self, setup: Setup, keep_registers: bool) -> Executable:
+        launch, profile, fuse = setup.launch, setup.profile, setup.fuse
         addresses = tuple((key, each.base) for key, each in launch.allocations.items())
         images = tuple(
             (offset, LaunchImage(each.handle, each.kind, each.texels, each.sampler))
@@ -67,10 +86,22 @@ def _repays_optimising(program: Program, launch: Launch) -> bool:
     return len(program.steps) <= 10_000 or math.prod((*launch.grid, *launch.block)) >= 1 << 16
 
 
-_module = functools.lru_cache(maxsize=32)(SpirvModule)
 _block = functools.lru_cache(maxsize=32)(block_of)
+
+
+@functools.lru_cache(maxsize=32)
+@_collector_paused()
+def _module(name: str, data: bytes) -> SpirvModule:
+    return SpirvModule(name, data)
 
 
 @functools.lru_cache(maxsize=32)
 def _lowered(module: SpirvModule, pipeline: Pipeline, fuse: bool, addresses: _Addresses, images: _Images) -> Program:
     return lower(module, pipeline, fuse, dict(addresses), dict(images))
+
+
+@atexit.register
+def _forget_shaders() -> None:
+    """Python would search these for cycles several times as it ends, which takes as long as lowering them did."""
+    for cached in (assemble, _lowered, _block, _module):
+        cached.cache_clear()

@@ -9,7 +9,8 @@ from rrlab.languages.spirv import grammar
 from rrlab.languages.spirv.builder import RULES, Builder, components, lowers
 from rrlab.languages.spirv.instructions.matrices import fragment_length
 from rrlab.languages.spirv.module import Instruction
-from rrlab.languages.spirv.values import DataType, Member, Scalar, Sort
+from rrlab.languages.spirv.values import DataType, Member, Sort
+from rrlab.machine.building import Scalar
 from rrlab.machine.program import Refusal, require
 from rrlab.numerics.formats import BF16, E4M3, E5M2, F16, F32, F64, PRED, U64, Format, signed, unsigned
 

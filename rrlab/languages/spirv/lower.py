@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from rrlab.display import list_text
 from rrlab.languages.spirv import grammar
-from rrlab.languages.spirv.builder import RULES, AlreadyRefused, Builder, FloatMode, TooLarge
+from rrlab.languages.spirv.builder import RULES, AlreadyRefused, Builder, FloatMode
 from rrlab.languages.spirv.declarations import declare_type
 from rrlab.languages.spirv.instructions import algebra, arithmetic, atomics, glsl, subgroups  # noqa: F401 (for their rules)
 from rrlab.languages.spirv.instructions.composites import as_scalars
@@ -21,8 +21,9 @@ from rrlab.languages.spirv.module import EntryPoint, Instruction, SpirvError, Sp
 from rrlab.languages.spirv.pipeline import LaunchImage, Pipeline
 from rrlab.languages.spirv.printing import debug_printf
 from rrlab.languages.spirv.symbols import ShaderSymbols
-from rrlab.languages.spirv.values import Data, DataType, Reference, Scalar, Sort
+from rrlab.languages.spirv.values import Data, DataType, Reference, Sort
 from rrlab.languages.spirv.variables import Variables
+from rrlab.machine.building import Scalar, TooLarge
 from rrlab.machine.program import Failure, Operation, Origin, Program, Refusal, Role, Step, require
 from rrlab.machine.registers import Label, Not, Register
 from rrlab.machine.state import Fault, Kind
@@ -74,7 +75,7 @@ def block_of(module: SpirvModule, pipeline: Pipeline) -> tuple[int, int, int]:
     try:
         return _ShaderLowering(module, pipeline, False, {}, {}).block()
     except TooLarge as limit:
-        raise SpirvError(f"{module.name}: {limit}.") from None
+        raise SpirvError(f"{module.name} {limit}.") from None
 
 
 def lower(
@@ -86,7 +87,7 @@ def lower(
     try:
         lowering.run()
     except TooLarge as limit:
-        lowering.refused.append((code.origin, str(limit)))
+        lowering.refused.append((code.origin, f"once its calls are inlined, the shader {limit}"))
     targets = {each.target for each in code.items if isinstance(each, Step) and each.kind is Kind.BRANCH}
     return Program(
         SpirvListing(module, lowering.callers, lowering.symbols, pipeline.subgroup),
@@ -183,7 +184,7 @@ class _ShaderLowering:
                     self._define(instruction, self.variables.declare(instruction))
         with self._lowering(self.entry.head, Role.FRAME):
             if self.variables.zeroes_shared_memory:
-                subgroups.workgroup_barrier(self.code)
+                self.code.block_barrier()
             self._inline(_InlinedCall(self.entry, (), ()))
         self.code.origin = Origin(self.entry.head.line, f"the end of {self._entry_point.name}")
         self.code.items.append(Step(Kind.EXIT, self.code.origin, None, (), (), role=Role.FRAME))
@@ -230,9 +231,7 @@ class _ShaderLowering:
         code.spend(len(instruction.operands))
         if role is Role.INSTRUCTION:
             if len(self.origins) >= MOST_LOWERED:
-                raise TooLarge(
-                    f"the shader passes the limit of {MOST_LOWERED:,} instructions once its calls are inlined"
-                )
+                raise TooLarge(f"passes the limit of {MOST_LOWERED:,} instructions")
             self.origins.append(origin)
             if callers := self._calls[-1].callers:
                 self.callers[origin] = callers
@@ -267,7 +266,7 @@ class _ShaderLowering:
         code = self.code
         scalars = [each.view(own) for each, own in zip(result, kind.formats, strict=True)]
         code.values[key] = Data(kind, scalars)
-        for number, (item, _) in enumerate(scalars):
+        for number, item in enumerate(each.item for each in scalars):
             if isinstance(item, Register) and not item.name:
                 item.name, item.is_visible = f"%{key}[{number}]" if len(scalars) > 1 else f"%{key}", True
 

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -49,10 +49,13 @@ class Instruction:
         """Its operands before the first that is a literal or a mask. No variable is named after that."""
         if self.name == "OpVariable":
             return self.operands[1:]
-        kinds = [kind for kind, _ in self.signature.operands] if self.signature else []
-        return self.operands[
-            : next((at for at, kind in enumerate(kinds) if not kind.startswith(("Id", "PairId"))), None)
-        ]
+        return self.operands[: _first_literal(self.signature)]
+
+
+@cache
+def _first_literal(signature: grammar.Signature | None) -> int | None:
+    kinds = [kind for kind, _ in signature.operands] if signature else []
+    return next((at for at, kind in enumerate(kinds) if not kind.startswith(("Id", "PairId"))), None)
 
 
 @dataclass(eq=False)

@@ -8,9 +8,10 @@ from rrlab.languages.spirv.instructions import arithmetic
 from rrlab.languages.spirv.instructions.composites import as_scalars
 from rrlab.languages.spirv.instructions.memory import address_of, store
 from rrlab.languages.spirv.module import Instruction
-from rrlab.languages.spirv.values import DataType, Scalar, Sort
+from rrlab.languages.spirv.values import DataType, Sort
 from rrlab.languages.spirv.variables import Variables
 from rrlab.machine import limits
+from rrlab.machine.building import Scalar
 from rrlab.machine.operations.printing import PRINT
 from rrlab.machine.program import require
 from rrlab.numerics.formats import F32, F64, PRED, U32, U64

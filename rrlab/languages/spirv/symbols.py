@@ -14,7 +14,8 @@ from functools import cached_property
 from rrlab.languages.spirv import grammar
 from rrlab.languages.spirv.builder import AlreadyRefused, Builder
 from rrlab.languages.spirv.module import Instruction, SpirvFunction, string_of
-from rrlab.languages.spirv.values import Data, DataType, MemoryPointer, Packing, RegisterPointer, Scalar, Sort
+from rrlab.languages.spirv.values import Data, DataType, MemoryPointer, Packing, RegisterPointer, Sort
+from rrlab.machine.building import Scalar
 from rrlab.machine.program import Origin, Refusal, Role
 from rrlab.machine.registers import Constant, Register
 from rrlab.machine.state import WINDOWS

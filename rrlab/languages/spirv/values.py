@@ -8,10 +8,9 @@ from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple
 
+from rrlab.machine.building import Scalar
 from rrlab.machine.program import require
-from rrlab.machine.registers import Constant, Register
-from rrlab.machine.state import ALL_LANES
-from rrlab.numerics.formats import PRED, U32, Format, signed, unsigned
+from rrlab.numerics.formats import U32, Format
 from rrlab.numerics.sampler import Sampler
 from rrlab.numerics.texels import Channel
 
@@ -150,40 +149,6 @@ class Member(NamedTuple):
     type: DataType
     name: str
     decorations: Mapping[str, Sequence[int]]
-
-
-class Scalar(NamedTuple):
-    """A register or a constant, and what its bits are taken for."""
-
-    item: Register | Constant
-    format: Format
-
-    @staticmethod
-    def of(bits: int, element: Format = U32) -> Scalar:
-        """A constant. Integers wrap, and a float is given by its bits."""
-        if element is PRED:
-            return Scalar(Constant(ALL_LANES if bits else 0, 1), PRED)
-        return Scalar(Constant(bits % (1 << element.bits), element.bits), element)
-
-    @property
-    def number(self) -> int | None:
-        """Of a constant: its value if it is an integer or a boolean, and else its bits."""
-        if not isinstance(self.item, Constant):
-            return None
-        bits = self.item.bits & (1 << self.format.bits) - 1
-        return bits - (1 << self.format.bits) if self.format.is_signed and bits & self.format.sign_bit else bits
-
-    def view(self, element: Format) -> Scalar:
-        require(element.bits == self.format.bits, f"it takes a value of type {self.format} for one of type {element}")
-        return Scalar(self.item, element)
-
-    @property
-    def signed(self) -> Scalar:
-        return self.view(signed(self.format.bits))
-
-    @property
-    def unsigned(self) -> Scalar:
-        return self.view(unsigned(self.format.bits))
 
 
 class Data(NamedTuple):

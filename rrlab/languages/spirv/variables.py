@@ -9,7 +9,6 @@ from typing import Any
 
 from rrlab.languages.spirv import grammar
 from rrlab.languages.spirv.builder import Builder
-from rrlab.languages.spirv.instructions import arithmetic
 from rrlab.languages.spirv.instructions.composites import as_scalars
 from rrlab.languages.spirv.instructions.images import handle_of
 from rrlab.languages.spirv.instructions.memory import advanced, store
@@ -24,11 +23,12 @@ from rrlab.languages.spirv.values import (
     Packing,
     Reference,
     RegisterPointer,
-    Scalar,
     ShaderBuffer,
     Sort,
 )
 from rrlab.machine import limits
+from rrlab.machine.building import Scalar
+from rrlab.machine.operations import integers
 from rrlab.machine.program import Geometry, MemoryLayout, Preset, Refusal, StaticMemory, require
 from rrlab.machine.registers import Register
 from rrlab.machine.state import UNBOUND, WINDOWS
@@ -216,8 +216,8 @@ class Variables:
                 return [Scalar(register, U32) for register in self.block_indices]
             case "GlobalInvocationId":
                 axes = zip(self._built_in("WorkgroupId"), code.block, self._built_in("LocalInvocationId"), strict=True)
-                starts = ((code.compute(arithmetic.multiply, block, Scalar.of(n)), own) for block, n, own in axes)
-                return [code.compute(arithmetic.add, *each) for each in starts]
+                starts = ((code.compute(integers.multiply, block, Scalar.of(n)), own) for block, n, own in axes)
+                return [code.compute(integers.add, *each) for each in starts]
             case "LocalInvocationIndex":
                 return [code.preset("gl_LocalInvocationIndex", lambda geometry: geometry.thread)]
             case "SubgroupLocalInvocationId":

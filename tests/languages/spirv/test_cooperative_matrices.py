@@ -73,6 +73,26 @@ def test_a_subgroup_of_64_has_no_findings():
     assert findings.verdict == "nothing found in 1 block"
 
 
+@needs_compilers
+@pytest.mark.parametrize("subgroup", [32, 64])
+@pytest.mark.parametrize("between", ["", "subgroupBarrier();"])
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("coopMatStore(m, tile, 0, 16, ROWS);", "x0[i] = tile[255 - i];"),
+        ("coopMatStore(m, tile, 0, 16, ROWS);", "coopMatLoad(m, tile, 0, 16, ROWS);"),
+        ("tile[255 - i] = x0[i];", "coopMatLoad(m, tile, 0, 16, ROWS);"),
+        ("tile[i] = x0[i]; coopMatLoad(m, x0, 0, 16, ROWS);", "x0[i] = tile[i ^ 1];"),
+    ],
+)
+def test_matrix_instructions_are_no_barriers(first, second, between, subgroup):
+    main = f"{coopmat('f32', 16, 16, 'c')} m; coopMatLoad(m, x0, 0, 16, ROWS); {first} {between} {second}"
+    declarations = f"{buffers('float')} shared float tile[256]; const int ROWS = {ROWS};"
+    module = compiled(glsl(declarations, main, width=subgroup, extensions=f"{EXTENSIONS} KHR_shader_subgroup_basic"))
+    findings = rrlab.check(shader_launch(module, [numbered(16, 16, np.float32) + 1], subgroup=subgroup))
+    assert {each.kind for each in findings} == (set() if between else {"race"})
+
+
 def modelled(case, profile, a, b, c):
     types = dict(zip("abcd", [case.factors] * 2 + [case.sums] * 2, strict=True))
     a, b, c = (each.astype(float).tolist() for each in (a, b.T, c))

@@ -1,10 +1,12 @@
 """An optimised replay gives the bits and the faults of the steps as they were lowered, which the debugger runs."""
 
+import gc
+
 import numpy as np
 import pytest
 
 import rrlab
-from rrlab.errors import ReplayError
+from rrlab.errors import Error, ReplayError
 from rrlab.machine.setup import Setup
 from tests.support.products import blocked, tiled
 from tests.support.random_shaders import WORDS, random_shader
@@ -103,3 +105,16 @@ def test_little_but_loads_and_sums_is_left_of_a_product(monkeypatch):
     steps = programs[0].program.steps
     assert not any(step.effects.space == "local" for step in steps)
     assert len(steps) < 1.5 * 16 * (8 + 2 * 16)  # for each of 16 terms: 8 loads, 16 products and 16 sums
+
+
+@pytest.mark.parametrize("is_enabled", [True, False])
+def test_the_garbage_collector_is_left_as_it_was(is_enabled):
+    (gc.enable if is_enabled else gc.disable)()
+    try:
+        run_on_cpu(shader(""), [np.zeros(128, np.uint32)])
+        assert gc.isenabled() == is_enabled
+        with pytest.raises(Error, match="nothing is bound"):
+            run_on_cpu(shader(""), [])
+        assert gc.isenabled() == is_enabled
+    finally:
+        gc.enable()

@@ -52,6 +52,7 @@ EVERYTHING = glsl(
     """,
     width=60,
 )
+LAYERS = rrlab.Surface(np.zeros((3, 2, 2), "f4"), geometry="a2d")
 MANIFEST = f"""param halves
 tex 0 halves 8 4 4 16 nearest
 tex 8 bytes 8 4 2 8 nearest
@@ -135,10 +136,21 @@ def test_samplers_of_their_own_arrays_of_images_and_atomics(tmp_path):
         ("layout(binding = 0, rgba8) uniform image2D", rrlab.Surface(np.zeros((2, 2), "f4")), "rgba8, but .* 1 x f32"),
         ("layout(binding = 0, r32f) uniform image2D", rrlab.Texture(np.zeros((2, 2), "f4")), "needs a surface"),
         ("layout(binding = 0, r32f) uniform image2D", np.zeros(4), "is an image, but"),
-        ("layout(binding = 0, r32f) uniform image3D", rrlab.Surface(np.zeros((2, 2), "f4")), "dimension 3D"),
+        ("layout(binding = 0, r32f) uniform image3D", rrlab.Surface(np.zeros((2, 2), "f4")), "needs a 3D image, but"),
+        ("layout(binding = 0, r32f) uniform image2D", LAYERS, "but is bound to a layered 2D image"),
+        ("layout(binding = 0, r32f) uniform imageCube", LAYERS, "six square layers"),
+        ("layout(binding = 0, r32f) uniform imageBuffer", rrlab.Surface(np.zeros((2, 2), "f4")), "its image has two"),
+        ("layout(binding = 0, r32f) uniform image2DMS", rrlab.Surface(np.zeros((2, 2), "f4")), "multisampled"),
     ],
 )
 def test_an_image_that_does_not_fit_is_refused(tmp_path, declaration, bound, message):
     port = opened(tmp_path, f"{declaration} image; shared int width;", "width = imageSize(image).x;", {0: bound})
     with pytest.raises(rrlab.Error, match=message):
         rrlab.replay(port)
+
+
+def test_a_sampled_cube_is_refused(tmp_path):
+    cube = rrlab.Texture(np.zeros((6, 2, 2), "f4"), "linear,clamp,normalized", geometry="a2d")
+    declarations = "layout(binding = 0) uniform samplerCube sky; shared vec4 colour;"
+    with pytest.raises(rrlab.Error, match="sampled cube"):
+        rrlab.replay(opened(tmp_path, declarations, "colour = textureLod(sky, vec3(1), 0);", {0: cube}))

@@ -14,13 +14,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from rrlab.languages.spirv.builder import Builder, components, lowers, meaning, operation_of
+from rrlab.languages.spirv.builder import Builder, components, lowers
 from rrlab.languages.spirv.instructions import arithmetic, glsl
 from rrlab.languages.spirv.module import Instruction
-from rrlab.languages.spirv.values import Scalar
+from rrlab.machine.building import Scalar, meaning, operation_of
 from rrlab.machine.effects import Effects, Execution, Flags, Undefined
+from rrlab.machine.operations import integers
 from rrlab.machine.program import Form, require
-from rrlab.numerics.floats import narrow, widen
+from rrlab.numerics.floats import as_wide, narrow, widen
 from rrlab.numerics.formats import F64, PRED, Format, dtype_of, signed, unsigned
 from rrlab.numerics.lanes import Value, where
 
@@ -79,7 +80,7 @@ Columns: TypeAlias = Sequence[Vector]
 
 
 def _is_below_zero(a: Value) -> Value:
-    return arithmetic.as_wide(a) < 0
+    return as_wide(a) < 0
 
 
 def _terms(code: Builder, instruction: Instruction, scalars: Iterable[Scalar]) -> Vector:
@@ -140,7 +141,7 @@ def scaled_matrix(code: Builder, instruction: Instruction) -> list[Scalar]:
     """A cooperative matrix may hold integers."""
     if code.type(instruction.type).format.is_float:
         return [code.compute(arithmetic.float_product, *each) for each in components(code, instruction)]
-    return [code.compute(arithmetic.multiply, *each) for each in components(code, instruction, "uu")]
+    return [code.compute(integers.multiply, *each) for each in components(code, instruction, "uu")]
 
 
 def _columns(matrix: Vector) -> Columns:

@@ -1,7 +1,6 @@
 """Arithmetic, logic, comparison and conversion."""
 
 import functools
-import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -9,14 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rrlab.languages.spirv import grammar
-from rrlab.languages.spirv.builder import Builder, components, componentwise, lowers, meaning, operation_of
+from rrlab.languages.spirv.builder import Builder, components, componentwise, lowers
 from rrlab.languages.spirv.module import Instruction
-from rrlab.languages.spirv.values import Scalar
+from rrlab.machine.building import Scalar, meaning, operation_of
 from rrlab.machine.effects import Effects, Execution, Flags, Undefined, Wire, whole
 from rrlab.machine.operations import bits
+from rrlab.machine.operations.integers import add, multiply, subtract
 from rrlab.machine.program import Form, Operation, require
 from rrlab.numerics import arithmetic
+from rrlab.numerics.comparison import RELATIONS, compare_floats
 from rrlab.numerics.floats import (
+    as_wide,
     canonical,
     flush,
     integer_to_odd_double,
@@ -26,8 +28,9 @@ from rrlab.numerics.floats import (
     replace_bits,
     widen,
 )
-from rrlab.numerics.formats import E4M3, F16, F32, F64, PRED, Format, decode, signed, unsigned
-from rrlab.numerics.lanes import Value, count_ones, minimum, reverse_bits, to_integral, where
+from rrlab.numerics.formats import E4M3, F16, F32, PRED, Format, decode, signed, unsigned
+from rrlab.numerics.integers import high_product
+from rrlab.numerics.lanes import Value, count_ones, reverse_bits, to_integral, where
 
 _TESTS = {"LessThan": "lt", "LessThanEqual": "le", "GreaterThan": "gt", "GreaterThanEqual": "ge"}
 _ROUNDINGS = {"RTE": "rn", "RTZ": "rz", "RTP": "rp", "RTN": "rm"}
@@ -48,7 +51,7 @@ def undefined_where(what: str, test: Callable[..., Any]) -> Effects:
         with np.errstate(invalid="ignore"):
             return np.asarray(test(*(_numbers(run, name) for name, each in run.operands.items() if each.is_read)))
 
-    return Effects(undefined=Undefined(what, lanes))
+    return Effects(undefined=Undefined(what, lanes, is_elementwise=True))
 
 
 def declared_as(effects: Effects, function: Callable[..., Value]) -> Callable[..., Value]:
@@ -66,22 +69,9 @@ def _reuse(operation: Operation, *names: str, takes: str = "") -> None:
 
 # Integers.
 
-
-@componentwise("OpIAdd", takes="uu")
-@meaning(Effects(terms=(("a",), ("b",))))
-def add(a: Value, b: Value) -> Value:
-    return a + b
-
-
-@componentwise("OpISub", takes="uu")
-def subtract(a: Value, b: Value) -> Value:
-    return a - b
-
-
-@componentwise("OpIMul", takes="uu")
-@meaning(Effects(terms=(("a", "b"),)))
-def multiply(a: Value, b: Value) -> Value:
-    return a * b
+componentwise("OpIAdd", takes="uu")(add)
+componentwise("OpISub", takes="uu")(subtract)
+componentwise("OpIMul", takes="uu")(multiply)
 
 
 @componentwise("OpSNegate", takes="s")
@@ -129,11 +119,6 @@ def _borrow(a: Value, b: Value) -> Value:
     return (a < b).to(a.format)
 
 
-def _high_half(a: Value, b: Value) -> Value:
-    wide = (signed if a.format.is_signed else unsigned)(2 * a.format.bits)
-    return (a.to(wide) * b.to(wide) >> a.format.bits).to(a.format)
-
-
 @lowers("OpIAddCarry", "OpISubBorrow", "OpUMulExtended", "OpSMulExtended")
 def in_two_parts(code: Builder, instruction: Instruction) -> list[Scalar]:
     functions = {"OpIAddCarry": (add, _carry), "OpISubBorrow": (subtract, _borrow)}.get(instruction.name)
@@ -142,7 +127,7 @@ def in_two_parts(code: Builder, instruction: Instruction) -> list[Scalar]:
         for operand in instruction.operands
     )
     return [
-        code.compute(each, *pair) for each in functions or (multiply, _high_half) for pair in zip(a, b, strict=True)
+        code.compute(each, *pair) for each in functions or (multiply, high_product) for pair in zip(a, b, strict=True)
     ]
 
 
@@ -179,14 +164,14 @@ def _shifts(flow: Callable[[Execution, bool], Iterator[Wire]]) -> Effects:
 @componentwise("OpShiftLeftLogical", takes="uu")
 @meaning(_shifts(bits.shifted_left))
 def shift_left(a: Value, b: Value) -> Value:
-    return a << (b.to(a.format) & a.format.bits - 1)
+    return a << bits.wrapped_amount(a, b)
 
 
 @componentwise("OpShiftRightLogical", takes="uu")
 @componentwise("OpShiftRightArithmetic", takes="su")
 @meaning(_shifts(bits.shifted_right))
 def shift_right(a: Value, b: Value) -> Value:
-    return a >> (b.to(a.format) & a.format.bits - 1)
+    return a >> bits.wrapped_amount(a, b)
 
 
 def _field_outside(offset: str, count: str) -> Undefined:
@@ -211,21 +196,11 @@ def insert_field(a: Value, b: Value, c: Value, e: Value) -> Value:
     return a & ~field | bits.shift_left(b, c) & field
 
 
-def _extracted(run: Execution) -> Iterator[Wire]:
-    start, length, width = run.values("b"), run.values("c"), whole(run, "a").width
-    yield bits.field_moved(run, "a", start, 0, length)
-    if run.operands["a"].type.element.is_signed:
-        inside = np.clip(width - start, 0, length)
-        yield bits.sign_extended(run, "a", np.clip(start + length - 1, 0, width - 1), inside)
-    yield from bits.choices(run, "b", "c")
-
-
 @componentwise("OpBitFieldUExtract", takes="uuu")
 @componentwise("OpBitFieldSExtract", takes="suu")
-@meaning(Effects(_extracted, undefined=_field_outside("b", "c")))
+@meaning(Effects(lambda run: bits.extracted(run, run.values("b"), run.values("c")), undefined=_field_outside("b", "c")))
 def extract_field(a: Value, b: Value, c: Value) -> Value:
-    unused = a.format.bits - minimum(c, a.format.bits)
-    return bits.shift_right(bits.shift_left(bits.shift_right(a, b), unused), unused)
+    return bits.extract_field(a, b, c)
 
 
 @componentwise("OpBitReverse", takes="u")
@@ -252,21 +227,21 @@ def unequal(a: Value, b: Value) -> Value:
     return a != b
 
 
-def _declare_tests(name: str, test: Callable[[Value, Value], Value], of_integers: bool) -> None:
+def _declare_tests(name: str, test: str, of_integers: bool) -> None:
     def ordered(a: Value, b: Value, ftz: bool) -> Value:
-        return test(*(as_wide(flush(each, ftz)) for each in (a, b))) & ~(is_nan(a) | is_nan(b))
+        return compare_floats(test, flush(a, ftz), flush(b, ftz))
 
     def unordered(a: Value, b: Value, ftz: bool) -> Value:
-        return ordered(a, b, ftz) | is_nan(a) | is_nan(b)
+        return compare_floats(f"{test}u", flush(a, ftz), flush(b, ftz))
 
     componentwise(f"OpFOrd{name}")(ordered)
     componentwise(f"OpFUnord{name}")(unordered)
     for sign in "su" if of_integers else ():
-        componentwise(f"Op{sign.upper()}{name}", takes=2 * sign)(lambda a, b: test(a, b))
+        componentwise(f"Op{sign.upper()}{name}", takes=2 * sign)(lambda a, b: RELATIONS[test](a, b))
 
 
 for _name, _test in {**_TESTS, "Equal": "eq", "NotEqual": "ne"}.items():
-    _declare_tests(_name, getattr(operator, _test), of_integers=_name in _TESTS)
+    _declare_tests(_name, _test, of_integers=_name in _TESTS)
 
 
 @componentwise("OpIsNan")
@@ -280,11 +255,6 @@ def is_infinite(a: Value) -> Value:
 
 
 # Floats.
-
-
-def as_wide(a: Value) -> Value:
-    """In a format that the processor computes with."""
-    return widen(a, F64 if a.format is F64 else F32)
 
 
 @componentwise("OpFNegate")

@@ -6,7 +6,8 @@ from rrlab.languages.spirv.builder import Builder, lowers
 from rrlab.languages.spirv.instructions.arithmetic import equal
 from rrlab.languages.spirv.instructions.memory import address_of, checked_index, note_indexing
 from rrlab.languages.spirv.module import Instruction
-from rrlab.languages.spirv.values import Data, DataType, MemoryPointer, Reference, Scalar, Sort
+from rrlab.languages.spirv.values import Data, DataType, MemoryPointer, Reference, Sort
+from rrlab.machine.building import Scalar
 from rrlab.machine.operations.bits import MOVE
 from rrlab.machine.program import require
 from rrlab.numerics.formats import PRED, Format

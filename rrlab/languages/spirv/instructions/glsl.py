@@ -9,28 +9,26 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rrlab.languages.spirv.builder import Builder, componentwise, lowers, meaning
+from rrlab.languages.spirv.builder import Builder, componentwise, lowers
 from rrlab.languages.spirv.instructions import memory
-from rrlab.languages.spirv.instructions.arithmetic import as_wide, converted, declared_as, undefined_where
+from rrlab.languages.spirv.instructions.arithmetic import converted, declared_as, undefined_where
 from rrlab.languages.spirv.instructions.composites import regrouped
 from rrlab.languages.spirv.module import Instruction
-from rrlab.languages.spirv.values import Scalar
+from rrlab.machine.building import Scalar, meaning
 from rrlab.machine.effects import Effects, Undefined
 from rrlab.machine.program import Form
 from rrlab.numerics import arithmetic
 from rrlab.numerics.floats import (
-    exponent_field,
+    as_wide,
     flush,
-    is_finite,
     is_negative,
-    is_tiny,
     narrow,
-    power_of_two,
+    split_exponent,
     widen,
     with_sign_of,
 )
-from rrlab.numerics.formats import F16, F32, F64, S8, S16, S64, U8, U16, U32, Format
-from rrlab.numerics.functions import approximate, approximate_quotient, correctly_rounded
+from rrlab.numerics.formats import F16, F32, F64, S8, S16, U8, U16, U32, Format
+from rrlab.numerics.functions import approximate_quotient, from_unit
 from rrlab.numerics.lanes import (
     Value,
     clamp,
@@ -99,27 +97,17 @@ def _signed_fraction(a: Value, ftz: bool) -> Value:
     return _like(a, with_sign_of(where(abs(x) == math.inf, 0, x - to_integral(x, "rz")), x))
 
 
-def _split(a: Value, ftz: bool) -> tuple[Value, Value]:
-    """An f64 of a magnitude in [0.5, 1), and its power of two. Zero, infinity and NaN stay, with the power 0."""
-    x = widen(flush(a, ftz), F64)
-    normal = where(is_tiny(x), x * 2.0**64, x)
-    power = exponent_field(normal) - (F64.bias - 1)
-    significand = (normal.signed - (power << F64.fraction_bits)).view(F64)
-    is_number = is_finite(x) & (x != 0)
-    return where(is_number, significand, x), where(is_number, where(is_tiny(x), power - 64, power), 0)
-
-
 _OF_FINITE = undefined_where("takes the exponent of infinity or NaN", lambda a: ~np.isfinite(a))
 
 
 @meaning(_OF_FINITE)
 def _significand(a: Value, ftz: bool) -> Value:
-    return _like(a, _split(a, ftz)[0])
+    return _like(a, split_exponent(flush(a, ftz))[0])
 
 
 @meaning(_OF_FINITE)
 def _exponent(form: Form, a: Value, ftz: bool) -> Value:
-    return _split(a, ftz)[1].to(form.operand("d").type.element)
+    return split_exponent(flush(a, ftz))[1].to(form.operand("d").type.element)
 
 
 @lowers("OpExtInst.Modf", "OpExtInst.ModfStruct", "OpExtInst.Frexp", "OpExtInst.FrexpStruct")
@@ -148,11 +136,7 @@ _TOO_HIGH = Undefined(
 @componentwise("OpExtInst.Ldexp", takes=".s")
 @meaning(Effects(undefined=_TOO_HIGH))
 def scaled(a: Value, b: Value, rounding: str, ftz: bool) -> Value:
-    """In two factors, of which only the second can round."""
-    significand, power = _split(a, ftz)
-    power = clamp(power + clamp(b.to(S64), -4096, 4096), -1100, 1100)
-    first, second = (power_of_two(each, F64) for each in (power >> 1, power - (power >> 1)))
-    return _like(a, arithmetic.multiply(significand * first, second, rounding), rounding, ftz)
+    return _like(a, arithmetic.times_power_of_two(flush(a, ftz), b, rounding), rounding, ftz)
 
 
 # The least, the greatest and the middle.
@@ -216,16 +200,8 @@ def step(a: Value, b: Value, ftz: bool) -> Value:
 # What a card's function unit computes. The profile decides the bits, as for PTX's .approx and CUDA's __expf.
 
 
-def _from_unit(name: str, a: Value, profile: Profile, ftz: bool) -> Value:
-    if a.format.bits == 32 or (a.format is F16 and name in ("ex2", "tanh")):
-        return flush(approximate(name, flush(a, ftz), profile, ftz), ftz)
-    if not profile.interpolated_functions:
-        return correctly_rounded(name, a, ftz)
-    return _like(a, approximate(name, as_wide(flush(a, ftz)), profile), ftz=ftz)
-
-
 def _unit_function(instruction: str, name: str, effects: Effects | None = None) -> Callable[..., Value]:
-    function = meaning(effects or Effects(), Aspect.FUNCTIONS)(functools.partial(_from_unit, name))
+    function = meaning(effects or Effects(), Aspect.FUNCTIONS)(functools.partial(from_unit, name))
     return componentwise(f"OpExtInst.{instruction}")(function)
 
 
@@ -242,13 +218,13 @@ _unit_function("Tanh", "tanh")
 @componentwise("OpExtInst.Exp")
 @meaning(aspect=Aspect.FUNCTIONS)
 def exponential(a: Value, profile: Profile, ftz: bool) -> Value:
-    return _like(a, _from_unit("ex2", as_wide(flush(a, ftz)) * math.log2(math.e), profile, ftz), ftz=ftz)
+    return _like(a, from_unit("ex2", as_wide(flush(a, ftz)) * math.log2(math.e), profile, ftz), ftz=ftz)
 
 
 @componentwise("OpExtInst.Log")
 @meaning(_OF_POSITIVE, Aspect.FUNCTIONS)
 def logarithm(a: Value, profile: Profile, ftz: bool) -> Value:
-    return _like(a, _from_unit("lg2", as_wide(flush(a, ftz)), profile, ftz) * math.log(2), ftz=ftz)
+    return _like(a, from_unit("lg2", as_wide(flush(a, ftz)), profile, ftz) * math.log(2), ftz=ftz)
 
 
 _HAS_POWER = undefined_where(
@@ -261,13 +237,13 @@ _HAS_POWER = undefined_where(
 @meaning(_HAS_POWER, Aspect.FUNCTIONS)
 def raised(a: Value, b: Value, profile: Profile, ftz: bool) -> Value:
     base, power = (as_wide(flush(each, ftz)) for each in (a, b))
-    return _like(a, _from_unit("ex2", power * _from_unit("lg2", base, profile, ftz), profile, ftz), ftz=ftz)
+    return _like(a, from_unit("ex2", power * from_unit("lg2", base, profile, ftz), profile, ftz), ftz=ftz)
 
 
 @componentwise("OpExtInst.Tan")
 @meaning(aspect=Aspect.FUNCTIONS)
 def tangent(a: Value, profile: Profile, ftz: bool) -> Value:
-    sine, cosine = (_from_unit(name, as_wide(flush(a, ftz)), profile, ftz) for name in ("sin", "cos"))
+    sine, cosine = (from_unit(name, as_wide(flush(a, ftz)), profile, ftz) for name in ("sin", "cos"))
     return _like(a, approximate_quotient(sine, cosine, profile, full=False, ftz=ftz), ftz=ftz)
 
 

@@ -1,27 +1,38 @@
-"""Sampled and storage images, of one level and one layer.
+"""Sampled and storage images, of one level.
 
 A shader decides how the texels of an image are read, so formats and samplers are settled while lowering. Outside an
 image a read gives zeros, with an alpha of 1 if the format has none, and a store is dropped: robust image access.
+A place is always x, y and z, which is also the layer. A buffer image is a 1D one, and a cube is six layers.
 """
 
 import functools
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from rrlab.languages.spirv import grammar
 from rrlab.languages.spirv.builder import Builder, lowers
 from rrlab.languages.spirv.module import Instruction
 from rrlab.languages.spirv.pipeline import Bound, ImageArgument, LaunchImage
-from rrlab.languages.spirv.values import DataType, ImageView, MemoryPointer, Packing, RegisterPointer, Scalar
+from rrlab.languages.spirv.values import DataType, ImageView, MemoryPointer, Packing, RegisterPointer
+from rrlab.machine.building import Scalar
 from rrlab.machine.effects import MEMORY, Bits, Effects, Execution, Relation, Wire, items
-from rrlab.machine.images import Channels, each_image, load_texels, read_texels, store_texels, with_lanes
+from rrlab.machine.images import (
+    Channels,
+    each_image,
+    geometry_number,
+    load_texels,
+    read_texels,
+    store_texels,
+)
 from rrlab.machine.program import Operation, Refusal, require
 from rrlab.machine.state import LANES, Use
 from rrlab.machine.warp import Warp, mask_of
-from rrlab.model.images import EXAMPLE, Texels
+from rrlab.model.images import EXAMPLE, GEOMETRIES, Texels
+from rrlab.numerics.floats import is_nan
 from rrlab.numerics.formats import F16, F32, S32, U32, U64, signed, unsigned
-from rrlab.numerics.lanes import Cell, Record, Value, constant, where
+from rrlab.numerics.lanes import Cell, Record, Value, clamp, constant, to_integral, where
 from rrlab.numerics.profiles import Aspect, Profile
 from rrlab.numerics.sampler import Sampler
 from rrlab.numerics.texels import Channel
@@ -32,6 +43,25 @@ _HINTS = ("NonPrivateTexel", "VolatileTexel", "SignExtend", "ZeroExtend", "Nonte
 _IGNORED = ("Grad", "MinLod", "MakeTexelAvailable", "MakeTexelVisible")  # there is one level, and no cache
 _STORAGE = 2  # of an image type's operand Sampled
 _ZERO = Scalar.of(0, S32)
+_AXES = {"1D": 1, "Buffer": 1, "2D": 2, "Cube": 2, "3D": 3}  # by the operand Dim
+_FACES = 6
+_LAST_LAYER = 2.0**30  # of any image
+
+
+class _ImageShape(NamedTuple):
+    """Of an image type."""
+
+    axes: int
+    is_arrayed: bool
+    is_cube: bool
+
+    @property
+    def has_layers(self) -> bool:
+        return self.is_arrayed or self.is_cube
+
+    @property
+    def geometry(self) -> str:
+        return f"a{self.axes}d" if self.has_layers else f"{self.axes}d"
 
 
 def handle_of(code: Builder, kind: DataType, resource: Bound | None, image: LaunchImage | None, what: str) -> Scalar:
@@ -45,7 +75,7 @@ def handle_of(code: Builder, kind: DataType, resource: Bound | None, image: Laun
             raise Refusal(f"{what} is a sampler. Bind one in words, such as {EXAMPLE!r}")
         code.samplers.append(sampler)
         return Scalar.of(len(code.samplers), U64)
-    _axes(kind)
+    shape = _shape(kind)
     require(resource is not None, f"nothing is bound to {what}. Say what is with bindings=")
     if not isinstance(resource, ImageArgument):
         raise Refusal(f"{what} is an image, but what is bound to it is not")
@@ -55,6 +85,7 @@ def handle_of(code: Builder, kind: DataType, resource: Bound | None, image: Laun
     require(image.kind == wanted, f"{what} needs a {wanted}, but argument {resource.offset} is not one")
     if image.texels is None:
         raise Refusal(f"the capture lacks the {wanted} at argument offset {resource.offset}")
+    _check_shape(shape, image.texels, what)
     view = ImageView(_channels(kind, image.texels, what), _sampler_of(resource, image))
     known = code.image_views.setdefault(_signature(kind), {}).setdefault(image.handle, view)
     require(known == view, f"{what} has an image that another binding sees with another sampler")
@@ -73,13 +104,27 @@ def _signature(kind: DataType) -> tuple[object, ...]:
     return kind.inner.format, kind.details[0], *kind.details[2:6]
 
 
-def _axes(kind: DataType) -> int:
+def _shape(kind: DataType) -> _ImageShape:
     dim, _, is_arrayed, is_multisampled = kind.details[:4]
     name = grammar.name_of("Dim", dim)
-    require(name in ("1D", "2D"), f"rrlab does not implement images of the dimension {name}")
-    require(not is_arrayed and not is_multisampled, "rrlab does not implement layered or multisampled images")
+    require(name in _AXES, f"rrlab does not implement images of the dimension {name}")
+    require(not is_arrayed or name not in ("3D", "Buffer"), f"an image of the dimension {name} cannot have layers")
+    require(not is_multisampled, "rrlab does not implement multisampled images")
+    require(name != "Cube" or kind.details[4] == _STORAGE, "rrlab does not implement sampled cube images")
     require(kind.inner.format.bits == 32, f"rrlab does not implement images of {kind.inner.format}")
-    return int(name[0])
+    return _ImageShape(_AXES[name], bool(is_arrayed), name == "Cube")
+
+
+def _check_shape(shape: _ImageShape, texels: Texels, what: str) -> None:
+    require(
+        geometry_number(shape.geometry) == geometry_number(texels.geometry),
+        f"{what} needs {GEOMETRIES.get(shape.geometry, 'an image of one row')}, "
+        f"but is bound to {GEOMETRIES[texels.geometry]}",
+    )
+    require(shape.axes > 1 or texels.height == 1, f"{what} has one dimension, but its image has two")
+    if shape.is_cube:
+        has_faces = texels.depth % _FACES == 0 if shape.is_arrayed else texels.depth == _FACES
+        require(has_faces and texels.width == texels.height, f"{what} needs six square layers for each cube")
 
 
 def _channels(kind: DataType, texels: Texels, what: str) -> Channels:
@@ -87,7 +132,6 @@ def _channels(kind: DataType, texels: Texels, what: str) -> Channels:
     element, stored = kind.inner.format, texels.format.element
     widths = _PACKED_BITS if texels.format.is_packed else (stored.bits,) * texels.shape[2]
     held = f"{texels.shape[2]} x {stored}" if not texels.format.is_packed else texels.format.name
-    require(_axes(kind) == 2 or texels.height == 1, f"{what} has one dimension, but its image has two")
     if not element.is_float:
         natural = _integer_channels(widths, element.is_signed)
     elif stored.is_float:
@@ -157,18 +201,23 @@ def _image_operands(words: Sequence[int], *known: str) -> dict[str, int]:
     return found
 
 
-def _pair(code: Builder, number: int | None, kind: DataType, rest: Scalar = _ZERO) -> list[Scalar]:
-    """An x and a y, of the type of `rest`, which stands in for what is not there."""
-    given = [] if number is None else code.scalars(number)[: _axes(kind)]
+def _place(code: Builder, number: int, kind: DataType, rest: Scalar = _ZERO) -> list[Scalar]:
+    """Of the type of `rest`, which stands in for what is not there."""
+    shape = _shape(kind)
+    given = list(code.scalars(number)[: shape.axes + shape.has_layers])
     if rest.format.is_float:
         require(all(each.format is F32 for each in given), "rrlab implements only coordinates of 32 bits")
     else:
         given = [code.resized(each.signed, S32) for each in given]
-    return [*given, rest, rest][:2]
+    if shape.geometry == "a1d":
+        given.insert(1, rest)
+    return [*given, rest, rest, rest][:3]
 
 
 def _offsets(code: Builder, operands: dict[str, int], kind: DataType) -> list[Scalar]:
-    return _pair(code, operands.get("ConstOffset", operands.get("Offset")), kind)
+    number = operands.get("ConstOffset", operands.get("Offset"))
+    given = [] if number is None else code.scalars(number)[: _shape(kind).axes]
+    return [*(code.resized(each.signed, S32) for each in given), _ZERO, _ZERO, _ZERO][:3]
 
 
 def _level(code: Builder, number: int | None) -> Scalar:
@@ -198,8 +247,10 @@ def sample(code: Builder, instruction: Instruction) -> list[Scalar]:
     view = _view(code, kind, handle)
     sampler = _sampler(code, number, view)
     require(sampler.filter == "point" or not view.channels[0].is_integer, "an image of integers cannot be filtered")
-    place, offsets = _pair(code, coordinates, kind, Scalar.of(0x3F000000, F32)), _offsets(code, operands, kind)
-    return _texel(code, instruction, _sampling(view.channels, sampler, None), a=handle, b=place, c=offsets)
+    place, offsets = _place(code, coordinates, kind, Scalar.of(0x3F000000, F32)), _offsets(code, operands, kind)
+    return _texel(
+        code, instruction, _sampling(_shape(kind), view.channels, sampler, None), a=handle, b=place, c=offsets
+    )
 
 
 @lowers("OpImageGather")
@@ -208,21 +259,23 @@ def gather(code: Builder, instruction: Instruction) -> list[Scalar]:
     (kind, (handle,)), operands = code.data(number), _image_operands(rest, "ConstOffset", "Offset", "ConstOffsets")
     view, channel = _view(code, kind, handle), code.number(component)
     require(0 <= channel < 4, f"it gathers channel {channel} of 4")
-    operation = _sampling(view.channels, _sampler(code, number, view), channel)
-    place = _pair(code, coordinates, kind, Scalar.of(0, F32))
+    require(_shape(kind).axes == 2, "a gather needs an image of two dimensions")
+    operation = _sampling(_shape(kind), view.channels, _sampler(code, number, view), channel)
+    place = _place(code, coordinates, kind, Scalar.of(0, F32))
     if "ConstOffsets" not in operands:
         return _texel(code, instruction, operation, a=handle, b=place, c=_offsets(code, operands, kind))
     offsets = [code.resized(each.signed, S32) for each in code.scalars(operands["ConstOffsets"])]
-    return [_texel(code, instruction, operation, a=handle, b=place, c=offsets[at : at + 2])[3] for at in range(0, 8, 2)]
+    corners = [[*offsets[at : at + 2], _ZERO] for at in range(0, 8, 2)]
+    return [_texel(code, instruction, operation, a=handle, b=place, c=each)[3] for each in corners]
 
 
 @lowers("OpImageFetch", "OpImageRead")
 def fetch(code: Builder, instruction: Instruction) -> list[Scalar]:
     number, coordinates, *rest = instruction.operands
     (kind, (handle,)), operands = code.data(number), _image_operands(rest, "Lod", "ConstOffset", "Offset")
-    reading = _fetching if instruction.name == "OpImageFetch" else _loading
-    place, offsets = _pair(code, coordinates, kind), _offsets(code, operands, kind)
-    operation = reading(_view(code, kind, handle).channels)
+    place, offsets = _place(code, coordinates, kind), _offsets(code, operands, kind)
+    channels = _view(code, kind, handle).channels
+    operation = _fetching(_shape(kind).geometry, channels) if instruction.name == "OpImageFetch" else _loading(channels)
     return _texel(code, instruction, operation, a=handle, b=place, c=offsets, lod=_level(code, operands.get("Lod")))
 
 
@@ -234,7 +287,7 @@ def write(code: Builder, instruction: Instruction) -> None:
     channels, values = _view(code, kind, handle).channels, list(code.scalars(texel))
     require(values[0].format.bits == 32, f"rrlab does not implement texels of {values[0].format}")
     require(len(values) >= len(channels) or handle.number == 0, "its texel has fewer channels than the image")
-    code.emit(_storing(channels), a=handle, b=_pair(code, coordinates, kind), c=values[: len(channels)])
+    code.emit(_storing(channels), a=handle, b=_place(code, coordinates, kind), c=values[: len(channels)])
 
 
 @lowers("OpImageTexelPointer")
@@ -246,17 +299,19 @@ def texel_pointer(code: Builder, instruction: Instruction) -> MemoryPointer:
     handle = image.scalars[image.first]
     widths = [each.element.bits for each in _view(code, image.type, handle).channels]
     require(widths == [texel.format.bits], "an atomic operation needs an image with one channel of its own width")
-    address = code.apply(_TEXEL_ADDRESS, U64, handle, b=_pair(code, instruction.operands[1], image.type))
+    address = code.apply(_TEXEL_ADDRESS, U64, handle, b=_place(code, instruction.operands[1], image.type))
     return MemoryPointer(texel, None, address, 0, 4, Packing(is_explicit=True))
 
 
 @lowers("OpImageQuerySize", "OpImageQuerySizeLod")
 def size(code: Builder, instruction: Instruction) -> list[Scalar]:
     number, *level = instruction.operands
-    (kind, (handle,)), sizes = code.data(number), [code.fresh(S32), code.fresh(S32)]
+    kind, (handle,) = code.data(number)
+    shape = _shape(kind)
+    sizes = [code.fresh(S32) for _ in range(shape.axes + shape.is_arrayed)]
     use = Use.SURFACE_QUERY if kind.details[4] == _STORAGE else Use.TEXTURE_QUERY
-    code.emit(_measuring(use), sizes, a=handle, lod=_level(code, level[0] if level else None))
-    return [code.resized(each, code.type(instruction.type).format) for each in sizes[: _axes(kind)]]
+    code.emit(_measuring(use, shape), sizes, a=handle, lod=_level(code, level[0] if level else None))
+    return [code.resized(each, code.type(instruction.type).format) for each in sizes]
 
 
 @lowers("OpImageQueryLevels")
@@ -286,14 +341,21 @@ def _blank(channels: Channels) -> list[Value]:
 
 
 @functools.cache
-def _sampling(channels: Channels, sampler: Sampler, gathered: int | None) -> Operation:
+def _sampling(shape: _ImageShape, channels: Channels, sampler: Sampler, gathered: int | None) -> Operation:
     def meaning(warp: Warp, profile: Profile, a: Value, b: list[Value], c: list[Value]) -> list[Value]:
+        x, y, z = b
+        if shape.has_layers:
+            z = to_integral(clamp(where(is_nan(z), 0, z), 0, _LAST_LAYER), "rn").to(S32)
+
+        def read(image: Record, use: Use, *more: Value) -> list[Value]:
+            return read_texels(image, use, shape.geometry, channels, sampler, profile, [x, y, z, *c, *more])
+
         def sampled(_: Warp, image: Record) -> list[Value]:
             if gathered is None:
-                return read_texels(image, Use.SAMPLE, channels, sampler, profile, [*b, *c])[: len(channels)]
+                return read(image, Use.SAMPLE)[: len(channels)]
             if gathered >= len(channels):
                 return [_absent(channels, gathered)] * 4
-            return read_texels(image, Use.GATHER, channels, sampler, profile, [*b, *c, constant(gathered, U32)])
+            return read(image, Use.GATHER, constant(gathered, U32))
 
         return _for_each_image(warp, a, Use.TEXTURE_TEXELS, _blank(channels), sampled)
 
@@ -301,10 +363,10 @@ def _sampling(channels: Channels, sampler: Sampler, gathered: int | None) -> Ope
 
 
 @functools.cache
-def _fetching(channels: Channels) -> Operation:
+def _fetching(geometry: str, channels: Channels) -> Operation:
     def meaning(warp: Warp, profile: Profile, a: Value, b: list[Value], c: list[Value], lod: Value) -> list[Value]:
         def fetched(_: Warp, image: Record) -> list[Value]:
-            return read_texels(image, Use.FETCH, channels, None, profile, _moved(b, c, lod))[: len(channels)]
+            return read_texels(image, Use.FETCH, geometry, channels, None, profile, _moved(b, c, lod))[: len(channels)]
 
         return _for_each_image(warp, a, Use.TEXTURE_TEXELS, _blank(channels), fetched)
 
@@ -344,12 +406,15 @@ def _storing(channels: Channels) -> Operation:
 
 
 @functools.cache
-def _measuring(use: Use) -> Operation:
+def _measuring(use: Use, shape: _ImageShape) -> Operation:
     def meaning(warp: Warp, a: Value, lod: Value) -> list[Value]:
         def sizes(_: Warp, image: Record) -> list[Value]:
-            return [where(lod == 0, image[side], 0) for side in ("width", "height")]
+            sides = [image[side] for side in ("width", "height", "depth")[: shape.axes]]
+            if shape.is_arrayed:
+                sides.append(image["depth"] / _FACES if shape.is_cube else image["depth"])
+            return [where(lod == 0, side, 0) for side in sides]
 
-        return _for_each_image(warp, a, use, [constant(1, S32, LANES)] * 2, sizes)
+        return _for_each_image(warp, a, use, [constant(1, S32, LANES)] * (shape.axes + shape.is_arrayed), sizes)
 
     return Operation(meaning, Effects(image=use))
 
@@ -367,15 +432,16 @@ _TEXEL_ADDRESS = Operation(_texel_address, Effects(image=Use.SURFACE_TEXELS))
 
 def _moved(place: Sequence[Value], offsets: Sequence[Value], lod: Value) -> list[Value]:
     """Every level but the first is outside."""
-    return [place[0] + offsets[0], where(lod == 0, place[1] + offsets[1], -1)]
+    return [place[0] + offsets[0], where(lod == 0, place[1] + offsets[1], -1), place[2] + offsets[2]]
 
 
 def _locate(warp: Warp, image: Record, place: Sequence[Value]) -> tuple[Warp, Value]:
     """The lanes whose texels are inside the image, and their addresses."""
-    x, y = (each.bits for each in place)
-    is_inside = (x < image["width"].bits) & (y < image["height"].bits)
-    offset = y.to(U64) * image["pitch"] + x.to(U64) * image["texel_size"].to(U64)
-    return with_lanes(warp, warp.mask & mask_of(is_inside)), image["address"] + where(is_inside, offset, 0)
+    x, y, z = (each.bits for each in place)
+    is_inside = (x < image["width"].bits) & (y < image["height"].bits) & (z < image["depth"].bits)
+    row = z * image["height"].bits + y
+    offset = row.to(U64) * image["pitch"] + x.to(U64) * image["texel_size"].to(U64)
+    return warp.only(mask_of(is_inside)), image["address"] + where(is_inside, offset, 0)
 
 
 def _in_memory(channels: Channels, access: int) -> list[Bits]:

@@ -10,15 +10,16 @@ from dataclasses import replace
 import numpy as np
 
 from rrlab.languages.spirv import grammar
-from rrlab.languages.spirv.builder import RULES, Builder, Rule, lowers, meaning, operation_of
+from rrlab.languages.spirv.builder import RULES, Builder, Rule, lowers
 from rrlab.languages.spirv.instructions import arithmetic
 from rrlab.languages.spirv.instructions.memory import in_memory, place_of
 from rrlab.languages.spirv.instructions.subgroups import invocation_in_subgroup
 from rrlab.languages.spirv.module import Instruction
 from rrlab.languages.spirv.pipeline import Pipeline
-from rrlab.languages.spirv.values import Data, DataType, Reference, Scalar, Sort
+from rrlab.languages.spirv.values import Data, DataType, Reference, Sort
+from rrlab.machine.building import Scalar, meaning, operation_of
 from rrlab.machine.effects import Effects, Execution, Flags, Undefined
-from rrlab.machine.operations import matrices, subgroups
+from rrlab.machine.operations import integers, matrices, subgroups
 from rrlab.machine.program import require
 from rrlab.machine.registers import Register
 from rrlab.machine.state import LANES
@@ -53,7 +54,7 @@ def _whole(code: Builder, value: Data) -> list[Scalar]:
     if code.pipeline.subgroup == LANES or lower == upper:
         return list(value.scalars)
     lane, others = invocation_in_subgroup(code), code.apply(subgroups.OTHERS, U32)
-    sources = _lane(code), code.compute(arithmetic.add, _lane(code), Scalar.of(LANES))
+    sources = _lane(code), code.compute(integers.add, _lane(code), Scalar.of(LANES))
     gathered = {
         number: code.apply(subgroups.SHUFFLE, each.format, each, source, lane=lane, others=others, other=each)
         for half, source in zip((lower, upper), sources, strict=True)

@@ -12,21 +12,13 @@ from dataclasses import replace
 import numpy as np
 
 from rrlab.languages.spirv import grammar
-from rrlab.languages.spirv.builder import At, Builder, lowers, meaning, operation_of
+from rrlab.languages.spirv.builder import Builder, lowers
 from rrlab.languages.spirv.instructions import arithmetic
 from rrlab.languages.spirv.module import Instruction
-from rrlab.languages.spirv.values import (
-    Data,
-    DataType,
-    MemoryPointer,
-    Packing,
-    Reference,
-    RegisterPointer,
-    Scalar,
-    Sort,
-)
-from rrlab.machine.effects import Effects, Undefined
-from rrlab.machine.operations import memory
+from rrlab.languages.spirv.values import Data, DataType, MemoryPointer, Packing, Reference, RegisterPointer, Sort
+from rrlab.machine.building import At, Scalar, meaning, operation_of
+from rrlab.machine.effects import Effects, Strength, Undefined
+from rrlab.machine.operations import integers, memory
 from rrlab.machine.program import Refusal, require
 from rrlab.machine.state import WINDOWS
 from rrlab.numerics.formats import PRED, S64, U8, U64
@@ -124,7 +116,9 @@ def _stepped(a: Value, b: Value, c: Value) -> Value:
 
 
 _PAST_THE_END = Undefined(
-    "indexes outside an array", lambda run: np.greater_equal(run.values("a").view(np.uint64), run.values("e"))
+    "indexes outside an array",
+    lambda run: np.greater_equal(run.values("a").view(np.uint64), run.values("e")),
+    is_elementwise=True,
 )
 
 
@@ -163,7 +157,7 @@ def place_of(code: Builder, target: MemoryPointer, size: int, further: int = 0) 
         if base.number is not None:
             return At(Scalar.of(base.number + offset, base.format), 0, is_common=target.space != "local")
         if offset >= 1 << 31:
-            return At(code.compute(arithmetic.add, base, Scalar.of(offset, base.format)))
+            return At(code.compute(integers.add, base, Scalar.of(offset, base.format)))
         return At(base, offset)
     pieces, outside = target.buffer
     if base.number is not None:
@@ -183,7 +177,7 @@ def place_of(code: Builder, target: MemoryPointer, size: int, further: int = 0) 
 
 def _whole(code: Builder, place: At) -> Scalar:
     base = code.resized(place.base.unsigned, U64)
-    return code.compute(arithmetic.add, base, Scalar.of(place.offset, U64)) if place.offset else base
+    return code.compute(integers.add, base, Scalar.of(place.offset, U64)) if place.offset else base
 
 
 def _of_chosen_buffer(code: Builder, target: MemoryPointer, of: Callable[[MemoryPointer], Scalar]) -> Scalar:
@@ -202,7 +196,7 @@ def address_of(code: Builder, target: MemoryPointer) -> Scalar:
     is_whole = target.buffer is not None and len(target.buffer.pieces) == 1
     base, offset, _ = place_of(code, target, 0 if is_whole else 1)
     window = Scalar.of(WINDOWS.get(target.space or "", 0) + offset, U64)
-    return code.compute(arithmetic.add, code.resized(base.unsigned, U64), window)
+    return code.compute(integers.add, code.resized(base.unsigned, U64), window)
 
 
 @lowers("OpLoad")
@@ -241,7 +235,9 @@ def load(code: Builder, source: Reference) -> Sequence[Scalar]:
         return held if source.is_fixed else [code.copy(each) for each in held]
     scalars = [code.fresh(U8 if each is PRED else each) for each in formats]
     for span, place in _accesses(code, source):
-        code.emit(_load(source.space, len(scalars[span]), polls=source.is_coherent), scalars[span], a=place)
+        code.emit(
+            _load(source.space, len(scalars[span]), _strength(source), polls=source.is_coherent), scalars[span], a=place
+        )
     return [
         code.compute(arithmetic.unequal, each, Scalar.of(0, U8), result=PRED) if element is PRED else each
         for each, element in zip(scalars, formats, strict=True)
@@ -271,7 +267,11 @@ def store(code: Builder, target: Reference, scalars: Sequence[Scalar]) -> None:
         code.select(each, Scalar.of(1, U8), Scalar.of(0, U8)) if each.format is PRED else each for each in scalars
     ]
     for span, place in _accesses(code, target):
-        code.emit(_store(target.space, len(stored[span])), a=place, b=stored[span])
+        code.emit(_store(target.space, len(stored[span]), _strength(target)), a=place, b=stored[span])
+
+
+def _strength(target: MemoryPointer) -> Strength:
+    return Strength.UNCACHED if target.is_coherent else Strength.WEAK
 
 
 def _accesses(code: Builder, target: MemoryPointer) -> Iterator[tuple[slice, At]]:
@@ -327,7 +327,7 @@ def compare_pointers(code: Builder, instruction: Instruction) -> list[Scalar]:
 def pointer_difference(code: Builder, instruction: Instruction) -> list[Scalar]:
     kind = code.type(code.definitions[instruction.operands[0]].type)
     stride = kind.decorations.get("ArrayStride", [kind.inner.size])[0]
-    apart = code.compute(arithmetic.subtract, *_addresses(code, instruction)).signed
+    apart = code.compute(integers.subtract, *_addresses(code, instruction)).signed
     return [
         code.resized(
             code.compute(arithmetic.quotient, apart, Scalar.of(stride, S64)), code.type(instruction.type).format

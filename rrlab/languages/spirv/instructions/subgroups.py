@@ -8,17 +8,17 @@ from typing import NamedTuple
 import numpy as np
 
 from rrlab.languages.spirv import grammar
-from rrlab.languages.spirv.builder import Builder, FloatMode, lowers, meaning, operation_of
+from rrlab.languages.spirv.builder import Builder, FloatMode, lowers
 from rrlab.languages.spirv.instructions import arithmetic
 from rrlab.languages.spirv.module import Instruction
-from rrlab.languages.spirv.values import Scalar
+from rrlab.machine.building import Scalar, meaning, operation_of
 from rrlab.machine.effects import Effects, Undefined
 from rrlab.machine.operations import bits, memory, subgroups
 from rrlab.machine.operations.subgroups import Span
 from rrlab.machine.program import Operation, Role, require
-from rrlab.machine.state import LANES, Kind
+from rrlab.machine.state import LANES
 from rrlab.numerics.arithmetic import add, extreme, multiply
-from rrlab.numerics.floats import flush, is_nan
+from rrlab.numerics.floats import as_wide, flush, is_nan
 from rrlab.numerics.formats import PRED, U32, U64, Format
 from rrlab.numerics.lanes import Value, count_ones, leading_zeros, maximum, minimum, trailing_zeros, where
 
@@ -101,13 +101,9 @@ def control_barrier(code: Builder, instruction: Instruction) -> None:
         code.emit(memory.FENCE)
     if _scope(code, execution) == "Workgroup":
         code.role = Role.CONVERGENT
-        workgroup_barrier(code)
+        code.block_barrier()
     elif _scope(code, execution) != "Invocation":  # a subgroup runs in step, so this only tells the checks
         code.emit(subgroups.BARRIER, **_Group(code, instruction).members)
-
-
-def workgroup_barrier(code: Builder) -> None:
-    code.control(Kind.SYNC, Scalar.of(0).item, Scalar.of(0).item, Scalar.of(0, PRED).item)
 
 
 # Votes.
@@ -135,7 +131,7 @@ def _differs(a: Value, b: Value, ftz: bool) -> Value:
     """Floats are compared as numbers, so the zeros are equal, and a NaN differs from itself."""
     if not a.format.is_float:
         return a != b
-    return (arithmetic.as_wide(flush(a, ftz)) != arithmetic.as_wide(flush(b, ftz))) | is_nan(a)
+    return (as_wide(flush(a, ftz)) != as_wide(flush(b, ftz))) | is_nan(a)
 
 
 @lowers("OpGroupNonUniformAllEqual", "OpSubgroupAllEqualKHR")
