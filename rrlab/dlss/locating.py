@@ -4,8 +4,9 @@ Kernels differ in their lines, registers and order of work, so only addresses an
 stage whose weights it takes or whose values it makes. Any other step belongs to the one stage that its results go into.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,11 +18,13 @@ from rrlab.debugger.trace import lane_flags
 from rrlab.dlss.call import LayerCall
 from rrlab.dlss.layers import weight_layout
 from rrlab.dlss.networks import VARIANTS
+from rrlab.dlss.plan import format_of
 from rrlab.dlss.reference import Engine, reference
 from rrlab.errors import Error
 from rrlab.machine.registers import Register
+from rrlab.machine.state import LANES
 from rrlab.model.memory import block_numbers
-from rrlab.numerics.formats import U16
+from rrlab.numerics.formats import U16, decode
 
 Words = NDArray[np.uint16]  # each one f16, or two neighbouring e4m3
 
@@ -53,6 +56,15 @@ def stage_at(run: Debugger, step: int, thread: int) -> str | None:
         return None
 
 
+class Making(NamedTuple):
+    """Where a kernel makes the bits of a stage's element."""
+
+    step: int
+    thread: int
+    value: float  # in the variant that the kernel follows
+    twins: int  # other words of the stage that have the same bits
+
+
 class StageLocator:
     """For one recorded block of a layer."""
 
@@ -67,6 +79,39 @@ class StageLocator:
         if stage is None and self._exact_variant:
             stage = self._by_destination(entry)
         return stage or self._holder(self._results(entry))
+
+    def making_of(self, stage: str, index: Sequence[int]) -> Making | None:
+        """Of the steps of a stage that make an element's word, the first that makes most of its row and column too."""
+        trace, bits = self._trace, self._stages[stage]
+        words, value = bits.view(np.uint16), float(decode(bits, format_of(bits))[tuple(index)])
+        *outer, row, column = (0, *index) if len(index) == 1 else index
+        plane, column = np.atleast_2d(words[tuple(outer)]), column * bits.itemsize // words.itemsize
+        wanted, neighbours = plane[row, column], np.concatenate([plane[row], plane[:, column]])
+        twins = int((words == wanted).sum()) - 1
+        has_results = np.array([any(map(_holds_words, step.results)) for step in trace.program.steps])
+        best, most = None, (0, 0)
+        for entry in np.flatnonzero(has_results[trace.entries["row"]] & (trace.entries["active"] != 0)).tolist():
+            lanes, made = self._made_by(entry)
+            if not (made == wanted).any() or self._by_values(entry) != stage:
+                continue
+            is_near = np.isin(made, neighbours)
+            by_lane = np.where((made == wanted).any(axis=1), is_near.sum(axis=1), 0)
+            if (score := (len(np.unique(made[is_near])), by_lane.max())) > most:
+                thread = LANES * trace.warp_of(entry) + int(lanes[by_lane.argmax()])
+                best, most = Making(trace.step_number(entry), thread, value, twins), score
+                if not twins:
+                    break
+        return best
+
+    def _made_by(self, entry: int) -> tuple[NDArray[np.intp], Words]:
+        """The lanes that run an entry, and a row of each one's results."""
+        trace, warp = self._trace, self._trace.warp_of(entry)
+        lanes = np.flatnonzero(lane_flags(trace.entries["active"][entry]))
+        done = trace.completion(entry, LANES * warp + int(lanes[0])) + 1
+        results = [
+            self._player.register(each, done)[warp] for each in trace.step_of(entry).results if _holds_words(each)
+        ]
+        return lanes, np.hstack([each[lanes].reshape(len(lanes), -1).view(np.uint16) for each in results])
 
     def _by_weights_loaded(self, entry: int) -> str | None:
         if not self._trace.step_of(entry).effects.reads:
@@ -134,18 +179,16 @@ class StageLocator:
         )
 
     def _results(self, entry: int) -> Words:
-        trace = self._trace
-        lanes = lane_flags(trace.entries["active"][entry])
-        done = trace.completion(entry, len(lanes) * trace.warp_of(entry) + int(lanes.argmax()))
-        return self._words(entry, trace.step_of(entry).results, done + 1)
+        if not any(map(_holds_words, self._trace.step_of(entry).results)):
+            return np.zeros(0, np.uint16)
+        return np.setdiff1d(self._made_by(entry)[1], [0]).astype(np.uint16)
 
     def _words(self, entry: int, items: Iterable[object], time: int) -> Words:
         """The distinct ones in an entry's lanes, but for 0, which also pads narrow values."""
         warp, lanes = self._trace.warp_of(entry), lane_flags(self._trace.entries["active"][entry])
         held = [
             np.frombuffer(self._player.register(each, time)[warp][lanes].tobytes(), np.uint16)
-            for each in items
-            if isinstance(each, Register) and each.width in (16, 32)
+            for each in filter(_holds_words, items)
         ]
         words: Words = np.unique(np.concatenate([np.zeros(1, np.uint16), *held]))
         return words[1:]
@@ -167,13 +210,22 @@ class StageLocator:
     @cached_property
     def _words_of_stages(self) -> dict[str, NDArray[np.bool_]]:
         """For each stage, whether it holds each of the 65,536 words."""
+        return {
+            name: np.bincount(bits.view(np.uint16).ravel(), minlength=1 << 16) > 0
+            for name, bits in self._stages.items()
+        }
+
+    @cached_property
+    def _stages(self) -> dict[str, NDArray[Any]]:
+        """Their bits, in the variant that the kernel follows if there is one."""
         variant = self._exact_variant or VARIANTS[self._call.layer.network][0]
         engine = Engine(self._call, variant, self._player.setup.profile, None)
         engine.run(block_numbers(self._call.launch.grid, [self._run.block]))
-        return {
-            name: np.bincount(np.frombuffer(bits.tobytes(), np.uint16), minlength=1 << 16) > 0
-            for name, (bits, _) in engine.plan.stages.items()
-        }
+        return {name: bits.copy() for name, (bits, _) in engine.plan.stages.items()}
+
+
+def _holds_words(item: object) -> TypeGuard[Register]:
+    return isinstance(item, Register) and item.width in (16, 32)
 
 
 def _only(stages: Collection[str | None]) -> str | None:

@@ -167,7 +167,8 @@ def _patches(
     call, numbers = LayerCall.of(launch, layer), np.array(numbers)  # Dask's may be read-only, another type to Numba
     buffers = _output_buffers(call)
     _run(call, variant, profile_named(numerics), buffers, numbers, threads, shown=False)
-    return {key: Patch.cut(buffers[key], each.start, each.stop) for key, each in call.writes(numbers).buffers.items()}
+    written = {key: each.extent() for key, each in call.writes(numbers).buffers.items()}
+    return {key: Patch.cut(buffers[key], each.start, each.stop) for key, each in written.items()}
 
 
 def _run(

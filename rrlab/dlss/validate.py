@@ -21,6 +21,7 @@ from rrlab.dlss.validation import RunOptions, Validation, ValidationOptions, val
 from rrlab.errors import CaptureError, Error
 from rrlab.executors import Executor, Inputs, Task, WorkerError, check_executor, is_kept_busy, spread
 from rrlab.files import PathLike, absolute
+from rrlab.languages.rdna.files import SUFFIX, holds_code_object
 from rrlab.model.defaults import PtxSource, portable_ptx, ptx_inputs
 from rrlab.model.launch import launch_inputs
 from rrlab.numerics.profiles import IDEAL, profile_named
@@ -141,8 +142,9 @@ def validate(
 ) -> Validation | CaptureValidation:
     """Check a port in every block of a K or M layer. The worst block decides.
 
-    `port` is its Result, its output folder, or a Launch from `open_port`, which is replayed under `numerics`.
-    Given a whole capture, and a folder with an output folder named after each launch folder, it makes one table.
+    `port` is its Result or its output folder. A code object, or a Launch from `open_port`, is replayed under
+    `numerics`. Given a whole capture, it makes one table. `port` is then a folder with an output folder named after
+    each launch folder, or with KERNEL.hsaco for each layer.
 
     - `ptx`: by default the capture's. With PTX, both the port and the model are judged against its replay. With none,
       or False, the port is judged against the model.
@@ -249,22 +251,42 @@ def _validate_capture(
 
 def port_folders(capture: Capture, launches: Sequence[Launch], port: PathLike) -> list[Path]:
     port = absolute(port)
+    is_alone = len(launches) == 1 and not capture.broken
+    if holds_code_object(port):
+        if len({launch.kernel for launch in launches}) > 1:
+            raise CaptureError(
+                f"{port.name} is a port of one layer. Choose that, or give a folder of KERNEL.hsaco files."
+            )
+        return [port] * len(launches)
     if not os.path.isdir(port):
         raise CaptureError(f"{port} is not a folder.")
-    is_alone = len(launches) == 1 and not capture.broken
-    return [port if is_alone else port / _folder_name(launch) for launch in launches]
+    return [_object_in(port, launch) or (port if is_alone else port / _folder_name(launch)) for launch in launches]
 
 
 def port_inputs(launch: Launch, folder: Path) -> Inputs:
-    """The files from which `_load_port` would take the launch's allocations."""
+    """The files from which `_load_port` would take the port."""
+    if holds_code_object(folder):
+        return Inputs.of([folder])
     folders = folder, folder / _folder_name(launch)
     return Inputs.of(each / allocation_file(key) for each in folders for key in launch.allocations)
 
 
-def _load_port(launch: Launch, folder: PathLike) -> Result:
-    """From the folder in it that is named after the launch, or else from the folder itself."""
-    inner = absolute(folder) / _folder_name(launch)
-    return load_result(launch, inner if os.path.isdir(inner) else folder)
+def _load_port(launch: Launch, port: PathLike) -> Launch | Result:
+    """A code object; or the output in the inner folder that is named after the launch, or else in the folder."""
+    path = absolute(port)
+    if file := path if holds_code_object(path) else _object_in(path, launch):
+        from rrlab.languages.rdna.protocol import code_object_port  # slow to import
+
+        return code_object_port(launch, file)
+    inner = path / _folder_name(launch)
+    return load_result(launch, inner if os.path.isdir(inner) else port)
+
+
+def _object_in(folder: Path, launch: Launch) -> Path | None:
+    """KERNEL.hsaco, as d4r looks for it. What a device wrote for the launch goes before that."""
+    outputs = _folder_name(launch), *map(allocation_file, launch.allocations)
+    file = folder / f"{launch.kernel}{SUFFIX}"
+    return file if os.path.isfile(file) and not any(os.path.exists(folder / each) for each in outputs) else None
 
 
 def launches_of_layer(capture: Capture, name: str) -> list[Launch]:

@@ -7,13 +7,14 @@ to the limits, and the `Validation` draws the verdict from its checks.
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from rrlab.capture.launch import Launch, Result
-from rrlab.comparison.advice import FIND_THE_LINE, blame_facts
+from rrlab.comparison.advice import FIND_THE_LINE, blame_facts, file_blame_facts
 from rrlab.comparison.comparison import Comparison, json_ready
 from rrlab.comparison.verdict import Status, Verdict
 from rrlab.display import Summary, Table, count_text
@@ -24,6 +25,7 @@ from rrlab.dlss.reference import choose_variant, reference
 from rrlab.dlss.scripts import model_lines, ptx_lines, sample_blocks, statistics
 from rrlab.errors import Error
 from rrlab.executors import Executor
+from rrlab.languages.rdna.files import holds_code_object
 from rrlab.languages.replaying import replay
 from rrlab.machine.replay import Replay
 from rrlab.model.defaults import PtxSource
@@ -243,8 +245,11 @@ class Validation(Verdict):
         if "port" not in self.at_fault or not has_code(self.call.launch) or not (call := call_of(self, "validate")):
             return []
         options = {"numerics": self._port_model.expected.result.numerics, "fuse": False, **blame_tolerance(self)}
-        without_code = "give the port's PTX or SPIR-V to rrlab.open_port, and that to rrlab.blame"
-        return blame_facts(call.arguments["port"], options) or [(FIND_THE_LINE, without_code)]
+        port = call.arguments["port"]
+        if isinstance(port, str | os.PathLike) and holds_code_object(call.folder / port):
+            return file_blame_facts(call.folder / port, options)
+        without_code = "give the port's PTX, SPIR-V or code object to rrlab.open_port, and that to rrlab.blame"
+        return blame_facts(port, options) or [(FIND_THE_LINE, without_code)]
 
     def _outcome_of(self, check: Check) -> str:
         return "not gated" if check not in self.gates else "passed" if check.passed else "failed"

@@ -19,7 +19,18 @@ def opcode(debugger: Debugger) -> str | None:
     """Of the matrix instruction that a whole warp is about to run, if any, as `fragments` takes it."""
     cursor = debugger.cursor
     step, is_running = cursor.trace.step_of(cursor.entries[-1]), cursor.step < cursor.steps and cursor.is_whole_warp
-    return step.effects.fragments or step.origin.opcode if is_running and _has_fragments(step) else None
+    return _name_of(step) if is_running and _has_fragments(step) else None
+
+
+def own_opcodes(debugger: Debugger) -> list[str]:
+    """Of the matrix instructions that the block runs: products before moves, and then the nearest in time first."""
+    trace = debugger.cursor.trace
+    rows = trace.entries["row"]
+    steps = {row: step for row, step in enumerate(trace.program.steps) if _has_fragments(step)}
+    entries = np.flatnonzero(np.isin(rows, list(steps)) & (trace.entries["active"] != 0))
+    nearest = dict.fromkeys(rows[entries[np.abs(entries - debugger.cursor.time).argsort(kind="stable")]].tolist())
+    ordered = sorted((steps[row] for row in nearest), key=lambda step: step.effects.product is None)
+    return list(dict.fromkeys(map(_name_of, ordered)))
 
 
 def run_to_matrix(debugger: Debugger, *, backwards: bool) -> bool:
@@ -42,31 +53,36 @@ class LiveFragment:
         items = operand.items if operand else ()
         self.registers = [item.name if isinstance(item, Register) else "constant" for item in items]
 
-        self._cells: list[Cell]
-        if step.effects.product:
-            self._cells = [cell for _, cell in sorted(matrix_cells(TracedExecution(self._player, entry), role).items())]
+        self.cells: list[Cell]
+        if step.effects.product and role != "e":
+            self.cells = [cell for _, cell in sorted(matrix_cells(TracedExecution(self._player, entry), role).items())]
         else:
             # A move does not say what its 16 bits mean, so go by the statements that use the register.
             used = self._player.names.format_of(items[0]) if isinstance(items[0], Register) else None
             named = element_named(fragment.type)
             element = used if used and fragment.type == "b16" and used.bits == 16 else named
             first = fragment.slots.isel(copy=0, missing_dims="ignore")
-            slots = zip(*(first[name].data.ravel().tolist() for name in ("lane", "register", "low_bit")), strict=True)
+            held = [first[name].data.ravel().tolist() for name in ("lane", "register", "low_bit")]
+            slots = [slot for slot in zip(*held, strict=True) if slot[0] < LANES]  # all warps hold theirs alike
             moment = entry + 1 if is_result else entry
-            self._cells = [
-                Held(moment, LANES * debugger.warp + lane, items[register], bit, element)
+            self.cells = [
+                Held(moment, LANES * trace.warp_of(entry) + lane, items[register], bit, element)
                 for lane, register, bit in slots
             ]
         warps = fragment.elements.sizes["lane"] // LANES
-        start = debugger.warp % warps * len(self._cells)
-        self.span = start, start + len(self._cells)
+        start = debugger.warp % warps * len(self.cells)
+        self.span = start, start + len(self.cells)
 
     def values(self) -> NDArray[np.float64]:
-        return np.array([value_of(bits_of(self._player, cell), cell.format) for cell in self._cells], np.float64)
+        return np.array([value_of(bits_of(self._player, cell), cell.format) for cell in self.cells], np.float64)
 
     def origins(self) -> Numbers:
         """A row of allocations and a row of offsets, as in `Debugger.origins`."""
-        return np.array([loaded_from(self._player, cell) for cell in self._cells]).T
+        return np.array([loaded_from(self._player, cell) for cell in self.cells]).T
+
+
+def _name_of(step: Step) -> str:
+    return step.effects.fragments or step.origin.opcode
 
 
 def _has_fragments(step: Step) -> bool:

@@ -1,11 +1,9 @@
 """`fragments`: the layouts of PTX's matrix instructions, RDNA's dense WMMA, shaders' matrices and stored weights.
 
-PTX's own declarations say which forms it has. RDNA's are in the notation of numerics/layouts.py. See
-docs/guides/fragments.md.
+PTX's own declarations say which forms it has. See docs/guides/fragments.md.
 """
 
 import re
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,17 +11,23 @@ from rrlab.dlss.layers import LAYERS, Weight, weight_layout
 from rrlab.errors import Error, suggestion
 from rrlab.languages.ptx.declare import Modifiers
 from rrlab.languages.ptx.decode import readings
+from rrlab.languages.ptx.sparsity import is_sparse
 from rrlab.layouts.fragment import EMPTY, Fragment, Numbers, spread
 from rrlab.machine.program import Refusal
 from rrlab.numerics.formats import FORMATS
 from rrlab.numerics.layouts import (
     COOPERATIVE_SIDES,
     FRAGMENT_LAYOUTS,
+    RADEON_BITS,
+    RADEON_PRODUCTS,
     CooperativeMatrix,
     Layout,
+    RadeonProduct,
     Shape,
+    metadata_layout,
     mma_layout,
     moved_layout,
+    radeon_layout,
     wgmma_layout,
     wmma_layout,
 )
@@ -38,6 +42,7 @@ _PTX_EXAMPLES = (
     "mma.m16n8k8.f32.tf32.tf32.f32",
     "mma.m16n8k32.s32.s8.s8.s32",
     "mma.m8n8k4.f32.f16.f16.f32",
+    "mma.sp.m16n8k32.f32.f16.f16.f32",
     "wmma.mma.m16n16k16.f16.f16",
     "wmma.mma.m32n8k16.f32.f32",
     "wgmma.mma_async.m64n16k16.f32.f16.f16",
@@ -47,29 +52,10 @@ _PTX_EXAMPLES = (
     "movmatrix.m8n8.trans.b16",
 )
 
-_AMD_BITS = {"f32": 32, "i32": 32, "f16": 16, "bf16": 16, "fp8": 8, "bf8": 8, "iu8": 8, "iu4": 4}
-
 _WAVES = {"wave32": 32, "wave64": 64}
 _AMD_EVIDENCE = {
     "rdna3": "published in AMD's matrix instruction calculator; not measured",
     "rdna4": "published in AMD's RDNA4 ISA guide, section 7.12.2; not measured",
-}
-# By (bits, K, lanes): the steps of the lane's bits above its lowest four, and those of the element's.
-_RDNA4_A = {
-    (16, 16, 32): ("c4", "c1 c2 c8"),
-    (16, 16, 64): ("c4 c8", "c1 c2"),
-    (8, 16, 32): ("c8", "c1 c2 c4"),
-    (8, 16, 64): ("c8 c4", "c1 c2"),
-    (4, 16, 32): ("c8", "c1 c2 c4"),
-    (4, 16, 64): ("c8", "c1 c2 c4"),
-    (4, 32, 32): ("c16", "c1 c2 c4 c8"),
-    (4, 32, 64): ("c16 c8", "c1 c2 c4"),
-}
-_AMD_SUMS = {
-    ("rdna3", 32): ("r1", "r2 r4 r8"),
-    ("rdna3", 64): ("r1 r2", "r4 r8"),
-    ("rdna4", 32): ("r8", "r1 r2 r4"),
-    ("rdna4", 64): ("r8 r4", "r1 r2"),
 }
 
 _COOPERATIVE = "coopmat."
@@ -81,27 +67,9 @@ _TILES = {"k-tile": "k-enc2", "m-tile": "m-enc1"}  # all of a network's layers h
 
 WEIGHT_NAMES = (*_TILES, *LAYERS)
 
-
-class _AmdForm(NamedTuple):
-    a: str
-    b: str
-    sums: str
-    k: int = 16
-
-
-_RDNA3 = {
-    f"v_wmma_{sums}_16x16x16_{factors}": _AmdForm(factors, factors, sums)
-    for sums, each in {"f32": "f16 bf16", "f16": "f16", "bf16": "bf16", "i32": "iu8 iu4"}.items()
-    for factors in each.split()
-}
-_RDNA4 = {
-    **_RDNA3,
-    **{f"v_wmma_f32_16x16x16_{a}_{b}": _AmdForm(a, b, "f32") for a in ("fp8", "bf8") for b in ("fp8", "bf8")},
-    "v_wmma_i32_16x16x32_iu4": _AmdForm("iu4", "iu4", "i32", 32),
-}
-_AMD_FORMS = {"rdna3": _RDNA3, "rdna4": _RDNA4}
-
-AMD_EXAMPLES = tuple(f"{chip}.{wave}.{name}" for chip, forms in _AMD_FORMS.items() for wave in _WAVES for name in forms)
+AMD_EXAMPLES = tuple(
+    f"{chip}.{wave}.{name}" for chip, forms in RADEON_PRODUCTS.items() for wave in _WAVES for name in forms
+)
 EXAMPLES = (*_PTX_EXAMPLES, *WEIGHT_NAMES, *_COOPERATIVE_EXAMPLES, *AMD_EXAMPLES)
 
 
@@ -142,7 +110,8 @@ def opcode_of(statement: str) -> str:
     """Without the guard and operands, so that a statement can be pasted."""
     if not isinstance(statement, str):
         raise Error(f"An instruction is a string, such as {EXAMPLES[0]!r}, not a {type(statement).__name__}.")
-    return re.split(r"[\s{\[;]", re.sub(r"^\s*(@\S+\s+)?", "", statement), maxsplit=1)[0]
+    opcode = re.split(r"[\s{\[;]", re.sub(r"^\s*(@\S+\s+)?", "", statement), maxsplit=1)[0]
+    return _with_chip(opcode.lower(), statement) if opcode.lower().startswith("v_wmma") else opcode
 
 
 def _chosen_matrix(instruction: str, matrix: str | None, names: list[str]) -> str:
@@ -157,7 +126,8 @@ def _ptx_matrices(opcode: str) -> list[str]:
     op = _read_ptx(opcode)
     if "matrix" in op.named:
         return [op.matrix.upper()]
-    return list({"wgmma": "ACD", "ldmatrix": "D", "stmatrix": "B", "movmatrix": "AD"}.get(op.mnemonic, "ABCD"))
+    matrices = {"wgmma": "ACD", "ldmatrix": "D", "stmatrix": "B", "movmatrix": "AD"}.get(op.mnemonic, "ABCD")
+    return [*matrices, "E"] if is_sparse(op) else list(matrices)
 
 
 def _ptx_fragment(opcode: str, matrix: str) -> Fragment:
@@ -165,7 +135,7 @@ def _ptx_fragment(opcode: str, matrix: str) -> Fragment:
     type_name, layout = _ptx_layout(op, role)
     shape, held = spread(layout)
     evidence = "measured on sm_90" + ("; PTX leaves it open" if op.mnemonic == "wmma" else ", and as PTX prescribes")
-    return Fragment(opcode, matrix, type_name, shape, evidence, held, layout.bits, _ptx_notes(op, layout))
+    return Fragment(opcode, matrix, type_name, shape, evidence, held, layout.bits, _ptx_notes(op, role, layout))
 
 
 def _read_ptx(opcode: str) -> Modifiers:
@@ -189,6 +159,11 @@ def _ptx_layout(op: Modifiers, role: str) -> tuple[str, Layout]:
     if op.mnemonic in ("ldmatrix", "stmatrix"):
         return "b16", moved_layout(int(op.number[1:]), transposed=op.trans)
     shape = Shape.named(op.shape)
+    if role == "e":
+        layout = metadata_layout(shape, op.atype)
+        return f"u{layout.bits}", layout
+    if role == "a" and is_sparse(op):
+        shape = shape.stored
     if op.mnemonic == "wgmma":
         type_name = op.atype if role == "a" else op.dtype
         return type_name, wgmma_layout(shape, role, type_name)
@@ -198,7 +173,11 @@ def _ptx_layout(op: Modifiers, role: str) -> tuple[str, Layout]:
     return type_name, mma_layout(shape, role, type_name, op.named.get(f"{role}order"))
 
 
-def _ptx_notes(op: Modifiers, layout: Layout) -> list[str]:
+def _ptx_notes(op: Modifiers, role: str, layout: Layout) -> list[str]:
+    if role == "e":
+        return ["The metadata place A's stored elements, or pairs of those of 4 bits. The selector chooses a matrix."]
+    if role == "a" and is_sparse(op):
+        return ["A is sparse, and these are its stored elements: half of each row. E says where they belong."]
     if "r0" in layout.element_steps:
         return ["wmma.load fills the spare registers with copies, which wmma.mma does not read."]
     if op.mnemonic in ("ldmatrix", "stmatrix"):
@@ -213,43 +192,48 @@ def _ptx_notes(op: Modifiers, layout: Layout) -> list[str]:
 def _amd_fragment(instruction: str, matrix: str) -> Fragment:
     chip, lanes, form, opsel = _read_amd(instruction)
     type_name = {"A": form.a, "B": form.b}.get(matrix, form.sums)
-    bits, notes = _AMD_BITS[type_name], []
-    if matrix in "AB":
-        copied = "r0 " * (lanes // 32), "c1 c2 c4 c8"
-        layout = _amd_layout(bits, "r1 r2 r4 r8", *(copied if chip == "rdna3" else _RDNA4_A[bits, form.k, lanes]))
-        shape, held = spread(layout if matrix == "A" else layout.transposed)
-        if chip == "rdna3":
-            notes.append("Every sixteen lanes must hold the same copy of the matrix.")
-        if layout.lanes < lanes:
-            held = np.concatenate([held, np.full_like(held, EMPTY)])
-            notes.append("Lanes 32 to 63 are not read.")
-    else:
-        shape, held = spread(_amd_layout(32 if chip == "rdna3" else bits, "c1 c2 c4 c8", *_AMD_SUMS[chip, lanes]))
-        if chip == "rdna3" and bits == 16:
-            unused = np.full_like(held, EMPTY)
-            held = np.concatenate([unused, held] if opsel else [held, unused], axis=-1)
-            notes.append("A register holds one element: in its low half, or with .opsel (OPSEL[2]) in its high half.")
+    bits, layout, notes = RADEON_BITS[type_name], radeon_layout(chip, form, matrix.lower(), lanes), []
+    shape, held = spread(layout)
+    if chip == "rdna3" and matrix in "AB":
+        notes.append("Every sixteen lanes must hold the same copy of the matrix.")
+    if layout.lanes < lanes:
+        held = np.concatenate([held, np.full_like(held, EMPTY)])
+        notes.append("Lanes 32 to 63 are not read.")
+    if bits < layout.bits:
+        unused = np.full_like(held, EMPTY)
+        held = np.concatenate([unused, held] if opsel else [held, unused], axis=-1)
+        notes.append("A register holds one element: in its low half, or with .opsel (OPSEL[2]) in its high half.")
     return Fragment(instruction, matrix, type_name, shape, _AMD_EVIDENCE[chip], held, bits, notes)
 
 
-def _read_amd(instruction: str) -> tuple[str, int, _AmdForm, bool]:
+def _read_amd(instruction: str) -> tuple[str, int, RadeonProduct, bool]:
     """From CHIP{.WAVE}.MNEMONIC{.opsel}."""
     chip, *words = instruction.lower().split(".")
-    if chip not in _AMD_FORMS:
+    if chip not in RADEON_PRODUCTS:
         raise Error(f"{instruction}: start with rdna3. or rdna4., as in {AMD_EXAMPLES[0]}.")
     lanes = _WAVES[words.pop(0)] if words and words[0] in _WAVES else 32
-    name, forms = ".".join(words).removesuffix(".opsel"), _AMD_FORMS[chip]
+    name, forms = ".".join(words).removesuffix(".opsel"), RADEON_PRODUCTS[chip]
+    if not name:
+        raise Error(
+            f"{instruction} names no instruction. Add one, as in {instruction.rstrip('.')}.{next(iter(forms))}."
+        )
     if name not in forms:
         raise Error(f"{name!r} is not a dense WMMA instruction of {chip}.{suggestion(name, forms)}")
     opsel = words[-1] == "opsel"
-    if opsel and (chip, _AMD_BITS[forms[name].sums]) != ("rdna3", 16):
+    if opsel and (chip, RADEON_BITS[forms[name].sums]) != ("rdna3", 16):
         raise Error(f"{instruction}: .opsel applies only to the 16-bit results of rdna3.")
     return chip, lanes, forms[name], opsel
 
 
-def _amd_layout(bits: int, first_lanes: str, later_lanes: str, elements: str) -> Layout:
-    steps = tuple(elements.split())
-    return Layout(bits, 1 << len(steps), tuple(f"{first_lanes} {later_lanes}".split()), steps)
+def _with_chip(mnemonic: str, statement: str) -> str:
+    """A statement's first factor tells the chip, as rdna3 holds it twice. Without operands, the chip is rdna4."""
+    operands = re.findall(r"\bv(?:\[(\d+):(\d+)\]|\d+)", statement)
+    form = RADEON_PRODUCTS["rdna3"].get(mnemonic)
+    if form and len(operands) > 1 and operands[1][0]:
+        first, last = map(int, operands[1])
+        if last - first + 1 == radeon_layout("rdna3", form, "a").registers:
+            return f"rdna3.wave32.{mnemonic}" + (".opsel" if "op_sel:[0,0,1" in statement else "")
+    return f"rdna4.wave32.{mnemonic}"
 
 
 def _cooperative_fragment(name: str, matrix: str) -> Fragment:

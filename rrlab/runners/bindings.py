@@ -127,6 +127,7 @@ class ShaderBinder:
             grid=checked_geometry(first_given(grid, self.launch.grid), 1, 0)[0],
             block=code.block,
             shared=0,
+            cluster=None,
             defaults=replace(self.launch.defaults, ptx=None, fuse=fuse),
             original=self._original,
             code=code,

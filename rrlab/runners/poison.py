@@ -16,7 +16,7 @@ from rrlab.display import count_text
 from rrlab.errors import ReplayError
 from rrlab.languages.replaying import ReplayOptions, replay
 from rrlab.machine import limits
-from rrlab.machine.runtime.logs import CannotSplit
+from rrlab.machine.runtime.reads import CannotSplit
 from rrlab.machine.runtime.workers import Run
 from rrlab.runners.resources import bytes_after, bytes_before, with_start
 

@@ -27,8 +27,8 @@ def check_is_bindable(offset: int, image: Image) -> None:
     try:
         if image.problem:
             raise Error(image.problem)
-        if image.known_texels().depth > 1 or image.known_texels().is_untyped:
-            raise Error("Only 2D arrays are implemented, and it is 3D or linear memory.")
+        if (texels := image.known_texels()).depth > 1 or texels.geometry != "2d" or texels.is_untyped:
+            raise Error("A stage takes only 2D arrays, and it is 3D, layered or linear memory.")
         code_of(image)
     except Error as error:
         raise Error(f"The {image.kind or 'handle'} at argument offset {offset} cannot be bound. {error}") from None
@@ -126,5 +126,5 @@ def _is_sampled_alike(image: Image) -> bool:
     sampler, texels = image.sampler, image.known_texels()
     assert sampler
     gives_integers = sampler.read_as_integer and not (texels.is_normalised or texels.format.element.is_float)
-    is_plain = sampler.address == ("clamp", "clamp") and sampler.normalized_coordinates
+    is_plain = set(sampler.address) == {"clamp"} and sampler.normalized_coordinates
     return is_plain and not (sampler.srgb or gives_integers)

@@ -60,7 +60,7 @@ def test_lookups_go_both_ways_from_a_pasted_statement():
     assert a.slots_of(9, 3) == [(5, 1, 16)]
     assert [a.element_in(5, 1, bit) for bit in (15, 16, 31)] == [(9, 2), (9, 3), (9, 3)]
     assert "r1[31:16]" in repr(a)
-    assert "<td>9,3</td>" in a._repr_html_()
+    assert ">9,3</td>" in a._repr_html_()
 
 
 def test_several_matrices_and_warpgroups():
@@ -119,6 +119,15 @@ def test_rdna4_results_follow_the_isa_guide(form, packed):
     assert (wide == stacked(row // 4 % 2 * 32 + row // 8 * 16 + column, row % 4 // packed, row % packed)).all()
 
 
+@pytest.mark.parametrize(
+    ("operands", "chip"),
+    [("", "rdna4"), ("v[0:7], v[8:11], v[12:15], 0", "rdna4"), ("v[0:7], v[8:15], v[8:15], 0", "rdna3")],
+)
+def test_a_wmma_statement_tells_its_chip(operands, chip):
+    found = rrlab.fragments(f"  v_wmma_f32_16x16x16_f16 {operands}")
+    assert found.instruction == f"{chip}.wave32.v_wmma_f32_16x16x16_f16"
+
+
 @pytest.mark.parametrize(("tile", "mma"), [("k-tile", MMA), ("m-tile", "mma.m16n8k32.f32.e4m3.e4m3.f32")])
 def test_a_tile_is_two_b_fragments(tile, mma):
     weights, b = rrlab.fragments(tile, "W").elements, rrlab.fragments(mma, "B").elements
@@ -145,8 +154,8 @@ def test_every_weight_is_found_at_its_offset(layer):
         (lambda: rrlab.fragments("mma.m16n8k17.f32.f16.f16.f32"), "m16n8k17"),
         (lambda: rrlab.fragments("wgmma.fence"), "has no fragments"),
         (lambda: rrlab.fragments("wgmma.mma_async.m64n8k16.f32.f16.f16", "B"), "It has A, C, D"),
-        (lambda: rrlab.fragments("v_wmma_f32_16x16x16_f16"), "start with rdna3"),
-        (lambda: rrlab.fragments("rdna3"), "not a dense WMMA"),
+        (lambda: rrlab.fragments("rdna2.v_wmma_f32_16x16x16_f16"), "start with rdna3"),
+        (lambda: rrlab.fragments("rdna3"), "names no instruction"),
         (lambda: rrlab.fragments("rdna3.v_wmma_f32_16x16x16_fp8_fp8"), "not a dense WMMA instruction of rdna3"),
         (lambda: rrlab.fragments("rdna4.v_wmma_f16_16x16x16_f16.opsel"), "applies only"),
         (lambda: rrlab.fragments(MMA).slots_of(-1, 0), "no row -1"),

@@ -37,7 +37,7 @@ void main() {{ while (atomicAdd(count, 2) != 1) {{ {"atomicAdd(count, 2); " * 10
 def example(tmp_path, monkeypatch):
     drivers = [str(path) for path in Path("/usr/share/vulkan/icd.d").glob("lvp_icd*.json")]
     if not drivers:
-        (pytest.fail if "CI" in os.environ else pytest.skip)("needs lavapipe (Debian: mesa-vulkan-drivers)")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs lavapipe (Debian: mesa-vulkan-drivers)")
     for name in ("VK_DRIVER_FILES", "VK_ICD_FILENAMES"):
         monkeypatch.setenv(name, ":".join(drivers))
     monkeypatch.setenv("TMPDIR", str(tmp_path))  # what is killed cannot tidy up
@@ -55,6 +55,7 @@ def test_the_model_has_the_hashes_that_it_lists():
 
 
 @needs_vulkan
+@pytest.mark.sweep
 def test_an_exact_a_wrong_a_crashing_and_a_hanging_shader(example, tmp_path):
     case = example / "one frame.txt"
     case.write_text("\n".join((example / "case.txt").read_text().splitlines()[:-1]))
