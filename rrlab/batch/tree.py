@@ -95,7 +95,7 @@ def _launch_groups(launch: Launch, frame: int) -> dict[str, xr.Dataset]:
         groups["after"] = _dataset(launch, regions, recording.buffers, recording.surfaces)
     notes += recording.notes if isinstance(recording, Recording) else [f"It has no recorded result. {recording}"]
     attrs = {"kernel": launch.kernel, "frame": frame, "grid": launch.grid, "block": launch.block}
-    attrs |= {"shared": launch.shared, **_notes(notes)}
+    attrs |= {"shared": launch.shared, **({"cluster": launch.cluster} if launch.cluster else {}), **_notes(notes)}
     return {"": xr.Dataset(attrs=attrs), **groups}
 
 

@@ -63,6 +63,8 @@ class LaunchAssembler:
     def launch(self, entry: Entry) -> Launch:
         if entry.path not in self._assembled:
             defaults = own_defaults(entry.path, self.given, self.defaults)
+            if entry.manifest.is_machine_code:  # a kernel of the same name in the capture's PTX is other code
+                defaults = replace(defaults, ptx=self.given.ptx, is_machine_code=True)
             launch = _assemble_launch(entry, self.parts, defaults, self.regions.of(entry))
             images, notes = with_samplers(launch.images, self.samplers), (*launch.notes, *self.regions.notes(entry))
             self._assembled[entry.path] = replace(launch, images=images, notes=notes, find_regions=self.find_regions)
@@ -119,6 +121,7 @@ def _assemble_launch(
         recording=recording,
         lost_pointers=lost,
         possible_handles=frozenset(handles),
+        cluster=manifest.cluster,
         capture_folders=tuple(folder for folder in (parts.root, entry.path, parts.dump_folder) if folder),
     )
 
@@ -129,7 +132,14 @@ def _allocations(entry: Entry) -> dict[int, Allocation]:
     behind_handles = {key for offset, (key, _) in manifest.pointers.items() if offset in manifest.bindings}
     behind_handles -= {key for offset, (key, _) in manifest.pointers.items() if offset not in manifest.bindings}
     return {
-        key: Allocation(key, base, size, InFile(entry.path / allocation_file(key), size), manifest.variables.get(key))
+        key: Allocation(
+            key,
+            base,
+            size,
+            InFile(entry.path / allocation_file(key), size),
+            manifest.variables.get(key),
+            is_part=key in manifest.parts,
+        )
         for key, (base, size) in sorted(manifest.allocations.items())
         if key not in behind_handles
     }

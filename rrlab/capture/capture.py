@@ -19,7 +19,7 @@ from rrlab.capture.dump import CaptureParts
 from rrlab.capture.launch import Launch
 from rrlab.capture.layout import Boundary, find_layout
 from rrlab.capture.manifest import BrokenLaunch, Entry, Manifest, read_entries
-from rrlab.display import Displayed, Summary, Table, count_text, list_text, shape_text, size_text
+from rrlab.display import Displayed, Summary, Table, count_text, kernel_text, list_text, shape_text, size_text
 from rrlab.errors import CaptureError, Error, suggestion
 from rrlab.files import PathLike, absolute
 from rrlab.model.defaults import Defaults, Opening, PtxSource, default_facts
@@ -111,7 +111,7 @@ class Capture(Displayed):
         by_kernel = defaultdict(list)
         for entry in self.usable_entries:
             by_kernel[entry.kernel].append(entry.manifest)
-        kernels = [_kernel_row(kernel, manifests) for kernel, manifests in by_kernel.items()]
+        kernels = [_kernel_row(kernel_text(kernel), manifests) for kernel, manifests in by_kernel.items()]
         launches = f"{len(self.usable_entries):,}, of {count_text(len(kernels), 'kernel')}"
         tables = [
             Table("Kernels", ("kernel", "launches", "grid", "block", "memory"), kernels),

@@ -5,10 +5,11 @@ import os
 import reprlib
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rrlab.display import count_text
+from rrlab.display import count_text, kernel_text, list_text
 from rrlab.errors import CaptureError, Error, suggestion
 from rrlab.files import read_text, write_file
 from rrlab.model import limits
@@ -29,7 +30,6 @@ _GUESSED_DEVICE = "a Radeon through ZLUDA, not on NVIDIA hardware, "
 JOURNAL_FILE = "recording.json"
 JOURNAL_DRAFT = f".{JOURNAL_FILE}"  # which the recorder of release 0.1 may have left
 _COUNTS = ("seen", "recorded", "bytes")
-_LONGEST_NAME = 60
 _MOST_LISTED = 20
 
 REGIONS_FILE = "regions.json"
@@ -139,8 +139,7 @@ class Unrecorded(NamedTuple):
     reason: str
 
     def abridged(self) -> "Unrecorded":
-        """C++ names run to thousands of characters."""
-        return self if len(self.kernel) <= _LONGEST_NAME else self._replace(kernel=f"{self.kernel[:_LONGEST_NAME]}...")
+        return self._replace(kernel=kernel_text(self.kernel))
 
 
 @dataclass
@@ -160,13 +159,17 @@ class Journal:
 
     def lines(self) -> list[str]:
         """Why launches are missing."""
+        by_reason: dict[str, list[Unrecorded]] = {}
+        for each in self.unrecorded:
+            by_reason.setdefault(each.reason, []).append(each.abridged())
         lines = [
-            f"Not recorded: {count_text(launches, 'launch', 'launches')} of {kernel}. {reason}"
-            for kernel, launches, reason in map(Unrecorded.abridged, self.unrecorded[:_MOST_LISTED])
+            f"Not recorded: {count_text(sum(each.launches for each in alike), 'launch', 'launches')} of "
+            f"{list_text((each.kernel for each in alike), most=2)}. {reason}"
+            for reason, alike in islice(by_reason.items(), _MOST_LISTED)
         ]
-        if more := self.unrecorded[_MOST_LISTED:]:
-            lines.append(f"{JOURNAL_FILE} lists {len(more):,} more.")
-        if not self.seen:
+        if len(by_reason) > _MOST_LISTED:
+            lines.append(f"{JOURNAL_FILE} lists more.")
+        if not self.seen and not self.unrecorded:
             lines.append("The program launched no kernel, or none with the name that was asked for.")
         elif not self.recorded and not self.unrecorded:
             lines.append(f"The program made only {count_text(self.seen, 'launch', 'launches')}, and all were skipped.")
@@ -250,7 +253,7 @@ def write_regions(path: Path, kernel: str, regions: Iterable[Region]) -> None:
 
 def _rule(path: Path, where: str, entry: object) -> RegionEntry:
     fields = checked_fields(
-        entry, where, ("name", "argument", "dtype", "shape"), ("dims", "offset", "strides", "planes")
+        entry, where, ("name", "argument", "dtype", "shape"), ("dims", "offset", "strides", "planes", "through")
     )
     for name in ("shape", "strides"):
         if isinstance(values := fields.get(name), list):

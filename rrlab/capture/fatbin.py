@@ -7,8 +7,9 @@ its magic number, so the host file's own format does not matter. A cubin holds P
 import mmap
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from typing import NamedTuple, TypeAlias
 
@@ -21,7 +22,8 @@ FileBytes: TypeAlias = bytes | mmap.mmap
 
 _SIGNATURE = struct.pack("<IHH", 0xBA55ED50, 1, 16)  # magic, version, header size
 _CONTAINER = struct.Struct("<8xQ")
-_ENTRY = struct.Struct("<H2xIQI8xI8xQ8xQ")
+_ENTRY = struct.Struct("<H2xIQII4xI8xQ8xQ")
+_OPTIONS = struct.Struct("<II")  # offset and size
 _SHORTEST_HEADER = 48
 _PTX, _CUBIN = 1, 2
 _LZ4, _ZSTD = 0x2000, 0x8000
@@ -32,7 +34,10 @@ HEADER_SIZE = 64
 _CUDA_MACHINE = (190).to_bytes(2, "little")
 _HEADER = struct.Struct("<32xQQ6xHHHHH")
 _SECTION = struct.Struct("<I20xQQ")  # name, offset, size
-_NO_CONTRACTION = re.compile(rb"-fmad false|-O 0")
+# Options of ptxas, as a user gives them or as it notes them. With ptxas 13.0, each gives the code of -fmad=false.
+_NO_CONTRACTION = re.compile(
+    rb"(?<![^\s\0])--?(?:fmad[ =]+false|(?:O|opt-level)[ =]*0|(?:Ofc|Ofast-compile)[ =]+max|g|device-debug)(?![^\s\0])"
+)
 
 
 class _Header(NamedTuple):
@@ -40,6 +45,7 @@ class _Header(NamedTuple):
     header_size: int
     payload_size: int
     compressed_size: int
+    options_place: int  # where in the header their offset and size are
     architecture: int
     flags: int
     text_size: int
@@ -51,6 +57,10 @@ class _Header(NamedTuple):
     @property
     def size(self) -> int:
         return self.text_size if self.is_compressed else self.payload_size
+
+    @property
+    def suffix(self) -> str:
+        return "".join(letter for flag, letter in _ARCHITECTURE_SUFFIXES.items() if self.flags & flag)
 
 
 class _Damaged(Exception):
@@ -78,15 +88,55 @@ def read_fatbins(data: FileBytes, name: str) -> FatbinContents:
         if isinstance(header, str):
             contents.problems.append(header)
         elif header.kind == _CUBIN:
-            suffix = "".join(letter for flag, letter in _ARCHITECTURE_SUFFIXES.items() if header.flags & flag)
-            contents.cubin_architectures.add(f"sm_{header.architecture}{suffix}")
+            contents.cubin_architectures.add(f"sm_{header.architecture}{header.suffix}")
         elif header.kind == _PTX:
             number += 1
             try:
-                contents.ptx[number] = _text(data, start + header.header_size, header).rstrip(b"\0")
+                contents.ptx[number] = _payload(data, start, header).rstrip(b"\0")
             except _Damaged as damage:
                 contents.problems.append(f"module #{number} at {start:#x} {damage}")
     return contents
+
+
+class FatbinEntry(NamedTuple):
+    is_ptx: bool  # or else a cubin
+    architecture: int  # 90 for sm_90a,
+    suffix: str  # and "a"
+    options: bytes  # with which ptxas is to assemble this PTX
+    read: Callable[[], bytes]  # gives nothing if the entry is damaged
+
+
+def fatbin_entries(data: FileBytes) -> Iterator[FatbinEntry]:
+    """The PTX and the cubins, in file order. Nothing is decompressed until it is read."""
+    for start, header in islice(_entries(data), limits.FATBIN_ENTRIES):
+        if isinstance(header, _Header) and header.kind in (_PTX, _CUBIN):
+            options = _options(data[start : start + header.header_size], header.options_place)
+            read = partial(_payload_or_nothing, data, start, header)
+            yield FatbinEntry(header.kind == _PTX, header.architecture, header.suffix, options, read)
+
+
+def ptx_in_cubins(data: FileBytes) -> list[bytes]:
+    """That of the cubins in a file's fatbins, as far as the limit on PTX allows to search them."""
+    found, room = [], limits.FOUND_BYTES
+    for entry in fatbin_entries(data):
+        if not entry.is_ptx and room > 0:
+            room -= len(cubin := entry.read())
+            found.append(embedded_ptx(cubin))
+    return [ptx for ptx in found if ptx]
+
+
+def _options(header: bytes, place: int) -> bytes:
+    if not 0 < place <= len(header) - _OPTIONS.size:
+        return b""
+    offset, size = _OPTIONS.unpack_from(header, place)
+    return header[offset : offset + size]
+
+
+def _payload_or_nothing(data: FileBytes, entry: int, header: _Header) -> bytes:
+    try:
+        return _payload(data, entry, header)
+    except _Damaged:
+        return b""
 
 
 def _entries(data: FileBytes) -> Iterator[tuple[int, _Header | str]]:
@@ -118,7 +168,8 @@ def _next_container(data: FileBytes, at: int) -> int:
     return len(data)
 
 
-def _text(data: FileBytes, start: int, header: _Header) -> bytes:
+def _payload(data: FileBytes, entry: int, header: _Header) -> bytes:
+    start = entry + header.header_size
     if (size := header.size) > limits.MODULE_BYTES:
         raise _Damaged(f"would take {size:,} bytes, and the limit is {limits.MODULE_BYTES:,}")
     if not header.is_compressed:
@@ -164,9 +215,18 @@ def embedded_ptx(data: FileBytes) -> bytes:
     return _section(data, b".nv_debug_ptx_txt").replace(b"\0", b"\n")
 
 
-def was_contracted(data: FileBytes) -> bool:
-    """Whether ptxas was free to contract mul and add. It notes its options in the cubin since CUDA 12.8."""
-    return not _NO_CONTRACTION.search(_section(data, b".note.nv.tkinfo"))
+def assembler_options(cubin: FileBytes) -> bytes:
+    """Those that ptxas was given, amid its version. That of CUDA 13.0 notes them; 12.8 does not for sm_90."""
+    return _section(cubin, b".note.nv.tkinfo")
+
+
+def may_contract(options: bytes) -> bool:
+    """Whether ptxas is free to contract mul and add."""
+    return not _NO_CONTRACTION.search(options)
+
+
+def has_kernel(cubin: bytes, kernel: str) -> bool:
+    return f".text.{kernel}\0".encode() in cubin
 
 
 def _section(data: FileBytes, name: bytes) -> bytes:

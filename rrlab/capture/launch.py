@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 from rrlab.capture.documents import PTX_FOLDER, REGIONS_FILE, write_regions, write_settings
 from rrlab.capture.layout import (
     ARGS_FILE,
+    CUBIN_FILE,
     LOG_FILES,
     MANIFEST_FILE,
     OUTPUT_FOLDER,
@@ -28,14 +30,14 @@ from rrlab.capture.layout import (
 )
 from rrlab.capture.log import log_text
 from rrlab.capture.manifest import manifest_text
-from rrlab.capture.ptx import find_modules
+from rrlab.capture.ptx import find_modules, parameter_alignments
 from rrlab.errors import CaptureError, Error
 from rrlab.files import PathLike, absolute, atomic_folder, list_folder, opened
 from rrlab.model.arguments import pack_arguments
 from rrlab.model.contents import Absent, Contents, InFile, bytes_of, kept
 from rrlab.model.defaults import Defaults, PtxSource, resolve_ptx
 from rrlab.model.launch import PureLaunch, Recording, checked_name
-from rrlab.model.memory import checked_geometry
+from rrlab.model.memory import checked_cluster, checked_geometry
 from rrlab.model.regions import RegionFinder
 from rrlab.model.result import PureResult
 from rrlab.options import remembered
@@ -65,14 +67,17 @@ class Launch(PureLaunch):
         grid: int | Sequence[int],
         block: int | Sequence[int],
         shared: int = 0,
+        *,
+        cluster: int | Sequence[int] | None = None,
     ) -> Launch:
         """A launch of `kernel` with one value for each of its parameters.
 
         An array is copied and passed as a pointer, and becomes a region named `arg0`, `arg1`... after its position.
         NumPy scalars, structured scalars and bytes are passed by value. None is a null pointer or handle.
-        A `Texture` or a `Surface` is copied and passed as a handle.
+        A `Texture` or a `Surface` is copied and passed as a handle, and a `TensorMap` by value.
+        `grid` counts blocks, with a `cluster` too.
         """
-        packed = pack_arguments(args)
+        packed = pack_arguments(args, lambda: [] if ptx is None else parameter_alignments(resolve_ptx(ptx), kernel))
         return cls(
             checked_name(kernel),
             *checked_geometry(grid, block, shared),
@@ -83,6 +88,7 @@ class Launch(PureLaunch):
             defaults=Defaults(None if ptx is None else resolve_ptx(ptx)),
             declared_regions=tuple(packed.regions),
             find_regions=cls.region_finder,
+            cluster=checked_cluster(cluster),
         )
 
     @property
@@ -225,6 +231,8 @@ def _write_before(launch: Launch, folder: Path) -> None:
     _write_text(folder / MANIFEST_FILE, manifest_text(launch))
     (folder / ARGS_FILE).write_bytes(launch.args)
     _write_files(folder, files_before(launch))
+    if launch.defaults.is_machine_code and launch.path and os.path.isfile(cubin := launch.path / CUBIN_FILE):
+        shutil.copyfile(cubin, folder / CUBIN_FILE)
 
 
 def files_before(launch: Launch) -> Iterator[_File]:

@@ -16,6 +16,7 @@ from rrlab.files import absolute, list_folder
 
 MANIFEST_FILE = "manifest.txt"
 ARGS_FILE = "args.bin"
+CUBIN_FILE = "kernel.cubin"
 REPLAY_FOLDER = "replay"
 DUMP_FOLDER = "dump"
 OUTPUT_FOLDER = "gpu-output"
@@ -27,7 +28,7 @@ LAUNCH_FOLDER_NAME = re.compile(r"replay-([0-9]{1,18})-(.+)")
 TRUSTED_FOLDERS = "RRLAB_TRUSTED_FOLDERS"
 
 _MEMORY_FILE = re.compile(r"(?:alloc|image)-[0-9]+\.bin")
-_LAUNCH_FILES = (MANIFEST_FILE, ARGS_FILE, SETTINGS_FILE, REGIONS_FILE)
+_LAUNCH_FILES = (MANIFEST_FILE, ARGS_FILE, CUBIN_FILE, SETTINGS_FILE, REGIONS_FILE)
 _KEYWORDS = {DUMP_FOLDER: "dump", PTX_FOLDER: "ptx", REGIONS_FILE: "regions"}
 _KEYWORDS |= dict.fromkeys(LOG_FILES, "log")
 

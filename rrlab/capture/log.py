@@ -46,6 +46,7 @@ _DESTROYED = {
 _DESTROYED["linear"] = _DESTROYED["texture"]
 _SAMPLER = re.compile(r" addr=([0-3]),([0-3]) filter=([01]) flags=0x([0-9a-fA-F]{1,7}) ")
 _BORDER = re.compile(r" border=([0-9a-f]{32}) ")  # four floats; only in logs that rrlab writes
+_ADDRESS_Z = re.compile(r" addr_z=([0-3]) ")  # likewise
 _RESOURCE = re.compile(rf" type=(\d+) array={_HEX}")
 _ARRAY_SHAPE = re.compile(r" width=(\d{1,9}) height=(\d{1,9})(?: depth=\d+)? format=(\d{1,9}) channels=(\d{1,9})")
 _LINEAR_SHAPE = re.compile(r" (\d{1,9})x(\d{1,9}) format=(\d{1,9}) channels=(\d{1,9})")
@@ -185,8 +186,8 @@ class Log:
 def _sampler(line: str) -> Sampler | None:
     if not (match := _SAMPLER.search(line)):  # also when the descriptor was null
         return None
-    border = _BORDER.search(line)
-    codes = SamplerCodes(int(match[1]), int(match[2]), int(match[3]), int(match[4], 16))
+    border, z = _BORDER.search(line), _ADDRESS_Z.search(line)
+    codes = SamplerCodes(int(match[1]), int(match[2]), int(z[1] if z else match[2]), int(match[3]), int(match[4], 16))
     return Sampler.from_codes(codes, struct.unpack(">4f", bytes.fromhex(border[1])) if border else None)
 
 
@@ -194,11 +195,12 @@ def log_text(number: int, kernel: str, images: Iterable[Image]) -> str:
     """The lines that give the samplers of one launch, if it has any."""
     lines = []
     for handle, sampler in {image.handle: image.sampler for image in images if image.sampler}.items():
-        x, y, filtering, flags = sampler.codes
+        x, y, z, filtering, flags = sampler.codes
+        address_z = "" if z == y else f"addr_z={z} "
         border = f"border={struct.pack('>4f', *sampler.border).hex()} " if sampler.border else ""
         lines.append(
             f"cuTexObjectCreate resource=(nil) type=0 array=0x0 texture=(nil) addr={x},{y} "
             f"filter={filtering} flags={flags:#x} aniso=0 mipfilter=0 view=(nil) "
-            f"{border}result=0 object={handle:#x}\n"
+            f"{address_z}{border}result=0 object={handle:#x}\n"
         )
     return "".join([*lines, f"cuLaunchKernel[{number}] {kernel}\n"]) if lines else ""

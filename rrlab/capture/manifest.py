@@ -14,9 +14,10 @@ from rrlab.files import read_bytes, read_text
 from rrlab.model import limits
 from rrlab.model.images import Image, Kind, Texels
 from rrlab.model.launch import PureLaunch, checked_name
-from rrlab.model.memory import Dim3, Pointer, checked_geometry, word_at
+from rrlab.model.memory import Dim3, Pointer, checked_cluster, checked_geometry, word_at
 from rrlab.text import printable
 
+_VERSION = 2  # a manifest without a `version` line is as d4r writes it, which counts as 1
 _KINDS: dict[str, Kind] = {"tex": "texture", "surf": "surface"}
 _SHORT_KINDS = {kind: short for short, kind in _KINDS.items()}
 
@@ -36,8 +37,11 @@ class Manifest:
     args: bytes
     kernel: str = ""
     geometry: tuple[Dim3, Dim3, int] = ((0, 0, 0), (0, 0, 0), 0)
+    cluster: Dim3 | None = None
     allocations: dict[int, Extent] = field(default_factory=dict)  # by id
     variables: dict[int, str] = field(default_factory=dict)  # by the id of their allocation
+    parts: set[int] = field(default_factory=set)  # the ids of allocations that were not recorded whole
+    is_machine_code: bool = False
     images: dict[int, Texels | str] = field(default_factory=dict)  # by id; text says why the texels are unknown
     pointers: dict[int, Pointer] = field(default_factory=dict)  # these three by argument offset
     bindings: dict[int, Binding] = field(default_factory=dict)
@@ -98,7 +102,7 @@ def read_manifest(folder: Path) -> Manifest:
             continue
         syntax, read = _RECORDS[keyword]
         try:
-            if keyword in seen and keyword in ("kernel", "launch"):
+            if keyword in seen and keyword in ("kernel", "launch", "cluster"):
                 raise Error(f"There is a second `{keyword}` line.")
             read(manifest, fields)
         except Error as error:
@@ -149,6 +153,12 @@ def _offset(manifest: Manifest, text: str) -> int:
     return offset
 
 
+def _version(manifest: Manifest, fields: list[str]) -> None:
+    (version,) = map(_number, fields)
+    if version > _VERSION:
+        raise Error(f"It has version {version}, but this rrlab reads versions up to {_VERSION}.")
+
+
 def _kernel(manifest: Manifest, fields: list[str]) -> None:
     (manifest.kernel,) = map(checked_name, fields)
 
@@ -156,6 +166,11 @@ def _kernel(manifest: Manifest, fields: list[str]) -> None:
 def _launch(manifest: Manifest, fields: list[str]) -> None:
     gx, gy, gz, bx, by, bz, shared = map(_number, fields)
     manifest.geometry = checked_geometry((gx, gy, gz), (bx, by, bz), shared)
+
+
+def _cluster(manifest: Manifest, fields: list[str]) -> None:
+    x, y, z = map(_number, fields)
+    manifest.cluster = checked_cluster((x, y, z))
 
 
 def _args(manifest: Manifest, fields: list[str]) -> None:
@@ -183,6 +198,15 @@ def _variable(manifest: Manifest, fields: list[str]) -> None:
     manifest.variables[_number(key)] = checked_name(name)
 
 
+def _part(manifest: Manifest, fields: list[str]) -> None:
+    (key,) = map(_number, fields)
+    manifest.parts.add(key)
+
+
+def _machine_code(manifest: Manifest, _fields: list[str]) -> None:
+    manifest.is_machine_code = True
+
+
 def _handle(kind: Kind, manifest: Manifest, fields: list[str]) -> None:
     (offset,) = fields
     manifest.bindings.setdefault(_offset(manifest, offset), Binding(kind, None))
@@ -203,6 +227,14 @@ def _image(manifest: Manifest, fields: list[str]) -> None:
     manifest.images[_number(key)] = replace(texels, is_untyped=is_row_of_bytes and _number(array, 16) == 0)
 
 
+def _image_geometry(manifest: Manifest, fields: list[str]) -> None:
+    key, geometry = fields
+    if (texels := manifest.images.get(_number(key))) is None:
+        raise Error(f"The geometry of image {key} must come after its `image` line.")
+    if isinstance(texels, Texels):
+        manifest.images[_number(key)] = texels.with_geometry(geometry)
+
+
 def _image_bind(manifest: Manifest, fields: list[str]) -> None:
     key, offset, kind = fields
     manifest.bindings[_offset(manifest, offset)] = Binding(_KINDS[kind], _number(key))
@@ -214,15 +246,20 @@ def _image_unknown(manifest: Manifest, fields: list[str]) -> None:
 
 
 _RECORDS: dict[str, tuple[str, Callable[[Manifest, list[str]], None]]] = {
+    "version": ("NUMBER", _version),
     "kernel": ("NAME", _kernel),
     "launch": ("GX GY GZ BX BY BZ SHARED", _launch),
+    "cluster": ("X Y Z", _cluster),
     "args": ("SIZE", _args),
     "alloc": ("ID BASE SIZE", _alloc),
     "pointer": ("OFFSET ID DELTA", _pointer),
     "variable": ("ID NAME", _variable),
+    "alloc-part": ("ID", _part),
+    "machine-code": ("", _machine_code),
     "texture": ("OFFSET", partial(_handle, "texture")),
     "surface": ("OFFSET", partial(_handle, "surface")),
     "image": ("ID KIND HANDLE ARRAY PITCHED W H DEPTH FORMAT CHANNELS ORIGINAL ROW_BYTES BYTES PITCH", _image),
+    "image-geometry": ("ID GEOMETRY", _image_geometry),
     "image-bind": ("ID OFFSET tex|surf", _image_bind),
     "image-unknown": ("OFFSET HANDLE REASON", _image_unknown),
 }
@@ -236,6 +273,8 @@ def manifest_text(launch: PureLaunch) -> str:
     ]
     lines += [f"alloc {each.id} {each.base:#x} {each.size}" for each in launch.allocations.values()]
     lines += [f"variable {each.id} {each.variable}" for each in launch.allocations.values() if each.variable]
+    if newer := _lines_of_version_2(launch):
+        lines += [f"version {_VERSION}", *newer]
     pointers = {**launch.pointers, **launch.lost_pointers}
     lines += [f"pointer {offset} {allocation} {delta}" for offset, (allocation, delta) in pointers.items()]
     described = set()
@@ -248,9 +287,19 @@ def manifest_text(launch: PureLaunch) -> str:
         else:
             if image.id not in described:
                 lines.append(_image_line(image, image.kind, image.texels))
+                if image.texels.geometry != "2d":
+                    lines.append(f"image-geometry {image.id} {image.texels.geometry}")
                 described.add(image.id)
             lines.append(f"image-bind {image.id} {offset} {_SHORT_KINDS[image.kind]}")
     return "\n".join(lines) + "\n"
+
+
+def _lines_of_version_2(launch: PureLaunch) -> list[str]:
+    lines = [f"cluster {' '.join(map(str, launch.cluster))}"] if launch.cluster else []
+    lines += [f"alloc-part {each.id}" for each in launch.allocations.values() if each.is_part]
+    if launch.defaults.has_only_machine_code:
+        lines.append("machine-code")
+    return lines
 
 
 def _image_line(image: Image, kind: Kind, texels: Texels) -> str:
@@ -259,5 +308,5 @@ def _image_line(image: Image, kind: Kind, texels: Texels) -> str:
     return (
         f"image {image.id} {_SHORT_KINDS[kind]} {image.handle:#x} {array:#x} 0x0 "
         f"{texels.width} {texels.height} {texels.depth} {texels.format.code:#04x} {texels.channels} {original} "
-        f"{texels.size // texels.shape[0]} {texels.size} 0"
+        f"{texels.row_size} {texels.size} 0"
     )

@@ -2,15 +2,16 @@
 
 import mmap
 import os
+import re
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from rrlab.capture.fatbin import FileBytes, embedded_ptx, is_cubin, read_fatbins
+from rrlab.capture.fatbin import FileBytes, embedded_ptx, is_cubin, ptx_in_cubins, read_fatbins
 from rrlab.display import list_text
 from rrlab.errors import PtxError, suggestion
 from rrlab.model import limits
-from rrlab.model.defaults import PTX_MARK, ModuleText, PtxSource, entries_called, is_path, text_module
+from rrlab.model.defaults import PTX_MARK, ModuleText, PtxSource, blank_comments, entries_called, is_path, text_module
 
 
 class Search(NamedTuple):
@@ -39,6 +40,16 @@ def find_modules(source: PtxSource, kernel: str | None = None) -> list[ModuleTex
     last module that defines its kernel; pass another from this list as `ptx=` to choose that one.
     """
     return search_source(source).defining(kernel)
+
+
+def parameter_alignments(source: PtxSource, kernel: str) -> list[int]:
+    """For each parameter of a kernel: its `.align`, or 0. There are none if the source lacks the kernel."""
+    for module in find_modules(source, kernel)[-1:]:
+        text = blank_comments(module.text, module.name, limits.COMMENTS)
+        if entry := re.search(rf"\.entry\s+{re.escape(kernel)}\s*\(([^)]*)", text):
+            declared = (re.search(r"\.align\s+(0[xX][\da-fA-F]+|[1-9]\d*)", each) for each in entry[1].split(","))
+            return [int(each[1], 0) if each else 0 for each in declared]
+    return []
 
 
 def choose_module(source: PtxSource, kernel: str) -> tuple[str, ModuleText, list[str]]:
@@ -170,6 +181,8 @@ def search_bytes(name: str, data: FileBytes, may_be_text: bool = True) -> Search
         ptx = embedded_ptx(data)
         return Search(name, (ModuleText(name, ptx),) if ptx else (), machine_code=("a cubin",))
     contents = read_fatbins(data, name)
+    if contents.cubin_architectures and not contents.ptx and not contents.problems:
+        contents.ptx = dict(enumerate(ptx_in_cubins(data), 1))
     if may_be_text and not contents.ptx and len(data) <= limits.MODULE_BYTES:
         module = text_module(name, data[:])
         if b"\0" not in module.data and PTX_MARK.search(module.text):

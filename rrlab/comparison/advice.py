@@ -1,6 +1,7 @@
 """The call of `blame` that a failed verdict on a port points to."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from rrlab.capture.launch import Launch, Result
@@ -20,6 +21,12 @@ def blame_facts(port: object, options: Mapping[str, Any]) -> list[tuple[str, obj
     if run := call_of(port, "run_shader"):
         return [(FIND_THE_LINE, _call_text("blame", ["launch", _opening_text(run)], options))]
     return [(FIND_THE_LINE, _call_text("blame", ["launch", "port"], options))] if launch.original else []
+
+
+def file_blame_facts(file: Path, options: Mapping[str, Any]) -> list[tuple[str, object]]:
+    """For a port that was given as the file of its code."""
+    opening = _call_text("open_port", ["launch", repr(str(file))], {})
+    return [(FIND_THE_LINE, _call_text("blame", ["launch", opening], options))]
 
 
 def replay_options(result: object) -> dict[str, Any]:

@@ -96,10 +96,10 @@ class Comparison(Verdict):
         """None when it could judge."""
         return (_gaps_text(self.pairing.gaps) or "nothing was compared") if self.status is Status.UNJUDGED else None
 
-    @property
+    @cached_property
     def notes(self) -> tuple[str, ...]:
         """What was left out, and whatever else bears on the verdict."""
-        return tuple(self.pairing.notes)
+        return (*(self.pairing.find_causes() if self.status is Status.FAILED else ()), *self.pairing.notes)
 
     @cached_property
     def outputs(self) -> Mapping[str, Comparison]:

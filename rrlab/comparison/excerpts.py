@@ -11,7 +11,7 @@ from rrlab.comparison.comparison import Comparison
 from rrlab.comparison.pair import Chunk, Pair, chunks
 from rrlab.comparison.partition import Label
 from rrlab.comparison.spans import NOBODY, Indices
-from rrlab.comparison.tally import Runs
+from rrlab.comparison.tally import Runs, element_text
 from rrlab.errors import Error
 from rrlab.model.regions import Placement
 
@@ -48,6 +48,13 @@ def values_at(pair: Pair, positions: Indices) -> tuple[NDArray[np.float64], NDAr
         for bits in (pair.expected.bits[positions], pair.actual.bits[positions])
     )
     return expected, actual
+
+
+def both_sides_text(pair: Pair, index: Sequence[int]) -> str:
+    """An element's values and bits."""
+    position = position_of(pair, index)
+    expected, actual = (element_text(pair.element, side.bits, position) for side in (pair.expected, pair.actual))
+    return f"{expected} on both sides" if expected == actual else f"expected {expected}, actual {actual}"
 
 
 def excerpt(diff: Comparison, block: Label, output: str, around: Sequence[int] | None = None) -> xr.Dataset:

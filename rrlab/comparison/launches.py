@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from difflib import SequenceMatcher
 from functools import cached_property
+from itertools import takewhile, zip_longest
 from typing import Any, Literal, TypeAlias
 
 from rrlab.capture.capture import Capture, occurrences, why_unordered
@@ -17,7 +19,7 @@ from rrlab.comparison.pair import Pair, differs
 from rrlab.comparison.pairing import Pairing
 from rrlab.comparison.roles import Roles, find_roles
 from rrlab.comparison.verdict import Status, Verdict
-from rrlab.display import Summary, Table, count_text, shape_text
+from rrlab.display import Summary, Table, count_text, kernel_text, shape_text
 from rrlab.errors import CaptureError, Error
 from rrlab.progress import progress_bar
 
@@ -52,6 +54,7 @@ class LaunchComparison(Verdict):
     notes: tuple[str, ...] = ()  # without a default, the base's property would be taken for one
     method: Method = field(kw_only=True)
     is_idle: bool = field(default=False, kw_only=True)  # all memory is recorded and agrees, and none of it changed
+    outputs_differ: bool = field(default=False, kw_only=True)  # whatever the cause
 
     @property
     def identical(self) -> bool:
@@ -116,7 +119,8 @@ def compare_launches(expected: Launch, actual: Launch, method: Method, frame: in
     try:
         recordings = expected.recorded, actual.recorded
         roles = find_roles(*recordings)
-        outcome, reasons = _judge(roles, method.tolerance)
+        failing = _failing(roles.outputs, method.tolerance)
+        outcome, reasons = _judge(roles, failing, method.tolerance, _is_machine_code(expected, actual))
     except CaptureError as error:
         if not (expected.expects_recording and actual.expects_recording):
             raise
@@ -134,8 +138,21 @@ def compare_launches(expected: Launch, actual: Launch, method: Method, frame: in
     notes += [note for each in (expected, actual, *recordings) for note in each.notes]
     others = tuple(note for note in dict.fromkeys(notes) if note not in reasons)
     return LaunchComparison(
-        expected.kernel, frame, expected, actual, outcome, " ".join(reasons), others, method=method, is_idle=is_idle
+        expected.kernel,
+        frame,
+        expected,
+        actual,
+        outcome,
+        " ".join(reasons),
+        others,
+        method=method,
+        is_idle=is_idle,
+        outputs_differ=bool(failing),
     )
+
+
+def _is_machine_code(*launches: Launch) -> bool:
+    return any(launch.defaults.has_only_machine_code for launch in launches)
 
 
 def settle(launch: LaunchComparison) -> LaunchComparison:
@@ -143,6 +160,8 @@ def settle(launch: LaunchComparison) -> LaunchComparison:
     method = launch.method
     assert launch.expected
     assert launch.actual
+    if _is_machine_code(launch.expected, launch.actual):
+        return launch
     try:
         if (replays := method.replay(launch.expected, launch.actual)) is None:
             return replace(launch, notes=(*launch.notes, "With ptx=, a replay of both sides would settle this."))
@@ -158,16 +177,16 @@ def settle(launch: LaunchComparison) -> LaunchComparison:
     return replace(launch, outcome="diverges", reason=reason, notes=notes)
 
 
-def _judge(roles: Roles, tolerance: Tolerance) -> tuple[Outcome, list[str]]:
-    outputs = _failing(roles.outputs, tolerance)
+def _judge(roles: Roles, outputs: list[str], tolerance: Tolerance, is_machine_code: bool) -> tuple[Outcome, list[str]]:
+    """`outputs` are those that differ. A library's arguments are structures with stale bytes in their unused parts."""
     inputs = [f"Input {name} differs." for name in _failing(roles.inputs, tolerance)]
     if outputs:
         found = (
             f"{'Outputs' if outputs[1:] else 'Output'} {', '.join(outputs)} {'differ' if outputs[1:] else 'differs'}."
         )
-        if inputs or roles.settings:
+        if inputs or (roles.settings and not is_machine_code):
             return "inputs differ", [*inputs, *roles.settings, found]
-        doubts = [*roles.doubts, *roles.gaps]
+        doubts = [*roles.settings, *roles.doubts, *roles.gaps]
         return ("may diverge", [found, *doubts]) if doubts else ("diverges", [found])
 
     # Storing what was there already leaves no trace, so a tensor that looks like an input may be an output.
@@ -219,9 +238,14 @@ class CaptureComparison(Verdict):
         self.actual = actual
         self.launches = tuple(launches)
         self._is_ordered = disorder is None
+        self._is_whole_run = _are_whole_runs(expected, actual)
         self._nameless = [each for capture in (expected, actual) for each in capture.broken if each.kernel is None]
         self._notes = [f"{disorder} Launches are listed by frame."] if disorder else []
         self._notes += [f"A broken launch of an unknown kernel is left out: {each.reason}" for each in self._nameless]
+        for role, capture in (("expected", expected), ("actual", actual)):
+            if self._is_whole_run and (count := sum(each.launches for each in capture.unrecorded)):
+                launches_text = count_text(count, "launch", "launches")
+                self._notes.append(f"The {role} capture lists {launches_text} that it did not record whole.")
         # A launch that changes nothing in either run, such as one that clears zeros, hides no fault among the others.
         self._counted = [launch for launch in launches if not launch.is_idle] or list(launches)
 
@@ -244,7 +268,12 @@ class CaptureComparison(Verdict):
 
     @property
     def first(self) -> LaunchComparison | None:
-        """The first launch whose outputs differ though its inputs agree, or agree as far as is known."""
+        """The first launch whose outputs differ though its inputs agree, or agree as far as is known.
+
+        Of whole runs it is the first whose outputs differ at all, since no other kernel can be the cause.
+        """
+        if self._is_whole_run:
+            return next((launch for launch in self.launches if launch.outputs_differ), None)
         suspects = [launch for launch in self.launches if launch.outcome in _AT_FAULT]
         if not self._is_ordered:  # within a frame, a certain one is then the better lead
             suspects.sort(key=lambda launch: (launch.frame, launch.outcome != "diverges"))
@@ -286,14 +315,26 @@ class CaptureComparison(Verdict):
 
     def _difference(self) -> str:
         if (first := self.first) is not None:
-            which = "the first launch" if self._is_ordered else "a launch"
-            inputs = "inputs" if first.outcome == "diverges" else "known inputs"
-            order = "" if self._is_ordered else "; the order of launches is unknown"
-            return f"{_named(first)} is {which} whose {inputs} agree and whose outputs differ{order}"
+            if first.outcome == "inputs differ":
+                words = "the first launch whose outputs differ, and its inputs differ already"
+            else:
+                which = "the first launch" if self._is_ordered else "a launch"
+                inputs = "inputs" if first.outcome == "diverges" else "known inputs"
+                order = "" if self._is_ordered else "; the order of launches is unknown"
+                words = f"{which} whose {inputs} agree and whose outputs differ{order}"
+            return f"{_named(first)} is {words}{self._unpaired_before(first)}"
         example = next(launch for launch in self.launches if launch.outcome == "inputs differ")
         where = f"{'from' if self._is_ordered else 'as in'} {_named(example)}"
         which = "launch that was compared" if self._gaps() else "launch"
         return f"inputs differ, {where}; no {which} has equal inputs and different outputs"
+
+    def _unpaired_before(self, first: LaunchComparison) -> str:
+        """In whole runs, the last launch that only one side made may be why `first` differs."""
+        if self._is_whole_run and first.outcome != "diverges":
+            for launch in reversed(self.launches[: self.launches.index(first)]):
+                if launch.expected is None or launch.actual is None:
+                    return f"; it follows {_named(launch)}, which has no partner"
+        return ""
 
     def _gaps(self) -> str:
         """How many launches were not compared, and why not the first. Empty when all were."""
@@ -313,56 +354,87 @@ class CaptureComparison(Verdict):
             facts.append(("first", f"launches[{self.launches.index(first)}]. {first.reason}"))
             notes += first.notes
         rows = [
-            (index, launch.kernel, launch.frame, launch.outcome, launch.reason)
+            (index, kernel_text(launch.kernel), launch.frame, launch.outcome, launch.reason)
             for index, launch in enumerate(self.launches)
-            if not launch.identical
+            if not launch.identical and not (launch.is_idle and self._is_whole_run)
         ]
         table = Table("Launches that are not identical", ("index", "kernel", "frame", "outcome", "reason"), rows)
         return Summary("CaptureComparison", self.verdict, facts, [table], notes)
 
 
+_Key: TypeAlias = tuple[str, int]  # a kernel and a frame
+_Keys: TypeAlias = tuple[_Key | None, _Key | None]  # on the expected and the actual side
+
+
 def compare_captures(expected: Capture, actual: Capture, method: Method) -> CaptureComparison:
     leader, other = (actual, expected) if why_unordered(expected) and not why_unordered(actual) else (expected, actual)
     disorder = why_unordered(leader)
-    keys = list(dict.fromkeys([*occurrences(leader), *occurrences(other)]))
-    if disorder:
-        keys.sort(key=lambda key: key[1])
+    pairs: list[_Keys]
+    if _are_whole_runs(expected, actual):
+        pairs = _aligned(occurrences(expected), occurrences(actual))
+    else:
+        keys = list(dict.fromkeys([*occurrences(leader), *occurrences(other)]))
+        if disorder:
+            keys.sort(key=lambda key: key[1])
+        pairs = [(key, key) for key in keys]
     counts = [Counter(kernel for kernel, _ in occurrences(capture)) for capture in (expected, actual)]
 
     launches: list[LaunchComparison] = []
     settled: set[str] = set()
     is_found = False
-    with progress_bar("Comparing", len(keys), "launch") as report:
-        for kernel, frame in keys:
-            launch = _compare_frame((expected, actual), counts, kernel, frame, method)
+    with progress_bar("Comparing", len(pairs), "launch") as report:
+        for pair in pairs:
+            launch = _compare_frame((expected, actual), counts, pair, method)
             # Replays are slow, so they go only to what could be the first fault, and once to each kernel.
-            if launch.outcome == "may diverge" and not is_found and kernel not in settled:
+            if launch.outcome == "may diverge" and not is_found and launch.kernel not in settled:
                 launch = settle(launch)
-                settled.add(kernel)
+                settled.add(launch.kernel)
             is_found |= launch.outcome == "diverges" and not disorder
             launches.append(launch)
             report(len(launches))
     return CaptureComparison(expected, actual, launches, disorder)
 
 
+def _are_whole_runs(*captures: Capture) -> bool:
+    """Whether they were recorded with the kernels that have no PTX."""
+    has_machine_code = (any(entry.manifest.is_machine_code for entry in each.usable_entries) for each in captures)
+    return all(has_machine_code) and not any(map(why_unordered, captures))
+
+
+def _aligned(expected: list[_Key], actual: list[_Key]) -> list[_Keys]:
+    """Launches paired as a diff pairs lines. A library's kernel serves many operations, so its frames may shift."""
+    names = [[kernel for kernel, _ in keys] for keys in (expected, actual)]
+    # Layers repeat, so the longest match need not be the one at the start.
+    same = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(*names, strict=False)))
+    pairs: list[_Keys] = list(zip(expected[:same], actual[:same], strict=True))
+    expected, actual = expected[same:], actual[same:]
+    matcher = SequenceMatcher(None, names[0][same:], names[1][same:], autojunk=False)
+    for _, start, stop, other_start, other_stop in matcher.get_opcodes():
+        pairs += zip_longest(expected[start:stop], actual[other_start:other_stop])
+    return pairs
+
+
 def _compare_frame(
-    captures: Sequence[Capture], counts: Sequence[Counter[str]], kernel: str, frame: int, method: Method
+    captures: Sequence[Capture], counts: Sequence[Counter[str]], keys: _Keys, method: Method
 ) -> LaunchComparison:
     """One launch that cannot be compared does not stop the others."""
     found: list[Launch | None] = []
     problems = []
-    for role, capture, count in zip(("expected", "actual"), captures, counts, strict=True):
+    for role, capture, count, key in zip(("expected", "actual"), captures, counts, keys, strict=True):
         launch = None
-        if frame > count[kernel]:
-            problems.append(f"The {role} capture has {count_text(count[kernel], 'launch', 'launches')} of this kernel.")
+        if key is None:
+            problems.append(f"The {role} capture has no launch in its place.")
+        elif key[1] > count[key[0]]:
+            problems.append(f"The {role} capture has {count_text(count[key[0]], 'launch', 'launches')} of this kernel.")
         else:
             try:
-                launch = capture.launch(kernel, frame)
+                launch = capture.launch(*key)
                 _ = launch.recorded  # raises with the cause, when there is none
             except Error as error:
                 problems.append(f"In the {role} capture: {error}")
         found.append(launch)
     expected, actual = found
+    kernel, frame = next(filter(None, keys))
     if expected and actual and not problems:
         try:
             return compare_launches(expected, actual, method, frame)

@@ -13,7 +13,7 @@ from rrlab.comparison.spans import Indices, Mask, Spans
 from rrlab.display import count_text, shape_text
 from rrlab.model.images import IMAGE_DIMS, Texels
 from rrlab.model.regions import Placement, Region
-from rrlab.model.writes import Writes
+from rrlab.model.writes import Writes, WrittenBytes
 
 _CHUNK_ELEMENTS = 1 << 17
 
@@ -28,8 +28,17 @@ class Target(NamedTuple):
         return f"{self.kind} {self.key}"
 
     def written(self, writes: Writes) -> Spans:
-        ranges = writes.of_buffer(self.key) if self.kind == "alloc" else writes.of_surface(self.key)
+        """Without their owners."""
+        ranges = self._bytes_in(writes).extent()
+        return Spans.of(ranges.start, ranges.stop)
+
+    def owned(self, writes: Writes, low: int = 0, high: int = 1 << 48) -> Spans:
+        """The written bytes among `low:high`, each with its block."""
+        ranges = self._bytes_in(writes).within(low, high)
         return Spans(ranges.start, ranges.stop, ranges.block)
+
+    def _bytes_in(self, writes: Writes) -> WrittenBytes:
+        return writes.of_buffer(self.key) if self.kind == "alloc" else writes.of_surface(self.key)
 
 
 @dataclass(frozen=True)
@@ -46,6 +55,10 @@ class MemoryRange:
 
     def elements(self, byte_spans: Spans) -> Spans:
         return byte_spans.within(self.start, self.stop).in_units(self.element_size)
+
+    def part(self, low: int, high: int) -> "MemoryRange":
+        """Of some of its elements."""
+        return replace(self, start=self.start + low * self.element_size, stop=self.start + high * self.element_size)
 
     def cut(self, allocation: Bits) -> Bits:
         return allocation[self.start : self.stop].view(f"u{self.element_size}")

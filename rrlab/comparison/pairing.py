@@ -196,9 +196,13 @@ class Coverage:
             notes.append("The other side ran only some of its own blocks, and what they did not write is left out too.")
         return notes
 
-    def writes(self, target: Target) -> list[Spans]:
-        """For each numbered owner, the bytes that were written by blocks which both sides ran."""
-        parts = [written for owner in self.numbered if (written := written_by(owner, target))]
+    def writes(self, target: Target, *window: int) -> list[Spans]:
+        """For each numbered owner, what `Target.owned` gives, of the blocks which both sides ran."""
+        parts = [
+            reduce(Spans.overlaid_on, (each.owned(owner.writes, *window) for each in _aliases(owner, target)))
+            for owner in self.numbered
+            if owner.writes is not None
+        ]
         return parts if self.ran is None else [part.where(np.isin(part.owner, self.ran)) for part in parts]
 
     def scope(self, target: Target) -> Spans:
@@ -217,7 +221,7 @@ class Coverage:
 
 
 def written_by(result: Result, target: Target) -> Spans | None:
-    """The bytes that each block wrote, if the Result knows."""
+    """The bytes that were written, if the Result knows."""
     if result.writes is None:
         return None
     return reduce(Spans.overlaid_on, (each.written(result.writes) for each in _aliases(result, target)))
@@ -276,6 +280,7 @@ class Pairing:
     pairs: list[Pair]
     notes: list[str] = field(default_factory=list)
     gaps: tuple[str, ...] = ()  # why equal pairs would not prove the two sides equal, each as a clause
+    find_causes: Callable[[], list[str]] = list  # gives notes on a failure, which take too long to make unasked
 
 
 def pair_results(

@@ -75,14 +75,12 @@ class Blocks(Partition):
         self.source = source
         self.knows_every_store = any(not is_partial(each) and not is_of_port(each) for each in coverage.numbered)
         self.coverage = coverage
-        self._written: dict[Pair, list[Spans]] = {}
 
     def owners(self, chunk: Chunk) -> Spans:
-        pair = chunk.pair
-        if pair not in self._written:
-            assert pair.place
-            self._written[pair] = list(map(pair.place.elements, self.coverage.writes(pair.place.target)))
-        return reduce(Spans.overlaid_on, (spans.within(chunk.low, chunk.high) for spans in self._written[pair]))
+        assert chunk.pair.place
+        place = chunk.pair.place.part(chunk.low, chunk.high)
+        written = self.coverage.writes(place.target, place.start, place.stop)
+        return reduce(Spans.overlaid_on, map(place.elements, written))
 
     def label(self, number: int) -> Dim3:
         z, y, x = map(int, np.unravel_index(number, self.shape))

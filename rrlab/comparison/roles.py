@@ -18,6 +18,7 @@ from rrlab.comparison.pair import Chunk, MemoryRange, Pair, Side, Target, chunks
 from rrlab.comparison.pairing import bytes_held
 from rrlab.comparison.spans import Mask, Spans
 from rrlab.errors import Error
+from rrlab.model.launch import why_partial
 from rrlab.model.regions import Region
 from rrlab.model.result import Loss, losses_of
 from rrlab.numerics.formats import U8
@@ -160,6 +161,8 @@ def _buffers(expected: Result, actual: Result, roles: Roles) -> Iterator[Tensor]
         for allocation in memory.changed_and_unclaimed()
     ]
     roles.gaps += [problem for memory in memories for problem in memory.lost_variables()]
+    reached = (each.allocations[key] for each in (expected.launch, actual.launch) for key, _ in each.pointers.values())
+    roles.gaps += dict.fromkeys(why_partial(allocation) for allocation in reached if allocation.is_part)
 
 
 class _Memory:

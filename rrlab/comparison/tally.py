@@ -356,7 +356,6 @@ def _mismatches(pair: Pair, partition: Partition, part: int | None) -> Iterator[
 
 def _described(found: Mismatches, chosen: Sequence[int], partition: Partition) -> Iterator[Difference]:
     pair, distances, owners = found.chunk.pair, found.distances, found.owners
-    digits = 2 * found.expected.itemsize
     for at in chosen:
         position = found.chunk.low + int(found.positions[at])
         yield Difference(
@@ -364,22 +363,31 @@ def _described(found: Mismatches, chosen: Sequence[int], partition: Partition) -
             pair.index(position),
             None if owners[at] == NOBODY else partition.label(partition.parts_of(pair).start + int(owners[at])),
             next(kind for kind, mask in found.kinds.items() if mask[at]),
-            _value(pair, pair.expected.bits, position),
-            _value(pair, pair.actual.bits, position),
-            f"0x{found.expected[at]:0{digits}x}",
-            f"0x{found.actual[at]:0{digits}x}",
+            _value(pair.element, pair.expected.bits, position),
+            _value(pair.element, pair.actual.bits, position),
+            _bits_text(found.expected, at),
+            _bits_text(found.actual, at),
             distances and float(distances.error[at]),
             distances and float(distances.ulps[at]),
         )
 
 
-def _value(pair: Pair, bits: Bits, position: int) -> float | None:
-    if pair.element is None:
+def element_text(element: ElementType | None, bits: Bits, position: int) -> str:
+    """Such as "0.796 (0xcb)"."""
+    return _value_text(_value(element, bits, position), _bits_text(bits, position))
+
+
+def _bits_text(bits: Bits, position: int) -> str:
+    return f"0x{bits[position]:0{2 * bits.itemsize}x}"
+
+
+def _value(element: ElementType | None, bits: Bits, position: int) -> float | None:
+    if element is None:
         return None
     one = bits[position : position + 1]
-    if pair.element.full_scale:
-        return float(pair.element.values(one, np.array([position]))[0])
-    value: float = decode(one, pair.element.format).item()  # an int stays one
+    if element.full_scale:
+        return float(element.values(one, np.array([position]))[0])
+    value: float = decode(one, element.format).item()  # an int stays one
     return value
 
 

@@ -46,6 +46,7 @@ def test_a_launch_that_exists_only_in_memory_travels_with_its_tasks(client):
     assert np.array_equal(output(rrlab.replay(made, executor=client)), np.arange(288) + 7)
 
 
+@pytest.mark.sweep
 def test_a_whole_capture(client, tmp_path):
     root, port = mixed_capture(tmp_path)
     capture = rrlab.open_capture(root, numerics="ideal", fuse=True)
@@ -83,6 +84,7 @@ def kill_a_worker_in_its_second_task(client, witness):
 
 
 @pytest.mark.parametrize("job", ["replay", "reference", "scan"])
+@pytest.mark.sweep
 def test_killing_a_worker_midway_changes_nothing(job, client, tmp_path, capsys):
     capture = rrlab.open_capture(mixed_capture(tmp_path)[0])
     call, subject = getattr(rrlab, job), capture if job == "scan" else capture.launches[0]

@@ -164,7 +164,7 @@ def test_reprs_show_what_ran_and_keep_text_as_text(tmp_path):
     writes = Writes.from_ranges({0: ([0, 4], [2, 6], [0, 1])})
     result = Result(launch, {0: np.ones(8, np.uint8)}, origin="replay", blocks=[0, 1], writes=writes, notes=["<img>"])
     assert "2 of 4" in repr(result)
-    assert "4 B in 2 ranges" in repr(result)
+    assert " 4 B\n" in repr(result)
     for each in (launch, result, open_capture(launch.save(tmp_path))):
         assert "<img/src=x>" in repr(each)
         assert "&lt;img/src=x&gt;" in each._repr_html_()

@@ -2,6 +2,7 @@
 
 import ctypes
 import struct
+import threading
 from ctypes import addressof, c_uint64, c_void_p, create_string_buffer
 
 import numpy as np
@@ -22,19 +23,28 @@ def give(reference, value):
     return 0
 
 
+def table_of(values):
+    """Pointers to the arguments of a launch."""
+    held = [create_string_buffer(np.asarray(each).tobytes()) for each in values]
+    table = (c_void_p * len(held))(*map(addressof, held))
+    table.held = held
+    return table
+
+
 class FakeGpu:
     """Methods named cu... are the driver's. The others are what a program does, as CUPTI reports it."""
 
     def __init__(self, folder, **options):
         self.memory, self.variables, self.kernels, self.textures = {}, {}, {}, {}
-        self.fault = 0
+        self.fault, self.is_idle = 0, threading.Event()
+        self.is_idle.set()
         self.folder = new_folder(folder)
         driver = Driver.__new__(Driver)
         driver._library = self
         self.recorder = Recorder(Request(str(self.folder), **options), driver)
 
-    def allocate(self, array):
-        base = 0x7F00_0000_0000 + (len(self.memory) << 24)
+    def allocate(self, array, base=None):
+        base = base or 0x7F00_0000_0000 + (len(self.memory) << 32)
         self.memory[base] = array.reshape(-1).view(np.uint8)
         return base
 
@@ -51,17 +61,26 @@ class FakeGpu:
         made, sampling = c_uint64(handle), create_string_buffer(struct.pack("<40x4f48x", *border))
         self.report("cuTexObjectCreate", struct.pack("<Q8xQ", addressof(made), addressof(sampling)))
 
-    def launch(self, kernel, values, threads, effect=lambda: None, status=0):
-        held = [create_string_buffer(np.asarray(each).tobytes()) for each in values]
-        table = (c_void_p * len(held))(*map(addressof, held))
-        parameters = struct.pack("<Q7I4xQQQ", kernel, 1, 1, 1, threads, 1, 1, 0, 0, addressof(table), 0)
-        self.report("cuLaunchKernel", parameters, effect, status)
+    def launch(self, kernel, values, threads, effect=lambda: None, status=0, cluster=None):
+        table = table_of(values)
+        if cluster is None:
+            parameters = struct.pack("<Q7I4xQQQ", kernel, 1, 1, 1, threads, 1, 1, 0, 0, addressof(table), 0)
+            self.report("cuLaunchKernel", parameters, effect, status)
+            return
+        attributes = create_string_buffer(struct.pack("<I68xI4x3I52x", 6, 4, *cluster))
+        settings = create_string_buffer(struct.pack("<7I12xQI4x", *cluster, threads, 1, 1, 0, addressof(attributes), 2))
+        parameters = struct.pack("<4Q", addressof(settings), kernel, addressof(table), 0)
+        self.report("cuLaunchKernelEx", parameters, effect, status)
 
     def report(self, function, parameters=b"", effect=lambda: None, status=0):
-        held = create_string_buffer(parameters)
-        self.recorder.listen(DriverCall(function, addressof(held), None))
+        held = create_string_buffer(parameters, len(parameters) + 16)
+        self.tell(function, held, None)
         effect()
-        self.recorder.listen(DriverCall(function, addressof(held), status))
+        self.tell(function, held, status)
+
+    def tell(self, variant, parameters, status):
+        function = variant.removesuffix("_v2")
+        self.recorder.listen(DriverCall(function, addressof(parameters), status, threading.get_ident(), 1, variant))
 
     def _base(self, address):
         return next((base for base, data in self.memory.items() if 0 <= address - base < data.size), None)
@@ -70,7 +89,14 @@ class FakeGpu:
         give(name, f"ERROR_{status.value}".encode())
 
     def cuCtxSynchronize(self):
+        self.is_idle.wait()
         return self.fault
+
+    def cuCtxGetCurrent(self, context):
+        return give(context, 1)
+
+    def cuCtxSetCurrent(self, context):
+        return 0
 
     def cuCtxGetDevice(self, device):
         return give(device, 0)
@@ -128,6 +154,6 @@ class FakeGpu:
             1,
         )
 
-    def cuMemcpy2DUnaligned_v2(self, copy):
+    def cuMemcpy3D_v2(self, copy):
         texels = self.textures[copy._obj.source.array]
         ctypes.memmove(copy._obj.destination.host, texels.ctypes.data, texels.nbytes)

@@ -12,9 +12,19 @@ PTX, CUBIN = 1, 2
 CODECS = ("plain", "lz4", "zstd")
 
 
-def entry(text: str, codec: str = "lz4", *, kind: int = PTX, architecture: int = 89, header_size: int = 80) -> bytes:
-    payload = plain = text.encode() + b"\0"
-    flags = 0x11
+def entry(
+    text: str | bytes,
+    codec: str = "lz4",
+    *,
+    kind: int = PTX,
+    architecture: int = 89,
+    suffix: str = "",
+    options: bytes = b"",
+    header_size: int = 80,
+) -> bytes:
+    payload = plain = text.encode() + b"\0" if isinstance(text, str) else text
+    flags = 0x11 | {"": 0, "a": 0x100000, "f": 0x200000}[suffix]
+    header_size += len(options)
     if codec == "lz4":
         payload, flags = lz4.block.compress(plain, store_size=False), flags | 0x2000
     elif codec == "zstd":
@@ -25,6 +35,9 @@ def entry(text: str, codec: str = "lz4", *, kind: int = PTX, architecture: int =
     struct.pack_into("<HHIQ", header, 0, kind, 0x0101, header_size, len(padded))
     struct.pack_into("<I", header, 28, architecture)
     struct.pack_into("<Q", header, 40, flags)
+    if options:
+        struct.pack_into("<I", header, 20, 64)
+        struct.pack_into(f"<II{len(options)}s", header, 64, 72, len(options), options)
     if codec != "plain":
         struct.pack_into("<I", header, 16, len(payload))
         struct.pack_into("<Q", header, 56, len(plain))

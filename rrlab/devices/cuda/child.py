@@ -16,6 +16,8 @@ from rrlab.devices.cuda.driver import (
     CudaError,
     DeviceImage,
     Driver,
+    LaunchAttribute,
+    LaunchConfiguration,
     MemoryAccess,
     MemoryProperties,
     new_handle,
@@ -27,7 +29,9 @@ from rrlab.model.memory import Allocation
 NOTES_FILE = "notes.txt"
 
 _ERROR_LOG, _ERROR_LOG_SIZE = 5, 6
-_MOST_DYNAMIC_SHARED = 8
+_MOST_DYNAMIC_SHARED, _ALLOWS_LARGE_CLUSTERS = 8, 14  # attributes of a function
+_COOPERATIVE, _CLUSTER = 2, 4  # attributes of a launch
+_FIRST_WITH_CLUSTERS = 90
 
 _PINNED, _ON_DEVICE, _READ_AND_WRITE = 1, 1, 3
 _RESERVED_TOGETHER = 1 << 30  # the driver gives out addresses in large pieces, so near neighbours need one reservation
@@ -61,14 +65,13 @@ def run(driver: Driver, launch: Launch) -> Result:
         raise Error(f"The kernel takes {needed} bytes of arguments, and the launch has {len(launch.args)}.")
     table = (c_uint64 * len(parameters))(*(ctypes.addressof(args) + offset for offset, _ in parameters))
     driver.call("cuFuncSetAttribute", function, _MOST_DYNAMIC_SHARED, launch.shared)
-    geometry = (*launch.grid, *launch.block, launch.shared)
-    if b"%envreg" in source.data:  # through which a cooperative launch passes the grid's barrier
-        driver.call("cuLaunchCooperativeKernel", function, *geometry, None, table)
-    else:
-        driver.call("cuLaunchKernel", function, *geometry, None, table, None)
+    if (device := driver.device()).architecture >= _FIRST_WITH_CLUSTERS:
+        driver.call("cuFuncSetAttribute", function, _ALLOWS_LARGE_CLUSTERS, 1)
+    # A cooperative launch passes the grid's barrier through %envreg.
+    configuration = _configuration(launch, is_cooperative=b"%envreg" in source.data)
+    driver.call("cuLaunchKernelEx", byref(configuration), function, table, None)
     driver.call("cuCtxSynchronize")
 
-    device = driver.device()
     notes = [f"Run on {device.name}, with {device.driver}."]
     if moved := [str(key) for key, address in addresses.items() if address != launch.allocations[key].base]:
         notes.append(
@@ -82,6 +85,14 @@ def run(driver: Driver, launch: Launch) -> Result:
         if image.kind == "surface"
     }
     return Result(launch, buffers, surfaces, origin="GPU", notes=notes)
+
+
+def _configuration(launch: Launch, is_cooperative: bool) -> LaunchConfiguration:
+    attributes = [LaunchAttribute(_COOPERATIVE, value=(1,))] if is_cooperative else []
+    if launch.cluster:
+        attributes.append(LaunchAttribute(_CLUSTER, value=launch.cluster))
+    geometry = (*launch.grid, *launch.block, launch.shared)
+    return LaunchConfiguration(geometry, 0, (LaunchAttribute * len(attributes))(*attributes), len(attributes))
 
 
 def _load(driver: Driver, ptx: bytes) -> int:

@@ -7,7 +7,7 @@ import ctypes
 import itertools
 import sys
 from ctypes import POINTER, Structure, byref, c_byte, c_char_p, c_float, c_int, c_uint32, c_uint64
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,10 +23,11 @@ _LIBRARY = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 _COMPUTE_CAPABILITY = (75, 76)
 _RANGE_START = 11
 _IMPLICIT_CAPTURE = 906
+_NEWEST_FUNCTION = "cuFuncGetParamInfo"  # of those that rrlab calls
 _NO_GPU = "This needs an NVIDIA GPU and its driver"
 
 _OBJECTS = {"texture": "cuTexObject", "surface": "cuSurfObject"}
-_SURFACE_ACCESS, _GATHER = 0x2, 0x8
+_LAYERED, _SURFACE_ACCESS, _CUBE, _GATHER = 0x1, 0x2, 0x4, 0x8  # flags of an array
 _VIEW_SIZE = 112  # of CUDA_RESOURCE_VIEW_DESC
 
 
@@ -38,7 +39,7 @@ class ResourceDescription(Structure):
         ("memory", c_uint64),
         ("format", c_uint32),
         ("channels", c_uint32),
-        ("width", c_uint64),
+        ("width", c_uint64),  # of linear memory, in bytes
         ("height", c_uint64),
         ("pitch", c_uint64),
         ("_padding", c_byte * 96),
@@ -73,19 +74,27 @@ class ArrayShape(Structure):
 
 class CopyEnd(Structure):
     _fields_ = (
-        ("_origin", c_uint64 * 2),
+        ("_origin", c_uint64 * 4),
         ("kind", c_uint32),
         ("host", c_uint64),
         ("device", c_uint64),
         ("array", c_uint64),
+        ("_reserved", c_uint64),
         ("pitch", c_uint64),
+        ("rows", c_uint64),
     )
 
 
 class Copy(Structure):
-    """CUDA_MEMCPY2D."""
+    """CUDA_MEMCPY3D."""
 
-    _fields_ = (("source", CopyEnd), ("destination", CopyEnd), ("row_size", c_uint64), ("rows", c_uint64))
+    _fields_ = (
+        ("source", CopyEnd),
+        ("destination", CopyEnd),
+        ("row_size", c_uint64),
+        ("rows", c_uint64),
+        ("depth", c_uint64),
+    )
 
 
 class MemoryProperties(Structure):
@@ -140,12 +149,13 @@ class Driver:
         except OSError:
             raise CudaError(f"{_NO_GPU}, but {_LIBRARY} cannot be loaded.") from None
 
-    def call(self, function: str, *arguments: object) -> None:
+    def status(self, function: str, *arguments: object) -> int:
         """Integers go as 64 bits, which the calling conventions allow for narrower parameters too."""
-        if not hasattr(self._library, function):
-            raise CudaError(f"The driver lacks {function}. rrlab needs one for CUDA 12.4 or later.")
         passed = [c_uint64(each) if isinstance(each, int) else each for each in arguments]
-        if status := getattr(self._library, function)(*passed):
+        return int(self._function(function)(*passed) or 0)
+
+    def call(self, function: str, *arguments: object) -> None:
+        if status := self.status(function, *arguments):
             raise CudaError(f"{function} failed with {self.error_name(status)}.")
 
     def get(self, function: str, *arguments: object) -> int:
@@ -161,7 +171,7 @@ class Driver:
             return None
 
     def error_name(self, status: int) -> str:
-        self._library.cuGetErrorName(c_int(status), byref(name := c_char_p()))
+        self._function("cuGetErrorName")(c_int(status), byref(name := c_char_p()))
         return name.value.decode() if name.value else f"error {status}"
 
     def initialise(self) -> None:
@@ -169,6 +179,7 @@ class Driver:
             self.call("cuInit", 0)
         except CudaError as error:
             raise CudaError(f"{_NO_GPU}, but {error}") from None
+        self._function(_NEWEST_FUNCTION)
 
     def use_first_device(self) -> None:
         self.initialise()
@@ -186,17 +197,21 @@ class Driver:
 
     def is_capturing(self, stream: int) -> bool:
         """Whether work on the stream goes into a CUDA graph, or would disturb the capture of one."""
-        failure = self._library.cuStreamIsCapturing(c_uint64(stream), byref(status := c_int()))
+        failure = self._function("cuStreamIsCapturing")(c_uint64(stream), byref(status := c_int()))
         return bool(status.value) or failure == _IMPLICIT_CAPTURE
 
     def kernel_name(self, function: int) -> str:
         return ctypes.string_at(self.get("cuFuncGetName", function)).decode()
 
+    def loaded_function(self, handle: int) -> int | None:
+        """The CUfunction of a CUfunction or a CUkernel, in the current context."""
+        return handle if self.find("cuFuncGetModule", handle) else self.find("cuKernelGetFunction", handle)
+
     def parameters(self, function: int) -> list[tuple[int, int]]:
         """The offset and size of each."""
         found: list[tuple[int, int]] = []
         offset, size = c_uint64(), c_uint64()
-        query = self._library.cuFuncGetParamInfo
+        query = self._function(_NEWEST_FUNCTION)
         for index in itertools.count():
             if query(c_uint64(function), c_uint64(index), byref(offset), byref(size)):
                 break
@@ -228,6 +243,11 @@ class Driver:
     def write(self, address: int, data: Bytes) -> None:
         self.call("cuMemcpyHtoD_v2", address, data.ctypes.data, data.size)
 
+    def _function(self, name: str) -> Any:
+        if not hasattr(self._library, name):
+            raise CudaError(f"The driver lacks {name}. rrlab needs one for CUDA 12.4 or later.")
+        return getattr(self._library, name)
+
     def _mapping(self, address: int) -> tuple[int, int] | None:
         base = self.find("cuMemGetAddressRange_v2", byref(size := c_uint64()), address)
         return (base, base + size.value) if base and base <= address < base + size.value else None
@@ -244,22 +264,27 @@ class DeviceImage(NamedTuple):
     pitch: int = 0  # of an array, 0
 
     def read(self, driver: Driver) -> Bytes:
+        if self.texels.geometry == "linear":
+            return driver.read(self.memory, self.texels.size)
         data = np.empty(self.texels.size, np.uint8)
-        driver.call("cuMemcpy2DUnaligned_v2", byref(Copy(self._on_device(), self._on_host(data), *self._extent())))
+        driver.call("cuMemcpy3D_v2", byref(Copy(self._on_device(), self._on_host(data), *self._extent())))
         return data
 
     def write(self, driver: Driver, data: Bytes) -> None:
-        driver.call("cuMemcpy2DUnaligned_v2", byref(Copy(self._on_host(data), self._on_device(), *self._extent())))
+        if self.texels.geometry == "linear":
+            driver.write(self.memory, data)
+        else:
+            driver.call("cuMemcpy3D_v2", byref(Copy(self._on_host(data), self._on_device(), *self._extent())))
 
-    def _extent(self) -> tuple[int, int]:
-        return self.texels.size // self.texels.height, self.texels.height
+    def _extent(self) -> tuple[int, int, int]:
+        return self.texels.row_size, self.texels.height, self.texels.depth
 
     def _on_host(self, data: Bytes) -> CopyEnd:
-        return CopyEnd(kind=HOST, host=data.ctypes.data, pitch=self._extent()[0])
+        return CopyEnd(kind=HOST, host=data.ctypes.data, pitch=self.texels.row_size, rows=self.texels.height)
 
     def _on_device(self) -> CopyEnd:
         if self.pitch:
-            return CopyEnd(kind=DEVICE, device=self.memory, pitch=self.pitch)
+            return CopyEnd(kind=DEVICE, device=self.memory, pitch=self.pitch, rows=self.texels.height)
         return CopyEnd(kind=ARRAY, array=self.memory)
 
 
@@ -269,45 +294,64 @@ def find_image(driver: Driver, kind: Kind, handle: int) -> DeviceImage | None:
         driver.call(f"{_OBJECTS[kind]}GetResourceDesc", byref(resource := ResourceDescription()), handle)
     except CudaError:
         return None
-    if resource.kind in (OVER_MIPMAPS, OVER_LINEAR):
-        raise Error(
-            f"{'mipmaps' if resource.kind == OVER_MIPMAPS else 'textures over linear memory'} are not implemented"
-        )
+    if resource.kind == OVER_MIPMAPS:
+        raise Error("mipmaps are not implemented")
     if kind == "texture" and _has_view(driver, handle):
         raise Error("resource views are not implemented")
+    if resource.kind == OVER_LINEAR:
+        width = resource.width // Texels.from_codes(1, 1, resource.channels, resource.format).size
+        texels = Texels.from_codes(width, 1, resource.channels, resource.format)
+        return DeviceImage(resource.memory, texels.with_geometry("linear"))
     if resource.kind == OVER_PITCHED:
         texels = Texels.from_codes(resource.width, resource.height, resource.channels, resource.format)
         return DeviceImage(resource.memory, texels, resource.pitch)
     driver.call("cuArray3DGetDescriptor_v2", byref(shape := ArrayShape()), resource.memory)
-    if shape.depth:
-        raise Error("3D, layered and cube images are not implemented")
-    return DeviceImage(resource.memory, Texels.from_codes(shape.width, shape.height, shape.channels, shape.format))
+    if shape.flags & _CUBE:
+        raise Error("cube images are not implemented")
+    texels = Texels.from_codes(shape.width, shape.height, shape.channels, shape.format, depth=shape.depth)
+    if shape.flags & _LAYERED:
+        return DeviceImage(resource.memory, texels.with_geometry("a2d" if shape.height else "a1d"))
+    return DeviceImage(resource.memory, texels.with_geometry("3d" if shape.depth else "2d"))
 
 
-def sampler_of(driver: Driver, handle: int, border: tuple[float, ...] | None) -> Sampler:
+def sampler_of(driver: Driver, handle: int, texels: Texels, border: tuple[float, ...] | None) -> Sampler:
     driver.call("cuTexObjectGetTextureDesc", byref(sampling := Sampling()), handle)
-    x, y, _ = sampling.address
-    return Sampler.from_codes(SamplerCodes(x, y, sampling.filter, sampling.flags), border)
+    x, y, z = sampling.address
+    codes = SamplerCodes(x, y, z if texels.geometry == "3d" else y, sampling.filter, sampling.flags)
+    return Sampler.from_codes(codes, border)
 
 
 def upload_image(driver: Driver, image: Image, gathered: bool) -> DeviceImage:
     texels = image.known_texels()
-    if texels.depth > 1 or texels.is_untyped or texels.format.element != texels.requested_format.element:
-        raise Error(f"Image {image.id} is 3D, or not stored in its own format. Running that is not implemented.")
-    flags = _SURFACE_ACCESS | (_GATHER if gathered else 0)
-    shape = ArrayShape(texels.width, texels.height, 0, texels.requested_format.code, texels.channels, flags)
-    uploaded = DeviceImage(driver.get("cuArray3DCreate_v2", byref(shape)), texels)
+    if texels.is_untyped or (texels.depth > 1 and not texels.has_depth):
+        raise Error(f"The capture does not say what kind of image {image.id} is, so it cannot be put on the GPU.")
+    if texels.format.element != texels.requested_format.element:
+        raise Error(f"Image {image.id} is not stored in its own format. Running that is not implemented.")
+    if texels.geometry == "linear":
+        memory = driver.get("cuMemAlloc_v2", texels.size)
+    else:
+        memory = driver.get("cuArray3DCreate_v2", byref(_array_shape(texels, gathered)))
+    uploaded = DeviceImage(memory, texels)
     uploaded.write(driver, bytes_of(image.read()))
     return uploaded
 
 
+def _array_shape(texels: Texels, gathered: bool) -> ArrayShape:
+    flags = {"2d": _GATHER if gathered else 0, "3d": 0}.get(texels.geometry, _LAYERED) | _SURFACE_ACCESS
+    height, depth = 0 if texels.geometry == "a1d" else texels.height, texels.depth if texels.has_depth else 0
+    return ArrayShape(texels.width, height, depth, texels.requested_format.code, texels.channels, flags)
+
+
 def new_handle(driver: Driver, uploaded: DeviceImage, sampler: Sampler | None) -> int:
     """A texture object, or without a sampler a surface object."""
-    resource = ResourceDescription(OVER_ARRAY, uploaded.memory)
+    resource, texels = ResourceDescription(OVER_ARRAY, uploaded.memory), uploaded.texels
+    if texels.geometry == "linear":
+        code = texels.requested_format.code
+        resource = ResourceDescription(OVER_LINEAR, uploaded.memory, code, texels.channels, texels.size)
     if sampler is None:
         return driver.get("cuSurfObjectCreate", byref(resource))
-    x, y, filtering, flags = sampler.codes
-    sampling = Sampling((x, y, y), filtering, flags, border=sampler.border or ())
+    x, y, z, filtering, flags = sampler.codes
+    sampling = Sampling((x, y, z), filtering, flags, border=sampler.border or ())
     return driver.get("cuTexObjectCreate", byref(resource), byref(sampling), None)
 
 

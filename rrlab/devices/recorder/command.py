@@ -10,15 +10,27 @@ The library, for CUDA_INJECTION64_PATH, is written here byte by byte, so that us
             Py_InitializeEx(0);
             PyEval_SaveThread();
         }
+        if (PyGILState_GetThisThreadState()) {
+            run();
+        } else {                                  // a native thread, for which the holder of the GIL may be waiting
+            pthread_t thread;
+            struct timespec deadline = {time(NULL) + 20, 0};
+            if (!pthread_create(&thread, NULL, run, NULL)) pthread_timedjoin_np(thread, NULL, &deadline);
+        }
+        return 1;
+    }
+
+    void run(void) {
         int state = PyGILState_Ensure();
         PyRun_SimpleStringFlags(script, NULL);
         PyGILState_Release(state);
-        return 1;
     }
 
 A program that is Python has these symbols itself, and the dynamic linker takes those before the library's.
 """
 
+import importlib.util
+import mmap
 import os
 import platform
 import signal
@@ -27,7 +39,7 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import astuple, replace
 from pathlib import Path
 
@@ -46,23 +58,25 @@ sys.path += [each for each in map(os.fsdecode, {paths!r}) if each not in sys.pat
 try:
     from rrlab.devices.recorder.recorder import start
     from rrlab.devices.recorder.request import Request
-    folder, kernel, *counts = {request!r}
-    start(Request(os.fsdecode(folder), kernel, *counts), os.fsdecode({cupti!r}))
+    folder, kernel, *options = {request!r}
+    start(Request(os.fsdecode(folder), kernel, *options), os.fsdecode({cupti!r}), is_from_start=True)
 except Exception as error:
     os.write(2, f"rrlab cannot record in {{sys.executable}}: {{error}}\\n".encode(errors="replace"))
 """
+
+_LINE_INFO = "xla_gpu_generate_line_info"
 
 _EXPORT = "InitializeInjection"
 
 # Each line is an instruction's bytes, and the label of its final 32-bit displacement; or else a label.
 _CODE: list[str | tuple[str, str | None]] = [
-    ("53", None),  # push rbx
+    ("48 83 ec 18", None),  # sub rsp, 24: the deadline, and then the thread
     ("48 8b 05", "Py_IsInitialized"),  # mov rax, [...]
     ("48 85 c0", None),  # test rax, rax
     ("0f 84", "done"),  # jz
     ("ff d0", None),  # call rax
     ("85 c0", None),  # test eax, eax
-    ("0f 85", "run"),  # jnz
+    ("0f 85", "has_python"),  # jnz
     ("48 8d 3d", "python_library"),  # lea rdi, [...]
     ("be 02 01 00 00", None),  # mov esi, RTLD_NOW | RTLD_GLOBAL
     ("ff 15", "dlopen"),  # call [...]
@@ -71,18 +85,44 @@ _CODE: list[str | tuple[str, str | None]] = [
     ("31 ff", None),  # xor edi, edi
     ("ff 15", "Py_InitializeEx"),
     ("ff 15", "PyEval_SaveThread"),
+    "has_python",
+    ("ff 15", "PyGILState_GetThisThreadState"),
+    ("48 85 c0", None),
+    ("0f 84", "native"),
+    ("e8", "run"),  # call
+    ("e9", "done"),  # jmp
+    "native",
+    ("31 ff", None),
+    ("ff 15", "time"),
+    ("48 83 c0 14", None),  # add rax, 20
+    ("48 89 04 24", None),  # mov [rsp], rax
+    ("31 f6", None),  # xor esi, esi
+    ("48 89 74 24 08", None),  # mov [rsp + 8], rsi
+    ("48 8d 7c 24 10", None),  # lea rdi, [rsp + 16]
+    ("48 8d 15", "run"),  # lea rdx, [...]
+    ("31 c9", None),  # xor ecx, ecx
+    ("ff 15", "pthread_create"),
+    ("85 c0", None),
+    ("0f 85", "done"),
+    ("48 8b 7c 24 10", None),  # mov rdi, [rsp + 16]
+    ("31 f6", None),
+    ("48 89 e2", None),  # mov rdx, rsp
+    ("ff 15", "pthread_timedjoin_np"),
+    "done",
+    ("b8 01 00 00 00", None),  # mov eax, 1
+    ("48 83 c4 18", None),  # add rsp, 24
+    ("c3", None),  # ret
     "run",
+    ("53", None),  # push rbx
     ("ff 15", "PyGILState_Ensure"),
     ("89 c3", None),  # mov ebx, eax
     ("48 8d 3d", "script"),
-    ("31 f6", None),  # xor esi, esi
+    ("31 f6", None),
     ("ff 15", "PyRun_SimpleStringFlags"),
     ("89 df", None),  # mov edi, ebx
     ("ff 15", "PyGILState_Release"),
-    "done",
-    ("b8 01 00 00 00", None),  # mov eax, 1
     ("5b", None),  # pop rbx
-    ("c3", None),  # ret
+    ("c3", None),
 ]
 
 _PAGE = 0x1000
@@ -105,10 +145,32 @@ def record_command(request: Request, command: Sequence[str]) -> tuple[int, Journ
             library = Path(scratch, "librrlab-record.so")
             script = start_script(replace(request, folder=str(root)), cupti)
             library.write_bytes(injection_library(script, sys.executable, shared_python()))
-            code = _run(command, {**os.environ, "CUDA_INJECTION64_PATH": str(library)})
+            code = _run(command, {**os.environ, **jax_settings(os.environ), "CUDA_INJECTION64_PATH": str(library)})
     finally:
         journal = Folder(root).close()
     return code, journal
+
+
+def jax_settings(environment: Mapping[str, str]) -> dict[str, str]:
+    """Variables with which JAX keeps its PTX, and gives each array an allocation of its own. The user's come first."""
+    settings = {}
+    if "XLA_PYTHON_CLIENT_ALLOCATOR" not in environment:
+        settings["XLA_PYTHON_CLIENT_ALLOCATOR"] = "platform"
+    flags = environment.get("XLA_FLAGS", "")
+    is_file = bool(flags.strip()) and not flags.strip().startswith("-")
+    if _LINE_INFO not in flags and not is_file and _jax_has_flag(_LINE_INFO):
+        settings["XLA_FLAGS"] = f"{flags} --{_LINE_INFO}=true".strip()
+    return settings
+
+
+def _jax_has_flag(flag: str) -> bool:
+    """XLA ends a program that gives it a flag which it does not know."""
+    spec = importlib.util.find_spec("jaxlib")
+    for library in Path(spec.origin).parent.glob("*.so") if spec and spec.origin else ():
+        with library.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            if data.find(f"{flag}\0".encode()) >= 0:
+                return True
+    return False
 
 
 def shared_python() -> str | None:
@@ -160,7 +222,7 @@ def injection_library(script: str, python: str, python_library: str | None) -> b
 
     for name, contents in {**dict.fromkeys(imports, bytes(8)), **constants}.items():
         addresses[name] = add(contents)
-    libraries = [b"libdl.so.2", *([os.fsencode(python_library)] if python_library else [])]
+    libraries = [b"libdl.so.2", b"libpthread.so.0", *([os.fsencode(python_library)] if python_library else [])]
     strings = b"\0".join([b"", *(name.encode() for name in (_EXPORT, *imports)), *libraries, b""])
 
     def string(text: bytes) -> int:

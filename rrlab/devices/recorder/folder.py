@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from rrlab.capture import layout
@@ -91,29 +92,33 @@ class Folder:
         finally:
             os.close(lock)
 
-    def write_before(self, number: int, launch: Launch, ptx: str, driver: str) -> int:
-        """Returns how many bytes were new. The launch is whole on disk before it runs, as it may end the program."""
+    def write_before(self, number: int, launch: Launch, code: str | bytes, driver: str) -> int:
+        """Returns how many bytes were new. The launch is whole on disk before it runs, as it may end the program.
+
+        `code` is PTX, or else a cubin, which is empty when it is unknown.
+        """
         defaults = launch.defaults
         with self.journal():
-            if not os.path.exists(self._root / PTX_FOLDER):
+            if not os.path.exists(self._root / SETTINGS_FILE):
                 write_settings(self._root, Defaults(None, defaults.numerics, True, defaults.device), driver)
-                (self._root / PTX_FOLDER).mkdir()
-            name = f"{layout.file_stem(launch.kernel)}-{hashlib.sha256(ptx.encode()).hexdigest()[:12]}.ptx"
-            if not os.path.exists(module := self._root / PTX_FOLDER / name):
-                module.write_text(ptx, encoding="utf-8", newline="\n")
+            module = self._write_ptx(launch.kernel, code) if isinstance(code, str) else None
             if lines := log_text(number, launch.kernel, launch.images.values()):
                 (log := self._root / layout.LOG_FILES[0]).parent.mkdir(exist_ok=True)
                 with log.open("a", encoding="utf-8") as file:
                     file.write(lines)
+        files = dict(files_before(launch))
+        if code and isinstance(code, bytes):
+            files[layout.CUBIN_FILE] = np.frombuffer(code, np.uint8)
         with atomic_folder(layout.launch_folder(self._root, number, launch.kernel)) as folder:
             (folder / layout.MANIFEST_FILE).write_text(manifest_text(launch), encoding="utf-8")
             (folder / layout.ARGS_FILE).write_bytes(launch.args)
-            (folder / PTX_FOLDER).mkdir()
-            _link(module, folder / PTX_FOLDER / name)
+            if module:
+                (folder / PTX_FOLDER).mkdir()
+                _link(module, folder / PTX_FOLDER / module.name)
             write_settings(folder, defaults, driver)
             if launch.declared_regions:
                 write_regions(folder / REGIONS_FILE, launch.kernel, launch.regions.values())
-            return self._store(folder, dict(files_before(launch)))
+            return self._store(folder, files)
 
     def write_after(self, number: int, result: Result) -> int:
         with atomic_folder(
@@ -127,6 +132,13 @@ class Folder:
     def close(self) -> Journal:
         shutil.rmtree(self._root / _STORE, ignore_errors=True)
         return read_journal(self._root)
+
+    def _write_ptx(self, kernel: str, ptx: str) -> Path:
+        name = f"{layout.file_stem(kernel)}-{hashlib.sha256(ptx.encode()).hexdigest()[:12]}.ptx"
+        if not os.path.exists(module := self._root / PTX_FOLDER / name):
+            module.parent.mkdir(exist_ok=True)
+            module.write_text(ptx, encoding="utf-8", newline="\n")
+        return module
 
     def _store(self, folder: Path, files: Mapping[str, NDArray[Any]]) -> int:
         """Equal files are hard links to one."""

@@ -2,20 +2,25 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
 from rrlab.capture.launch import Launch, Result
-from rrlab.devices.cuda.driver import DeviceImage, Driver, find_image, sampler_of
+from rrlab.devices.cuda.driver import CudaError, DeviceImage, Driver, find_image, sampler_of
 from rrlab.devices.recorder.request import Unrecordable
+from rrlab.devices.recorder.sources import Block, block_at
 from rrlab.errors import Error
 from rrlab.languages.ptx.sources import Kernel
 from rrlab.languages.ptx.syntax import Address, AddressOf, Statement, Variable
 from rrlab.machine.registers import Register
 from rrlab.model.contents import Absent, Bytes, InMemory
+from rrlab.model.descriptors import descriptors_in
 from rrlab.model.images import Image, Kind
+from rrlab.model.launch import why_partial
 from rrlab.model.memory import Allocation, Pointer, word_at
 
 TOO_LARGE = "Its memory does not fit in what is left of the size limit. Raise max_bytes (--max-size), or record less."
@@ -23,6 +28,8 @@ TOO_LARGE = "Its memory does not fit in what is left of the size limit. Raise ma
 _LOWEST_ADDRESS, _HIGHEST_ADDRESS = 1 << 32, 1 << 57
 _NEARBY = 1 << 40  # a stored word this near to an allocation may be an address
 _MOST_PROBES = 4096
+_LARGE = 20 << 20  # up to this, an allocation is kept whole, so that a replay can repeat an access beyond a tensor
+_WINDOW, _PAGE = 16 << 20, 1 << 16
 
 _USERS: dict[str, Kind] = {
     **dict.fromkeys(("tex", "tld4", "txq"), "texture"),
@@ -31,13 +38,26 @@ _USERS: dict[str, Kind] = {
 
 
 class Snapshot:
-    """Collects the memory of one launch. `borders` are by texture handle, and `room` is how many bytes it may copy."""
+    """Collects the memory of one launch. `borders` are by texture handle, and `room` is how many bytes it may copy.
 
-    def __init__(self, driver: Driver, borders: Mapping[int, tuple[float, ...]], room: int) -> None:
+    With `blocks`, a large allocation is cut down to the block that an address is in. With `is_tight`, every one is.
+    """
+
+    def __init__(
+        self,
+        driver: Driver,
+        borders: Mapping[int, tuple[float, ...]],
+        room: int,
+        blocks: Sequence[Block] = (),
+        is_tight: bool = False,
+    ) -> None:
         self._borders = borders
         self._driver = driver
         self._room = room
+        self._blocks = blocks
+        self._is_tight = is_tight
         self._allocations: list[Allocation] = []
+        self._reaches: dict[int, int] = {}  # how many bytes the tensor maps describe, by address
         self._device_images: dict[DeviceImage, Image] = {}
         self.notes: list[str] = []
 
@@ -49,11 +69,19 @@ class Snapshot:
             for offset, kinds in handle_offsets(kernel, offsets, len(launch.args)).items():
                 if image := self._image(word_at(launch.args, offset), kinds):
                     images[offset] = image
-        pointers = {}
-        for offset in range(0, len(launch.args) - 7, 8):
-            if offset not in images and (found := self._allocation_at(word := word_at(launch.args, offset))):
-                pointers[offset] = Pointer(found.id, word - found.base)
+        words = {offset: word_at(launch.args, offset) for offset in range(0, len(launch.args) - 7, 8)}
+        addresses = {offset: word for offset, word in words.items() if offset not in images}
+        self._reaches |= {each.address: each.extent for _, each in descriptors_in(launch.args)}
+        self._add_around(addresses.values())
+        pointers = {
+            offset: Pointer(found.id, address - found.base)
+            for offset, address in addresses.items()
+            if (found := self._holding(address) or self._holding(address - 1))
+        }
         self._follow_stored_addresses()
+        if kernel:
+            self._add_neighbours(addresses.values())
+        self.notes += [why_partial(self._allocations[key]) for key in self._partial(pointers.values())]
         return replace(
             launch, allocations={each.id: each for each in self._allocations}, pointers=pointers, images=images
         )
@@ -77,25 +105,71 @@ class Snapshot:
                 elif (found := self._driver.variable(module, variable.name)) and found[1] == variable.size:
                     self._add(*found, variable.name)
 
-    def _allocation_at(self, address: int) -> Allocation | None:
-        if not _LOWEST_ADDRESS <= address < _HIGHEST_ADDRESS:
-            return None
-        for each in self._allocations:
-            if 0 <= address - each.base < each.size:
-                return each
-        if (found := self._driver.allocation(address)) is None:
-            return None
-        # The driver may take all variables of a module as one allocation, so cut out what is known.
-        start, stop = found[0], sum(found)
-        start = max([start, *(each.base + each.size for each in self._allocations if each.base < address)])
-        stop = min([stop, *(each.base for each in self._allocations if each.base > address)])
-        return self._add(start, stop - start)
+    def _partial(self, pointers: Iterable[Pointer]) -> list[int]:
+        return sorted({key for key, _ in pointers if self._allocations[key].is_part})
 
-    def _add(self, base: int, size: int, variable: str | None = None) -> Allocation:
+    def _holding(self, address: int) -> Allocation | None:
+        return next((each for each in self._allocations if 0 <= address - each.base < each.size), None)
+
+    def _add_around(self, addresses: Iterable[int]) -> None:
+        """The memory that these point into, or just past. If it does not all fit, the largest is kept in part."""
+        reached: dict[range, list[int]] = defaultdict(list)
+        for address in dict.fromkeys(addresses):
+            for byte in (address, address - 1):
+                if self._holding(byte):
+                    break
+                if extent := self._extent(byte):
+                    reached[extent].append(byte)
+                    break
+        parts = {extent: [extent] for extent in reached}
+        for extent in sorted(reached, key=len, reverse=True):
+            if sum(len(part) for each in parts.values() for part in each) > self._room:
+                parts[extent] = self._windows(extent, reached[extent])
+        for extent, each in parts.items():
+            for part in each:
+                self._add(part.start, len(part), is_part=part != extent)
+
+    def _windows(self, extent: range, addresses: list[int]) -> list[range]:
+        """The parts of an allocation that a kernel is likeliest to use: mostly what follows each address."""
+        windows: list[range] = []
+        for address in sorted(addresses):
+            reach = min(self._reaches.get(address, 0), self._room // (2 * len(addresses)))
+            start = max(address - address % _PAGE - _PAGE, extent.start)
+            stop = min(address + max(reach, _WINDOW), extent.stop)
+            if windows and start <= windows[-1].stop:
+                start, stop = windows[-1].start, max(stop, windows.pop().stop)
+            windows.append(range(start, stop))
+        return windows
+
+    def _add_neighbours(self, addresses: Iterable[int]) -> None:
+        """The start of one allocation may be meant as the end of the one below it. That of a block seldom is."""
+        for address in addresses:
+            is_start = any(each.base == address and not each.is_part for each in self._allocations)
+            if not is_start or block_at(self._blocks, address) or self._holding(address - 1):
+                continue
+            if extent := self._extent(address - 1):
+                part = extent[-_WINDOW:]
+                with suppress(Unrecordable, CudaError):
+                    self._add(part.start, len(part), is_part=part != extent)
+
+    def _extent(self, address: int) -> range | None:
+        """What to record for an address that is in nothing recorded so far."""
+        if not _LOWEST_ADDRESS <= address < _HIGHEST_ADDRESS or (found := self._driver.allocation(address)) is None:
+            return None
+        start, size = found
+        if (self._is_tight or size > _LARGE) and (block := block_at(self._blocks, address)):
+            start, size = block.start, block.used if self._is_tight or not block.used else block.size
+            if address >= start + size:  # in free memory, where stale bytes among the arguments may point
+                return None
+        # The driver may take all variables of a module as one allocation, so cut out what is known.
+        below = (each.base + each.size for each in self._allocations if each.base < address)
+        above = (each.base for each in self._allocations if each.base > address)
+        return range(max([start, *below]), min([start + size, *above]))
+
+    def _add(self, base: int, size: int, variable: str | None = None, is_part: bool = False) -> None:
         self._take_room(size)
         contents = InMemory(self._driver.read(base, size))
-        self._allocations.append(Allocation(len(self._allocations), base, size, contents, variable))
-        return self._allocations[-1]
+        self._allocations.append(Allocation(len(self._allocations), base, size, contents, variable, is_part))
 
     def _take_room(self, size: int) -> None:
         if size > self._room:
@@ -105,14 +179,18 @@ class Snapshot:
     def _follow_stored_addresses(self) -> None:
         probes = 0
         for allocation in self._allocations:  # which grows
-            for address in _possible_addresses(allocation.read(), allocation.base):
-                if any(0 <= address - each.base < each.size for each in self._allocations):
+            data = allocation.read()
+            self._reaches |= (maps := {each.address: each.extent for _, each in descriptors_in(data)})
+            for address in chain(maps, _possible_addresses(data, allocation.base)):
+                if self._holding(address):
                     continue
                 if (probes := probes + 1) > _MOST_PROBES:
                     self.notes.append("Its memory holds very many addresses, and not all were followed.")
                     return
                 try:
-                    self._allocation_at(address)
+                    self._add_around([address])
+                except CudaError:  # such as memory of another device, and the word may be no address at all
+                    continue
                 except Unrecordable:
                     self.notes.append(f"The memory at {address:#x}, a stored address, was too large to record.")
                     return
@@ -128,7 +206,8 @@ class Snapshot:
                     self._take_room(store.texels.size)
                     key, contents = len(self._device_images), InMemory(store.read(self._driver))
                     self._device_images[store] = Image(key, kind, handle, store.texels, None, "the device", contents)
-                sampler = sampler_of(self._driver, handle, self._borders.get(handle)) if kind == "texture" else None
+                border = self._borders.get(handle)
+                sampler = sampler_of(self._driver, handle, store.texels, border) if kind == "texture" else None
                 return replace(self._device_images[store], kind=kind, handle=handle, sampler=sampler)
         return None
 

@@ -1,10 +1,9 @@
-"""Where the recorder finds a kernel's PTX and its tensors: in the modules that the program loads, and in its framework.
+"""Where the recorder finds a kernel's PTX and its tensors: in the bytes of a module, and in its framework.
 
-The recorder runs inside the call that Triton, torch.compile, Numba or CuPy makes to the driver, so it reads what they
+The recorder runs during the call that Triton, torch.compile, Numba or CuPy makes to the driver, so it reads what they
 know from the frames of the Python stack. Nothing is patched, and they build the same machine code as without it.
 """
 
-import ctypes
 import inspect
 import json
 import math
@@ -12,6 +11,7 @@ import os
 import re
 import struct
 import sys
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, partial
@@ -19,37 +19,28 @@ from pathlib import Path
 from types import FrameType
 from typing import Any, NamedTuple, TypeAlias
 
-from rrlab.capture.fatbin import HEADER_SIZE, cubin_size, is_cubin, was_contracted
+from rrlab.capture.fatbin import (
+    FatbinEntry,
+    assembler_options,
+    embedded_ptx,
+    fatbin_entries,
+    has_kernel,
+    is_cubin,
+    may_contract,
+)
 from rrlab.capture.launch import Launch
-from rrlab.capture.ptx import search_bytes
-from rrlab.devices.cuda.driver import Driver
-from rrlab.devices.recorder.cupti import DriverCall, word
-from rrlab.devices.recorder.request import Unrecordable
 from rrlab.errors import Error
 from rrlab.model.defaults import ModuleText
 from rrlab.model.memory import word_at
 from rrlab.model.regions import Region
 from rrlab.text import decode_text
 
-_ANY = 1 << 30
-
 _STORED_AS = {"bool": "uint8"}
 _NUMBA_HEADER = 4  # parameters of an array before its address; its shape and strides follow that
 
 _FRAMES_SEARCHED = 16
 _AUTOTUNERS = {("triton.runtime.autotuner", "_bench"), ("torch._inductor.runtime.triton_heuristics", "bench")}
-
-_FROM_FILES = ("cuModuleLoad", "cuLibraryLoadFromFile")
-_FROM_MEMORY = ("cuModuleLoadData", "cuModuleLoadDataEx", "cuModuleLoadFatBinary", "cuLibraryLoadData")
-_UNLOADS = ("cuModuleUnload", "cuLibraryUnload")
-LOADS = (*_FROM_FILES, *_FROM_MEMORY, *_UNLOADS)
-
-_FATBIN, _FATBIN_WRAPPER = (struct.pack("<I", magic) for magic in (0xBA55ED50, 0x466243B1))
-_NO_PTX = (
-    "Its module has machine code, and no PTX for this GPU. With nvcc, build with -arch=native or -lineinfo. "
-    "The kernels of cuBLAS, cuDNN and PyTorch itself have none."
-)
-_LOADED_EARLIER = "Its module was loaded before the recording began. Start sooner, or use the command rrlab record."
+_XLA_COMPILES = {("jax._src.compiler", "backend_compile"), ("jax._src.compiler", "backend_compile_and_load")}
 
 
 class Source(NamedTuple):
@@ -57,24 +48,68 @@ class Source(NamedTuple):
 
     ptx: str
     fuse: bool = True
-    notes: tuple[str, ...] = ()
 
 
-def source_in(image: bytes, kernel: str, architecture: int = _ANY) -> Source | None:
-    """Of the PTX that a GPU can run, a driver takes the newest."""
-    search = search_bytes("module", image)
-    fitting = [each for each in search.modules if kernel in each.entries and _architecture(each) <= architecture]
-    if not fitting:
+def source_in(image: bytes, kernel: str, architecture: int, target: int | None = None) -> Source | None:
+    """The PTX of what a GPU runs of a module. Any other PTX in it may be other code, as under `#if __CUDA_ARCH__`.
+
+    `target` is the architecture that the driver says the kernel's PTX was for.
+    """
+    if is_cubin(image):
+        return _source_in_cubin(image, kernel)
+    entries = list(fatbin_entries(image)) or [FatbinEntry(True, 0, "", b"", lambda: image)]
+    ptx = _runnable([_with_own_target(each) for each in entries if each.is_ptx], architecture)
+    if chosen := _cubin_entry(entries, kernel, architecture):
+        cubin, built_for = chosen.read(), (target or chosen.architecture, chosen.suffix)
+        options = assembler_options(cubin)
+        fitting = (each for each in ptx if (each.architecture, each.suffix) == built_for)
+        found = (_defining(each.read(), kernel, options or each.options) for each in fitting)
+        return next(filter(None, found), None) or _source_in_cubin(cubin, kernel)
+    return next(filter(None, (_defining(each.read(), kernel, each.options) for each in ptx)), None)
+
+
+def cubin_in(image: bytes, kernel: str, architecture: int) -> bytes:
+    """The machine code that a GPU runs of a module. Empty if the driver has to assemble it."""
+    if is_cubin(image):
+        return image
+    chosen = _cubin_entry(list(fatbin_entries(image)), kernel, architecture)
+    return chosen.read() if chosen else b""
+
+
+def _cubin_entry(entries: Sequence[FatbinEntry], kernel: str, architecture: int) -> FatbinEntry | None:
+    if os.environ.get("CUDA_FORCE_PTX_JIT") == "1":
         return None
-    chosen = max(fitting, key=_architecture)
-    notes = []
-    if _architecture(chosen) < architecture and f"sm_{architecture}" in search.machine_code:
-        notes.append(f"The GPU ran machine code for sm_{architecture}, and this PTX is for {chosen.architecture}.")
-    return Source(chosen.text, not is_cubin(image) or was_contracted(image), tuple(notes))
+    cubins = (each for each in _runnable(entries, architecture) if not each.is_ptx)
+    return next((each for each in cubins if has_kernel(each.read(), kernel)), None)
 
 
-def _architecture(module: ModuleText) -> int:
-    return int(re.sub(r"\D", "", module.architecture) or 0)
+def _with_own_target(entry: FatbinEntry) -> FatbinEntry:
+    """Text that is loaded by itself has no header to tell it."""
+    text = entry.read()
+    found = re.fullmatch(r"\D*(\d+)([af]?)", ModuleText("its PTX", text).architecture)
+    entry = entry._replace(read=lambda: text)
+    return entry._replace(architecture=int(found[1]), suffix=found[2]) if found else entry
+
+
+def _runnable(entries: Sequence[FatbinEntry], architecture: int) -> list[FatbinEntry]:
+    """What a GPU can run, in the order that its driver prefers: the newest, and then the most specific."""
+
+    def runs(entry: FatbinEntry) -> bool:
+        if entry.suffix == "a":
+            return entry.architecture == architecture
+        is_portable = entry.is_ptx and not entry.suffix
+        return entry.architecture <= architecture and (is_portable or entry.architecture // 10 == architecture // 10)
+
+    return sorted(filter(runs, entries), key=lambda entry: (-entry.architecture, ("a", "f", "").index(entry.suffix)))
+
+
+def _source_in_cubin(cubin: bytes, kernel: str) -> Source | None:
+    return _defining(embedded_ptx(cubin), kernel, assembler_options(cubin))
+
+
+def _defining(ptx: bytes, kernel: str, options: bytes) -> Source | None:
+    module = ModuleText("its PTX", ptx.rstrip(b"\0"))
+    return Source(module.text, may_contract(options)) if kernel in module.entries else None
 
 
 class DeviceTensor(NamedTuple):
@@ -96,6 +131,8 @@ def _tensor(name: str, value: Any) -> DeviceTensor | None:
             return DeviceTensor(
                 name, value.data_ptr(), str(value.dtype).removeprefix("torch."), tuple(value.shape), value.stride()
             )
+    if type(value).__name__ == "TensorDescriptor" and (base := _tensor(name, value.base)):  # Triton's
+        return base._replace(shape=tuple(value.shape), strides=tuple(value.strides))
     if cupy and issubclass(type(value), cupy.ndarray):
         strides = tuple(step // value.itemsize for step in value.strides)
         return DeviceTensor(name, value.data.ptr, value.dtype.name, value.shape, strides)
@@ -138,6 +175,19 @@ def _in_c_order(shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
+class Block(NamedTuple):
+    """A piece that a framework has cut from an allocation of the driver."""
+
+    start: int
+    size: int
+    used: int  # the bytes that were asked for, or 0 if it is free
+
+
+def block_at(blocks: Sequence[Block], address: int) -> Block | None:
+    after = bisect_right(blocks, address, key=lambda block: block.start)
+    return block if after and address < (block := blocks[after - 1]).start + block.size else None
+
+
 Compiler: TypeAlias = Callable[[], Source]
 
 
@@ -149,8 +199,19 @@ class FrameworkCall(NamedTuple):
     fallback: Compiler | None = None  # for a module that was loaded before the recording began
 
 
-def framework_call(kernel: str, args: bytes, parameters: Sequence[tuple[int, int]]) -> FrameworkCall:
-    frames = list(_callers())
+def framework_call(thread: int, kernel: str, args: bytes, parameters: Sequence[tuple[int, int]]) -> FrameworkCall:
+    try:
+        known = _framework_call(list(_callers(thread)), kernel, args, parameters)
+    except (AttributeError, LookupError, TypeError):  # another version of a framework; the module may still have PTX
+        return FrameworkCall()
+    if known.source and kernel not in ModuleText("its PTX", known.source.ptx.encode()).entries:
+        return FrameworkCall()  # another's kernel, such as one that Triton's hook or allocator launches
+    return known
+
+
+def _framework_call(
+    frames: Sequence[FrameType], kernel: str, args: bytes, parameters: Sequence[tuple[int, int]]
+) -> FrameworkCall:
     for frame in frames:
         variables, place = frame.f_locals, _place(frame)
         if place == ("triton.runtime.jit", "run"):
@@ -166,21 +227,38 @@ def framework_call(kernel: str, args: bytes, parameters: Sequence[tuple[int, int
     return FrameworkCall(tensors_among(variables), fallback=_cupy_raw_compiler(variables, kernel))
 
 
-def is_autotuning() -> bool:
-    return any(_place(frame) in _AUTOTUNERS for frame in _callers())
+def is_autotuning(thread: int) -> bool:
+    """XLA tunes while it compiles, on the thread that asked for that or on threads of its own."""
+    if places := set(map(_place, _callers(thread))):
+        return bool(places & (_AUTOTUNERS | _XLA_COMPILES))
+    return any(_place(frame) in _XLA_COMPILES for frame in sys._current_frames().values())  # noqa: SLF001
 
 
-def compiler_of_load() -> Compiler | None:
+def pytorch_blocks() -> list[Block]:
+    """The blocks of PyTorch's allocator, in order of address. A block that is in use is the storage of a tensor."""
+    try:
+        cuda = sys.modules["torch"].cuda
+        segments = cuda.memory_snapshot() if cuda.is_initialized() else []
+        return sorted(
+            Block(each["address"], each["size"], each["requested_size"] if each["state"] != "inactive" else 0)
+            for segment in segments
+            for each in segment["blocks"]
+        )
+    except (AttributeError, KeyError, RuntimeError):  # there is no PyTorch, or it has another allocator
+        return []
+
+
+def compiler_of_load(thread: int) -> Compiler | None:
     """A way to get the PTX of the machine code that CuPy is loading."""
-    for frame in _callers():
+    for frame in _callers(thread):
         if frame.f_code.co_name == "_compile_with_cache_cuda" and (known := frame.f_locals)["backend"] == "nvrtc":
             return partial(_cupy_source, known["source"], known["options"], tuple(known["name_expressions"] or ()))
     return None
 
 
-def _callers() -> Iterator[FrameType]:
+def _callers(thread: int) -> Iterator[FrameType]:
     """From the innermost outwards, without the recorder's own."""
-    frame = inspect.currentframe()
+    frame = sys._current_frames().get(thread)  # noqa: SLF001
     while frame and frame.f_globals.get("__package__") == __package__:
         frame = frame.f_back
     for _ in range(_FRAMES_SEARCHED):
@@ -198,7 +276,14 @@ def _by_position(values: Sequence[object]) -> dict[str, object]:
 
 
 def _triton_source(compiled: Any) -> Source:
-    return Source(compiled.asm["ptx"], compiled.metadata.enable_fp_fusion)
+    return Source(compiled.asm["ptx"], triton_contracts(compiled.metadata._asdict()))
+
+
+def triton_contracts(metadata: Mapping[str, Any]) -> bool:
+    """Triton's ptxas may be too old to note its options. The metadata has them, with the environment of that time."""
+    is_optimised = metadata.get("DISABLE_PTXAS_OPT") != "true"
+    options = metadata.get("ptx_options") or ""
+    return metadata["enable_fp_fusion"] and is_optimised and may_contract(options.encode())
 
 
 def _inductor_source(launcher: Any, kernel: str) -> Source | None:
@@ -207,8 +292,8 @@ def _inductor_source(launcher: Any, kernel: str) -> Source | None:
     folder = Path(sys.modules["torch._inductor.runtime.cache_dir_utils"].triton_cache_dir(device), launcher.cache_hash)
     for ptx in folder.glob("*.ptx"):
         if (metadata := ptx.with_suffix(".json")).exists():
-            return Source(decode_text(ptx.read_bytes()), json.loads(metadata.read_bytes())["enable_fp_fusion"])
-    return next((source_in(cubin.read_bytes(), kernel) for cubin in folder.glob("*.cubin")), None)
+            return Source(decode_text(ptx.read_bytes()), triton_contracts(json.loads(metadata.read_bytes())))
+    return _source_in_cubin(next((each.read_bytes() for each in folder.glob("*.cubin")), b""), kernel)
 
 
 def _numba_call(compiled: Any, args: bytes, parameters: Sequence[tuple[int, int]]) -> FrameworkCall:
@@ -242,63 +327,3 @@ def _cupy_source(code: str, options: tuple[str, ...], name_expressions: tuple[st
     program = compiler._NVRTCProgram(code, name_expressions=name_expressions, method="ptx")  # noqa: SLF001
     ptx, _ = program.compile((*options, target, "--device-as-default-execution-space"))
     return Source(decode_text(ptx))
-
-
-class _Loaded(NamedTuple):
-    source: Callable[[str, int], Source | None]  # by kernel and architecture
-    compiler: Compiler | None
-
-
-class Modules:
-    """The modules and libraries that the program has loaded."""
-
-    def __init__(self, driver: Driver) -> None:
-        self._driver = driver
-        self._modules: dict[int, _Loaded] = {}
-        self._libraries: dict[int, _Loaded] = {}
-
-    def note(self, call: DriverCall) -> None:
-        """Follow one of LOADS that succeeded."""
-        known = self._libraries if "Library" in call.function else self._modules
-        if call.function in _UNLOADS:
-            known.pop(word(call.parameters), None)
-            return
-        handle, address = word(word(call.parameters)), word(call.parameters, 1)
-        image = _image_in_file(address) if call.function in _FROM_FILES else _image_at(address)
-        known[handle] = _Loaded(cache(partial(source_in, image)), compiler_of_load())
-
-    def source(self, module: int, kernel: str, architecture: int) -> Source:
-        if (loaded := self._modules.get(module) or self._library_of(module, kernel)) is None:
-            raise Unrecordable(_LOADED_EARLIER)
-        if found := loaded.source(kernel, architecture):
-            return found
-        if loaded.compiler is None:
-            raise Unrecordable(_NO_PTX)
-        return loaded.compiler()
-
-    def _library_of(self, module: int, kernel: str) -> _Loaded | None:
-        """The driver does not say which library a module came from."""
-        driver = self._driver
-        for handle, loaded in reversed(list(self._libraries.items())):  # another thread may load one
-            has_kernel = driver.find("cuLibraryGetKernel", handle, kernel.encode())
-            if has_kernel and driver.find("cuLibraryGetModule", handle) == module:
-                return loaded
-        return None
-
-
-def _image_in_file(name: int) -> bytes:
-    with suppress(OSError):
-        return Path(os.fsdecode(ctypes.string_at(name))).read_bytes()
-    return b""
-
-
-def _image_at(address: int) -> bytes:
-    """A copy, since the program may free its own. The driver is given no size, so each format tells its own."""
-    start = ctypes.string_at(address, 20)
-    if start.startswith(_FATBIN_WRAPPER):
-        return _image_at(word(address, 1))
-    if start.startswith(_FATBIN):
-        return ctypes.string_at(address, 16 + word(address, 1))
-    if is_cubin(start):
-        return ctypes.string_at(address, cubin_size(ctypes.string_at(address, HEADER_SIZE)))
-    return ctypes.string_at(address)

@@ -43,6 +43,15 @@ def test_it_uses_the_python_of_a_python_program(with_libpython, tmp_path):
     assert output(sys.executable, "-c", host, path) == f"{PRINTED}1 False\n"
 
 
+def test_a_native_thread_starts_it_too(tmp_path):
+    host = """import ctypes, sys
+libc, thread, start = ctypes.CDLL(None), ctypes.c_ulong(), ctypes.CDLL(sys.argv[1]).InitializeInjection
+libc.pthread_create(ctypes.byref(thread), None, start, None)
+libc.pthread_join(thread, ctypes.byref(result := ctypes.c_ulong()))
+print(result.value)"""
+    assert output(sys.executable, "-c", host, library(tmp_path, None)) == f"{PRINTED}1\n"
+
+
 @pytest.mark.skipif(not (shutil.which("cc") and shared_python()), reason="This needs a C compiler and libpython.")
 def test_it_starts_a_python_in_any_other_program(tmp_path):
     (tmp_path / "host.c").write_text(HOST)

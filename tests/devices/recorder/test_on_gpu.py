@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -61,18 +62,37 @@ def assert_runs_again(launch):
     assert rrlab.compare(launch.recorded, again).identical
 
 
-@pytest.fixture
-def executable(tmp_path):
+def built(folder, source, *options):
+    """For an H100, unless the options say otherwise."""
     if shutil.which("nvcc") is None:
         pytest.skip("nvcc is not installed.")
-    architecture = run(["nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader"]).split()[0].replace(".", "")
-    run(["nvcc", f"-arch=sm_{architecture}", PROGRAMS / "program.cu", "-o", tmp_path / "program"])
-    return tmp_path / "program"
+    run(["nvcc", *(options or ["-arch=sm_90a"]), PROGRAMS / source, "-o", folder / "program"])
+    return folder / "program"
+
+
+def architecture():
+    return run(["nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader"]).split()[0].replace(".", "")
+
+
+@pytest.fixture
+def executable(tmp_path):
+    return built(tmp_path, "program.cu", f"-arch=sm_{architecture()}")
+
+
+@pytest.fixture
+def hopper():
+    if architecture() != "90":
+        pytest.skip("This needs an H100 or H200.")
+
+
+@pytest.fixture
+def awkward(hopper, tmp_path):
+    return built(tmp_path, "awkward.cu")
 
 
 def test_an_executable(executable, tmp_path):
     capture = recorded_unchanged(tmp_path / "a capture", [executable])
-    assert len(capture.launches) == 4
+    assert (len(capture.launches), capture.unrecorded) == (5, ())
     third = capture.launch("weigh", frame=3)
     (calls,) = (each for each in third.allocations.values() if each.variable == "calls")
     assert (calls.read().view(np.int32), third.recorded.buffers[calls.id].view(np.int32)) == (2, 3)
@@ -80,7 +100,6 @@ def test_an_executable(executable, tmp_path):
         8: "texture",
         16: "surface",
     }
-    assert ["graph" in each.reason for each in capture.unrecorded] == [True, True]
     assert run([sys.executable, "-m", "rrlab", "replay", capture.path]).lower().count("identical") >= 4
     assert_runs_again(capture.launch("resample"))
     assert_runs_again(third)
@@ -129,8 +148,10 @@ def test_a_killed_program_leaves_a_capture(tmp_path):
 
 
 def test_memory_that_is_mapped_in_pieces(tmp_path):
-    record(tmp_path / "capture", python("triton", "with_triton.py"), PYTORCH_CUDA_ALLOC_CONF="expandable_segments:True")
-    assert len(exact_capture(tmp_path / "capture").launches) == 2
+    command = python("triton", "with_expandable.py")
+    record(tmp_path / "capture", command, PYTORCH_CUDA_ALLOC_CONF="expandable_segments:True")
+    (launch,) = exact_capture(tmp_path / "capture").launches
+    assert [(each.size, each.is_part) for each in launch.allocations.values()] == [(2 << 20, False)] * 3
 
 
 def test_cupy_with_textures(tmp_path):
@@ -141,10 +162,102 @@ def test_cupy_with_textures(tmp_path):
     assert_runs_again(launch)
 
 
+def test_3d_and_layered_images_and_linear_memory(tmp_path):
+    command = python("numpy", "with_volumes.py")
+    capture = recorded_unchanged(tmp_path / "capture", command, PYTHONPATH=os.pathsep.join(sys.path))
+    images = [launch.images[0] for launch in capture.launches]
+    assert [each.texels.geometry for each in images] == ["3d", "3d", "a1d", "a1d", "a2d", "a2d", "linear"]
+    assert images[0].sampler.address == ("wrap", "mirror", "border")
+    for launch in capture.launches:
+        assert_runs_again(launch)
+
+
 def test_jax(tmp_path):
-    flags = "--xla_gpu_generate_line_info=true --xla_gpu_enable_command_buffer="
-    options = {"XLA_PYTHON_CLIENT_ALLOCATOR": "platform", "XLA_FLAGS": flags}
-    recorded_unchanged(tmp_path / "capture", python("jax", "with_jax.py"), **options)
+    recorded_unchanged(tmp_path / "capture", python("jax", "with_jax.py"), XLA_PYTHON_CLIENT_PREALLOCATE="false")
+
+
+def test_flax_with_its_autotuner_and_graphs(tmp_path):
+    command = python("flax", "with_flax.py")
+    capture = recorded_unchanged(tmp_path / "capture", command, XLA_PYTHON_CLIENT_PREALLOCATE="false")
+    assert all("no PTX" in each.reason for each in capture.unrecorded)
+
+
+def test_reduce_overhead(tmp_path):
+    capture = recorded_unchanged(tmp_path / "capture", python("torch", "with_graphs.py"))
+    assert set(Counter(launch.kernel for launch in capture.launches).values()) == {3}
+    assert all(launch.regions for launch in capture.launches)
+
+
+@pytest.mark.parametrize(
+    ("part", "launches"), [("threads", 16), ("ends", 2), ("large", 1), ("memories", 3), ("graphs", 11)]
+)
+def test_awkward_programs(awkward, part, launches, tmp_path):
+    capture = recorded_unchanged(tmp_path / "capture", [awkward, part])
+    assert (len(capture.launches), capture.unrecorded) == (launches, ())
+
+
+def test_a_kernel_that_waits_for_the_host(awkward, tmp_path):
+    assert record(tmp_path / "capture", [awkward, "waits"]) == run([awkward, "waits"])
+    assert [each.has_recording for each in rrlab.open_capture(tmp_path / "capture").launches] == [True, False, True]
+
+
+def test_native_threads_for_which_python_waits_with_the_gil(hopper, tmp_path):
+    library = built(tmp_path, "awkward.cu", "-arch=sm_90", "-shared", "-Xcompiler=-fPIC")
+    script = f"import ctypes; ctypes.CDLL('libcuda.so.1').cuInit(0); ctypes.PyDLL({str(library)!r}).threads()"
+    assert record(tmp_path / "capture", [sys.executable, "-c", script], status=2) == run([sys.executable, "-c", script])
+    with pytest.raises(rrlab.Error, match="GIL"):
+        rrlab.open_capture(tmp_path / "capture")
+
+
+@pytest.mark.parametrize(
+    ("options", "fuse"),
+    [
+        ("-arch=sm_90a", True),
+        ("-arch=sm_90 -Xptxas -fmad=false", False),
+        ("-arch=compute_90 -Xptxas -fmad=false", False),  # which the driver assembles
+        ("-arch=native -lineinfo -Xptxas -O0", False),
+    ],
+)
+def test_the_code_that_ran_and_its_options(hopper, options, fuse, tmp_path):
+    program = built(tmp_path, "awkward.cu", *options.split())
+    (launch,) = recorded_unchanged(tmp_path / "capture", [program, "builds"]).launches
+    assert launch.defaults.fuse is fuse
+    assert not rrlab.compare(launch.recorded, rrlab.replay(launch, fuse=not fuse)).identical
+
+
+def test_triton_without_optimisation(tmp_path):
+    record(tmp_path / "capture", python("triton", "with_triton.py"), DISABLE_PTXAS_OPT="1")
+    assert exact_capture(tmp_path / "capture").launch("blend").defaults.fuse is False
+
+
+def test_multicast(hopper, tmp_path):
+    program = built(tmp_path, "multicast.cu", "-gencode=arch=compute_90a,code=[sm_90a,compute_90a]")
+    (launch,) = recorded_unchanged(tmp_path / "capture", [program]).launches
+    assert_runs_again(launch)
+
+
+@pytest.mark.parametrize(
+    "variant",
+    [f"{kernel} {kind}" for kernel in ("matmul", "attention") for kind in ("host plain", "device specialised")]
+    + ["matmul host clustered", "matmul device clustered", "attention device plain"],
+)
+def test_triton_with_descriptors(hopper, variant, tmp_path):
+    record(tmp_path / "capture", python("triton", "with_descriptors.py", *variant.split()))
+    assert len(exact_capture(tmp_path / "capture").launches) == 1
+
+
+@pytest.mark.parametrize(("change", "kernel"), [("none", None), ("epsilon", "layer_norm"), ("activation", "Gelu")])
+def test_the_first_bad_launch_of_an_eager_step(change, kernel, tmp_path):
+    for name, each in (("expected", "none"), ("actual", change)):
+        command = python("torch", "with_eager.py", each)
+        record(tmp_path / name, command, "--machine-code")
+    diff = rrlab.compare(*(rrlab.open_capture(tmp_path / name) for name in ("expected", "actual")))
+    print(diff)
+    if kernel:
+        assert kernel in diff.first.kernel
+        assert all(each.passed or each.is_idle for each in diff.launches[: diff.launches.index(diff.first)])
+    else:
+        assert diff.identical
 
 
 def test_numba(tmp_path):

@@ -1,4 +1,4 @@
-"""What `rrlab record` wrote on an H100 for the scripts in programs/. The files also pin version 1 of its formats."""
+"""What `rrlab record` wrote on a card for the scripts in programs/. The files also pin its formats."""
 
 import tarfile
 from pathlib import Path
@@ -8,13 +8,17 @@ import pytest
 import rrlab
 
 LAUNCHES = {"nvcc": 4, "triton-fused": 2, "triton-unfused": 2, "torch": 2, "cupy": 2, "numba": 1, "jax": 1}
+LAUNCHES |= {"triton-unoptimised": 1, "multicast": 1, "graphs": 11, "threads": 16, "reduce-overhead": 3, "flax": 4}
+LAUNCHES |= {"triton-matmul-host-clustered": 1, "triton-matmul-device-specialised": 1}
+LAUNCHES |= {"triton-attention-host-plain": 1, "triton-attention-device-specialised": 1}
 
 
 @pytest.fixture(scope="module")
 def recorded(tmp_path_factory):
     folder = tmp_path_factory.mktemp("recorded")
-    with tarfile.open(Path(__file__).parents[2] / "data" / "recorded.tar.xz") as archive:
-        archive.extractall(folder, filter="data")
+    for name in ("recorded.tar.xz", "recorded_hopper.tar.xz"):
+        with tarfile.open(Path(__file__).parents[2] / "data" / name) as archive:
+            archive.extractall(folder, filter="data")
     return lambda name: rrlab.open_capture(folder / name)
 
 
@@ -35,3 +39,12 @@ def test_two_builds_part_where_one_contracts(recorded):
 def test_kernels_without_ptx_are_listed(recorded):
     unrecorded = recorded("torch").unrecorded
     assert [(each.launches, "no PTX" in each.reason) for each in unrecorded] == [(1, True)] * 5
+
+
+def test_the_layer_norm_with_another_epsilon_is_the_first_bad_launch_of_an_eager_step(recorded):
+    diff = rrlab.compare(recorded("eager"), recorded("eager-epsilon"))
+    assert "layer_norm" in diff.first.kernel
+    assert [each.outcome for each in diff.launches[:3]] == ["identical", "identical", "may diverge"]
+    assert diff.launches[-1].outcome == "inputs differ"
+    with pytest.raises(rrlab.Error, match="only machine code"):
+        rrlab.replay(diff.first.actual)

@@ -117,13 +117,13 @@ def test_what_cannot_be_recorded_is_listed_with_the_reason(tmp_path):
     gpu.report("cuStreamBeginCapture")
     launch_add(gpu, kernel, base)
     gpu.report("cuStreamEndCapture")
-    gpu.report("cuGraphLaunch")
+    gpu.report("cuGraphLaunch", bytes(16))
     with pytest.raises(rrlab.Error, match="Not recorded: 2 launches of add"):
         rrlab.open_capture(tmp_path)
     launch_add(gpu, kernel, base)
     capture = rrlab.open_capture(tmp_path)
     assert (len(capture.launches), capture.broken) == (1, ())
-    expected = [(2, "no PTX"), (1, "size limit"), (1, "failed with ERROR_1"), (1, "graph"), (1, "graph")]
+    expected = [(2, "no PTX"), (1, "size limit"), (1, "failed with ERROR_1"), (1, "before the recording")]
     for each, (launches, words) in zip(capture.unrecorded, expected, strict=True):
         assert (each.launches, words in each.reason, words in repr(capture)) == (launches, True, True)
 

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -38,7 +39,17 @@ def test_the_lack_of_a_gpu_is_named_and_nothing_is_written(no_driver, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
-@pytest.mark.parametrize("option", [{"skip": -1}, {"limit": 0}, {"max_bytes": 1.5}, {"kernel": None}])
+def test_a_driver_that_is_too_old_is_named():
+    old = driver.Driver.__new__(driver.Driver)
+    old._library = SimpleNamespace(cuInit=lambda flags: 0)
+    for use in (old.use_first_device, lambda: old.parameters(1)):
+        with pytest.raises(rrlab.Error, match=r"needs one for CUDA 12\.4 or later"):
+            use()
+
+
+@pytest.mark.parametrize(
+    "option", [{"skip": -1}, {"limit": 0}, {"max_bytes": 1.5}, {"kernel": None}, {"machine_code": 1}]
+)
 def test_a_bad_option_is_named(option, tmp_path):
     with pytest.raises(rrlab.Error, match=f"{next(iter(option))} must be"), rrlab.record(tmp_path, **option):
         pass
