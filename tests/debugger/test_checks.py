@@ -71,7 +71,7 @@ def test_an_undefined_register_is_followed_to_the_output():
         ("mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 {%r3, %r5}, {%t, %t}, {%r4}, {%t, %t};", 16),
         ("mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 {%r3, %r5}, {%t, %t}, {%t}, {%r4, %t};", 4),
         (
-            "mad.lo.u32 %r5, %t, 16, %r0; stmatrix.sync.aligned.m8n8.x1.shared.b16 [%r5], {%r4};"
+            "mad.lo.u32 %r5, %t, 16, %r0; stmatrix.sync.aligned.m8n8.x1.shared.b16 [%r5], {%r4}; bar.warp.sync -1;"
             "ldmatrix.sync.aligned.m8n8.x1.trans.shared.b16 {%r3}, [%r5];",
             4,
         ),
@@ -121,9 +121,9 @@ def test_unwritten_shared_memory():
 def test_unwritten_shared_memory_reaches_one_row_through_wgmma():
     findings = check(
         "mad.lo.u32 %r5, %t, 16, %r0; setp.ne.u32 %p2, %t, 16; @%p2 st.shared.v4.u32 [%r5], {0, 0, 0, 0}; bar.sync 0;",
-        "cvt.u64.u32 %rd1, %r0; shr.u64 %rd1, %rd1, 4; or.b64 %rd1, %rd1, 0x1000080000;",
+        "fence.proxy.async; cvt.u64.u32 %rd1, %r0; shr.u64 %rd1, %rd1, 4; or.b64 %rd1, %rd1, 0x1000080000;",
         "wgmma.mma_async.sync.aligned.m64n8k16.f16.f16.f16 {%r4, %r3}, %rd1, %rd1, 0, 1, 1, 0, 0;",
-        OUT,
+        "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;" + OUT,
         block=128,
     )
     assert brief(findings) == [("unwritten shared memory", "error", 2)]
@@ -131,7 +131,7 @@ def test_unwritten_shared_memory_reaches_one_row_through_wgmma():
 
 
 def test_every_access_out_of_range_is_found():
-    findings = check("ld.global.u32 %r3, [%mine+16];", "st.shared.u32 [%r1+4096], %r3;", OUT)
+    findings = check("ld.global.u32 %r3, [%mine+16];", "st.shared.u32 [%r1+4096], %r3;")
     assert brief(findings) == [("out of range", "error", 0), ("out of range", "error", 1)]
     assert [(each.thread, each.count) for each in findings] == [(60, 4), (0, 64)]
     assert "alloc 1 + 0x100" in findings[0].message
@@ -154,11 +154,11 @@ COPY = "mad.wide.u32 %rd1, %t, 4, %in; cp.async.ca.shared.global [%r1], [%rd1], 
 @pytest.mark.parametrize(
     ("lines", "expected"),
     [
-        ((WRITE, READ), [(0, 1), (1, 0)]),
+        ((WRITE, READ), [(1, 0)]),
         ((WRITE, "bar.sync 0;", READ), []),
-        ((WRITE, "bar.sync 0;", READ, "st.shared.u32 [%r1], 99;"), [(2, 3), (3, 2)]),
+        ((WRITE, "bar.sync 0;", READ, "st.shared.u32 [%r1], 99;"), [(3, 2)]),
         ((WRITE, "bar.sync 0;", READ, WRITE), []),  # it stores what is there
-        ((WRITE, "bar.warp.sync -1;", READ), [(0, 2), (2, 0)]),
+        ((WRITE, "bar.warp.sync -1;", READ), [(2, 0)]),
         ((NEIGHBOUR + WRITE, READ), [(0, 1)]),
         ((NEIGHBOUR + WRITE, "bar.warp.sync -1;", READ), []),
         ((NEIGHBOUR + WRITE, "and.b32 %r4, %t, 30; shl.b32 %r4, 3, %r4; bar.warp.sync %r4;", READ), []),
@@ -168,7 +168,7 @@ COPY = "mad.wide.u32 %rd1, %t, 4, %in; cp.async.ca.shared.global [%r1], [%rd1], 
         (("add.u32 %r4, %r0, %t; st.shared.u8 [%r4], %t;", "ld.shared.u8 %r3, [%r4];"), []),
         (("@%p0 st.shared.u32 [s], 0; bar.sync 0;", "atom.shared.add.u32 %r3, [s], 1;"), []),
         (("@%p0 st.shared.u32 [s], 0;", "atom.shared.add.u32 %r3, [s], 1;"), [(0, 1)]),
-        (("red.shared.add.u32 [s], 1;", "ld.shared.u32 %r3, [s];"), [(0, 1), (1, 0)]),
+        (("red.shared.add.u32 [s], 1;", "ld.shared.u32 %r3, [s];"), [(0, 1)]),
         (("@%p1 " + WRITE, "@%p1 bar.arrive 1, 64; @!%p1 bar.sync 1, 64;", "@!%p1 " + READ), []),
         (("@%p1 " + WRITE, "@!%p1 bar.arrive 1, 64; @%p1 bar.sync 1, 64;", "@!%p1 " + READ), [(0, 2)]),
         (("@%p1 " + WRITE, "@%p1 bar.sync 1, 32; @!%p1 bar.sync 2, 32;", "@!%p1 " + READ), [(0, 2)]),
@@ -202,10 +202,9 @@ def test_order_carries_over_from_one_barrier_to_the_next():
     assert list(findings) == []
 
 
-def test_what_cannot_be_judged_is_said():
+def test_volatile_accesses_are_not_in_order():
     findings = check("st.volatile.shared.u32 [%r1], %t;", "ld.volatile.shared.u32 %r3, [%r2];")
-    assert races(findings) == []
-    assert "volatile" in findings.notes[0]
+    assert brief(findings) == [("race", "warning", 0)]
 
 
 @pytest.mark.parametrize(("stay", "gone"), [(32, 32), (40, 24), (64, 0)])
@@ -228,19 +227,23 @@ def test_lanes_at_different_aligned_barriers():
 def test_a_block_that_waits_for_an_earlier_one():
     body = "again: ld.volatile.global.u32 %r1, [%out]; setp.ne.u32 %p1, %r1, %b; @%p1 bra again; bar.sync 0;"
     launch = launch_of(body + "st.volatile.global.u32 [%out], 1;", grid=2)
-    assert [(each.kind, each.block) for each in rrlab.check(launch)] == [("unfinished", (1, 0, 0))]
-    assert list(rrlab.check(launch, earlier_first=True)) == []
+    assert list(rrlab.check(launch)) == list(rrlab.check(launch, [(1,)], earlier_first=True)) == []
+    assert [(each.kind, each.block) for each in rrlab.check(launch, [(1,)], max_steps=999)] == [
+        ("unfinished", (1, 0, 0))
+    ]
 
 
 def test_a_deadlock_is_a_finding():
     assert [each.kind for each in check("@%p1 bar.sync 1;", "@!%p1 bar.sync 2;")] == ["deadlock"]
 
 
-def test_blocks_are_sampled_unless_named():
+def test_the_whole_grid_is_checked_unless_blocks_are_named():
     launch = launch_of("setp.eq.u32 %p1, %b, 7; @%p1 st.global.u32 [%mine], %r3;", grid=40)
-    sampled = rrlab.check(launch)
-    assert sampled.passed
-    assert "3 of 40 blocks" in sampled.notes[0]
+    whole, part = rrlab.check(launch), rrlab.check(launch, [(6,), (8,)])
+    assert [each.block for each in whole] == [(7, 0, 0)]
+    assert "the whole grid" in whole.notes[0]
+    assert part.passed
+    assert "2 of 40 blocks" in part.notes[0]
     assert [each.block for each in rrlab.check(launch, blocks=[(7,)])] == [(7, 0, 0)]
     assert len(rrlab.check(launch, blocks="all").blocks) == 40
     with pytest.raises(rrlab.Error, match="outside the grid"):

@@ -1,6 +1,8 @@
 """No false alarms in kernels that are right, and no silence when their barriers are taken out."""
 
 import re
+import tarfile
+from pathlib import Path
 
 import pytest
 
@@ -11,8 +13,9 @@ from tests.support.recordings import CASES, capture_path
 
 
 def alarms(launch):
-    last = [size - 1 for size in launch.grid]
-    return {each.kind for each in rrlab.check(launch, [last], max_steps=60_000) if each.severity != "note"}
+    findings = rrlab.check(launch)
+    assert findings.passed, findings
+    return {each.kind for each in findings if each.severity != "note"}
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -25,8 +28,15 @@ def test_what_compute_sanitizer_passes_has_no_errors(case):
 @pytest.mark.parametrize("case", test_producers.CASES)
 def test_compilers_kernels_are_clean(captures, case):  # noqa: F811
     (launch,) = rrlab.open_capture(captures / case, numerics="sm_90").launches
-    waits_for_other_blocks = case == "triton/split_k_ordered"
-    assert alarms(launch) <= ({"unfinished"} if waits_for_other_blocks else set())
+    assert alarms(launch) == set()
+
+
+@pytest.mark.parametrize("case", ["triton-matmul-device-specialised", "triton-attention-device-specialised"])
+@pytest.mark.sweep
+def test_specialised_warps_that_make_their_own_tensor_maps_are_clean(case, tmp_path):
+    with tarfile.open(Path(__file__).parents[1] / "data" / "recorded_hopper.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    assert alarms(rrlab.open_capture(tmp_path / case).launches[-1]) == set()
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ def check(main):
         ("o[i] = tile[3][1];", "unwritten shared memory", "error", r"reads tile\[3\]\[1\], which no thread"),
         ("o[i + 1] = 1;", "out of range", "error", "binding 0 has 0x100 bytes"),
         ("if (i == 0) tile[3][1] = 1;\no[i] = tile[3][1];", "race", "error", r"tile\[3\]\[1\].* writes on port.comp:6"),
-        ("if (i > 39) return;\nbarrier();", "early exit", "error", "24 threads never reach.* on port.comp:6"),
+        ("if (i > 39) return;\nbarrier();", "early exit", "error", "Some threads never reach.* on port.comp:6"),
         ("if (i < 32) barrier();\nelse barrier();", "divergent barrier", "error", "barrier on port.comp:[67]"),
     ],
 )

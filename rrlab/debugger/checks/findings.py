@@ -1,8 +1,12 @@
-"""What the checks find, grouped by statement."""
+"""What the checks find, grouped by cause."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, overload
+
+import numpy as np
+from numpy.typing import NDArray
 
 from rrlab.comparison.verdict import Status, Verdict
 from rrlab.debugger.names import SourceLine
@@ -12,16 +16,19 @@ from rrlab.model.memory import Dim3
 Severity = Literal["error", "warning", "note"]
 _RANKS: tuple[Severity, ...] = ("error", "warning", "note")
 _LISTED_OUTPUTS = 3
+_LISTED_LINES = 6
 _SHOWN_IN_FULL = 12
 
 
 @dataclass(frozen=True)
 class Finding:
-    """One fault of one statement. `block`, `thread` (linear), `step` and `message` tell of its first occurrence.
+    """All that one cause brings about. `block`, `thread` (linear), `step` and `message` tell of the first.
 
     - `count`: how often a thread met it, in all checked blocks.
     - `reaches`: the outputs, branches and addresses that an undefined value gets to, in that block.
     - `other_line`: of the earlier access in a race, or of the statement by which threads missed a barrier.
+      `other_statement` and `other_source` go with it.
+    - `further_lines`: of other statements that have the same cause.
     """
 
     kind: str
@@ -36,13 +43,21 @@ class Finding:
     count: int = 1
     reaches: tuple[str, ...] = ()
     other_line: int | None = None
+    other_statement: str | None = None
+    other_source: SourceLine | None = None
+    further_lines: tuple[int, ...] = ()
 
     def __repr__(self) -> str:
         return f"{self.severity}: " + "\n  ".join(self.lines())
 
     def lines(self) -> list[str]:
         source = [f"From {self.source}"] if self.source else []
-        return [f"{self.kind} on line {self.line}: {self.statement}", *source, self.story(), self.when()]
+        other = [f"With line {self.other_line}: {self.other_statement}"] if self.other_statement else []
+        other += [f"From {self.other_source}"] if self.other_source else []
+        if self.further_lines:
+            listed, more = self.further_lines[:_LISTED_LINES], len(self.further_lines) - _LISTED_LINES
+            other.append(f"Also on lines {', '.join(map(str, listed))}" + (f" and {more:,} more" if more > 0 else ""))
+        return [f"{self.kind} on line {self.line}: {self.statement}", *source, *other, self.story(), self.when()]
 
     def where(self) -> str:
         """In a table there is room for one text, and the user's own comes first."""
@@ -69,10 +84,15 @@ class FindingLog:
         self.notes: dict[str, None] = {}
         self.gaps: list[str] = []  # why a part of what was asked for is not checked
 
-    def add(self, finding: Finding) -> None:
-        key = (finding.kind, finding.line, finding.statement, finding.other_line)
+    def add(self, finding: Finding, cause: Hashable = None) -> None:
+        """Those of one kind and cause are one. By default that is a line of source, which may be unrolled."""
+        own = finding.source or (finding.line, finding.statement)
+        key = finding.kind, cause or (own, finding.other_source or finding.other_line)
         if known := self._findings.get(key):
-            finding = replace(min(known, finding, key=_rank), count=known.count + finding.count)
+            first = min(known, finding, key=_rank)
+            lines = {line for each in (known, finding) for line in (each.line, *each.further_lines)}
+            further = tuple(sorted(lines - {first.line, first.other_line}))
+            finding = replace(first, count=known.count + finding.count, further_lines=further)
         self._findings[key] = finding
 
     def note(self, text: str) -> None:
@@ -88,9 +108,16 @@ class Findings(Verdict, Sequence[Finding]):
     It failed if a finding is an error. Otherwise it passed only if every block was checked to its end.
     """
 
-    def __init__(self, kernel: str, blocks: Sequence[Dim3], log: FindingLog) -> None:
+    def __init__(self, kernel: str, grid: Dim3, blocks: NDArray[np.int64], log: FindingLog) -> None:
         self._kernel, self._findings = kernel, log.ranked()
-        self.blocks, self._notes, self._gaps = tuple(blocks), tuple(log.notes), tuple(dict.fromkeys(log.gaps))
+        self._grid, self._numbers = grid, blocks
+        self._notes, self._gaps = tuple(log.notes), tuple(dict.fromkeys(log.gaps))
+
+    @cached_property
+    def blocks(self) -> tuple[Dim3, ...]:
+        """Those that were checked."""
+        x, y, z = (each.tolist() for each in np.unravel_index(self._numbers, self._grid, order="F"))
+        return tuple(zip(x, y, z, strict=True))
 
     @property
     def status(self) -> Status:
@@ -102,7 +129,7 @@ class Findings(Verdict, Sequence[Finding]):
     def verdict(self) -> str:
         counts = {rank: sum(finding.severity == rank for finding in self) for rank in _RANKS}
         found = ", ".join(count_text(count, rank) for rank, count in counts.items() if count)
-        counted = f"{found or 'nothing found'} in {count_text(len(self.blocks), 'block')}"
+        counted = f"{found or 'nothing found'} in {count_text(len(self._numbers), 'block')}"
         if not self._gaps:
             return counted
         gap = self._gaps[0] + (f" (and {len(self._gaps) - 1:,} more)" if len(self._gaps) > 1 else "")

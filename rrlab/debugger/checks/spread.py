@@ -77,7 +77,9 @@ def _settled(run: TracedExecution, wire: Wire, sources: Marked) -> NDArray[np.bo
 
 def _through_product(run: TracedExecution, product: Product, sources: Marked, targets: Marked) -> None:
     """Each element of D gets the union over its row of A, its column of B and its element of C."""
-    marks = union(_elements(product.a, sources), axis=2) | union(_elements(product.b, sources), axis=1)
+    of_b = _elements(product.b, sources)
+    of_b = union(of_b, axis=1) if product.picks is None else union(of_b[0][product.picks[0]], axis=1).swapaxes(0, 1)
+    marks = union(_elements(product.a, sources), axis=2) | of_b
     if product.adds:
         marks = marks | _elements(product.c, sources)
     d = product.d

@@ -6,7 +6,6 @@ Every byte of every register and of memory is marked with the undefined values t
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,16 +13,28 @@ from numpy.typing import NDArray
 from rrlab.debugger.cells import TracedExecution
 from rrlab.debugger.checks.findings import Severity
 from rrlab.debugger.checks.history import Event, History, lanes_in, shared_offsets
+from rrlab.debugger.checks.open_results import open_results
 from rrlab.debugger.checks.spread import Marked, Marks, no_marks, spread, union
 from rrlab.display import count_text
 from rrlab.machine.assemble import lasting_registers
-from rrlab.machine.effects import LANE, MEMORY, Access, Flags, Numbers, Passing, Strength, Undefined
+from rrlab.machine.effects import LANE, MEMORY, Access, Passing, Strength, Undefined
 from rrlab.machine.program import Item, Role
 from rrlab.machine.registers import Register
-from rrlab.machine.state import ALL_LANES, LANES, WINDOW_SIZE, WINDOWS, Kind
+from rrlab.machine.state import ALL_LANES, LANES, OFFSET_BITS, RANK_SHIFT, WINDOW_SIZE, WINDOWS, Kind
 from rrlab.text import printable
 
-SHARED, RESULT = "unwritten shared memory", "undefined result"
+SHARED, LOCAL, RESULT = "unwritten shared memory", "unwritten local memory", "undefined result"
+
+
+@dataclass(frozen=True)
+class Suspects:
+    """The rows at which undefined values may arise."""
+
+    unwritten: set[int]  # that have read something unwritten, in some block
+    doubtful: set[int]  # whose result is undefined for some operands
+
+    def __bool__(self) -> bool:
+        return bool(self.unwritten or self.doubtful)
 
 
 @dataclass
@@ -35,6 +46,7 @@ class _UndefinedRead:
     count: int = 0
     counted: int = -1  # the last entry in the count
     outputs: list[str] = field(default_factory=list)
+    stores: list[tuple[str, str]] = field(default_factory=list)  # the memory and the line of each of those
     decisions: dict[str, None] = field(default_factory=dict)
     is_an_address: bool = False
 
@@ -78,7 +90,7 @@ class UndefinedReads:
         for (_, kind), origin in self._found.items():
             is_grave = origin.outputs or (kind == RESULT and origin.is_an_address)
             severity: Severity = "error" if is_grave else "warning" if origin.decisions else "note"
-            if severity == "note" and (kind == RESULT or self._history.conventions.copies_unwritten):
+            if severity == "note" and (kind in (RESULT, LOCAL) or self._history.conventions.copies_unwritten):
                 continue
             who, subjects = "no thread has" if kind == SHARED else "the thread has not", ", ".join(origin.subjects)
             self._history.report(
@@ -87,6 +99,7 @@ class UndefinedReads:
                 origin.event,
                 origin.thread,
                 f"It {subjects}." if kind == RESULT else f"It reads {subjects}, which {who} written.",
+                cause=origin.stores[0] if origin.stores and kind in (SHARED, LOCAL) else None,
                 count=origin.count,
                 reaches=(*origin.outputs, *origin.decisions),
             )
@@ -97,25 +110,26 @@ class UndefinedReads:
 
 
 class MarkedMemory:
-    def __init__(self, history: History, origins: UndefinedReads) -> None:
-        self._history, self._origins = history, origins
-        self._shared_is_written = np.zeros(history.shared_size, bool)
-        self._shared = np.zeros(history.shared_size, object)
+    def __init__(self, history: History, origins: UndefinedReads, suspects: Suspects) -> None:
+        self._history, self._origins, self._suspects = history, origins, suspects
+        self._shared_is_written = np.zeros(history.ranks * history.shared_size, bool)
+        self._shared = np.zeros(history.ranks * history.shared_size, object)
         self._elsewhere: dict[int, tuple[int, str]] = {}  # by address, the mark and the line that stored it
-        # Only where local memory holds nothing but variables: a stack has padding and frames that are used again.
-        size = history.program.memory.stack_size if history.conventions.copies_unwritten else 0
-        self._local_is_written = np.zeros((history.warps, LANES, size), bool)
+        self._local_is_written = np.zeros((history.warps, LANES, history.program.memory.stack_size), bool)
+        # Where local memory holds nothing but variables, users need not know which of them are kept there.
+        self._local_kind = origins.own if history.conventions.copies_unwritten else LOCAL
 
     def load(self, event: Event, access: Access) -> Marks | None:
         """The marks of the bytes that each lane reads, if there are any."""
         (lanes, starts), image = shared_offsets(access), None
         if len(lanes):
-            offsets = starts[:, None] + np.arange(access.size)
-            is_unwritten = ~self._shared_is_written[offsets]
+            offsets = self._shared_bytes(starts, access.size)
+            is_unwritten = ~self._shared_is_written[offsets] & (event.row in self._suspects.unwritten)
             if self._origins or is_unwritten.any():
                 marks = self._shared[offsets]
                 if is_unwritten.any():
-                    place = self._history.name_at(WINDOWS["shared"] + int(offsets[is_unwritten][0]))
+                    first, byte = np.argwhere(is_unwritten)[0]
+                    place = self._history.name_at(WINDOWS["shared"] + int(starts[first] + byte))
                     marks[is_unwritten] = self._origins.add(event, SHARED, lanes[is_unwritten.any(axis=1)], place)
                 image = no_marks(access.size)
                 image[lanes] = marks
@@ -126,7 +140,7 @@ class MarkedMemory:
         lanes, offsets = self._local_bytes(access)
         if len(lanes) and (is_unwritten := ~self._local_is_written[event.warp, lanes[:, None], offsets]).any():
             place = self._history.name_at(WINDOWS["local"] + int(offsets[is_unwritten][0]))
-            mark = self._origins.add(event, self._origins.own, lanes[is_unwritten.any(axis=1)], place)
+            mark = self._origins.add(event, self._local_kind, lanes[is_unwritten.any(axis=1)], place)
             image = no_marks(access.size) if image is None else image
             image[lanes] = np.where(is_unwritten, np.array(mark, object), image[lanes])
         return image if image is not None and image.any() else None
@@ -136,7 +150,7 @@ class MarkedMemory:
         order = slice(None, None, 1 if event.step.effects.strength is Strength.ATOMIC else -1)
         lanes, starts = shared_offsets(access)
         if len(lanes):
-            offsets = starts[:, None] + np.arange(access.size)
+            offsets = self._shared_bytes(starts, access.size)
             self._shared_is_written[offsets] = True
             if self._origins:
                 self._shared[offsets[order]] = 0 if image is None else image[lanes][order]
@@ -151,6 +165,12 @@ class MarkedMemory:
                     self._elsewhere[start + byte] = (image[lane, byte], line)
                 else:
                     self._elsewhere.pop(start + byte, None)
+
+    def _shared_bytes(self, starts: NDArray[np.int64], size: int) -> NDArray[np.int64]:
+        """Their places in the arrays, where the memory of one block follows that of the last."""
+        return np.asarray(
+            ((starts >> RANK_SHIFT) * self._history.shared_size + (starts & OFFSET_BITS))[:, None] + np.arange(size)
+        )
 
     def _local_bytes(self, access: Access) -> tuple[NDArray[np.intp], NDArray[np.int64]]:
         """The lanes whose access is to local memory that is watched, and the offsets of their bytes."""
@@ -172,6 +192,7 @@ class MarkedMemory:
             for store in dict.fromkeys(key[1:] for key in own):
                 alike = [key for key in own if key[1:] == store]
                 size, place = sum(counts[key] for key in alike), self._history.name_at(firsts[alike[0]])
+                origin.stores.append(store)
                 origin.outputs.append(f"{count_text(size, 'byte')} from {place}, stored on {store[1]}")
 
 
@@ -184,8 +205,11 @@ def _elsewhere(event: Event, access: Access, in_shared: NDArray[np.intp]) -> lis
     return list(zip(lanes.tolist(), keys[lanes].tolist(), strict=True))
 
 
-def find_undefined(history: History) -> None:
-    follower = _Follower(history)
+def find_undefined(history: History, suspects: Suspects) -> None:
+    left_open = open_results(history, suspects.doubtful)
+    if not (suspects.unwritten or left_open):
+        return
+    follower = _Follower(history, suspects, left_open)
     for event in _as_they_take_effect(history):
         follower.see(event)
     follower.memory.find_outputs()
@@ -204,27 +228,11 @@ def _as_they_take_effect(history: History) -> Iterator[Event]:
             yield from waiting.pop(event.entry, ())
 
 
-class _WatchedExecution(TracedExecution):
-    """It notes whether it was asked for anything that differs between executions of its step."""
-
-    varies = False
-
-    def values(self, operand: str, item: int = 0) -> Numbers:
-        self.varies |= isinstance(self.sources[operand].items[item], Register)
-        return super().values(operand, item)
-
-    @cached_property
-    def members(self) -> Flags:
-        self.varies = True
-        return super().members
-
-
 class _Follower:
-    def __init__(self, history: History) -> None:
-        self._history = history
-        self._always_defined: set[int] = set()  # rows, such as shifts by a constant
+    def __init__(self, history: History, suspects: Suspects, left_open: dict[int, int]) -> None:
+        self._history, self._left_open = history, left_open
         self.origins = UndefinedReads(history)
-        self.memory = MarkedMemory(history, self.origins)
+        self.memory = MarkedMemory(history, self.origins, suspects)
         exposed = set(lasting_registers(history.program.code)) - history.program.predefined
         self._unwritten = [dict.fromkeys(exposed, ALL_LANES) for _ in range(history.warps)]
         self._marks: list[dict[Item, Marks]] = [{} for _ in range(history.warps)]
@@ -244,7 +252,7 @@ class _Follower:
                 self.origins.decide(event, each[event.lanes], "the course of the threads")
         elif found or event.accesses or self._in_other_half(event) is not None:
             results = self._apply(event, found)
-        if step.effects.undefined and event.active and event.row not in self._always_defined:
+        if step.effects.undefined and event.entry in self._left_open:
             results = self._leave_open(event, step.effects.undefined, results)
         if step.results:
             self._write(event, results)
@@ -264,14 +272,9 @@ class _Follower:
             marks[lanes] = self.origins.add(event, self.origins.own, lanes, printable(name))
         return marks
 
-    def _leave_open(self, event: Event, undefined: Undefined, results: list[Marks] | None) -> list[Marks] | None:
+    def _leave_open(self, event: Event, undefined: Undefined, results: list[Marks] | None) -> list[Marks]:
         """Mark the results of the lanes for which the language defines none."""
-        run = _WatchedExecution(self._history.player, event.entry)
-        is_open = np.broadcast_to(undefined.lanes(run), LANES)
-        if not (run.varies or is_open.any() or run.effects.reads or run.effects.writes):
-            self._always_defined.add(event.row)
-        if not len(lanes := event.lanes[is_open[event.lanes]]):
-            return results
+        lanes = lanes_in(self._left_open[event.entry])
         marks = no_marks(1)
         marks[lanes] = self.origins.add(event, RESULT, lanes, f"{undefined.what}, so the result is undefined")
         return [each | marks for each in results] if results else [marks] * len(event.step.results)
