@@ -4,11 +4,13 @@ from . import testing as testing
 from . import widgets as widgets
 from .api.checking import check as check
 from .api.comparing import compare as compare
+from .api.device_comparison import compare_device as compare_device
 from .api.examples import example_capture as example_capture
 from .api.examples import example_port as example_port
 from .api.numerics_search import find_numerics as find_numerics
 from .api.opening import Launch as Launch
 from .api.opening import open_capture as open_capture
+from .api.triton_launches import from_triton as from_triton
 from .batch.scan import scan as scan
 from .capture.capture import Capture as Capture
 from .capture.launch import Result as Result
@@ -34,6 +36,7 @@ from .languages.replaying import replay as replay
 from .layouts.fragment import Fragment as Fragment
 from .layouts.lookup import fragments as fragments
 from .model.arguments import Surface as Surface
+from .model.arguments import TensorMap as TensorMap
 from .model.arguments import Texture as Texture
 from .model.regions import Region as Region
 from .reports.report import report as report

@@ -36,7 +36,7 @@ def as_port_of(launch: Launch, port: Launch) -> Launch:
     args = bytearray(port.args)
     for offset in (*mine.pointers, *mine.images):
         args[offset : offset + _WORD] = mine.args[offset : offset + _WORD]
-    geometry = {name: getattr(port, name) for name in ("kernel", "grid", "block", "shared", "defaults")}
+    geometry = {name: getattr(port, name) for name in ("kernel", "grid", "block", "shared", "cluster", "defaults")}
     return replace(mine, **geometry, args=bytes(args), original=mine)
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial, wraps
 from typing import Any, TypeVar, cast, overload
 
@@ -25,7 +26,7 @@ from rrlab.dlss.call import LayerCall
 from rrlab.errors import Error
 from rrlab.model.launch import has_code
 from rrlab.model.regions import Region
-from rrlab.options import remembered
+from rrlab.options import call_of, remembered
 
 _Compare = TypeVar("_Compare", bound=Callable[..., object])
 
@@ -108,7 +109,17 @@ def compare(
     given = list(regions) if isinstance(regions, Iterable) else [regions]
     if not all(isinstance(region, Region) for region in given):
         raise Error("regions= takes Region objects. A regions file goes to open_capture(path, regions=FILE).")
-    return build_comparison(expected, actual, tolerance, ignore, given, partial(_borrow, owners))
+    comparison = build_comparison(expected, actual, tolerance, ignore, given, partial(_borrow, owners))
+    for replayed, other in ((expected, actual), (actual, expected)):
+        if call_of(replayed, "replay") and isinstance(other, Result) and not other.numerics:
+            comparison.pairing = replace(comparison.pairing, find_causes=partial(_hazards, replayed))
+    return comparison
+
+
+def _hazards(replayed: Any) -> list[str]:
+    from rrlab.api.checking import hazards_of  # slow to import, and most comparisons do not need it
+
+    return hazards_of(replayed)
 
 
 def _compare_runs(expected: object, actual: object, method: Method) -> CaptureComparison | LaunchComparison:

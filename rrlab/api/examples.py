@@ -20,7 +20,8 @@ def example_port(name: str) -> Path:
     """The folder of a port, with a planted fault, of an example capture.
 
     - "k_enc2", "m_enc1": its output, computed as numerics="ideal" does. `stages-X-Y.npz` holds intermediate values of
-      its worst block, (X, Y). "k_enc2" also has a GLSL port, built as `correct.spv` and `faulty.spv`.
+      its worst block, (X, Y). "k_enc2" also has a GLSL port, built as `correct.spv` and `faulty.spv`, and a HIP port
+      for gfx1201, as `correct.hsaco` and `faulty.hsaco`. Each has a fault of its own.
     - "temporal_filter": GLSL, built as the stages `correct.spv` and `faulty.spv`, and for a runner case as
       `case_correct.spv` and `case_faulty.spv`. `short.spv` is a shorter port, with another fault.
     """

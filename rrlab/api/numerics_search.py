@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from rrlab.api.comparing import compare
+from rrlab.capture.capture import Capture
 from rrlab.capture.launch import Launch, Result, check_is_launch
 from rrlab.comparison.verdict import Status
-from rrlab.display import Displayed, Summary, Table
+from rrlab.display import Displayed, Summary, Table, count_text
 from rrlab.errors import Error
 from rrlab.languages.replaying import replay
 from rrlab.model.defaults import PtxSource
@@ -36,6 +37,7 @@ class NumericsSearch(Displayed):
     trials: tuple[Trial, ...]
     coverage: str
     _subject: str = "the recording"
+    _notes: tuple[str, ...] = ()
 
     @property
     def matches(self) -> tuple[Trial, ...]:
@@ -60,17 +62,24 @@ class NumericsSearch(Displayed):
             for each in self.trials
         ]
         table = Table("Trials", ("numerics", "fuse", "models", "differing"), rows)
-        return Summary("NumericsSearch", self._title, [("tried on", self.coverage)], [table])
+        return Summary("NumericsSearch", self._title, [("tried on", self.coverage)], [table], self._notes)
 
 
 def find_numerics(
-    launch: Launch,
+    launch: Launch | Capture,
     recorded: Result | None = None,
     *,
     ptx: PtxSource | None = None,
     blocks: Iterable[Sequence[int]] | None = None,
 ) -> NumericsSearch:
-    """Replay a few blocks under every profile, with and without fusion, and compare each with the recording."""
+    """Replay a few blocks under every profile, with and without fusion, and compare each with the recording.
+
+    Of a Capture, the last recorded launch of each kernel is tried, since settings that tie on one may not on another.
+    """
+    if isinstance(launch, Capture):
+        if recorded is not None or blocks is not None:
+            raise Error("recorded= and blocks= belong to one launch. Give that in the place of the capture.")
+        return _search_capture(launch, ptx)
     check_is_launch(launch)
     expected, total = launch.recorded if recorded is None else recorded, math.prod(launch.grid)
     if blocks is not None:
@@ -87,15 +96,50 @@ def find_numerics(
             diff = compare(expected, replay(launch, ptx, numerics, fuse, chosen, progress=False))
         except Error as error:
             errors.append(error)
-            trials.append(Trial(numerics, fuse, None, str(error).partition("\n")[0]))
+            trials.append(Trial(numerics, fuse, None, _first_line(error)))
             continue
         if diff.status is Status.UNJUDGED:  # this may be the very setting, so ranking the others would mislead
             raise Error(f"find_numerics {diff.verdict}")
         trials.append(Trial(numerics, fuse, 0 if diff.identical else max(int(diff.blocks["differing"].sum()), 1)))
     if len(errors) == len(trials):
         raise errors[0]
-    trials.sort(key=lambda trial: math.inf if trial.differing is None else trial.differing)
-    return NumericsSearch(tuple(trials), f"{len(numbers):,} of {total:,} blocks", _subject(launch, expected))
+    return NumericsSearch(_ranked(trials), f"{len(numbers):,} of {total:,} blocks", _subject(launch, expected))
+
+
+def _search_capture(capture: Capture, ptx: PtxSource | None) -> NumericsSearch:
+    launches = {launch.kernel: launch for launch in capture.launches if launch.has_recording}
+    searches, notes = [], []
+    for kernel, launch in launches.items():
+        try:
+            searches.append(find_numerics(launch, ptx=ptx))
+        except Error as error:
+            notes.append(f"{kernel} was left out: {_first_line(error)}")
+    if not searches:
+        raise Error("\n  ".join(["No launch of the capture has a recording that can be replayed.", *notes]))
+    totals = []
+    for trials in zip(*(sorted(search.trials) for search in searches), strict=True):
+        failed = [trial for trial in trials if trial.differing is None]
+        totals.append(
+            failed[0] if failed else trials[0]._replace(differing=sum(each.differing or 0 for each in trials))
+        )
+    if all(trial.differing is None for trial in totals):
+        raise Error(f"No setting replays every kernel of the capture. {totals[0].error}")
+    coverage = f"the last recorded launch of {count_text(len(searches), 'kernel')}"
+    return NumericsSearch(_ranked(totals), coverage, "the recordings", tuple(notes))
+
+
+def _ranked(trials: Iterable[Trial]) -> tuple[Trial, ...]:
+    order = list(PROFILES)
+    return tuple(
+        sorted(
+            trials,
+            key=lambda each: (math.inf if each.differing is None else each.differing, order.index(each.numerics)),
+        )
+    )
+
+
+def _first_line(error: Error) -> str:
+    return str(error).partition("\n")[0]
 
 
 def _keywords(trial: Trial) -> str:

@@ -12,7 +12,7 @@ import rrlab
 from rrlab.cli.advice import TYPED_WORDS
 from rrlab.cli.captures import extract, info, record
 from rrlab.cli.compare import compare
-from rrlab.cli.debugging import blame, check, why
+from rrlab.cli.debugging import blame, check, device, why
 from rrlab.cli.lab import lab
 from rrlab.cli.output import INPUT_ERRORS, ExitCode, guard_streams, print_error, print_json
 from rrlab.cli.replay import replay
@@ -63,7 +63,7 @@ class _Commands(click.Group):
 @click.group(
     cls=_Commands,
     commands=[
-        *(lab, info, replay, compare, blame, why, check, validate, report),
+        *(lab, info, replay, compare, blame, why, check, device, validate, report),
         *(extract, stage, dispatch, case, candidates, scan, record),
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},

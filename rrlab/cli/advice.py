@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Collection, Mapping
 from dataclasses import fields, replace
 from pathlib import Path
@@ -12,6 +11,7 @@ import click
 
 import rrlab
 from rrlab.cli.options import PortOptions
+from rrlab.text import command_line
 
 if TYPE_CHECKING:
     from rrlab.display import Displayed
@@ -61,6 +61,9 @@ def blame_advice(launch: rrlab.Launch, capture: Path, words: Collection[str], *,
         return []
     start = ["rrlab", "blame", f"./{capture}" if str(capture).startswith("-") else str(capture)]
     if has_port:
-        return ["To find the line at fault:", f"  {shlex.join([*start, *words])}"]
-    command = shlex.join([*start, "FILE", *words])
-    return ["To find the line at fault, put the port's PTX or SPIR-V in the place of FILE:", f"  {command}"]
+        return ["To find the line at fault:", f"  {command_line([*start, *words])}"]
+    command = command_line([*start, "FILE", *words])
+    return [
+        "To find the line at fault, put the port's PTX, SPIR-V or code object in the place of FILE:",
+        f"  {command}",
+    ]

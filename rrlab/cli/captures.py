@@ -55,6 +55,7 @@ def _describe_launch(launch: rrlab.Launch) -> dict[str, object]:
         "grid": launch.grid,
         "block": launch.block,
         "shared": launch.shared,
+        **({"cluster": launch.cluster} if launch.cluster else {}),
         "recorded": launch.has_recording,
         "recording_problems": recording_problems(launch),
         "allocations": [
@@ -158,15 +159,18 @@ def _file_name(module: ModuleText) -> str:
     metavar="GIB",
     help="The most that the capture may take on disk.",
 )
+@click.option("--machine-code", is_flag=True, help="Keep kernels without PTX too, to compare but not to replay.")
 @click.argument("command", nargs=-1, required=True)
-def record(out: str, kernel: str, skip: int, limit: int | None, max_size: float, command: tuple[str, ...]) -> None:
+def record(
+    out: str, kernel: str, skip: int, limit: int | None, max_size: float, machine_code: bool, command: tuple[str, ...]
+) -> None:
     """Run a CUDA program, and record its launches.
 
     For example: rrlab record -o capture --kernel softmax -- python train.py
     """
     from rrlab.devices.recorder.command import record_command, shared_python
 
-    code, journal = record_command(Request(out, kernel, skip, limit, round(max_size * _GIB)), command)
+    code, journal = record_command(Request(out, kernel, skip, limit, round(max_size * _GIB), machine_code), command)
     lines = [f"Recorded {count_text(journal.recorded, 'launch', 'launches')} in {out} ({size_text(journal.bytes)})."]
     lines += journal.lines()
     if not journal.seen and shared_python() is None:

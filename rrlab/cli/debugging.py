@@ -1,4 +1,4 @@
-"""The commands that look for a fault: `rrlab blame`, `why` and `check`."""
+"""The commands that look for a fault: `rrlab blame`, `why`, `check` and `device`."""
 
 from __future__ import annotations
 
@@ -64,7 +64,7 @@ def _port_argument(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def merge(port_path: Path | None, port_file: Path | None, **values: object) -> None:
         if (port_path is None) == (port_file is None):
-            raise click.UsageError("Give one port: its PTX or SPIR-V, as PORT or --port FILE, or a second capture.")
+            raise click.UsageError("Give one port, as PORT or --port FILE.")
         command(port_file=port_path or port_file, **values)
 
     return click.argument("port_path", metavar="PORT", type=PATH, required=False)(merge)
@@ -110,8 +110,8 @@ def blame(
 ) -> None:
     """Name the line of a port that is wrong.
 
-    PORT is the port's PTX or SPIR-V, or a second capture with another build of the kernel and the same inputs. Both
-    programs are replayed under one profile, and what the tolerances admit is not blamed.
+    PORT is the port's PTX, SPIR-V or code object, or a second capture with another build of the kernel and the same
+    inputs. Both programs are replayed under one profile, and what the tolerances admit is not blamed.
     """
     launch = selection.only_launch
     ported = _port_or_build(selection, port)
@@ -217,9 +217,9 @@ def _describe_explanation(found: Explanation[Any]) -> dict[str, object]:
 @click.command()
 @selection_options
 @port_options
-@blocks_option("Check this. Repeatable. Default: the first, a middle one and the last.")
-@click.option("--all-blocks", is_flag=True, help="Check every block.")
-@click.option("--earlier-first", is_flag=True, help="Run the earlier blocks before each.")
+@blocks_option("Check this. Repeatable. Default: the whole grid.")
+@click.option("--all-blocks", is_flag=True, help="Follow undefined values in every block.")
+@click.option("--earlier-first", is_flag=True, help="Run the earlier blocks too.")
 @max_steps_option
 @_sources_option
 @json_option
@@ -235,7 +235,7 @@ def check(
 ) -> None:
     """Look for races, undefined values and bad accesses.
 
-    It checks some blocks of one launch, or of its --port, and fails if a finding is an error.
+    It checks one launch, or of its --port, and fails if a finding is an error.
     """
     if blocks and all_blocks:
         raise click.UsageError("Give --block or --all-blocks, not both.")
@@ -251,9 +251,42 @@ def check(
     sys.exit(findings.status.exit_code)
 
 
+@click.command()
+@selection_options
+@_port_argument
+@click.option("--observed", metavar="FOLDER", type=PATH, required=True, help="The device's alloc-ID.bin files.")
+@port_options
+@_running_options
+@_sources_option
+@json_option
+def device(
+    selection: Selection,
+    observed: Path,
+    port: PortOptions,
+    running: ReplayFlags,
+    sources: tuple[Path, ...],
+    as_json: bool,
+) -> None:
+    """Compare what a port gave on your GPU with its replay.
+
+    If they differ, this names the instruction that explains it. PORT is the port's code. The replay starts from the
+    profile "ideal", unless --numerics names another.
+    """
+    launch = port.open(selection.only_launch)
+    found = rrlab.compare_device(
+        launch, observed, numerics=selection.numerics, sources=sources, **given_options(running)
+    )
+    if as_json:
+        _print_json(launch, found.summary())
+    else:
+        echo(repr(found))
+    sys.exit(found.status.exit_code)
+
+
 def _plain(record: Any) -> dict[str, object]:
     """A Link or a Finding."""
-    return asdict(record) | {"source": record.source and record.source._asdict()}
+    sources = {name: each for name in ("source", "other_source") if (each := getattr(record, name, None))}
+    return asdict(record) | {name: each._asdict() for name, each in sources.items()}
 
 
 def _print_json(launch: rrlab.Launch, content: dict[str, object]) -> None:

@@ -231,6 +231,7 @@ class PortOptions:
     port_grid: tuple[int, ...] | None
     port_block: tuple[int, ...] | None
     port_shared: int | None
+    port_cluster: tuple[int, ...] | None
     port_fuse: bool | None
     port_subgroup: int | None
     port_fragments: str | None
@@ -244,6 +245,7 @@ class PortOptions:
     port_weights_arg: int | None
     port_probe_threads: int | None
     port_poison: bool
+    port_target: str | None
 
     def __post_init__(self) -> None:
         if self.port_file is None and (given_options(self) or self.port_fuse is not None):
@@ -316,7 +318,11 @@ port_options = option_group(
     "port",
     PortOptions,
     click.option(
-        "--port", "port_file", metavar="FILE", type=PATH, help="A port's PTX or SPIR-V, to run on the launch's memory."
+        "--port",
+        "port_file",
+        metavar="FILE",
+        type=PATH,
+        help="PTX, SPIR-V or a code object, to run on the launch's memory.",
     ),
     click.option("--port-kernel", metavar="NAME", help="The port's kernel. Default: the launch's, or the only one."),
     click.option("--port-grid", metavar="X[,Y[,Z]]", callback=_sizes, help="Default: the launch's."),
@@ -324,7 +330,11 @@ port_options = option_group(
         "--port-block", metavar="X[,Y[,Z]]", callback=_sizes, help="Default: the one it requires, or the launch's."
     ),
     click.option("--port-shared", metavar="BYTES", type=click.IntRange(min=0), help="Default: the launch's."),
+    click.option(
+        "--port-cluster", metavar="X[,Y[,Z]]", callback=_sizes, help="Default: the one it requires, or the launch's."
+    ),
     click.option("--port-fuse/--port-no-fuse", default=None, help="Default: as --fuse for PTX, and off for a shader."),
+    click.option("--port-target", metavar="CHIP", help="Which code object of a bundle, such as gfx1201."),
     click.option("--port-subgroup", metavar="N", type=COUNT, help="A shader's subgroup size: 32 (the default) or 64."),
     click.option("--port-fragments", metavar="LAYOUT", help="Of its matrices: rdna4 (the default), rdna3 or nvidia."),
     click.option(

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import sys
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -151,8 +153,24 @@ _output_options = option_group(
 )
 
 
+def _code_object_argument(command: Callable[..., None]) -> Callable[..., None]:
+    """Let a code object as PORT stand for --port, so that the other options of a port apply to it."""
+
+    @wraps(command)
+    def merge(subject: _LaunchOptions, port_file: Path | None, **values: object) -> None:
+        from rrlab.languages.rdna.files import holds_code_object
+
+        if port_file is None and len(subject.paths) == 2 and holds_code_object(subject.paths[1]):
+            capture, port_file = subject.paths
+            subject = replace(subject, folders=(capture,), capture_dir=None, native_dir=None)
+        command(subject=subject, port_file=port_file, **values)
+
+    return merge
+
+
 @click.command()
 @_launch_options
+@_code_object_argument
 @port_options
 @_model_options
 @_block_options
@@ -168,9 +186,9 @@ def validate(
 ) -> None:
     """Check a port of a K or M layer in every block.
 
-    PORT is a folder of alloc-ID.bin files. For a capture of several launches it holds one such folder for each, named
-    like the launch folder, and all are checked unless --layer, --kernel or --frame chooses one. With --port, that
-    code is replayed in the place of PORT.
+    PORT is a folder of alloc-ID.bin files, or a code object, which is replayed. For a capture of several launches it
+    holds one such folder for each, named like the launch folder, or KERNEL.hsaco for each layer; all are checked
+    unless --layer, --kernel or --frame chooses one. With --port, that code is replayed in the place of PORT.
     """
     if len(subject.paths) != (1 if port else 2) or (port and subject.native_dir):
         raise click.UsageError(
@@ -218,12 +236,17 @@ def _blame_advice(
         "frame": subject.frame,
         "ptx": subject.ptx or subject.dlss_dll,
         "numerics": numerics or "ideal",
-        "no_fuse": True,
+        "no_fuse": True,  # a validation never fuses
         "observed": None if port else subject.paths[1],
         **blame_tolerance(validation),
     }
-    of_the_port = typed_options(*(name for name in OF_THE_PORT if name != "port_fuse"))  # a validation never fuses
-    return blame_advice(launch, subject.paths[0], [*of_the_port, *option_words(values)], has_port=bool(port))
+    of_the_port = typed_options(*(name for name in OF_THE_PORT if name not in ("port_file", "port_fuse")))
+    return blame_advice(
+        launch,
+        subject.paths[0],
+        [*option_words({"port": port.port_file}), *of_the_port, *option_words(values)],
+        has_port=bool(port),
+    )
 
 
 def _report_launch(

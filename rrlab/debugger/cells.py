@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rrlab.debugger.names import results_of, sources_of
 from rrlab.debugger.player import Player
 from rrlab.debugger.trace import lane_flags
-from rrlab.machine.effects import MEMORY, Access, Flags, Matrix, Numbers, Product, Wire, wires_of
+from rrlab.machine.effects import MEMORY, Access, Flags, Matrix, Numbers, Product, Wire, lanewise, wires_of
 from rrlab.machine.registers import Constant, Register
 from rrlab.machine.state import LANES
 from rrlab.numerics.formats import F32, U32, Format, decode
@@ -45,7 +46,7 @@ class TracedExecution:
 
     @cached_property
     def wires(self) -> list[Wire]:
-        return [] if self.effects.product else wires_of(self)
+        return [] if self.effects.product and self.effects.flow is lanewise else wires_of(self)
 
     @cached_property
     def product(self) -> Product | None:
@@ -55,6 +56,9 @@ class TracedExecution:
         held: Numbers = self.player.register(self.sources[operand].items[item], self.entry)[self.warp].astype(np.int64)
         bits = self.operands[operand].type.bits
         return held if bits >= 64 else held & (1 << bits) - 1
+
+    def read(self, address: int, size: int) -> bytes:
+        return self.player.read(address, size, self.entry)
 
     def channels_at(self, address: int) -> tuple[Sequence[int], Format]:
         texels = [each.texels for each in self.player.memory.images.writable if each.address <= address][-1]
@@ -114,6 +118,25 @@ def matrix_cells(run: TracedExecution, role: str) -> dict[Position, Cell]:
     matrix: Matrix = getattr(run.product, role)
     positions = [Position(*each) for each in np.ndindex(matrix.item.shape)]
     return {position: element_cell(run, matrix, position, is_result=role == "d") for position in positions}
+
+
+def matrix_bits(run: TracedExecution, role: str) -> NDArray[np.uint64]:
+    """What the `matrix_cells` hold, as [product][row][column]."""
+    matrix: Matrix = getattr(run.product, role)
+    if matrix.operand == MEMORY:
+        listed = [bits_of(run.player, cell) for cell in matrix_cells(run, role).values()]
+        return np.array(listed, np.uint64).reshape(matrix.item.shape)
+    time, operands = (run.entry + 1, run.results) if role == "d" else (run.entry, run.sources)
+    held = np.array([run.player.register(item, time).ravel() for item in operands[matrix.operand].items], np.uint64)
+    words = held[matrix.item, LANES * run.warp + matrix.lane]
+    return np.asarray(words >> matrix.low.astype(np.uint64) & np.uint64((1 << matrix.format.bits) - 1))
+
+
+def matrix_values(run: TracedExecution, role: str) -> NDArray[Any]:
+    bits, element = matrix_bits(run, role), getattr(run.product, role).format
+    if element.bits >= 8:
+        return decode(bits.astype(f"u{element.size}"), element)
+    return np.array([value_of(each, element) for each in bits.ravel().tolist()], np.int8).reshape(bits.shape)
 
 
 def element_cell(run: TracedExecution, matrix: Matrix, position: Position, is_result: bool = False) -> Cell:

@@ -64,13 +64,36 @@ class Breakpoints(MutableSet[Line]):
 
 
 class Cursor:
-    """It stands before `step`. At the end, `entries` and what follows from them are those of the last step."""
+    """It stands before `step`. At the end, `entries` and what follows from them are those of the last step.
+
+    It is on one block of the cluster, that of `rank`. Searches stay there, and `goto` takes the block of its step.
+    """
 
     def __init__(self, player: Player) -> None:
         self.player, self.trace, self.step = player, player.trace, 0
         self.steps = len(self.trace.starts) - 1
         self.breakpoints = Breakpoints(player.lines)
         self.listeners: list[Callable[[], object]] = []  # called after each move
+        self.rank = player.blocks.index(player.number)
+        self.step = self.first_step
+
+    @property
+    def own_steps(self) -> Indices:
+        return self.player.steps_by_rank[self.rank]
+
+    @property
+    def first_step(self) -> int:
+        """The end, for a block whose cluster stopped before it ran."""
+        return int(self.own_steps[0]) if len(self.own_steps) else self.steps
+
+    @property
+    def previous_step(self) -> int | None:
+        position = int(self.own_steps.searchsorted(self.step))
+        return int(self.own_steps[position - 1]) if position else None
+
+    @property
+    def first_thread(self) -> int:
+        return self.player.first_thread(self.rank)
 
     @property
     def time(self) -> int:
@@ -78,7 +101,9 @@ class Cursor:
 
     @property
     def entries(self) -> range:
-        return self.trace.entries_of_step(min(self.step, self.steps - 1))
+        if self.step < self.steps:
+            return self.trace.entries_of_step(self.step)
+        return self.trace.entries_of_step(int(self.own_steps[-1]) if len(self.own_steps) else self.steps - 1)
 
     @property
     def origin(self) -> Origin:
@@ -95,26 +120,46 @@ class Cursor:
     def goto(self, step: int) -> None:
         if not isinstance(step, Integral) or not -self.steps <= step <= self.steps:
             raise Error(f"There is no step {step!r}: the block has {self.steps:,}.")
-        self.step = int(step + self.steps if step < 0 else step)
+        self._place(int(step + self.steps if step < 0 else step))
         for listener in list(self.listeners):
             listener()
 
+    def move(self, count: int) -> None:
+        """By some steps of its own block, and no further than its start or the end."""
+        own = self.own_steps
+        position = max(int(own.searchsorted(self.step)) + count, 0)
+        self.goto(int(own[position]) if position < len(own) else self.steps)
+
     def search(
-        self, steps: Indices, holds: Callable[[], object], *, backwards: bool = False, including_this: bool = False
+        self,
+        steps: Indices,
+        holds: Callable[[], object],
+        *,
+        backwards: bool = False,
+        including_this: bool = False,
+        in_any_block: bool = False,
     ) -> bool:
         """Go to the next of `steps` at which something holds, or stay. Listeners hear only of where it ends."""
-        start, found = self.step, None
+        start, rank, found = self.step, self.rank, None
+        if not in_any_block and self.player.clusters.size > 1:
+            steps = np.intersect1d(steps, self.own_steps)
         ahead = steps[steps < start][::-1] if backwards else steps[steps > start - including_this]
         try:
-            for self.step in ahead.tolist():
+            for step in ahead.tolist():
+                self._place(step)
                 if holds():
                     found = self.step
                     break
         finally:
-            self.step = start
+            self.step, self.rank = start, rank
         if found is not None:
             self.goto(found)
         return found is not None
+
+    def _place(self, step: int) -> None:
+        self.step = step
+        if step < self.steps:
+            self.rank = self.trace.warp_of(self.time) // self.player.clusters.warps
 
 
 def steps_with(trace: Trace, holds: Callable[[Step], object], thread: int | None = None) -> Indices:
@@ -137,7 +182,7 @@ def matching_steps(
     trace = player.trace
     steps = steps_with(trace, lambda step: not opcode or step.origin.matches(opcode), thread)
     if line is not None:
-        lines = set(_listed(line))
+        lines = {each if isinstance(each, str) else player.lines.statement_at(each) for each in _listed(line)}
         on_place = player.lines.steps_on if opcode or address is not None else player.lines.arrivals
         on_lines = [steps_with(trace, lambda step: step.origin.line in lines, thread)]
         on_lines += [on_place(each, thread) for each in lines if isinstance(each, str)]

@@ -33,6 +33,9 @@ class Debugger:
 
     The block is run to its end at once, so any step can be reached from any other.
     Threads are numbered x + nx * (y + ny * z), or given as (x, y, z).
+
+    In a cluster, the steps are those of all its blocks. Threads, registers, shared memory, stepping and searches are
+    those of `block`, and `goto` changes that to the block that runs its step.
     """
 
     def __init__(
@@ -43,8 +46,11 @@ class Debugger:
         self._player = Player(setup, number, earlier_first, sources)
         self._trace, self._names = self._player.trace, self._player.names
         self.cursor = Cursor(self._player)  # how the rest of rrlab reads beneath the public names
-        self.block = tuple(int(each) for each in np.unravel_index(number, launch.grid, order="F"))
         self.threads = math.prod(launch.block)
+
+    @property
+    def block(self) -> tuple[int, ...]:
+        return self._player.thread_at(self.cursor.first_thread)[0]
 
     @property
     def step(self) -> int:
@@ -71,7 +77,7 @@ class Debugger:
 
     @property
     def warp(self) -> int:
-        return self._trace.warp_of(self.cursor.entries[-1])
+        return self._trace.warp_of(self.cursor.entries[-1]) % self._player.clusters.warps
 
     @property
     def mask(self) -> int:
@@ -103,15 +109,15 @@ class Debugger:
 
     @cached_property
     def timeline(self) -> xr.Dataset:
-        """The line, warp and mask of every step."""
-        return views.timeline(self._trace)
+        """The line, warp and mask of every step, and in a cluster the rank of its block."""
+        return views.timeline(self._trace, self._player.clusters)
 
     def goto(self, step: int) -> None:
         """A negative step counts from the end."""
         self.cursor.goto(step)
 
     def forward(self, n: int = 1) -> None:
-        self.goto(min(max(self.step + n, 0), self.steps))
+        self.cursor.move(n)
 
     def back(self, n: int = 1) -> None:
         self.forward(-n)
@@ -121,7 +127,7 @@ class Debugger:
 
         With `over`, the lines of the functions that it calls are passed over.
         """
-        if (step := self._player.lines.following(self.step, over, backwards)) is not None:
+        if (step := self._player.lines.following(self.step, over, backwards, self.cursor.own_steps)) is not None:
             self.goto(step)
         return step is not None
 
@@ -138,19 +144,23 @@ class Debugger:
         """Go to the next step that meets all that is given. If there is none, stay and return False.
 
         - `line`: of `text`, or of the source, as in "port.comp:19".
-        - `opcode`: a mnemonic with any of its modifiers, as "mma" or "st.shared".
+        - `opcode`: a mnemonic with any of its modifiers, as "mma" or "st.shared"; or its first words, as "v_wmma".
         - `write`: the step writes this byte: a device address, (allocation, offset) or ("shared", address).
+          Without `thread`, the step may be that of any block of the cluster.
         - `condition`: is called with this Debugger, stopped at each step that meets the rest.
         """
-        number = None if thread is None else views.thread_number(self.launch, thread)
-        address = None if write is None else views.address_of(self.launch, write)
+        number = None if thread is None else self._thread(thread)
+        address = None if write is None else views.address_of(self.launch, write, self.cursor.rank)
         candidates = matching_steps(self._player, line, opcode, address, number)
-        return self.cursor.search(candidates, lambda: not condition or condition(self), backwards=backwards)
+        anywhere = write is not None and thread is None
+        return self.cursor.search(
+            candidates, lambda: not condition or condition(self), backwards=backwards, in_any_block=anywhere
+        )
 
     def resume(self, *, backwards: bool = False) -> bool:
         """Go to the next breakpoint, or else to the end and return False."""
         if not (found := self.run_to(self.breakpoints, backwards=backwards)):
-            self.goto(0 if backwards else self.steps)
+            self.goto(self.cursor.first_step if backwards else self.steps)
         return found
 
     def run_to_nonfinite(self, *, infinities: bool = True, backwards: bool = False) -> bool:
@@ -185,12 +195,13 @@ class Debugger:
 
     def changed(self) -> list[str]:
         """The registers that the previous step wrote."""
-        return self._names.visible(self._trace.entries_of_step(self.step - 1), results_of) if self.step else []
+        step = self.cursor.previous_step
+        return [] if step is None else self._names.visible(self._trace.entries_of_step(step), results_of)
 
     def register(self, name: str, dtype: DTypeLike | None = None) -> xr.DataArray:
         """In every thread. `dtype` is "hex" or a type such as "e4m3"; by default what the kernel takes it for."""
         register, own = self._names.find(name, self.cursor.time)
-        return views.register(self._player, register, self.cursor.time, own if dtype is None else dtype, self.threads)
+        return views.register(self.cursor, register, own if dtype is None else dtype, self.threads)
 
     def variables(self) -> list[str]:
         """The names of the source's variables that are in scope at this step, the innermost first."""
@@ -202,7 +213,7 @@ class Debugger:
         It has the dimension "thread", unless all threads share it.
         """
         found = find_variable(self._player.program.listing, self.cursor.origin, name)
-        return read_variable(self._player, found, self.cursor.time)
+        return read_variable(self.cursor, found)
 
     def memory(
         self,
@@ -214,9 +225,7 @@ class Debugger:
         thread: int | Sequence[int] = 0,
     ) -> xr.DataArray:
         """`count` elements from byte `start` of an allocation, or of "shared", "local", "const" or "param" memory."""
-        return views.memory(
-            self._player, self.cursor.time, space, dtype, start, count, views.thread_number(self.launch, thread)
-        )
+        return views.memory(self.cursor, space, dtype, start, count, self._thread(thread))
 
     def matrices(self) -> xr.Dataset:
         """A, B, C and D of the product that is about to run. Of a warpgroup's, the current warp's 16 rows."""
@@ -242,7 +251,7 @@ class Debugger:
         `follow` names what to follow besides data: "addresses", "conditions" or both.
         """
         vias = vias_of(follow)
-        number = LANES * self.warp if thread is None else views.thread_number(self.launch, thread)
+        number = self._thread(LANES * self.warp if thread is None else thread)
         if variable := variable_named(self._player, self.cursor.origin, name):
             cell = cell_of(self._player, variable, part, self.cursor.time, number)
             if dtype is not None and format_of(dtype).bits > cell.format.bits:
@@ -260,7 +269,8 @@ class Debugger:
         self, space: int | str, offset: int, dtype: DTypeLike = "u8", *, follow: Follow = ()
     ) -> Explanation[Debugger]:
         """The same for an element of an allocation or of "shared" memory, as the block leaves it."""
-        cell = Stored(len(self._trace), 0, 8 * views.address_of(self.launch, (space, offset)), format_of(dtype))
+        address = views.address_of(self.launch, (space, offset), self.cursor.rank)
+        cell = Stored(len(self._trace), self.cursor.first_thread, 8 * address, format_of(dtype))
         return Explanation(self, self._player, cell, (), vias_of(follow))
 
     def __repr__(self) -> str:
@@ -279,8 +289,13 @@ class Debugger:
         """A second position in the same run, whose moves nobody hears of."""
         twin = copy.copy(self)
         twin.cursor = Cursor(self._player)
+        twin.cursor.rank = self.cursor.rank
         twin.goto(step)
         return twin
+
+    def _thread(self, thread: int | Sequence[int]) -> int:
+        """Its number in the cluster."""
+        return self.cursor.first_thread + views.thread_number(self.launch, thread)
 
     def _product(self) -> TracedExecution:
         if not (self._trace.step_of(entry := self.cursor.entries[-1]).effects.product and self.cursor.is_whole_warp):

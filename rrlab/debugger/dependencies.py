@@ -88,8 +88,8 @@ class _Target(NamedTuple):
 
     def cause(self) -> Cause:
         run = self.run
-        if run.product:
-            return Cause(run.entry, self.thread, self._factors(run.product), is_copy=False)
+        if run.product and (factors := self._factors(run.product)):
+            return Cause(run.entry, self.thread, factors, is_copy=False)
         # Of a register that is wider than its type, the type's bits stand for all.
         room = self.format.bits if self.operand == MEMORY else run.operands[self.operand].type.bits - self.low
         target = self._replace(format=unsigned(room)) if 0 < room < self.format.bits else self
@@ -160,13 +160,15 @@ class _Target(NamedTuple):
         return Held(run.completion + 1 if is_offered else run.entry, thread, item, low, element)
 
     def _factors(self, product: Product) -> list[Cell]:
-        """The addend, and then the factors in pairs."""
+        """The addend, and then the factors in pairs. There are none for bits that are no element of D."""
         d = product.d
         is_here = (
             (d.item == self.item) & (d.lane == self.thread % LANES) & (d.low == self.low - self.low % d.format.bits)
         )
+        if not is_here.any():
+            return []
         number, row, column = np.argwhere(is_here)[0].tolist()
         places = [(product.c, row, column)] if product.adds else []
-        for k in range(product.a.item.shape[2]):
-            places += [(product.a, row, k), (product.b, k, column)]
+        for k, picked in enumerate(product.b_rows(number, row).tolist()):
+            places += [(product.a, row, k), (product.b, picked, column)]
         return [element_cell(self.run, matrix, Position(number, *place)) for matrix, *place in places]

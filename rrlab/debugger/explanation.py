@@ -8,12 +8,13 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 import xarray as xr
 
 from rrlab.capture.launch import Launch
+from rrlab.comparison.elements import channel_type
 from rrlab.debugger.cells import Cell, Held, Stored, TracedExecution, bits_of, matrix_cells, value_of
 from rrlab.debugger.dependencies import Cause, cause_of, loaded_from, original_of
 from rrlab.debugger.names import SourceLine, is_visible
@@ -42,7 +43,7 @@ class Link:
     register: str | None  # where the value is: in a register, from bit `low_bit`, or in memory
     low_bit: int
     memory: str | None
-    element: str | None  # that place in memory as an element of a region, such as "out[3, 7]"
+    element: str | None  # that place in memory as an element, such as "out[3, 7]" or "surface 72[17, 26, 2]"
     variable: str | None  # what the source calls the register or the place, such as "tile[3][1]"
     format: str
     bits: int
@@ -50,6 +51,8 @@ class Link:
     depth: int
     parent: int | None  # the index of the link whose value this one went into
     via: Via = "data"  # how: as "data", as an "address", or as a "condition"
+    block: tuple[int, ...] = ()  # of the thread. It varies only in a cluster
+    fraction: float | None = None  # what the code `value` of a normalised texel stands for
 
     @property
     def where(self) -> str:
@@ -61,6 +64,8 @@ class Link:
     @property
     def shown(self) -> str:
         """The value and its bits, as text."""
+        if self.fraction is not None:
+            return f"{self.fraction:.5g} ({self.bits:#x})"
         return (
             f"{self.value:.9g} ({self.bits:#x})" if isinstance(self.value, float) else f"{self.value} ({self.bits:#x})"
         )
@@ -112,26 +117,46 @@ def link_of(
     made = trace.completion(cause.entry, cause.thread) + 1 if cause else cell.time
     bits = bits_of(player, cell._replace(time=made if isinstance(cell, Held) else cell.time))
     register = cell.register if isinstance(cell, Held) else None
+    block, thread = player.thread_at(cause.thread if cause else cell.thread)
+    element, fraction = _element_at(player, cell, bits) if isinstance(cell, Stored) else (None, None)
     return Link(
         step=cause and trace.step_number(cause.entry),
         line=origin.line if origin else None,
         statement=player.instruction(origin) if origin else _without_cause(player, cell),
         source=player.source_map.line_of(origin) if origin else None,
-        thread=cause.thread if cause else cell.thread,
+        thread=thread,
         register=register.name if isinstance(register, Register) else None,
         low_bit=cell.bit if register else cell.bit % 8,
         memory=str(player.place(cell.address)) if isinstance(cell, Stored) else None,
-        element=_element_at(player.setup.launch, cell.address) if isinstance(cell, Stored) else None,
+        element=element,
         variable=variable and printable(variable),
         format=cell.format.name,
         bits=bits,
         value=value_of(bits, cell.format),
         depth=depth,
         parent=parent,
+        block=block,
+        fraction=fraction,
     )
 
 
-def _element_at(launch: Launch, address: int) -> str | None:
+def _element_at(player: Player, cell: Stored, bits: int) -> tuple[str | None, float | None]:
+    """Its name, and its value if it is one channel of a normalised texel."""
+    for store in player.memory.images.writable:
+        if 0 <= cell.address - store.address < store.rows.size:
+            row, inside = divmod(cell.address - store.address, store.rows.shape[1])
+            stored = store.texels.format.element
+            column, channel = divmod(inside // stored.size, store.texels.shape[2])
+            if store.texels.format.is_packed:
+                return f"surface {store.surfaces[0]}{[row, column]}", None
+            kind = channel_type(store.texels)
+            is_fraction = kind.full_scale and cell.format.bits == stored.bits
+            fraction = kind.values(np.array([bits], f"u{stored.size}"), np.array([0])).item() if is_fraction else None
+            return f"surface {store.surfaces[0]}{[row, column, channel]}", fraction
+    return _region_element_at(player.setup.launch, cell.address), None
+
+
+def _region_element_at(launch: Launch, address: int) -> str | None:
     for name, region in launch.regions.items():
         placement = region.place(launch)
         offset = address - launch.allocations[placement.allocation].base
@@ -150,16 +175,12 @@ def _without_cause(player: Player, cell: Cell) -> str:
     return player.program.listing.conventions.preset if is_special else "undefined"
 
 
-class _HasBlock(Protocol):
-    block: tuple[int, ...]
-
-
-_Debugger = TypeVar("_Debugger", bound=_HasBlock, covariant=True)  # which makes Explanations, and so lies above
+_Debugger = TypeVar("_Debugger", covariant=True)  # which makes Explanations, and so lies above
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Explanation(Displayed, Generic[_Debugger]):
-    """`step` and `thread` made the value, in `debugger`'s block."""
+    """`step` and `thread` made the value, in `block`."""
 
     debugger: _Debugger
     _player: Player
@@ -169,7 +190,7 @@ class Explanation(Displayed, Generic[_Debugger]):
 
     @property
     def block(self) -> tuple[int, ...]:
-        return self.debugger.block
+        return self._first.block
 
     @property
     def step(self) -> int | None:
@@ -215,10 +236,13 @@ class Explanation(Displayed, Generic[_Debugger]):
         links: list[Link] = []
         found = self._start
         while len(links) < _LONGEST_CHAIN:
-            links.append(link_of(self._player, *found, len(links), len(links) - 1 if links else None))
+            link = link_of(self._player, *found, len(links), len(links) - 1 if links else None)
+            is_temporary = isinstance(found.cell, Held) and not is_visible(found.cell.register)
+            if not (is_temporary and links and link.step == links[-1].step):  # a statement stands once
+                links.append(link)
             if not (inputs := _variables(found.cause)):
                 break
-            if not math.isfinite(links[-1].value):
+            if not math.isfinite(link.value):
                 inputs = [each for each in inputs if not self._is_finite(each)] or inputs
             # The cells of one register nearly always have the same past, so one stands for all.
             distinct = {each.register if isinstance(each, Held) else None: each for each in reversed(inputs)}
@@ -241,11 +265,16 @@ class Explanation(Displayed, Generic[_Debugger]):
             threads.setdefault(line, set()).add(trace.thread_of(access, lane))
         if not threads:
             return []
-        writers = "; ".join(
-            f"{line} in {'thread' if len(each) == 1 else 'threads'} {list_text(map(str, sorted(each)), most=8)}"
-            for line, each in threads.items()
-        )
-        return [f"This is the last of {count_text(len(earlier) + 1, 'store')} in its block. Before it: {writers}."]
+        writers = "; ".join(f"{line} in {self._threads_text(each)}" for line, each in threads.items())
+        unit = "block" if self._player.clusters.size == 1 else "cluster"
+        return [f"This is the last of {count_text(len(earlier) + 1, 'store')} in its {unit}. Before it: {writers}."]
+
+    def _threads_text(self, threads: set[int]) -> str:
+        names = (self._thread_name(*self._player.thread_at(each)) for each in sorted(threads))
+        return f"{'thread' if len(threads) == 1 else 'threads'} {list_text(names, most=8)}"
+
+    def _thread_name(self, block: tuple[int, ...], thread: int) -> str:
+        return str(thread) if block == self.block else f"{thread} of block {block}"
 
     @cached_property
     def _first(self) -> Link:
@@ -268,9 +297,9 @@ class Explanation(Displayed, Generic[_Debugger]):
             Table(
                 "By source line",
                 ("step", "thread", "value", "source"),
-                [(link.step, link.thread, _named_value(link), link.source) for link in by_line],
+                [(link.step, self._thread_of(link), _named_value(link), link.source) for link in by_line],
             ),
-            Table("One path back", columns, [_row(link) for link in self.chain]),
+            Table("One path back", columns, [self._row(link) for link in self.chain]),
             Table(
                 "Addresses and conditions",
                 ("as", "for step", *columns),
@@ -280,9 +309,17 @@ class Explanation(Displayed, Generic[_Debugger]):
         ]
         return Summary("Explanation", f"{first.where} = {first.shown}", facts, tables, self.notes)
 
+    def _thread_of(self, link: Link) -> int | str:
+        return link.thread if link.block == self.block else self._thread_name(link.block, link.thread)
+
+    def _row(self, link: Link) -> tuple[object, ...]:
+        text = link.statement if len(link.statement) <= _LONGEST_TEXT else f"{link.statement[: _LONGEST_TEXT - 1]}…"
+        step = "" if link.step is None else link.step
+        return step, link.line or "", self._thread_of(link), link.where, link.shown, text
+
     def _steering_row(self, link: Link) -> tuple[object, ...]:
         assert link.parent is not None
-        step, line, thread, where, value, statement = _row(link)
+        step, line, thread, where, value, statement = self._row(link)
         value = f"{link.bits:#x}" if link.via == "address" else value
         return link.via, self.links[link.parent].step, step, line, thread, where, value, link.source or statement
 
@@ -316,8 +353,3 @@ def _variables(cause: Cause | None) -> list[Cell]:
 
 def _named_value(link: Link) -> str:
     return f"{link.where} = {link.shown}" if link.variable else link.shown
-
-
-def _row(link: Link) -> tuple[object, ...]:
-    text = link.statement if len(link.statement) <= _LONGEST_TEXT else f"{link.statement[: _LONGEST_TEXT - 1]}…"
-    return ("" if link.step is None else link.step, link.line or "", link.thread, link.where, link.shown, text)

@@ -1,5 +1,7 @@
 """Move through a trace by lines of source."""
 
+from bisect import bisect_right
+from collections import Counter
 from functools import cached_property
 
 import numpy as np
@@ -29,6 +31,30 @@ class SourceLines:
         file, line = self._parsed(place)
         return f"{self.short_name(file)}:{line}"
 
+    def statement_at(self, line: int) -> int:
+        """The first line of the statement that a line of the listing is part of; or else that line."""
+        index = bisect_right(self._statements, line, key=lambda origin: origin.line) - 1
+        is_inside = index >= 0 and line <= self._listing.last_line(self._statements[index])
+        return self._statements[index].line if is_inside else line
+
+    def nearest_stop(self, line: int | str) -> int | str:
+        """Where a breakpoint on a line, of the listing or of source, belongs: on its own statement, or on the next."""
+        if isinstance(line, str):
+            name, _, number = line.rpartition(":")
+            later = [each for file in self._files_named(name) for each in self._lines[file] if each >= int(number)]
+            return self.checked(f"{name}:{min(later, default=number)}")
+        start = self.statement_at(line)
+        if (found := next((each.line for each in self._statements if each.line >= start), None)) is None:
+            raise Error(f"The kernel has no statement on line {line}, or after it.")
+        return found
+
+    def runs_in(self, file: str) -> Counter[int]:
+        """By line of a source file, how many steps come from it or from what it calls."""
+        runs: Counter[int] = Counter()
+        for stack, count in zip(self._whole_stacks, np.bincount(self._rows).tolist(), strict=False):
+            runs.update({line: count for name, line in stack if name == file})
+        return runs
+
     def short_name(self, file: str) -> str:
         """Without its folders, unless only those tell it from another."""
         return file_name(file) if self._files_named(file_name(file)) == [file] else file
@@ -46,11 +72,16 @@ class SourceLines:
         stays = np.append(False, is_on[:-1] & (np.diff(self._warps[steps]) == 0))
         return np.sort(steps[is_on & ~stays])
 
-    def following(self, step: int, over: bool, backwards: bool) -> int | None:
-        """The step at which the same warp begins its next line, or began one last. When it has none, another warp's."""
+    def following(self, step: int, over: bool, backwards: bool, among: Indices) -> int | None:
+        """The step at which the same warp begins its next line, or began one last. When it has none, another warp's.
+
+        `among` has the steps of its block.
+        """
         self._require_lines()
-        here = min(step, len(self._rows) - 1)
-        steps, row = self._located(), self._rows[here]
+        if not len(among):
+            return None
+        here, steps = min(step, among[-1]), self._located()
+        steps, row = steps[np.isin(steps, among, kind="table")], self._rows[here]
         own = steps[self._warps[steps] == self._warps[here]]
         stacks = self._stacks
         if over and stacks[row]:
@@ -106,6 +137,12 @@ class SourceLines:
     def _shown_stack(self, origin: Origin, stack: _Stack) -> _Stack:
         shown = self._source_map.line_of(origin) if stack else None
         return stack[stack.index(shown[:2]) :] if shown else ()
+
+    @cached_property
+    def _statements(self) -> list[Origin]:
+        """The last one of each line, in order."""
+        by_line = {each.line: each for each in self._trace.program.origins}
+        return [by_line[line] for line in sorted(by_line)]
 
     @cached_property
     def _whole_stacks(self) -> list[_Stack]:

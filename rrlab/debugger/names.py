@@ -1,7 +1,7 @@
 """Between what a user knows and a program: operands, registers and lines of source.
 
-Code may come from a stranger, so a path that it names is never opened. Source text comes from the code itself, or from
-a file of the same name among those that the user gives.
+Code may come from a stranger, so a path that it names is never opened. Source text comes from a file of the same
+name among those that the user gives, or else from the code itself, or else from a source file beside a port's own.
 """
 
 import os
@@ -17,10 +17,13 @@ from rrlab.files import PathLike
 from rrlab.machine.effects import Passing
 from rrlab.machine.program import Listing, Origin, Step, file_name
 from rrlab.machine.registers import TYPES, Constant, Register
+from rrlab.machine.runtime.diagnosis import Whereabouts
+from rrlab.machine.state import WINDOWS
 from rrlab.numerics.formats import U32, U64, Format
 from rrlab.text import decode_text, printable
 
 _MOST_COPIES = 8  # to look through for a register's type
+_SOURCE_SUFFIXES = (".cu", ".cuh", ".hip", ".cpp", ".h", ".hpp", ".comp", ".glsl", ".hlsl", ".slang")
 Sources: TypeAlias = PathLike | Iterable[PathLike]
 
 
@@ -92,7 +95,7 @@ class RegisterNames:
         )
         formats = [each.format for each in operands if register in each.items and each.format.bits <= register.width]
         typed = [each for each in formats if each.is_float] or [each for each in formats if each.is_signed]
-        return typed[0] if typed else TYPES[register.type].element
+        return typed[0] if typed else _moved_float(register, steps[0]) if steps else TYPES[register.type].element
 
     @cached_property
     def _uses(self) -> dict[str, list[tuple[int, Register]]]:
@@ -104,8 +107,32 @@ class RegisterNames:
         return uses
 
 
+def _moved_float(register: Register, step: Step) -> Format:
+    """The type of a float register whose bits the step moves into this one; or else this one's own."""
+    match [each for each in sources_of(step).values() if register in step.results]:
+        case [Items(items=[Register() as source], format=moved)] if (
+            not moved.is_float and source.width == register.width
+        ):
+            if (declared := TYPES[source.type].element).is_float:
+                return declared
+    return TYPES[register.type].element
+
+
 def is_visible(item: object) -> bool:
     return isinstance(item, Register) and item.is_visible
+
+
+def variable_at(listing: Listing, place: Whereabouts, address: int) -> str | None:
+    """The scalar of the source that lies there, such as `tile[3][1]`."""
+    address = WINDOWS["shared"] + place.offset if place.rank else address
+    scalars = (each.scalar_at(address) for each in listing.variables_in_memory())
+    return next((printable(each.name) for each in scalars if each), None)
+
+
+def place_name(listing: Listing, place: Whereabouts, address: int) -> str:
+    """As the source has it, or else as a place in memory."""
+    variable = variable_at(listing, place, address)
+    return f"{variable} of rank {place.rank}" if variable and place.rank is not None else variable or str(place)
 
 
 class SourceLine(NamedTuple):
@@ -132,8 +159,8 @@ def source_paths(sources: Sources) -> list[Path]:
 
 
 class SourceMap:
-    def __init__(self, listing: Listing, sources: Sources) -> None:
-        self._listing, self._given = listing, source_paths(sources)
+    def __init__(self, listing: Listing, sources: Sources, code_folder: Path | None = None) -> None:
+        self._listing, self._given, self._code_folder = listing, source_paths(sources), code_folder
         self._texts: dict[str, dict[int, str]] = {}
 
     def line_of(self, origin: Origin) -> SourceLine | None:
@@ -152,13 +179,18 @@ class SourceMap:
     def text_of(self, file: str) -> dict[int, str]:
         """The lines that are known, by number."""
         if file not in self._texts:
-            path = self._given_file(file)
+            embedded = dict(self._listing.source_text(file))
+            path = self._given_file(file) or (None if embedded else self._file_beside(file))
             try:
                 lines = decode_text(path.read_bytes()).split("\n") if path else []
             except OSError as error:
                 raise Error(f"Cannot read {path}: {error.strerror}.") from None
-            self._texts[file] = dict(enumerate(lines, 1)) or dict(self._listing.source_text(file))
+            self._texts[file] = dict(enumerate(lines, 1)) or embedded
         return self._texts[file]
+
+    def _file_beside(self, file: str) -> Path | None:
+        path = self._code_folder and self._code_folder / file_name(file)
+        return path if path and path.suffix in _SOURCE_SUFFIXES and os.path.isfile(path) else None
 
     def _given_file(self, file: str) -> Path | None:
         return self._given_by_name.get(file_name(file))

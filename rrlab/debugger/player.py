@@ -1,8 +1,9 @@
-"""Record one block, and then put a machine in the state that it had at any time."""
+"""Record one block with its cluster, and then put a machine in the state that it had at any time."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,22 +11,23 @@ from numpy.typing import NDArray
 
 from rrlab.capture.launch import Result
 from rrlab.debugger.lines import SourceLines
-from rrlab.debugger.names import RegisterNames, SourceMap, Sources
+from rrlab.debugger.names import RegisterNames, SourceMap, Sources, variable_at
 from rrlab.debugger.trace import Trace, lane_flags, writing_masks
 from rrlab.machine import limits
 from rrlab.machine.assemble import Executable
+from rrlab.machine.clusters import Clusters
 from rrlab.machine.program import Origin
 from rrlab.machine.registers import Constant, Register
 from rrlab.machine.runtime.block import Machine, build_machine, read_bytes, view_of
-from rrlab.machine.runtime.diagnosis import Diagnosis, Trouble, Whereabouts, place_of
-from rrlab.machine.runtime.logs import WriteLog
+from rrlab.machine.runtime.diagnosis import Diagnosis, Trouble, Whereabouts
 from rrlab.machine.runtime.memory import Memory
 from rrlab.machine.runtime.printing import Printer
 from rrlab.machine.runtime.scheduler import run_blocks
 from rrlab.machine.runtime.workers import Pace, Run
+from rrlab.machine.runtime.writes import RangeLog, empty_into
 from rrlab.machine.setup import Setup, announce_compiling
 from rrlab.machine.state import ACCESSED, LANES, LOG_RESERVE, TRACED, Allows, Pause
-from rrlab.model.memory import Lookup
+from rrlab.model.memory import Dim3, Lookup
 from rrlab.numerics.native import check_float_mode
 from rrlab.progress import shielded
 from rrlab.text import printable
@@ -39,7 +41,7 @@ _ACCESSES_AT_ONCE = 1 << 14  # arrays with an element for each lane would dwarf 
 
 
 class _Block:
-    """A machine with one block started on it."""
+    """A machine with one block started on it, or the cluster that begins with it."""
 
     def __init__(self, setup: Setup, executable: Executable, number: int, earlier_first: bool) -> None:
         check_float_mode()
@@ -70,13 +72,16 @@ class Player:
     """`error` says why the block stopped early. Its last entry is then the one that failed, or the last that ran.
 
     `is_unfinished` tells a block that might have gone on, at a limit or in a wait, from one that faulted or deadlocked.
+    Warps and threads are numbered through the cluster, here and in cells. Users number them in each block.
     """
 
     def __init__(self, setup: Setup, number: int, earlier_first: bool, sources: Sources) -> None:
         self.setup, self.executable = setup, setup.executable(keep_registers=True)
         self.program = self.executable.program
         self.number, self.earlier_first = number, earlier_first
-        self.source_map = SourceMap(self.program.listing, sources)
+        self.clusters = Clusters.of(self.program, setup.launch)
+        self.blocks = self.clusters.members(number)  # by rank
+        self.source_map = SourceMap(self.program.listing, sources, setup.launch.code_folder)
         self.diagnosis = Diagnosis(self.executable, setup.launch)
         announce_compiling(self.executable)
         self.fault: Trouble | None = None
@@ -84,10 +89,10 @@ class Player:
         self._max_steps = setup.max_steps or limits.RECORDED_STEPS
         self.is_at_a_limit = self.is_unfinished = False
         self.strays: list[str] = []
-        self.trace, self.result = self._record(_Block(setup, self.executable, number, earlier_first), number)
+        self.trace, self.result = self._record(_Block(setup, self.executable, self.blocks[0], earlier_first))
         self.names, self.lines = RegisterNames(self.trace), SourceLines(self.trace, self.source_map)
 
-        self._block = _Block(setup, self.executable, number, earlier_first)
+        self._block = _Block(setup, self.executable, self.blocks[0], earlier_first)
         self.machine, self.memory = self._block.machine, self._block.memory
         machine = self.machine
         self._arrays = [
@@ -106,6 +111,11 @@ class Player:
     @property
     def time(self) -> int:
         return int(self._block.state["steps"])
+
+    @cached_property
+    def steps_by_rank(self) -> list[NDArray[np.int64]]:
+        ranks = self.trace.entries["warp"][self.trace.starts[:-1]] // self.clusters.warps
+        return [np.flatnonzero(ranks == rank) for rank in range(self.clusters.size)]
 
     def seek(self, time: int) -> None:
         nearest = min(time // self._interval, len(self._checkpoints) - 1)
@@ -139,22 +149,34 @@ class Player:
         return printable(self.program.listing.instruction(origin))
 
     def place(self, address: int) -> Whereabouts:
-        return place_of(self.setup.launch, address)
+        return self.diagnosis.place(address)
+
+    def first_thread(self, rank: int) -> int:
+        return rank * self.clusters.warps * LANES
+
+    def cluster_thread(self, block: Sequence[int], thread: int) -> int:
+        """The reverse of `thread_at`."""
+        places = [list(self.clusters.coordinates(each)) for each in self.blocks]
+        return self.first_thread(places.index(list(block))) + thread
+
+    def thread_at(self, thread: int) -> tuple[Dim3, int]:
+        """A thread of the cluster as users know it: its block, and its number there."""
+        rank, own = divmod(int(thread), self.first_thread(1))
+        return self.clusters.coordinates(self.blocks[rank]), own
 
     def variable_at(self, address: int) -> str | None:
-        """The scalar of the source that lies there, such as `tile[3][1]`."""
-        scalars = (each.scalar_at(address) for each in self.program.listing.variables_in_memory())
-        return next((printable(each.name) for each in scalars if each), None)
+        return variable_at(self.program.listing, self.place(address), address)
 
     def read(self, address: int, size: int, time: int, thread: int = 0) -> bytes:
         self.seek(time)
         return read_bytes(self.machine, thread, address, size)
 
-    def _record(self, block: _Block, number: int) -> tuple[Trace, Result]:
+    def _record(self, block: _Block) -> tuple[Trace, Result]:
         setup, state, machine = self.setup, block.state, block.machine
         entries, accesses = np.empty(_CHUNK, TRACED), np.empty(_CHUNK + LOG_RESERVE, ACCESSED)
         state["accesses_end"] = accesses[_CHUNK:].ctypes.data
-        all_entries, all_accesses, logged = bytearray(), bytearray(), WriteLog(block.memory.log_span)
+        all_entries, all_accesses, logged = bytearray(), bytearray(), RangeLog()
+        logged.start(block.memory)
         pace, max_steps = Pace(self.program), self._max_steps
         most_seconds, most_bytes = (
             (math.inf, math.inf) if setup.max_steps else (limits.RECORDING_SECONDS, limits.RECORDED_BYTES)
@@ -166,7 +188,7 @@ class Player:
             new["entry"] = time + (new["entry"] - entries.ctypes.data) // TRACED.itemsize - 1
             all_accesses += new.tobytes()
             all_entries += entries[: state["steps"] - time].tobytes()
-            logged.take_from(machine)
+            empty_into(logged, machine)
             pace.note_slice(has_finished_a_block=False)
             is_spent = pace.stalled > most_seconds or len(all_accesses) > most_bytes
             self.error = self._explain(pause, machine, is_spent or state["steps"] >= max_steps)
@@ -177,8 +199,8 @@ class Player:
             origin="debugged replay",
             numerics=setup.profile.name,
             fuse=setup.fuse,
-            blocks=[number],
-            writes=shielded(lambda: block.memory.writes(logged.parts)),
+            blocks=sorted(self.blocks),
+            writes=shielded(logged.writes),
             notes=[*setup.code.notes, *block.memory.notes, *self.strays, *filter(None, [self.error])],
         )
         return Trace(self.program, np.frombuffer(all_entries, TRACED), np.frombuffer(all_accesses, ACCESSED)), result
@@ -193,7 +215,8 @@ class Player:
             return self.diagnosis.deadlock(machine)
         if pause == Pause.WAITING:
             self.is_unfinished = True
-            remedy = "The block runs alone; earlier_first=True runs the earlier blocks before it."
+            unit = "block" if self.clusters.size == 1 else "cluster"
+            remedy = f"The {unit} runs alone; earlier_first=True runs the earlier blocks before it."
             return str(self.diagnosis.endless_wait(machine, remedy))
         if pause != Pause.FINISHED and is_at_a_limit:
             self.is_at_a_limit = self.is_unfinished = True

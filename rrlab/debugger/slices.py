@@ -1,20 +1,25 @@
-"""Which steps decide the addresses of a step, and whether it runs."""
+"""Which steps make the operands and addresses of a step, and decide whether it runs."""
 
 import heapq
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
 
+import numpy as np
+
+from rrlab.debugger.masks import LaneMasks
 from rrlab.debugger.names import sources_of
 from rrlab.debugger.trace import Trace
 from rrlab.machine.effects import Passing
-from rrlab.machine.program import Step
 from rrlab.machine.registers import Label, Register
 from rrlab.machine.state import JUMPS, Kind
 
 _PER_LINE = 0.85  # how suspicion fades
 _THROUGH_MEMORY = _THROUGH_CONTROL = 0.6
 _LEAST = 0.01
+_FEW_WRITERS = 4  # a register with more is one that a compiler uses for one thing after another
+_MOST_PARTIAL_WRITES = 16  # to look back through for the lanes of one read
 
 
 class Slices:
@@ -22,6 +27,14 @@ class Slices:
 
     def __init__(self, trace: Trace, lines: Sequence[Hashable]) -> None:
         self._trace, self._steps, self._lines = trace, trace.program.steps, lines
+        self._mask = trace.program.lane_mask
+        self._flows: dict[Register, dict[int, list[int]]] = {}
+        self._users: dict[Register, dict[int, list[int]]] = {}
+
+    @cached_property
+    def masks(self) -> LaneMasks:
+        program = self._trace.program
+        return LaneMasks(program, self._labels[program.start], self._successors)
 
     def of_address(self, row: int) -> list[int]:
         """The rows that make a step's addresses, the lanes that it reads from, and what it selects by."""
@@ -29,15 +42,16 @@ class Slices:
         if step.form is None:
             return []
         names = {each.name for each in step.form.operands if each.passing is Passing.ADDRESS} | {*step.effects.controls}
-        operands = sources_of(step).items()
-        return self._writers(item for name, each in operands for item in each.items if name in names or item.width == 1)
+        items = ((name, item) for name, each in sources_of(step).items() for item in each.items)
+        return self._writers(row, (item for name, item in items if name in names or item.width == 1))
 
     def of_condition(self, row: int) -> list[int]:
         """The rows that decide whether a step runs, or whether another overwrites its result."""
         step = self._steps[row]
-        rivals = [each for each in self._writers(step.results) if each != row]
-        own = [*self._writers([step.predicate]), *self.deciding(row)]
-        return own + [each for rival in rivals[:8] for each in self.deciding(rival)]
+        writers = (each for user in self.users(row)[:8] for each in self._writers(user, step.results))
+        rivals = [each for each in dict.fromkeys(writers) if each != row]
+        own = [*self._writers(row, [step.predicate]), *self.deciding(row)]
+        return own + [each for rival in rivals[:8] for each in self._controlling(rival)]
 
     def deciding(self, row: int) -> Sequence[int]:
         """The branches on which a row depends directly."""
@@ -45,10 +59,25 @@ class Slices:
 
     def sources(self, row: int) -> list[int]:
         """The rows that write what a row reads."""
-        return self._writers(self._steps[row].sources)
+        return self._writers(row, self._steps[row].sources)
 
     def users(self, row: int) -> list[int]:
-        return [user for result in self._steps[row].results for user in self._readers.get(result, ())]
+        """The rows that read what a row writes."""
+        return [user for result in self._steps[row].results for user in self._users_of(result).get(row, ())]
+
+    def writers(self, row: int, register: Register) -> Sequence[int]:
+        """The rows whose results a row may find in a register. Of one that is reused, those that it did find."""
+        writers = self._trace.rows_writing(register)
+        if len(writers) <= (1 if self._mask else _FEW_WRITERS):
+            return writers
+        if register not in self._flows:
+            self._flows[register] = self._seen_flow(register)
+        return self._flows[register].get(row) or writers[: bisect_left(writers, row)][-1:]
+
+    def guarding(self, row: int) -> list[int]:
+        """All the branches and the conditions of the lane mask under which a row runs."""
+        branches = [outer for _, outer in self.enclosing(row)]
+        return [*branches, *(self.masks.conditions(row, self._mask) or ())]
 
     def enclosing(self, row: int) -> list[tuple[int, int]]:
         """All the branches on which a row depends, the nearest first, each after a row that it decides directly."""
@@ -78,7 +107,8 @@ class Slices:
             if row in found or -negative < _LEAST:
                 continue
             found[row], step = -negative, self._steps[row]
-            ways = [(self._writers([*step.sources, step.predicate]), 1.0), (self.deciding(row), _THROUGH_CONTROL)]
+            operands = [*step.sources, None if step.predicate is self._mask else step.predicate]
+            ways = [(self._writers(row, operands), 1.0), (self._controlling(row), _THROUGH_CONTROL)]
             if step.effects.reads and step.effects.space in ("shared", "local"):
                 ways.append((self._stores[step.effects.space], _THROUGH_MEMORY))
             for rows, share in ways:
@@ -87,8 +117,47 @@ class Slices:
                     heapq.heappush(pending, (negative * share * fading, each))
         return found
 
-    def _writers(self, items: Iterable[object]) -> list[int]:
-        return [row for item in items if isinstance(item, Register) for row in self._trace.rows_writing(item)]
+    def _controlling(self, row: int) -> list[int]:
+        return [*self.deciding(row), *(self.masks.innermost(row, self._mask) or ())]
+
+    def _writers(self, row: int, items: Iterable[object]) -> list[int]:
+        """For a lane mask, the rows of its conditions."""
+        found: list[int] = []
+        for register in (each for each in items if isinstance(each, Register)):
+            conditions = self.masks.innermost(row, register)
+            found += self.writers(row, register) if conditions is None else conditions
+        return found
+
+    def _users_of(self, register: Register) -> dict[int, list[int]]:
+        """By the row that writes it."""
+        if register not in self._users:
+            self._users[register] = users = defaultdict[int, list[int]](list)
+            for user in dict.fromkeys(self._readers.get(register, ())):
+                for writer in self.writers(user, register):
+                    users[writer].append(user)
+        return self._users[register]
+
+    def _seen_flow(self, register: Register) -> dict[int, list[int]]:
+        """For each row that read a register in this block, the rows that had set it for some of the lanes."""
+        trace, count, readers = self._trace, len(self._steps), self._readers.get(register, ())
+        rows, active, warps = (trace.entries[name] for name in ("row", "active", "warp"))
+        all_reads = np.concatenate([np.zeros(0, np.int64), *map(trace.entries_of_row, readers)])
+        pairs: set[int] = set()
+        for warp in np.unique(warps[all_reads]).tolist():
+            reads, writes = all_reads[warps[all_reads] == warp], trace.writes_to(register, warp)
+            lanes = trace.entries["mask" if register.width == 1 else "active"][reads]
+            at = writes.searchsorted(reads) - 1
+            for _ in range(_MOST_PARTIAL_WRITES):
+                if not (is_open := (at >= 0) & (lanes != 0)).any():
+                    break
+                reads, lanes, at = reads[is_open], lanes[is_open], at[is_open]
+                both = rows[reads].astype(np.int64) * count + rows[writes[at]]
+                pairs.update(np.unique(both[lanes & active[writes[at]] != 0]).tolist())
+                lanes, at = lanes & ~active[writes[at]], at - 1
+        flow = defaultdict(list)
+        for pair in sorted(pairs):
+            flow[pair // count].append(pair % count)
+        return flow
 
     @cached_property
     def _readers(self) -> dict[object, list[int]]:
@@ -125,7 +194,7 @@ class Slices:
         end = len(self._steps)
         lasts = {leader: row for row, leader in enumerate(self._leaders)}
         bits = {leader: 1 << number for number, leader in enumerate([*lasts, end])}
-        exits = {leader: self._successors(self._steps[row], row, end) for leader, row in lasts.items()}
+        exits = {leader: self._successors(row) for leader, row in lasts.items()}
         after = dict.fromkeys(lasts, 2 * bits[end] - 1) | {end: bits[end]}  # the post-dominators, as bits
         is_changing = True
         while is_changing:
@@ -146,7 +215,8 @@ class Slices:
                 dependent ^= 1 << number
         return deciders
 
-    def _successors(self, step: Step, row: int, end: int) -> list[int]:
+    def _successors(self, row: int) -> list[int]:
+        step, end = self._steps[row], len(self._steps)
         if step.kind not in JUMPS:
             return [row + 1]
         labels = [each for each in (step.target, *step.sources) if isinstance(each, Label)]

@@ -1,6 +1,6 @@
 """The values that steered one thread through a step: those that made its addresses, and those that let it run."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Literal, TypeAlias
 
@@ -44,7 +44,17 @@ class Steering:
             for branch in self._branches(entry, thread):
                 jump = self._trace.step_of(branch)
                 found += [(branch, each) for each in (jump.predicate, *jump.sources) if isinstance(each, Register)]
+            found = list(dict.fromkeys(each for read in found for each in self._unmasked(*read, thread)))
         return [Held(time, thread, register, 0, TYPES[register.type].element) for time, register in found]
+
+    def _unmasked(self, entry: int, register: Register, thread: int) -> Iterator[tuple[int, Register]]:
+        """In place of a lane mask, the results of its conditions, each with a time."""
+        conditions = self._slices.masks.conditions(int(self._trace.entries["row"][entry]), register)
+        if conditions is None:
+            yield entry, register
+        for row in conditions or ():
+            if (visit := self._last_visit(row, entry, thread)) is not None:
+                yield visit + 1, self._trace.program.steps[row].results[0]
 
     def _choosers(self, entry: int, thread: int) -> list[Register]:
         """What decides which bits a step takes: addresses, a shuffle's lane, a selector, or a select's predicate."""

@@ -21,6 +21,7 @@ from rrlab.debugger.explanation import Explanation
 from rrlab.debugger.steering import Via
 from rrlab.display import list_text
 from rrlab.errors import Error, ReplayError
+from rrlab.machine.runtime.block import Machine
 from rrlab.machine.runtime.memory import Memory
 from rrlab.machine.runtime.workers import Run
 from rrlab.machine.setup import Setup, announce_compiling
@@ -107,27 +108,33 @@ def known_writers(run: Result, element: Element) -> Writers:
 
 def all_writers(setup: Setup, element: Element, blocks: NDArray[np.int64] | None, progress: bool) -> Writers:
     """Run some blocks, or the grid. If several write the element, its bits are those that rising order gives."""
-    launch = setup.launch
-    run = Run(setup, setup.executable(), blocks)
+    launch, log = setup.launch, _WriterLog(element)
+    run = Run(setup, setup.executable(), blocks, log, may_borrow=True)
     with progress_bar(launch.kernel, run.total, "block", progress) as report:
         run.execute(report)
-    memory = run.memory
-    targets = memory.images.surfaces() if element.is_surface else memory.buffers
-    if element.key not in targets:
-        return Writers([], 0)
-    address = element.address(launch, memory)
-    start = next(
-        int(segment["position"]) + offset
-        for segment in memory.segments
-        if 0 <= (offset := address - int(segment["base"].view(np.uint64))) < segment["size"]
-    )
-    stop = start + element.format.size
-    writers: set[int] = set()
-    for part in run.totals().logged:
-        writers.update(part["block"][(part["start"] < stop) & (part["stop"] > start)].tolist())
-    if len(writers) > 1 and run.threads > 1:
+    if len(log.writers) > 1 and run.threads > 1:
         return all_writers(replace(setup, threads=1), element, blocks, progress)
-    return Writers(sorted(writers), element.bits_of(targets[element.key]))
+    targets = run.memory.images.surfaces() if element.is_surface else run.memory.buffers
+    return Writers(sorted(log.writers), element.bits_of(targets[element.key]) if element.key in targets else 0)
+
+
+class _WriterLog:
+    """`writers` are the blocks that write any byte of one element."""
+
+    def __init__(self, element: Element) -> None:
+        self._element = element
+
+    def start(self, memory: Memory) -> None:
+        self.writers: set[int] = set()
+        self._positions, element = range(0), self._element
+        for area in memory.logged_areas:
+            if element.key in (area.surfaces if element.is_surface else area.allocations):
+                first = area.position + area.padded(element.offset)
+                self._positions = range(first, first + element.format.size)
+
+    def add(self, entries: NDArray[np.void], machine: Machine) -> None:
+        overlaps = (entries["start"] < self._positions.stop) & (entries["stop"] > self._positions.start)
+        self.writers.update(entries["block"][overlaps].tolist())
 
 
 def last_store(
@@ -213,7 +220,7 @@ class _Search:
                 f"{debugger.block} leaves {shown(own, element.format)} when it is stepped. "
                 + ("It stops before its end." if debugger.error else cause)
             )
-        if others := [number for number in blocks if number != player.number]:
+        if others := [number for number in blocks if number not in player.blocks]:
             names = list_text((str(self._block(number)) for number in others), most=8)
             notes.append(f"Other blocks write this element too: {names}. On a card their order varies.")
         if player.earlier_first:

@@ -14,6 +14,8 @@ from rrlab.machine.state import LANES, WINDOW_SIZE, WINDOWS, Kind
 
 Indices = NDArray[np.int64]
 
+_SEARCHED_AT_ONCE = 256
+
 
 @dataclass(frozen=True, eq=False)
 class Trace:
@@ -59,7 +61,7 @@ class Trace:
     def accesses_by(self, entry: int) -> list[Access]:
         return [
             Access(_flags(mask), addresses.view(np.int64), size, bool(is_write))
-            for _, size, is_write, mask, addresses in self.accesses_of(entry).tolist()
+            for _, size, mask, is_write, _, addresses in self.accesses_of(entry).tolist()
         ]
 
     def number_in_entry(self, access: int) -> int:
@@ -73,14 +75,21 @@ class Trace:
     def rows_writing(self, register: Register) -> Sequence[int]:
         return self._writing_rows.get(register, ())
 
+    def writes_to(self, register: Register, warp: int) -> Indices:
+        """The entries of a warp that write a register, in order."""
+        if (key := (register, warp)) not in self._writes:
+            entries = np.concatenate([np.zeros(0, np.int64), *map(self.entries_of_row, self.rows_writing(register))])
+            self._writes[key] = np.sort(entries[self.entries["warp"][entries] == warp])
+        return self._writes[key]
+
     def last_write(self, register: Register, thread: int, time: int) -> int | None:
         """The entry that gave a thread's register its value."""
-        latest = -1
-        for row in self.rows_writing(register):
-            entries = self.entries_of_row(row)
-            entries = entries[np.searchsorted(entries, latest) : np.searchsorted(entries, time)]
-            latest = entries[self.involves(entries, thread)].max(initial=latest)
-        return None if latest < 0 else int(latest)
+        writes, active = self.writes_to(register, thread // LANES), self.entries["active"]
+        for stop in range(int(writes.searchsorted(time)), 0, -_SEARCHED_AT_ONCE):
+            recent = writes[max(stop - _SEARCHED_AT_ONCE, 0) : stop]
+            if len(own := recent[active[recent] & 1 << thread % LANES != 0]):
+                return int(own[-1])
+        return None
 
     def involves(self, entries: Indices, thread: int) -> NDArray[np.bool_]:
         chosen = self.entries[entries]
@@ -137,6 +146,10 @@ class Trace:
     def _by_row(self) -> tuple[Indices, Indices]:
         order = np.argsort(self.entries["row"], kind="stable")
         return order, np.searchsorted(self.entries["row"][order], np.arange(len(self.program.steps) + 1))
+
+    @cached_property
+    def _writes(self) -> dict[tuple[Register, int], Indices]:
+        return {}
 
     @cached_property
     def _writing_rows(self) -> dict[Register, list[int]]:

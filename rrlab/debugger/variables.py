@@ -10,12 +10,13 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from rrlab.debugger.cells import Cell, Held, Stored
+from rrlab.debugger.cursor import Cursor
 from rrlab.debugger.player import Player
 from rrlab.display import list_text
 from rrlab.errors import Error, suggestion
 from rrlab.machine.program import Listing, Origin
 from rrlab.machine.registers import Constant, Register
-from rrlab.machine.state import LANES, window_of
+from rrlab.machine.state import LANES, RANK_SHIFT, window_of
 from rrlab.machine.symbols import COMPONENTS, SourceType, SourceVariable
 from rrlab.numerics.formats import PRED, Format, decode
 
@@ -86,12 +87,12 @@ def cell_of(player: Player, variable: SourceVariable, part: int, time: int, thre
     return Held(time, thread, item, 0, scalar.type.format)
 
 
-def read_variable(player: Player, variable: SourceVariable, time: int) -> xr.DataArray | xr.Dataset:
+def read_variable(cursor: Cursor, variable: SourceVariable) -> xr.DataArray | xr.Dataset:
     """A structure, or an array of them, has an array for each member. What the compiler did not keep is NaN."""
     arrays = {}
     for path, offsets, element in _arrays(variable.type, "", np.zeros((), np.int64)):
         read = _from_memory if variable.registers is None else _from_registers
-        if (values := read(player, variable, offsets, element, time)) is not None:
+        if (values := read(cursor, variable, offsets, element)) is not None:
             dims = [f"{path}_{axis}" if path else f"dim_{axis}" for axis in range(offsets.ndim)]
             threads = {"thread": np.arange(len(values))} if values.ndim > offsets.ndim else {}
             arrays[path] = xr.DataArray(values, threads, [*threads, *dims], variable.name, {"format": element.name})
@@ -113,15 +114,16 @@ def _arrays(kind: SourceType, path: str, offsets: NDArray[np.int64]) -> Iterator
 
 
 def _from_registers(
-    player: Player, variable: SourceVariable, offsets: NDArray[np.int64], element: Format, time: int
+    cursor: Cursor, variable: SourceVariable, offsets: NDArray[np.int64], element: Format
 ) -> NDArray[np.generic] | None:
+    player, time, first = cursor.player, cursor.time, cursor.first_thread
     items = [_kept(player, variable, variable.start + offset) for offset in offsets.ravel().tolist()]
     if not any(items):
         return None
     bits = np.zeros((math.prod(player.setup.launch.block), len(items)), f"u{_size(element)}")
     for number, item in enumerate(items):
         if item:
-            held = np.array([item.bits]) if isinstance(item, Constant) else player.register(item, time).ravel()
+            held = np.array([item.bits]) if isinstance(item, Constant) else player.register(item, time).ravel()[first:]
             bits[:, number] = held[: len(bits)]
     values = _decoded(bits, element)
     if not all(items):
@@ -130,12 +132,13 @@ def _from_registers(
 
 
 def _from_memory(
-    player: Player, variable: SourceVariable, offsets: NDArray[np.int64], element: Format, time: int
+    cursor: Cursor, variable: SourceVariable, offsets: NDArray[np.int64], element: Format
 ) -> NDArray[np.generic] | None:
     """Only local memory differs from thread to thread."""
+    player, time, first = cursor.player, cursor.time, cursor.first_thread
     size, is_own = _size(element), window_of(variable.start) == "local"
     extent = int(offsets.max()) + size
-    threads = range(math.prod(player.setup.launch.block) if is_own else 1)
+    threads = range(first, first + (math.prod(player.setup.launch.block) if is_own else 1))
     data = b"".join(player.read(_address(player, variable, time, each), extent, time, each) for each in threads)
     if len(data) < extent * len(threads):
         raise Error(f"{variable.name} does not lie wholly in the memory that the launch has. Read a part of it.")
@@ -145,6 +148,8 @@ def _from_memory(
 
 
 def _address(player: Player, variable: SourceVariable, time: int, thread: int) -> int:
+    if window_of(variable.start) == "shared":
+        return variable.start + (thread // player.first_thread(1) << RANK_SHIFT)
     if variable.frame is None:
         return variable.start
     return variable.start + int(player.register(variable.frame, time)[divmod(thread, LANES)])

@@ -10,13 +10,14 @@ import xarray as xr
 from numpy.typing import DTypeLike, NDArray
 
 from rrlab.capture.launch import Launch
-from rrlab.debugger.cells import TracedExecution, bits_of, matrix_cells, value_of
-from rrlab.debugger.player import Player
+from rrlab.debugger.cells import TracedExecution, matrix_values
+from rrlab.debugger.cursor import Cursor
 from rrlab.debugger.trace import Trace
 from rrlab.errors import Error
+from rrlab.machine.clusters import Clusters
 from rrlab.machine.registers import Register
 from rrlab.machine.runtime.block import view_of
-from rrlab.machine.state import WINDOW_SIZE, WINDOWS
+from rrlab.machine.state import RANK_SHIFT, WINDOW_SIZE, WINDOWS
 from rrlab.numerics.formats import Format, decode, format_of
 from rrlab.numerics.layouts import Position
 
@@ -24,16 +25,19 @@ MATRIX_DIMS = {"a": ("m", "k"), "b": ("k", "n"), "c": ("m", "n"), "d": ("m", "n"
 _SPACES = ("shared", "local", "const", "param")
 
 
-def timeline(trace: Trace) -> xr.Dataset:
+def timeline(trace: Trace, clusters: Clusters) -> xr.Dataset:
     last = trace.entries[trace.starts[1:] - 1]
     lines = np.array([step.origin.line for step in trace.program.steps], np.int32)
-    columns = {"line": lines[last["row"]], "warp": last["warp"].copy(), "mask": last["active"].copy()}
+    ranks, warps = np.divmod(last["warp"], clusters.warps)
+    columns = {"line": lines[last["row"]], "warp": warps, "mask": last["active"].copy()}
+    if clusters.size > 1:
+        columns["rank"] = ranks
     return xr.Dataset({name: ("step", column) for name, column in columns.items()})
 
 
-def register(player: Player, item: Register, time: int, dtype: Format | DTypeLike, threads: int) -> xr.DataArray:
-    width, held = item.width, player.register(item, time)
-    bits = held.reshape(-1, *held.shape[2:])[:threads].copy()
+def register(cursor: Cursor, item: Register, dtype: Format | DTypeLike, threads: int) -> xr.DataArray:
+    width, held = item.width, cursor.player.register(item, cursor.time)
+    bits = held.reshape(-1, *held.shape[2:])[cursor.first_thread :][:threads].copy()
     values: NDArray[Any]
     if width == 1:
         values, name = bits, "pred"
@@ -51,8 +55,11 @@ def register(player: Player, item: Register, time: int, dtype: Format | DTypeLik
     return xr.DataArray(values, coordinates, ("thread", "part")[: values.ndim], item.name, {"format": name})
 
 
-def address_of(launch: Launch, place: int | tuple[int | str, int]) -> int:
-    """The generic address of a device address, (allocation, offset) or (state space, address)."""
+def address_of(launch: Launch, place: int | tuple[int | str, int], rank: int = 0) -> int:
+    """The generic address of a device address, (allocation, offset) or (state space, address).
+
+    A shared address without a rank of its own is taken to be in the block of `rank`.
+    """
     space, offset = place if isinstance(place, tuple) and len(place) == 2 else (None, place)
     if not isinstance(offset, Integral) or not 0 <= int(offset) < 1 << 64:
         raise Error(f'{place!r} is not an address, an (allocation, offset) or a ("shared", address).')
@@ -62,6 +69,8 @@ def address_of(launch: Launch, place: int | tuple[int | str, int]) -> int:
         raise Error(f"There is no memory {space!r}. Give an allocation's id, or one of {', '.join(_SPACES)}.")
     if int(offset) >= (WINDOW_SIZE if isinstance(space, str) else launch.allocations[space].size):
         raise Error(f"Offset {int(offset):#x} is outside {space if isinstance(space, str) else f'alloc {space}'}.")
+    if space == "shared" and not int(offset) >> RANK_SHIFT:
+        offset = int(offset) + (rank << RANK_SHIFT)
     return int(offset) + (WINDOWS[space] if isinstance(space, str) else launch.allocations[space].base)
 
 
@@ -77,17 +86,20 @@ def thread_number(launch: Launch, thread: Any) -> int:
 
 
 def memory(
-    player: Player, time: int, space: int | str, dtype: DTypeLike, start: int | None, count: int | None, thread: int
+    cursor: Cursor, space: int | str, dtype: DTypeLike, start: int | None, count: int | None, thread: int
 ) -> xr.DataArray:
     """Shared memory does not begin at 0; what lies before it is left out."""
-    player.seek(time)
-    element, origin = format_of(dtype), address_of(player.setup.launch, (space, 0))
+    if not all(each is None or (isinstance(each, Integral) and each >= 0) for each in (start, count)):
+        raise Error(f"start and count cannot be {start!r} and {count!r}.")
+    player, rank = cursor.player, cursor.rank
+    if space == "shared" and start and 0 < start >> RANK_SHIFT < player.clusters.size:  # as a register holds it
+        rank, start = divmod(int(start), 1 << RANK_SHIFT)
+    player.seek(cursor.time)
+    element, origin = format_of(dtype), address_of(player.setup.launch, (space, 0), rank)
     bases = player.machine.segments["base"].view(np.uint64) - np.uint64(origin)
     found = np.flatnonzero(bases < (WINDOW_SIZE if isinstance(space, str) else 1))
     data = view_of(player.machine.segments[found[0]], thread) if len(found) else np.zeros(0, np.uint8)
     first = int(bases[found[0]]) if len(found) else 0
-    if not all(each is None or (isinstance(each, Integral) and each >= 0) for each in (start, count)):
-        raise Error(f"start and count cannot be {start!r} and {count!r}.")
     start = max(start or 0, first)
     data = data[start - first :][: None if count is None else count * element.size]
     values = decode(data[: len(data) // element.size * element.size].copy().view(f"u{element.size}"), element)
@@ -96,23 +108,24 @@ def memory(
 
 
 def matrices(run: TracedExecution) -> xr.Dataset:
-    variables = {}
-    for role in MATRIX_DIMS:
-        cells = matrix_cells(run, role)
-        element = next(iter(cells.values())).format
-        bits = {position: bits_of(run.player, cell) for position, cell in cells.items()}
-        if element.bits >= 8:
-            stored = as_matrix(role, bits, f"u{element.size}")
-            matrix = stored.copy(data=decode(stored.values, element))
-        else:
-            matrix = as_matrix(role, {position: value_of(each, element) for position, each in bits.items()}, np.int8)
-        variables[role.upper()] = matrix.assign_attrs(format=element.name)
+    variables = {
+        role.upper(): _labelled(role, matrix_values(run, role)).assign_attrs(
+            format=getattr(run.product, role).format.name
+        )
+        for role in MATRIX_DIMS
+    }
+    if run.product and run.product.picks is not None:
+        variables["A"] = variables["A"].rename(k="stored").assign_coords(picks=(("m", "stored"), run.product.picks[0]))
     return xr.Dataset(variables, attrs={"instruction": run.step.origin.opcode})
 
 
 def as_matrix(role: str, elements: Mapping[Position, Any], dtype: DTypeLike) -> xr.DataArray:
-    """With a dimension "product" only for the one instruction that computes four."""
     array = np.zeros(np.max(list(elements), axis=0) + 1, dtype)
     array[tuple(np.transpose(list(elements)))] = np.array(list(elements.values()), dtype)
+    return _labelled(role, array)
+
+
+def _labelled(role: str, array: NDArray[Any]) -> xr.DataArray:
+    """With a dimension "product" only for the one instruction that computes four."""
     matrix = xr.DataArray(array, dims=("product", *MATRIX_DIMS[role]))
     return matrix if len(array) > 1 else matrix[0]

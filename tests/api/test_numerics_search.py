@@ -20,6 +20,22 @@ def test_an_h100_recording_is_explained_by_chips_that_compute_alike(dump, fuse):
     assert "no fp8 matrix instructions" in search._repr_html_()
 
 
+def test_the_kernels_of_a_capture_settle_each_others_ties():
+    capture = rrlab.open_capture(capture_path("mma_bf16_tf32_int8"))
+    each = [settings(rrlab.find_numerics(launch)) for launch in capture.launches]
+    together = settings(rrlab.find_numerics(capture))
+    assert ("sm_90", False) in together == set.intersection(*each) < set.union(*each)
+    with pytest.raises(rrlab.Error, match="belong to one launch"):
+        rrlab.find_numerics(capture, blocks=[(0, 0)])
+
+
+def test_a_capture_without_a_kernel_that_replays_says_why(tmp_path):
+    launch = launch_of("st.global.u32 [%mine], 1;")
+    capture = launch.save(tmp_path / "capture", rrlab.replay(launch))
+    with pytest.raises(rrlab.Error, match=f"{launch.kernel} was left out"):
+        rrlab.find_numerics(rrlab.open_capture(capture), ptx=capture_path("libm") / "ptx")
+
+
 def test_a_large_grid_is_sampled_and_says_so():
     launch = dataclasses.replace(rrlab.example_capture().launches[0], grid=(80, 60, 1))
     search = rrlab.find_numerics(launch)

@@ -181,6 +181,7 @@ def run_all(audit, scene, *, replaying, porting):
 
 
 @layouts
+@pytest.mark.sweep
 def test_the_data_of_a_capture(write, tmp_path):
     scene, audit = write(tmp_path), Audit(tmp_path)
     assert fair(read(scene.recorded), computed(read(scene.before))) == {IDENTICAL, UNJUDGED}
@@ -253,6 +254,7 @@ def test_the_files_of_a_case_that_differs(tmp_path):
 
 @needs_vulkan
 @layouts
+@pytest.mark.sweep
 def test_a_stage(write, tmp_path):
     scene, audit, shader = write(tmp_path), Audit(tmp_path), write_shader(tmp_path / "shader")
     audit.run("stage", scene.capture, "demo", 1, shader, allowed={IDENTICAL})

@@ -1,6 +1,5 @@
 """`rrlab blame`, `why` and `check`, and the verdicts that point to the first."""
 
-import shlex
 import shutil
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from rrlab.comparison.advice import FIND_THE_LINE
 from tests.cli.counting import write_capture, write_port
 from tests.support.kernels import launch_of
 from tests.support.reports import Report, filled_in, report_of
+from tests.support.shell import words_of
 
 GEOMETRY = ("--port-grid", "4", "--port-block", "2")
 BLUR = Path(__file__).parents[1] / "data" / "ports" / "blur"
@@ -40,7 +40,7 @@ def blamed():
 
 def advised(output):
     (command,) = (line for line in output.splitlines() if line.startswith("  rrlab blame "))
-    return shlex.split(command)[1:]
+    return words_of(command)[1:]
 
 
 def advised_call(verdict, **names):

@@ -38,7 +38,7 @@ def test_a_closed_standard_error(arguments, closed_pipe):
     assert rrlab(*arguments, stdout=closed_pipe, stderr=closed_pipe).returncode == 2
 
 
-@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
 @pytest.mark.parametrize("arguments", [("info", CAPTURE, "--json"), ("--help",)])
 def test_output_that_is_lost_to_a_full_disk_is_an_error(arguments):
     with open("/dev/full", "w") as full:

@@ -25,8 +25,8 @@ def found(launch, shader):
 
 
 def page_of(shown):
-    """The HTML is well-formed XML, but for the one attribute that has no value."""
-    return ElementTree.fromstring(f"<body>{shown._repr_html_()}</body>".replace(" open>", ' open="">'))
+    """The HTML is well-formed XML."""
+    return ElementTree.fromstring(f"<body>{shown._repr_html_()}</body>")
 
 
 def text_of(element):
@@ -34,7 +34,7 @@ def text_of(element):
 
 
 def marked(page):
-    return [text_of(each) for each in page.findall(".//details[1]//div[@class='marked']")]
+    return [text_of(each) for each in page.findall(".//div[@class='marked']")]
 
 
 def page_with(found, suspects):
@@ -47,21 +47,29 @@ def test_the_source_stands_beside_the_listing_with_both_lines_marked(found):
         "30 float depth = fma(around.w, 0.2, min(min(around.x, around.y), around.z));",
         "123 fma.rn.f32 %f70, %f15, 0f3E800000, %f69;",
     ]
-    first = text_of(page.find(".//details"))
+    first = text_of(page[1])
     for part in ("textureGather", "confirmed", ".suspects[0].debug_port()", ".suspects[0].debug_original()"):
         assert part in first
     assert all(each in first for each in found.suspects[0].evidence)
     assert marked(page_of(found.suspects[0])) == marked(page)
 
 
-def test_only_the_first_suspect_is_open_and_one_may_have_no_match(found):
+def test_the_first_suspect_is_shown_whole_and_the_others_are_listed(found):
     first = found.suspects[0]
-    page = page_with(found, [first, replace(first, original_stop=None, confirmed=False, stage="norm")])
-    one, other = page.iter("details")
-    assert ("open" in one.attrib, "open" in other.attrib) == (True, False)
-    assert [each.get("class") for each in other.iter("section")] == ["port"]
-    for part in ("only ranked", '"norm"', ".suspects[1].debug_port()"):
-        assert part in text_of(other)
+    other = replace(first, original_stop=None, confirmed=False, stage="norm")
+    page = page_with(found, [first, other])
+    assert [each.get("class") for each in page.iter("blockquote")] == ["port", "original"]
+    assert list(map(text_of, page.findall(".//tr")[1])) == [
+        ".suspects[1]",
+        "short.comp:30",
+        "no",
+        first.message,
+        first.code,
+    ]
+    alone = page_of(other)
+    assert [each.get("class") for each in alone.iter("blockquote")] == ["port"]
+    for part in ("only ranked", '"norm"', "No step of the original", ".debug_port()"):
+        assert part in text_of(alone)
 
 
 def test_users_text_stays_text(launch, shader, tmp_path):
@@ -71,7 +79,7 @@ def test_users_text_stays_text(launch, shader, tmp_path):
     page = page_with(found, [replace(found.suspects[0], message=MARKUP, evidence=(MARKUP,))])
     assert page.find(".//script") is None
     assert marked(page)[0].endswith(f"{MARKUP}\\x1b")
-    assert MARKUP in text_of(page.find(".//summary"))
+    assert MARKUP in text_of(page[1][0])
     assert "\x1b" not in repr(found)
 
 
@@ -84,5 +92,5 @@ def test_the_plain_text_has_both_lines_and_says_the_message_once(found):
 
 def test_a_right_port_shows_its_verdict_alone(launch):
     page = page_of(rrlab.blame(launch, launch))
-    assert "right on the CPU" in text_of(page.find(".//header"))
-    assert page.find(".//details") is None
+    assert "right on the CPU" in text_of(page)
+    assert len(page) == 1

@@ -28,7 +28,8 @@ def test_all_blocks_of_a_huge_grid_are_refused():
 
 
 def test_a_check_ends_with_its_first_endless_block(monkeypatch):
+    monkeypatch.setattr(limits, "STALL_SECONDS", 0.1)
     monkeypatch.setattr(limits, "RECORDED_STEPS", 1000)
     findings = rrlab.check(endless_launch("every block of a large grid"))
     assert list(findings.blocks) == [(0, 0, 0)]
-    assert "were not checked" in "".join(findings.notes)
+    assert "is not checked" in "".join(findings.notes)

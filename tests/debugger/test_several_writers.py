@@ -93,7 +93,7 @@ def test_a_click_in_the_workbench_goes_to_the_last_store():
     bench = rrlab.explore(launch, "replay", {"arg1": np.array([35], np.uint32)})
     bench.detail.element = (0,)
     assert (bench.debugger.block, bench.explanation.chain[0].value) == ((7, 0, 0), 36)
-    assert "of block (7, 0, 0)" in bench._note.value
-    assert "It gives the expected value" in bench._note.value
+    assert "of block (7, 0, 0)" in bench.stepper._landmark["text"]
+    assert "It gives the expected value" in bench.stepper._landmark["text"]
     bench.stepper._shown = True
     assert "Other blocks" in bench.stepper._chain["notes"][0]

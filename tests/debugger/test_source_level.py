@@ -148,7 +148,7 @@ def test_a_stripped_shader_has_a_listing_and_advice():
 @needs_compilers
 def test_the_stepper_follows_lines_and_variables():
     stepper = rrlab.widgets.Stepper(rrlab.debug(launch_of("-gVS")), watched=["l.at"], breakpoints=["port.comp:17"])
-    stepper._shown, stepper._command = True, {"name": "resume", "values": [False]}
+    stepper.set_state({"_shown": True, "_commands": [[1, "resume", False]]})
     stepper.thread = 3
     assert {
         "name": "l",
@@ -156,8 +156,8 @@ def test_the_stepper_follows_lines_and_variables():
         "isCut": False,
     } in stepper._variables
     assert stepper._frame["groups"][0]["registers"][0]["values"][3] == ["3.0", "1.0"]
-    stepper._command = {"name": "line", "values": [True, False]}
-    assert stepper._source["line"] == 15
+    stepper.set_state({"_commands": [[2, "next_line", True, False]]})
+    assert stepper._frame["place"]["line"] == 15
     assert stepper.explain("l.w").chain[0].value == 6
 
 

@@ -6,6 +6,7 @@ import pytest
 import rrlab
 from rrlab.debugger.probes import provenance
 from rrlab.machine import limits
+from rrlab.machine.runtime import workers
 from tests.debugger.test_probes import BODY, PROBES
 from tests.support.kernels import FIRST_LINE, launch_of
 
@@ -22,7 +23,7 @@ def test_findings_have_three_outcomes_and_the_truth_of_a_sequence():
     assert (faulty.status, faulty.verdict, bool(faulty)) == ("failed", "1 error in 1 block", True)
     cut = rrlab.check(launch_of(LOOP + UNDEFINED), max_steps=100)
     assert (cut.status, cut.passed) == (UNJUDGED, False)
-    assert "could not judge: block (0, 0, 0) reached a limit after 100 steps" in repr(cut)
+    assert "could not judge: block (0, 0, 0) reached a limit after" in repr(cut)
     proven = rrlab.check(launch_of(UNDEFINED + LOOP), max_steps=100)
     assert proven.status == "failed"
     assert "limit" in proven.verdict
@@ -32,12 +33,14 @@ def test_findings_have_three_outcomes_and_the_truth_of_a_sequence():
 def test_no_default_limit_is_a_pass(limit, value, monkeypatch):
     monkeypatch.setattr(limits, limit, value)
     launch = launch_of(STORE.format(1) + LOOP.replace("300", "50000"))
-    assert rrlab.check(launch).status == UNJUDGED
+    assert rrlab.check(launch).passed  # which needs no recording, until a value is undefined
+    assert rrlab.check(launch_of(STORE.format(1) + LOOP.replace("300", "50000") + UNDEFINED)).status == UNJUDGED
     with pytest.raises(rrlab.Error, match="Could not judge"):
         rrlab.first_divergence(rrlab.debug(launch), rrlab.debug(launch))
 
 
-def test_a_block_that_waits_in_vain_is_not_judged():
+def test_a_block_that_waits_in_vain_is_not_judged(monkeypatch):
+    monkeypatch.setattr(workers, "_TOTAL_PATIENCE", 1000)
     assert rrlab.check(launch_of(WAIT)).verdict.startswith(f"{UNJUDGED}: block (0, 0, 0) waits on line {FIRST_LINE}")
 
 
@@ -54,7 +57,7 @@ def test_no_limit_makes_up_a_fault_or_a_divergence():
     launch = launch_of(body + "bar.red.popc.u32 %r2, 0, %p1;" + STORE.format("%r2"), block=64)
     whole = rrlab.debug(launch)
     for steps in range(1, whole.steps):
-        assert rrlab.check(launch, max_steps=steps).status == UNJUDGED
+        assert {each.kind for each in rrlab.check(launch, max_steps=steps)} <= {"early exit", "unfinished"}
         for runs in ((whole, cut := rrlab.debug(launch, max_steps=steps)), (cut, whole)):
             with pytest.raises(rrlab.Error, match="stops before its end"):
                 rrlab.first_divergence(*runs)

@@ -3,16 +3,17 @@
 It pairs nothing. A value is *explained* if the same number is anywhere behind the other side's element.
 """
 
-from collections import deque
+import itertools
+from collections import defaultdict, deque
 from collections.abc import Iterator
 
-from rrlab.debugger.blame.tracing import Clue
-from rrlab.debugger.blame.values import BlockValue, Calculation
+from rrlab.debugger.blame.tracing import Clue, access_among
+from rrlab.debugger.blame.values import BlockValue, Calculation, Moment
 from rrlab.display import list_text
 
 _MOST_VALUES = 2500
 _MOST_CLUES = 4
-_WEIGHT = 0.8
+_WEIGHT, _IF_FOREIGN = 0.8, 1.0
 _GATHERING = (Calculation.SUM, Calculation.EXTREME, Calculation.MULTIPLY_ADD, Calculation.MATRIX)
 
 
@@ -35,6 +36,10 @@ def frontier_clues(port: BlockValue, original: BlockValue) -> Iterator[Clue]:
             operands = list_text(map(str, value.inputs), most=3)
             yield Clue("value", f"makes {value} of {operands}; the original has those, but never that", weight, moment)
 
+    for rank, (value, access) in enumerate(itertools.islice(_foreign_parts(ours, known), 2)):
+        text = f"takes {value}, of whose inputs none plays a part in the original's value"
+        yield Clue("address", text, _IF_FOREIGN * 0.8**rank, access, None, value.moves, value.moves)
+
     # What the port leaves out shows as a value of the original whose inputs it has, and uses otherwise.
     makers = {each.number: each for each in ours if each.is_telling}
     users = {each: user for user in ours for each in user.inputs}
@@ -45,6 +50,20 @@ def frontier_clues(port: BlockValue, original: BlockValue) -> Iterator[Clue]:
             text = f"has {last}, but never the {value} that the original makes of it"
             for place in filter(None, (last.made, *last.moves[-2:], users.get(last, last).made)):
                 yield Clue("value", text, _WEIGHT * 0.8 ** (rank + 1), place, value.made)
+
+
+def _foreign_parts(values: list[BlockValue], known: set[float | int]) -> Iterator[tuple[BlockValue, Moment]]:
+    """Those that were made of unexplained inputs alone, the nearest first, each with the step that brings it."""
+    inputs_known: dict[object, set[bool]] = defaultdict(set)
+    for value in sorted(values, key=lambda each: each.made or ()):
+        own = inputs_known[_identity(value)]
+        own.update([value.number in known] if value.is_loaded and value.is_telling else [])
+        own.update(*(inputs_known[_identity(each)] for each in value.inputs))
+    for user in values:
+        for value in user.inputs if True in inputs_known[_identity(user)] else ():
+            is_foreign = value.made and inputs_known[_identity(value)] == {False}
+            if is_foreign and (access := access_among(value, value.moves)):
+                yield value, access
 
 
 def _behind(root: BlockValue) -> list[BlockValue]:

@@ -8,10 +8,11 @@ import numpy as np
 from rrlab.capture.launch import Result
 from rrlab.comparison.comparison import Comparison
 from rrlab.comparison.verdict import Status
-from rrlab.debugger.blame.repairs import Repair, RepairSearch
-from rrlab.debugger.blame.suspects import NameStage, Ranking
+from rrlab.debugger.blame.leads import Leads
+from rrlab.debugger.blame.repairs import Experiments, Hints, RepairSearch
+from rrlab.debugger.blame.suspects import NameStage, suspects_of
 from rrlab.debugger.blame.symptoms import Outputs, Symptom, spans_of
-from rrlab.debugger.blame.trails import RecordedBlocks, Trail, checked_trail, trail_of, with_findings
+from rrlab.debugger.blame.trails import MOST_FOLLOWED, RecordedBlocks, Trail, checked_trail, trail_of, with_findings
 from rrlab.debugger.blame.trials import Bench
 from rrlab.debugger.blame.values import BlockValue, Line
 from rrlab.debugger.blame.verdict import Blame, Suspect
@@ -24,7 +25,7 @@ from rrlab.machine.replay import run_replay
 from rrlab.machine.setup import Setup
 
 _RELAXED_NOISE = 2**-5  # relative; what is taken for rounding where the user gives a tolerance
-_MOST_CHECKED = 100_000  # entries of a trace, whose checks take some seconds
+_SHORT = 10_000  # entries of a trace
 _MOST_STEPS = 20_000_000  # of a block on shuffled inputs
 _HEALED_LINES = 3  # at which the original's values are put in
 _ONLY_ON_DEVICE = (
@@ -77,9 +78,9 @@ class _Inquiry:
         if comparison.passed:
             return self._right(outputs, [] if self._may_stray else actual.stray_blocks[:1])
         if question.element is None:
-            return self._wrong(outputs, outputs.chosen())
+            return self._wrong(outputs, outputs.chosen(), outputs.typical())
         if symptom := outputs.symptom_at(question.element):
-            return self._wrong(outputs, [symptom])
+            return self._wrong(outputs, [symptom], [])
         return self._verdict(Status.FAILED, "that element is right, but others are not. Ask about those, or about none")
 
     def _verdict(self, status: Status, text: str, suspects: Sequence[Suspect] = ()) -> Blame:
@@ -98,7 +99,7 @@ class _Inquiry:
         self._notes.append(str(error))
         block = self._port.block(error.block or 0)
         trail = checked_trail(block, self._may_stray, only_faults=True)
-        suspects = Ranking([trail]).suspects({}, {}, self._question.name_stage)
+        suspects = suspects_of(Leads([trail]), self._question.name_stage)
         if suspects and not block.player.is_unfinished:
             return self._verdict(Status.FAILED, str(suspects[0]), suspects)
         return self._verdict(Status.UNJUDGED, f"{Status.UNJUDGED}: the port does not run to its end", suspects)
@@ -111,32 +112,39 @@ class _Inquiry:
             self._notes.append(_ONLY_ON_DEVICE)
             symptoms = Outputs(on_device, outputs.expected, outputs.actual).chosen()
             blocks = dict.fromkeys([*straying, *(max(each.block, 0) for each in symptoms)])
-            ranking = Ranking([checked_trail(self._port.block(each), self._may_stray) for each in blocks])
+            leads = Leads([checked_trail(self._port.block(each), self._may_stray) for each in blocks])
             verdict = f"the port is right on the CPU, though it was wrong on the device ({on_device.verdict})"
-            return self._verdict(Status.FAILED, verdict, ranking.suspects({}, {}, question.name_stage))
+            return self._verdict(Status.FAILED, verdict, suspects_of(leads, question.name_stage))
         if straying:
-            ranking = Ranking(trails := [checked_trail(self._port.block(straying[0]), False, only_faults=True)])
-            suspects = ranking.suspects(self._repairs(ranking, outputs, trails, []), {}, question.name_stage)
+            trail = checked_trail(self._port.block(straying[0]), False, only_faults=True)
+            # The addresses were right wherever they mattered, so it is likelier that a guard is missing.
+            leads = Leads([replace(trail, clues=[replace(each, kind="condition") for each in trail.clues])])
+            suspects = suspects_of(leads, question.name_stage, self._experiments(leads, outputs, straying, []))
             verdict = "the port gives the right output, but goes out of range"
             return self._verdict(Status.FAILED, f"{verdict}: {suspects[0]}" if suspects else verdict, suspects)
         if on_device is not None and not on_device.passed:
             return self._verdict(Status.UNJUDGED, f"{on_device.verdict}. That is of the device's output; {verdict}")
         return self._verdict(Status.PASSED, verdict)
 
-    def _wrong(self, outputs: Outputs, chosen: list[Symptom]) -> Blame:
+    def _wrong(self, outputs: Outputs, chosen: list[Symptom], further: list[Symptom]) -> Blame:
+        """The `further` elements are followed only where blocks are short."""
         if not (followed := dict(self._followed(outputs, chosen))):
             return self._verdict(Status.FAILED, "the port differs, but no wrong element could be followed back")
-        symptoms, first = list(followed), next(iter(followed.values())).port
-        if is_long := len(first.trace) > _MOST_CHECKED:
+        first, blocks = next(iter(followed.values())).port, [each.port.player.number for each in followed.values()]
+        sides = (side for each in followed.values() for side in (each.port, each.original) if side)
+        if all(len(side.trace) < _SHORT for side in sides):
+            followed |= self._followed(outputs, [each for each in dict.fromkeys(further) if each not in followed])
+        symptoms = list(followed)
+        if len(first.trace) > MOST_FOLLOWED:
             call = f"rrlab.check(port, [{first.debugger.block}])"
-            self._notes.append(f"The block is long, and was not checked for races and undefined values: {call}.")
-        trails = with_findings(list(followed.values()), checked_trail(first, self._may_stray, only_faults=is_long))
-        ranking = Ranking(trails)
+            self._notes.append(f"The block is long, and was not checked for undefined values: {call}.")
+        trails = with_findings(list(followed.values()), checked_trail(first, self._may_stray))
+        leads = Leads(trails)
         if all(each.clues and max(each.clues, key=lambda clue: clue.weight).kind == "order" for each in trails):
-            return self._reordered(outputs.comparison, ranking, len(trails))
-        repairs = self._repairs(ranking, outputs, trails, symptoms)
-        healings = dict(self._healings(ranking, outputs, dict(zip(trails, symptoms, strict=True))))
-        if not (suspects := ranking.suspects(repairs, healings, self._question.name_stage)):
+            return self._reordered(outputs.comparison, leads, len(trails))
+        tried = self._experiments(leads, outputs, blocks, symptoms[: len(blocks)])
+        healings = dict(self._healings(leads, outputs, dict(zip(trails, symptoms, strict=True))))
+        if not (suspects := suspects_of(leads, self._question.name_stage, tried, healings)):
             return self._verdict(Status.FAILED, "the port differs, but no line of it could be found that explains that")
         certainty = "confirmed" if suspects[0].confirmed else "not confirmed"
         return self._verdict(Status.FAILED, f"{suspects[0]} ({certainty})", suspects)
@@ -149,31 +157,27 @@ class _Inquiry:
             except Error as error:  # a block may pass a limit of the debugger, or need others to run beside it
                 self._notes.append(f"{symptom} could not be followed back. {error}")
 
-    def _reordered(self, comparison: Comparison, ranking: Ranking, count: int) -> Blame:
-        suspects = [each for each in ranking.suspects({}, {}, self._question.name_stage) if each.kind == "order"]
+    def _reordered(self, comparison: Comparison, leads: Leads, count: int) -> Blame:
+        suspects = [each for each in suspects_of(leads, self._question.name_stage) if each.kind == "order"]
         if needed := " or ".join(f"{name}={limit}" for name, limit in comparison.tolerance_needed.items()):
             self._notes.append(f"With {needed} the port passes.")
         verdict = "the two differ only in the order of sums and products, as far as was followed"
         return self._verdict(Status.FAILED, f"{verdict}: {count_text(count, 'element')}, the worst included", suspects)
 
-    def _repairs(
-        self, ranking: Ranking, outputs: Outputs, trails: list[Trail], symptoms: list[Symptom]
-    ) -> dict[Line, Repair]:
+    def _experiments(self, leads: Leads, outputs: Outputs, blocks: list[int], symptoms: list[Symptom]) -> Experiments:
         missing = (each for each in symptoms if each.kind == "missing")
-        blocks = [each.port.player.number for each in trails]
-        blocks += [block for each in missing for block, _ in outputs.blocks_near(each)]
-        player, original = trails[0].port.player, self._original.setup.executable(keep_registers=True).program
-        search = RepairSearch(
-            player, ranking.lines, original, outputs, symptoms, blocks, ranking.weights, lambda: self._shuffled(outputs)
-        )
-        return search.run()
+        blocks = [*blocks, *(block for each in missing for block, _ in outputs.blocks_near(each))]
+        original = self._original.setup.executable(keep_registers=True).program
+        has_race = any(clue.kind == "race" for each in leads.trails for clue in each.clues)
+        hints = Hints(symptoms, blocks, has_race)
+        return RepairSearch(leads, original, outputs, hints, lambda: self._shuffled(outputs)).run()
 
     def _shuffled(self, outputs: Outputs) -> tuple[Setup, Outputs] | None:
         """Both sides with each input's elements in another order. Integers may be indices, so floats come first."""
         launch, writes = self._original.setup.launch, outputs.expected.writes
         assert writes is not None
         regions = launch.regions
-        unwritten = [name for name in regions if not len(writes.of_buffer(regions[name].place(launch).allocation))]
+        unwritten = [name for name in regions if regions[name].place(launch).allocation not in writes.buffers]
         names = [name for name in unwritten if regions[name].format.is_float] or unwritten
         arrays, generator = {name: launch.view(name).values for name in names}, np.random.default_rng(0)
         shuffled = {name: generator.permuted(array.ravel()).reshape(array.shape) for name, array in arrays.items()}
@@ -187,20 +191,18 @@ class _Inquiry:
             return None
         return port, Outputs(self._question.compare(expected, actual), expected, actual)
 
-    def _healings(
-        self, ranking: Ranking, outputs: Outputs, symptoms: dict[Trail, Symptom]
-    ) -> Iterator[tuple[Line, str]]:
+    def _healings(self, leads: Leads, outputs: Outputs, symptoms: dict[Trail, Symptom]) -> Iterator[tuple[Line, str]]:
         """Put the original's values in where the error begins, and see whether the element comes right."""
-        for lead in ranking.likeliest()[:_HEALED_LINES]:
+        for lead in leads.likeliest()[:_HEALED_LINES]:
             player, symptom = lead.trail.port.player, symptoms[lead.trail]
             values = [value for pair in lead.clue.remedy if (value := _replacement(*pair))]
             if values and lead.role is None and not player.earlier_first:
                 bench = Bench(self._port.setup, player.executable, outputs)
                 watch = bench.watch([], spans_of([symptom]))
                 after = bench.trial_with_values(player.number, watch, values, 2 * len(player.trace))
-                if after and not after.wrong.any():
+                if after and not after.reading.wrong.any():
                     which = "value" if len(values) == 1 else f"{len(values):,} values"
-                    yield ranking.lines[lead.row], f"With the original's {which} put in here, {symptom} is right."
+                    yield leads.lines[lead.row], f"With the original's {which} put in here, {symptom} is right."
 
 
 def _replacement(port: BlockValue, original: BlockValue) -> tuple[Held, int] | None:

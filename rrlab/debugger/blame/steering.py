@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rrlab.debugger.blame.edits import only_computes
+from rrlab.debugger.blame.forms import is_pure
 from rrlab.debugger.blame.values import BlockValue, BlockValues, Moment
 from rrlab.debugger.cells import Stored
 from rrlab.debugger.names import sources_of
@@ -66,18 +66,29 @@ def _distance(port: BlockValue, original: BlockValue) -> int | None:
 
 
 def _can_run_alone(step: Step) -> bool:
-    is_narrow = step.form is not None and all(width <= 64 for each in step.form.operands for width in each.widths)
-    return bool(step.form and is_narrow and only_computes(step.form) and len(step.results) == 1)
+    if step.form is None or any(width > 64 for each in step.form.operands for width in each.widths):
+        return False
+    return is_pure(step.form)
+
+
+class _AddressStep(NamedTuple):
+    """A step behind an address, with the slots of its results and sources."""
+
+    entry: int
+    results: list[int]
+    sources: list[int]
 
 
 class _Address:
-    """The steps behind one thread's address, each with a slot of its own. The last gives the address."""
+    """The steps behind one thread's address, each of whose values has a slot of its own."""
 
     def __init__(self, block: BlockValues, thread: int) -> None:
         self._block, self._thread = block, thread
         self._slots: dict[object, int] = {}
         self._start: list[bytes] = []
-        self._steps: list[tuple[int, int, list[int]]] = []  # the entry, its slot, and those of its sources
+        self._sizes: list[int] = []
+        self._calls: list[_AddressStep] = []
+        self._address = 0  # its slot
 
     @classmethod
     def of(cls, block: BlockValues, load: Moment) -> "_Address | None":
@@ -86,61 +97,63 @@ class _Address:
         if len(names) != 1:
             return None
         address = cls(block, load.thread)
-        address._slot(sources_of(step)[names[0]].items[0], load.entry, _MOST_STEPS)
-        return address if address._steps else None
+        address._address = address._slot(sources_of(step)[names[0]].items[0], load.entry, _MOST_STEPS)
+        return address if address._calls else None
 
     def steerings(self, distance: int, lines: Sequence[Hashable]) -> dict[Hashable, Correction]:
-        block, steps = self._block, self._steps
-        line_of = {slot: lines[block.row(entry)] for entry, slot, _ in steps}
-        handed_on = {
-            each for _, slot, sources in steps for each in sources if line_of.get(each, line_of[slot]) != line_of[slot]
-        }
+        """The smallest change of each line's values that moves the address by that distance."""
+        line_of = {slot: lines[self._block.row(call.entry)] for call in self._calls for slot in call.results}
+        reads = ((slot, line_of[call.results[0]]) for call in self._calls for slot in call.sources)
+        handed_on = {slot for slot, line in reads if line_of.get(slot, line) != line and self._sizes[slot] > 1}
         start = np.frombuffer(b"".join(self._start), np.uint8).reshape(-1, _SLOT)
-        calls = [self._call(*each) for each in steps]
-        wanted = int(self._lanes(start, len(steps) - 1)[0]) + distance
-        found: dict[Hashable, Correction] = {}
-        for number, (entry, slot, _) in enumerate(steps):
-            (register,) = block.trace.step_of(entry).results
-            if slot not in handed_on or register.width < 16:
-                continue
-            has = int(self._lanes(start, number)[0])
+        handlers = [self._handler(each) for each in self._calls]
+        wanted = int(self._lanes(start, self._address)[0]) + distance
+
+        def change_of(slot: int, number: int) -> int | None:
             for changes in _CHANGES:
                 registers = start.copy()
-                self._lanes(registers, number)[:] = has + changes
-                for handler, operands in calls[number + 1 :]:
+                self._lanes(registers, slot)[:] += changes
+                for handler, operands in handlers[number + 1 :]:
                     handler(None, registers.ctypes.data, operands, ALL_LANES, ALL_LANES)
-                if len(hits := changes[self._lanes(registers, len(steps) - 1) == wanted]):
-                    steering = Correction(Moment(entry, self._thread), has, has + int(hits[0]), abs(int(hits[0])))
-                    found[line_of[slot]] = min(
-                        steering, found.get(line_of[slot], steering), key=lambda each: each.change
-                    )
-                    break
-        return found
+                if len(hits := changes[self._lanes(registers, self._address) == wanted]):
+                    return int(hits[0])
+            return None
+
+        found = []
+        for number, call in enumerate(self._calls):
+            for slot in handed_on.intersection(call.results):
+                if change := change_of(slot, number):
+                    has, moment = int(self._lanes(start, slot)[0]), Moment(call.entry, self._thread)
+                    found.append((line_of[slot], Correction(moment, has, has + change, abs(change))))
+        return dict(sorted(found, key=lambda each: -each[1].change))
 
     def _slot(self, item: Register | Constant, time: int, depth: int) -> int:
-        trace, player = self._block.trace, self._block.player
+        trace = self._block.trace
         entry = trace.last_write(item, self._thread, time) if isinstance(item, Register) else None
-        if (key := (item, entry)) in self._slots:
-            return self._slots[key]
-        step = None if entry is None else trace.step_of(entry)
-        sources = None
-        if entry is not None and step and depth and len(self._slots) < _MOST_STEPS and _can_run_alone(step):
-            items = (item for each in sources_of(step).values() for item in each.items)
-            sources = [self._slot(each, entry, depth - 1) for each in items]
-        held = player.register_bytes(item, time, self._thread // LANES)[self._thread % LANES].tobytes()
-        self._slots[key] = len(self._start)
-        self._start.append(
-            ((b"\xff" if held[0] else b"\0") * 4 if item.width == 1 else held[:8] * LANES).ljust(_SLOT, b"\0")
-        )
-        if entry is not None and sources is not None:
-            self._steps.append((entry, self._slots[key], sources))
-        return self._slots[key]
+        if (item, entry) not in self._slots:
+            has_room = depth and len(self._slots) < _MOST_STEPS
+            if entry is not None and has_room and _can_run_alone(step := trace.step_of(entry)):
+                items = (item for each in sources_of(step).values() for item in each.items)
+                sources = [self._slot(each, entry, depth - 1) for each in items]
+                results = [self._add(each, entry, entry + 1) for each in step.results]
+                self._calls.append(_AddressStep(entry, results, sources))
+            else:
+                self._add(item, entry, time)
+        return self._slots[item, entry]
 
-    def _call(self, entry: int, slot: int, sources: list[int]) -> tuple[Callable[..., int], object]:
-        handler = int(self._block.player.executable.rows["handler"][self._block.row(entry)])
-        return HANDLER(handler), (ctypes.c_int32 * (1 + len(sources)))(*(_SLOT * each for each in (slot, *sources)))
+    def _add(self, item: Register | Constant, entry: int | None, time: int) -> int:
+        """A slot that has the thread's value in all lanes."""
+        held = self._block.player.register_bytes(item, time, self._thread // LANES)[self._thread % LANES].tobytes()
+        lanes = (b"\xff" if held[0] else b"\0") * 4 if item.width == 1 else held[:8] * LANES
+        self._slots[item, entry] = len(self._start)
+        self._start.append(lanes.ljust(_SLOT, b"\0"))
+        self._sizes.append(item.size)
+        return self._slots[item, entry]
 
-    def _lanes(self, registers: NDArray[np.uint8], number: int) -> NDArray[np.signedinteger]:
-        entry, slot, _ = self._steps[number]
-        size = self._block.trace.step_of(entry).results[0].size
-        return np.asarray(registers[slot].view(f"i{size}")[:LANES])
+    def _handler(self, call: _AddressStep) -> tuple[Callable[..., int], object]:
+        address = int(self._block.player.executable.rows["handler"][self._block.row(call.entry)])
+        offsets = [_SLOT * each for each in (*call.results, *call.sources)]
+        return HANDLER(address), (ctypes.c_int32 * len(offsets))(*offsets)
+
+    def _lanes(self, registers: NDArray[np.uint8], slot: int) -> NDArray[np.signedinteger]:
+        return np.asarray(registers[slot].view(f"i{self._sizes[slot]}")[:LANES])

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from rrlab.capture.launch import Result
 from rrlab.comparison.comparison import Comparison
-from rrlab.comparison.elements import Bits, ElementType, Tolerance
+from rrlab.comparison.elements import Bits, ElementType, Reals, Tolerance
 from rrlab.comparison.pair import MemoryRange, Pair, chunks
 from rrlab.comparison.spans import NOBODY, Indices, Spans
 from rrlab.comparison.tally import Mismatches, Runs
@@ -49,29 +49,50 @@ class _Watched(NamedTuple):
     element: ElementType | None
 
 
+class ElementStates(NamedTuple):
+    """Of the elements of a Watch. Those of unknown type count as unsigned numbers."""
+
+    bits: NDArray[np.uint64]
+    numbers: Reals
+    wrong: NDArray[np.bool_]
+
+
 class Watch:
     """Some elements in the memory of a bench."""
 
     def __init__(self, parts: Mapping[str, _Watched], tolerance: Tolerance) -> None:
         self._parts, self._tolerance = parts, tolerance
+        self._expected_numbers = [_numbers(part, part.expected) for part in parts.values()]
+        self.expected = self.reading([part.expected for part in parts.values()])
 
-    def wrong(self) -> NDArray[np.bool_]:
-        return np.concatenate([np.zeros(0, np.bool_), *map(self._wrong_in, self._parts.values())])
+    def contents(self) -> list[Bits]:
+        """Of each output."""
+        return [part.memory.take(part.at) for part in self._parts.values()]
+
+    def reading(self, contents: list[Bits]) -> ElementStates:
+        parts = zip(self._parts.values(), contents, self._expected_numbers, strict=True)
+        readings = [self._reading(*each) for each in parts] or [_NO_READING]
+        return readings[0] if len(readings) == 1 else ElementStates(*map(np.concatenate, zip(*readings, strict=True)))
 
     def among(self, elements: Mapping[str, Spans]) -> NDArray[np.bool_]:
         flags = (elements.get(name, Spans.of()).contain(part.positions) for name, part in self._parts.items())
         return np.concatenate([np.zeros(0, np.bool_), *flags])
 
-    def _wrong_in(self, part: _Watched) -> NDArray[np.bool_]:
-        actual, element = part.memory.take(part.at), part.element
-        wrong: NDArray[np.bool_] = actual != part.expected
-        if not (self._tolerance and element):
-            return wrong
-        expected = element.values(part.expected, part.positions)
-        with np.errstate(invalid="ignore", over="ignore"):
-            error = np.abs(element.values(actual, part.positions) - expected)
-        is_near = self._tolerance.admits(error, np.abs(expected), element.ulps(part.expected, actual))
-        return wrong & ~(is_near & np.isfinite(error))
+    def _reading(self, part: _Watched, bits: Bits, expected: Reals) -> ElementStates:
+        numbers, wrong = _numbers(part, bits), bits != part.expected
+        if self._tolerance and part.element:
+            with np.errstate(invalid="ignore", over="ignore"):
+                error = np.abs(numbers - expected)
+            is_near = self._tolerance.admits(error, np.abs(expected), part.element.ulps(part.expected, bits))
+            wrong &= ~(is_near & np.isfinite(error))
+        return ElementStates(bits.astype(np.uint64), numbers, wrong)
+
+
+_NO_READING = ElementStates(np.zeros(0, np.uint64), np.zeros(0), np.zeros(0, np.bool_))
+
+
+def _numbers(part: _Watched, bits: Bits) -> Reals:
+    return part.element.values(bits, part.positions) if part.element else bits.astype(np.float64)
 
 
 class Outputs:
@@ -95,13 +116,17 @@ class Outputs:
             chosen += near[: (len(near) + 1) // 2 : max(len(near) // (2 * count), 1)][:count]
         return chosen
 
+    def typical(self) -> list[Symptom]:
+        """Some with middling errors. The worst are often zeros or infinities, which hide how they came about."""
+        wrong = sorted((each for each in self.symptoms if each.kind == "wrong"), key=lambda each: -each.error)
+        return [wrong[len(wrong) * fifth // 5] for fifth in (1, 2, 3, 4)] if wrong else []
+
     def symptom_at(self, element: Element) -> Symptom | None:
         """None if the element is right, or is not compared."""
         for pair in self.comparison.unequal:
             place = _place(pair)
-            if (place.target.kind == "surface", place.target.key) == element[
-                :2
-            ] and place.start <= element.offset < place.stop:
+            is_there = (place.target.kind == "surface", place.target.key) == element[:2]
+            if is_there and place.start <= element.offset < place.stop:
                 position = (element.offset - place.start) // place.element_size
                 if found := next(self._failing(pair, position), None):
                     return found
@@ -109,17 +134,27 @@ class Outputs:
 
     def blocks_near(self, symptom: Symptom) -> list[tuple[int, int]]:
         """The port's blocks that write nearest to an element, each with such a byte: before it, and after."""
-        written, offset = _place(symptom.pair).target.written(self._writes), symptom.element.offset
+        written, offset = _place(symptom.pair).target.owned(self._writes), symptom.element.offset
         after = int(written.start.searchsorted(offset, "right"))
         near = [(int(written.owner[after - 1]), int(written.stop[after - 1]) - 1)] if after else []
         near += [(int(written.owner[after]), int(written.start[after]))] if after < len(written.start) else []
         return sorted(near, key=lambda each: abs(each[1] - offset))
 
+    def rightful_place(self, symptom: Symptom) -> Symptom | None:
+        """The element that should hold a wrong one's value, if most wrong values of that output belong elsewhere."""
+        alike, place = [each for each in self.symptoms if each.pair is symptom.pair], _place(symptom.pair)
+        positions, actual = [each.position for each in alike], _elements(self.actual, place)
+        stored = actual[[each.position for each in alike if each.kind != "missing"]]
+        stored, expected = stored[stored != 0], _elements(self.expected, place)[positions]
+        if not len(stored) or np.isin(stored, expected).mean() - np.isin(stored ^ 1, expected).mean() < 0.5:
+            return None  # the second share is that of chance
+        return next((alike[at] for at in np.flatnonzero(expected == actual[symptom.position])), None)
+
     def owed(self, blocks: Indices, symptoms: list[Symptom]) -> dict[str, Spans]:
         """The elements that some blocks get right, and some wrong ones."""
         wrong, wanted, owed = spans_of(self.symptoms), spans_of(symptoms), {}
         for pair in self.comparison.pairing.pairs:
-            written = _place(pair).target.written(self._writes)
+            written = _place(pair).target.owned(self._writes)
             own = _place(pair).elements(written.where(np.isin(written.owner, blocks)))
             owed[pair.name] = Spans.union(
                 [own.without(wrong.get(pair.name, Spans.of())), wanted.get(pair.name, Spans.of())]
@@ -142,20 +177,17 @@ class Outputs:
     def _watched(self, pair: Pair, positions: Indices, memory: Memory) -> _Watched:
         place, at = _place(pair), positions
         if place.target.kind == "alloc":
-            live, expected = (place.cut(each[place.target.key]) for each in (memory.buffers, self.expected.buffers))
+            live = place.cut(memory.buffers[place.target.key])
         else:
-            store, size = (
-                next(each for each in memory.images.writable if place.target.key in each.surfaces),
-                place.element_size,
-            )
+            store = next(each for each in memory.images.writable if place.target.key in each.surfaces)
+            size = place.element_size
             live = store.rows.reshape(-1).view(f"u{size}")
-            expected = np.ascontiguousarray(self.expected.surfaces[place.target.key]).reshape(-1).view(f"u{size}")
             at = positions + positions // (store.row_size // size) * ((store.rows.shape[1] - store.row_size) // size)
-        return _Watched(live, at, expected[positions], positions, _element_type(pair))
+        return _Watched(live, at, _elements(self.expected, place)[positions], positions, _element_type(pair))
 
     def _failing(self, pair: Pair, only: int | None = None) -> Iterator[Symptom]:
         place, partition, count = _place(pair), self.comparison.partition, 0
-        written = place.elements(place.target.written(self._writes))
+        written = place.elements(place.target.owned(self._writes))
         for chunk in chunks(pair):
             if (only is not None and not chunk.low <= only < chunk.high) or (differing := chunk.differing()) is None:
                 continue
@@ -183,6 +215,12 @@ def spans_of(symptoms: list[Symptom]) -> dict[str, Spans]:
 def _place(pair: Pair) -> MemoryRange:
     assert pair.place
     return pair.place
+
+
+def _elements(run: Result, place: MemoryRange) -> Bits:
+    if place.target.kind == "alloc":
+        return place.cut(run.buffers[place.target.key])
+    return np.ascontiguousarray(run.surfaces[place.target.key]).reshape(-1).view(f"u{place.element_size}")
 
 
 def _element_type(pair: Pair) -> ElementType | None:

@@ -4,7 +4,7 @@ import heapq
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from rrlab.debugger.blame.pairing import cancelled, paired, paired_terms
@@ -133,12 +133,15 @@ class Tracer:
             return
 
         self._note(pair, "value", gives, port.made, _ON_THE_WAY, addresses=moves, conditions=[port.made, *moves])
-        if moves and self._is_misplaced(pair):
+        if self._is_misplaced(pair):
             text = f"takes {_shown(pair.port)}, where another of the block's values belongs: {_shown(pair.original)}"
-            self._note(pair, "address", text, _access_among(port, moves), addresses=moves, conditions=moves)
-            pair = _Pair(pair.port, pair.original, pair.use, pair.weight * 0.6, pair.alike)
+            if access := access_among(port, moves):
+                self._note(pair, "address", text, access, addresses=moves, conditions=moves)
+                pair = replace(pair, weight=pair.weight * 0.6)
+            else:  # nothing brings it from the thread that has it
+                self._note(pair, "value", text, None, 0.7)
         if self._note_containment(pair, port, original, agree):
-            pair = _Pair(pair.port, pair.original, pair.use, pair.weight * 0.5, pair.alike)
+            pair = replace(pair, weight=pair.weight / 2)
         if original.made is None:
             text = f"computes {_shown(port)}; the original uses {original} here"
             self._note(pair, "value", text, port.made, 0.7, addresses=port.moves, conditions=port.moves)
@@ -154,7 +157,7 @@ class Tracer:
         """The port's value was not computed."""
         agree, verb = self._agreement(pair), _VERBS[pair.use.role]
         if self._note_containment(pair, port, original, agree):
-            pair = _Pair(pair.port, pair.original, pair.use, pair.weight * 0.5, pair.alike)
+            pair = replace(pair, weight=pair.weight / 2)
         if port.is_loaded:
             is_same_place = str(port).partition(" = ")[0] == str(original).partition(" = ")[0]
             if is_same_place:
@@ -191,7 +194,7 @@ class Tracer:
     def _is_misplaced(self, pair: _Pair) -> bool:
         """Whether the port computes the values that belong here, and only brings others."""
         pairs = [each for each in (pair.alike or [(pair.port, pair.original)]) if each[1].number != 0][:32]
-        if not (pairs and pair.port.made and _access_among(pair.port, pair.port.moves)):
+        if not (pairs and pair.port.made):
             return False
         if pair.port.origin.format.bits < 32 and len(pairs) < _FEWEST_NARROW:
             return False
@@ -245,7 +248,8 @@ class Tracer:
                 [each for each in side if same(each.number, value.number)]
                 for side, value in ((own, port), (others, original))
             ]
-            own, others = (winners[0] or own, winners[1] or others) if any(winners) else ([], [])
+            is_clamped = 0 < len(own) == len(others) <= _BRANCHES  # each side has met another of the same limits
+            own, others = (winners[0] or own, winners[1] or others) if any(winners) or is_clamped else ([], [])
         elif not is_alike:  # one side may take in one step what the other takes in several
             own = [each for each in own if not any(agree(each, near) for near in original.neighbours)]
             others = [each for each in others if not any(agree(near, each) for near in port.neighbours)]
@@ -392,7 +396,8 @@ class Tracer:
         if abs(port.number - original.number) <= bound:
             terms = count_text(len(ours.terms), "term")
             text = f"has the original's {terms}, but adds, multiplies or rounds in another order: {results}"
-            self._note(pair, "order", text, port.made)
+            for step in (port, *_distinct_steps(ours.steps)):
+                self._note(pair, "order", text, step.made, 1.0 if step is port else 0.8)
         else:
             self._note(pair, "value", f"gets {results} from the same terms", port.made)
 
@@ -442,7 +447,7 @@ def _finite(number: float) -> float:
     return number if math.isfinite(number) else math.inf
 
 
-def _access_among(value: BlockValue, moves: Sequence[Moment]) -> Moment | None:
+def access_among(value: BlockValue, moves: Sequence[Moment]) -> Moment | None:
     """The last move that chose among values: through memory, or between lanes."""
     trace = value.block.trace
     effects = (trace.step_of(each.entry).effects for each in moves)

@@ -6,8 +6,8 @@ What a step computes is inferred from the numbers that it took and gave, so noth
 from __future__ import annotations
 
 import math
-from collections import deque
-from collections.abc import Iterator, Sequence
+from collections import defaultdict, deque
+from collections.abc import Hashable, Iterator, Sequence
 from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
@@ -20,7 +20,7 @@ from rrlab.debugger.dependencies import Cause, cause_of
 from rrlab.debugger.explanation import link_of
 from rrlab.debugger.names import SourceLine
 from rrlab.debugger.trace import lane_flags
-from rrlab.machine.program import Form
+from rrlab.machine.program import Form, Step
 from rrlab.machine.registers import Constant, Register
 from rrlab.machine.state import LANES, Kind
 from rrlab.numerics.formats import Format, decode
@@ -30,7 +30,7 @@ Line: TypeAlias = SourceLine | int  # of the source, or else of the listing
 MOST_TERMS = 1500
 _NEIGHBOURS = 40
 _SAMPLED_ENTRIES, _SAMPLED_LANES = 3, 5
-_MOST_SEARCHED = 128  # executions of one step
+_MOST_SEARCHED = 256  # executions of one step
 
 
 class Calculation(Enum):
@@ -109,20 +109,33 @@ class BlockValues:
         return Moment(entry, LANES * self.trace.warp_of(entry) + (lanes & -lanes).bit_length() - 1)
 
     def made_by(self, value: BlockValue) -> set[float | int]:
-        """Whatever the step that made a value makes in this block around that time, in any thread."""
+        """Whatever the step that made a value and its copies make in this block around that time, in any thread."""
         origin, trace = value.origin, self.trace
         if not (value.made and isinstance(origin, Held) and 8 <= origin.format.bits <= origin.register.width <= 64):
             return set()
-        entries = trace.entries_of_row(self.row(value.made.entry))
+        step = trace.step_of(value.made.entry)
+        entries = np.sort(np.concatenate([trace.entries_of_row(row) for row in self._copies[self._source_of(step)]]))
         first = int(np.searchsorted(entries, value.made.entry)) // _MOST_SEARCHED * _MOST_SEARCHED
-        if (key := (int(entries[first]), origin.register, origin.bit, origin.format)) not in self._made:
+        result = step.results.index(origin.register)
+        if (key := (int(entries[first]), result, origin.bit, origin.format)) not in self._made:
             found = []
             for entry in entries[first : first + _MOST_SEARCHED].tolist():
-                lanes = self.player.register(origin.register, entry + 1)[trace.warp_of(entry)]
+                lanes = self.player.register(trace.step_of(entry).results[result], entry + 1)[trace.warp_of(entry)]
                 found.append(lanes[lane_flags(trace.entries["active"][entry])] >> origin.bit)
             bits = np.concatenate(found).astype(f"u{origin.format.size}")
             self._made[key] = set(decode(bits, origin.format).astype(np.float64).tolist())
         return self._made[key]
+
+    def _source_of(self, step: Step) -> Hashable:
+        """What the copies in an unrolled loop have in common."""
+        return step.form, tuple(self.trace.program.listing.source_lines(step.origin)) or step
+
+    @cached_property
+    def _copies(self) -> dict[Hashable, list[int]]:
+        rows = defaultdict(list)
+        for row, step in enumerate(self.trace.program.steps):
+            rows[self._source_of(step)].append(row)
+        return rows
 
     def possible_arithmetic(self, value: BlockValue) -> list[Calculation]:
         """What fits some executions of a value's step. A maximum with 0 may look like a sum in any one of them."""
@@ -155,12 +168,15 @@ class BlockValues:
         return self._lanes[key]
 
     def _is_unchanged(self, register: Register, warp: int, start: int, stop: int) -> bool:
-        for row in self.trace.rows_writing(register):
-            entries = self.trace.entries_of_row(row)
-            between = entries[slice(*np.searchsorted(entries, [start, stop]))]
-            if self.trace.program.steps[row].kind is Kind.COLLECTIVE or warp in self.trace.entries["warp"][between]:
-                return False
-        return True
+        if register in self._collected:
+            return False
+        writes = self.trace.writes_to(register, warp)
+        return bool(writes.searchsorted(start) == writes.searchsorted(stop))
+
+    @cached_property
+    def _collected(self) -> set[Register]:
+        """The results of collectives, which may be written at another row's entry."""
+        return {each for step in self.trace.program.steps if step.kind is Kind.COLLECTIVE for each in step.results}
 
 
 class BlockValue:
@@ -201,7 +217,14 @@ class BlockValue:
 
     @cached_property
     def inputs(self) -> list[BlockValue]:
-        return [self.block.at(each) for each in cause.inputs] if (cause := self._past[2]) else []
+        """Those of a division that ends by checking an estimate are the dividend and the divisor."""
+        found = [self.block.at(each) for each in cause.inputs] if (cause := self._past[2]) else []
+        if len(found) == 3 and self.origin.format.is_float:
+            estimate, divisor, dividend = (each.number for each in found)
+            is_quotient = dividend and distance(estimate * divisor, dividend) <= 2 * precision(self.origin.format)
+            if is_quotient and estimate == self.number != divisor and estimate != dividend:
+                return found[:0:-1]
+        return found
 
     @cached_property
     def is_rounding(self) -> bool:
@@ -302,8 +325,13 @@ class BlockValue:
     @cached_property
     def _past(self) -> tuple[list[Moment], Cell, Cause | None]:
         block, moves, cell = self.block, [], self.cell
-        while (cause := block.cause(cell)) and len(cause.inputs) == 1:
-            (source,) = cause.inputs
+        while (cause := block.cause(cell)) and len(cause.inputs) in (1, 2):
+            source = cause.inputs[0]
+            if len(cause.inputs) == 2:  # compilers quieten a NaN by taking its maximum with itself
+                if source != cause.inputs[1] or self.number in (0, 1) or not same(block.number(source), self.number):
+                    break
+                cell = source
+                continue
             effects, is_alike = block.trace.step_of(cause.entry).effects, source.format == cell.format
             is_moved = cause.is_copy and is_alike and (effects.only_moves or effects.reads or effects.writes)
             if is_alike and not cause.is_copy:

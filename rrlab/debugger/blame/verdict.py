@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 from rrlab.comparison.comparison import Comparison
 from rrlab.comparison.verdict import Status, Verdict
-from rrlab.debugger.blame.view import Excerpt, side_html, suspect_html, suspects_html
+from rrlab.debugger.blame.view import Excerpt, side_html, suspect_html
 from rrlab.debugger.debugger import Debugger
 from rrlab.debugger.names import SourceLine
-from rrlab.display import Displayed, Summary, Table
+from rrlab.display import Displayed, Summary, Table, notebook_output
 
 
 class Stop(NamedTuple):
@@ -23,7 +23,7 @@ class Stop(NamedTuple):
         return self.run.twin_at(self.step)
 
     def __str__(self) -> str:
-        return f"block {self.run.block}, thread {self.thread}, step {self.step:,}"
+        return f"block {self.debugger().block}, thread {self.thread}, step {self.step:,}"
 
     def html(self, role: str, suspect: str) -> str:
         return side_html(role, Excerpt.around(self.debugger()), str(self), f"{suspect}.debug_{role}()")
@@ -69,6 +69,11 @@ class Suspect(Displayed):
     def original_thread(self) -> int | None:
         return self.original_stop.thread if self.original_stop else None
 
+    @property
+    def code(self) -> str:
+        """The text of its source, or else its statement."""
+        return (self.source and self.source.text) or self.statement
+
     def debug_port(self) -> Debugger:
         """A Debugger that is stopped before the suspect step."""
         return self.port_stop.debugger()
@@ -79,7 +84,7 @@ class Suspect(Displayed):
 
     def facts(self) -> list[tuple[str, object]]:
         facts: list[tuple[str, object]] = [
-            ("port", f"{self.place}  {(self.source and self.source.text) or self.statement}"),
+            ("port", f"{self.place}  {self.code}"),
             ("", self.port_stop),
         ]
         if original := self.debug_original():
@@ -91,7 +96,7 @@ class Suspect(Displayed):
         first, *others = self.evidence or ("",)
         return [*facts, ("confirmed" if self.confirmed else "only ranked", first), *(("", each) for each in others)]
 
-    def html(self, name: str, is_open: bool) -> str:
+    def html(self, name: str) -> str:
         """`name` is how a user gets at it in Python."""
         sides, sentences = [self.port_stop.html("port", name)], list(self.evidence)
         if self.original_stop:
@@ -100,7 +105,7 @@ class Suspect(Displayed):
             sentences.append("No step of the original matches it.")
         if self.stage:
             sentences.append(f'The original is at the stage "{self.stage}" here.')
-        return suspect_html(self.place, self.message, sentences, sides, confirmed=self.confirmed, is_open=is_open)
+        return suspect_html(self.place, self.message, sentences, sides, confirmed=self.confirmed)
 
     def __str__(self) -> str:
         return f"{self.place} {self.message}"
@@ -109,7 +114,7 @@ class Suspect(Displayed):
         return Summary("Suspect", str(self), self.facts())
 
     def _repr_html_(self) -> str:
-        return suspects_html([self.html("", is_open=True)])
+        return self.html("")
 
 
 class Blame(Verdict):
@@ -165,8 +170,15 @@ class Blame(Verdict):
         return Summary("Blame", self.verdict, facts, [further], self.notes)
 
     def _repr_html_(self) -> str:
-        suspects = (each.html(f".suspects[{rank}]", is_open=rank == 0) for rank, each in enumerate(self.suspects))
-        return Summary("Blame", self.verdict, self._outputs(), notes=self.notes).html() + suspects_html(suspects)
+        summary = Summary("Blame", self.verdict, self._outputs(), notes=self.notes).html()
+        if not self.suspects:
+            return summary
+        rows = [
+            (f".suspects[{rank}]", each.place, "yes" if each.confirmed else "no", each.message, each.code)
+            for rank, each in enumerate(self.suspects[1:], 1)
+        ]
+        further = Table("Further suspects", ("to show it", "line", "confirmed", "what", "code"), rows)
+        return summary + self.suspects[0].html(".suspects[0]") + (notebook_output("", further.html()) if rows else "")
 
     def _outputs(self) -> list[tuple[str, object]]:
         return [] if self.comparison is None else [("outputs", self.comparison.verdict)]

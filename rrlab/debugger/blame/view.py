@@ -1,32 +1,21 @@
-"""Suspects in HTML, with the two programs side by side. It has no scripts, so it outlives the kernel."""
+"""A suspect in HTML, with the two programs side by side. It has no scripts, so it outlives the kernel."""
 
 from collections.abc import Iterable, Sequence
-from html import escape
 from textwrap import dedent
 from typing import NamedTuple
 
 from rrlab.debugger.debugger import Debugger
-from rrlab.text import printable
+from rrlab.display import FAINT, div, element, escaped, notebook_output
 
-# Colours are inherited or translucent, so that they suit any theme.
-_CSS = """
-.rrlab-suspects { font: 13px/1.5 var(--jp-ui-font-family, system-ui, sans-serif); overflow-wrap: anywhere; }
-.rrlab-suspects details { border: 1px solid #8886; border-radius: 4px; margin-top: 8px; padding: 4px 10px; }
-.rrlab-suspects summary { cursor: pointer; }
-.rrlab-suspects summary span { background: #8883; border-radius: 9px; padding: 1px 8px; white-space: nowrap; }
-.rrlab-suspects summary .confirmed { background: #2a54; }
-.rrlab-suspects details > p { margin: 4px 0 0; text-align: left; }
-.rrlab-suspects .sides { display: flex; flex-wrap: wrap; gap: 8px 12px; margin: 8px 0 4px; }
-.rrlab-suspects section { flex: 1 1 26em; min-width: 0; display: flex; flex-direction: column; }
-.rrlab-suspects :is(header span, footer, .number) { opacity: .7; }
-.rrlab-suspects .code { flex: 1; background: #8881; margin: 2px 0; padding: 4px 0; }
-.rrlab-suspects :is(.code, footer span) { font: 12px/1.5 var(--jp-code-font-family, ui-monospace, monospace); }
-.rrlab-suspects .code > div { display: flex; border-left: 3px solid transparent; white-space: pre-wrap; }
-.rrlab-suspects .number { flex: 0 0 6ch; margin-right: 2ch; text-align: right; user-select: none; }
-.rrlab-suspects .port .code > .marked { background: #e443; border-color: #e44; }
-.rrlab-suspects .original .code > .marked { background: #38e3; border-color: #38e; }
-.rrlab-suspects mark { background: none; color: inherit; padding: 0; }
-"""
+_MONOSPACE = "font: 12px/1.5 var(--jp-code-font-family, ui-monospace, monospace)"
+_SUSPECT = "border: 1px solid #8886; border-radius: 4px; margin-top: 8px; padding: 4px 10px"
+_BADGE = "border-radius: 9px; padding: 1px 8px; font-style: normal; white-space: nowrap"
+_SIDES = "display: flex; flex-wrap: wrap; gap: 8px 12px; margin: 8px 0 4px"
+_SIDE = "flex: 1 1 26em; min-width: 0; display: flex; flex-direction: column; margin: 0; padding: 0; border: 0"
+_CODE = f"{_MONOSPACE}; flex: 1; color: inherit; background: #8881; margin: 2px 0; padding: 4px 0"
+_LINE = "display: flex; border-left: 3px solid transparent; white-space: pre-wrap; word-break: normal"
+_MARKS = {"port": "background: #e443; border-color: #e44", "original": "background: #38e3; border-color: #38e"}
+_NUMBER = f"{FAINT}; flex: 0 0 7ch; margin-right: 1ch; text-align: right; user-select: none"
 _CONTEXT = 5  # lines on either side
 _LONGEST_LINE = 400
 
@@ -54,39 +43,36 @@ class Excerpt(NamedTuple):
 
 def side_html(role: str, excerpt: Excerpt, moment: str, call: str) -> str:
     """`role` is "port" or "original", and `call` the Python that opens a debugger there."""
-    rows = "".join(_line_html(number, text, number == excerpt.marked) for number, text in excerpt.lines.items())
-    return (
-        f'<section class="{role}"><header><span>{role}</span> <b>{_text(excerpt.place)}</b></header>'
-        f'<div class="code">{rows}</div><footer><span>{_text(call)}</span> opens {_text(moment)}</footer></section>'
+    marks = {excerpt.marked: _MARKS[role]}
+    lines = (_line_html(number, text, marks.get(number)) for number, text in excerpt.lines.items())
+    return element(
+        "blockquote",
+        _SIDE,
+        div("", element("span", FAINT, f"{role} "), element("b", "", escaped(excerpt.place))),
+        element("pre", _CODE, element("code", "font: inherit; color: inherit; background: none", *lines)),
+        div(FAINT, element("span", _MONOSPACE, escaped(call)), escaped(f" opens {moment}")),
+        classes=role,
     )
 
 
-def suspect_html(
-    place: str, message: str, sentences: Iterable[str], sides: Sequence[str], *, confirmed: bool, is_open: bool
-) -> str:
-    badge = '<span class="confirmed">confirmed</span>' if confirmed else "<span>only ranked</span>"
-    return (
-        f"<details{' open' if is_open else ''}><summary><b>{_text(place)}</b> {_text(message)} {badge}</summary>"
-        f'<p>{_text(" ".join(sentences))}</p><div class="sides">{"".join(sides)}</div></details>'
+def suspect_html(place: str, message: str, sentences: Iterable[str], sides: Sequence[str], *, confirmed: bool) -> str:
+    word, colour = ("confirmed", "#2a54") if confirmed else ("only ranked", "#8883")
+    badge = element("i", f"{_BADGE}; background: {colour}", word)
+    return notebook_output(
+        _SUSPECT,
+        div("", element("b", "", escaped(place)), escaped(f" {message} "), badge),
+        div("margin-top: 4px", escaped(" ".join(sentences))),
+        div(_SIDES, *sides),
     )
 
 
-def suspects_html(suspects: Iterable[str]) -> str:
-    # The two "ignore" classes keep MathJax from reading the dollar signs of PTX names as formulas.
-    return f'<div class="rrlab-suspects tex2jax_ignore mathjax_ignore"><style>{_CSS}</style>{"".join(suspects)}</div>'
-
-
-def _line_html(number: int, text: str, is_marked: bool) -> str:
-    label = f'<span class="number">{number} </span>'
-    if is_marked:
-        return f'<div class="marked">{label}<mark>{_text(text)}</mark></div>'
-    return f"<div>{label}<span>{_text(text)}</span></div>"
+def _line_html(number: int, text: str, mark: str | None) -> str:
+    label = element("span", _NUMBER, f"{number} ")
+    if mark:
+        return div(f"{_LINE}; {mark}", label, element("b", "", escaped(text)), classes="marked")
+    return div(_LINE, label, element("span", "", escaped(text)))
 
 
 def _shortened(line: str) -> str:
     line = line.rstrip().expandtabs(4)
     return line if len(line) <= _LONGEST_LINE else f"{line[:_LONGEST_LINE]}…"
-
-
-def _text(text: str) -> str:
-    return escape(printable(text))

@@ -24,6 +24,8 @@ def first_divergence(a: Debugger, b: Debugger) -> Divergence | None:
     if a.launch.block != b.launch.block:
         raise Error(f"The blocks have different sizes, {a.launch.block} and {b.launch.block}.")
     players = a.cursor.player, b.cursor.player
+    if (ours := players[0].clusters.shape) != (theirs := players[1].clusters.shape):
+        raise Error(f"The clusters have different sizes, {ours} and {theirs}.")
     if not _are_alike(*players):
         return from_outputs(*players)
     found = in_lockstep(*players)

@@ -114,7 +114,9 @@ def _divergence(ours: _Value, theirs: _Value, inputs: tuple[_Value, ...]) -> Div
         len(value.player.trace.starts) - 2 if link.step is None else link.step
         for value, link in zip((ours, theirs), links, strict=True)
     )
-    found = divergence_at(ours.player, step, other_step, links[ours.cause is None].thread, links)
+    maker = ours if ours.cause else theirs
+    thread = maker.player.cluster_thread(maker.link.block, maker.link.thread)
+    found = divergence_at(ours.player, step, other_step, thread, links)
     facts = [
         (f"in {name}", _maker(link)) for name, link in zip("ab", links, strict=True) if name == "b" or link.step is None
     ]

@@ -63,12 +63,14 @@ class Divergence(Displayed):
 def divergence_at(a: Player, step: int, other_step: int, thread: int, links: Sequence[Link] = ()) -> Divergence:
     """`links` are the element that differs, in both runs."""
     origin = a.trace.step_of(a.trace.starts[step]).origin
+    block, thread = a.thread_at(thread)
     where = step, other_step, origin.line, a.instruction(origin), a.source_map.line_of(origin), thread
+    in_cluster = (("block", block),) if a.clusters.size > 1 else ()
     if not links:
-        return Divergence(*where)
+        return Divergence(*where, _facts=in_cluster)
     ours, theirs = links
     element = f"{ours.format} from bit {ours.low_bit}" if ours.low_bit else ours.format
-    facts = ("a", f"{ours.shown}, {element}"), ("b", f"{theirs.shown}, {element}")
+    facts = *in_cluster, ("a", f"{ours.shown}, {element}"), ("b", f"{theirs.shown}, {element}")
     bits, values = (ours.bits, theirs.bits), (ours.value, theirs.value)
     return Divergence(*where, ours.register, ours.memory, ours.low_bit, bits, values, _facts=facts)
 
@@ -114,7 +116,7 @@ def stored_bytes(player: Player, entries: Iterable[int], time: int | None = None
     """The bytes that some entries write, as each leaves them or as they are at a time. Local memory is left out."""
     parts = [np.empty(0, STORED)]
     for entry in entries:
-        for _, size, is_write, mask, addresses in player.trace.accesses_of(entry).tolist():
+        for _, size, mask, is_write, _, addresses in player.trace.accesses_of(entry).tolist():
             lanes = np.flatnonzero(lane_flags(mask if is_write else 0) & ~is_in("local", addresses))
             part = np.empty((len(lanes), size), STORED)
             part["thread"] = LANES * player.trace.warp_of(entry) + lanes[:, None]

@@ -109,7 +109,7 @@ class ProbeComparison(TruthyVerdict):
 
     def __init__(self, debugger: Debugger, probes: list[tuple[int, str]], words: NDArray[np.uint32]) -> None:
         self._debugger, self._player = debugger, debugger.cursor.player
-        self._probes, self._words, self._lines = probes, words, Lines(self._player)
+        self._probes, self._words, self._lines = probes, words, Lines(self._player, debugger.cursor.rank)
         self._readings = [self._lines.read(*probe) for probe in probes]
         found = filter(None, map(self._difference, range(len(probes))))
         ordered = sorted(found, key=lambda each: debugger.steps if each.step is None else each.step)
@@ -157,8 +157,9 @@ class ProbeComparison(TruthyVerdict):
         """The values behind the first difference, from which to propose the next probes."""
         if (first := self.first) is None or first.step is None:
             raise Error("No probe differs in a thread that runs its line, so there is nothing to explain.")
-        register, element, times, _ = self._readings[first.probe]
-        cell = Held(int(times[first.thread]), first.thread, register, self._low_bit(first), element)
+        reading = self._readings[first.probe]
+        time, thread = int(reading.times[first.thread]), reading.first_thread + first.thread
+        cell = Held(time, thread, reading.register, self._low_bit(first), reading.format)
         return Explanation(self._debugger, self._player, cell)
 
     def _undumped(self, ordered: list[ProbeDifference]) -> list[ProbeDifference]:
@@ -223,7 +224,8 @@ class ProbeComparison(TruthyVerdict):
     def _is_defined(self, reading: Reading, thread: int) -> bool:
         trace = self._player.trace
         is_special = reading.register in trace.program.predefined
-        return is_special or trace.last_write(reading.register, thread, int(reading.times[thread])) is not None
+        time = int(reading.times[thread])
+        return is_special or trace.last_write(reading.register, reading.first_thread + thread, time) is not None
 
     def _low_bit(self, difference: ProbeDifference) -> int:
         register, element, *_ = self._readings[difference.probe]

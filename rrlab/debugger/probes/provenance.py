@@ -42,11 +42,11 @@ def doubt_about(
     is_widespread = 4 * differs.sum(axis=1) >= np.array([np.count_nonzero(each.times) for each in readings]).clip(1)
     if not is_widespread.any():
         return None
-    others = dict(_other_blocks(player, probes))
+    others = dict(_other_blocks(player, readings[0].block, probes))
     for block, theirs in sorted(others.items(), key=lambda other: np.count_nonzero(other[1] != actual)):
         if (theirs[first] == actual[first]).all() and np.count_nonzero(theirs != actual) < differs.sum():
             raise Error(
-                f"The dump fits block {block} better than block {_block(player, player.number)}: {name} has that "
+                f"The dump fits block {block} better than block {_block(player, readings[0].block)}: {name} has that "
                 "block's values. Compare it with the block that dumped it, or check how the port numbers its blocks."
             )
     if place := _place_in(player, readings[first], thread):
@@ -106,7 +106,8 @@ def _place_in(player: Player, reading: Reading, thread: int) -> str | None:
     """The special register, of those that say where a thread is, of which a probe is a copy."""
     if not reading.times[thread]:
         return None
-    cell, _ = original_of(player, Held(int(reading.times[thread]), thread, reading.register, 0, reading.format))
+    held = Held(int(reading.times[thread]), reading.first_thread + thread, reading.register, 0, reading.format)
+    cell, _ = original_of(player, held)
     if isinstance(cell, Held) and isinstance(cell.register, Register):
         return cell.register.name if cell.register in (*player.program.presets, *player.program.block_indices) else None
     return None
@@ -119,18 +120,20 @@ def _tells_apart(ours: Words, theirs: Words, actual: Words) -> bool:
     return not unlike.any() or for_us > 2 * for_them + ours.shape[1] // 8
 
 
-def _other_blocks(player: Player, probes: Sequence[tuple[int, str]]) -> Iterator[tuple[tuple[int, ...], Words]]:
+def _other_blocks(
+    player: Player, own: int, probes: Sequence[tuple[int, str]]
+) -> Iterator[tuple[tuple[int, ...], Words]]:
     """What they would dump, as far as time allows. The likeliest come first."""
-    grid, (x, y, z) = player.setup.launch.grid, _block(player, player.number)
+    grid, (x, y, z) = player.setup.launch.grid, _block(player, own)
     near = [(0, 0, 0), (x - 1, y, z), (x, y - 1, z), (x + 1, y, z), (x, y + 1, z), (y, x, z)]
     near += [(x, y, z - 1), (x, y, z + 1)]
     inside = (each for each in near if all(0 <= index < size for index, size in zip(each, grid, strict=True)))
     numbers = [int(np.ravel_multi_index(each, grid, order="F")) for each in inside]
     numbers += range(min(math.prod(grid), _MOST_BLOCKS + 1))
     cost = len(player.trace) + sum(each.nbytes for each in player.memory.buffers.values()) // _BYTES_PER_STEP
-    others = (number for number in dict.fromkeys(numbers) if number != player.number)
+    others = (number for number in dict.fromkeys(numbers) if number != own)
     for number in itertools.islice(others, min(max(_STEPS // cost, _FEWEST_BLOCKS), _MOST_BLOCKS)):
-        lines = Lines(Player(player.setup, number, earlier_first=False, sources=()))
+        lines = Lines(Player(player.setup, number, earlier_first=False, sources=()), player.clusters.rank_of(number))
         yield _block(player, number), np.array([lines.read(*probe).bits for probe in probes])
 
 

@@ -24,6 +24,8 @@ class Reading(NamedTuple):
     format: Format
     times: NDArray[np.int64]  # just after the line last ran, or 0
     bits: NDArray[np.uint32]
+    block: int
+    first_thread: int  # of that block, in its cluster
 
     def compared(self, words: NDArray[np.uint32]) -> NDArray[np.uint32]:
         """What counts of a port's words: a narrow register's own bits, and of a predicate only whether it is zero."""
@@ -34,8 +36,8 @@ class Reading(NamedTuple):
 class Lines:
     """A block's trace by the lines of its listing."""
 
-    def __init__(self, player: Player) -> None:
-        self._player, self._trace = player, player.trace
+    def __init__(self, player: Player, rank: int) -> None:
+        self._player, self._trace, self._rank = player, player.trace, rank
         self._rows: dict[int, list[int]] = {}
         for row, step in enumerate(self._trace.program.steps):
             if step.role.is_the_users:
@@ -53,15 +55,19 @@ class Lines:
         trace, entries, threads = self._trace, self.entries(line), math.prod(self._player.setup.launch.block)
         register, element = self._player.names.find(name, int(entries[-1]) if len(entries) else 0)
         records, last = trace.entries[entries], np.full(-(-threads // LANES) * LANES, -1)
-        for warp, by_lane in enumerate(last.reshape(-1, LANES)):
+        first = self._player.first_thread(self._rank)
+        for warp, by_lane in enumerate(last.reshape(-1, LANES), first // LANES):
             own = records["warp"] == warp
             by_lane[:] = np.where(lane_flags(records[lanes][own]), entries[own, None], -1).max(axis=0, initial=-1)
         times, bits = np.zeros(threads, np.int64), np.zeros(threads, np.uint32)
         for entry in np.unique(last[last >= 0]).tolist():
             chosen = np.flatnonzero(last == entry)
-            times[chosen] = time = trace.completion(entry, int(chosen[0])) + 1
-            bits[chosen] = self._player.register(register, time).reshape(len(last), -1)[chosen, 0]
-        return Reading(register, element if element.bits <= 32 else U32, times, bits)
+            times[chosen] = time = trace.completion(entry, first + int(chosen[0])) + 1
+            held = self._player.register(register, time)
+            bits[chosen] = held.reshape(len(held) * LANES, -1)[first + chosen, 0]
+        return Reading(
+            register, element if element.bits <= 32 else U32, times, bits, self._player.blocks[self._rank], first
+        )
 
 
 def propose_probes(explanation: Explanation[Debugger], count: int = 32) -> list[list[int | str]]:
@@ -73,10 +79,10 @@ def propose_probes(explanation: Explanation[Debugger], count: int = 32) -> list[
     if not isinstance(explanation, Explanation):
         raise Error(f"propose_probes takes an Explanation from rrlab.why, not a {type(explanation).__name__}.")
     count, player = positive("count", count, 32), explanation.debugger.cursor.player
-    lines, trace, starts = Lines(player), player.trace, player.trace.starts
+    lines, trace, starts = Lines(player, explanation.debugger.cursor.rank), player.trace, player.trace.starts
 
     def fits(link: Link) -> bool:
-        if link.step is None or link.register is None:
+        if link.step is None or link.register is None or link.block != explanation.block:
             return False
         register = player.names.find(link.register, starts[link.step])[0]
         return register.is_visible and register.width <= 32
@@ -85,7 +91,7 @@ def propose_probes(explanation: Explanation[Debugger], count: int = 32) -> list[
         """Whether the probe would hold this very value."""
         assert link.line is not None
         assert link.step is not None
-        thread, entries = link.thread, lines.entries(link.line)
+        thread, entries = player.cluster_thread(link.block, link.thread), lines.entries(link.line)
         later = entries[entries >= starts[link.step + 1]]
         own = trace.step_of(starts[link.step]).origin
         return not any(trace.step_of(entry).origin is own for entry in later[trace.involves(later, thread)])

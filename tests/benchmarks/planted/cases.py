@@ -1,13 +1,15 @@
 """Ports with planted bugs, to measure how well a wrong line is found.
 
 Each case is a folder: `original.cu` and its `original.ptx` (`nvcc -ptx -arch=sm_80 --fmad=false`), the shader
-`port.comp`, for some cases the CUDA port `port.cu`, and `bugs.toml`. A bug replaces one line of a port.
+`port.comp`, for some cases the CUDA port `port.cu`, and `bugs.toml`. A bug replaces one line of a port. The language
+`hip` is the CUDA port with its bugs, built at -O2 for RDNA 3 and RDNA 4 in turn.
 
 Under `replay`, a good port gives the original's bytes, and each bug gives others or faults. Sums are of integers, of
 values that add exactly, or in the original's order. The `unseen` cases are for scoring only: do not tune on them.
 """
 
 import hashlib
+import itertools
 import json
 import subprocess
 import tomllib
@@ -20,10 +22,12 @@ from typing import NamedTuple
 import numpy as np
 
 import rrlab
+from tests.support import portable
 
 HERE = Path(__file__).parent
-SOURCES = {"glsl": "port.comp", "cuda": "port.cu"}
+SOURCES = {"glsl": "port.comp", "cuda": "port.cu", "hip": "port.cu"}
 BINARIES = {"glsl": "port.spv", "cuda": "port.ptx"}
+RADEONS = ("gfx1100", "gfx1201")
 COMPILERS = {
     "glsl": ["glslang", "-g", "--target-env", "vulkan1.3"],
     "cuda": ["nvcc", "-ptx", "-arch=sm_80", "--fmad=false", "-lineinfo"],
@@ -49,7 +53,7 @@ class Case:
 
     @property
     def ports(self):
-        return {"glsl": self.glsl, "cuda": self.cuda} if self.cuda else {"glsl": self.glsl}
+        return {"glsl": self.glsl, "cuda": self.cuda, "hip": self.cuda} if self.cuda else {"glsl": self.glsl}
 
     def seeded_arguments(self):
         return self.arguments(np.random.default_rng(zlib.crc32(self.name.encode())))
@@ -172,23 +176,67 @@ def unsharp(rng):
     return [rng.integers(0, 256, (14, 37, 4), dtype=np.uint8)], [blank((14, 37), np.int32)], [37, 14, 23]
 
 
+def column_moments(rng):
+    return [eighths(rng, (45, 44), 4) + eighths(rng, 44, 3), normal(rng, 41)], [blank(41), blank(41)], [45, 41, 44, 0.1]
+
+
+def sparse_matvec(rng):
+    counts = integers(rng, 43, 0, 14)
+    counts[[6, 29]] = 0
+    starts = np.cumsum([0, *counts], dtype=np.int32)
+    matrix = [starts, rng.integers(0, 300, 600, dtype=np.uint16), eighths(rng, 600, 4)]
+    return [*matrix, eighths(rng, 300, 4), normal(rng, 43)], [blank(43)], [43, 300, 0.7, -1.3]
+
+
+def summed_area(rng):
+    return [rng.integers(0, 256, (3, 13, 48), dtype=np.uint8)], [blank((3, 14, 46), np.int32)], [45, 13, 48]
+
+
+def advantages(rng):
+    inputs = [normal(rng, (39, 10), 1.5), normal(rng, (40, 10), 2), (rng.random((39, 10)) < 0.08).astype(np.int32)]
+    return inputs, [blank((39, 10)), blank((39, 10))], [39, 10, 0.99, 0.95]
+
+
+def paged_attention(rng):
+    cache = [eighths(rng, (48, 2, 4, 8), 2, np.float16) for _ in "kv"]
+    pages, lengths = rng.permutation(48).astype(np.int32), np.array([45, 3, 32, 18], np.int32)
+    return [eighths(rng, (4, 4, 8), 2), *cache, pages, lengths], [blank((4, 4, 8))], [12, 1.9]
+
+
+def requantise(rng):
+    per_channel = [integers(rng, 20, -300, 300), integers(rng, 20, 1 << 30, (1 << 31) - 1), integers(rng, 20, 2, 6)]
+    return [integers(rng, (20, 37), -1500, 1500), *per_channel], [blank((37, 20), np.int8)], [20, 37, -9]
+
+
+def fir_decimate(rng):
+    sound = rng.integers(-30000, 30000, (431, 2), dtype=np.int16)
+    return [sound, normal(rng, 19, 0.2)], [blank((144, 2), np.int16)], [431, 19, 1.2]
+
+
 G = Geometry
 CASES = [
     Case("rms_norm", "reductions", rms_norm, G(2, 4), glsl=G(7), cuda=G(4, (32, 2))),
     Case("arg_max", "reductions", arg_max, G(3, 8), glsl=G(6)),
-    Case("histogram", "reductions", histogram, G(5, 32), glsl=G(5), unseen=True),
+    Case("histogram", "reductions", histogram, G(5, 32), glsl=G(5)),
     Case("prefix_sum", "scans", prefix_sum, G(2, 4), glsl=G(5), cuda=G(5, 64)),
     Case("compact", "scans", compact, G(2, 4), glsl=G(6)),
-    Case("segmented_sum", "scans", segmented_sum, G(2, 4), glsl=G(3), unseen=True),
+    Case("segmented_sum", "scans", segmented_sum, G(2, 4), glsl=G(3)),
     Case("softmax", "attention", softmax, G(7, 96), glsl=G(4), cuda=G(7, 64)),
     Case("causal_attention", "attention", causal_attention, G(2, 32), glsl=G((3, 2))),
-    Case("window_attention", "attention", window_attention, G(6, 64), glsl=G(3), cuda=G(2, 32), unseen=True),
+    Case("window_attention", "attention", window_attention, G(6, 64), glsl=G(3), cuda=G(2, 32)),
     Case("int8_rows", "quantisers", int8_rows, G(6, 160), glsl=G(3)),
     Case("int4_blocks", "quantisers", int4_blocks, G(3, 8), glsl=G(5), cuda=G(2, 64)),
-    Case("fp8_cast", "quantisers", fp8_cast, G(9, 64), glsl=G((2, 3)), unseen=True),
+    Case("fp8_cast", "quantisers", fp8_cast, G(9, 64), glsl=G((2, 3))),
     Case("sobel", "filters", sobel, G((1, 5), (32, 4)), glsl=G((4, 3))),
     Case("resize", "filters", resize, G(8, 64), glsl=G((2, 3))),
-    Case("unsharp", "filters", unsharp, G((2, 4), (32, 4)), glsl=G((3, 2)), cuda=G((2, 3), 32), unseen=True),
+    Case("unsharp", "filters", unsharp, G((2, 4), (32, 4)), glsl=G((3, 2)), cuda=G((2, 3), 32)),
+    Case("column_moments", "reductions", column_moments, G(2, 32), glsl=G(3), cuda=G(3, 64), unseen=True),
+    Case("sparse_matvec", "reductions", sparse_matvec, G(2, 32), glsl=G(3), unseen=True),
+    Case("summed_area", "scans", summed_area, G(3, 64), glsl=G(3), cuda=G(3, 128), unseen=True),
+    Case("advantages", "scans", advantages, G(2, 8), glsl=G(3), unseen=True),
+    Case("paged_attention", "attention", paged_attention, G(4, 32), G((4, 4)), G((2, 4), (32, 2)), unseen=True),
+    Case("requantise", "quantisers", requantise, G(6, 128), glsl=G((3, 3)), cuda=G(3, 64), unseen=True),
+    Case("fir_decimate", "filters", fir_decimate, G(3, 128), glsl=G(3), unseen=True),
 ]
 
 
@@ -208,16 +256,28 @@ def sources(case, language):
     folder = HERE / case.name
     good = (folder / SOURCES[language]).read_text()
     yield None, None, None, good
-    for bug in tomllib.loads((folder / "bugs.toml").read_text())[language]:
+    for bug in tomllib.loads((folder / "bugs.toml").read_text())["cuda" if language == "hip" else language]:
         source, line = plant(good, bug)
         yield bug["name"], bug["kind"], line, source
 
 
-def build(case, language, source, cache):
-    """The path of the compiled source. Its folder is named by a hash, so it tells nothing of the bug."""
-    command = [*COMPILERS[language], SOURCES[language], "-o", BINARIES[language]]
+def folder_in(cache, case, language, command, source):
+    """It is named by a hash, so it tells nothing of the bug."""
     digest = hashlib.sha256(repr((command, source)).encode()).hexdigest()[:12]
-    folder = Path(cache) / case.name / f"{language}-{digest}"
+    return Path(cache) / case.name / f"{language}-{digest}"
+
+
+def build_hip(case, target, source, cache):
+    options = ("-O2", "-gline-tables-only")
+    folder = folder_in(cache, case, "hip", [*portable.command(target), *options], source)
+    binary = folder / portable.binary_name(target)
+    return binary if binary.exists() else portable.build_in(folder, source, target, *options)
+
+
+def build(case, language, source, cache):
+    """The path of the compiled source."""
+    command = [*COMPILERS[language], SOURCES[language], "-o", BINARIES[language]]
+    folder = folder_in(cache, case, language, command, source)
     binary = folder / BINARIES[language]
     if not binary.exists():
         folder.mkdir(parents=True, exist_ok=True)
@@ -231,14 +291,17 @@ def build(case, language, source, cache):
 
 
 def variants(cache, cases=CASES, languages=("glsl", "cuda")):
-    """Each port of the cases: first good, then with each bug. What `cache` lacks needs glslang or nvcc on PATH."""
+    """Each port of the cases: first good, then with each bug. What `cache` lacks needs its compiler on PATH."""
     for case in cases:
-        original = case.launch()
+        original, targets = case.launch(), itertools.cycle(RADEONS)
         for language, geometry in case.ports.items():
             if language not in languages:
                 continue
             for bug, kind, line, source in sources(case, language):
-                binary = build(case, language, source, cache)
+                if language == "hip":
+                    binary = build_hip(case, next(targets), source, cache)
+                else:
+                    binary = build(case, language, source, cache)
                 port = rrlab.open_port(original, binary, grid=geometry.grid, block=geometry.block)
                 yield Variant(case, language, bug, kind, line, original, port)
 
