@@ -1,11 +1,13 @@
-"""Every notebook runs from top to bottom, and finds what its text says."""
+"""Every notebook runs from top to bottom, and finds what its text says. Any cell can be run twice."""
 
+import re
 from pathlib import Path
 
 import nbformat
 import pytest
 from nbclient import NotebookClient
 
+from tests.support.recordings import capture_path
 from tests.support.vulkan import needs_vulkan
 
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
@@ -22,14 +24,47 @@ def with_its_needs(path):
     return pytest.param(path, marks=[needs_vulkan] if "rrlab[vulkan]" in path.read_text(encoding="utf-8") else [])
 
 
+def run(notebook, folder, last_cell):
+    notebook.cells.append(nbformat.v4.new_code_cell(last_cell))
+    NotebookClient(notebook, timeout=600, resources={"metadata": {"path": folder}}).execute()
+
+
+@pytest.mark.parametrize("times", [1, 2])
 @pytest.mark.parametrize("path", list(map(with_its_needs, NOTEBOOKS)), ids=lambda path: path.stem)
-def test_a_notebook_runs_and_its_claims_hold(path, tmp_path):
+@pytest.mark.sweep
+def test_a_notebook_runs_and_its_claims_hold(path, times, tmp_path):
     notebook = nbformat.read(path, as_version=4)
-    notebook.cells.append(nbformat.v4.new_code_cell(f"{check_of(path)}\ncheck(**globals())"))
-    NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
+    sources = [cell.source for cell in notebook.cells if cell.cell_type == "code"]
+    notebook.cells = [nbformat.v4.new_code_cell(source) for source in sources for _ in range(times)]
+    run(notebook, tmp_path, f"{check_of(path)}\ncheck(**globals())")
     for cell in notebook.cells:
-        if cell.cell_type == "code" and "error_map(" in cell.source:
+        if "error_map(" in cell.source:
             assert sum("image/png" in output.get("data", {}) for output in cell.outputs) == 1
+
+
+ALL_PASS = 'assert diff.identical and "passed: of" in report.read_text(encoding="utf-8")'
+
+
+@pytest.mark.parametrize(
+    ("number", "case", "claim"),
+    [
+        ("06", "mma_bf16_tf32_int8", ALL_PASS),  # its integer kernel ties under every profile
+        pytest.param("06", "temporal_filter", ALL_PASS, marks=pytest.mark.sweep),
+        pytest.param(
+            "06", "window_f16", f"{ALL_PASS} and launch.regions['out'].dtype == 'f16'", marks=pytest.mark.sweep
+        ),
+        pytest.param("01", "block_scan", "assert exact.identical and worst is None", marks=pytest.mark.sweep),
+        pytest.param("04", "mma_f16", "assert formula.shape == (16, 8)", marks=pytest.mark.sweep),
+        pytest.param("05", "libm", "assert profiles.differing['sm_90'] == 0", marks=pytest.mark.sweep),
+    ],
+)
+@pytest.mark.sweep
+def test_a_notebook_works_on_another_capture(number, case, claim, tmp_path):
+    notebook = nbformat.read(next(path for path in NOTEBOOKS if path.name.startswith(number)), as_version=4)
+    own = f"rrlab.open_capture({str(capture_path(case))!r})"
+    [cell] = [cell for cell in notebook.cells if "rrlab.example_capture(" in cell.source]
+    cell.source = re.sub(r"rrlab\.example_capture\(.*?\)", lambda _: own, cell.source)
+    run(notebook, tmp_path, claim)
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)

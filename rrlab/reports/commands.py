@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from os import PathLike
 from pathlib import Path
 from typing import Any, TypeGuard
 
@@ -14,6 +15,7 @@ from rrlab.comparison.comparison import Comparison
 from rrlab.comparison.elements import Tolerance
 from rrlab.comparison.launches import CaptureComparison, LaunchComparison
 from rrlab.errors import Error
+from rrlab.languages.rdna.files import holds_code_object
 from rrlab.model.defaults import Opening, PtxSource, is_path, resolve_ptx
 from rrlab.model.images import Samplers
 from rrlab.model.memory import checked_geometry
@@ -103,6 +105,8 @@ def validation_command(validation: object, row: Launch | None = None) -> list[Wo
         flags = replace(flags, ptx=_ptx_of(call))
     is_many = isinstance(given["launch"], Capture)
     meaning = "the folder with the port's output for each launch" if is_many else "the port's output folder"
+    if isinstance(port, str | PathLike) and holds_code_object(call.folder / port):
+        meaning = "the port's code object"
     frame = None
     if row and row.path:  # the capture is at hand, and opening it again for each row would be slow
         frame = next(number for name, _, number in launch_labels(given["launch"]) if name == row.path.name)
@@ -209,30 +213,34 @@ def _port_words(port: Launch, fuse: bool | None) -> list[Word]:
     if (call := call_of(port, "open_port")) is None:
         raise NoCommand("its port was changed in Python, and is not what rrlab.open_port returned")
     if port.code:
-        file = Placeholder("PORT", "the port's shader", call.folder / call.arguments["code"])
-        return ["--port", file, *_shader_words(call), *(["--port-fuse"] if fuse else [])]
+        file = Placeholder("PORT", f"the port's {port.code.noun}", call.folder / call.arguments["code"])
+        return ["--port", file, *_binary_words(call), *(["--port-fuse"] if fuse else [])]
     if isinstance(code := port.defaults.ptx, Path):
         file = Placeholder("PORT", "the port's code", code)
     else:
         file = Placeholder("PORT", "a file with the port's code, which was given in Python")
     grid, block = (",".join(map(str, sizes)) for sizes in (port.grid, port.block))
     geometry = [f"--port-grid={grid}", f"--port-block={block}", f"--port-shared={port.shared}"]
+    if port.cluster:
+        geometry.append(f"--port-cluster={','.join(map(str, port.cluster))}")
     if call.arguments["fuse"] is not None:
         geometry.append("--port-fuse" if fuse else "--port-no-fuse")
     return ["--port", file, f"--port-kernel={port.kernel}", *geometry]
 
 
-def _shader_words(call: Call) -> list[Word]:
+def _binary_words(call: Call) -> list[Word]:
+    """The options of a shader or a code object."""
     given = call.arguments
     words = _path_option("port-weights", "the port's weights", given["weights"] and call.folder / given["weights"])
-    for name in ("kernel", "subgroup", "fragments", "arena", "weights_arg", "probe_threads"):
+    for name in ("kernel", "target", "shared", "subgroup", "fragments", "arena", "weights_arg", "probe_threads"):
         if given[name] is not None:
             words.append(f"--port-{name.replace('_', '-')}={given[name]}")
     if given["arena_type"] is not None:
         words.append(f"--port-arena-type={format_of(given['arena_type']).name}")
     words += [f"--port-{name.replace('_', '-')}" for name in ("unified_arena", "poison") if given[name]]
-    if given["grid"] is not None:
-        words.append(f"--port-grid={','.join(map(str, checked_geometry(given['grid'], 1, 0)[0]))}")
+    for name in ("grid", "block"):
+        if given[name] is not None:
+            words.append(f"--port-{name}={','.join(map(str, checked_geometry(given[name], 1, 0)[0]))}")
     words += [f"--port-constant={key}={value}" for key, value in (given["constants"] or {}).items()]
     bindings, push = given["bindings"] or {}, given["push"]
     if not all(type(each) in (int, str) for each in bindings.values()) or not isinstance(push, str | None):

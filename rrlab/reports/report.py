@@ -7,7 +7,6 @@ import gzip
 import hashlib
 import json
 import platform
-import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -29,7 +28,7 @@ from rrlab.reports.saving import checked_target, save_file
 from rrlab.reports.section import Command, Placeholder, Section, section_of
 from rrlab.reports.subjects import Replays, excerpt_section
 from rrlab.reports.suspects import blame_section
-from rrlab.text import printable
+from rrlab.text import command_line, printable
 from rrlab.widgets.base import script, stylesheet
 
 if TYPE_CHECKING:
@@ -138,7 +137,7 @@ def _withheld(command: Command, privacy: Privacy) -> list[Placeholder]:
 
 def _typed(command: Command, privacy: Privacy) -> str:
     withheld = _withheld(command, privacy)
-    return shlex.join(
+    return command_line(
         word if isinstance(word, str) else f"{word.prefix}{word.name if word in withheld else word.path}"
         for word in command
     )

@@ -151,7 +151,7 @@ def input_hashes(launch: Launch) -> Iterator[Hash]:
 
 def _code_hashes(launch: Launch, whose: str) -> Iterator[Hash]:
     if launch.code:
-        yield hashed(f"{whose} shader, {launch.code.name}", launch.code.data)
+        yield hashed(f"{whose} {launch.code.noun}, {launch.code.name}", launch.code.data)
     with suppress(Error):
         if launch.defaults.ptx is not None:
             modules = search_source(launch.defaults.ptx).modules

@@ -26,28 +26,74 @@ export function onThemeChange(redraw) {
   };
 }
 
+/** Shows a message below the control of one of the `fields`, which is marked by `data-field`, or else above the view. */
+function errorNote(frame) {
+  const node = element("div", { className: "rr-error", role: "alert", hidden: true });
+  let marked = null;
+  function show(message, fields = "") {
+    marked?.removeAttribute("aria-invalid");
+    const controls = fields.split(" ").flatMap((name) => (name ? [...frame.querySelectorAll(`[data-field~="${CSS.escape(name)}"]`)] : []));
+    marked = message ? controls.find((each) => each.closest(".rr-widget") === frame && each.offsetParent) : null;
+    Object.assign(node, { textContent: message ?? "", hidden: !message });
+    node.classList.toggle("rr-beside", Boolean(marked));
+    node.style.cssText = "";
+    if (!marked) return;
+    marked.setAttribute("aria-invalid", "true");
+    const [control, whole] = [marked.getBoundingClientRect(), frame.getBoundingClientRect()];
+    const left = Math.max(Math.min(control.left - whole.left, whole.width - node.offsetWidth), 0);
+    Object.assign(node.style, { left: `${left}px`, top: `${control.bottom - whole.top}px` });
+  }
+  node.onclick = () => marked && getSelection().isCollapsed && show("");
+  return { node, show };
+}
+
+/** Calls a method that is marked `@command`, and promises what it returns. It may overtake changes of traits. */
+export function askKernel(model, name, ...values) {
+  const nonce = Math.random();
+  return new Promise((resolve, reject) => {
+    const listener = (reply, buffers) => {
+      if (reply.nonce !== nonce) return;
+      model.off("msg:custom", listener);
+      if (reply.error) reject(new Error(reply.error));
+      else resolve(buffers?.[0] ?? reply.answer);
+    };
+    model.on("msg:custom", listener);
+    model.send({ nonce, name, values });
+  });
+}
+
+const REPEATED_COMMANDS = 32; // see `View.set_state`
+
 /**
- * A module's default export. `build({ model, root, watch, change })` fills `root`, and may return how to clean up.
- * `watch(names, draw)` draws now and whenever one of those traits changes; `change({ trait: value })` tells Python.
+ * A module's default export. `build(context)` fills `context.root`, and may return how to clean up. It may run many
+ * times for one model, as after a reload, so what must last belongs in a trait. The context has:
+ *
+ * - `model`, and `watch(names, draw)`, which draws now and whenever one of those traits changes.
+ * - `change({ trait: value })`, and `pick(trait, value)`, which Python's observers hear of even if the value is the same.
+ * - `command(name, ...values)`, in order with the changes, and `ask(name, ...values)`. Both need `hasKernel`.
+ * - `fills`: the view is in a pane, so `root` is a flex column of a given height. Otherwise it chooses its own.
+ * - `mount(id, node, { fills })`, which shows another View inside this one, and promises how to remove it.
  */
 export function view(build) {
   return {
-    render({ model, el }) {
-      const root = element("div");
-      const banner = element("div", { className: "rr-error", role: "alert", hidden: true });
-      const frame = element("div", { className: "rr-widget" }, banner, root);
+    render({ model, el, mount, fills = false }) {
+      const root = element("div", { className: "rr-root" });
+      const frame = element("div", { className: fills ? "rr-widget rr-fills" : "rr-widget", tabIndex: -1 });
+      const note = errorNote(frame);
+      const busy = element("div", { className: "rr-busy", role: "status", hidden: true });
+      frame.append(note.node, root, busy);
       el.append(frame);
-      // JupyterLab cancels a plain Enter, and then no input would take what was typed.
+      // To a notebook, letters cut or convert cells, and it cancels the Enter that would commit an input.
       frame.onkeydown = (event) => {
-        if (event.key === "Enter" && !(event.shiftKey || event.ctrlKey || event.metaKey)) event.stopPropagation();
+        const isForNotebook = event.ctrlKey || event.metaKey || event.altKey || (event.key === "Enter" && event.shiftKey);
+        if (!isForNotebook && event.key !== "Escape" && !frame.parentElement.closest(".rr-widget")) event.stopPropagation();
       };
 
-      const show = (message) => Object.assign(banner, { textContent: message ?? "", hidden: !message });
       const guarded = (action) => () => {
         try {
           return action();
         } catch (error) {
-          show(String(error));
+          note.show(String(error));
           console.error(error);
         }
       };
@@ -64,9 +110,20 @@ export function view(build) {
         for (const [name, value] of Object.entries(traits)) model.set(name, value);
         model.save_changes();
       };
+      const command = (name, ...values) => {
+        const earlier = (model.get("_commands") ?? []).slice(1 - REPEATED_COMMANDS);
+        change({ _commands: [...earlier, [Math.random(), name, ...values]] });
+      };
+      const pick = (name, value) =>
+        JSON.stringify(model.get(name)) === JSON.stringify(value) ? command("pick_again", name) : change({ [name]: value });
+      const ask = (...question) => askKernel(model, ...question);
 
-      watch("_error", () => show(model.get("_error")));
-      const cleanUp = guarded(() => build({ model, root, watch, change }))();
+      const context = { model, root, watch, change, pick, command, ask, hasKernel: Boolean(model.send), fills, mount };
+      const cleanUp = guarded(() => build(context))();
+      let isBuilding = true; // an error of the script itself stays
+      watch(["_error", "_error_field"], () => (model.get("_error") || !isBuilding) && note.show(model.get("_error"), model.get("_error_field")));
+      isBuilding = false;
+      watch("_busy", () => Object.assign(busy, { textContent: model.get("_busy") ?? "", hidden: !model.get("_busy") }));
       return () => {
         for (const [event, listener] of listeners) model.off(event, listener);
         cleanUp?.();

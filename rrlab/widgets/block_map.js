@@ -1,13 +1,12 @@
 // The error map. It has the figures of every layer, so nothing but a click needs Python, and a report can inline it.
 import { element, view } from "./base.js";
-import { cellCanvas, colourBar, figureText, keepDrawn, paletteOf, swatch, typed } from "./cells.js";
+import { cellCanvas, zoomButtons } from "./cells.js";
+import { colourBar, figureText, keepColoured, paletteOf, swatch, typed } from "./colours.js";
 import { blockText, menu, plainOptions } from "./controls.js";
 
-// A block's state, as block_map.py numbers them.
+// A block's state, as blocks.py numbers them.
 const [NOT_RUN, NO_OUTPUT, IDENTICAL, DIFFERS, NONFINITE] = [0, 1, 2, 3, 4];
 const STATE_NAMES = ["not run", "nothing compared", "identical", "differs", "NaN or infinity"];
-const FEWEST_CELLS = 16; // a side, at the greatest zoom
-const MOST_WITHOUT_ZOOM = 50;
 
 /** A layer with its bytes decoded. Only blocks that differ have figures, in the order of their numbers. */
 function decodeLayer(layer) {
@@ -32,27 +31,6 @@ function numbersOf(panel, count) {
   return panel.cells ?? Int32Array.from({ length: panel.rows * panel.columns }, consecutive);
 }
 
-/** The part of a panel that a zoom shows, around one of its cells. */
-function windowOn(panel, numbers, zoom, centre) {
-  const span = (count, middle) => {
-    const length = Math.min(Math.max(Math.ceil(count / zoom), FEWEST_CELLS), count);
-    return [Math.min(Math.max(middle - (length >> 1), 0), count - length), length];
-  };
-  const [top, rows] = span(panel.rows, Math.floor(centre / panel.columns));
-  const [left, columns] = span(panel.columns, centre % panel.columns);
-  const numberAt = (_, cell) => numbers[(top + Math.floor(cell / columns)) * panel.columns + left + (cell % columns)];
-  const isInner = (place, start, length, count) => (place > 0 || !start) && (place < length - 1 || start + length === count);
-  return {
-    rows,
-    columns,
-    numbers: Int32Array.from({ length: rows * columns }, numberAt),
-    rowTick: panel.rowTicks.length ? (row) => panel.rowTicks[top + row] : null,
-    columnTick: (column) => panel.columnTicks[left + column],
-    /** Whether all the neighbours of a cell of the window are in sight. */
-    surrounds: (cell) => cell >= 0 && isInner(Math.floor(cell / columns), top, rows, panel.rows) && isInner(cell % columns, left, columns, panel.columns),
-  };
-}
-
 /** `shade(number)` runs from 0 to 1, which is the worst. It is NaN for a block that the metric does not measure. */
 function shading(layer, metric, isLog) {
   const isPsnr = metric === "psnr";
@@ -69,31 +47,36 @@ function shading(layer, metric, isLog) {
   return { low, high, shade, count: values.length };
 }
 
-export default view(({ model, root, watch, change }) => {
-  let layers, layer, shown, panelNumber = 0;
+export default view(({ model, root, watch, change, fills }) => {
+  let layers, layer, numbers, panelNumber = 0;
   const outputs = menu("Output", (output) => change({ output }));
   const metrics = menu("Metric", (metric) => change({ metric }));
   const scales = menu("Scale", (scale) => change({ scale }));
-  const zooms = menu("Zoom", (zoom) => change({ zoom }));
   const panels = menu("Part", (chosen) => ((panelNumber = chosen), draw()));
-  const map = cellCanvas("Error map", (cell) => shown.numbers[cell] >= 0 && change({ block: layer.label(shown.numbers[cell]) }));
+  const map = cellCanvas("Error map", {
+    fills,
+    pick: (cell) => numbers[cell] >= 0 && change({ block: layer.label(numbers[cell]) }),
+    onMove: ({ zoom }) => Math.round(zoom) !== model.get("zoom") && change({ zoom: Math.round(zoom) }),
+  });
   const legend = element("div", { className: "rr-legend" });
-  const readout = element("div", { className: "rr-reading" });
-  const toolbar = element("div", { className: "rr-toolbar" }, [outputs, metrics, scales, zooms, panels].map((each) => each.node));
-  const caveat = element("b", {}, model.get("_caveat") ?? "");
-  root.append(caveat, toolbar, element("div", { className: "rr-figures" }, element("div", {}, map.node, legend), readout));
+  const readout = element("div", { className: "rr-reading", hidden: fills });
+  const toolbar = element("div", { className: "rr-toolbar" }, [outputs, metrics, scales, panels].map((each) => each.node), zoomButtons(() => map));
+  const caveat = element("b");
+  watch("_caveat", () => (caveat.textContent = model.get("_caveat") ?? ""));
+  root.classList.add("rr-plot");
+  root.append(caveat, toolbar, map.node, legend, readout);
 
   function describe(number) {
-    if (number < 0) return "";
+    if (number < 0) return [];
     const title = `${layer.tiles ? "tile" : "block"} ${blockText(layer.label(number))}`;
-    if (layer.states[number] < DIFFERS) return `${title}\n${STATE_NAMES[layer.states[number]]}`;
+    if (layer.states[number] < DIFFERS) return [title, STATE_NAMES[layer.states[number]]];
     const lines = Object.keys(layer.figures).map((metric) => [metric, layer.figure(metric, number)]);
-    return [title, ...lines.filter(([, value]) => !Number.isNaN(value)).map(([metric, value]) => `${metric}: ${figureText(value)}`)].join("\n");
+    return [title, ...lines.filter(([, value]) => !Number.isNaN(value)).map(([metric, value]) => `${metric}: ${figureText(value)}`)];
   }
 
   function draw() {
     const [metric, panel, palette] = [model.get("metric"), layer.panels[panelNumber], paletteOf(root)];
-    outputs.offer(layers.map(({ output }) => [output, output ?? "all"]), layer.output);
+    outputs.offer(layers.map(({ output }) => [output, output ?? "all outputs"]), layer.output);
     metrics.offer(plainOptions(Object.keys(layer.figures)), metric);
     scales.offer(plainOptions(["linear", "log"]), model.get("scale"));
     scales.select.disabled = metric === "psnr";
@@ -101,20 +84,6 @@ export default view(({ model, root, watch, change }) => {
 
     const { low, high, shade, count } = shading(layer, metric, model.get("scale") === "log");
     const fixed = [null, palette.idle, palette.same, palette.unmeasured, palette.nonfinite];
-    const [all, zoom] = [numbersOf(panel, layer.states.length), model.get("zoom") ?? 1];
-    const side = Math.max(panel.rows, panel.columns);
-    const levels = side > MOST_WITHOUT_ZOOM ? Math.floor(Math.log2(side / FEWEST_CELLS)) + 1 : 1;
-    zooms.offer(Array.from({ length: levels }, (_, level) => [2 ** level, `${2 ** level}×`]), zoom);
-    shown = windowOn(panel, all, zoom, Math.max(all.indexOf(focus()), 0));
-    const { numbers } = shown;
-    const shades = Float32Array.from(numbers, (number) => shade(number));
-    const severity = (cell) => layer.states[numbers[cell]] + (shades[cell] / 2 || 0);
-    const colour = (cell) => (Number.isNaN(shades[cell]) ? fixed[layer.states[numbers[cell]]] : palette.ramp(shades[cell]));
-    const marks = [...numbers.keys()].filter((cell) => severity(cell) >= DIFFERS).sort((a, b) => severity(a) - severity(b));
-    const [width, height] = [Math.max((root.clientWidth || 900) - 230, 300), all.length > 1000 ? 440 : 200];
-    map.draw({ ...shown, width, height, colour, marks, describe: (cell) => describe(numbers[cell]) });
-
-    legend.style.maxWidth = `${width}px`;
     const present = new Set(layer.states);
     const unmeasured = layer.differing.filter((number) => layer.states[number] === DIFFERS).length > count;
     legend.replaceChildren(
@@ -123,13 +92,35 @@ export default view(({ model, root, watch, change }) => {
       ...[NONFINITE, IDENTICAL, NO_OUTPUT, NOT_RUN].filter((state) => present.has(state)).map((state) => swatch(fixed[state], STATE_NAMES[state])),
       element("span", {}, panel.axes),
     );
+
+    numbers = numbersOf(panel, layer.states.length);
+    const shades = Float32Array.from(numbers, (number) => shade(number));
+    const severity = (cell) => layer.states[numbers[cell]] + (shades[cell] / 2 || 0);
+    map.draw({
+      rows: panel.rows,
+      columns: panel.columns,
+      height: numbers.length > 1000 ? 440 : 200,
+      stretch: 2,
+      colour: (cell) => (Number.isNaN(shades[cell]) ? fixed[layer.states[numbers[cell]]] : palette.ramp(shades[cell])),
+      label: (cell) => (Number.isNaN(shades[cell]) ? "" : figureText(layer.figure(metric, numbers[cell]), 3)),
+      marks: [...numbers.keys()].filter((cell) => severity(cell) >= DIFFERS).sort((a, b) => severity(a) - severity(b)),
+      describe: (cell) => describe(numbers[cell]).join("\n"),
+      rowTick: panel.rowTicks.length ? (row) => panel.rowTicks[row] : null,
+      columnTick: (column) => panel.columnTicks[column],
+    });
     select();
+    magnify();
   }
 
   function select() {
     const number = layer.number(model.get("block"));
-    map.select(number < 0 ? -1 : shown.numbers.indexOf(number));
-    readout.textContent = describe(number);
+    map.select(number < 0 ? -1 : numbers.indexOf(number));
+    readout.textContent = describe(number).join(" · ");
+  }
+
+  function magnify() {
+    const zoom = model.get("zoom") ?? 1;
+    if (zoom !== Math.round(map.sight().zoom)) map.zoomOn(Math.max(numbers.indexOf(focus()), 0), zoom);
   }
 
   /** The picked block, or else the worst one. */
@@ -152,13 +143,14 @@ export default view(({ model, root, watch, change }) => {
     draw();
   });
   let isDrawn = false; // `watch` also calls at once
-  watch(["metric", "scale", "zoom"], () => isDrawn && draw());
+  watch(["metric", "scale"], () => isDrawn && draw());
+  watch("zoom", magnify);
   watch("block", () => {
     const before = panelNumber;
     turn();
-    (panelNumber === before && shown.surrounds(shown.numbers.indexOf(focus())) ? select : draw)();
+    (panelNumber === before ? select : draw)();
   });
   isDrawn = true;
 
-  return keepDrawn(root, draw);
+  return keepColoured(root, draw);
 });

@@ -7,7 +7,7 @@ import traitlets
 import xarray as xr
 
 from rrlab.comparison.comparison import Comparison
-from rrlab.comparison.excerpts import excerpt, owner_of, pair_of, position_of, values_at
+from rrlab.comparison.excerpts import both_sides_text, excerpt, owner_of, pair_of
 from rrlab.comparison.partition import Label
 from rrlab.comparison.verdict import Status
 from rrlab.errors import Error
@@ -22,7 +22,7 @@ _CAVEAT = "Could not judge. This shows only what could be compared; the comparis
 class ErrorMap(View):
     """The figures of `diff.blocks` over the grid. `block` is the one that was clicked, and `output=None` shows all.
 
-    `zoom` magnifies the part around that block.
+    `zoom` magnifies the part around that block, and follows the wheel.
     """
 
     _esm = script("block_map")
@@ -38,11 +38,18 @@ class ErrorMap(View):
 
     def __init__(self, diff: Comparison, **traits: Any) -> None:
         self.diff = _checked_comparison(diff)
-        differing = [name for name, each in diff.outputs.items() if not each.identical]
-        offered = differing[:_MOST_OUTPUTS_OFFERED] if len(differing) > 1 else []
         traits.setdefault("metric", default_metric(diff))
-        caveat = _CAVEAT if diff.status is Status.UNJUDGED else ""  # or the map would look like a pass
-        super().__init__(_layers=[_layer(diff, output) for output in (None, *offered)], _caveat=caveat, **traits)
+        super().__init__(_layers=_first_layers(diff), _caveat=_caveat_of(diff), **traits)
+
+    def turn_to(self, diff: Comparison) -> None:
+        """Show another comparison, with no block picked. A metric that the user chose stays."""
+        layers, is_usual = _first_layers(_checked_comparison(diff)), self.metric == default_metric(self.diff)
+        output, self.diff = self.output, diff
+        with self.hold_sync():
+            self.block = self.output = None
+            self._layers, self._caveat = layers, _caveat_of(diff)
+            self.metric = default_metric(diff) if is_usual else self.metric
+            self.output = output if output in diff.outputs else None
 
     @checks("block")
     def _check_block(self, value: Any) -> Label | None:
@@ -65,6 +72,16 @@ def _checked_comparison(diff: object) -> Comparison:
         raise Error(f"This view takes a Comparison, such as one from rrlab.compare, not a {type(diff).__name__}.")
     check_is_drawable(diff)
     return diff
+
+
+def _first_layers(diff: Comparison) -> list[dict[str, Any]]:
+    differing = [name for name, each in diff.outputs.items() if not each.identical]
+    offered = differing[:_MOST_OUTPUTS_OFFERED] if len(differing) > 1 else []
+    return [_layer(diff, output) for output in (None, *offered)]
+
+
+def _caveat_of(diff: Comparison) -> str:
+    return _CAVEAT if diff.status is Status.UNJUDGED else ""  # or the map would look like a pass
 
 
 def _checked_block(diff: Comparison, block: object) -> Label | None:
@@ -127,9 +144,18 @@ class BlockDetail(SheetView):
         self.diff = _checked_comparison(diff)
         chosen = {name: traits.pop(name) for name in ("output", "element") if name in traits}
         super().__init__(**traits)
-        self.block = next(iter(diff.worst_blocks(1)), diff.partition.label(0)) if block is None else block
+        self.turn_to(diff, block)
         for name, value in chosen.items():
             setattr(self, name, value)
+
+    def turn_to(self, diff: Comparison, block: Label | None = None) -> None:
+        """Show a block of another comparison, by default its worst."""
+        worst = next(iter(_checked_comparison(diff).worst_blocks(1)), diff.partition.label(0))
+        block, self.diff = _checked_block(diff, worst if block is None else block), diff
+        with self.hold_sync():
+            if block == self.block:
+                self._turn_to_block()
+            self.block = block
 
     @checks("block")
     def _check_block(self, value: Any) -> Label | None:
@@ -148,7 +174,7 @@ class BlockDetail(SheetView):
         return tuple(map(int, index))
 
     @traitlets.observe("block")
-    def _turn_to_block(self, _: object) -> None:
+    def _turn_to_block(self, _: object = None) -> None:
         owned = (name for name in self.diff.outputs if self._count(name, "elements"))
         worst = self.diff.differences(self.block, limit=1)
         output = worst[0].output if worst else next(owned, next(iter(self.diff.outputs)))
@@ -172,10 +198,7 @@ class BlockDetail(SheetView):
         pair = pair_of(self.diff, self.output)
         if np.ravel_multi_index(self.element, pair.layout.shape) not in self.values["flat"].values:
             self._draw(self.element)
-        at = position_of(pair, self.element)
-        sides = zip(("expected", "actual"), values_at(pair, np.array([at])), (pair.expected, pair.actual), strict=True)
-        texts = [f"{name} {value[0]:.9g} (0x{side.bits[at]:0{2 * side.bits.itemsize}x})" for name, value, side in sides]
-        self._readout = f"{self.output}{list(self.element)}: {', '.join(texts)}"
+        self._readout = f"{self.output}{list(self.element)}: {both_sides_text(pair, self.element)}"
 
     def _count(self, output: str, figure: str) -> int:
         pair, number = pair_of(self.diff, output), self.diff.partition.number(self.block)

@@ -1,182 +1,270 @@
-// A picture of cells on a canvas, with ticks, hover text, and a selection that follows clicks and the arrow keys.
-import { element, onThemeChange } from "./base.js";
+// A picture of cells on a canvas. It can be zoomed and panned, and has ticks, hover text and a selection.
+import { element } from "./base.js";
+import { cssColour } from "./colours.js";
+import { tooltip } from "./controls.js";
+import { iconButton } from "./panes.js";
 
 const ARROWS = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [-1, 0], ArrowDown: [1, 0] };
-const LEAST_MARK = 4; // pixels: a smaller cell would be overlooked, and hard to hit
+const ZOOM_KEYS = { "+": 2, "=": 2, "-": 0.5, 0: 0 };
 const MOST_MARKS = 20000;
+const SPARSE = 1 / 16; // the share of the cells up to which marks hide little else
+// In pixels:
+const LEAST_MARK = 4; // a smaller cell would be overlooked, and hard to hit
+const LEAST_RULED = 10;
+const LEAST_LABELLED = { across: 44, down: 14 };
+const LARGEST_CELL = { across: 112, down: 112 };
+const LEAST_STRIP = 48;
+const LEAST_DRAG = 4;
+const WHEEL_TO_DOUBLE = 240;
 
-/** The bytes of a trait as a typed array. They are copied, since they may lie unaligned in a message. */
-export function typed(Type, bytes) {
-  return new Type(bytes.buffer.slice(bytes.byteOffset, bytes.byteOffset + bytes.byteLength));
+const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
+
+/** RGBA bytes, as a layer for `draw`. Each pixel stands for `step` cells a side, from row `top` and column `left` on. */
+export function layerOf(bytes, columns, { top = 0, left = 0, step = 1 } = {}) {
+  const image = new ImageData(new Uint8ClampedArray(bytes), columns);
+  const source = element("canvas", { width: image.width, height: image.height });
+  source.getContext("2d").putImageData(image, 0, 0);
+  return { source, top, left, step };
 }
 
-export function figureText(value, digits = 4) {
-  if (Number.isInteger(value) && Math.abs(value) < 1e15) return value.toLocaleString("en");
-  return Number.isFinite(value) ? String(Number(value.toPrecision(digits))) : String(value).replace("Infinity", "∞");
-}
-
-/** Colours as [r, g, b]. `ramp` rises in contrast with the page, and `diverging` runs from blue through grey to brown. */
-export function paletteOf(node) {
-  const isDark = getComputedStyle(node).color.match(/[\d.]+/g)?.[1] > 128;
-  const through = (...stops) => (share) => {
-    const place = Math.min(Math.max(share, 0), 1) * (stops.length - 1);
-    const below = Math.min(Math.floor(place), stops.length - 2);
-    return stops[below].map((low, part) => Math.round(low + (stops[below + 1][part] - low) * (place - below)));
-  };
-  const shared = { nonfinite: [213, 94, 0], unmeasured: [240, 212, 66] };
-  if (isDark) {
-    const ramp = through([44, 98, 150], [86, 180, 233], [222, 242, 255]);
-    const diverging = through([120, 200, 250], [44, 110, 165], [48, 48, 48], [160, 112, 36], [250, 205, 110]);
-    return { ...shared, ramp, diverging, same: [56, 56, 56], idle: [112, 112, 112] };
+function colouredLayer({ rows, columns, colour }) {
+  const bytes = new Uint8Array(4 * rows * columns);
+  for (let cell = 0; cell < rows * columns; cell++) {
+    const own = colour(cell);
+    if (own) bytes.set([...own, 255], 4 * cell);
   }
-  const ramp = through([148, 196, 223], [46, 126, 188], [8, 48, 107]);
-  const diverging = through([8, 60, 125], [90, 160, 208], [245, 245, 245], [216, 170, 84], [110, 64, 8]);
-  return { ...shared, ramp, diverging, same: [234, 234, 234], idle: [176, 176, 176] };
+  return layerOf(bytes, columns);
 }
 
-/** Draws again in another theme or width, both unknown until `node` is in the page. Returns how to stop. */
-export function keepDrawn(node, draw) {
-  let width = node.clientWidth;
-  const resizing = new ResizeObserver(() => {
-    if (node.clientWidth === width) return;
-    width = node.clientWidth;
-    requestAnimationFrame(draw);
-  });
-  resizing.observe(node);
-  const stopTheme = onThemeChange(() => {
-    width = NaN; // JupyterLab hides the page while it changes theme, so wait until there is a width again
-    resizing.unobserve(node);
-    resizing.observe(node);
-  });
-  return () => {
-    resizing.disconnect();
-    stopTheme();
-  };
+/** The size of a cell when all are in sight. */
+function fitted({ rows, columns, stretch = 1, largest, colour }, room) {
+  const [wide, high] = [Math.min(room.width / columns, largest.across), Math.min(room.height / rows, largest.down)];
+  const atLeastStrip = (size, count, most) => (colour ? clamp(Math.min(LEAST_STRIP / count, 16), size, most) : size);
+  return { across: atLeastStrip(Math.min(wide, high * stretch), columns, wide), down: atLeastStrip(Math.min(high, wide * stretch), rows, high) };
 }
 
-export const cssColour = (colour) => (colour ? `rgb(${colour})` : "transparent");
-
-export function swatch(colour, name) {
-  const square = element("i", { className: "rr-swatch", style: { background: cssColour(colour) } });
-  return element("span", {}, square, name);
+function tickLabels(side, first, size, length, text, widest) {
+  if (!text) return [];
+  const every = 2 ** Math.max(Math.ceil(Math.log2((side === "left" ? 7 * widest + 12 : 18) / size)), 0);
+  const labels = [];
+  for (let at = every * Math.max(Math.ceil((first - 0.5) / every), 0); (at + 0.5 - first) * size < length; at += every) {
+    labels.push(element("span", { className: `rr-tick-${side}`, style: { [side]: `${(at + 0.5 - first) * size}px` } }, String(text(at))));
+  }
+  return labels;
 }
 
-export function colourBar(colours, low, high) {
-  const stops = Array.from({ length: 9 }, (_, stop) => cssColour(colours(stop / 8)));
-  const bar = element("i", { className: "rr-bar", style: { background: `linear-gradient(to right, ${stops})` } });
-  return element("span", {}, figureText(low, 3), bar, figureText(high, 3));
+/** `target()` gives the `cellCanvas` that they zoom. */
+export function zoomButtons(target) {
+  const button = (path, label, help, factor) => iconButton(path, label, { title: `${label}. ${help}`, onclick: () => target().zoomBy(factor) });
+  return element(
+    "span",
+    { className: "rr-zoom" },
+    button("M4 8h8", "Zoom out", "Key: -", 0.5),
+    button("M4 8h8M8 4v8", "Zoom in", "Key: +, or Ctrl and the wheel. Drag to pan.", 2),
+    button("M2.5 3.5h11v9h-11zM5.5 6.5h5v3h-5z", "Fit", "Key: 0", 0),
+  );
 }
 
 /**
- * `draw` takes `rows`, `columns`, the `width` and `height` that it may fill, `colour(cell)` or RGBA `pixels`,
- * `describe(cell)`, the `marks` that must stay visible (worst last), and `rowTick(row)` and `columnTick(column)`.
- * A cell is `row * columns + column`. `pick(cell)` is called on a click or an arrow key.
+ * A cell is `row * columns + column`. `pick(cell, { isExact })` hears of a click or an arrow key, `onMove(sight)` of zooming
+ * and panning, and `onPaint(sight)` of all that changes what is in sight. If it `fills`, the style gives its height.
+ *
+ * `draw` takes `rows` and `columns`; `colour(cell)` or else `layers`; `describe(cell)`, which may promise its text; and
+ * perhaps `rowTick(row)`, `columnTick(column)`, a `label(cell)` for large cells, the `marks` that must stay visible (worst
+ * last), how far cells may `stretch` from square, their `largest` size, and the `height` that it may take if it does not fill.
  */
-export function cellCanvas(name, pick) {
+export function cellCanvas(name, { fills, pick, onMove, onPaint }) {
   const canvas = element("canvas", { tabIndex: 0, role: "img", "aria-label": name });
   const cursor = element("div", { className: "rr-picked-cell", hidden: true });
-  const tip = element("div", { className: "rr-tip", role: "tooltip", hidden: true });
   const ticks = element("div", { className: "rr-ticks" });
   const area = element("div", { className: "rr-area" }, canvas, ticks, cursor);
-  const node = element("div", { className: "rr-cells" }, area, tip);
-  let shown, across, down, marks, selected = -1;
+  const node = element("div", { className: "rr-cells" }, area);
+  const tip = tooltip(node);
+  let shown, layers, fit, room, marks = [], selected = -1;
+  // `left` and `top` count cells. `across` and `down` are a cell's size in pixels, and `width` and `height` the canvas's.
+  let sight = { zoom: 1, left: 0, top: 0 };
 
-  const centre = (cell) => [((cell % shown.columns) + 0.5) * across, (Math.floor(cell / shown.columns) + 0.5) * down];
+  const placeOf = (cell) => [(cell % shown.columns) + 0.5, Math.floor(cell / shown.columns) + 0.5];
+  const centreOf = (cell) => {
+    const [column, row] = placeOf(cell);
+    return [(column - sight.left) * sight.across, (row - sight.top) * sight.down];
+  };
+  const isInSight = ([x, y]) => x >= 0 && x <= sight.width && y >= 0 && y <= sight.height;
+
+  /** Zooms so that a place, in cells, lies under a point of the canvas, by default its middle. */
+  function aim(wanted, [column, row], point) {
+    const { largest } = shown;
+    const zoom = clamp(wanted, 1, Math.max(largest.across / fit.across, largest.down / fit.down));
+    const [across, down] = [Math.min(fit.across * zoom, largest.across), Math.min(fit.down * zoom, largest.down)];
+    const [width, height] = [Math.min(shown.columns * across, room.width), Math.min(shown.rows * down, room.height)];
+    const [x, y] = point ?? [width / 2, height / 2];
+    const [left, top] = [clamp(column - x / across, 0, shown.columns - width / across), clamp(row - y / down, 0, shown.rows - height / down)];
+    sight = { zoom, left, top, across, down, width, height };
+    paint();
+  }
+
+  let aimed = null; // by `zoomOn`, before there was room
+  function layOut() {
+    if (!shown || !node.clientWidth) return;
+    const margin = shown.rowTick ? 6 * String(shown.rowTick(shown.rows - 1)).length + 12 : 0;
+    area.style.marginLeft = `${margin}px`;
+    room = { width: Math.max(node.clientWidth - margin - 10, 20), height: Math.max(fills ? node.clientHeight - 20 : shown.height, 20) };
+    fit = fitted(shown, room);
+    if (aimed) aim(sight.zoom, aimed);
+    else aim(sight.zoom, [sight.left, sight.top], [0, 0]);
+    aimed = null;
+  }
+
+  function paint() {
+    const { left, top, across, down, width, height } = sight;
+    Object.assign(canvas, { width: Math.ceil(width * devicePixelRatio), height: Math.ceil(height * devicePixelRatio) });
+    canvas.style.cssText = `width:${width}px; height:${height}px`;
+    canvas.dataset.sight = JSON.stringify(sight);
+    const context = canvas.getContext("2d");
+    context.scale(canvas.width / width, canvas.height / height);
+    context.imageSmoothingEnabled = false;
+    for (const { source, step, ...corner } of layers) {
+      context.drawImage(source, (corner.left - left) * across, (corner.top - top) * down, source.width * step * across, source.height * step * down);
+    }
+    if (shown.colour) paintMarks(context);
+    if (shown.colour && Math.min(across, down) >= LEAST_RULED) {
+      for (let x = (1 - (left % 1)) * across; x < width - 1; x += across) context.clearRect(Math.round(x), 0, 1, height);
+      for (let y = (1 - (top % 1)) * down; y < height - 1; y += down) context.clearRect(0, Math.round(y), width, 1);
+    }
+    if (shown.label && across >= LEAST_LABELLED.across && down >= LEAST_LABELLED.down) paintLabels(context);
+    const widest = String(shown.columnTick?.(shown.columns - 1)).length;
+    ticks.replaceChildren(...tickLabels("left", left, across, width, shown.columnTick, widest), ...tickLabels("top", top, down, height, shown.rowTick));
+    placeCursor();
+    onPaint?.(sight);
+  }
+
+  function paintMarks(context) {
+    const [size, all] = [Math.min(sight.across, sight.down), shown.marks ?? []];
+    const areNeeded = size < 1 || (size < LEAST_MARK && all.length <= SPARSE * shown.rows * shown.columns);
+    marks = areNeeded ? all.slice(-MOST_MARKS) : [];
+    const [width, height] = [Math.max(sight.across, LEAST_MARK), Math.max(sight.down, LEAST_MARK)];
+    for (const cell of marks) {
+      const [x, y] = centreOf(cell);
+      context.fillStyle = cssColour(shown.colour(cell));
+      context.fillRect(x - width / 2, y - height / 2, width, height);
+    }
+  }
+
+  function paintLabels(context) {
+    Object.assign(context, { font: `11px ${getComputedStyle(node).fontFamily}`, textAlign: "center", textBaseline: "middle" });
+    const { left, top, across, down, width, height } = sight;
+    for (let row = Math.floor(top); row < Math.min(top + height / down, shown.rows); row++) {
+      for (let column = Math.floor(left); column < Math.min(left + width / across, shown.columns); column++) {
+        const cell = row * shown.columns + column;
+        context.fillStyle = shown.colour(cell)?.[1] > 140 ? "#000" : "#fff";
+        context.fillText(shown.label(cell), ...centreOf(cell), across - 4);
+      }
+    }
+  }
+
+  function placeCursor() {
+    const [[x, y], width, height] = [centreOf(selected), Math.max(sight.across, 8), Math.max(sight.down, 8)];
+    cursor.hidden = selected < 0 || !isInSight([x, y]);
+    const [left, right] = [x - width / 2, x + width / 2].map((each) => clamp(each, 0, sight.width));
+    const [top, bottom] = [y - height / 2, y + height / 2].map((each) => clamp(each, 0, sight.height));
+    cursor.style.cssText = `left:${left}px; top:${top}px; width:${right - left}px; height:${bottom - top}px`;
+  }
+
+  const placeUnder = ([x, y]) => [sight.left + x / sight.across, sight.top + y / sight.down];
 
   function cellAt({ offsetX: x, offsetY: y }) {
-    const within = (place, count) => Math.min(Math.max(Math.floor(place), 0), count - 1);
-    let found = within(y / down, shown.rows) * shown.columns + within(x / across, shown.columns);
+    const [column, row] = placeUnder([x, y]).map(Math.floor);
+    let found = clamp(row, 0, shown.rows - 1) * shown.columns + clamp(column, 0, shown.columns - 1);
     let nearest = LEAST_MARK;
     for (const cell of marks) {
-      const [markX, markY] = centre(cell);
+      const [markX, markY] = centreOf(cell);
       const distance = Math.hypot(markX - x, markY - y);
       if (distance <= nearest) [found, nearest] = [cell, distance];
     }
     return found;
   }
 
-  canvas.onclick = (event) => pick(cellAt(event));
-  canvas.onmouseleave = () => (tip.hidden = true);
-  canvas.onmousemove = (event) => {
-    tip.textContent = shown.describe(cellAt(event));
-    tip.hidden = !tip.textContent;
-    const [x, y] = [area.offsetLeft + event.offsetX, area.offsetTop + event.offsetY];
-    const [left, top] = [x - 12 - tip.offsetWidth, y - 12 - tip.offsetHeight];
-    const fitsBelow = y + 12 + tip.offsetHeight < node.offsetHeight;
-    Object.assign(tip.style, { left: `${left > 0 ? left : x + 14}px`, top: `${fitsBelow ? y + 12 : Math.max(top, -24)}px` });
+  /** Around a point of the canvas; or else around the selection, or the middle. */
+  function zoomBy(factor, point) {
+    if (!fit) return;
+    const isOnSelection = !point && selected >= 0 && isInSight(centreOf(selected));
+    aim(sight.zoom * factor, isOnSelection ? placeOf(selected) : placeUnder(point ?? [sight.width / 2, sight.height / 2]), point);
+    onMove?.(sight);
+  }
+
+  let grip = null; // where the pointer went down
+  let pointed = null; // the cell that is described, and the promise of its text
+  const leave = () => {
+    pointed = null;
+    tip.hide();
+  };
+  async function describe(event) {
+    const cell = cellAt(event);
+    const own = (pointed = { cell, text: pointed?.cell === cell ? pointed.text : shown.describe(cell) });
+    const text = await own.text;
+    if (pointed === own) tip.show(text, { left: event.clientX + 14, top: event.clientY - 10, bottom: event.clientY + 14 });
+  }
+  canvas.onpointerdown = (event) => {
+    if (event.button || !fit) return;
+    canvas.setPointerCapture(event.pointerId);
+    grip = { x: event.clientX, y: event.clientY, place: placeUnder([event.offsetX, event.offsetY]), isDragging: false };
+  };
+  canvas.onpointermove = (event) => {
+    if (!canvas.hasPointerCapture(event.pointerId)) return void (fit && describe(event));
+    grip.isDragging ||= sight.zoom > 1 && Math.hypot(event.clientX - grip.x, event.clientY - grip.y) > LEAST_DRAG;
+    if (!grip.isDragging) return;
+    leave();
+    aim(sight.zoom, grip.place, [event.offsetX, event.offsetY]);
+    onMove?.(sight);
+  };
+  canvas.onpointerleave = leave;
+  // A click's place is rounded to a whole pixel, so it might pick another cell than the one that is described.
+  canvas.onpointerup = (event) => canvas.hasPointerCapture(event.pointerId) && !grip.isDragging && pick(cellAt(event), { isExact: false });
+  canvas.onwheel = (event) => {
+    // Outside a pane the plain wheel is the page's, and so it is once there is nothing to zoom out of.
+    if (!event.ctrlKey && (!fills || (event.deltaY > 0 && sight.zoom === 1))) return;
+    event.preventDefault();
+    leave();
+    zoomBy(2 ** (-event.deltaY / WHEEL_TO_DOUBLE), [event.offsetX, event.offsetY]);
   };
   canvas.onkeydown = (event) => {
-    if (!(event.key in ARROWS)) return;
+    if (event.ctrlKey || event.metaKey || !(event.key in ARROWS || event.key in ZOOM_KEYS)) return;
     event.preventDefault();
     event.stopPropagation();
+    if (event.key in ZOOM_KEYS) return zoomBy(ZOOM_KEYS[event.key]);
     const [rows, columns] = selected < 0 ? [0, 0] : ARROWS[event.key];
     const from = Math.max(selected, 0);
     const [row, column] = [Math.floor(from / shown.columns) + rows, (from % shown.columns) + columns];
-    if (row >= 0 && row < shown.rows && column >= 0 && column < shown.columns) pick(row * shown.columns + column);
+    if (row >= 0 && row < shown.rows && column >= 0 && column < shown.columns) pick(row * shown.columns + column, { isExact: true });
   };
+  new ResizeObserver(() => requestAnimationFrame(layOut)).observe(node);
 
-  function select(cell) {
-    if (!shown) return;
-    selected = cell;
-    cursor.hidden = cell < 0;
-    const [[x, y], width, height] = [centre(cell), Math.max(across, 8), Math.max(down, 8)];
-    cursor.style.cssText = `left:${x - width / 2}px; top:${y - height / 2}px; width:${width}px; height:${height}px`;
-  }
-
-  function paint(context) {
-    const { rows, columns } = shown;
-    const image = new ImageData(columns, rows);
-    if (shown.pixels) image.data.set(shown.pixels);
-    for (let cell = 0; !shown.pixels && cell < rows * columns; cell++) {
-      const colour = shown.colour(cell);
-      if (colour) image.data.set([...colour, 255], 4 * cell);
-    }
-    const source = element("canvas", { width: columns, height: rows });
-    source.getContext("2d").putImageData(image, 0, 0);
-    context.imageSmoothingEnabled = false;
-    context.drawImage(source, 0, 0, columns * across, rows * down);
-    if (!shown.pixels && Math.min(across, down) >= 10) {
-      for (let column = 1; column < columns; column++) context.clearRect(column * across, 0, 1, rows * down);
-      for (let row = 1; row < rows; row++) context.clearRect(0, row * down, columns * across, 1);
-    }
-    const [width, height] = [Math.max(across, LEAST_MARK), Math.max(down, LEAST_MARK)];
-    for (const cell of marks) {
-      const [x, y] = centre(cell);
-      context.fillStyle = cssColour(shown.colour(cell));
-      context.fillRect(x - width / 2, y - height / 2, width, height);
-    }
-  }
-
-  function tickLabels(side, count, size, text) {
-    if (!text) return [];
-    const room = side === "left" ? 8 * String(text(count - 1)).length + 14 : 22;
-    const every = 2 ** Math.max(Math.ceil(Math.log2(room / size)), 0);
-    return Array.from({ length: Math.ceil(count / every) }, (_, tick) => {
-      const style = { [side]: `${(tick * every + 0.5) * size}px` };
-      return element("span", { className: `rr-tick-${side}`, style }, String(text(tick * every)));
-    });
-  }
-
-  function draw(picture) {
-    shown = picture;
-    const { rows, columns, width, height, largest = 36 } = shown;
-    const whole = (size) => (size >= 2 ? Math.floor(Math.min(size, largest)) : size);
-    across = down = whole(Math.min(width / columns, height / rows));
-    if (!shown.pixels) { // square cells, unless that makes a sliver
-      if (rows * down < 48) down = Math.max(down, whole(Math.min(48 / rows, 16)));
-      if (columns * across < 48) across = Math.max(across, whole(Math.min(48 / columns, 16)));
-    }
-    marks = Math.min(across, down) < LEAST_MARK ? (shown.marks ?? []).slice(-MOST_MARKS) : [];
-    canvas.width = Math.ceil(columns * across * devicePixelRatio);
-    canvas.height = Math.ceil(rows * down * devicePixelRatio);
-    canvas.style.cssText = `width:${columns * across}px; height:${rows * down}px`;
-    Object.assign(canvas.dataset, { rows, columns });
-    const context = canvas.getContext("2d");
-    context.scale(devicePixelRatio, devicePixelRatio);
-    paint(context);
-    area.style.marginLeft = `${shown.rowTick ? 7 * String(shown.rowTick(rows - 1)).length + 8 : 0}px`;
-    ticks.replaceChildren(...tickLabels("left", columns, across, shown.columnTick), ...tickLabels("top", rows, down, shown.rowTick));
-  }
-
-  return { node, draw, select };
+  return {
+    node,
+    zoomBy,
+    sight: () => sight,
+    /** The zoom and the place stay if the picture keeps its shape. */
+    draw(picture) {
+      if (picture.rows !== shown?.rows || picture.columns !== shown?.columns) [sight, fit] = [{ zoom: 1, left: 0, top: 0 }, null];
+      [shown, layers, pointed] = [{ largest: LARGEST_CELL, ...picture }, picture.layers ?? [colouredLayer(picture)], null];
+      layOut();
+    },
+    /** A cell that is out of sight is panned to. -1 selects none. */
+    select(cell) {
+      const isNew = cell !== selected;
+      selected = cell;
+      if (!fit) return;
+      if (isNew && cell >= 0 && !isInSight(centreOf(cell))) aim(sight.zoom, placeOf(cell));
+      else placeCursor();
+    },
+    zoomOn(cell, zoom) {
+      [sight, aimed] = [{ ...sight, zoom }, placeOf(cell)];
+      layOut();
+    },
+    /** Takes the zoom and the place of another canvas of the same shape. */
+    follow({ zoom, left, top }) {
+      sight = { ...sight, zoom, left, top };
+      layOut();
+    },
+  };
 }

@@ -2,9 +2,9 @@
 import { element } from "./base.js";
 
 /** A labelled menu. `offer(options, chosen)` takes [value, text] pairs, and hides the menu if there is no choice. */
-export function menu(label, choose) {
+export function menu(label, choose, field = "") {
   let values = [];
-  const select = element("select", { "aria-label": label, onchange: () => choose(values[select.selectedIndex]) });
+  const select = element("select", { "aria-label": label, title: label, dataset: { field }, onchange: () => choose(values[select.selectedIndex]) });
   const node = element("label", { className: "rr-control" }, element("span", { className: "rr-muted" }, label), select);
   const offer = (options, chosen, least = 2) => {
     values = options.map(([value]) => value);
@@ -27,7 +27,7 @@ export function traitMenus({ model, watch, change }) {
   watch("_menus", () => {
     for (const each of made.values()) each.node.hidden = true;
     for (const { trait, label, options, chosen } of model.get("_menus")) {
-      if (!made.has(trait)) node.append(made.set(trait, menu(label, (value) => change({ [trait]: value }))).get(trait).node);
+      if (!made.has(trait)) node.append(made.set(trait, menu(label, (value) => change({ [trait]: value }), trait)).get(trait).node);
       made.get(trait).offer(options, chosen, 1);
     }
   });
@@ -42,4 +42,21 @@ export function commitOnEnter(input) {
     event.preventDefault();
     input.onchange();
   };
+}
+
+/** Text that lies over the whole page, so that no pane cuts it off. `show` puts it below a box of the window, or else above. */
+export function tooltip(owner) {
+  const node = element("div", { className: "rr-tip", role: "tooltip", popover: "manual" });
+  const hide = () => node.remove();
+  function show(text, { left, top, bottom }) {
+    if (!text || !owner.isConnected) return hide();
+    node.textContent = text;
+    if (!node.isConnected) {
+      owner.append(node);
+      node.showPopover();
+    }
+    node.style.left = `${Math.min(left, innerWidth - node.offsetWidth)}px`;
+    node.style.top = `${bottom + node.offsetHeight < innerHeight ? bottom + 2 : top - node.offsetHeight - 2}px`;
+  }
+  return { show, hide };
 }

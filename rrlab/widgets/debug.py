@@ -41,6 +41,9 @@ class NotebookDebugger(Debugger):
 
         return Stepper(self)
 
+    def _ipython_display_(self) -> None:
+        self.stepper._ipython_display_()
+
     def _repr_mimebundle_(self, **options: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         return self.stepper._repr_mimebundle_(**options)
 

@@ -19,7 +19,9 @@ from matplotlib.colors import ListedColormap, LogNorm, Normalize, to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
-from matplotlib.patches import Patch, Rectangle
+from matplotlib.patches import Patch, PathPatch
+from matplotlib.path import Path
+from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
@@ -30,12 +32,14 @@ NO_CELL = -1
 
 _LONGEST_LINE = 50
 _ALONG = "offset in the row"
-RAMP = ListedColormap(colormaps["Blues"](np.linspace(0.4, 1, 256)))
+RAMP = ListedColormap(colormaps["Blues"](np.linspace(0.35, 0.85, 256)))
 _NOT_METRICS = ("ran", "elements", "peak", "nonfinite_expected", "nonfinite_actual")
 _FOLDER_OF_DATA = re.compile(r"(?<!\w)(?:[A-Za-z]:)?[\\/](?:.*?[\\/])??(?=[\w.+-]+\.bin )")
 # Blue against orange survives every kind of colour blindness. Hatching and crosses need no colour at all.
-_COLOURS = ["white", "none", "#b0b0b0", "#eeeeee", "#f0d442", "none", "#d55e00"]
-_HATCHED: dict[str, Any] = {"facecolor": "white", "edgecolor": "#a0a0a0", "hatch": "////", "linewidth": 0}
+# The greys let the page through, so that they suit a dark one too.
+_COLOURS = ["none", "none", "#808080a0", "#80808024", "#f0d442", "none", "#d55e00"]
+INK = "#787878"  # as legible on black as on white
+_HATCHED: dict[str, Any] = {"facecolor": "none", "edgecolor": "#808080", "hatch": "///", "linewidth": 0}
 _RING: dict[str, Any] = {"marker": "o", "markerfacecolor": "none", "markeredgecolor": "#e69f00", "linestyle": ""}
 _CROSS: dict[str, Any] = {"marker": "x", "color": "black", "linestyle": ""}
 _UNCLIPPED: dict[str, Any] = {"clip_on": False, "in_layout": False}
@@ -170,11 +174,19 @@ def without_folders(verdict: str) -> str:
 
 
 class NotebookFigure(Figure):
-    """Shows in a notebook without pyplot, which would show it twice and keep it alive."""
+    """Shows in a notebook without pyplot, which would show it twice and keep it alive; and there has no background."""
+
+    def suit_any_page(self) -> None:
+        """To be called when all is drawn."""
+        for text in self.findobj(Text):
+            text.set_color(INK)
+        for axes in self.axes:
+            axes.tick_params(which="both", colors=INK)
+            axes.spines[:].set_edgecolor(INK)
 
     def _repr_png_(self) -> bytes:
         picture = io.BytesIO()
-        self.savefig(picture, format="png")
+        self.savefig(picture, format="png", transparent=True)
         return picture.getvalue()
 
 
@@ -213,6 +225,7 @@ def error_map(
     for each, panel in zip(axes, shown, strict=True):
         _draw(each, panel, shading, _MOST_CELLS_A_SIDE // math.isqrt(len(shown) * 2 - 1))
     _explain(figure, axes, shading, diff)
+    figure.suit_any_page()
     return figure
 
 
@@ -236,7 +249,7 @@ def _box_aspect(panel: Panel) -> float:
     return float(np.clip(rows / columns, 0.12, 2))
 
 
-def _frame(panels: list[Panel]) -> tuple[Figure, list[Axes]]:
+def _frame(panels: list[Panel]) -> tuple[NotebookFigure, list[Axes]]:
     columns = math.ceil(math.sqrt(len(panels)))
     rows = math.ceil(len(panels) / columns)
     height = float(np.clip((_WIDTH - 1.5) / columns * max(map(_box_aspect, panels)), 1.2, 4.2))
@@ -252,8 +265,9 @@ def _draw(axes: Axes, panel: Panel, shading: Shading, most_cells: int) -> None:
     picture = np.where(
         (states == BlockState.MEASURED)[..., None], RAMP(severity % 1 * 2), to_rgba_array(_COLOURS)[states]
     )
-    if (states == BlockState.NOT_RUN).any():
-        axes.add_patch(Rectangle((0, 0), 1, 1, transform=axes.transAxes, zorder=-1, **_HATCHED))
+    if len(not_run := np.argwhere(states == BlockState.NOT_RUN)):
+        squares = ((not_run[:, None] + [(0, 0), (0, 1), (1, 1), (1, 0)]) * strides - 0.5)[..., ::-1]
+        axes.add_artist(PathPatch(Path.make_compound_path_from_polys(squares), **_HATCHED))
     bottom, right = np.multiply(states.shape, strides) - 0.5
     axes.imshow(picture, extent=(-0.5, right, bottom, -0.5), interpolation="nearest", aspect="auto")
     axes.set(xlim=(-0.5, columns - 0.5), ylim=(rows - 0.5, -0.5), box_aspect=_box_aspect(panel))
@@ -264,8 +278,8 @@ def _draw(axes: Axes, panel: Panel, shading: Shading, most_cells: int) -> None:
     _set_ticks(axes.yaxis, panel.row_ticks)
     is_coarse = max(rows, columns) <= _MOST_RULED
     if is_coarse:
-        axes.vlines(np.arange(1, columns) - 0.5, -0.5, rows - 0.5, "white", linewidth=0.6)
-        axes.hlines(np.arange(1, rows) - 0.5, -0.5, columns - 0.5, "white", linewidth=0.6)
+        axes.vlines(np.arange(1, columns) - 0.5, -0.5, rows - 0.5, "#80808060", linewidth=0.6)
+        axes.hlines(np.arange(1, rows) - 0.5, -0.5, columns - 0.5, "#80808060", linewidth=0.6)
 
     def centres(chosen: NDArray[np.bool_]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         row, column = ((np.argwhere(chosen) + 0.5) * strides - 0.5).T

@@ -4,33 +4,37 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from html import escape
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeVar
 
-import ipywidgets
+import traitlets
 from numpy.typing import ArrayLike
 
 from rrlab.capture.capture import Capture, occurrences
 from rrlab.capture.launch import Launch, Result
 from rrlab.comparison.comparison import Comparison
 from rrlab.comparison.elements import Tolerance
-from rrlab.comparison.excerpts import owner_of, pair_of, position_of
+from rrlab.comparison.excerpts import owner_of
+from rrlab.comparison.tally import Difference
+from rrlab.debugger.blame.verdict import Blame, Suspect
 from rrlab.debugger.debugger import Debugger
 from rrlab.debugger.explanation import Explanation
 from rrlab.debugger.names import Sources, source_paths
-from rrlab.debugger.symptom import explain_element
+from rrlab.display import Summary, Table
 from rrlab.errors import Error
-from rrlab.languages.replaying import ReplayOptions, replay
-from rrlab.machine.replay import Replay
-from rrlab.machine.setup import Setup
 from rrlab.model.launch import has_code
+from rrlab.widgets.base import View, checks, command, one_of, script, stylesheet
 from rrlab.widgets.blocks import BlockDetail, ErrorMap
 from rrlab.widgets.fragment_viewer import FragmentViewer
 from rrlab.widgets.image_viewer import ImageViewer
-from rrlab.widgets.pickers import BlockPicker, LaunchPicker, Side, SidePicker, is_layer
+from rrlab.widgets.pickers import BlockPicker, LaunchPicker, Port, Side, SidePicker, is_layer
+from rrlab.widgets.pictures import pictures_of
 from rrlab.widgets.stage_viewer import StageViewer
 from rrlab.widgets.stepper import Stepper
+from rrlab.widgets.stepping import Stepping
 
+_View = TypeVar("_View", bound=View)
+_LISTED_DIFFERENCES = 12
 Dumps = Mapping[Sequence[int], Mapping[str, ArrayLike]]
 
 
@@ -39,6 +43,7 @@ def explore(
     expected: Side | None = None,
     actual: Side | None = None,
     *,
+    port: Port | None = None,
     kernel: str | None = None,
     frame: int = 1,
     variant: str | None = None,
@@ -50,11 +55,14 @@ def explore(
 ) -> Explorer:
     """The workbench: click a bad block, then a wrong element, and the stepper stands at the store that wrote it.
 
+    - `port`: from `open_port`, or the path of its code. It is the side "port", and by default the actual one. A click
+      on a wrong element then runs `blame`, and shows its suspects in both programs.
     - `expected`, `actual`: "recording", "replay" or "reference", the last two perhaps with a profile, as in
       "replay ideal"; a port's output folder; a Result; arrays, as for `compare`; or another Capture of the same
       frames. By default the first two that the launch has. Of a port, "replay" is its own, and "original" is a
       replay of its original.
-    - `kernel`, `frame`: the launch to start on, as in `capture.launch`. By default that of a Result, or else the first.
+    - `kernel`, `frame`: the launch to start on, as in `capture.launch`. By default that of a Result or of the port, or
+      else the first.
     - `variant`: of the reference. `dumps`: a port's stages by block, each as `compare_stages` takes them.
     - `atol`, `rtol`, `steps`: as for `compare`. `sources`: as for `debug`.
     """
@@ -63,7 +71,7 @@ def explore(
     if not isinstance(dumps, Mapping | None) or not all(isinstance(block, tuple) for block in dumps or ()):
         raise Error("dumps= takes a port's stages by block, such as {(2, 1): {'norm': array}}.")
     Tolerance(atol, rtol, steps)  # refuses bad ones now
-    sides = SidePicker(expected, actual, variant, {"atol": atol, "rtol": rtol, "steps": steps})
+    sides = SidePicker(expected, actual, variant, {"atol": atol, "rtol": rtol, "steps": steps}, port)
     view = partial(
         Explorer, sides=sides, frame=frame, variant=variant, dumps=dumps or {}, sources=source_paths(sources)
     )
@@ -71,18 +79,30 @@ def explore(
         return view(capture)
     if kernel is None:
         paths = {side.launch.path for side in (expected, actual) if isinstance(side, Result)}
+        paths |= {port.original.path} if isinstance(port, Launch) and port.original else set()
         entries = (entry for entry in capture.entries if entry.kernel)
         found = (place for place, entry in zip(occurrences(capture), entries, strict=True) if entry.path in paths)
         kernel, frame = next(found, (None, frame))
     return view(LaunchPicker(capture, kernel, frame))
 
 
-class Explorer(ipywidgets.VBox):  # type: ignore[misc]
+class Explorer(View):
     """Each view is an attribute, and setting its traits does what a click does.
 
-    `launches` and `sides` stay. `blocks`, `map` and `detail` are made anew for each comparison, or are None.
-    `images`, `stages`, `stepper` and `fragments` are made when first shown or asked for.
+    A view is made when it is first shown or asked for, and afterwards follows the others. `blocks`, `map` and `detail`
+    are None while they have nothing to show. `explanation` and `blame` are of the picked element. `suspect` is the
+    index of the one at which `stepper` and `original_stepper` stand, or None for the element's store.
     """
+
+    _esm = script("explorer")
+    _css = stylesheet("explorer")
+
+    suspect = traitlets.Int(None, allow_none=True).tag(sync=True)
+    _panes = traitlets.Dict().tag(sync=True)  # by name: the id of a view, or the message that stands in its place
+    _tabs = traitlets.List(traitlets.Unicode()).tag(sync=True)  # those beside the elements that this launch can fill
+    _lead = traitlets.Dict().tag(sync=True)  # what shows in the stepper's place
+    _suspects = traitlets.Dict().tag(sync=True)
+    _note = traitlets.Unicode().tag(sync=True)
 
     def __init__(
         self,
@@ -92,34 +112,30 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
         frame: int,
         variant: str | None,
         dumps: Dumps,
-        sources: Sources,
+        sources: Sequence[Path],
     ) -> None:
-        super().__init__(layout={"padding": "4px 8px"})
-        self.add_class("rr-widget")
+        super().__init__()
         self.launches = source if isinstance(source, LaunchPicker) else None
         self.sides = sides
         self.blocks: BlockPicker | None = None
         self.map: ErrorMap | None = None
         self.detail: BlockDetail | None = None
-        self.explanation: Explanation[Debugger] | None = None  # of the picked element
+        self.explanation: Explanation[Debugger] | None = None
+        self.blame: Blame | None = None
         self._variant, self._dumps = variant, {(*block, 0, 0)[:3]: each for block, each in dumps.items()}
-        self._stepping = _Stepping(sides, sources, lambda: self._causes.forget("Stepper", "Fragments"))
-        self._note = ipywidgets.HTML()
-        self._symptoms = _Tabs({"Elements": lambda: self.detail, "Images": self._images, "Stages": self._stages})
-        self._causes = _Tabs(
-            {"Stepper": lambda: Stepper(self.debugger), "Fragments": lambda: FragmentViewer(self.debugger)}
-        )
-        self._start = ipywidgets.Button(description="Step through this block", layout={"width": "auto"})
-        self._start.on_click(lambda _: self._show_causes())
+        self._stepping = Stepping(sides, sources)
+        self._views: dict[str, Any] = {}  # all that were made, shown or not
+        self._is_turning = False
+        self._account = ""  # of the explanation
+        self._map_picture: bytes | str | None = None
 
+        self._panes = {name: {"view": each.model_id} for name in ("launches", "sides") if (each := getattr(self, name))}
         sides.observe(self._show_comparison, "diff")
         if isinstance(source, Launch):
             sides.turn_to(source, frame)
         else:
-            source.observe(lambda _: self._turn(source), "launch")
+            source.observe(lambda _: sides.turn_to(source.launch, source.frame), "launch")
             sides.turn_to(source.launch, source.frame)
-        if sides.diff is None:
-            self._show_comparison()
 
     @property
     def launch(self) -> Launch:
@@ -135,111 +151,157 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
 
     @property
     def debugger(self) -> Debugger:
-        """Of the picked block, under the profile of the side that is a replay."""
-        return self._stepping.debugger or self._stepping.open_block(self._block())
-
-    @property
-    def images(self) -> ImageViewer:
-        view: ImageViewer = self._symptoms.view("Images")
-        return view
-
-    @property
-    def stages(self) -> StageViewer:
-        view: StageViewer = self._symptoms.view("Stages")
-        return view
+        """The stepper's: of the picked block, under the profile of the side that is a replay."""
+        return self.stepper.debugger
 
     @property
     def stepper(self) -> Stepper:
-        view: Stepper = self._causes.view("Stepper")
+        return self._shown("stepper") or self._step_through()
+
+    @property
+    def original_stepper(self) -> Stepper | None:
+        """At the step that matches the suspect, if there is one."""
+        view: Stepper | None = self._shown("original")
         return view
 
     @property
+    def images(self) -> ImageViewer:
+        return self._shown("Images") or self._aim("Images", ImageViewer, [self.diff, self.launch])
+
+    @property
+    def stages(self) -> StageViewer:
+        return self._shown("Stages") or self._aim("Stages", StageViewer, **self._stage_arguments())
+
+    @property
     def fragments(self) -> FragmentViewer:
-        view: FragmentViewer = self._causes.view("Fragments")
+        debugger = self.debugger
+        return self._shown("Fragments") or self._aim("Fragments", FragmentViewer, debugger)
+
+    def close(self) -> None:
+        for view in getattr(self, "_views", {}).values():
+            view.close()
+        super().close()
+
+    # The panes
+
+    def _shown(self, name: str) -> Any:
+        return self._views[name] if "view" in self._panes.get(name, {}) else None
+
+    def _aim(self, name: str, kind: Callable[..., _View], *subject: Any, **options: Any) -> _View:
+        """Show a pane's view of a subject: the one that it has had before, or else a new one."""
+        if name in self._views:
+            self._views[name].turn_to(*subject, **options)
+        else:
+            self._views[name] = kind(*subject, **options)
+            self._connect(name, self._views[name])
+        view: _View = self._views[name]
+        self._panes = self._panes | {name: {"view": view.model_id}}
         return view
 
-    def _lay_out(self) -> None:
-        parts = [self.launches, self.sides, self.blocks]
-        if self.map is not None:
-            parts += [self.map, self._symptoms]
-        if self.map is not None or self.blocks is not None:
-            parts += [self._note, self._causes if self._stepping.debugger else ipywidgets.HBox([self._start])]
-        self.children = [part for part in parts if part is not None]
+    def _connect(self, name: str, view: View) -> None:
+        if name in ("blocks", "map", "Elements"):
+            view.observe(self._follow_block, "block")
+        if name == "map":
+            view.observe(self._follow_output, "output")
+            view.observe(lambda _: setattr(self, "_map_picture", None))
+        elif name == "Elements":
+            view.observe(self._follow_element, "element")
+        elif name == "Images":
+            view.observe(self._follow_pixel, "pixel")
+        elif name == "Stages":
+            view.observe(self._follow_stage_element, "element")
 
-    def _turn(self, launches: LaunchPicker) -> None:
-        before = self.sides.diff
-        self.sides.turn_to(launches.launch, launches.frame)
-        if before is None and self.sides.diff is None:  # which is no change to observe
-            self._show_comparison()
+    def _empty(self, *names: str) -> None:
+        self._panes = {name: pane for name, pane in self._panes.items() if name not in names}
+
+    def _renew(self, *tabs: str) -> None:
+        """Aim those that have a view or are open. One that has nothing to show says why."""
+        self._empty(*tabs)
+        for tab in tabs:
+            if tab in self._views or tab in self._arrangement.values():
+                try:
+                    getattr(self, tab.lower())
+                except Error as error:
+                    self._panes = self._panes | {tab: {"message": str(error)}}
+
+    @traitlets.observe("_arrangement")
+    def _fill_open_tabs(self, _: object) -> None:
+        opened = [tab for tab in ("Images", "Stages", "Fragments") if tab in self._arrangement.values()]
+        with self.working("Opening…"):
+            self._renew(*(tab for tab in opened if tab not in self._panes))
+
+    # From a comparison to an element
 
     def _show_comparison(self, _: object = None) -> None:
-        old = self.blocks, self.map, self.detail
-        self.blocks = self.map = self.detail = None
-        self._stepping.forget_run()
-        self._forget_debugger()
-        self._symptoms.forget("Images", "Stages", "Elements")
-        if self.sides.diff is not None and self.diff.outputs:
-            with self.sides.errors_in_place():  # a file may have changed since it was compared
-                self._make_views()
-        elif self.sides.launch is not None and has_code(self.launch):  # it may fault, and can be stepped
-            self.blocks = BlockPicker(self.launch)
-            self.blocks.observe(self._follow_block, "block")
-        self._lay_out()
-        for view in filter(None, old):
-            view.close()
+        self._stepping.forget()
+        self.blocks = self.map = self.detail = self._map_picture = None
+        self._is_turning = True
+        try:
+            with self.hold_sync():
+                self._empty("blocks", "map", "Elements")
+                with self.sides.errors_in_place():  # a file may have changed since it was compared
+                    self._aim_at_blocks()
+                    self._offer_tabs()
+                self._renew("Images", "Stages")
+                self._leave_element()
+        finally:
+            self._is_turning = False
 
-    def _make_views(self) -> None:
-        detail = BlockDetail(self.diff)
-        self.detail, self.map = detail, ErrorMap(self.diff, block=detail.block)
-        if not isinstance(detail.block, str):
-            worst = [block for block in self.diff.worst_blocks(5) if isinstance(block, tuple)]
-            self.blocks = BlockPicker(self._stepping.launch, worst, block=detail.block)
-        for view in filter(None, (self.blocks, self.map, detail)):
-            view.observe(self._follow_block, "block")
-        self.map.observe(self._follow_output, "output")
-        detail.observe(self._follow_element, "element")
-        self._symptoms.show()
+    def _aim_at_blocks(self) -> None:
+        if self.sides.diff is not None and self.diff.outputs:
+            self.detail, self.map = self._aim("Elements", BlockDetail, self.diff), self._aim("map", ErrorMap, self.diff)
+            self.map.block = self.detail.block
+            if not isinstance(self.detail.block, str):
+                worst = [block for block in self.diff.worst_blocks(5) if isinstance(block, tuple)]
+                self.blocks = self._aim("blocks", BlockPicker, self._stepping.launch, worst)
+                self.blocks.block = self.detail.block
+        elif self.sides.launch is not None and has_code(self._stepping.launch):  # it may fault, and can be stepped
+            self.blocks = self._aim("blocks", BlockPicker, self._stepping.launch)
+
+    def _offer_tabs(self) -> None:
+        if self.detail:
+            has = {
+                "Images": pictures_of([self.diff, self.launch]),
+                "Stages": is_layer(self.launch.original or self.launch),
+            }
+            self._tabs = [tab for tab in has if has[tab]]
 
     def _follow_block(self, change: Any) -> None:
-        if change.new is None:
+        if change.new is None or self._is_turning:
             return
         for view in filter(None, (self.detail, self.map, self.blocks)):
             view.block = change.new
-        if change.owner is (self.detail or self.blocks):
-            self._forget_debugger()
-            self._symptoms.forget("Stages")
-            if self.detail:
-                self._symptoms.show()
-            self._lay_out()
+        if change.owner is (self.detail or self.blocks) and change.new != change.old:
+            was_stepping = self._shown("stepper") and not (self.explanation or self.blame is not None)
+            with self.hold_sync():
+                self._renew("Stages")
+                self._leave_element()
+                if was_stepping and not self._shown("stepper"):
+                    self._open_block()
 
     def _follow_output(self, change: Any) -> None:
-        if self.detail and change.new is not None:
+        if self.detail and change.new is not None and not self._is_turning:
             self.detail.output = change.new
 
     def _follow_pixel(self, change: Any) -> None:
-        if self.detail and change.owner.element:
-            output, place = change.owner.element
-            index = place[: len(pair_of(self.diff, output).layout.shape)]
-            if (block := owner_of(self.diff, output, index)) is None:
-                raise Error(f"No block writes {output}{list(index)}.")
-            self.detail.block, self.detail.output, self.detail.element = block, output, index
+        if self.detail and change.owner.element and not self._is_turning:
+            self._pick(*change.owner.element)
+
+    @command
+    def _pick(self, output: str, index: Sequence[int]) -> None:
+        assert self.detail
+        if (block := owner_of(self.diff, output, index)) is None:
+            raise Error(f"No block writes {output}{list(index)}.")
+        self.detail.block, self.detail.output = block, output
+        if self.detail.element == tuple(index):
+            self._explain(output, tuple(index))
+        self.detail.element = index
 
     def _follow_element(self, change: Any) -> None:
-        self.explanation = None
         if change.new is None:
-            return
-        self._say("Finding the store…")
-        try:
-            self.explanation = self._stepping.explain(change.owner.output, change.new)
-            account = self._stepping.account(change.owner.output, change.new, self.explanation)
-        except Error as error:
-            if self._stepping.debugger:
-                self._show_causes()
-            self._say(str(error))
-            return
-        self._show_causes()
-        self.stepper.explanation, self.stepper.thread = self.explanation, self.explanation.thread
-        self._say(account)
+            self.explanation = None
+        elif not self._is_turning:
+            self._explain(change.owner.output, change.new)
 
     def _block(self) -> tuple[int, ...]:
         block = view.block if (view := self.detail or self.blocks) else None
@@ -247,168 +309,201 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
             raise Error(f"No block is picked: {self.diff.partition.source}.")
         return block
 
-    def _forget_debugger(self) -> None:
-        self.explanation = None
-        self._stepping.forget_debugger()
-        self._say("" if self.sides.diff is None else "Click an element to reach the store that wrote it.")
-
-    def _show_causes(self) -> None:
-        try:
-            self._causes.view("Stepper")
-        except Error as error:
-            self._say(str(error))
-        else:
-            self._causes.show()
-            self._lay_out()
-
-    def _say(self, text: str) -> None:
-        self._note.value = f'<div style="white-space: pre-wrap; line-height: 1.4; margin: 4px 0">{escape(text)}</div>'
-
-    def _images(self) -> ImageViewer:
-        viewer = ImageViewer([self.diff, self.launch])
-        viewer.observe(self._follow_pixel, "pixel")
-        return viewer
-
-    def _stages(self) -> StageViewer:
+    def _stage_arguments(self) -> dict[str, Any]:
+        """Dumps are a port's, so they have no part in a comparison of other sides."""
         original = self.launch.original or self.launch
         if not is_layer(original):
             raise Error("Only the K and M layers have reference stages.")
         if self._stepping.launch.grid != original.grid:
             raise Error("Reference stages are of the original's blocks, and this port has another grid.")
         block = self._block()
-        return StageViewer(
-            original, block, self._dumps.get(block), variant=self._variant, numerics=self._stepping.numerics
+        dumps = self._dumps.get(block) if self.sides.has_own_side else None
+        model = {"variant": self._variant, "numerics": self._stepping.numerics}
+        return {"launch": original, "block": block, "dumps": dumps, **model}
+
+    # From an element to the code
+
+    def _leave_element(self) -> None:
+        self._forget_causes()
+        self._empty("stepper", "Fragments")
+        self._arrangement = self._arrangement | {"causes": "Code"}
+        view = self.detail or self.blocks
+        worst = self.diff.differences(view.block, limit=_LISTED_DIFFERENCES) if view and self.detail else []
+        self._lead = {
+            "title": view and f"{'Tile' if isinstance(view.block, str) else 'Block'} {view.block}",
+            "differences": list(map(_difference_row, worst)),
+            "hasElements": self.detail is not None,
+            "canStep": self.blocks is not None and has_code(self._stepping.launch),
+            "canBlame": view is not None and self._stepping.can_blame and not (self.detail and self.diff.passed),
+        }
+
+    def _forget_causes(self) -> None:
+        self._abandon()
+        self.explanation = self.blame = None
+        self._suspects, self._note, self.suspect = {}, "", None
+        self._empty("original")
+
+    def _show_debugger(self, debugger: Debugger) -> Stepper:
+        is_other = not self._shown("stepper") or debugger is not self._views["stepper"].debugger
+        stepper = self._aim("stepper", Stepper, debugger)
+        if is_other:
+            self._renew("Fragments")
+        return stepper
+
+    def _step_through(self) -> Stepper:
+        stepper = self._show_debugger(self._stepping.open_block(self._block()))
+        stepper.mark("")
+        return stepper
+
+    @command
+    def _open_block(self) -> None:
+        try:
+            with self.working("Running the block…"):
+                self._step_through()
+        except Error as error:
+            self._note = str(error)
+
+    def _explain(self, output: str, index: tuple[int, ...]) -> None:
+        with self.hold_sync(), self.working("Finding the store…"):
+            self._forget_causes()
+            try:
+                explanation = self._stepping.explain(output, index)
+                self.explanation, self._account = explanation, self._stepping.account(output, index, explanation)
+                self._show_store()
+            except Error as error:
+                self._empty("stepper", "Fragments")
+                self._note = str(error)
+        if self._stepping.can_blame and self._stepping.is_wrong(output, index):
+            self._find_suspects((output, index))
+
+    def _follow_stage_element(self, change: Any) -> None:
+        if change.new is None or self._is_turning:
+            return
+        with self.hold_sync(), self.working("Finding the step…"):
+            self._forget_causes()
+            try:
+                debugger, thread, account = self._stepping.making_of(self._block(), change.owner.stage, change.new)
+            except Error as error:
+                self._empty("stepper", "Fragments")
+                self._note = str(error)
+                return
+            stepper = self._show_debugger(debugger)
+            stepper.thread, stepper.explanation = thread, None
+            stepper.mark("the stage", account, "Original" if self._stepping.launch.original else "")
+
+    def _show_store(self) -> None:
+        self._empty("original")
+        if (found := self.explanation) is None:
+            return
+        stepper = self._show_debugger(found.debugger)
+        with stepper.hold_sync():
+            if found.step is not None:
+                found.debugger.goto(found.step)
+            stepper.explanation, stepper.thread = found, found.thread
+            stepper.mark("the store", self._account, "Port" if found.debugger.launch.original else "")
+
+    @command
+    def _find_suspects(self, element: tuple[str, tuple[int, ...]] | None = None) -> None:
+        subject = f"{element[0]}{list(element[1])}" if element else "the output"
+        stepper = self._shown("stepper")
+        step = stepper and stepper.step
+
+        def show(found: Callable[[], Blame]) -> None:
+            self._suspects = {}
+            try:
+                self.blame = found()
+            except Error as error:
+                self._suspects = {"verdict": str(error)}
+                return
+            rows = list(map(_suspect_row, self.blame.suspects))
+            with self.hold_sync():
+                self._suspects = {
+                    "verdict": "" if rows else self.blame.verdict,
+                    "rows": rows,
+                    "notes": self.blame.notes,
+                }
+                self._suspects |= {"store": self.explanation and f"The store of {subject}"}
+                if rows and (stepper is None or stepper.step == step):  # one who has stepped on meanwhile stays there
+                    self.suspect = 0
+
+        work = self._stepping.blaming(element)
+        self._suspects = {"working": f"Looking for the line that makes {subject} wrong…"}
+        self._start(work, show)
+
+    @checks("suspect")
+    def _check_suspect(self, index: Any) -> Any:
+        if index is not None and (self.blame is None or not self.blame.suspects):
+            raise Error("There are no suspects. Pick a wrong element of a port first.")
+        return (
+            None if index is None or self.blame is None else one_of("suspect", index, range(len(self.blame.suspects)))
         )
 
-    def _repr_mimebundle_(self, **options: Any) -> Any:
-        """A saved notebook keeps the error map."""
-        still, _ = (self.map or self.sides)._repr_mimebundle_()
-        return still | super()._repr_mimebundle_(**options)
+    @traitlets.observe("suspect")
+    def _show_suspect(self, _: object) -> None:
+        if self.suspect is None or self.blame is None:
+            self._show_store()
+            return
+        suspect = self.blame.suspects[self.suspect]
+        with self.hold_sync():
+            stepper = self._show_debugger(suspect.debug_port())
+            stepper.thread = suspect.thread
+            stepper.mark("the suspect", role="Port")
+            if suspect.original_stop is None:
+                self._empty("original")
+            else:
+                original = self._aim("original", Stepper, suspect.original_stop.debugger())
+                original.thread = suspect.original_stop.thread
+                original.mark("the match", role="Original")
+
+    # What a saved notebook keeps
+
+    def _picture(self) -> str:
+        facts: list[tuple[str, object]] = [("sides", f"{self.sides.expected} against {self.sides.actual}")]
+        if self.launches:
+            facts.insert(0, ("launch", f"{self.launches.kernel}, frame {self.launches.frame}"))
+        if view := self.detail or self.blocks:
+            facts.append(("block", view.block))
+        if self.detail and self.detail.element:
+            facts.append(("element", f"{self.detail.output}{list(self.detail.element)}"))
+        if stepper := self._shown("stepper"):
+            debugger = stepper.debugger
+            place = debugger.source.place if debugger.source else f"line {debugger.line}"
+            facts.append(
+                ("stepper", f"{place}, step {debugger.step:,} of block {debugger.block}, thread {stepper.thread}")
+            )
+        suspects = [] if self.blame is None else self.blame.suspects
+        rows = [(each.place, each.kind, "yes" if each.confirmed else "no") for each in suspects]
+        summary = Summary(
+            "widgets.Explorer", self.sides.verdict, facts, [Table("Suspects", ("line", "kind", "confirmed"), rows)]
+        )
+        return summary.html()
+
+    def _saved_pictures(self) -> list[bytes | str]:
+        """The map's is kept, since drawing it takes longer than many steps."""
+        if self.map and self._map_picture is None:
+            self._map_picture = self.map._picture()  # noqa: SLF001
+        return [self._picture(), self._map_picture or ""]
 
     def __repr__(self) -> str:
         return f"<rrlab.widgets.Explorer {self.sides.verdict}>"
 
 
-class _Stepping:
-    """Which run the workbench steps through, and what that run says of an element.
-
-    `on_forget` is called before `debugger` gives way to another, or to none.
-    """
-
-    def __init__(self, sides: SidePicker, sources: Sources, on_forget: Callable[[], object]) -> None:
-        self._sides, self._sources, self._on_forget = sides, sources, on_forget
-        self.debugger: Debugger | None = None
-        self._opened_with: tuple[object, ...] = ()
-        self._run: Result | None = None
-
-    @property
-    def numerics(self) -> str | None:
-        """Of a replay, or else of a side that names its profile."""
-        return next((side.numerics for side in (self._replay, *self._results) if side and side.numerics), None)
-
-    def open_block(self, block: Sequence[int]) -> Debugger:
-        options = ReplayOptions(numerics=self.numerics, fuse=self._replay.fuse if self._replay else None)
-        return self._open(options.set_up(self.launch), block)
-
-    def explain(self, output: str, index: tuple[int, ...]) -> Explanation[Debugger]:
-        self._run = self._run or self._replay or replay(self.launch, numerics=self.numerics, progress=False)
-        pair = pair_of(self._diff, output)
-        if pair.place and pair.place.target.kind == "surface" and pair.place.element_size < pair.layout.format.size:
-            index = (*index[:2], 0)  # the channels of a packed texel are one stored element
-        setup = ReplayOptions(numerics=self._run.numerics, fuse=self._run.fuse).set_up(self._run.launch)
-        return explain_element(self._open, setup, output, index, self._run)
-
-    def account(self, output: str, index: tuple[int, ...], explanation: Explanation[Debugger]) -> str:
-        """An output folder or a recording cannot be stepped, so say whose value the stepped code gives."""
-        return "\n".join([self._whose_value(output, index, explanation), *explanation.notes])
-
-    def _whose_value(self, output: str, index: tuple[int, ...], explanation: Explanation[Debugger]) -> str:
-        pair, run = pair_of(self._diff, output), explanation.debugger.result
-        who = f"Thread {explanation.thread}"
-        if explanation.block != owner_of(self._diff, output, index):
-            who += f" of block {explanation.block}"
-        code = "the port" if run.launch.original else "the PTX"
-        said = f"{who} stores {output}{list(index)} here, in {code} under {run.numerics}."
-        if pair.place is None or pair.place.element_size != pair.layout.format.size:
-            return said
-        kind, key = pair.place.target
-        memory = (run.buffers if kind == "alloc" else run.surfaces)[key]
-        position = position_of(pair, index)
-        stored = pair.place.cut(memory.reshape(-1).view("u1"))[position]
-        sides = {"expected": pair.expected, "actual": pair.actual}
-        equal = " and the ".join(name for name, side in sides.items() if side.bits[position] == stored)
-        return f"{said} It gives {f'the {equal}' if equal else 'neither the expected nor the actual'} value."
-
-    def forget_run(self) -> None:
-        self._run = None
-
-    def forget_debugger(self) -> None:
-        self._on_forget()
-        self.debugger = None
-
-    @property
-    def _diff(self) -> Comparison:
-        assert self._sides.diff is not None
-        return self._sides.diff
-
-    @property
-    def _results(self) -> list[Result]:
-        """The actual side comes first."""
-        sides = (self._sides.results.get(name) for name in (self._sides.actual, self._sides.expected))
-        return [side for side in sides if isinstance(side, Result)]
-
-    @property
-    def _replay(self) -> Replay | None:
-        """A port's before any other, since the comparison then has the port's blocks."""
-        replays = [side for side in self._results if isinstance(side, Replay)]
-        return next((side for side in replays if side.launch.original), replays[0] if replays else None)
-
-    @property
-    def launch(self) -> Launch:
-        """Of two captures it is the expected side's, since a comparison's places are those of that side."""
-        assert self._sides.launch is not None
-        if self._sides.diff is None and self._sides.launch.original:  # a port that faults
-            return self._sides.launch
-        launches = (side.launch for side in (self._replay, *reversed(self._results)) if side)
-        return next((each for each in launches if has_code(each)), self._sides.launch)
-
-    def _open(self, setup: Setup, block: Sequence[int], earlier_first: bool = False) -> Debugger:
-        """The present debugger if it fits, which keeps its breakpoints and its views."""
-        wanted = setup.launch, setup.profile, setup.fuse, tuple(block), earlier_first
-        if self.debugger is None or wanted != self._opened_with:
-            debugger = Debugger(setup, block, earlier_first, self._sources)
-            self.forget_debugger()
-            self.debugger, self._opened_with = debugger, wanted
-        return self.debugger
+def _difference_row(difference: Difference) -> dict[str, Any]:
+    sides = (difference.expected, difference.expected_bits), (difference.actual, difference.actual_bits)
+    values = [bits if value is None else f"{value:.7g}" for value, bits in sides]
+    error = "" if difference.error is None else f"{difference.error:.3g}"
+    return {"output": difference.output, "index": difference.index, "cells": [*values, error]}
 
 
-class _Tabs(ipywidgets.Tab):  # type: ignore[misc]
-    """Tabs whose views are made only when they are wanted."""
-
-    def __init__(self, makers: Mapping[str, Callable[[], Any]]) -> None:
-        self._makers = makers
-        self._made: dict[str, Any] = {}
-        self._pages = {title: ipywidgets.VBox() for title in makers}
-        super().__init__(list(self._pages.values()), titles=list(makers))
-        self.observe(lambda _: self.show(), "selected_index")
-
-    def view(self, title: str) -> Any:
-        if title not in self._made:
-            view = self._makers[title]()
-            self._made[title], self._pages[title].children = view, [view]
-        return self._made[title]
-
-    def show(self) -> None:
-        """Fill the open tab with its view, or with why there is none."""
-        title = self.titles[self.selected_index or 0]
-        try:
-            self.view(title)
-        except Error as error:
-            self._pages[title].children = [ipywidgets.HTML(escape(str(error)))]
-
-    def forget(self, *titles: str) -> None:
-        for title in titles:
-            self._made.pop(title, None)
-            shown, self._pages[title].children = self._pages[title].children, []
-            for view in shown:
-                view.close()
+def _suspect_row(suspect: Suspect) -> dict[str, Any]:
+    sentences = list(suspect.evidence)
+    if suspect.original_stop is None:
+        sentences.append("No step of the original matches it.")
+    if suspect.stage:
+        sentences.append(f'The original is at the stage "{suspect.stage}" here.')
+    return {
+        "place": suspect.place,
+        "message": suspect.message,
+        "confirmed": suspect.confirmed,
+        "evidence": " ".join(sentences),
+    }

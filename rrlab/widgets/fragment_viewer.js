@@ -105,14 +105,14 @@ function drawTables(sheet, show) {
   return { matrices, inLanes, byElement, bySlot };
 }
 
-export default view(({ model, root, watch, change }) => {
+export default view(({ model, root, watch, change, command }) => {
   const list = element("datalist", { id: `rr-instructions-${Math.random().toString(36).slice(2)}` });
   const instruction = element("input", {
     className: "rr-mono",
     spellcheck: false,
     "aria-label": "Instruction",
     title: "Type or paste an instruction, or clear the box to see examples",
-    dataset: { lmSuppressShortcuts: true },
+    dataset: { lmSuppressShortcuts: true, field: "instruction" },
     onchange: () => instruction.value && change({ instruction: instruction.value }),
     onkeydown: ({ key }) => {
       if (key === "Enter") instruction.onchange();
@@ -121,14 +121,13 @@ export default view(({ model, root, watch, change }) => {
   instruction.setAttribute("list", list.id);
   const choices = (name) => element("span", { className: "rr-choices", role: "group", "aria-label": name });
   const [matrixChoice, showChoice] = [choices("Matrix"), choices("Show")];
-  const seek = (text, title, by) =>
-    element("button", { title, onclick: () => change({ _seek: [by, (model.get("_seek")[1] ?? 0) + 1] }) }, text);
+  const seek = (text, title, backwards) => element("button", { title, dataset: { field: "seek" }, onclick: () => command("seek", backwards) }, text);
   const status = element("span", { className: "rr-muted" });
   const following = element(
     "div",
     { className: "rr-toolbar" },
-    seek("◀ Previous", "Run back to the previous matrix instruction", -1),
-    seek("Next ▶", "Run to the next matrix instruction", 1),
+    seek("◀ Previous", "Run back to the previous matrix instruction", true),
+    seek("Next ▶", "Run to the next matrix instruction", false),
     status,
   );
   const readout = element("div", { className: "rr-readout rr-mono", role: "status" });
@@ -140,7 +139,7 @@ export default view(({ model, root, watch, change }) => {
     element("section", {}, leftTitle, left),
     element("section", {}, rightTitle, right),
   );
-  root.className = "rr-fragments";
+  root.classList.add("rr-fragments");
   root.append(element("div", { className: "rr-toolbar" }, instruction, list, matrixChoice, showChoice));
   root.append(following, readout, sides, notes);
 

@@ -1,6 +1,7 @@
 """`FragmentViewer`: a matrix beside the lanes that hold it."""
 
 import math
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ from rrlab.errors import Error
 from rrlab.layouts import live
 from rrlab.layouts.fragment import Fragment
 from rrlab.layouts.lookup import EXAMPLES, fragments, matrices_of, opcode_of
-from rrlab.widgets.base import View, checks, script, stylesheet
+from rrlab.widgets.base import View, checks, command, script, stylesheet
+from rrlab.widgets.stepper_data import group_name
 
 _MOST_ELEMENTS = 1 << 15  # each is a cell on both sides
 
@@ -31,36 +33,48 @@ class FragmentViewer(View):
     element = traitlets.Any(None)
     slot = traitlets.Any(None).tag(sync=True)
 
-    _examples = traitlets.Any(EXAMPLES).tag(sync=True)
+    _examples = traitlets.Any().tag(sync=True)
     _sheet = traitlets.Any().tag(sync=True)
     _status = traitlets.Unicode().tag(sync=True)
-    _seek = traitlets.Any((0, 0)).tag(sync=True)  # a direction, and a count that makes each click a change
 
     def __init__(self, source: str | Debugger = EXAMPLES[0], matrix: str | None = None, **traits: Any) -> None:
         self.debugger = source if isinstance(source, Debugger) else None
         self._is_linking = False
         source = traits.pop("instruction", source)
-        name = live.opcode(source) or EXAMPLES[0] if isinstance(source, Debugger) else opcode_of(source)
+        self._own = _drawable_opcodes(self.debugger) if self.debugger else []
+        name = next(iter(self._own), EXAMPLES[0]) if isinstance(source, Debugger) else opcode_of(source)
         self.fragment = _drawable(name, matrix)
         self._preferred = self.fragment.matrix  # outlasts instructions that have no such matrix
         selection = {key: traits.pop(key) for key in ("element", "slot") if key in traits}
         traits.setdefault("show", "values" if self.debugger else "layout")
-        super().__init__(instruction=name, matrix=self.fragment.matrix, **traits)
+        super().__init__(instruction=name, matrix=self.fragment.matrix, _examples=[*self._own, *EXAMPLES], **traits)
         self.observe(self._choose, ["instruction", "matrix"])
         self.observe(lambda _: self._draw(), "show")
         self.observe(self._link, ["element", "slot"])
-        self.observe(self._run_to_next, "_seek")
         self._load()
         for key, value in selection.items():
             setattr(self, key, value)
         if self.debugger:
             self.debugger.cursor.listeners.append(self._follow)
 
+    def turn_to(self, debugger: Debugger) -> None:
+        """Follow another debugger."""
+        self._stop_following()
+        self.debugger, self._own = debugger, _drawable_opcodes(debugger)
+        self._examples = [*self._own, *EXAMPLES]
+        debugger.cursor.listeners.append(self._follow)
+        if self._own and self.instruction not in self._own:
+            self.instruction = self._own[0]
+        self._follow()
+
     def close(self) -> None:
+        self._stop_following()
+        super().close()
+
+    def _stop_following(self) -> None:
         debugger = getattr(self, "debugger", None)
         if debugger and self._follow in debugger.cursor.listeners:
             debugger.cursor.listeners.remove(self._follow)
-        super().close()
 
     @checks("instruction")
     def _check_instruction(self, value: Any) -> str:
@@ -134,9 +148,11 @@ class FragmentViewer(View):
         if fragment.offsets is not None:
             sheet |= {"shows": ["layout", "origins"], "offsets": _doubles(fragment.offsets)}
         if debugger and live.opcode(debugger) == self.instruction:
-            self._status = f"Step {debugger.step:,}, line {debugger.line}, warp {debugger.warp}"
+            self._status = f"Step {debugger.step:,}, line {debugger.line}, {group_name(debugger)}"
             with self.errors_in_place():
                 self._add_live(sheet, debugger)
+        elif debugger and not self._own:
+            self._status = "This block runs no matrix instruction whose layout is known, so this is only an example."
         elif debugger:
             self._status = f"Step {debugger.step:,} is not on this instruction, so only its layout is shown."
         self._sheet = sheet | {"show": self.show if self.show in sheet["shows"] else "layout"}
@@ -159,14 +175,23 @@ class FragmentViewer(View):
             else:
                 self.instruction = name
 
-    def _run_to_next(self, change: Any) -> None:
-        backwards = change.new[0] < 0
+    @command
+    def _seek(self, backwards: bool) -> None:
         if self.debugger and not live.run_to_matrix(self.debugger, backwards=backwards):
-            self._error = f"No matrix instruction runs {'before' if backwards else 'after'} this step."
+            raise Error(f"No matrix instruction runs {'before' if backwards else 'after'} this step.")
 
     def _picture(self) -> str:
         """The layout alone: values may be weights."""
         return self.fragment._repr_html_()
+
+
+def _drawable_opcodes(debugger: Debugger) -> list[str]:
+    """The current one comes first."""
+    names = []
+    for name in dict.fromkeys(filter(None, [live.opcode(debugger), *live.own_opcodes(debugger)])):
+        with suppress(Error):
+            names.append(_drawable(name, None).instruction)
+    return names
 
 
 def _drawable(name: str, matrix: str | None) -> Fragment:

@@ -46,6 +46,23 @@ class StageViewer(SheetView):
         for name, value in chosen.items():
             setattr(self, name, value)
 
+    def turn_to(
+        self,
+        launch: Launch,
+        block: Sequence[int],
+        dumps: Mapping[str, ArrayLike] | None = None,
+        *,
+        variant: str | None = None,
+        numerics: str | None = None,
+    ) -> None:
+        """Show a block of another launch, or against other dumps."""
+        self._launch, self._dumps, self._dumped_block = launch, dumps, None
+        self._model |= {"variant": variant, "numerics": numerics}
+        with self.hold_sync():
+            before, self.block = self.block, block
+            if self.block == before:
+                self._compare()
+
     @checks("block")
     def _check_block(self, value: Any) -> tuple[int, ...]:
         self.stages = stages(self._launch, value, **self._model)
@@ -69,13 +86,13 @@ class StageViewer(SheetView):
         return tuple(map(int, index))
 
     @traitlets.observe("block")
-    def _compare(self, _: object) -> None:
+    def _compare(self, _: object = None) -> None:
         self._dumped_block = self._dumped_block or self.block
         self.comparison = None
         if self._dumps is not None and self.block == self._dumped_block:
             self.comparison = compare_stages(self._launch, self.block, self._dumps, **self._model)
         first = None if self.comparison is None else self.comparison.first
-        self.stage = first or self.stage or str(next(iter(self.stages)))
+        self.stage = first or (self.stage if self.stage in self.stages else str(next(iter(self.stages))))
         if self.comparison is not None and first and "head" in (differs := self.comparison.differs[first]).dims:
             self.head = int(np.argwhere(differs.values)[0, 0])
         self._draw()
@@ -89,21 +106,28 @@ class StageViewer(SheetView):
             cells["actual"], cells["differs"] = compared.actual[self.stage], compared.differs[self.stage]
             cells["difference"] = (cells["actual"] - stage).where(cells["differs"], 0)
         if "head" in stage.dims:
-            cells = cells.isel(head=self.head)
+            cells = cells.isel(head=min(self.head, stage.sizes["head"] - 1))
         if cells["flat"].ndim == 1:
             cells = cells.expand_dims({"": [""]})
         counts = {} if compared is None else {str(name): int(each.sum()) for name, each in compared.differs.items()}
         names = {name: f"{name}: {counts[name]:,} differ" if name in counts else name for name in map(str, self.stages)}
         caption = "block {block}, {layer} ({variant}, {numerics}), ".format(**self.stages.attrs) + stage.attrs["format"]
+        if "actual" in cells:
+            caption = f"the reference against the dumps: {caption}"
         with self.hold_sync():
             self.element = None
-            self._offer(stage=names, head=range(stage.sizes.get("head", 0)))
+            self._offer(stage=names, head={at: f"head {at}" for at in range(stage.sizes.get("head", 0))})
             self._show(self.stage, stage.shape, cells, list(map(str, cells["flat"].dims)), caption)
 
     @traitlets.observe("element")
     def _describe(self, _: object) -> None:
-        index = self.element
-        self._readout = f"{self.stage}{list(index)}: {self.stages[self.stage].values[index]:.9g}" if index else ""
+        if (index := self.element) is None:
+            self._readout = ""
+            return
+        text = f"{self.stages[self.stage].values[index]:.5g}"
+        if self.comparison is not None and self.stage in self.comparison.actual:
+            text = f"expected {text}, actual {self.comparison.actual[self.stage].values[index]:.5g}"
+        self._readout = f"{self.stage}{list(index)}: {text}"
 
     def _picture(self) -> str:
         if self.comparison is not None:

@@ -1,202 +1,181 @@
-// The stepper. It uses only get, set, on, off and save_changes of its model.
+// The stepper: its buttons and keys, and the panes of code and values.
 //
 // Without a kernel, give it a stand-in model over the JSON of `excerpt` in stepper_data.py, whose `set` calls the
 // listeners of "change:NAME". That state has `step`, `thread`, `_program`, `_text` and `_frames`, a frame for
-// each step of the excerpt. Where `_frames` is present, the controls that need a kernel are left out.
+// each step of the excerpt. The controls that need a kernel are then left out.
 
 import { element, view } from "./base.js";
-import { createListing } from "./stepper_listing.js";
-import { NONFINITE, classes, labelled, memoryPanel, optionsOf, scrollBox, sourcePanel, variablesPanel, whyPanel } from "./stepper_panels.js";
+import { asScreen, iconButton, split, tabbedPane } from "./panes.js";
+import { codePane } from "./stepper_code.js";
+import { labelled, memoryPage, variablesPage, whyPage } from "./stepper_panels.js";
+import { LANES, registersPage } from "./stepper_registers.js";
 import { createTimeline } from "./stepper_timeline.js";
 
-const LANES = 32;
 const LEAP = 100;
+const LEAST_WIDTH_ACROSS = 700; // pixels: in less, or in less than the height, the values go below the code
+const ICONS = {
+  Start: "M3.5 3v10M12.5 3.5 6.5 8l6 4.5z",
+  Reverse: "M8 3.5 2.5 8 8 12.5zM14 3.5 8.5 8l5.5 4.5z",
+  Back: "M10.5 3 5.5 8l5 5",
+  Step: "M5.5 3l5 5-5 5",
+  Continue: "M8 3.5 13.5 8 8 12.5zM2 3.5 7.5 8 2 12.5z",
+  End: "M12.5 3v10M3.5 3.5l6 4.5-6 4.5z",
+  "Line back": "M8 11V2.5M4.5 6 8 2.5 11.5 6M4 14h8",
+  Line: "M8 2v8.5M4.5 7 8 10.5 11.5 7M4 14h8",
+  Over: "M2 9a6 5.5 0 0 1 11.5-1.5M14 3.5V8H9.5M6.5 13h3",
+  "First NaN": "M8 2 14.5 13.5h-13zM8 6.5v3M8 11.5v.1",
+};
 
-const counted = (number) => number.toLocaleString("en");
-const textOf = (data) => (typeof data === "string" ? data : new TextDecoder().decode(data));
-const wordsOf = (data) => new Uint32Array(data.buffer.slice(data.byteOffset, data.byteOffset + data.byteLength));
-
-/** The cells of one lane's register, lowest part first. */
-function valueCells({ name, step, values, before, bits }, lane) {
-  return values[lane].map((value, part) => {
-    const old = before?.[lane][part] ?? value;
-    const className = classes({ "rr-opens": !part, "rr-changed": old !== value, "rr-nonfinite": NONFINITE.test(value) });
-    const title = old === value ? bits[lane] : `${bits[lane]}, was ${old}`;
-    return element("td", { className, title, dataset: { register: name, part, step } }, value);
-  });
-}
-
-/** A row for each lane, and a column for each part of each register. */
-function laneTable({ shownWarp, active, groups }, chosen, threads) {
-  const registers = groups.flatMap((group) => group.registers);
-  const heading = (spanned, ...content) => {
-    const colSpan = spanned.reduce((sum, { values }) => sum + values[0].length, 0);
-    return element("th", { colSpan, className: "rr-opens" }, content);
-  };
-  const titles = groups.map((group) => heading(group.registers, group.title));
-  const names = registers.map((each) => heading([each], each.label, " ", element("small", {}, each.format)));
-  const rows = Array.from({ length: Math.min(LANES, threads - shownWarp * LANES) }, (_, lane) => {
-    const thread = shownWarp * LANES + lane;
-    const isActive = (active >>> lane) & 1;
-    const title = `Lane ${lane} ${isActive ? "runs" : "does not run"} this step`;
-    return element(
-      "tr",
-      { className: classes({ "rr-idle": !isActive, "rr-chosen": thread === chosen }), dataset: { thread } },
-      element("th", { title }, `${thread} ${isActive ? "●" : "○"}`),
-      registers.flatMap((register) => valueCells(register, lane)),
-    );
-  });
-  const head = [element("tr", {}, element("th"), titles), element("tr", {}, element("th", {}, "thread"), names)];
-  return element("table", {}, element("thead", {}, head), element("tbody", {}, rows));
-}
-
-function buildStepper(context) {
-  const { model, root, watch, change } = context;
-  const program = model.get("_program");
-  const baked = model.get("_frames");
-  const frame = () => (baked ? baked[model.get("step")] : model.get("_frame")) ?? {};
-
-  // The nonce makes the same command twice a change.
-  const command = (name, ...values) => baked || change({ _command: { name, values, nonce: Math.random() } });
-  const goTo = (step) => change({ step: Math.min(Math.max(step, program.first), program.last) });
-  const move = (steps) => goTo(model.get("step") + steps);
-  const toggleBreakpoint = (line) => {
-    if (baked || !line) return;
-    const lines = new Set(model.get("breakpoints"));
-    if (!lines.delete(line)) lines.add(line);
-    change({ breakpoints: [...lines] });
-  };
-  const byLine = (over, backwards) => ({ live: true, run: () => command("line", over, backwards) });
-  const lineActions = [
-    { label: "◂ Line", keys: ["L"], help: "Back by a line of source", ...byLine(false, true) },
-    { label: "Line ▸", keys: ["l"], help: "To the next line of source, into calls", ...byLine(false, false) },
-    { label: "Over ▸", keys: ["o"], help: "To the next line of source, over calls", ...byLine(true, false) },
+/** What the buttons and the keys do. Those with a `label` have a button, which a narrow pane drops if it `isSpare`. */
+function actionsOf({ model, command, hasKernel }, goTo, code) {
+  const move = (steps) => () => goTo(model.get("step") + steps);
+  const order = (...values) => ({ needsKernel: true, run: () => command(...values) });
+  const byLine = (over, backwards) => ({ needsLines: true, ...order("next_line", over, backwards) });
+  return [
+    { label: "Start", keys: ["Home"], help: "To the start", isSpare: true, run: () => goTo(0) },
+    { label: "Reverse", keys: ["C"], help: "To the previous breakpoint", ...order("resume", true) },
+    { label: "Back", keys: ["ArrowUp", "ArrowLeft"], help: "Back by one instruction", run: move(-1) },
+    { label: "Step", keys: ["ArrowDown", "ArrowRight"], help: "On by one instruction", run: move(1) },
+    { label: "Continue", keys: ["c"], help: "To the next breakpoint", ...order("resume", false) },
+    { label: "End", keys: ["End"], help: "To the end", isSpare: true, run: () => goTo(Infinity) },
+    { label: "Line back", keys: ["L"], help: "Back by a line of source", ...byLine(false, true) },
+    { label: "Line", keys: ["l"], help: "To the next line of source, into calls", ...byLine(false, false) },
+    { label: "Over", keys: ["o"], help: "To the next line of source, over calls", ...byLine(true, false) },
+    { label: "First NaN", keys: ["n"], help: "To the first NaN or infinity", isSpare: true, ...order("find_nonfinite") },
     { keys: ["O"], ...byLine(true, true) },
-  ];
-  const actions = [
-    { label: "Start", keys: ["Home"], run: () => goTo(program.first) },
-    { label: "◂◂ Reverse", keys: ["C"], help: "To the previous breakpoint", live: true, run: () => command("resume", true) },
-    { label: "◂ Back", keys: ["ArrowUp", "ArrowLeft"], run: () => move(-1) },
-    { label: "Step ▸", keys: ["ArrowDown", "ArrowRight"], run: () => move(1) },
-    ...(program.hasLines ? lineActions : []),
-    { label: "Continue ▸▸", keys: ["c"], help: "To the next breakpoint", live: true, run: () => command("resume", false) },
-    { label: "End", keys: ["End"], run: () => goTo(program.last) },
-    { label: "First NaN", keys: ["n"], help: "To the first NaN or infinity", live: true, run: () => command("nonfinite") },
-    { keys: ["PageUp"], run: () => move(-LEAP) },
-    { keys: ["PageDown"], run: () => move(LEAP) },
-    { keys: ["b"], live: true, run: () => toggleBreakpoint(frame().line) },
-    { keys: ["."], run: () => listing.reveal() },
-  ].filter(({ live }) => !(live && baked));
-  const buttons = actions
-    .filter(({ label }) => label)
-    .map(({ label, keys, help, run }) => {
-      const key = keys[0].replace("Arrow", "").replace(/^[A-Z]$/, "Shift+$&");
-      return element("button", { title: `${help ? `${help}. ` : ""}Key: ${key}`, onclick: run }, label);
-    });
+    { keys: ["PageUp"], run: move(-LEAP) },
+    { keys: ["PageDown"], run: move(LEAP) },
+    { keys: ["b"], needsKernel: true, run: () => command("toggle_breakpoint", code.currentLine()) },
+    { keys: ["."], run: code.reveal },
+  ].filter(({ needsKernel }) => hasKernel || !needsKernel);
+}
 
-  const numberInput = (min, max, take) => {
-    const input = element("input", { type: "number", min, max, style: { width: `${String(max).length + 7}ch` } });
-    input.onchange = () => Number.isInteger(input.valueAsNumber) && take(input.valueAsNumber);
+function buttonOf({ label, keys, help, run, isSpare, needsLines }) {
+  const key = keys[0].replace("Arrow", "").replace(/^[A-Z]$/, "Shift+$&");
+  const button = iconButton(ICONS[label], label, { title: `${help}. Key: ${key}`, onclick: run });
+  button.classList.toggle("rr-spare", Boolean(isSpare));
+  button.classList.toggle("rr-by-line", Boolean(needsLines));
+  return button;
+}
+
+/** The statement, what it gives in the chosen thread, and what there is to say of this step. */
+function statusLine({ model, watch, change, frame, frameTraits }) {
+  const statement = element("span", { className: "rr-mono rr-clipped" });
+  const result = element("span", { className: "rr-mono rr-clipped rr-result" });
+  const group = element("span", { className: "rr-muted rr-group" });
+  const notice = element("div", { className: "rr-notice", role: "status" });
+  const landmark = () => model.get("_landmark") ?? {};
+  const back = element("button", { onclick: (event) => (event.target.closest(".rr-stepper").focus(), change({ step: landmark().step, thread: landmark().thread })) });
+  watch([...frameTraits, "thread", "_notice", "_landmark"], () => {
+    const shown = frame();
+    const lane = model.get("thread") % LANES;
+    const written = (shown.active >>> lane) & 1 ? (shown.groups.find(({ title }) => title === "will write")?.registers ?? []) : [];
+    statement.textContent = statement.title = shown.statement ?? "";
+    result.textContent = result.title = written.map(({ label, values }) => `${label} ← ${values[lane].join(" ")}`).join(", ");
+    group.textContent = shown.group ? `${shown.group} · ${shown.mask}` : "";
+    const isAtLandmark = shown.step === landmark().step;
+    notice.textContent = model.get("_notice") || shown.ending || (isAtLandmark && landmark().text) || "";
+    notice.hidden = !notice.textContent;
+    Object.assign(back, { hidden: isAtLandmark || !landmark().name, textContent: `Back to ${landmark().name}` });
+  });
+  return [element("div", { className: "rr-statement" }, statement, result, group, back), notice];
+}
+
+function buildStepper(given) {
+  const { model, root, watch, change, hasKernel } = given;
+  const program = () => model.get("_program");
+  const context = {
+    ...given,
+    command: hasKernel ? given.command : () => {},
+    frame: () => (hasKernel ? model.get("_frame") : model.get("_frames")[model.get("step")]) ?? {},
+    frameTraits: [hasKernel ? "_frame" : "step"],
+  };
+
+  const numberInput = (field, take) => {
+    const input = element("input", { type: "number", min: 0, title: field, dataset: { field } });
+    input.onchange = () => {
+      if (Number.isInteger(input.valueAsNumber)) take(input.valueAsNumber);
+      input.value = model.get(field);
+    };
+    watch(field, () => (input.value = model.get(field)));
     return input;
   };
-  const stepInput = numberInput(program.first, program.last, goTo);
-  const threadInput = numberInput(0, program.threads - 1, (thread) => change({ thread }));
-  const format = element("select", { onchange: () => change({ format: format.value }) }, optionsOf(program.formats));
-  const watched = element("input", { className: "rr-mono", size: 14, placeholder: "names" });
-  watched.onchange = () => change({ watched: watched.value.split(/[\s,]+/).filter(Boolean) });
+  const goTo = (step) => change({ step: Math.min(Math.max(step, program().first), program().last) });
+  const stepInput = numberInput("step", goTo);
+  const threadInput = numberInput("thread", (thread) => change({ thread }));
 
   const timeline = createTimeline(goTo);
-  const listing = createListing({ onToggle: toggleBreakpoint, onVisit: (...values) => command("visit", ...values) });
-  const status = element("span", { className: "rr-grow" });
-  const statement = element("span", { className: "rr-mono" });
-  const notice = element("span", { className: "rr-notice", role: "status" });
-  const lanes = scrollBox("rr-lanes");
-  lanes.node.onclick = (event) => {
-    const row = event.target.closest("[data-thread]");
-    if (!row) return;
-    const { register, part, step } = event.target.dataset;
-    const thread = Number(row.dataset.thread);
-    change({ thread });
-    if (register) command("explain", register, thread, Number(part), Number(step));
+  const code = codePane(context);
+  code.node.append(...statusLine(context));
+  const values = tabbedPane(context, "values", hasKernel && labelled("thread", threadInput));
+  const details = tabbedPane(context, "details");
+  const explain = (...order) => {
+    context.command(...order);
+    if (hasKernel) for (const pane of [values, details]) pane.reveal("Why");
   };
+  const registers = registersPage(context, explain);
+  const variables = hasKernel && variablesPage(context, (name) => explain("explain", name, model.get("thread"), 0, model.get("step")));
+  const further = hasKernel ? { Why: whyPage(context), Memory: memoryPage(context) } : {};
+  const both = split(context, "values and details", [values.node, details.node], { down: 0.6 });
+  const panes = split(context, "code and values", [code.node, both.node], { across: 0.54, down: 0.64 });
 
-  const sourceRow = () => {
-    const source = sourcePanel(context, (...values) => command("visit source", ...values), toggleBreakpoint);
-    const variables = variablesPanel(context, (name) => command("explain", name, model.get("thread"), 0, model.get("step")));
-    return element("div", { className: "rr-columns rr-upper" }, source, variables);
-  };
+  let isWide = true;
+  function layOut() {
+    const usual = { ...(hasKernel && program().hasVariables && { Variables: variables }), Registers: registers.node };
+    values.offer(isWide ? usual : { ...usual, ...further });
+    details.offer(isWide ? further : {});
+    panes.orient(isWide ? "across" : "down");
+  }
+  const observer = new ResizeObserver(() => {
+    if (root.clientWidth) root.classList.toggle("rr-narrow", root.clientWidth < LEAST_WIDTH_ACROSS);
+    if (!root.clientWidth || isWide === root.clientWidth >= Math.max(LEAST_WIDTH_ACROSS, root.clientHeight)) return;
+    isWide = !isWide;
+    requestAnimationFrame(layOut);
+  });
+  observer.observe(root);
 
-  Object.assign(root, { className: "rr-stepper tex2jax_ignore mathjax_ignore", tabIndex: 0 });
-  root.append(
-    element(
-      "div",
-      { className: "rr-toolbar" },
-      element("span", { className: "rr-buttons" }, buttons),
-      labelled("step", stepInput),
-      element("span", { className: "rr-muted rr-grow" }, `of ${counted(program.steps)}`),
-      element("b", {}, program.title),
-    ),
-    timeline.node,
-    element(
-      "div",
-      { className: "rr-toolbar" },
-      status,
-      !baked && [labelled("thread", threadInput), labelled("format", format), labelled("watch", watched)],
-    ),
-    element("div", { className: "rr-statement" }, statement, notice),
-    ...(baked ? [] : [sourceRow()]),
-    element("div", { className: "rr-columns" }, listing.node, lanes.node),
-    ...(baked ? [] : [whyPanel(context), memoryPanel(context)]),
-  );
+  const actions = actionsOf(context, goTo, code);
+  const role = element("b", { className: "rr-role" });
+  const total = element("span", { className: "rr-muted rr-spare" });
+  const title = element("span", { className: "rr-clipped rr-grow rr-title" });
+  const buttons = element("span", { className: "rr-buttons" }, actions.filter(({ label }) => label).map(buttonOf));
+  const toolbar = element("div", { className: "rr-toolbar" }, role, buttons, labelled("step", stepInput), total, title, asScreen(context, "Stepper"));
+  root.classList.add("rr-stepper", "tex2jax_ignore", "mathjax_ignore");
+  root.tabIndex = 0;
+  root.append(toolbar, timeline.node, panes.node);
 
-  root.onkeydown = (event) => {
+  const onKey = (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey) return;
     if (event.key === "Enter" && event.target.matches("input")) root.focus({ preventScroll: true });
-    const action = actions.find(({ keys }) => keys.includes(event.key));
-    // To a notebook, arrows select cells and letters cut or convert them.
-    if (action || event.key.length === 1) event.stopPropagation();
-    if (!action || event.target.matches("input, select")) return;
+    const action = actions.find(({ keys, needsLines }) => keys.includes(event.key) && (program().hasLines || !needsLines));
+    if (!action || event.target.matches("input:not([type=checkbox]), select")) return;
     event.preventDefault();
+    event.stopPropagation();
     action.run();
   };
+  root.parentElement.addEventListener("keydown", onKey);
 
-  function drawStatus() {
-    const { line, group, mask, source, ending } = frame();
-    const facts = line ? [`line ${line}`, group, `mask ${mask}`, source] : [];
-    status.textContent = facts.filter(Boolean).join(" · ");
-    status.title = source && !baked && !model.get("_source").rows ? "To see the source, pass its file or folder as sources=." : "";
-    statement.textContent = statement.title = frame().statement ?? "";
-    notice.textContent = model.get("_notice") || ending || "";
-    notice.hidden = !notice.textContent;
-  }
-
-  timeline.setCourse(program);
-  watch(["_text", "_runs"], () => {
-    const runs = model.get("_runs");
-    listing.setText(textOf(model.get("_text")), runs?.byteLength ? wordsOf(runs) : null);
+  watch("_program", () => {
+    const { steps, last, threads, hasLines } = program();
+    total.textContent = `of ${steps.toLocaleString("en")}`;
+    title.replaceChildren(element("span", { className: "rr-spare" }, `${program().kernel}, `), program().block);
+    title.title = `${program().kernel}, ${program().block}`;
+    for (const [input, max] of [[stepInput, last], [threadInput, threads - 1]]) {
+      input.max = max;
+      input.style.width = `${String(max).length + 3}ch`;
+    }
+    root.classList.toggle("rr-has-lines", hasLines);
+    timeline.setCourse(program());
+    layOut();
   });
-  watch("step", () => {
-    stepInput.value = model.get("step");
-    timeline.setStep(model.get("step"));
-  });
-  watch([baked ? "step" : "_frame", "thread"], () => {
-    const shown = frame();
-    threadInput.value = model.get("thread");
-    if (!shown.groups) return;
-    listing.setCurrent(shown.line);
-    lanes.show(laneTable(shown, model.get("thread"), program.threads));
-    root.dataset.step = shown.step;
-  });
-  watch([baked ? "step" : "_frame", "_notice"], drawStatus);
-  if (!baked) {
-    watch("breakpoints", () => listing.setBreakpoints(model.get("breakpoints")));
-    watch("format", () => (format.value = model.get("format")));
-    watch("watched", () => (watched.value = model.get("watched").join(" ")));
-    change({ _shown: true });
-  }
+  watch("_role", () => Object.assign(role, { textContent: model.get("_role") ?? "", hidden: !model.get("_role") }));
+  watch(["_program", "step"], () => timeline.setStep(model.get("step")));
+  watch(["_program", "_landmark"], () => timeline.setLandmark(model.get("_landmark")?.step));
+  watch(context.frameTraits, () => context.frame().groups && (root.dataset.step = context.frame().step));
+  if (hasKernel) change({ _shown: true });
   return () => {
-    listing.close();
-    timeline.close();
+    observer.disconnect();
+    for (const part of [code, registers, timeline]) part.close();
   };
 }
 

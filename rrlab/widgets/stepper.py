@@ -11,7 +11,7 @@ from rrlab.display import Summary
 from rrlab.errors import Error, suggestion
 from rrlab.machine.state import LANES
 from rrlab.widgets import stepper_data as data
-from rrlab.widgets.base import View, checks, script, stylesheet
+from rrlab.widgets.base import View, checks, command, script, stylesheet
 
 
 class Stepper(View):
@@ -37,7 +37,7 @@ class Stepper(View):
 
     # From the browser. Until it sets `_shown`, the state holds no PTX or data for a headless run to save.
     _shown = traitlets.Bool().tag(sync=True)
-    _command = traitlets.Dict().tag(sync=True)
+    _by_lane = traitlets.Bool().tag(sync=True)
     _branching = traitlets.Bool().tag(sync=True)
     _memory_view = traitlets.Dict().tag(sync=True)
     # To the browser.
@@ -50,20 +50,51 @@ class Stepper(View):
     _chain = traitlets.Dict().tag(sync=True)
     _memory = traitlets.Dict().tag(sync=True)
     _notice = traitlets.Unicode().tag(sync=True)
+    _landmark = traitlets.Dict().tag(sync=True)
+    _role = traitlets.Unicode().tag(sync=True)
 
     def __init__(self, debugger: Debugger, **traits: Any) -> None:
-        if not isinstance(debugger, Debugger):
-            raise Error(f"Stepper takes a debugger, such as rrlab.debug(launch), not a {type(debugger).__name__}.")
-        self.debugger, self._cursor = debugger, debugger.cursor
+        self.debugger, self._cursor = _checked(debugger), debugger.cursor
         self._drawn: object = None  # what `_frame` is of
+        self._file: str | None = None  # that `_source` is of
+        self._is_turning = False
+        self._kept: dict[str, tuple[list[int | str], list[str]]] = {}  # by listing: breakpoints, and what was watched
         chosen = {name: traits.pop(name) for name in ("step", "thread", "breakpoints") if name in traits}
         super().__init__(_program=data.program(debugger, 0, debugger.steps), **traits)
-        self._follow()
-        self._follow_breakpoints()
-        self._cursor.listeners.append(self._follow)
-        self._cursor.breakpoints.listeners.append(self._follow_breakpoints)
+        self._listen()
         for name, value in chosen.items():  # the step first, since the thread follows it
             setattr(self, name, value)
+
+    def turn_to(self, debugger: Debugger) -> None:
+        """Show another debugger. It gains the breakpoints that were set in the same code."""
+        if _checked(debugger) is self.debugger:
+            return
+        self._kept[self.debugger.text] = self.breakpoints, self.watched
+        breakpoints, watched = self._kept.get(debugger.text, ([], []))
+        debugger.breakpoints = [*debugger.breakpoints, *breakpoints]
+        is_same_run = debugger.cursor.player is self._cursor.player
+        self._stop_listening()
+        with self.hold_sync():
+            self._is_turning = True
+            try:
+                if self._memory_view and debugger.launch is not self.debugger.launch:
+                    self._memory_view = {}
+                self.debugger, self._cursor, self._drawn = debugger, debugger.cursor, None
+                self.explanation, self.watched, self._landmark, self._error = None, watched, {}, ""
+                if not is_same_run:
+                    self._program, self._source, self._file = data.program(debugger, 0, debugger.steps), {}, None
+                self._listen()
+            finally:
+                self._is_turning = False
+            if self._shown and not is_same_run:
+                self._send_listing()
+            self._draw()
+
+    def mark(self, name: str, text: str = "", role: str = "") -> None:
+        """Make this step and thread a landmark to come back to. `text` shows there, and only there."""
+        debugger, self._role = self.debugger, role
+        where = {"step": self.step, "thread": self.thread, "line": debugger.line, "place": data.place(debugger)}
+        self._landmark = {"name": name, "text": text, **where} if name else {}
 
     def explain(self, register: str, thread: int | None = None, *, part: int = 0) -> Explanation[Debugger]:
         """Show why a register or a variable, or one `part` of it, has its value: by default in the chosen thread."""
@@ -72,13 +103,16 @@ class Stepper(View):
         return explanation
 
     def close(self) -> None:
-        if hasattr(self, "debugger") and self._follow in self._cursor.listeners:
-            self._cursor.listeners.remove(self._follow)
-            self._cursor.breakpoints.listeners.remove(self._follow_breakpoints)
+        if hasattr(self, "debugger"):
+            self._stop_listening()
         super().close()
 
     def __repr__(self) -> str:
-        return f"<rrlab.widgets.Stepper {self._program['title']}, step {self.step:,} of {self.debugger.steps:,}>"
+        return f"<rrlab.widgets.Stepper {self._title}, step {self.step:,} of {self.debugger.steps:,}>"
+
+    @property
+    def _title(self) -> str:
+        return f"{self.debugger.launch.kernel}, block {self.debugger.block}"
 
     def _picture(self) -> str:
         debugger, listing = self.debugger, self._cursor.player.program.listing
@@ -89,7 +123,7 @@ class Stepper(View):
             ("thread", self.thread),
         ]
         notes = ["The block stops early."] if debugger.error else []
-        return Summary("widgets.Stepper", self._program["title"], facts, notes=notes).html()
+        return Summary("widgets.Stepper", self._title, facts, notes=notes).html()
 
     @checks("step")
     def _check_step(self, value: Any) -> int:
@@ -125,6 +159,23 @@ class Stepper(View):
             raise Error("This explanation is of another run. Show it in Stepper(explanation.debugger).")
         return value
 
+    @checks("_memory_view")
+    def _check_memory_view(self, view: Any) -> Any:
+        if view:
+            data.memory_page(self.debugger, self.thread, **view)
+        return view
+
+    def _listen(self) -> None:
+        self._follow()
+        self._follow_breakpoints()
+        self._cursor.listeners.append(self._follow)
+        self._cursor.breakpoints.listeners.append(self._follow_breakpoints)
+
+    def _stop_listening(self) -> None:
+        if self._follow in self._cursor.listeners:
+            self._cursor.listeners.remove(self._follow)
+            self._cursor.breakpoints.listeners.remove(self._follow_breakpoints)
+
     def _follow(self) -> None:
         """Take the Debugger's position, and send all that changes in one message."""
         debugger = self.debugger
@@ -147,55 +198,77 @@ class Stepper(View):
         self.debugger.breakpoints = change.new
 
     @traitlets.observe("_shown")
-    def _send_listing(self, _: Any) -> None:
+    def _send_listing(self, _: Any = None) -> None:
         self._text, self._runs = self.debugger.text.encode(errors="replace"), data.runs_by_line(self.debugger)
         self._cursor.player.warm_up()
 
-    @traitlets.observe("_shown", "thread", "format", "watched", "_memory_view")
+    @traitlets.observe("_shown", "thread", "format", "watched", "_by_lane", "_memory_view")
     def _draw(self, _: Any = None) -> None:
-        if self._shown:
-            with self.errors_in_place():
-                choice = self.thread // LANES, self.format, tuple(self.watched)
+        if self._shown and not self._is_turning:
+            with self.hold_sync(), self.errors_in_place():
+                choice = self.thread // LANES, self.format, tuple(self.watched), self._by_lane
                 if self._drawn != (wanted := (self.debugger.step, choice)):
                     self._frame, self._drawn = data.frame(self.debugger, *choice), wanted
-                    self._source = data.source_page(self.debugger)
+                    self._draw_source()
                 self._variables = data.variables(self.debugger, self.thread, self.format)
                 view = self._memory_view
                 self._memory = data.memory_page(self.debugger, self.thread, **view) if view else {}
+
+    def _draw_source(self) -> None:
+        """A step that has no text of its own leaves the last file open. Before the first, that is the kernel's."""
+        file = source.file if (source := self.debugger.source) else self._file or data.first_file(self.debugger)
+        if file and file != self._file:
+            self._file, self._source = file, data.source_file(self.debugger, file) or self._source
 
     @traitlets.observe("_shown", "explanation", "_branching")
     def _draw_chain(self, _: Any) -> None:
         if self._shown:
             self._chain = data.chain(self.explanation, self._branching) if self.explanation else {}
 
-    @traitlets.observe("_command")
-    def _obey(self, _: Any) -> None:
-        debugger = self.debugger
-        match [self._command["name"], *self._command["values"]]:
-            case ["resume", backwards]:
-                debugger.resume(backwards=backwards)
-            case ["visit", line, backwards]:
-                self._visit(line, line, backwards)
-            case ["visit source", line, backwards]:
-                self._visit(line, f"{self._source['file']}:{line}", backwards)
-            case ["line", over, backwards]:
-                if not debugger.next_line(over=over, backwards=backwards):
-                    debugger.goto(0 if backwards else debugger.steps)
-            case ["nonfinite"]:
-                self._find_nonfinite()
-            case ["explain", register, thread, part, step]:
-                self.explanation = data.explain(debugger.twin_at(step), register, thread, self.format, part)
+    @command
+    def _resume(self, backwards: bool) -> None:
+        self.debugger.resume(backwards=backwards)
 
-    def _visit(self, clicked: int, line: int | str, backwards: bool) -> None:
+    @command
+    def _next_line(self, over: bool, backwards: bool) -> None:
+        if not self.debugger.next_line(over=over, backwards=backwards):
+            self.debugger.goto(self._cursor.first_step if backwards else self.debugger.steps)
+
+    @command
+    def _toggle_breakpoint(self, line: int | str) -> None:
+        stop = line if line in self.breakpoints else self._cursor.player.lines.nearest_stop(line)
+        self.debugger.breakpoints ^= {stop}
+
+    @command
+    def _visit(self, line: int | str, backwards: bool) -> None:
         with suppress(Error):  # no code comes from that line of source
             if self.debugger.run_to(line, backwards=backwards):
                 return
-        self._notice = f"Line {clicked} does not run {'before' if backwards else 'after'} this step."
+        self._notice = f"Line {line} does not run {'before' if backwards else 'after'} this step."
 
+    @command
+    def _explain(self, name: str, thread: int, part: int, step: int) -> None:
+        self.explanation = data.explain(self.debugger.twin_at(step), name, thread, self.format, part)
+
+    @command
+    def _explain_element(self, matrix: str, index: int) -> None:
+        self.explanation = data.explain_element(self.debugger.twin_at(self.step), matrix, index)
+
+    @command
+    def _value_of(self, names: list[str]) -> str:
+        return "\n".join(data.hover_text(self.debugger, name, self.thread, self.format) for name in names)
+
+    @command
     def _find_nonfinite(self) -> None:
-        twin = self.debugger.twin_at(0)
+        twin = self.debugger.twin_at(self._cursor.first_step)
         if twin.run_to_nonfinite():
             self.debugger.goto(twin.step)
             self._notice = "This step makes the block's first NaN or infinity."
         else:
             self._notice = "The block makes no NaN or infinity."
+
+
+def _checked(debugger: object) -> Debugger:
+    if not isinstance(debugger, Debugger):
+        raise Error(f"Stepper takes a debugger, such as rrlab.debug(launch), not a {type(debugger).__name__}.")
+    return debugger

@@ -7,13 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rrlab.debugger.cells import bits_of, value_of
+from rrlab.debugger.cells import Cell, TracedExecution, bits_of, matrix_cells, matrix_values, value_of
 from rrlab.debugger.debugger import Debugger
 from rrlab.debugger.explanation import Explanation, Link
 from rrlab.debugger.player import Player
 from rrlab.debugger.variables import cell_of, find_variable, in_scope, variable_named
 from rrlab.display import size_text
 from rrlab.errors import Error
+from rrlab.layouts import live
+from rrlab.layouts.lookup import fragments, matrices_of
 from rrlab.machine.registers import Register
 from rrlab.machine.state import LANES
 from rrlab.machine.symbols import SourceVariable
@@ -27,8 +29,8 @@ FORMATS = ("auto", "hex", *TYPES)
 
 _TIMELINE_POINTS = 2048
 _MEMORY_ROWS, _MEMORY_ROW_BYTES = 12, 32
-_SOURCE_LINES = 3  # on each side of the current one
 _MOST_VARIABLES, _MOST_PARTS = 200, 16  # that are shown, and of each
+_SAMPLED_SCOPES = 200  # instructions at which to look for variables
 _CONTEXT_LINES = 12  # around each statement of an excerpt
 
 
@@ -38,6 +40,7 @@ class _Shown(NamedTuple):
     player: Player
     register: Register
     format: str
+    first_warp: int  # of the debugger's block
 
     @classmethod
     def of(cls, debugger: Debugger, name: str, wanted: str) -> "_Shown":
@@ -45,10 +48,10 @@ class _Shown(NamedTuple):
         cursor = debugger.cursor
         register, own = cursor.player.names.find(name, cursor.time)
         if (width := register.width) == 1:
-            return cls(cursor.player, register, "pred")
-        if wanted == "hex" or (wanted != "auto" and format_of(wanted).bits <= width):
-            return cls(cursor.player, register, wanted)
-        return cls(cursor.player, register, "hex" if own.bits >= 64 and not own.is_float else own.name)
+            wanted = "pred"
+        elif wanted == "auto" or (wanted != "hex" and format_of(wanted).bits > width):
+            wanted = "hex" if own.bits >= 64 and not own.is_float else own.name
+        return cls(cursor.player, register, wanted, cursor.first_thread // LANES)
 
     @property
     def dtype(self) -> str | None:
@@ -56,10 +59,13 @@ class _Shown(NamedTuple):
 
     def column(self, step: int, warp: int) -> Json:
         """Just before a step. `values` has a list of parts for each lane."""
-        held = self.player.register(self.register, int(self.player.trace.starts[step]))[warp]
+        held = self.player.register(self.register, int(self.player.trace.starts[step]))[self.first_warp + warp]
         lanes = held.reshape(LANES, -1)
         bits = [str(lane[0]).lower() if self.format == "pred" else f"0x{lane.tobytes()[::-1].hex()}" for lane in lanes]
-        if self.format in ("hex", "pred"):
+        if self.format == "hex" and self.register.width == 64:  # an address or a handle is mostly zeros
+            digits = len(f"{int(held.max()):x}")
+            values = [[f"0x{each[-digits:]}"] for each in bits]
+        elif self.format in ("hex", "pred"):
             values = [[each] for each in bits]
         else:
             element = format_of(self.format)
@@ -75,7 +81,7 @@ def _parts(debugger: Debugger, variable: SourceVariable, thread: int, format: st
     player, time = debugger.cursor.player, debugger.cursor.time
     for scalar in islice(variable.scalars(), _MOST_PARTS):
         try:
-            cell = cell_of(player, scalar, 0, time, thread)
+            cell = cell_of(player, scalar, 0, time, debugger.cursor.first_thread + thread)
         except Error:
             yield scalar.name, "?"
             continue
@@ -128,7 +134,8 @@ def program(debugger: Debugger, first: int, last: int) -> Json:
     sampled = np.linspace(first, last, min(last - first + 1, _TIMELINE_POINTS)).round().astype(np.int64)
     course = debugger.timeline.isel(step=np.minimum(sampled, debugger.steps - 1))
     return {
-        "title": f"{debugger.launch.kernel}, block {debugger.block}",
+        "kernel": debugger.launch.kernel,
+        "block": _recorded(debugger),
         "steps": debugger.steps,
         "threads": debugger.threads,
         "first": first,
@@ -136,30 +143,52 @@ def program(debugger: Debugger, first: int, last: int) -> Json:
         "lines": course["line"].values.tolist(),
         "warps": course["warp"].values.tolist(),
         "hasLines": debugger.cursor.player.lines.are_known,
+        "hasVariables": _has_variables(debugger),
         "formats": FORMATS,
         "memoryFormats": FORMATS[1:],
         "spaces": list(_spaces(debugger)),
     }
 
 
+def _recorded(debugger: Debugger) -> str:
+    is_alone = debugger.cursor.player.clusters.size == 1
+    return f"block {debugger.block}" if is_alone else f"the cluster of block {debugger.block}"
+
+
 def runs_by_line(debugger: Debugger) -> bytes:
-    return np.bincount(debugger.timeline["line"].values).astype("<u4").tobytes()
+    program = debugger.cursor.player.program
+    runs = np.bincount(debugger.timeline["line"].values, minlength=debugger.text.count("\n") + 2)
+    for origin in program.origins:
+        if runs[origin.line]:
+            runs[origin.line + 1 : program.listing.last_line(origin) + 1] = runs[origin.line]
+    return runs.astype("<u4").tobytes()
 
 
 def group_name(debugger: Debugger) -> str:
     """Such as "warp 3" or "subgroup 1"."""
-    listing = debugger.cursor.player.program.listing
-    return f"{listing.conventions.group} {listing.warp_name(debugger.warp)}"
+    player = debugger.cursor.player
+    name = f"{player.program.listing.conventions.group} {player.program.listing.warp_name(debugger.warp)}"
+    return name if player.clusters.size == 1 else f"block {debugger.block}, {name}"
 
 
-def frame(debugger: Debugger, warp: int, format: str, watched: Sequence[str] = ()) -> Json:
-    """The current step, and the registers around it in the lanes of one warp."""
-    step, source = debugger.step, debugger.source
+def place(debugger: Debugger) -> Json | None:
+    """The line of source, with its file named as in a breakpoint."""
+    if (source := debugger.source) is None:
+        return None
+    return {"file": printable(debugger.cursor.player.lines.short_name(source.file)), "line": source.line}
+
+
+def frame(debugger: Debugger, warp: int, format: str, watched: Sequence[str] = (), by_lane: bool = False) -> Json:
+    """The current step, and the registers around it in the lanes of one warp; or else its matrices."""
+    step = debugger.step
     is_running = step < debugger.steps and warp == debugger.warp
+    is_on_matrices = is_running and live.opcode(debugger) is not None
 
     def written_by(by: int) -> list[Json]:
         writer = debugger.twin_at(by)
-        names = debugger.twin_at(by + 1).changed() if writer.warp == warp else []
+        after = debugger.twin_at(by)
+        after.forward()
+        names = after.changed() if writer.warp == warp else []
         shown = [_Shown.of(writer, name, format) for name in names]
         before = [each.column(by, warp)["values"] for each in shown]
         return [each.column(by + 1, warp) | {"before": old} for each, old in zip(shown, before, strict=True)]
@@ -168,35 +197,101 @@ def frame(debugger: Debugger, warp: int, format: str, watched: Sequence[str] = (
         return [_Shown.of(debugger, name, format).column(step, warp) for name in names]
 
     # In order of time, since going back costs more than going on.
-    changed = written_by(step - 1) if step else []
-    followed = [column for name in watched if (column := _watched_column(debugger, name, warp, format))]
-    read = now(debugger.operands() if is_running else [])
-    results = written_by(step) if is_running else []
-    groups = {"watched": followed, "will write": results, "reads": read, "last step wrote": changed}
+    groups = {}
+    if not (operands := matrices(debugger) if is_on_matrices and not by_lane else []):
+        changed = [] if (previous := debugger.cursor.previous_step) is None else written_by(previous)
+        followed = [column for name in watched if (column := _watched_column(debugger, name, warp, format))]
+        read = now(debugger.operands() if is_running else [])
+        results = written_by(step) if is_running else []
+        groups = {"watched": followed, "will write": results, "reads": read, "last step wrote": changed}
     ending = "The block has ended." if step == debugger.steps else None
     return {
         "step": step,
         "line": debugger.line,
+        "lastLine": debugger.cursor.player.program.listing.last_line(debugger.cursor.origin),
         "statement": debugger.statement,
         "warp": debugger.warp,
         "group": group_name(debugger),
         "mask": f"{debugger.mask:#010x}",
-        "source": source and source.place,
+        "place": place(debugger),
         "ending": debugger.error if debugger.error and step >= debugger.steps - 1 else ending,
         "shownWarp": warp,
         "active": debugger.mask if is_running else 0,
         "groups": [{"title": title, "registers": each} for title, each in groups.items() if each],
+        "isOnMatrices": is_on_matrices,
+        "matrices": operands,
     }
 
 
-def source_page(debugger: Debugger) -> Json:
-    """The lines of source around the current one, or nothing if their text is not known."""
-    source = debugger.source
-    if source is None or not (lines := debugger.cursor.player.source_map.text_of(source.file)):
+def first_file(debugger: Debugger) -> str | None:
+    player = debugger.cursor.player
+    sources = map(player.source_map.line_of, player.program.origins if player.lines.are_known else ())
+    return next((each.file for each in sources if each), None)
+
+
+def source_file(debugger: Debugger, file: str) -> Json:
+    """Nothing if its text is not known."""
+    player = debugger.cursor.player
+    if not (lines := player.source_map.text_of(file)):
         return {}
-    numbers = range(first := max(source.line - _SOURCE_LINES, 1), min(first + 2 * _SOURCE_LINES, max(lines)) + 1)
-    rows = [[number, lines.get(number, "")] for number in numbers]
-    return {"file": debugger.cursor.player.lines.short_name(source.file), "line": source.line, "rows": rows}
+    text = "\n".join(lines.get(number, "").rstrip() for number in range(1, max(lines) + 1))
+    name, runs = printable(player.lines.short_name(file)), player.lines.runs_in(file)
+    return {"name": name, "text": text.encode(errors="replace").decode(), "runs": dict(runs)}
+
+
+def hover_text(debugger: Debugger, name: str, thread: int, format: str) -> str:
+    """What a variable or a register holds in a thread."""
+    player = debugger.cursor.player
+    if variable := variable_named(player, debugger.cursor.origin, name):
+        lines = [f"{path} = {value}" for path, value in _parts(debugger, variable, thread, format)]
+        return printable("\n".join([*lines, "…"] if any(islice(variable.scalars(), _MOST_PARTS, None)) else lines))
+    warp, lane = divmod(thread, LANES)
+    column = _Shown.of(debugger, name, format).column(debugger.step, warp)
+    text = f"{column['label']} = {' '.join(column['values'][lane])}"
+    return text if column["format"] in ("hex", "pred") else f"{text}  ({column['format']}, {column['bits'][lane]})"
+
+
+def matrices(debugger: Debugger) -> list[Json]:
+    """The operands of the matrix instruction that is about to run. A result is as the step leaves it."""
+    player, run = debugger.cursor.player, TracedExecution(debugger.cursor.player, debugger.cursor.entries[-1])
+    if run.product:
+        found = {role.upper(): (matrix_values(run, role), getattr(run.product, role).format) for role in "abcd"}
+        if not run.product.adds:
+            del found["C"]
+    else:
+        found = {
+            name: (
+                np.reshape([value_of(bits_of(player, each), each.format) for each in cells], (-1, columns)),
+                cells[0].format,
+            )
+            for name, (cells, columns) in _moved_matrices(debugger).items()
+        }
+    return [
+        {
+            "name": name,
+            "format": element.name,
+            "columns": values.shape[-1],
+            "values": [_number(each, element.name) for each in values.ravel().tolist()],
+        }
+        for name, (values, element) in found.items()
+    ]
+
+
+def _moved_matrices(debugger: Debugger) -> dict[str, tuple[list[Cell], int]]:
+    """By name, the cells and how many make a row. None are given where the layout is not known."""
+    opcode = live.opcode(debugger) or ""
+    try:
+        layouts = [fragments(opcode, name) for name in matrices_of(opcode)]
+    except Error:
+        return {}
+    return {each.matrix: (live.LiveFragment(debugger, each).cells, each.shape[-1]) for each in layouts}
+
+
+def explain_element(debugger: Debugger, matrix: str, index: int) -> Explanation[Debugger]:
+    """Of one of the values that `matrices` lists."""
+    run = TracedExecution(debugger.cursor.player, debugger.cursor.entries[-1])
+    cells = list(matrix_cells(run, matrix.lower()).values()) if run.product else _moved_matrices(debugger)[matrix][0]
+    return Explanation(debugger, run.player, cells[index])
 
 
 def explain(debugger: Debugger, name: str, thread: int, format: str, part: int = 0) -> Explanation[Debugger]:
@@ -215,9 +310,9 @@ def chain(explanation: Explanation[Debugger], branching: bool) -> Json:
             "line": link.line,
             "thread": link.thread,
             "statement": link.statement,
-            "where": link.where,
+            "where": link.where if link.block == explanation.block else f"{link.where} in block {link.block}",
             "source": link.source and link.source.place,
-            "value": _number(link.value, link.format),
+            "value": _number(link.value if link.fraction is None else link.fraction, link.format),
             "bits": f"{link.bits:#x} as {link.format}",
             "depth": link.depth if branching else 0,
         }
@@ -270,6 +365,17 @@ def excerpt(debugger: Debugger, steps: range, format: str = "auto") -> Json:
         "_text": "\n".join(kept),
         "_frames": frames,
     }
+
+
+def _has_variables(debugger: Debugger) -> bool:
+    """Besides those in memory, which a symbol table names even where the code has no debug information."""
+    program = debugger.cursor.player.program
+    if not debugger.cursor.player.lines.are_known:
+        return False
+    everywhere = {each.name for each in program.listing.variables_in_memory()}
+    sampled = program.steps[:: max(len(program.steps) // _SAMPLED_SCOPES, 1)]
+    names = (each.name for step in sampled for each in program.listing.variables(step.origin))
+    return any(name not in everywhere and not name.startswith("%") for name in names)
 
 
 def _spaces(debugger: Debugger) -> dict[str, int | str]:

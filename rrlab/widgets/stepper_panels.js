@@ -1,6 +1,7 @@
-// The panels around the stepper's listing, which need a kernel: the source, its variables, why a value is what it is, and memory.
+// The stepper's pages that need a kernel: the source's variables, why a value is what it is, and memory.
 
 import { element } from "./base.js";
+import { watchPage } from "./panes.js";
 
 const DEEPEST = 24; // levels of indentation
 export const NONFINITE = /nan|inf/i;
@@ -8,7 +9,7 @@ export const NONFINITE = /nan|inf/i;
 export const labelled = (text, control) => element("label", {}, element("span", { className: "rr-muted" }, text), " ", control);
 export const optionsOf = (names) => names.map((name) => element("option", {}, name));
 export const classes = (flags) => Object.keys(flags).filter((name) => flags[name]).join(" ");
-const hint = (text) => element("p", { className: "rr-hint rr-muted" }, text);
+const hint = (text) => element("p", { className: "rr-hint" }, text);
 
 /** Each link is followed by those that it was computed from. */
 function chainTable(links) {
@@ -18,12 +19,11 @@ function chainTable(links) {
       { dataset: step === null ? {} : { link: index, place: `${step} ${thread}` } },
       element("td", { style: { paddingLeft: `${6 + 10 * Math.min(depth, DEEPEST)}px` } }, depth ? "└ " : "", where),
       element("td", { className: classes({ "rr-nonfinite": NONFINITE.test(value) }), title: bits }, value),
-      [thread, step, line, source].map((each) => element("td", {}, String(each ?? ""))),
+      [source ?? line, thread, step].map((each) => element("td", {}, String(each ?? ""))),
       element("td", { title: statement }, statement),
     ),
   );
-  const source = links.some((link) => link.source) ? "source" : "";
-  const titles = ["where", "value", "thread", "step", "line", source, "made by"].map((title) => element("th", {}, title));
+  const titles = ["where", "value", "line", "thread", "step", "made by"].map((title) => element("th", {}, title));
   return element("table", {}, element("thead", {}, element("tr", {}, titles)), element("tbody", {}, rows));
 }
 
@@ -39,13 +39,16 @@ export function scrollBox(className) {
   return { node, show: (...content) => node.replaceChildren(...content) };
 }
 
-export function whyPanel({ model, watch, change }) {
-  const title = element("span");
+const page = (...content) => element("div", { className: "rr-page", hidden: true }, content);
+
+export function whyPage(context) {
+  const { model, watch, change } = context;
+  const title = element("span", { className: "rr-clipped rr-grow" });
   const branching = element("input", { type: "checkbox", onchange: () => change({ _branching: branching.checked }) });
-  const choice = element("label", { className: "rr-muted" }, branching, " every input, not one path");
+  const choice = element("label", { className: "rr-muted", title: "Show the tree of inputs, and not one path" }, branching, " every input");
+  const toolbar = element("div", { className: "rr-toolbar" }, title, choice);
   const box = scrollBox("rr-chain");
-  const remarks = element("div", { className: "rr-muted", style: { whiteSpace: "pre-wrap" } });
-  const node = element("details", { className: "rr-why" }, element("summary", {}, "Why ", title), remarks, choice, box.node);
+  const node = page(toolbar, box.node);
   box.node.onclick = (event) => {
     const link = model.get("_chain").links?.[event.target.closest("[data-link]")?.dataset.link];
     if (link) change({ step: link.step, thread: link.thread });
@@ -53,14 +56,12 @@ export function whyPanel({ model, watch, change }) {
   watch("_branching", () => (branching.checked = model.get("_branching")));
   watch("_chain", () => {
     const { question, links, notes = [] } = model.get("_chain");
-    remarks.textContent = notes.join("\n");
-    title.textContent = question ?? "";
-    choice.hidden = !links;
-    box.show(links ? chainTable(links) : hint("Click a lane's value to see the statements and values behind it."));
+    title.textContent = title.title = `Why ${question}`;
+    toolbar.hidden = !links;
+    box.show(...notes.map(hint), links ? chainTable(links) : hint("Click a value to see the statements and values behind it."));
     box.node.scrollTop = 0;
-    node.open = true;
   });
-  watch(["_chain", "step", "thread"], () => {
+  watchPage(context, node, ["_chain", "step", "thread"], () => {
     const here = `${model.get("step")} ${model.get("thread")}`;
     for (const row of box.node.querySelectorAll(`.rr-chosen, [data-place="${here}"]`)) {
       row.classList.toggle("rr-chosen", row.dataset.place === here);
@@ -69,29 +70,32 @@ export function whyPanel({ model, watch, change }) {
   return node;
 }
 
-export function memoryPanel({ model, watch, change }) {
-  const { spaces, memoryFormats } = model.get("_program");
-  const space = element("select", {}, optionsOf(spaces));
-  const format = element("select", {}, optionsOf(memoryFormats));
-  const start = element("input", { className: "rr-mono", size: 10, value: "0x0" });
-  const ask = () =>
-    change({ _memory_view: node.open ? { space: space.value, format: format.value, start: start.value } : {} });
+export function memoryPage(context) {
+  const { model, watch, change } = context;
+  const space = element("select", { "aria-label": "Space" });
+  const format = element("select", {}, optionsOf(model.get("_program").memoryFormats));
+  const start = element("input", { className: "rr-mono", size: 8, dataset: { field: "_memory_view" } });
+  const request = () => change({ _memory_view: { space: space.value, format: format.value, start: start.value } });
   const pageButton = (label, name) => {
     const onclick = () => {
       start.value = model.get("_memory")[name] ?? start.value;
-      ask();
+      request();
     };
-    return element("button", { onclick }, label);
+    return element("button", { onclick, "aria-label": `The ${name} page` }, label);
   };
-  const extent = element("span", { className: "rr-muted" });
-  const controls = [labelled("space", space), labelled("offset", start), labelled("as", format)];
-  const pages = [pageButton("Previous", "previous"), pageButton("Next", "next")];
-  const toolbar = element("div", { className: "rr-toolbar", onchange: ask }, controls, pages, extent);
+  const extent = element("span", { className: "rr-muted rr-clipped" });
+  const controls = [space, labelled("at", start), labelled("as", format), pageButton("‹", "previous"), pageButton("›", "next")];
   const box = scrollBox("rr-bytes");
-  const summary = element("summary", {}, "Memory");
-  const node = element("details", { className: "rr-memory", ontoggle: ask }, summary, toolbar, box.node);
+  const node = page(element("div", { className: "rr-toolbar", onchange: request }, controls, extent), box.node);
   space.onchange = () => (start.value = "0x0");
-  watch("_memory", () => {
+  watch(["_program", "_memory_view"], () => {
+    const [{ spaces }, shown] = [model.get("_program"), model.get("_memory_view")];
+    space.replaceChildren(...optionsOf(spaces));
+    [space.value, format.value] = [shown.space ?? spaces[0], shown.format ?? "hex"];
+    if (!start.ariaInvalid) start.value = shown.start ?? "0x0";
+  });
+  watchPage(context, node, ["_memory", "_memory_view"], () => {
+    if (!model.get("_memory_view").space) request();
     const { rows = [], note = "" } = model.get("_memory");
     extent.textContent = note;
     box.show(memoryTable(rows));
@@ -99,36 +103,37 @@ export function memoryPanel({ model, watch, change }) {
   return node;
 }
 
-/** The variables in scope, in the chosen thread. `onAsk(name)` is called for a click on a value. */
-export function variablesPanel({ model, watch }, onAsk) {
+/** The variables in scope, in the chosen thread, with those of the current line first. `onAsk(name)` hears of a click on a value. */
+export function variablesPage(context, onAsk) {
+  const { model, frame } = context;
   const box = scrollBox("rr-variables");
-  box.node.hidden = true;
-  const part = ([name, value]) =>
-    element("span", { className: classes({ "rr-nonfinite": NONFINITE.test(value) }), title: name, onclick: () => onAsk(name) }, value);
-  const row = ({ name, parts, isCut }) =>
-    element("tr", {}, element("th", {}, name), element("td", {}, parts.length ? parts.map(part) : "not kept", isCut ? "…" : ""));
-  watch("_variables", () => {
+  const node = page(box.node);
+  let [now, before, moment] = [new Map(), new Map(), {}]; // values by name, at this step and at the one shown before it
+  const currentSource = () => {
+    const [{ place }, { name, text }] = [frame(), model.get("_source")];
+    return (place && place.file === name && text.split("\n", place.line)[place.line - 1]) || "";
+  };
+  box.node.onclick = ({ target }) => target.dataset.name && onAsk(target.dataset.name);
+  const part = ([name, value]) => {
+    const old = before.get(name) ?? value;
+    const className = classes({ "rr-nonfinite": NONFINITE.test(value), "rr-changed": old !== value });
+    return element("span", { className, title: old === value ? name : `${name}, was ${old}`, dataset: { name } }, value);
+  };
+  watchPage(context, node, ["_variables", "_frame"], () => {
     const variables = model.get("_variables");
-    box.node.hidden &&= !variables.length;
-    box.show(element("table", {}, element("tbody", {}, variables.map(row))));
+    const [step, thread] = [frame().step, model.get("thread")];
+    if (step !== moment.step || thread !== moment.thread) before = thread === moment.thread ? now : new Map();
+    [now, moment] = [new Map(variables.flatMap(({ parts }) => parts)), { step, thread }];
+    const named = new Set(currentSource().match(/\w+/g));
+    const row = ({ name, parts, isCut }) =>
+      element(
+        "tr",
+        { className: classes({ "rr-named": named.has(name) }) },
+        element("th", {}, name),
+        element("td", {}, parts.length ? parts.map(part) : "not kept", isCut ? "…" : ""),
+      );
+    const rows = variables.toSorted((one, other) => named.has(other.name) - named.has(one.name)).map(row);
+    box.show(rows.length ? element("table", {}, element("tbody", {}, rows)) : hint("No variable is in scope at this step."));
   });
-  return box.node;
-}
-
-/** Once it has been shown it keeps its room, so that a statement without a source does not move the listing. */
-export function sourcePanel({ model, watch }, onVisit, onToggle) {
-  const box = scrollBox("rr-source");
-  box.node.hidden = true;
-  watch(["_source", "breakpoints"], () => {
-    const { file, line, rows = [] } = model.get("_source");
-    const row = ([number, text]) => {
-      const place = `${file}:${number}`;
-      const className = classes({ "rr-chosen": number === line, "rr-stops": model.get("breakpoints").includes(place) });
-      const gutter = element("th", { title: "Click to set or clear a breakpoint.", onclick: () => onToggle(place) }, String(number));
-      return element("tr", { className }, gutter, element("td", { ondblclick: (event) => onVisit(number, event.shiftKey) }, text));
-    };
-    box.node.hidden &&= !rows.length;
-    box.show(element("table", {}, element("tbody", {}, rows.map(row))));
-  });
-  return box.node;
+  return node;
 }

@@ -6,7 +6,9 @@ import { element, onThemeChange } from "./base.js";
 export function createTimeline(onSeek) {
   const canvas = element("canvas");
   const cursor = element("div", { className: "rr-cursor" });
-  const node = element("div", { className: "rr-timeline", role: "slider", "aria-label": "Step" }, canvas, cursor);
+  const landmark = element("div", { className: "rr-cursor rr-landmark", hidden: true });
+  const node = element("div", { className: "rr-timeline", role: "slider", "aria-label": "Timeline" }, canvas, landmark, cursor);
+  const leftOf = (step) => `${(100 * (step - course.first)) / (course.last - course.first || 1)}%`;
   let course = { first: 0, last: 0, lines: [], warps: [] };
 
   function draw() {
@@ -60,7 +62,11 @@ export function createTimeline(onSeek) {
     },
     setStep(step) {
       node.ariaValueNow = step;
-      cursor.style.left = `${(100 * (step - course.first)) / (course.last - course.first || 1)}%`;
+      cursor.style.left = leftOf(step);
+    },
+    setLandmark(step) {
+      landmark.hidden = step === undefined;
+      landmark.style.left = leftOf(step);
     },
   };
 }

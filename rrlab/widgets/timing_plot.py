@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 from rrlab.errors import Error
 from rrlab.runners.candidates.builds import Builds
 from rrlab.runners.candidates.runs import Outcome
-from rrlab.widgets.error_map import NotebookFigure
+from rrlab.widgets.error_map import INK, NotebookFigure
 
 
 def timing_plot(builds: Builds) -> Figure:
@@ -21,16 +21,17 @@ def timing_plot(builds: Builds) -> Figure:
     figure = NotebookFigure((7.5, 1.2 + 0.4 * len(trial.builds)), dpi=110, layout="constrained")
     axes = figure.subplots()
     if base := trial.baseline.times:
-        axes.axvspan(min(base), max(base), color="#dddddd", zorder=0)
+        axes.axvspan(min(base), max(base), color="#80808044", zorder=0)
     for y, build in enumerate(trial.builds):
         if times := build.times:
             colour, hatch = ("#9ecae1", None) if trial.outcome(build) == Outcome.EXACT else ("#f4b183", "////")
             axes.barh(y, build.median, 0.6, color=colour, hatch=hatch, edgecolor="white")
-            axes.plot(sorted(times), [y] * len(times), color="black", marker="|", markersize=9, linewidth=1)
+            axes.plot(sorted(times), [y] * len(times), color=INK, marker="|", markersize=9, linewidth=1)
     labels = [f"{label} ({outcome})" for label, outcome in builds.outcomes.items()]
     axes.set_yticks(range(len(labels)), labels)
     axes.set(xlim=(0, None), ylim=(len(labels) - 0.5, -0.5), xlabel="µs a frame: the median, and a mark for each round")
     axes.xaxis.set_major_formatter("{x:,.10g}")
     axes.spines[["top", "right"]].set_visible(False)
     figure.suptitle(builds.verdict, fontsize="medium")
+    figure.suit_any_page()
     return figure

@@ -1,6 +1,7 @@
-def check(exact, run, diff, worst, tolerant, workbench, report, **_):
+def check(exact, rounding, run, diff, worst, tolerant, workbench, report, **_):
     assert exact.identical
     assert (run.numerics, run.blocks) == ("sm_90", None)
+    assert (rounding.blocks.failing > 0).all()
     assert worst == (4, 3, 0)
     assert set(diff.worst_blocks(48)) == {worst, *((7, y, 0) for y in range(6))}
     assert diff.figures["psnr"] > 60

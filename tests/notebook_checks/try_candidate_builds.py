@@ -1,6 +1,3 @@
-import shutil
-
-
 def check(builds, diff, report, work, **_):
     assert builds.outcomes == {"baseline": "exact", "hoisted": "exact", "one-bit": "different", "cut-short": "crashed"}
     rows = {row["label"]: row for row in builds.summary()["runs"]}
@@ -8,4 +5,4 @@ def check(builds, diff, report, work, **_):
     assert len(rows["hoisted"]["roundMediansUs"]) == 2
     assert [(each.index, each.steps) for each in diff.differences()] == [((21, 37, 18), 1)]
     assert "1 of 3 candidates exact" in report.read_text(encoding="utf-8")
-    shutil.rmtree(work)
+    assert report.parent == work.parent == work.cwd()

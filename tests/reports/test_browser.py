@@ -54,7 +54,7 @@ def test_hostile_text_stays_text_and_an_excerpt_steps(tmp_path):
     with opened(path) as page:
         page.locator(".rr-reading").get_by_text(HOSTILE).wait_for()
         assert page.title() == page.locator("h1").inner_text() == HOSTILE
-        page.get_by_role("button", name="Step ▸").click()
+        page.get_by_role("button", name="Step", exact=True).click()
         page.locator(".rr-current").get_by_text("[out]").wait_for()
         page.locator(".rr-listing").get_by_text("<img src=x").wait_for()
         assert (page.locator("img").count(), page.locator("script").count()) == (0, 2)

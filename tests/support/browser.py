@@ -36,10 +36,15 @@ _RUN_CELL = """async (source) => {
     await jupyterapp.commands.execute("notebook:run-cell");
     return cell.model.outputs.toJSON();
 }"""
-_SETTINGS = {
-    "notebook-extension/tracker": {"windowingMode": "none"},  # every cell is in the page, even out of sight
+_CLOSE_PANELS = """() => {
+    const widgets = [...jupyterapp.shell.widgets("main")];
+    for (const panel of widgets.filter((each) => !each.context)) panel.close();
+    jupyterapp.shell.activateById(widgets.find((each) => each.context).id);
+}"""
+_SETTINGS = {  # all else is as JupyterLab comes
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
 }
+_open_browsers = []
 
 
 def _chromium():
@@ -54,26 +59,37 @@ def _chromium():
 
 
 @contextmanager
-def browser_page(*allowed, size=(1280, 1400), **options):
-    """A Playwright page that may load only addresses that start with one of `allowed`, such as a file's URI."""
+def _browser():
+    """The one that is open, if any: Playwright cannot be started twice in a thread."""
+    if _open_browsers:
+        yield _open_browsers[0]
+        return
     executable = _chromium()
     from playwright.sync_api import sync_playwright
 
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=executable, args=["--disable-background-networking"])
+        _open_browsers.append(browser)
+        try:
+            yield browser
+        finally:
+            _open_browsers.pop().close()
+
+
+@contextmanager
+def browser_page(*allowed, size=(1280, 1400), **options):
+    """A Playwright page that may load only addresses that start with one of `allowed`, such as a file's URI."""
     refused = []
 
     def refuse(route):
         refused.append(route.request.url)
         route.abort()
 
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=executable, args=["--disable-background-networking"])
-        try:
-            context = browser.new_context(viewport={"width": size[0], "height": size[1]}, **options)
-            context.set_default_timeout(PATIENCE * 1000)
-            context.route(lambda url: not url.startswith((*allowed, "blob:", "data:")), refuse)
-            yield context.new_page()
-        finally:
-            browser.close()
+    viewport = {"width": size[0], "height": size[1]}
+    with _browser() as browser, browser.new_context(viewport=viewport, **options) as context:
+        context.set_default_timeout(PATIENCE * 1000)
+        context.route(lambda url: not url.startswith((*allowed, "blob:", "data:")), refuse)
+        yield context.new_page()
     assert refused == [], f"the page asked for {refused}"
 
 
@@ -83,7 +99,12 @@ class Lab:
     def __init__(self, page):
         self.page = page
         self.errors = []
-        page.on("pageerror", lambda error: self.errors.append(error.stack or str(error)))
+        page.on("pageerror", self._note_error)
+
+    def _note_error(self, error):
+        """anywidget complains whenever a busy page takes 2 s to load a module, which every view is built to outlast."""
+        if "[anywidget] Failed to initialize model" not in str(error):
+            self.errors.append(error.stack or str(error))
 
     def run(self, source):
         """Add a cell and run it. Returns the locator of its output."""
@@ -107,6 +128,34 @@ class Lab:
         while not self.value(f"bool({condition})"):
             assert time.monotonic() < deadline, f"still false: {condition}"
             self.page.wait_for_timeout(100)
+
+    def command(self, name, **arguments):
+        """Run one of JupyterLab's commands."""
+        self.page.evaluate("async (call) => void (await jupyterapp.commands.execute(...call))", [name, arguments])
+
+    def close_panels(self):
+        """All but the notebook. The command to close one would take the notebook if that still had the focus."""
+        self.page.evaluate(_CLOSE_PANELS)
+        self.wait_until_ready()
+
+    def clear(self):
+        """Delete every cell, so that tests can share a notebook and its kernel."""
+        self.command("notebook:select-all")
+        self.command("notebook:delete-cell")
+        self.errors.clear()
+
+    def reload(self, keep_kernel=True):
+        """Save the notebook and load the page again, perhaps with a new kernel."""
+        self.page.evaluate("() => jupyterapp.shell.currentWidget.context.save()")
+        if not keep_kernel:
+            self.page.evaluate("() => jupyterapp.shell.currentWidget.sessionContext.shutdown()")
+        self.page.reload()
+        self.wait_until_ready()
+
+    def wait_until_ready(self):
+        self.page.wait_for_function(f"() => {_KERNEL}?.status === 'idle'")
+        self.page.wait_for_selector("#jupyterlab-splash", state="detached")
+        self.page.evaluate("() => jupyterapp.shell.collapseLeft()")
 
     def set_theme(self, theme):
         name = {"light": "JupyterLab Light", "dark": "JupyterLab Dark"}[theme]
@@ -168,7 +217,6 @@ def jupyter_lab(folder, size=(1280, 1400)):
     nbformat.write(nbformat.v4.new_notebook(metadata={"kernelspec": kernel}), folder / "test.ipynb")
     with _server(folder) as (address, token), browser_page(address, size=size) as page:
         page.goto(f"{address}lab/tree/test.ipynb?token={token}")
-        page.wait_for_function(f"() => {_KERNEL}?.status === 'idle'")
-        page.wait_for_selector("#jupyterlab-splash", state="detached")
-        page.evaluate("() => jupyterapp.shell.collapseLeft()")
-        yield Lab(page)
+        lab = Lab(page)
+        lab.wait_until_ready()
+        yield lab

@@ -3,13 +3,13 @@
 import base64
 import gzip
 import json
-import shlex
 from html.parser import HTMLParser
 
 from click.testing import CliRunner
 
 import rrlab
 from rrlab.cli import main
+from tests.support.shell import words_of
 
 
 class Report(HTMLParser):
@@ -54,7 +54,7 @@ def command(*words, status):
 
 def filled_in(report, paths, index=-1):
     """The words of a report's command after `rrlab`, with a path for each placeholder. All must be explained."""
-    words = shlex.split(report.commands[index])
+    words = words_of(report.commands[index])
     assert words[0] == "rrlab"
     assert set(paths) <= set(report.text.splitlines())
     parts = (word.rpartition("=") for word in words[1:])

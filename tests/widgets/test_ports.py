@@ -15,9 +15,10 @@ def assert_steps_the_port(bench):
     assert bench.map.block == bench.blocks.block == (2, 0, 0)
     assert bench.debugger.launch.kernel == "ported"
     bench.detail.element = (5,)
+    bench.suspect = None
     assert (bench.debugger.launch.kernel, bench.debugger.block, bench.stepper.thread) == ("ported", (2, 0, 0), 1)
-    assert "in the port" in bench._note.value
-    assert "gives the actual value" in bench._note.value
+    assert "in the port" in bench.stepper._landmark["text"]
+    assert "gives the actual value" in bench.stepper._landmark["text"]
 
 
 @pytest.mark.parametrize(("is_recorded", "expected"), [(True, "recording"), (False, "original")])

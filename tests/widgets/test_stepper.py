@@ -1,6 +1,7 @@
 """The stepper without a browser. `set_state` is how a browser's changes arrive."""
 
 import json
+import random
 import subprocess
 import sys
 
@@ -25,7 +26,7 @@ def stepper():
 
 
 def command(stepper, name, *values):
-    stepper.set_state({"_command": {"name": name, "values": list(values), "nonce": stepper.step}})
+    stepper.set_state({"_commands": [[random.random(), name, *values]]})
 
 
 def columns(stepper, title):
@@ -49,7 +50,7 @@ def test_a_frame_has_the_registers_around_the_step(stepper):
     assert columns(stepper, "reads")["%y"][:5] == [["3.0"], ["2.0"], ["1.0"], ["0.0"], ["-1.0"]]
     assert columns(stepper, "will write")["%z"][:4] == [["0.33333334"], ["0.5"], ["1.0"], ["inf"]]
     assert list(columns(stepper, "last step wrote")) == ["%y"]
-    assert stepper._frame["source"] == "flip.cu:9"
+    assert stepper._frame["place"] == {"file": "flip.cu", "line": 9}
 
 
 @pytest.mark.parametrize(
@@ -82,7 +83,7 @@ def test_breakpoints_from_both_sides_are_kept(stepper):
 
 def test_the_first_infinity_is_found_from_anywhere_and_explained(stepper):
     stepper.step = stepper.debugger.steps
-    command(stepper, "nonfinite")
+    command(stepper, "find_nonfinite")
     assert (stepper.debugger.line, stepper.debugger.warp) == (line_of("rcp"), 0)
     command(stepper, "explain", "%z", 3, 0, stepper.step + 1)
     for branching in (False, True):
@@ -176,10 +177,8 @@ def test_breakpoints_from_code_show_at_once_and_keep_the_thread(stepper):
 def test_the_source_is_shown_and_its_lines_can_be_run_to(tmp_path):
     (tmp_path / "flip.cu").write_text("".join(f"line {number}\n" for number in range(1, 20)))
     stepper = shown(rrlab.debug(flip_launch(), sources=tmp_path))
-    assert stepper._source == {}
-    stepper.debugger.run_to(line_of("ld.global"))
-    rows = [[number, f"line {number}"] for number in range(4, 11)]
-    assert stepper._source == {"file": "flip.cu", "line": 7, "rows": rows}
-    command(stepper, "visit source", 9, False)
+    assert (stepper._source["name"], stepper._source["text"].split("\n")[6]) == ("flip.cu", "line 7")
+    assert stepper._source["runs"] == {7: 2 * 7, 9: 2 * 5}  # two warps
+    command(stepper, "visit", "flip.cu:9", False)
     assert stepper.debugger.line == line_of("rcp")
     assert "line 9" not in json.dumps(excerpt(stepper.debugger, range(stepper.step + 1)))

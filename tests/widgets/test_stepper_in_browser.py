@@ -1,15 +1,13 @@
 """The stepper in real JupyterLab, and in a page without a kernel."""
 
 import json
-from pathlib import Path
 
 import rrlab
 from rrlab.widgets.base import script, stylesheet
 from rrlab.widgets.stepper_data import excerpt
-from tests.support.browser import browser_page, jupyter_lab
+from tests.support.browser import browser_page
 from tests.support.stepped import flip_launch, line_of
 
-ROOT = Path(__file__).parents[2]
 _STAND_IN = """async ([source, state]) => {
     const events = new EventTarget();
     const model = {
@@ -25,42 +23,62 @@ _STAND_IN = """async ([source, state]) => {
 
 
 def line(view, text, marked=""):
-    return view.locator(f".rr-line{marked}[data-line='{line_of(text)}']")
+    return view.locator(f".rr-listing .rr-line{marked}[data-line='{line_of(text)}']")
 
 
-def test_from_an_infinity_back_to_its_load(tmp_path):
-    with jupyter_lab(tmp_path) as lab:
-        lab.run(f"import sys; sys.path.insert(0, {str(ROOT)!r}); from tests.support.stepped import flip_launch")
-        view = lab.run("import rrlab; debugger = rrlab.debug(flip_launch()); debugger")
-        keyboard, cells = lab.page.keyboard, lab.page.locator(".jp-Cell").count()
+def test_from_an_infinity_back_to_its_load(lab):
+    lab.run("from tests.support.stepped import flip_launch")
+    view = lab.run("import rrlab; debugger = rrlab.debug(flip_launch()); debugger")
+    keyboard, cells = lab.page.keyboard, lab.page.locator(".jp-Cell").count()
 
-        line(view, "ld.global").locator(".rr-gutter").click()
-        lab.wait_for(f"debugger.breakpoints == {{{line_of('ld.global')}}}")
-        for key in ("ArrowDown", "ArrowDown", "ArrowRight", "ArrowUp", "x", "a"):  # to JupyterLab: cut, and add a cell
-            keyboard.press(key)
-        lab.wait_for("debugger.step == 2")
-        keyboard.press("c")
-        line(view, "ld.global", ".rr-current.rr-breakpoint").wait_for()
-        assert lab.page.locator(".jp-Cell").count() == cells
-        assert view.locator("img").count() == 0
+    line(view, "ld.global").locator(".rr-gutter").click()
+    lab.wait_for(f"debugger.breakpoints == {{{line_of('ld.global')}}}")
+    for key in ("ArrowDown", "ArrowDown", "ArrowRight", "ArrowUp", "x", "a"):  # to JupyterLab: cut, and add a cell
+        keyboard.press(key)
+    lab.wait_for("debugger.step == 2")
+    keyboard.press("c")
+    line(view, "ld.global", ".rr-current.rr-breakpoint").wait_for()
+    assert lab.page.locator(".jp-Cell").count() == cells
+    assert view.locator("img").count() == 0
 
-        view.get_by_role("button", name="First NaN").click()
-        view.locator(".rr-lanes .rr-nonfinite").click()
-        view.locator(".rr-chain tr", has_text="ld.global.f32").click()
-        lab.wait_for(f"(debugger.line, debugger.warp, debugger.stepper.thread) == ({line_of('ld.global')}, 1, 60)")
+    view.get_by_role("button", name="First NaN").click()
+    view.locator(".rr-lanes .rr-nonfinite").click()
+    view.locator(".rr-chain tr", has_text="ld.global.f32").click()
+    lab.wait_for(f"(debugger.line, debugger.warp, debugger.stepper.thread) == ({line_of('ld.global')}, 1, 60)")
 
-        view.get_by_label("format").select_option("hex")
-        view.locator("[data-thread='61'] td", has_text="0x3f800000").wait_for()
-        view.get_by_label("watch").fill("%nothing")
-        keyboard.press("Enter")
-        view.locator(".rr-error", has_text="no register '%nothing'").wait_for()
+    view.get_by_label("format").select_option("hex")
+    view.locator("[data-thread='61'] td", has_text="0x3f800000").wait_for()
+    view.get_by_label("watch").fill("%nothing")
+    keyboard.press("Enter")
+    view.locator(".rr-error", has_text="no register '%nothing'").wait_for()
 
-        view.locator("summary", has_text="Memory").click()
-        lab.value("debugger.goto(debugger.steps)")
-        view.locator(".rr-bytes td", has_text="c2700000").wait_for()  # -60
-        view.locator(".rr-timeline").click(position={"x": 1, "y": 10})
-        lab.wait_for("debugger.step == 0")
-        assert lab.errors == []
+    view.get_by_role("tab", name="Memory").click()
+    lab.value("debugger.goto(debugger.steps)")
+    view.locator(".rr-bytes td", has_text="c2700000").wait_for()  # -60
+    view.locator(".rr-timeline").click(position={"x": 1, "y": 10})
+    lab.wait_for("debugger.step == 0")
+    assert lab.errors == []
+
+
+def test_a_statement_of_two_lines_has_one_breakpoint_and_the_step_box_keeps_to_the_block(lab):
+    view = lab.run(
+        "from tests.support.kernels import launch_of\n"
+        'debugger = rrlab.debug(launch_of("add.u32 %r0, %t,\\n 12345;")); debugger'
+    )
+    second = view.locator(".rr-listing .rr-line", has_text="12345")
+    second.locator(".rr-gutter").click()
+    view.get_by_role("button", name="Continue").click()
+    lab.wait_for("'12345' in debugger.statement")
+
+    view.locator(".rr-listing .rr-current .rr-register", has_text="%t").hover()
+    view.get_by_role("tooltip").get_by_text("%t = 0").wait_for()
+
+    box = view.locator("[data-field=step]")
+    for _ in range(2):  # the second time it is at the end already
+        box.fill("999999")
+        box.press("Enter")
+        lab.wait_for("debugger.step == debugger.steps")
+        assert box.input_value() == str(lab.value("debugger.steps"))
 
 
 def test_an_excerpt_steps_without_a_kernel():

@@ -5,7 +5,6 @@ import pytest
 
 import rrlab
 from rrlab.errors import CaptureError
-from rrlab.widgets import explorer
 from rrlab.widgets.error_map import without_folders
 from tests.support.kernels import launch_of
 
@@ -63,22 +62,22 @@ def test_typing_a_folder_again_reads_what_the_port_has_written_since(launch, por
     assert bench.diff.identical
     assert not bench.map._caveat
     (port / "alloc-1.bin").write_bytes(bytes([1] * 128))
-    bench.sides.set_state({"_typed_folder": str(port)})
+    bench.sides.set_state({"_commands": [[1, "open", str(port)]]})
     assert bench.diff.status == "failed"
 
 
 def test_a_file_that_changes_before_it_is_drawn_gives_a_message(launch, port, monkeypatch):
-    def changed(_):
+    def changed(*_):
         raise CaptureError("alloc-1.bin has changed since it was opened.")
 
     bench = rrlab.explore(launch, "replay", port)
     with monkeypatch.context() as patch:
-        patch.setattr(explorer, "BlockDetail", changed)
+        patch.setattr(bench.detail, "turn_to", changed)
         bench.sides.expected = "replay sm_90"
-    assert (bench.map, bench.children) == (None, (bench.sides,))
+    assert (bench.map, list(bench._panes)) == (None, ["sides"])
     assert "has changed" in bench.sides._error
     bench.sides.expected = "replay"
-    assert bench.map in bench.children
+    assert bench._panes["map"] == {"view": bench.map.model_id}
 
 
 def test_an_input_that_changes_under_the_workbench_gives_a_message(tmp_path):
@@ -88,4 +87,4 @@ def test_an_input_that_changes_under_the_workbench_gives_a_message(tmp_path):
     (bench.launch.path / "alloc-0.bin").write_bytes(b"")
     bench.detail.output, bench.detail.element = "arg1", (3,)
     assert bench.explanation is None
-    assert "alloc-0.bin" in bench._note.value
+    assert "alloc-0.bin" in bench._note

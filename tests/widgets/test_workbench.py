@@ -84,7 +84,7 @@ def test_one_bad_pixel_survives_shrinking_and_a_click_finds_it():
     values[5, 2000] = -1
     viewer = widgets.ImageViewer(values)
     assert np.argwhere(viewer.pixels[..., 2]).tolist() == [[1, 666]]
-    viewer.set_state({"_clicked": [1, 666]})
+    viewer.set_state({"_commands": [[1, "click", 3, 1998, 3]]})
     assert viewer.pixel == (5, 2000)
 
 
@@ -92,6 +92,43 @@ def test_normalised_textures_show_as_fractions():
     launch = rrlab.example_capture("temporal_filter").launches[0]
     viewer = widgets.ImageViewer(launch, "texture 48")
     np.testing.assert_allclose(viewer.values, launch.images[48].read() / 255, rtol=1e-6)
+
+
+def test_a_pixel_reads_exactly_where_a_float32_would_round():
+    values = np.array([[2**24 + 1, 7]], np.uint32)
+    launch = make_launch(values, regions=[Region("ids", 0, "u32", (1, 2), dims=("y", "x"))])
+    assert widgets.ImageViewer(launch, pixel=(0, 0))._readout == "ids[0, 0]: 16777217 (0x01000001)"
+
+
+def test_a_surface_shows_before_and_after_the_launch():
+    launch = rrlab.example_capture("temporal_filter").launches[0]
+    viewer = widgets.ImageViewer([launch, launch.recorded], "surface 72")
+    assert "after the launch" in viewer._frame["caption"]
+    assert viewer.values.any()
+    viewer.image = "surface 72: before"
+    assert "before the launch, assumed to be zeros" in viewer._frame["caption"]
+    assert not viewer.values.any()
+
+
+def test_a_texel_is_explained_by_its_index_and_in_its_format():
+    launch = rrlab.example_capture("temporal_filter").launches[0]
+    code = int(launch.recorded.surfaces[72][17, 26, 2])
+    found = rrlab.why(launch, "surface 72", (17, 26, 2))
+    texel, stored = found.chain[:2]
+    assert (texel.where, texel.value, texel.fraction) == ("surface 72[17, 26, 2]", code, code / 255)
+    assert found.debugger.register(stored.register).dtype == np.float32  # though PTX declares it as bits
+
+
+@pytest.mark.parametrize(("stage", "index"), [("Q", (1, 38, 19)), ("y", (38, 38)), ("row_sums", (1, 38))])
+def test_an_element_of_a_stage_leads_to_a_step_that_makes_it(stage, index):
+    bench = rrlab.explore(rrlab.example_capture("m_enc1"), variant="clamp")
+    bench.blocks.block = (1, 1)
+    bench.stages.stage = stage
+    bench.stages.element = index
+    debugger, values = bench.debugger, bench.stages.stages[stage]
+    debugger.forward()
+    made = [debugger.register(name, values.attrs["format"]).values[bench.stepper.thread] for name in debugger.changed()]
+    assert values.values[index] in np.ravel(made).astype(np.float32)
 
 
 def test_a_wrong_element_leads_to_the_store_of_its_bytes(bench):
@@ -166,7 +203,7 @@ def test_without_ptx_only_the_stepper_is_lacking(capture):
     bench = rrlab.explore(launch, "reference ideal", rrlab.example_port("k_enc2"), variant="vendor")
     bench.detail.element = bench.diff.differences(limit=1)[0].index
     assert (bench.stages.block, bench.explanation) == ((2, 1, 0), None)
-    assert "PTX" in bench._note.value
+    assert "PTX" in bench._note
 
 
 def test_arrays_can_be_a_side_and_sources_reach_the_stepper(tmp_path):
@@ -178,7 +215,7 @@ def test_arrays_can_be_a_side_and_sources_reach_the_stepper(tmp_path):
     assert [each.index for each in bench.diff.differences()] == [(7,)]
     bench.detail.element = (7,)
     assert (bench.explanation.thread, bench.debugger.source.text) == (7, "out[t] = 1 / y;")
-    assert "gives the actual value" in bench._note.value
+    assert "gives the actual value" in bench.stepper._landmark["text"]
 
 
 def test_a_result_against_itself_is_not_called_identical():
@@ -196,14 +233,14 @@ def test_another_capture_can_be_a_side(tmp_path):
     bench = rrlab.explore(bad, good)
     assert [(each.output, each.index) for each in bench.diff.differences()] == [("arg1", (9,))]
     bench.detail.element = (9,)
-    assert "gives the expected value" in bench._note.value
+    assert "gives the expected value" in bench.stepper._landmark["text"]
 
 
 def test_a_kernel_that_faults_can_still_be_stepped():
     bench = rrlab.explore(launch_of("ld.global.u32 %r0, [%in+4096];", grid=3))
     assert bench.map is None
     bench.blocks.block = (2,)
-    bench._start.click()
+    bench.set_state({"_commands": [[1, "open_block"]]})
     assert bench.stepper.debugger.block == (2, 0, 0)
     assert "ld.global" in bench.debugger.error
     bench.blocks.block = (1,)
