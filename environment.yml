@@ -15,10 +15,12 @@ dependencies:
   - lz4>=4.3.2
   - matplotlib-base>=3.8.4
   - ml_dtypes>=0.4
+  - msgpack-python>=1.0.5
   - numba>=0.62
   - numpy>=2
   - platformdirs>=3
   - psutil>=5.9.4
+  - pyelftools>=0.32
   - tqdm>=4.64
   - traitlets>=5.14
   - xarray>=2024.10
@@ -35,5 +37,6 @@ dependencies:
   - pip
   - pip:
       - playwright
+      - triton
       - vulkan
       - --editable .

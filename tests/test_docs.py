@@ -10,11 +10,12 @@ import pytest
 
 from tests.support import api, coverage
 from tests.support.vulkan import needs_vulkan
+from tests.support.with_triton import needs_triton
 
 ROOT = Path(__file__).parents[1]
 MANUAL = sorted((ROOT / "docs").rglob("*.md"))
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "data.example" / "README.md", *MANUAL]
-VULKAN_PAGES = {"candidates.md", "cases.md", "stages.md"}
+NEEDS = {"candidates.md": needs_vulkan, "cases.md": needs_vulkan, "stages.md": needs_vulkan, "triton.md": needs_triton}
 
 
 class Example(NamedTuple):
@@ -114,7 +115,7 @@ def test_the_code_that_the_pages_name_exists():
 @pytest.mark.parametrize(
     "page",
     [
-        pytest.param(page, id=name_of(page), marks=[needs_vulkan] if page.name in VULKAN_PAGES else [])
+        pytest.param(page, id=name_of(page), marks=NEEDS.get(page.name, ()))
         for page in PAGES
         if examples_of(page.read_text("utf-8"))
     ],

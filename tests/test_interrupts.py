@@ -93,6 +93,7 @@ print(interruptions > 3, rrlab.compare(launch.recorded, replay(launch, numerics=
 """
 
 
+@pytest.mark.sweep
 def test_compiling_survives_interrupts_at_any_moment(tmp_path):
     environment = os.environ | {"RRLAB_CACHE_DIR": str(tmp_path), "PYTHONPATH": str(Path(__file__).parents[1])}
     done = subprocess.run([sys.executable, "-c", COLD], env=environment, capture_output=True, text=True)

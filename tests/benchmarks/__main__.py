@@ -10,10 +10,12 @@ with_baseline = ["--baseline", script] if script else []
 for name, *options in (
     ["replay", *with_baseline],
     ["start_up"],
+    ["compiled"],
     ["kernels"],
     ["matrices"],
     ["images"],
     ["shaders"],
+    ["code_objects"],
     ["ceilings"],
     ["references", *with_baseline],
     ["growth"],

@@ -17,7 +17,7 @@ box
 # From asking the kernel for a new map until the frame after it is drawn.
 OPEN = """async () => {
     const frame = () => new Promise(requestAnimationFrame);
-    const last = () => [...document.querySelectorAll("canvas[data-rows]")].at(-1);
+    const last = () => [...document.querySelectorAll("canvas[data-sight]")].at(-1);
     const [old, start] = [last(), performance.now()];
     const code = "box.children = [rrlab.widgets.ErrorMap(diff)]";
     jupyterapp.shell.currentWidget.sessionContext.session.kernel.requestExecute({ code });

@@ -21,6 +21,7 @@ def for_each_word(body, block=256):
 
 def looped(body, before="", turns=1000, grid=16, block=256, declarations=_TILE):
     """%r15 counts the turns."""
+    before = f"mov.u32 %r0, 0; mov.u32 %r15, 0; {before}"
     loop = f"{before} L: {body} add.u32 %r15, %r15, 1; setp.lt.u32 %p7, %r15, {turns}; @%p7 bra L;"
     return launch_of(f"{loop} st.global.u32 [%mine], %r0;", grid=grid, block=block, declarations=declarations)
 
@@ -44,11 +45,12 @@ def _global_memory():
 
 
 def _shared_memory():
-    mine = "mov.u32 %r1, tile; mad.lo.u32 %r1, %t, 4, %r1;"
+    mine = "mov.u32 %r1, tile; mad.lo.u32 %r1, %t, 4, %r1; st.shared.u32 [%r1], %t; bar.sync 0;"
     product = "ld.shared.f32 %r3, [%r1+{0}]; ld.shared.f32 %r4, [%r2+{1}]; fma.rn.f32 %r0, %r3, %r4, %r0;"
     corner = (
         "mov.u32 %r3, tile; and.b32 %r1, %t, 240; and.b32 %r2, %t, 15; "
-        "mad.lo.u32 %r1, %r1, 4, %r3; mad.lo.u32 %r2, %r2, 4, %r3;"
+        "mad.lo.u32 %r1, %r1, 4, %r3; mad.lo.u32 %r2, %r2, 4, %r3; "
+        "mad.lo.u32 %r3, %t, 8, %r3; st.shared.v2.u32 [%r3], {0, 0}; bar.sync 0;"
     )
     halving = (
         "setp.lt.u32 %p0, %t, {0}; @%p0 ld.shared.u32 %r2, [%r1+{1}]; @%p0 add.u32 %r0, %r0, %r2; "
@@ -67,14 +69,14 @@ def _shared_memory():
         "local memory": looped(
             "and.b32 %r1, %r15, 63; mad.wide.u32 %rd1, %r1, 4, %rd0; ld.local.u32 %r0, [%rd1]; "
             "add.u32 %r0, %r0, %t; st.local.u32 [%rd1], %r0;",
-            ".local .b32 own[64]; mov.u64 %rd0, own;",
+            ".local .b32 own[64]; mov.u64 %rd0, own;" + "".join(f"st.local.u32 [own+{4 * n}], 0;" for n in range(64)),
         ),
     }
 
 
 def _divergence():
     collatz = (
-        "add.u32 %r0, %i, 2; L: and.b32 %r1, %r0, 1; setp.eq.u32 %p0, %r1, 0; @%p0 bra EVEN; "
+        "mov.u32 %r2, 0; add.u32 %r0, %i, 2; L: and.b32 %r1, %r0, 1; setp.eq.u32 %p0, %r1, 0; @%p0 bra EVEN; "
         "mad.lo.u32 %r0, %r0, 3, 1; bra NEXT; EVEN: shr.u32 %r0, %r0, 1; "
         "NEXT: add.u32 %r2, %r2, 1; setp.ne.u32 %p0, %r0, 1; @%p0 bra L; st.global.u32 [%mine], %r2;"
     )

@@ -84,7 +84,7 @@ def print_opening(folder):
         count = len(SpirvModule("port.spv", module).instructions)
         (file := folder / f"{count}.spv").write_bytes(module)
         jobs[f"a shader of {count:,} instructions, {32 * blocks:,} threads"] = warm(file, str(blocks))
-    times = best_times(jobs, rounds=3)
+    times = best_times(jobs, rounds=8)
     print_head("From the start of a process to the first result", "Time", "Ratio")
     for name, seconds in times.items():
         print_row(name, f"{seconds:.2f} s", f"{seconds / min(times.values()):.1f} x")

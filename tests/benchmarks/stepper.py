@@ -20,7 +20,7 @@ from tests.support.kernels import launch_of
 rrlab.debug(launch_of("add.u32 %r0, %r0, %t;\\n" * {LINES}))"""
 # Each gives milliseconds: from typing a step until its registers are laid out, and between frames while scrolling.
 _TIME_MOVES = """async (root, steps) => {
-    const input = root.querySelector("input"), times = [];
+    const input = root.querySelector("[data-field=step]"), times = [];
     for (const step of steps) {
         const start = performance.now();
         await new Promise((resolve) => {
@@ -96,5 +96,9 @@ if __name__ == "__main__":
     report_long_block()
     window = rrlab.debug(rrlab.example_capture().launches[0], (3, 1))
     report_moves("`window_f16`", window)
+    launch = rrlab.example_capture("k_enc2").launches[0]
+    for name in ("correct.spv", "correct.hsaco"):
+        port = rrlab.open_port(launch, rrlab.example_port("k_enc2") / name)
+        report_moves(f"`{name}`", rrlab.debug(port, (1, 1), sources=rrlab.example_port("k_enc2")))
     if options.browser:
         report_browser(window.steps)

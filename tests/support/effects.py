@@ -59,14 +59,13 @@ def _lanes(run, target):
 
 
 def _sources(run, target, lane, bit):
-    if product := run.product:
-        d = product.d
-        number, row, column = np.argwhere(
-            (d.item == target[1]) & (d.lane == lane) & (d.low == bit - bit % d.format.bits)
-        )[0]
+    product = run.product
+    d = product and product.d
+    places = np.argwhere((d.item == target[1]) & (d.lane == lane) & (d.low == bit - bit % d.format.bits)) if d else ()
+    for number, row, column in places:
         for matrix, place in (
             (product.a, np.s_[row, :]),
-            (product.b, np.s_[:, column]),
+            (product.b, np.s_[product.b_rows(number, row), column]),
             (product.c, np.s_[row, [column]]),
         ):
             for item, other, low in zip(*(each[number][place] for each in matrix[1:4]), strict=True):
