@@ -100,3 +100,49 @@ def test_a_comparison_that_a_lower_bound_settles_holds_for_a_nan(statements, hol
     body = f"ld.global.f32 %r0, [%in]; {statements}; @%p0 st.global.u32 [%out], 1;"
     assert kernels.run(body, [0x7FC00000], block=1)[0] == holds
     assert not kernels.run(body, [0x7FC00000], block=1, numerics="ideal")[0]
+
+
+_LOOP = "mov.u32 %r8, 0; mov.f32 %r3, 0.0; again: mad.wide.u32 %rd1, %r8, 4, %in; ld.global.f32 %r0, [%rd1];"
+_COUNT = "add.u32 %r8, %r8, 1; setp.lt.u32 %p1, %r8, 4;"
+
+
+@pytest.mark.parametrize(
+    ("statements", "expected"),
+    [
+        (f"setp.ne.u32 %p0, %r8, 0; @%p0 add.f32 %r3, %r3, %r1; mul.f32 %r1, %r0, 2.5; {_COUNT} @%p1 bra again", 17.5),
+        (f"mul.f32 %r1, %r0, 2.5; {_COUNT} @!%p1 bra end; mov.f32 %r2, %r1; bra again; end: add.f32 %r3, %r2, %r0", 18),
+        (
+            f"mul.f32 %r1, %r0, 2.5; {_COUNT} @!%p1 bra end; mov.b64 %rd2, {{%r1, %r0}}; bra again;"
+            "end: mov.b64 {%r2, %r4}, %rd2; add.f32 %r3, %r2, %r0",
+            18,
+        ),
+    ],
+    ids=["itself", "a copy", "packed"],
+)
+def test_the_product_of_an_earlier_iteration_is_added_as_it_was(statements, expected):
+    """Nothing writes its register before the loop. The machine code of ptxas 13.0 has no fma for the first two."""
+    body = f"{_LOOP} {statements}; st.global.f32 [%out], %r3;"
+    assert kernels.run(body, np.float32([1, 2, 4, 8]), block=1, fuse=True).view(np.float32)[0] == expected
+
+
+def test_a_product_contracts_past_a_branch_that_would_leave_it_unwritten():
+    """As in the machine code of ptxas 13.0."""
+    body = """ld.global.f32 %r0, [%in]; setp.ne.u32 %p0, %t, 0; @%p0 bra skip; mul.f32 %r1, %r0, 4097.0;
+        skip: sub.f32 %r3, %r1, 16785408.0; st.global.f32 [%out], %r3;"""
+    assert kernels.run(body, np.float32([4097]), block=1, fuse=True).view(np.float32)[0] == 1
+
+
+@pytest.mark.parametrize(
+    ("skipped", "then", "expected"),
+    [
+        ("mul.f32 a, b, 2.5", "add.f32 r, a, b", 10),
+        ("neg.f32 a, b", "selp.f32 r, a, b, p", 3),
+        ("mov.f32 a, 1.0", "mul.f32 r, b, 2.0; mul.f32 r, r, a; add.f32 r, r, b", 49),
+    ],
+)
+def test_a_parameter_keeps_its_argument_where_its_only_write_is_skipped(skipped, then, expected):
+    function = f""".func (.reg .f32 r) f(.reg .f32 a, .reg .f32 b) {{
+        .reg .pred p; setp.gt.f32 p, b, 0.0; @p bra skip; {skipped}; skip: {then}; }}"""
+    body = "ld.global.v2.f32 {%r0, %r1}, [%in]; call (%r3), f, (%r0, %r1); st.global.f32 [%out], %r3;"
+    words = kernels.run(body, np.float32([3, 7]), block=1, fuse=True, declarations=function)
+    assert words.view(np.float32)[0] == expected

@@ -4,7 +4,7 @@ import functools
 import itertools
 import re
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeAlias
 
 from rrlab.languages.ptx.decode import readings
@@ -51,8 +51,12 @@ class Flow:
         self.statements = [written[index] for index in self.indices]
         self.blocks = [number for number, block in enumerate(blocks) for _ in block]
         self._starts = [0, *itertools.accumulate(map(len, blocks))]
+        # For each block, the last one that jumps to it or to one before it. Only one that is so spanned is in a loop.
+        self._spans = list(itertools.accumulate((max(each, default=-1) for each in self._predecessors), max))
         self._returned = [each for each in function.returns if isinstance(each, Register)]
-        self._writers: dict[Register, list[int]] = {}
+        # Parameters in registers are written by the caller, which is how block 0 receives them.
+        self._passed = {(~0, each) for each in function.parameters if isinstance(each, Register)}
+        self._writers: dict[Register, list[int]] = {register: [start] for start, register in self._passed}
         for position, statement in enumerate(self.statements):
             for register in results_of(statement):
                 self._writers.setdefault(register, []).append(position)
@@ -66,21 +70,26 @@ class Flow:
 
     def merged(self, version: Version) -> list[Version]:
         """The versions that the predecessors of a block hand to it."""
-        block, register = ~version[0], version[1]
-        if len(writers := self._writers.get(register, ())) <= 1:
-            return [(writer, register) for writer in writers]
-        return [self._latest(register, each, self._starts[each + 1]) for each in self._predecessors[block]]
+        if len(writers := self._writers.get(version[1], ())) <= 1:
+            return [(writer, version[1]) for writer in writers]
+        return self._handed(version)
 
     def origins(self, version: Version) -> list[Version]:
         """The written versions that may reach this one; or itself, if they are too far to look for."""
-        seen, pending = {version}, [version]
-        for each in pending:
-            if len(pending) > _MERGES_SEARCHED:
-                return [version]
-            if each[0] < 0:
-                pending += (fresh := [merged for merged in dict.fromkeys(self.merged(each)) if merged not in seen])
-                seen.update(fresh)
-        return [each for each in pending if each[0] >= 0]
+        if (found := _behind(version, self.merged)) is None:
+            return [version]
+        return [each for each in found if each[0] >= 0 or each in self._passed]
+
+    def may_be_stale(self, version: Version, position: int) -> bool:
+        """Whether the only written version that reaches a statement may be that of an earlier iteration of a loop.
+
+        That takes a way to the statement on which nothing writes the register.
+        """
+        writer, register = version
+        if self._spans[self.blocks[writer]] < self.blocks[writer]:
+            return False
+        found = _behind(self._latest(register, self.blocks[position], position), self._handed)
+        return found is None or (~0, register) in found
 
     def reads(self, position: int) -> list[Register]:
         """A guarded statement also reads its results, since it may leave them as they are."""
@@ -91,10 +100,26 @@ class Flow:
             return _registers((*operands, guard))
         return _registers(operands[1:] if _first_operand(statement.opcode) == (False, True) else operands)
 
+    def _handed(self, version: Version) -> list[Version]:
+        block, register = ~version[0], version[1]
+        return [self._latest(register, each, self._starts[each + 1]) for each in self._predecessors[block]]
+
     def _latest(self, register: Register, block: int, before: int) -> Version:
         writers = self._writers.get(register, ())
         count = bisect_left(writers, before)
-        return writers[count - 1] if count and self.blocks[writers[count - 1]] == block else ~block, register
+        return writers[count - 1] if count and writers[count - 1] >= self._starts[block] else ~block, register
+
+
+def _behind(version: Version, merged: Callable[[Version], list[Version]]) -> list[Version] | None:
+    """The version and all that are merged into it, or None if they are too many."""
+    seen, found = {version}, [version]
+    for each in found:
+        if len(found) > _MERGES_SEARCHED:
+            return None
+        if each[0] < 0:
+            found += (fresh := [other for other in dict.fromkeys(merged(each)) if other not in seen])
+            seen.update(fresh)
+    return found
 
 
 def results_of(statement: Statement) -> list[Register]:

@@ -8,13 +8,13 @@ from typing import NamedTuple
 from rrlab.languages.ptx.fusion.flow import Constants, Flow, Version
 from rrlab.languages.ptx.syntax import Address, Operand, Statement, Variable, Vector
 from rrlab.machine.registers import Register
+from rrlab.numerics.formats import FORMATS
 
 _ARITHMETIC = re.compile(
     r"(?P<mnemonic>mul|add|sub|neg|div|rcp)(?:\.(?P<mode>rn|approx|full))?(?P<ftz>\.ftz)?(?P<sat>\.sat)?"
     r"\.(?P<type>f32|f64|b?f16(?:x2)?)"
 )
 _COPY = re.compile(r"mov\.[busf]\d+|cvt\.f32\.f32|cvt\.f64\.f64")
-_ONES = {"f32": (0x3F800000, 31), "f64": (0x3FF << 52, 63), "f16": (0x3C00, 15), "bf16": (0x3F80, 15)}  # and sign bits
 # These only compute: the assembler drops them if nothing needs the result, and turns their guards into selections.
 _COMPUTING = re.compile(
     r"(abs|add|and|bfe|bfi|bfind|bmsk|brev|clz|cnot|copysign|cos|cvt|cvta|div|dp2a|dp4a|ex2|fma|lg2|lop3|mad|mad24|max"
@@ -68,7 +68,17 @@ class Multiplications:
         version = self._flow.version(register, position)
         if version[0] < 0 and register in self._holders and len(origins := self._flow.origins(version)) == 1:
             version = origins[0]
+        if self._is_followed(version) and self._flow.may_be_stale(version, position):
+            return (~self._flow.blocks[position], register), False
         return self._copies.get(version) or (version, False)
+
+    def _is_followed(self, version: Version) -> bool:
+        return (
+            version[0] in self._products
+            or version in self._copies
+            or version in self._packed
+            or version in self._unpacked
+        )
 
     def _note_arithmetic(self, position: int, arithmetic: Arithmetic, *operands: Operand) -> None:
         result, *sources = operands
@@ -129,10 +139,10 @@ class Multiplications:
 
     def _unit(self, operand: Operand, position: int, type_name: str) -> bool | None:
         """False for 1, True for -1, and None for anything else."""
-        if type_name not in _ONES or (bits := self._constants.bits(operand, position, type_name)) is None:
+        if type_name not in FORMATS or (bits := self._constants.bits(operand, position, type_name)) is None:
             return None
-        one, sign = _ONES[type_name]
-        return {one: False, one | 1 << sign: True}.get(bits)
+        element = FORMATS[type_name]
+        return {element.one: False, element.one | element.sign_bit: True}.get(bits)
 
     def _note_move(self, position: int, result: Operand, source: Operand) -> None:
         if type(result) is Register and type(source) is Register:
