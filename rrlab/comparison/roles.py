@@ -1,4 +1,4 @@
-"""Pairing the memory of two launches by argument offset, and sorting it into inputs and outputs.
+"""Pairing the memory of two launches, mostly by argument offset, and sorting it into inputs and outputs.
 
 No recording says what a kernel read. So an output is what either side changed, and an input is a tensor of known extent
 that neither changed. Any other difference before the launch may or may not have mattered, and is kept as a doubt.
@@ -30,7 +30,7 @@ class Bounds(Enum):
     """How much of some memory belongs to the launch."""
 
     KNOWN = auto()  # all of it: a region, an image, or an allocation with one pointer to its start
-    OPEN = auto()  # an unknown part: the bytes from a pointer to the next, in an arena
+    OPEN = auto()  # an unknown part: an arena from one pointer to the next, or what no argument points to
     FOREIGN = auto()  # none, unless the launch writes there
 
 
@@ -129,7 +129,8 @@ def _differing_settings(expected: Launch, actual: Launch) -> list[str]:
         if image.sampler and offset in actual.images and actual.images[offset].sampler not in (None, image.sampler)
     ]
     if len(expected.args) != len(actual.args):
-        return [f"The arguments have {len(expected.args)} bytes on one side and {len(actual.args)} on the other."]
+        sizes = f"The arguments have {len(expected.args)} bytes on one side and {len(actual.args)} on the other."
+        return [*settings, sizes]
     # Addresses and handles change from run to run.
     addresses = set.intersection(*({*each.pointers, *each.lost_pointers, *each.images} for each in (expected, actual)))
     differing = np.frombuffer(expected.args, np.uint8) != np.frombuffer(actual.args, np.uint8)
@@ -144,7 +145,7 @@ def _differing_settings(expected: Launch, actual: Launch) -> list[str]:
 
 
 def _buffers(expected: Result, actual: Result, roles: Roles) -> Iterator[Tensor]:
-    """The regions, and the other bytes at each pointer. What cannot be paired goes to the gaps of `roles`."""
+    """The regions, the other bytes at each pointer, and the rest. What cannot be paired is a gap of `roles`."""
     memories = _Memory(expected), _Memory(actual)
     offsets = sorted({offset for each in memories for offset in (*each.launch.pointers, *each.launch.lost_pointers)})
     for offset in offsets:
@@ -155,6 +156,7 @@ def _buffers(expected: Result, actual: Result, roles: Roles) -> Iterator[Tensor]
     yield from (_region(memories, region) for region in regions)
     for offset in usable:
         yield from _other_bytes(memories, offset, any(region.argument == offset for region in regions))
+    yield from _without_arguments(memories)
     roles.gaps += [
         f"The {role} side changed bytes of alloc {allocation} that have no counterpart on the other."
         for role, memory in zip(("expected", "actual"), memories, strict=True)
@@ -192,6 +194,15 @@ class _Memory:
         known = {*self._claimed, *(pointer.allocation for pointer in self.launch.pointers.values())}
         return [each.problem or self._lack(key) for key, each in self.launch.allocations.items() if key not in known]
 
+    def without_arguments(self) -> dict[tuple[str | int, int], MemoryRange]:
+        """The allocations that no argument points to, by their variable or else their address, and their size."""
+        reached = {pointer.allocation for pointer in self.launch.pointers.values()}
+        others = (self.launch.allocations[key] for key in self._claimed if key not in reached)
+        return {(each.variable or each.base, each.size): self._whole(each.id) for each in others}
+
+    def _whole(self, key: int) -> MemoryRange:
+        return MemoryRange(Target("alloc", key), 0, self.launch.allocations[key].size, 1)
+
     def _lack(self, key: int) -> str:
         loss = losses_of(self._result.buffers).get(key)
         return f"The {self._result.origin} lacks alloc {key}" + (f": {loss.cause}" if loss else ".")
@@ -226,7 +237,7 @@ class _Memory:
 
     def changed_and_unclaimed(self) -> Iterator[int]:
         for key in self._claimed:
-            place = MemoryRange(Target("alloc", key), 0, self.launch.allocations[key].size, 1)
+            place = self._whole(key)
             sides = Side(self._before(key)), Side(self._after(key))
             if differs(Pair(_bytes_named("rest", place), None, place, *sides, self.unclaimed(place))):
                 yield key
@@ -268,15 +279,27 @@ def _other_bytes(memories: _Memories, offset: int, has_regions: bool) -> Iterato
         bounds = Bounds.FOREIGN if has_regions else Bounds.OPEN
     parts = (f"argument {offset}", 0, above, bounds), (f"below argument {offset}", -below, 0, Bounds.FOREIGN)
     for name, start, stop, kind in parts:
-        places = [memory.place(offset, start, stop) for memory in memories]
-        # A byte that only one side has claimed still counts, as a pointer may alias another in one run alone.
-        free = [memory.unclaimed(place) for memory, place in zip(memories, places, strict=True)]
-        scope = free[0].intersection(free[1]) if kind is Bounds.FOREIGN else Spans.union(free)
-        if start < stop and scope.size:
-            for memory, place in zip(memories, places, strict=True):
-                memory.claim(place, scope)
-            expected, actual = map(_Memory.side, memories, places)
-            yield Tensor(Pair(_bytes_named(name, places[0]), None, places[0], expected, actual, scope), kind)
+        yield from _unclaimed(memories, name, [memory.place(offset, start, stop) for memory in memories], kind)
+
+
+def _without_arguments(memories: _Memories) -> Iterator[Tensor]:
+    """The module's variables, and what stored addresses lead to. Nothing says whether this kernel reads them."""
+    expected, actual = (memory.without_arguments() for memory in memories)
+    for identity, place in expected.items():
+        if identity in actual:
+            yield from _unclaimed(memories, str(place.target), [place, actual[identity]], Bounds.OPEN)
+
+
+def _unclaimed(memories: _Memories, name: str, places: Sequence[MemoryRange], bounds: Bounds) -> Iterator[Tensor]:
+    """Claims what is left of a place on each side, and gives it as one tensor, if anything is."""
+    # A byte that only one side has claimed still counts, as a pointer may alias another in one run alone.
+    free = [memory.unclaimed(place) for memory, place in zip(memories, places, strict=True)]
+    scope = free[0].intersection(free[1]) if bounds is Bounds.FOREIGN else Spans.union(free)
+    if scope.size:
+        for memory, place in zip(memories, places, strict=True):
+            memory.claim(place, scope)
+        expected, actual = map(_Memory.side, memories, places)
+        yield Tensor(Pair(_bytes_named(name, places[0]), None, places[0], expected, actual, scope), bounds)
 
 
 def _bytes_named(name: str, place: MemoryRange) -> Region:

@@ -1,5 +1,6 @@
 """Two runs of a chain of kernels, each with its own addresses and its own rubbish between the tensors."""
 
+import dataclasses
 import json
 import shutil
 
@@ -7,6 +8,8 @@ import numpy as np
 import pytest
 
 import rrlab
+from rrlab.model.contents import InMemory
+from rrlab.model.memory import Allocation
 from tests.support.captures import Array, Buffer, Call, Pointer, Surface, Texture, write_bridge, write_hook
 from tests.support.chains import COUNT, KERNELS, PTX, REGIONS, chain
 from tests.support.layers import layer_launch
@@ -187,3 +190,45 @@ def test_a_layer_has_blocks_without_ptx(tmp_path):
         launch.save(tmp_path / name, rrlab.Result.from_arrays(launch, {"output": output}))
     diff = rrlab.compare(rrlab.open_capture(tmp_path / "a"), rrlab.open_capture(tmp_path / "b"))
     assert diff.first.outputs.worst_blocks() == [(17 // 8, 9 // 8, 0)]
+
+
+SCALING = """.version 8.0
+.target sm_90
+.address_size 64
+.global .u32 scale;
+.entry k(.param .u64 out) {
+    .reg .u32 %r; .reg .u64 %rd;
+    ld.param.u64 %rd, [out]; ld.global.u32 %r, [scale]; st.global.u32 [%rd], %r;
+}"""
+
+
+def with_hidden_memory(folder, base, before, output, after=None, variable="scale", ptx=None):
+    """A launch with an output, and with four bytes at `base` that no argument points to."""
+    launch = rrlab.Launch.from_arrays(ptx, "k", [np.zeros(1, np.uint32)], 1, 1)
+    hidden = Allocation(1, base, 4, InMemory(np.uint32([before]).view(np.uint8)), variable)
+    launch = dataclasses.replace(launch, allocations={**launch.allocations, 1: hidden})
+    buffers = {0: np.uint32([output]), 1: np.uint32([before if after is None else after])}
+    return rrlab.open_capture(launch.save(folder, rrlab.Result.from_arrays(launch, buffers=buffers)))
+
+
+@pytest.mark.parametrize(
+    ("actual", "outcome"),
+    [
+        ({"before": 2, "output": 2}, "identical"),
+        ({"before": 2, "output": 3}, "diverges"),
+        ({"before": 3, "output": 2}, "identical"),  # another kernel of the module may be the one that reads it
+        ({"before": 3, "output": 3}, "may diverge"),
+        ({"before": 2, "output": 2, "after": 9}, "diverges"),
+    ],
+)
+@pytest.mark.parametrize(("variable", "base"), [("scale", 2 << 40), (None, 1 << 40)])
+def test_memory_that_no_argument_points_to_counts(tmp_path, variable, base, actual, outcome):
+    expected = with_hidden_memory(tmp_path / "a", 1 << 40, 2, 2, variable=variable)
+    diff = rrlab.compare(expected, with_hidden_memory(tmp_path / "b", base, variable=variable, **actual))
+    assert outcomes(diff) == [outcome]
+
+
+def test_a_kernel_is_not_blamed_for_a_variable_that_the_host_set_otherwise(tmp_path):
+    runs = (with_hidden_memory(tmp_path / str(each), each << 40, each, each, ptx=SCALING) for each in (2, 3))
+    diff = rrlab.compare(*runs)
+    assert (outcomes(diff), diff.first) == (["inputs differ"], None)
