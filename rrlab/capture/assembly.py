@@ -293,6 +293,8 @@ def _unknown_image(reason: str, texels: Texels | None = None) -> _Before:
 def _from_launch_folder(entry: Entry, image: int) -> _Before:
     if isinstance(texels := entry.manifest.images[image], str):
         return _unknown_image(texels)
+    if image in entry.manifest.assumed:
+        return _Before(texels, Zeros(texels.size), "assumed to be zeros: the capture that was saved did not have it")
     return _Before(texels, InFile(entry.path / image_file(image), texels.size), image_file(image))
 
 

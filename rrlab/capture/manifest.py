@@ -43,6 +43,7 @@ class Manifest:
     parts: set[int] = field(default_factory=set)  # the ids of allocations that were not recorded whole
     is_machine_code: bool = False
     images: dict[int, Texels | str] = field(default_factory=dict)  # by id; text says why the texels are unknown
+    assumed: set[int] = field(default_factory=set)  # the ids of images whose start was not recorded
     pointers: dict[int, Pointer] = field(default_factory=dict)  # these three by argument offset
     bindings: dict[int, Binding] = field(default_factory=dict)
     unresolved: dict[int, str] = field(default_factory=dict)
@@ -235,6 +236,11 @@ def _image_geometry(manifest: Manifest, fields: list[str]) -> None:
         manifest.images[_number(key)] = texels.with_geometry(geometry)
 
 
+def _image_assumed(manifest: Manifest, fields: list[str]) -> None:
+    (key,) = map(_number, fields)
+    manifest.assumed.add(key)
+
+
 def _image_bind(manifest: Manifest, fields: list[str]) -> None:
     key, offset, kind = fields
     manifest.bindings[_offset(manifest, offset)] = Binding(_KINDS[kind], _number(key))
@@ -260,6 +266,7 @@ _RECORDS: dict[str, tuple[str, Callable[[Manifest, list[str]], None]]] = {
     "surface": ("OFFSET", partial(_handle, "surface")),
     "image": ("ID KIND HANDLE ARRAY PITCHED W H DEPTH FORMAT CHANNELS ORIGINAL ROW_BYTES BYTES PITCH", _image),
     "image-geometry": ("ID GEOMETRY", _image_geometry),
+    "image-assumed": ("ID", _image_assumed),
     "image-bind": ("ID OFFSET tex|surf", _image_bind),
     "image-unknown": ("OFFSET HANDLE REASON", _image_unknown),
 }
@@ -297,6 +304,7 @@ def manifest_text(launch: PureLaunch) -> str:
 def _lines_of_version_2(launch: PureLaunch) -> list[str]:
     lines = [f"cluster {' '.join(map(str, launch.cluster))}"] if launch.cluster else []
     lines += [f"alloc-part {each.id}" for each in launch.allocations.values() if each.is_part]
+    lines += dict.fromkeys(f"image-assumed {each.id}" for each in launch.images.values() if each.is_assumed)
     if launch.defaults.has_only_machine_code:
         lines.append("machine-code")
     return lines

@@ -187,9 +187,14 @@ class Image:
         return self.contents.problem()
 
     @property
+    def is_assumed(self) -> bool:
+        """Whether zeros stand in for contents that were not recorded."""
+        return isinstance(self.contents, Zeros)
+
+    @property
     def is_known(self) -> bool:
         """Whether the contents before the launch come from the capture, and are neither lost nor assumed."""
-        return self.problem is None and not isinstance(self.contents, Zeros)
+        return self.problem is None and not self.is_assumed
 
     def read(self) -> NDArray[Any]:
         """The stored elements before the launch: (H, W, C), read-only."""

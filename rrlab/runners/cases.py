@@ -41,6 +41,7 @@ from rrlab.runners.resources import (
     memory_after,
     surface_line,
     texture_line,
+    with_assumed_starts,
 )
 
 MANIFEST_FILE = "manifest"
@@ -163,7 +164,7 @@ def make_case(launch: Launch, folder: PathLike, *, expected: Result | None = Non
     source = launch.path.name if launch.path else "made from arrays"
     about = About(source, expected.origin, str(ptx) if isinstance(ptx, Path) else None, *_place_of(launch))
     with atomic_folder(folder, last=ABOUT_FILE) as staging:
-        without_ptx = replace(launch, defaults=replace(launch.defaults, ptx=None))
+        without_ptx = replace(with_assumed_starts(launch), defaults=replace(launch.defaults, ptx=None))
         saved = open_capture(without_ptx.save(staging / LAUNCH_FOLDER, expected)).launch().path
         assert saved
         inputs = folder / saved.relative_to(staging)

@@ -91,7 +91,7 @@ def with_start(launch: Launch, target: Target, data: NDArray[Any]) -> Launch:
 def with_assumed_starts(launch: Launch) -> Launch:
     """Take assumed surfaces as known. Runs that both start from them can then be compared in every texel."""
     for offset, image in launch.images.items():
-        if image.kind == "surface" and not image.problem and not image.is_known:
+        if image.is_assumed:
             launch = with_start(launch, Target("surface", offset), image.read())
     return launch
 
