@@ -113,6 +113,7 @@ class PureResult(Displayed, Generic[AnyLaunch]):
         """A copy with other values in some regions (by name) or surfaces, or other bytes in some allocations.
 
         Values are rounded to the stored type. Elements that keep their value keep their bits, even NaNs.
+        A surface changes at every argument that has it.
         """
         check_are_dicts(regions=regions, buffers=buffers, surfaces=surfaces)
         new_buffers = {key: _as_buffer(self.launch, key, data).copy() for key, data in (buffers or {}).items()}
@@ -125,10 +126,15 @@ class PureResult(Displayed, Generic[AnyLaunch]):
             buffer = new_buffers[placement.allocation]
             stored = revised(placement.read(buffer), values, region.format, region.dims, f"Region {name!r}", notes)
             placement.write(buffer, stored)
-        new_surfaces = {}
+        new_surfaces: dict[int, NDArray[Any]] = {}
         for key, values in (surfaces or {}).items():
             element = _texels(self.launch, key).format.element
-            new_surfaces[key] = revised(self.surfaces[key], values, element, IMAGE_DIMS, f"Surface {key}", notes)
+            stored = revised(self.surfaces[key], values, element, IMAGE_DIMS, f"Surface {key}", notes)
+            images = self.launch.images
+            aliases = [each for each in self.surfaces if images[each].id == images[key].id]
+            if key in new_surfaces and not np.array_equal(bytes_of(stored), bytes_of(new_surfaces[key])):
+                raise Error(f"Surfaces {' and '.join(map(str, aliases))} are one image, so their values cannot differ.")
+            new_surfaces |= dict.fromkeys(aliases, stored)
         return type(self)(
             self.launch,
             _overlaid("allocation", self.buffers, new_buffers),

@@ -102,3 +102,22 @@ def test_a_surface_that_the_actual_side_lacks_does_not_pass(tmp_path):
     diff = compare(launch.recorded, recording(launch))
     assert (diff.identical, diff.passed) == (False, False)
     assert "The actual side lacks surface 56, so it is left out." in diff.notes
+
+
+def test_a_saved_launch_still_knows_that_its_start_was_assumed(tmp_path):
+    after, replayed = np.full((2, 3, 1), 9, np.float32), np.zeros((2, 3, 1), np.float32)
+    after[0] = replayed[0] = 1
+    launch = rrlab.open_capture(bridge_launch(tmp_path / "bridge", after, 32).save(tmp_path / "saved")).launch()
+    diff = compare(launch.recorded, computed(launch, wrote={}, surfaces={56: replayed}, painted={56: shares(12, 1)}))
+    assert diff.verdict == "identical: 12 bytes"
+    assert not launch.images[56].read().any()
+
+
+@pytest.mark.parametrize("offset", [0, 8])
+def test_new_texels_count_through_any_argument_of_their_surface(offset):
+    surface = rrlab.Surface(np.zeros((2, 2, 1), np.float32))
+    launch, ones = rrlab.Launch.from_arrays(None, "k", [surface, surface], 1, 1), np.ones((2, 2, 1))
+    painted = rrlab.Result.from_arrays(launch, surfaces={0: ones, 8: ones})
+    assert compare(painted, painted.replace(surfaces={offset: 2 * ones})).figures["differing"] == 4
+    with pytest.raises(rrlab.Error, match="Surfaces 0 and 8 are one image"):
+        painted.replace(surfaces={0: ones, 8: 2 * ones})
