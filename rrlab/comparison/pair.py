@@ -1,6 +1,7 @@
 """One output as both sides hold it, and the chunks in which it is walked so that temporaries stay in the cache."""
 
 import math
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -23,6 +24,12 @@ class Target(NamedTuple):
 
     kind: Literal["alloc", "surface"]
     key: int
+
+    @staticmethod
+    def named(name: str) -> "Target | None":
+        """The reverse of `str`. None for any other name, such as a region's."""
+        found = re.fullmatch(r"(alloc|surface) ([0-9]{1,9})", name)
+        return found and Target("alloc" if found[1] == "alloc" else "surface", int(found[2]))
 
     def __str__(self) -> str:
         return f"{self.kind} {self.key}"

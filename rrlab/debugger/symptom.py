@@ -1,7 +1,6 @@
 """From an element of an output to the last store that wrote it. A Result knows only the lowest block that did."""
 
 import math
-import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -13,6 +12,8 @@ from numpy.typing import NDArray
 
 from rrlab.capture.launch import Launch, Result
 from rrlab.comparison.comparison import Comparison
+from rrlab.comparison.elements import channel_count
+from rrlab.comparison.pair import Target
 from rrlab.comparison.tally import Difference
 from rrlab.debugger.cells import Stored, shown
 from rrlab.debugger.debugger import Debugger
@@ -28,7 +29,6 @@ from rrlab.machine.setup import Setup, announce_compiling
 from rrlab.numerics.formats import U8, Format
 from rrlab.progress import progress_bar
 
-_MEMORY = re.compile(r"(alloc|surface) ([0-9]{1,9})")
 OpenBlock = Callable[[Setup, Sequence[int], bool], Debugger]  # the last is `earlier_first`
 _QUICK_STEPS = 1 << 22  # a grid of so many steps runs in a moment
 _MOST_RACERS = 16  # blocks that are tried for the one that won a race
@@ -64,19 +64,21 @@ def element_of(launch: Launch, output: str, index: Any) -> Element:
     indices = list(index) if isinstance(index, Sequence | np.ndarray) else [index]
     if not all(isinstance(each, Integral) for each in indices):
         raise Error(f"An index is one whole number for each dimension, not {index!r}.")
-    found = _MEMORY.fullmatch(str(output))
-    if not found:
+    if (target := Target.named(str(output))) is None:
         placement = launch.regions[output].place(launch)
         return Element(False, placement.allocation, int(placement.offsets(indices)), placement.region.format)
-    key, is_surface = int(found[2]), found[1] == "surface"
-    if is_surface:
-        texels = launch.images[key].known_texels()
-        shape, element = tuple(texels.shape), texels.format.element
+    if is_surface := target.kind == "surface":
+        texels = launch.images[target.key].known_texels()
+        shape: tuple[int, ...] = (*texels.shape[:2], channel_count(texels))
+        element, size = texels.format.element, texels.size
     else:
-        shape, element = (launch.allocations[key].size,), U8
-    if len(indices) != len(shape) or not all(0 <= each < size for each, size in zip(indices, shape, strict=True)):
+        size = launch.allocations[target.key].size
+        shape, element = (size,), U8
+    if len(indices) != len(shape) or not all(0 <= each < length for each, length in zip(indices, shape, strict=True)):
         raise Error(f"{output} has the shape {shape}, and no element {index}.")
-    return Element(is_surface, key, int(np.ravel_multi_index(indices, shape)) * element.size, element)
+    # The channels of a packed texel are all in one stored element.
+    offset = int(np.ravel_multi_index(indices, shape)) * size // math.prod(shape)
+    return Element(is_surface, target.key, offset - offset % element.size, element)
 
 
 def named_element(

@@ -1,7 +1,6 @@
 """References that users write themselves, as plain NumPy functions."""
 
 import inspect
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import partial
@@ -10,13 +9,13 @@ from typing import Any, TypeAlias, TypeVar, overload
 from numpy.typing import ArrayLike
 
 from rrlab.capture.launch import Launch, Result
+from rrlab.comparison.pair import Target
 from rrlab.errors import Error
 from rrlab.model.memory import block_numbers
 
 Model: TypeAlias = Callable[..., Mapping[str, ArrayLike]]
 M = TypeVar("M", bound=Model)
 
-_MEMORY_NAME = re.compile(r"(alloc|surface) ([0-9]{1,9})")
 
 _models: dict[str, Model] = {}  # by kernel name or pattern, oldest first
 
@@ -91,8 +90,8 @@ def _memory_after(launch: Launch, outputs: object) -> Result:
     regions = {}
     memory: dict[str, dict[int, ArrayLike]] = {"alloc": {}, "surface": {}}
     for name, values in outputs.items():
-        if parts := _MEMORY_NAME.fullmatch(str(name)):
-            memory[parts[1]][int(parts[2])] = values
+        if target := Target.named(str(name)):
+            memory[target.kind][target.key] = values
         else:
             regions[name] = values
     return Result.from_arrays(launch, regions, buffers=memory["alloc"], surfaces=memory["surface"])

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import rrlab
-from tests.support.kernels import launch_of
+from tests.support.kernels import HEADER, launch_of
 from tests.support.recordings import capture_path
 from tests.support.stepped import PTX
 
@@ -98,6 +98,18 @@ def test_a_texel_comes_from_its_channel_and_not_from_the_coordinates(offset, cha
     launch = rrlab.example_capture("temporal_filter").launches[1]
     found = rrlab.why(launch, f"surface {offset}", (9, 17, channel))
     assert found.chain[1].statement.split()[1].strip("{,") == register
+
+
+def test_any_channel_of_a_packed_texel_leads_to_its_store():
+    ptx = f"""{HEADER}.entry k(.param .u64 image) {{
+        .reg .u32 %x, %v; .reg .u64 %image; ld.param.u64 %image, [image]; mov.u32 %x, %tid.x;
+        shl.b32 %v, %x, 20; shl.b32 %x, %x, 2; sust.b.2d.b32.trap [%image, {{%x, 0}}], {{%v}}; }}"""
+    surface = rrlab.Surface(np.zeros((1, 4), np.uint32), format="unorm10_10_10_2")
+    launch = rrlab.Launch.from_arrays(ptx, "k", [surface], 1, 4)
+    diff = rrlab.compare(rrlab.replay(launch), rrlab.Result.from_arrays(launch))
+    assert diff.differences()[0].index == (0, 3, 2)
+    found = rrlab.why(launch, diff)
+    assert (found.thread, found.links[0].bits) == (3, 3 << 20)
 
 
 @pytest.mark.parametrize(
