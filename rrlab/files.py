@@ -29,6 +29,9 @@ _DRAFT_NAME = re.compile(r"\.rrlab-[0-9a-f]{8}(?:-(?P<host>[0-9a-f]{8})-(?P<pid>
 _PLAN = ".rrlab-plan"  # there while files move: for each name, the identities of the new file and of the old
 _OLD = ".rrlab-old"
 _LONGEST_MOVE_SECONDS = 60
+_SECOND = 10**9
+_FINE_TICK = 30_000_000  # file times move in steps of at most 10 ms on Linux, and 16 ms on Windows
+_COARSE_TICK = 2 * _SECOND + _FINE_TICK  # FAT's
 
 
 def absolute(path: PathLike) -> Path:
@@ -60,6 +63,16 @@ def read_bytes(path: Path, limit: int | None = None) -> bytes:
 
 def read_text(path: Path, limit: int = _TEXT_BYTES) -> str:
     return decode_text(read_bytes(path, limit))
+
+
+def seconds_to_settle(status: os.stat_result) -> float:
+    """How long a write might still leave a file's times as they are, by falling in the same tick of their clock."""
+    waits = [0]
+    for moment in (status.st_mtime_ns, status.st_ctime_ns):
+        tick = _FINE_TICK if moment % _SECOND else _COARSE_TICK
+        if abs(age := time.time_ns() - moment) < tick:
+            waits.append(tick - age)
+    return max(waits) / _SECOND
 
 
 def list_folder(folder: Path) -> list[os.DirEntry[str]]:

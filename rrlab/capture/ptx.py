@@ -10,6 +10,7 @@ from typing import NamedTuple
 from rrlab.capture.fatbin import FileBytes, embedded_ptx, is_cubin, ptx_in_cubins, read_fatbins
 from rrlab.display import list_text
 from rrlab.errors import PtxError, suggestion
+from rrlab.files import seconds_to_settle
 from rrlab.model import limits
 from rrlab.model.defaults import PTX_MARK, ModuleText, PtxSource, blank_comments, entries_called, is_path, text_module
 
@@ -26,11 +27,12 @@ class Search(NamedTuple):
 
 
 class _FileVersion(NamedTuple):
-    """Changes when the file does."""
+    """Changes when the file does, once it `is_settled`."""
 
     path: Path
     size: int
     stamp: tuple[int, ...]
+    is_settled: bool
 
 
 def find_modules(source: PtxSource, kernel: str | None = None) -> list[ModuleText]:
@@ -122,9 +124,9 @@ def search_path(path: Path) -> Search:
     try:
         if path.is_dir():
             files = sorted(file for file in path.iterdir() if file.is_file() and not file.name.startswith("."))
-            return _search(str(path), tuple(map(_version, files)), in_folder=True)
+            return _search_files(path, files, in_folder=True)
         if path.is_file():
-            return _search(str(path), (_version(path),), in_folder=False)
+            return _search_files(path, [path], in_folder=False)
         name, _, number = path.name.rpartition("#")
         if name and number.isdecimal() and (path.parent / name).is_file():
             return _numbered(search_path(path.parent / name), path)
@@ -142,7 +144,14 @@ def _numbered(search: Search, path: Path) -> Search:
 
 def _version(path: Path) -> _FileVersion:
     status = path.stat()
-    return _FileVersion(path.absolute(), status.st_size, (status.st_ino, status.st_mtime_ns, status.st_ctime_ns))
+    stamp = status.st_ino, status.st_mtime_ns, status.st_ctime_ns
+    return _FileVersion(path.absolute(), status.st_size, stamp, not seconds_to_settle(status))
+
+
+def _search_files(where: Path, files: list[Path], in_folder: bool) -> Search:
+    versions = tuple(map(_version, files))
+    search = _search if all(each.is_settled for each in versions) else _search.__wrapped__
+    return search(str(where), versions, in_folder)
 
 
 @lru_cache(maxsize=4)

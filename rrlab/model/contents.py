@@ -28,6 +28,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rrlab.errors import CaptureError
+from rrlab.files import seconds_to_settle
 from rrlab.progress import shielded
 
 Bytes = NDArray[np.uint8]
@@ -36,9 +37,6 @@ _KEPT_AT_ONCE = 64 << 20
 _COPIED_UNNOTICED = 16 << 20  # Ctrl-C is not heard during a copy
 _BRIDGE_HASH_START = 1469598103934665603  # the standard's, less its last digit
 
-_SECOND = 10**9
-_FINE_TICK = 30_000_000  # file times move in steps of at most 10 ms on Linux, and 16 ms on Windows
-_COARSE_TICK = 2 * _SECOND + _FINE_TICK  # FAT's
 _PIECE = 1 << 20
 _MOST_IN_MEMORY = 8 << 20
 _IDLE_COPIES, _IDLE_BYTES = 16, 4 << 30
@@ -56,7 +54,7 @@ class Stamp(NamedTuple):
     changed: int  # moves even when a writer puts the old `modified` back
     inode: int
     host: str
-    taken: int
+    taken: int  # so that a large file that is opened again is copied again
 
     @classmethod
     def of(cls, status: os.stat_result) -> Self:
@@ -219,19 +217,14 @@ def bytes_of(array: NDArray[Any]) -> Bytes:
 
 
 def _settled_stamp(path: Path) -> Stamp | None:
-    """A stamp that any later write will spoil, or None if there is no file.
-
-    Two writes in one tick of the file system's clock leave the same times, so this waits for the last one's to end.
-    """
+    """A stamp that any later write will spoil, or None if there is no file."""
     try:
-        stamp = Stamp.of(path.stat())
+        status = path.stat()
     except OSError:
         return None
-    for moment in (stamp.modified, stamp.changed):
-        tick = _FINE_TICK if moment % _SECOND else _COARSE_TICK
-        if abs(age := time.time_ns() - moment) < tick:
-            time.sleep((tick - age) / _SECOND)
-    return stamp
+    if wait := seconds_to_settle(status):
+        time.sleep(wait)
+    return Stamp.of(status)
 
 
 def _changed_text(path: Path) -> str:

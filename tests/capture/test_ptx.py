@@ -1,11 +1,14 @@
 import struct
+import time
 
 import pytest
 
 import rrlab
 from rrlab.errors import PtxError
+from rrlab.files import seconds_to_settle
 from rrlab.languages.ptx.sources import load_kernel
 from rrlab.model.defaults import ModuleText
+from tests.support.clocks import CoarseDisk
 from tests.support.fatbins import CODECS, CUBIN, container, empty_module, entry, library
 
 
@@ -136,8 +139,16 @@ def test_bad_sources(tmp_path):
 
 
 def test_work_is_reused_until_the_file_changes(write, tmp_path):
-    write("k.ptx", empty_module("k"))
+    time.sleep(seconds_to_settle(write("k.ptx", empty_module("k")).stat()))
     assert rrlab.find_modules(tmp_path)[0] is rrlab.find_modules(tmp_path)[0]
     assert load_kernel(tmp_path, "k").module is load_kernel(tmp_path, "k").module
     write("k.ptx", empty_module("k", architecture=120))
     assert load_kernel(tmp_path, "k").module.target == ("sm_120",)
+
+
+@pytest.mark.parametrize("tick", [0.01, 2])
+def test_an_edit_within_one_tick_of_a_coarse_clock_is_seen(tmp_path, monkeypatch, tick):
+    disk = CoarseDisk(monkeypatch, tick)
+    for kernel in ("old", "new"):
+        (module,) = rrlab.find_modules(disk.write(tmp_path / "k.ptx", f".version 8.0\n.entry {kernel}()".encode()))
+        assert module.entries == (kernel,)

@@ -12,6 +12,7 @@ import rrlab
 from rrlab.errors import CaptureError
 from rrlab.model import contents
 from rrlab.model.contents import InFile, kept
+from tests.support.clocks import CoarseDisk
 
 SMALL, LARGE = 1000, 9 << 20  # read into memory, and copied to a temporary file
 
@@ -57,17 +58,14 @@ def test_arrays_keep_their_bytes_and_a_new_read_names_the_change(tmp_path, size,
             each.read()
 
 
-def test_a_rewrite_within_one_tick_of_a_coarse_clock_is_seen(tmp_path, monkeypatch):
-    def coarse(path):
-        status = os.stat(path)
-        tick = status.st_mtime_ns // 10_000_000 * 10_000_000 + 1
-        return os.stat_result(tuple(status), {"st_mtime_ns": tick, "st_ctime_ns": tick})
-
-    monkeypatch.setattr(type(tmp_path), "stat", lambda path, **_: coarse(path))
-    for _ in range(10):
-        file = opened(tmp_path / "file", SMALL)
-        rewrite(file.path)
-        assert "has changed" in file.problem()
+@pytest.mark.parametrize("tick", [0.01, 2])
+@pytest.mark.parametrize("phase", [0, 0.5, 0.99])
+def test_a_rewrite_within_one_tick_of_a_coarse_clock_is_seen(tmp_path, monkeypatch, tick, phase):
+    disk = CoarseDisk(monkeypatch, tick, phase)
+    file = InFile(disk.write(tmp_path / "file", b"old"), 3)
+    assert file.problem() is None
+    disk.write(file.path, b"new")
+    assert "has changed" in file.problem()
 
 
 @pytest.mark.parametrize("size", [3 << 20, LARGE])
