@@ -120,7 +120,51 @@ def test_another_order_of_sums_is_called_so(blur, shader):
     found = rrlab.blame(blur, shader(source=REORDERED))
     assert not found.passed
     assert "only in the order of sums" in found.verdict
+    assert not any("fuse" in note for note in found.notes)
     assert rrlab.blame(blur, shader(source=REORDERED), atol=1e-5).passed
+
+
+def short_pair(tmp_path, statements, expression):
+    """Both make y of x[0] to x[3], and the shader has the push constants `low` and `high`, 3 and 5."""
+    loads = "".join(f"ld.f32 %x{i}, [%p+{4 * i}];\n" for i in range(4))
+    ptx = f""".version 8.0\n.target sm_80\n.address_size 64\n.entry k(.param .u64 x, .param .u64 y) {{
+        .reg .f32 %x<4>, %y; .reg .b64 %p; .reg .b16 %h;
+        ld.param.u64 %p, [x];\n{loads}{statements}
+        ld.param.u64 %p, [y]; st.f32 [%p], %y; }}"""
+    source = f"""#version 460
+        layout(binding = 0) buffer X {{ float x[]; }}; layout(binding = 1) buffer Y {{ float y; }};
+        layout(push_constant) uniform P {{ float low, high; }};
+        void main() {{ y = {expression}; }}"""
+    (path := tmp_path / "short.spv").write_bytes(compiled(source, "-g"))
+    launch = rrlab.Launch.from_arrays(ptx, "k", [np.float32([4097, 4097, 9, 0.3]), np.zeros(1, np.float32)], 1, 1)
+    return launch, rrlab.open_port(launch, path, bindings={0: 0, 1: 8}, push=list(np.float32([3, 5])))
+
+
+@needs_compilers
+def test_a_shader_that_only_lacks_contraction_is_told_so(tmp_path):
+    """4097 * 4097 is odd and above 2**24, so it is rounded unless the addition is part of an fma."""
+    found = rrlab.blame(*short_pair(tmp_path, "fma.rn.f32 %y, %x0, %x1, %x2;", "x[0] * x[1] + x[2]"))
+    assert not found.passed
+    assert any("passes with fuse=True" in note for note in found.notes)
+
+
+@needs_compilers
+def test_a_push_constant_goes_by_its_name(tmp_path):
+    found = rrlab.blame(*short_pair(tmp_path, "mul.f32 %y, %x3, 3.0;", "x[3] * high"))
+    assert "high = 5.0" in found.suspects[0].message
+
+
+@needs_compilers
+def test_a_maximum_names_the_value_that_wins(tmp_path):
+    found = rrlab.blame(*short_pair(tmp_path, "max.f32 %y, %x3, %x2; max.f32 %y, %y, %x0;", "max(x[3], x[2])"))
+    assert "the original picks arg0[0] = 4097.0" in found.suspects[0].message
+
+
+@needs_compilers
+def test_the_matching_step_is_the_operation_and_not_its_rounding(tmp_path):
+    original = "sqrt.rn.f32 %y, %x3;\ncvt.rn.f16.f32 %h, %y;\ncvt.f32.f16 %y, %h;"
+    found = rrlab.blame(*short_pair(tmp_path, original, "unpackHalf2x16(packHalf2x16(vec2(exp2(x[3])))).x"))
+    assert found.suspects[0].debug_original().statement.startswith("sqrt")
 
 
 @needs_compilers

@@ -49,10 +49,10 @@ class Question:
 
 
 def find_blame(question: Question) -> Blame:
-    return _Inquiry(question).blame()
+    return _Search(question).blame()
 
 
-class _Inquiry:
+class _Search:
     """The port always runs on past an access out of range, so that its output shows what else is wrong."""
 
     def __init__(self, question: Question) -> None:
@@ -130,20 +130,20 @@ class _Inquiry:
         """The `further` elements are followed only where blocks are short."""
         if not (followed := dict(self._followed(outputs, chosen))):
             return self._verdict(Status.FAILED, "the port differs, but no wrong element could be followed back")
-        first, blocks = next(iter(followed.values())).port, [each.port.player.number for each in followed.values()]
+        worst, first = list(followed), next(iter(followed.values())).port
+        blocks = [each.port.player.number for each in followed.values()]
         sides = (side for each in followed.values() for side in (each.port, each.original) if side)
         if all(len(side.trace) < _SHORT for side in sides):
             followed |= self._followed(outputs, [each for each in dict.fromkeys(further) if each not in followed])
-        symptoms = list(followed)
         if len(first.trace) > MOST_FOLLOWED:
             call = f"rrlab.check(port, [{first.debugger.block}])"
             self._notes.append(f"The block is long, and was not checked for undefined values: {call}.")
         trails = with_findings(list(followed.values()), checked_trail(first, self._may_stray))
         leads = Leads(trails)
         if all(each.clues and max(each.clues, key=lambda clue: clue.weight).kind == "order" for each in trails):
-            return self._reordered(outputs.comparison, leads, len(trails))
-        tried = self._experiments(leads, outputs, blocks, symptoms[: len(blocks)])
-        healings = dict(self._healings(leads, outputs, dict(zip(trails, symptoms, strict=True))))
+            return self._reordered(outputs, leads, len(trails))
+        tried = self._experiments(leads, outputs, blocks, worst)
+        healings = dict(self._healings(leads, outputs, dict(zip(trails, followed, strict=True))))
         if not (suspects := suspects_of(leads, self._question.name_stage, tried, healings)):
             return self._verdict(Status.FAILED, "the port differs, but no line of it could be found that explains that")
         certainty = "confirmed" if suspects[0].confirmed else "not confirmed"
@@ -157,12 +157,21 @@ class _Inquiry:
             except Error as error:  # a block may pass a limit of the debugger, or need others to run beside it
                 self._notes.append(f"{symptom} could not be followed back. {error}")
 
-    def _reordered(self, comparison: Comparison, leads: Leads, count: int) -> Blame:
+    def _reordered(self, outputs: Outputs, leads: Leads, count: int) -> Blame:
         suspects = [each for each in suspects_of(leads, self._question.name_stage) if each.kind == "order"]
-        if needed := " or ".join(f"{name}={limit}" for name, limit in comparison.tolerance_needed.items()):
+        other = replace(self._port.setup, fuse=not self._port.setup.fuse)
+        if self._passes(other, outputs.expected):
+            self._notes.append(f"The port passes with fuse={other.fuse}, so only the contraction into fma differs.")
+        if needed := " or ".join(f"{name}={limit}" for name, limit in outputs.comparison.tolerance_needed.items()):
             self._notes.append(f"With {needed} the port passes.")
         verdict = "the two differ only in the order of sums and products, as far as was followed"
         return self._verdict(Status.FAILED, f"{verdict}: {count_text(count, 'element')}, the worst included", suspects)
+
+    def _passes(self, port: Setup, expected: Result) -> bool:
+        try:
+            return self._question.compare(expected, run_replay(port, None, self._question.shown, None)).passed
+        except ReplayError:  # a last bit may steer a loop
+            return False
 
     def _experiments(self, leads: Leads, outputs: Outputs, blocks: list[int], symptoms: list[Symptom]) -> Experiments:
         missing = (each for each in symptoms if each.kind == "missing")

@@ -97,8 +97,8 @@ def _repair_text(repair: Repair) -> str:
     if repair.is_lucky:
         return f"With {repair.text} the output heals, but not on shuffled inputs."
     if repair.is_whole:
-        return f"With {repair.text}, nothing is wrong in the {blocks} that were run again."
-    return f"With {repair.text}, {blocks} have {repair.wrong - repair.healed:,} in place of {wrong}."
+        return f"With {repair.text}, nothing is wrong in a new run of {blocks}."
+    return f"With {repair.text}, a new run of {blocks} has {repair.wrong - repair.healed:,} in place of {wrong}."
 
 
 def _moment_of(block: BlockValues, row: int, near: Moment) -> Moment:

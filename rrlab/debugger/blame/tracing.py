@@ -102,10 +102,15 @@ class Tracer:
         addresses: Sequence[Moment] = (),
         conditions: Sequence[Moment] = (),
         is_source: bool = False,
+        there: Moment | None = None,
     ) -> None:
-        """With `is_source` the error begins in this very value, so that it proves something to replace it."""
+        """With `is_source` the error begins in this very value, so that it proves something to replace it.
+
+        `there` is the original's matching step: by default the one that makes its value, or else loads or uses it.
+        """
         original, weight = pair.original, share * pair.weight
-        there = original.made or (original.moves[-1] if original.is_loaded and original.moves else pair.use.original)
+        load = original.moves[-1] if original.is_loaded and original.moves else None
+        there = there or original.made or load or pair.use.original
         remedy = (pair.alike or [(pair.port, original)]) if is_source else ()
         self._clues.append(Clue(kind, text, weight, moment or pair.use.port, there, addresses, conditions, remedy))
 
@@ -159,8 +164,7 @@ class Tracer:
         if self._note_containment(pair, port, original, agree):
             pair = replace(pair, weight=pair.weight / 2)
         if port.is_loaded:
-            is_same_place = str(port).partition(" = ")[0] == str(original).partition(" = ")[0]
-            if is_same_place:
+            if port.place == original.place:
                 self._note(
                     pair,
                     "value",
@@ -259,11 +263,15 @@ class Tracer:
         if own and others:
             self._branch(pair, paired(own, others), use, share)
             if not is_alike:
-                text = f"gives {_shown(port)} from {own[0]}; the original gets {_shown(original)} from {others[0]}"
+                text = f"gives {_made_from(port, own)}; the original gets {_made_from(original, others)}"
                 self._note(pair, "value", text, port.made, 0.6, addresses=moves, conditions=made)
         elif own or others:
-            if others:
+            if others and (winner := _winner(original, others)):
+                text = f"gives {_shown(port)}; the original picks {winner}, which the port does not consider here"
+            elif others:
                 text = f"gives {_shown(port)} without {others[0]}, from which the original gets {_shown(original)}"
+            elif winner := _winner(port, own):
+                text = f"picks {winner}, which the original does not consider for its {_shown(original)}"
             else:
                 text = f"gives {_shown(port)} from {own[0]}, which the original does not use for its {_shown(original)}"
             for rank, step in enumerate(made[:4]):
@@ -275,7 +283,7 @@ class Tracer:
         else:
             operands = list_text(map(_shown, port.operands), most=3)
             text = f"makes {_shown(port)} of {operands}; the original makes {_shown(original)} of the same"
-            self._note(pair, "value", text, port.made, is_source=True)
+            self._note(pair, "value", text, port.made, is_source=True, there=original.made)
             self._follow_noise(pair, port.operands, original.operands, use)
 
     def _follow_noise(self, pair: _Pair, own: Sequence[BlockValue], others: Sequence[BlockValue], use: Usage) -> None:
@@ -436,6 +444,16 @@ def _only_difference(port: BlockValue, original: BlockValue) -> tuple[BlockValue
 
 def _shown(value: BlockValue) -> str:
     return number_text(value.number, value.format)
+
+
+def _winner(value: BlockValue, operands: Sequence[BlockValue]) -> BlockValue | None:
+    """Of a minimum or a maximum, the one that it is, if that is among them."""
+    winners = (each for each in operands if same(each.number, value.number))
+    return next(winners, None) if value.arithmetic is Calculation.EXTREME else None
+
+
+def _made_from(value: BlockValue, operands: Sequence[BlockValue]) -> str:
+    return str(_winner(value, operands) or f"{_shown(value)} from {operands[0]}")
 
 
 def _term_text(term: Summand) -> str:

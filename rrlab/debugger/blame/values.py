@@ -23,7 +23,7 @@ from rrlab.debugger.trace import lane_flags
 from rrlab.machine.program import Form, Step
 from rrlab.machine.registers import Constant, Register
 from rrlab.machine.state import LANES, Kind
-from rrlab.numerics.formats import Format, decode
+from rrlab.numerics.formats import F16, F64, Format, decode
 
 Line: TypeAlias = SourceLine | int  # of the source, or else of the listing
 
@@ -31,6 +31,7 @@ MOST_TERMS = 1500
 _NEIGHBOURS = 40
 _SAMPLED_ENTRIES, _SAMPLED_LANES = 3, 5
 _MOST_SEARCHED = 256  # executions of one step
+_UNDERFLOW = {16: 2.0**-24, 32: 2.0**-126}  # what a float of so many bits may lose near zero
 
 
 class Calculation(Enum):
@@ -44,6 +45,9 @@ class Calculation(Enum):
     EXTREME = auto()  # one of its inputs, as a minimum, a maximum or a clamp gives
     MATRIX = auto()
     OTHER = auto()
+
+
+_ADDING = (Calculation.SUM, Calculation.DIFFERENCE, Calculation.NEGATION, Calculation.MULTIPLY_ADD, Calculation.MATRIX)
 
 
 class Moment(NamedTuple):
@@ -314,13 +318,21 @@ class BlockValue:
                 pending += fresh
         return found
 
+    @property
+    def place(self) -> str | None:
+        """Where it was loaded from, in words that are the same for both programs. None if it was not loaded."""
+        return link_of(self.block.player, self.origin, None).where if self.is_loaded else None
+
     def __str__(self) -> str:
         """Where it was loaded from, if it was, and the number."""
-        number = number_text(self.number, self.format)
-        if not self.is_loaded:
+        number, player = number_text(self.number, self.format), self.block.player
+        if not (self.is_loaded and isinstance(cell := self.origin, Stored)):
             return number
-        link = link_of(self.block.player, self.origin, None)
-        return f"{link.where} = {number}" + (", which was never written" if link.statement == "never written" else "")
+        memory = player.place(cell.address)
+        # The other program has the same allocations, so only what lies outside those goes by its name in the source.
+        variable = player.variable_at(cell.address) if memory.allocation is None else None
+        remark = ", which was never written" if memory.space in ("shared", "local") else ""
+        return f"{variable or self.place} = {number}{remark}"
 
     @cached_property
     def _past(self) -> tuple[list[Moment], Cell, Cause | None]:
@@ -343,9 +355,6 @@ class BlockValue:
         return moves, cell, cause
 
 
-_ADDING = (Calculation.SUM, Calculation.DIFFERENCE, Calculation.NEGATION, Calculation.MULTIPLY_ADD, Calculation.MATRIX)
-
-
 def same(a: float, b: float) -> bool:
     return a == b or (a != a and b != b)
 
@@ -366,11 +375,7 @@ def number_text(number: float | int, element: Format) -> str:
     """In as few digits as tell it from its neighbours."""
     if not element.is_float:
         return str(number)
-    return str(
-        {16: np.float16, 64: np.float64}.get(element.bits, np.float32)(number)
-        if element.name[0] == "f"
-        else np.float32(number)
-    )
+    return str({F16: np.float16, F64: np.float64}.get(element, np.float32)(number))
 
 
 def _parts(
@@ -446,9 +451,5 @@ def _fits(kind: Calculation, result: float, inputs: Sequence[float], element: Fo
         return isinstance(total, int) and isinstance(result, int) and (total - result) % (1 << element.bits) == 0
     if not math.isfinite(total - result):
         return same(total, result)
-    return abs(total - result) <= len(terms) * precision(element) * sum(map(abs, terms)) + _UNDERFLOW.get(
-        element.bits, 0
-    )
-
-
-_UNDERFLOW = {16: 2.0**-24, 32: 2.0**-126}
+    rounding = len(terms) * precision(element) * sum(map(abs, terms))
+    return abs(total - result) <= rounding + _UNDERFLOW.get(element.bits, 0)
