@@ -84,7 +84,9 @@ def compare_folders(selection: Selection, folders: tuple[Path, ...], criteria: C
         raise click.UsageError(f"Give at most two output folders, not {len(folders)}.")
     capture = selection.capture
     if absent := [folder for folder in folders if not folder.is_dir()]:
-        raise rrlab.Error(f"{absent[0]} is not a folder. Give a port's output folder, or a second capture.")
+        raise rrlab.Error(
+            f"{absent[0]} is not a folder. Give a port's output folder, a second capture, or --port FILE."
+        )
     if len(folders) == 2 or not is_capture(folders[0]):
         criteria.check_map(selection.only_launch)
         results = [rrlab.load_result(selection.launch, folder) for folder in folders]

@@ -58,16 +58,20 @@ def _element(_: click.Context, __: click.Parameter, text: str | None) -> _Elemen
     return _Element(found[1].strip(), tuple(map(int, found[2].split(","))))
 
 
-def _port_argument(command: Callable[..., None]) -> Callable[..., None]:
+def _port_argument(*, is_required: bool) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Let the argument PORT stand for --port."""
 
-    @wraps(command)
-    def merge(port_path: Path | None, port_file: Path | None, **values: object) -> None:
-        if (port_path is None) == (port_file is None):
-            raise click.UsageError("Give one port, as PORT or --port FILE.")
-        command(port_file=port_path or port_file, **values)
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @wraps(command)
+        def merge(port_path: Path | None, port_file: Path | None, **values: object) -> None:
+            if (port_path and port_file) or (is_required and not (port_path or port_file)):
+                raise click.UsageError("Give one port, as PORT or --port FILE.")
+            command(port_file=port_path or port_file, **values)
 
-    return click.argument("port_path", metavar="PORT", type=PATH, required=False)(merge)
+        metavar = "PORT" if is_required else "[PORT]"
+        return click.argument("port_path", metavar=metavar, type=PATH, required=False)(merge)
+
+    return decorate
 
 
 _element_option = click.option(
@@ -88,7 +92,7 @@ _report_options = option_group(
 
 @click.command()
 @selection_options
-@_port_argument
+@_port_argument(is_required=True)
 @port_options
 @_element_option
 @comparing_options
@@ -159,6 +163,7 @@ def _port_or_build(selection: Selection, port: PortOptions) -> rrlab.Launch:
 
 @click.command()
 @selection_options
+@_port_argument(is_required=False)
 @port_options
 @_element_option
 @click.option(
@@ -178,10 +183,10 @@ def why(
 ) -> None:
     """Show the statements and values behind an element.
 
-    Without --element, the launch or its --port is compared as in `rrlab replay`, the element that differs most is
+    Without --element, the launch or its PORT is compared as in `rrlab replay`, the element that differs most is
     explained, and the exit status is the comparison's.
     """
-    launch = port.open(selection.only_launch) if port else selection.only_launch
+    launch = port.open_if_given(selection.only_launch)
     options = {"follow": follow, "sources": sources, **given_options(running)}
     comparison, found = None, None
     if element:
@@ -216,6 +221,7 @@ def _describe_explanation(found: Explanation[Any]) -> dict[str, object]:
 
 @click.command()
 @selection_options
+@_port_argument(is_required=False)
 @port_options
 @blocks_option("Check this. Repeatable. Default: the whole grid.")
 @click.option("--all-blocks", is_flag=True, help="Follow undefined values in every block.")
@@ -235,11 +241,11 @@ def check(
 ) -> None:
     """Look for races, undefined values and bad accesses.
 
-    It checks one launch, or of its --port, and fails if a finding is an error.
+    It checks one launch, or its PORT, and fails if a finding is an error.
     """
     if blocks and all_blocks:
         raise click.UsageError("Give --block or --all-blocks, not both.")
-    launch = port.open(selection.only_launch) if port else selection.only_launch
+    launch = port.open_if_given(selection.only_launch)
     findings = rrlab.check(
         launch, "all" if all_blocks else blocks, max_steps=max_steps, earlier_first=earlier_first, sources=sources
     )
@@ -253,7 +259,7 @@ def check(
 
 @click.command()
 @selection_options
-@_port_argument
+@_port_argument(is_required=True)
 @click.option("--observed", metavar="FOLDER", type=PATH, required=True, help="The device's alloc-ID.bin files.")
 @port_options
 @_running_options

@@ -258,6 +258,9 @@ class PortOptions:
         keywords = {name.removeprefix("port_"): value for name, value in vars(self).items()}
         return rrlab.open_port(launch, keywords.pop("file"), **keywords)
 
+    def open_if_given(self, launch: rrlab.Launch) -> rrlab.Launch:
+        return self.open(launch) if self else launch
+
 
 def _pairs(texts: tuple[str, ...]) -> list[tuple[str, str]]:
     if odd := [text for text in texts if "=" not in text]:

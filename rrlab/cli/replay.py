@@ -48,7 +48,6 @@ def replay(
     Every launch of the capture is replayed, unless --kernel or --frame chooses one. With --port, that code is
     replayed in the launch's place, and compared with the recording, or with the original's replay if none was made.
     """
-
     reports = list(_replay_all(selection, port, running, out, criteria, quiet=as_json))
     outcomes = Counter(report.outcome for report in reports)
     due = [report for report in reports if report.outcome != "not compared"]

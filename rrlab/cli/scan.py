@@ -22,6 +22,7 @@ from rrlab.cli.options import (
     comparing_options,
     max_steps_option,
     option_group,
+    out_of_range_option,
 )
 from rrlab.cli.output import echo, json_option, print_json
 from rrlab.comparison.verdict import Status
@@ -50,7 +51,7 @@ _scan_options = option_group(
     _ScanOptions,
     click.option("--port", type=PATH, help="Also validate this folder, which has an output folder for each launch."),
     click.option("--state", metavar="FILE", type=PATH, help="Keep finished rows in this file, and resume from it."),
-    click.option("--out-of-range", type=click.Choice(["error", "zero"]), default="error", help="As for replay."),
+    out_of_range_option("error"),
     max_steps_option,
     click.option("--variant", metavar="NAME", help="Of the model that validates the port."),
     click.option("--port-numerics", metavar="PROFILE", help="For validating the port. Default: ideal."),

@@ -69,6 +69,7 @@ def test_a_second_capture_runs_its_own_code(run, capture, folder):
     [
         (["blame"], "Give one port"),
         (["blame", "a.ptx", "--port=b.ptx"], "Give one port"),
+        (["check", "a.ptx", "--port=b.ptx"], "Give one port"),
         (["blame", "a.ptx", "--include=ptx"], "needs --report"),
         (["why", "--element=arg0"], "not an output and an index"),
         (["why", "--element=arg9[0]"], "arg0"),
@@ -84,6 +85,7 @@ def test_why_explains_the_worst_element_or_a_named_one(run, capture, folder):
     found = run("why", capture, *wrong, "--follow=conditions", "--json", status=1)["explanation"]
     assert (found["block"], found["thread"], found["chain"][0]["value"]) == ([2, 0, 0], 1, 16)
     assert [link["register"] for link in found["links"] if link["via"] == "condition"] == ["%wrong"]
+    assert run("why", capture, *wrong[1:], "--json", status=1)["explanation"]["block"] == [2, 0, 0]
     assert "arg0[5] = 15" in run("why", capture, "--element", "arg0[5]")
     assert run("why", capture, "--json")["explanation"] is None
 
@@ -92,6 +94,7 @@ def test_check_has_the_status_of_its_findings(run, capture, folder):
     assert len(run("check", capture, "--all-blocks", "--json")["blocks"]) == 2
     found = run("check", capture, "--port", write_port(folder), "--port-grid=99", "--json", status=1)
     assert {each["kind"] for each in found["findings"]} == {"out of range"}
+    assert run("check", capture, write_port(folder), "--port-grid=99", "--json", status=1) == found
     launch_of("AGAIN: bra AGAIN;", np.zeros(32, np.uint32)).save(folder / "endless")
     assert "could not judge" in run("check", folder / "endless", "--max-steps=100", status=2)
 
