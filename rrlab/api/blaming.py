@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from rrlab.api.comparing import OTHER_MEMORY, share_memory
 from rrlab.capture.launch import Launch, check_is_launch
 from rrlab.errors import Error
 
@@ -17,11 +18,11 @@ def as_port_of(launch: Launch, port: Launch) -> Launch:
         raise Error(
             f"blame takes the port as a Launch, such as rrlab.open_port(launch, code), not a {type(port).__name__}."
         )
-    mine, theirs = launch.original or launch, port.original or port
-    if theirs is mine or (mine.path is not None and (mine.path, mine.args) == (theirs.path, theirs.args)):
+    if share_memory(launch, port):
         return port
     if port.code is not None:
-        raise Error("The port runs on the memory of another launch. Open it on this one, with rrlab.open_port.")
+        raise Error(OTHER_MEMORY)
+    mine = launch.original or launch
     if (set(port.pointers), set(port.images)) != (set(mine.pointers), set(mine.images)):
         raise Error(f"{port.kernel} has its pointers and images at other argument offsets than {mine.kernel}.")
     for offset, pointer in mine.pointers.items():

@@ -28,6 +28,8 @@ from rrlab.model.launch import has_code
 from rrlab.model.regions import Region
 from rrlab.options import call_of, remembered
 
+OTHER_MEMORY = "The port runs on the memory of another launch. Open it on this one, with rrlab.open_port."
+
 _Compare = TypeVar("_Compare", bound=Callable[..., object])
 
 
@@ -37,7 +39,8 @@ def _replaying_ports(function: _Compare) -> _Compare:
     @wraps(function)
     def wrapper(expected: object, actual: object, **options: object) -> object:
         if isinstance(expected, Launch) and isinstance(actual, Launch) and (expected.original or actual.original):
-            _check_same_memory(expected.original or expected, actual.original or actual)
+            if not share_memory(expected, actual):
+                raise Error(OTHER_MEMORY)
             expected, actual = _result_of(expected), _result_of(actual)
         return function(expected, actual, **options)
 
@@ -134,10 +137,10 @@ def _compare_runs(expected: object, actual: object, method: Method) -> CaptureCo
     )
 
 
-def _check_same_memory(first: Launch, second: Launch) -> None:
-    is_reopened = first.path is not None and (first.path, first.args) == (second.path, second.args)
-    if first is not second and not is_reopened:
-        raise Error("The port runs on the memory of another launch. Open it on this one, with rrlab.open_port.")
+def share_memory(first: Launch, second: Launch) -> bool:
+    """Whether they are one launch, perhaps opened twice, or ports of it."""
+    first, second = first.original or first, second.original or second
+    return first is second or (first.path is not None and (first.path, first.args) == (second.path, second.args))
 
 
 def _result_of(launch: Launch) -> Result:

@@ -13,13 +13,13 @@ from rrlab.api.opening import Launch
 from rrlab.errors import Error
 from rrlab.model.arguments import TensorMap, as_array, is_array, memory_of, pack_arguments
 from rrlab.model.defaults import Defaults, text_module
+from rrlab.model.descriptors import SWIZZLES
 from rrlab.model.memory import checked_geometry
 from rrlab.model.regions import Region
 from rrlab.numerics.formats import has_format
 
 Grid = int | Sequence[int]
 
-_SWIZZLES = (0, 32, 64, 128)  # in bytes, by Triton's number
 _SCALARS = {"i1": "?", "u1": "?", "fp16": "f2", "fp32": "f4", "fp64": "f8"}
 _SCALARS |= {f"{kind}{8 * size}": f"{kind}{size}" for kind in "iu" for size in (1, 2, 4, 8)}
 
@@ -187,7 +187,7 @@ def _tensor_map(name: str, descriptor: Any, layout: Mapping[str, Any]) -> Tensor
     return TensorMap(
         as_strided(memory_of(base), tuple(descriptor.shape), strides).view(base.dtype),
         layout["block_size"],
-        swizzle=_SWIZZLES[layout["swizzle"]],
+        swizzle=SWIZZLES[layout["swizzle"]],
         fill=descriptor.padding,
         tf32=getattr(descriptor, "round_f32_to_tf32", False),  # Triton 3.6 lacks it
     )

@@ -23,8 +23,8 @@ MOST_AXES = 5
 CHUNK = 16  # bytes. Addresses, strides and the rows of a box are multiples of it, and a swizzle moves whole ones
 ELEMENTS = (U8, U16, U32, S32, U64, S64, F16, F32, F32, F64, BF16)  # by the field TYPE
 FLUSHING = 8  # the TYPE whose sums flush subnormals
+SWIZZLES = (0, 32, 64, 128)  # in bytes, by the field SWIZZLE, which is CUDA's and Triton's number too
 
-_SPANS = (0, 32, 64, 128)  # by the field SWIZZLE
 _MOST_STORED = 64  # maps that are looked for behind one pointer
 
 
@@ -147,13 +147,13 @@ def tiled_fields(
             f"of {CHUNK}. Pad the rows, and pass a view without the padding."
         )
     box, steps = _per_axis("box", box, array.ndim, BOX[0]), _per_axis("steps", steps, array.ndim, STEPS[0])
-    if swizzle not in _SPANS or fill not in ("zero", "nan"):
-        raise Error(f'swizzle is one of {_SPANS}, and fill "zero" or "nan", not {swizzle!r} and {fill!r}.')
+    if swizzle not in SWIZZLES or fill not in ("zero", "nan"):
+        raise Error(f'swizzle is one of {SWIZZLES}, and fill "zero" or "nan", not {swizzle!r} and {fill!r}.')
     if (row := box[-1] * element.size) % CHUNK or row > (swizzle or row):
         raise Error(f"a row of the box has {row} bytes. It takes a multiple of {CHUNK}, and no more than a swizzle.")
     if (fill == "nan" and not element.is_float) or (tf32 and element is not F32):
         raise Error('fill="nan" needs floats of 16 bits or more, and tf32 needs float32.')
-    fields = {LAST_AXIS: array.ndim - 1, TYPE: ELEMENTS.index(element), SWIZZLE: _SPANS.index(swizzle)}
+    fields = {LAST_AXIS: array.ndim - 1, TYPE: ELEMENTS.index(element), SWIZZLE: SWIZZLES.index(swizzle)}
     fields |= {FILLS_NAN: fill == "nan", ROUNDS_TO_TF32: bool(tf32)}
     for places, numbers in ((LENGTHS, array.shape), (BOX, box), (STEPS, steps)):
         fields |= {place: number - 1 for place, number in zip(places, reversed(numbers), strict=False)}
