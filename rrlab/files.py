@@ -4,6 +4,7 @@ Files are written in a hidden draft folder and then moved into place. What a kil
 by the next writer.
 """
 
+import codecs
 import json
 import os
 import platform
@@ -29,6 +30,16 @@ _DRAFT_NAME = re.compile(r"\.rrlab-[0-9a-f]{8}(?:-(?P<host>[0-9a-f]{8})-(?P<pid>
 _PLAN = ".rrlab-plan"  # there while files move: for each name, the identities of the new file and of the old
 _OLD = ".rrlab-old"
 _LONGEST_MOVE_SECONDS = 60
+_TELLING_BYTES = 4096
+_SIGNATURES = {
+    b"\x03\x02\x23\x07": "a SPIR-V shader",
+    b"\x7fELF": "a program",
+    b"\x89PNG": "a picture",
+    b"\x89HDF": "a netCDF or HDF5 file",
+    b"\x93NUMPY": "a NumPy file",
+    b"PK\x03\x04": "an archive",
+    b"%PDF-": "a document",
+}
 _SECOND = 10**9
 _FINE_TICK = 30_000_000  # file times move in steps of at most 10 ms on Linux, and 16 ms on Windows
 _COARSE_TICK = 2 * _SECOND + _FINE_TICK  # FAT's
@@ -42,11 +53,20 @@ def absolute(path: PathLike) -> Path:
     return Path(os.path.abspath(os.path.expanduser(path)))
 
 
+def existing_file(path: PathLike) -> Path:
+    _check_is_file(file := absolute(path))
+    return file
+
+
+def _check_is_file(path: Path) -> None:
+    if not os.path.isfile(path):
+        raise CaptureError(f"{path} is {'not a file' if os.path.exists(path) else 'missing'}.")
+
+
 @contextmanager
 def opened(path: Path, limit: int | None, advice: str = "") -> Iterator[BinaryIO]:
     """A regular file of at most `limit` bytes."""
-    if not os.path.isfile(path):  # opening a pipe would wait for ever
-        raise CaptureError(f"{path} is {'not a file' if os.path.exists(path) else 'missing'}.")
+    _check_is_file(path)  # opening a pipe would wait for ever
     try:
         with path.open("rb") as file:
             if limit is not None and (size := os.fstat(file.fileno()).st_size) > limit:
@@ -63,6 +83,20 @@ def read_bytes(path: Path, limit: int | None = None) -> bytes:
 
 def read_text(path: Path, limit: int = _TEXT_BYTES) -> str:
     return decode_text(read_bytes(path, limit))
+
+
+def other_kind(path: Path) -> str | None:
+    """What a file is, such as "text" or "a picture", if it is plainly not raw memory."""
+    with opened(path, None) as file:
+        start = file.read(_TELLING_BYTES)
+    for signature, kind in _SIGNATURES.items():
+        if start.startswith(signature):
+            return kind
+    try:
+        text = codecs.getincrementaldecoder("utf-8-sig")().decode(start)  # the last character may be cut
+    except UnicodeDecodeError:
+        return None
+    return "text" if "\n" in text and "".join(text.split()).isprintable() else None
 
 
 def seconds_to_settle(status: os.stat_result) -> float:

@@ -87,7 +87,13 @@ def checked_fields(entry: object, where: str, required: Collection[str], optiona
 
 
 def write_document(path: Path, fields: Mapping[str, object]) -> None:
+    """In a draft folder, which nobody reads yet."""
     path.write_bytes(_document_bytes(fields))
+
+
+def replace_document(path: Path, fields: Mapping[str, object]) -> None:
+    """In one step, so that readers never see a part."""
+    write_file(path, _document_bytes(fields))
 
 
 def _document_bytes(fields: Mapping[str, object]) -> bytes:
@@ -193,7 +199,7 @@ def read_journal(root: Path) -> Journal:
 
 def write_journal(root: Path, journal: Journal) -> None:
     fields = vars(journal) | {"unrecorded": [each._asdict() for each in journal.unrecorded]}
-    write_file(root / JOURNAL_FILE, _document_bytes(fields))
+    replace_document(root / JOURNAL_FILE, fields)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -32,7 +31,7 @@ from rrlab.capture.log import log_text
 from rrlab.capture.manifest import manifest_text
 from rrlab.capture.ptx import find_modules, parameter_alignments
 from rrlab.errors import CaptureError, Error
-from rrlab.files import PathLike, absolute, atomic_folder, list_folder, opened
+from rrlab.files import PathLike, absolute, atomic_folder, list_folder, other_kind
 from rrlab.model.arguments import pack_arguments
 from rrlab.model.contents import Absent, Contents, InFile, bytes_of, kept
 from rrlab.model.defaults import Defaults, PtxSource, resolve_ptx
@@ -43,10 +42,6 @@ from rrlab.model.result import PureResult
 from rrlab.options import remembered
 
 _File: TypeAlias = tuple[str, NDArray[Any]]
-
-# How text, and the files of NumPy, zip (npz, PyTorch), PNG, PDF, HDF5 and ELF, begin.
-_OTHER_KIND = re.compile(rb"[\t\n\r -~]+\Z|\x93NUMPY|PK\x03\x04|\x89PNG|%PDF|\x89HDF|\x7fELF")
-_TELLING_BYTES = 512
 
 _CHUNK = 1 << 20
 
@@ -181,10 +176,8 @@ def load_result(launch: Launch, folder: PathLike) -> Result:
 
 def _refuse_other_kind(path: Path, size: int) -> None:
     """Raw memory has no mark, so a file of the right size may be ours whatever it holds."""
-    if os.path.isfile(path) and path.stat().st_size != size:
-        with opened(path, None) as file:
-            if _OTHER_KIND.match(file.read(_TELLING_BYTES)):
-                raise CaptureError(f"{path} exists, and is not a result's memory. Choose another folder, or remove it.")
+    if os.path.isfile(path) and path.stat().st_size != size and (kind := other_kind(path)):
+        raise CaptureError(f"{path} exists and is {kind}, not a result's memory. Choose another folder, or remove it.")
 
 
 def _save_launch(launch: Launch, folder: PathLike, recorded: Result | None) -> Path:

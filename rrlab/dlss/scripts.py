@@ -18,7 +18,7 @@ from rrlab.capture.ptx import find_modules
 from rrlab.comparison.elements import ElementType, Reals, bits_of
 from rrlab.dlss.checks import Check
 from rrlab.errors import Error
-from rrlab.files import absolute, atomic_folder, read_bytes
+from rrlab.files import absolute, read_bytes, write_file
 from rrlab.model.memory import Dim3
 from rrlab.numerics.formats import Format, encode
 
@@ -55,8 +55,7 @@ def save_ptx(launch: Launch, folder: Path) -> None:
     name = re.sub(r"[^A-Za-z0-9_]", "_", launch.kernel)[:_LONGEST_NAME]
     target = absolute(folder) / f"{name}.ptx"
     if not os.path.lexists(target):
-        with atomic_folder(target.parent) as staging:
-            (staging / target.name).write_bytes(module.data)
+        write_file(target, module.data)
     elif read_bytes(target) != module.data:  # it may be an edited copy, and nothing in it would tell
         raise Error(f"{target} exists and is not this PTX, so it is left as it is. Move it, or name another folder.")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from rrlab.capture.launch import Launch
 from rrlab.capture.layout import refuse_inside_capture
 from rrlab.errors import Error
-from rrlab.files import PathLike, absolute, atomic_folder
+from rrlab.files import PathLike, absolute, write_file
 
 
 def checked_target(path: PathLike, launches: Iterable[Launch], is_ours: Callable[[Path], bool]) -> Path:
@@ -28,8 +28,7 @@ def checked_target(path: PathLike, launches: Iterable[Launch], is_ours: Callable
 
 def save_file(path: PathLike, data: bytes, launches: Iterable[Launch], is_ours: Callable[[Path], bool]) -> Path:
     file = checked_target(path, launches, is_ours)
-    with atomic_folder(file.parent) as staging:
-        (staging / file.name).write_bytes(data)
+    write_file(file, data)
     return file
 
 

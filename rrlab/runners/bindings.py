@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 from rrlab.capture.launch import Launch
 from rrlab.display import list_text
 from rrlab.errors import Error, suggestion
-from rrlab.files import PathLike, read_bytes
+from rrlab.files import PathLike, existing_file, read_bytes
 from rrlab.languages.spirv.code import SpirvCode
 from rrlab.languages.spirv.module import MOST_BYTES, SpirvModule
 from rrlab.languages.spirv.pipeline import (
@@ -45,7 +45,6 @@ from rrlab.runners.contract import (
     PARAMETERS,
     WEIGHTS,
     ShaderInterface,
-    existing_file,
     settle_contract,
     with_typed_arena,
 )

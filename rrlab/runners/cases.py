@@ -20,7 +20,7 @@ from rrlab.api.comparing import compare
 from rrlab.api.opening import open_capture
 from rrlab.capture.capture import frame_of
 from rrlab.capture.dispatch import BoundBuffer, BoundSurface, Dispatch, image_bytes, manifest_text, read_manifest
-from rrlab.capture.documents import read_document, write_document
+from rrlab.capture.documents import read_document, replace_document, write_document
 from rrlab.capture.launch import Launch, Result, check_is_launch, refuse_inside_its_capture
 from rrlab.capture.layout import ARGS_FILE, OUTPUT_FOLDER, allocation_file, find_layout, image_file
 from rrlab.comparison.comparison import Comparison
@@ -395,11 +395,8 @@ class _OutputAges:
 
     def remember(self) -> None:
         if self._may_write and not self._old:
-            with (
-                suppress(Error),
-                atomic_folder(self._folder) as staging,
-            ):  # a folder that is read-only can still be compared
-                write_document(staging / COMPARED_FILE, {"written": self._written})
+            with suppress(Error):  # a folder that is read-only can still be compared
+                replace_document(self._folder / COMPARED_FILE, {"written": self._written})
 
     def _check_are_of_this_case(self) -> None:
         """`make_case` removes the outputs of the case that it replaces, but kcase.py does not."""

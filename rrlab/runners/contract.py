@@ -20,7 +20,7 @@ from rrlab.capture.launch import Launch
 from rrlab.comparison.spans import Spans
 from rrlab.devices.vulkan.spirv import read_shader
 from rrlab.errors import Error
-from rrlab.files import PathLike, absolute
+from rrlab.files import PathLike, existing_file
 from rrlab.model.images import Image, Kind
 from rrlab.model.memory import checked_geometry, word_at
 from rrlab.model.regions import Region
@@ -230,12 +230,6 @@ def settle_contract(
 def _interface_of(shader: Path) -> ShaderInterface:
     declared = read_shader(shader)
     return ShaderInterface(declared.block, frozenset(each.binding for each in declared.resources))
-
-
-def existing_file(path: PathLike) -> Path:
-    if not os.path.isfile(file := absolute(path)):
-        raise Error(f"{file} is {'not a file' if os.path.exists(file) else 'missing'}.")
-    return file
 
 
 def is_widened(image: Image, declared: str | None) -> bool:

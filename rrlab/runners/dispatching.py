@@ -3,7 +3,6 @@
 Its inputs are checked to fit their use, and its outputs are all new and whole, or absent.
 """
 
-import codecs
 import os
 import re
 import shutil
@@ -21,20 +20,12 @@ from rrlab.devices.vulkan.client import Workspace, ask, failure_of, quotation
 from rrlab.devices.vulkan.needs import NoDeviceError, check_interface
 from rrlab.devices.vulkan.spirv import read_shader
 from rrlab.errors import Error
+from rrlab.files import other_kind
 from rrlab.options import positive
 
 DEFAULT_TIMEOUT = 120.0
 INTERPRETER = "rrlab"  # as the name of a device
 _NOWHERE = Path(os.devnull)
-_SIGNATURES = {
-    b"\x03\x02\x23\x07": "a SPIR-V shader",
-    b"\x7fELF": "a program",
-    b"\x89PNG": "a picture",
-    b"\x89HDF": "a netCDF or HDF5 file",
-    b"\x93NUMPY": "a NumPy file",
-    b"PK\x03\x04": "an archive",
-    b"%PDF-": "a document",
-}
 
 
 @dataclass(frozen=True)
@@ -151,7 +142,7 @@ def _clear_outputs(shader: Path, dispatch: Dispatch) -> None:
     with suppress(OSError, Error):  # check_inputs names the fault
         sizes = dict(dispatch.outputs())
     for file in old:
-        if file.exists() and file.stat().st_size != sizes.get(file) and (kind := _other_kind(file)):
+        if file.exists() and file.stat().st_size != sizes.get(file) and (kind := other_kind(file)):
             raise Error(f"The output {file} exists and is {kind}, so it is left as it is. Rename it, or remove it.")
     for file in old:
         file.unlink(missing_ok=True)
@@ -183,20 +174,6 @@ def _publish(written: Sequence[Path], dispatch: Dispatch) -> None:
     finally:
         for whole in filter(os.path.lexists, beside.values()):
             whole.unlink()
-
-
-def _other_kind(file: Path) -> str | None:
-    """What a file is, if it is plainly not raw memory."""
-    with file.open("rb") as stream:
-        start = stream.read(4096)
-    for signature, kind in _SIGNATURES.items():
-        if start.startswith(signature):
-            return kind
-    try:
-        text = codecs.getincrementaldecoder("utf-8-sig")().decode(start)  # the last character may be cut
-    except UnicodeDecodeError:
-        return None
-    return "text" if "\n" in text and "".join(text.split()).isprintable() else None
 
 
 def _is_among(file: Path, others: Sequence[Path]) -> bool:

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from rrlab.capture.dispatch import read_manifest
 from rrlab.capture.launch import Launch, check_is_launch
 from rrlab.errors import Error
-from rrlab.files import PathLike, absolute, opened
+from rrlab.files import PathLike, absolute, existing_file, opened
 from rrlab.languages.ptx.kernel import ported_kernel
 from rrlab.languages.rdna.files import holds_code_object
 from rrlab.languages.spirv.module import MAGIC
@@ -19,7 +19,6 @@ from rrlab.model.defaults import PtxSource, check_fuse, is_path, resolve_ptx
 from rrlab.model.memory import checked_cluster, checked_geometry
 from rrlab.options import first_given, remembered
 from rrlab.runners.bindings import Bindings, Constants, Push, ShaderBinder, read_code
-from rrlab.runners.contract import existing_file
 from rrlab.runners.dispatching import check_inputs
 from rrlab.runners.manifests import bind_manifest
 

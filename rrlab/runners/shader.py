@@ -21,10 +21,10 @@ from rrlab.comparison.spans import Mask
 from rrlab.comparison.verdict import Status, Verdict
 from rrlab.display import Summary, Table, count_text
 from rrlab.errors import Error
-from rrlab.files import PathLike, absolute
+from rrlab.files import PathLike, absolute, existing_file
 from rrlab.model.contents import bytes_of
 from rrlab.options import positive, remembered
-from rrlab.runners.contract import ARENA_DIMS, Contract, Sidecar, existing_file, settle_contract, with_typed_arena
+from rrlab.runners.contract import ARENA_DIMS, Contract, Sidecar, settle_contract, with_typed_arena
 from rrlab.runners.dispatching import DEFAULT_TIMEOUT, DispatchReport, run_dispatch
 from rrlab.runners.resources import bytes_after, bytes_before, with_assumed_starts, with_start
 from rrlab.runners.work_folder import debug_words, read_memory, write_dispatch

@@ -11,7 +11,7 @@ from rrlab.comparison.comparison import Comparison, json_ready
 from rrlab.comparison.verdict import Status, Verdict
 from rrlab.display import Summary, Table, count_text, list_text
 from rrlab.errors import Error
-from rrlab.files import atomic_folder
+from rrlab.files import write_file
 from rrlab.model.memory import Lookup
 from rrlab.runners.candidates.model import BASELINE
 from rrlab.runners.candidates.products import (
@@ -25,6 +25,7 @@ from rrlab.runners.candidates.products import (
 from rrlab.runners.candidates.runs import BuildRun, Outcome, Runner
 
 FORMAT_VERSION = 1
+SUMMARY_FILE = "summary.json"
 
 
 @dataclass(eq=False)
@@ -228,8 +229,7 @@ def _difference_rows(run: BuildRun) -> Iterator[tuple[str, ...]]:
 
 def save_summary(trial: BuildTrial) -> None:
     text = json.dumps(summary_of(trial), indent=2, allow_nan=False)
-    with atomic_folder(trial.folder) as staging:
-        (staging / "summary.json").write_text(text + "\n", "utf-8")
+    write_file(trial.folder / SUMMARY_FILE, f"{text}\n".encode())
 
 
 def summary_of(trial: BuildTrial) -> dict[str, Any]:

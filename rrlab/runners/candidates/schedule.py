@@ -14,14 +14,14 @@ from typing import Any
 
 import psutil
 
-from rrlab.capture.documents import read_document, write_document
+from rrlab.capture.documents import read_document, replace_document
 from rrlab.capture.layout import refuse_inside_capture
 from rrlab.devices.child import check_timeout
 from rrlab.errors import Error
-from rrlab.files import PathLike, absolute, atomic_folder, list_folder
+from rrlab.files import PathLike, absolute, list_folder
 from rrlab.options import positive
 from rrlab.progress import progress_bar
-from rrlab.runners.candidates.builds import Build, Builds, BuildTrial, InputHashes, save_summary
+from rrlab.runners.candidates.builds import SUMMARY_FILE, Build, Builds, BuildTrial, InputHashes, save_summary
 from rrlab.runners.candidates.model import Model, copy_model, doubts_about, read_model, read_overlays
 from rrlab.runners.candidates.products import delete_products, read_case, sha256_of
 from rrlab.runners.candidates.runs import Outcome, Runner, run_once
@@ -158,9 +158,8 @@ def _claim_folder(output: Path, model: Model, labels: Sequence[str]) -> Path:
         (aside := next(place for place in places if not os.path.lexists(place))).mkdir()
         for name in remains:
             (folder / name).rename(aside / name)
-    with atomic_folder(folder) as staging:
-        fields = {"labels": labels, "process": os.getpid(), "started": psutil.Process().create_time()}
-        write_document(staging / _UNFINISHED_FILE, fields)
+    fields = {"labels": labels, "process": os.getpid(), "started": psutil.Process().create_time()}
+    replace_document(folder / _UNFINISHED_FILE, fields)
     return folder
 
 
@@ -179,7 +178,7 @@ def _remains_in(output: Path) -> list[str]:
         return []
     try:
         mark = read_document(output / _UNFINISHED_FILE, required=("labels", "process", "started"))
-        remains = names & {"summary.json", *mark["labels"]}
+        remains = names & {SUMMARY_FILE, *mark["labels"]}
         is_running = _is_running(mark["process"], mark["started"])
     except (Error, TypeError, ValueError):
         raise taken from None
