@@ -9,9 +9,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rrlab.errors import Error, suggestion
+from rrlab.model.images import Texels
 from rrlab.text import decode_text
 
-_BITS_OF_CUDA_FORMAT = {1: 8, 192: 8, 193: 8, 194: 8, 8: 9, 198: 9, 199: 9, 200: 9, 80: 10, 16: 16, 32: 32}
+# By a manifest's BITS, the CUDA array formats with 1, 2 and 4 channels.
+_CUDA_FORMATS = {8: (192, 193, 194), 9: (198, 199, 200), 10: (80, 80, 80), 16: (16, 16, 16), 32: (32, 32, 32)}
+# Plain bytes, formats 1 and 8, are bound as normalised ones.
+_BITS_OF_CUDA_FORMAT = {1: 8, 8: 9} | {code: bits for bits, codes in _CUDA_FORMATS.items() for code in codes}
 _COMPONENT_BYTES = {8: 1, 9: 1, 10: 1, 16: 2, 32: 4}
 _HIGHEST_BINDING = 65535  # drivers keep a table of every number up to the highest
 _SYNTAX = {
@@ -109,6 +113,11 @@ Storage = Lut | OutBuf | InOut
 
 def image_bytes(image: BoundTexture | BoundSurface) -> int:
     return image.width * image.height * texel_bytes(image.channels, image.bits)
+
+
+def texels_of(image: BoundTexture | BoundSurface) -> Texels:
+    texel_bytes(image.channels, image.bits)  # refuses what is no format
+    return Texels.from_codes(image.width, image.height, image.channels, _CUDA_FORMATS[image.bits][image.channels // 2])
 
 
 @dataclass(frozen=True)

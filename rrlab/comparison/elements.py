@@ -12,16 +12,13 @@ from numpy.typing import NDArray
 
 from rrlab.comparison.spans import Indices, Mask
 from rrlab.errors import Error
-from rrlab.model.images import Texels
+from rrlab.model.images import PACKED_BITS, PACKED_LARGEST, PACKED_SHIFTS, Texels
 from rrlab.numerics.formats import U16, Format, decode
 
 Bits = NDArray[np.unsignedinteger[Any]]
 Reals = NDArray[np.float64]
 
 _PIECE_BYTES = 1 << 20
-_PACKED = "unorm10_10_10_2"
-_PACKED_SHIFTS = (0, 10, 20, 30)
-_PACKED_MASKS = (1023, 1023, 1023, 3)
 
 
 @dataclass(frozen=True)
@@ -98,27 +95,25 @@ def _value_table(format: Format) -> Reals:
 
 
 def channel_count(texels: Texels) -> int:
-    return len(_PACKED_MASKS) if texels.format.name == _PACKED else texels.shape[-1]
+    return len(PACKED_BITS) if texels.format.is_packed else texels.shape[-1]
 
 
 def channel_type(texels: Texels) -> ElementType:
     stored = texels.format.element
-    if texels.format.name == _PACKED:
-        return ElementType(_PACKED, U16, _PACKED_MASKS)
-    if "norm" in texels.requested_format.name and not stored.is_float:
-        return ElementType(texels.requested_format.name.partition("x")[0], stored, (stored.highest,))
+    if texels.format.is_packed:
+        return ElementType(texels.format.name, U16, PACKED_LARGEST)
+    if texels.is_normalised and not stored.is_float:
+        return ElementType(texels.requested_format.family, stored, (stored.highest,))
     return ElementType.plain(stored)
 
 
 def channel_bits(stored: NDArray[Any], texels: Texels) -> Bits:
     """One element for each channel of each texel."""
     bits = bits_of(stored)
-    if texels.format.name != _PACKED:
+    if not texels.format.is_packed:
         return bits
-    fields = [
-        (bits >> shift & mask).astype(np.uint16) for shift, mask in zip(_PACKED_SHIFTS, _PACKED_MASKS, strict=True)
-    ]
-    return bits_of(np.stack(fields, axis=-1))
+    fields = zip(PACKED_SHIFTS, PACKED_LARGEST, strict=True)
+    return bits_of(np.stack([(bits >> shift & mask).astype(np.uint16) for shift, mask in fields], axis=-1))
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from rrlab.debugger.trace import lane_flags
 from rrlab.machine.effects import MEMORY, Access, Flags, Matrix, Numbers, Product, Wire, lanewise, wires_of
 from rrlab.machine.registers import Constant, Register
 from rrlab.machine.state import LANES
+from rrlab.model.images import PACKED_BITS
 from rrlab.numerics.formats import F32, U32, Format, decode
 from rrlab.numerics.layouts import Position
 
@@ -63,7 +64,7 @@ class TracedExecution:
     def channels_at(self, address: int) -> tuple[Sequence[int], Format]:
         texels = [each.texels for each in self.player.memory.images.writable if each.address <= address][-1]
         element = texels.format.element
-        widths = (10, 10, 10, 2) if texels.format.is_packed else (element.bits,) * texels.shape[2]
+        widths = PACKED_BITS if texels.format.is_packed else (element.bits,) * texels.shape[2]
         return widths, F32 if texels.is_normalised or element.is_float else U32
 
 

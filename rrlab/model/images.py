@@ -28,6 +28,8 @@ GEOMETRIES = {
     "linear": "linear memory",
 }
 
+# The channels of a 10:10:10:2 texel: their widths, their lowest bits, and their largest codes.
+PACKED_BITS, PACKED_SHIFTS, PACKED_LARGEST = (10, 10, 10, 2), (0, 10, 20, 30), (1023, 1023, 1023, 3)
 _PLAIN = {1: U8, 2: U16, 3: U32, 8: S8, 9: S16, 10: S32, 16: F16, 32: F32}
 
 # By argument offset. The key "unknown" stands for every other texture whose sampler the capture lacks.

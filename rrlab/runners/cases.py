@@ -19,7 +19,15 @@ import numpy as np
 from rrlab.api.comparing import compare
 from rrlab.api.opening import open_capture
 from rrlab.capture.capture import frame_of
-from rrlab.capture.dispatch import BoundBuffer, BoundSurface, Dispatch, image_bytes, manifest_text, read_manifest
+from rrlab.capture.dispatch import (
+    BoundBuffer,
+    BoundSurface,
+    Dispatch,
+    image_bytes,
+    manifest_text,
+    read_manifest,
+    texels_of,
+)
 from rrlab.capture.documents import read_document, replace_document, write_document
 from rrlab.capture.launch import Launch, Result, check_is_launch, refuse_inside_its_capture
 from rrlab.capture.layout import ARGS_FILE, OUTPUT_FOLDER, allocation_file, find_layout, image_file
@@ -31,7 +39,7 @@ from rrlab.errors import Error
 from rrlab.files import PathLike, absolute, atomic_folder, list_folder, read_text
 from rrlab.model.contents import Bytes, InFile, Zeros
 from rrlab.model.defaults import resolve_ptx
-from rrlab.model.images import Image, Texels
+from rrlab.model.images import Image
 from rrlab.model.launch import Recording
 from rrlab.model.result import losses_of
 from rrlab.options import remembered
@@ -52,8 +60,6 @@ LAUNCH_FOLDER = "launch"  # a capture of the one launch, with the expected resul
 OUTPUT_NAME = re.compile(r"out-[0-9]+\.bin")
 
 _EXPECT_LINE = re.compile(r"([0-9]{1,9})\s+([^\0]+?)\s+([0-9]{1,9})\s+([0-9]{1,9})")
-# By a manifest's BITS, the CUDA array formats with 1, 2 and 4 channels.
-_FORMATS = {8: (192, 193, 194), 9: (198, 199, 200), 10: (80,) * 3, 16: (16,) * 3, 32: (32,) * 3}
 _COPYING_SECONDS = 2  # the files of a copied case may have got their times in any order
 
 
@@ -323,9 +329,8 @@ def _kcase(folder: Path, dispatch: Dispatch) -> Result:
 
 
 def _image(line: BoundSurface) -> Image:
-    size = image_bytes(line)
-    texels = Texels.from_codes(line.width, line.height, line.channels, _FORMATS[line.bits][line.channels // 2])
-    start = InFile(line.init, size) if line.init else Zeros(size)
+    texels = texels_of(line)
+    start = InFile(line.init, texels.size) if line.init else Zeros(texels.size)
     return Image(line.offset, "surface", 1, texels, None, "the manifest", start)
 
 

@@ -18,6 +18,7 @@ from numpy.typing import DTypeLike
 from rrlab.capture.documents import read_json
 from rrlab.capture.launch import Launch
 from rrlab.comparison.spans import Spans
+from rrlab.devices.vulkan.needs import BY_CHANNELS_AND_BITS, RAW_16_BITS
 from rrlab.devices.vulkan.spirv import read_shader
 from rrlab.errors import Error
 from rrlab.files import PathLike, existing_file
@@ -29,15 +30,7 @@ from rrlab.options import positive
 from rrlab.runners.resources import binding_notes, check_is_bindable, code_of, sampler_notes
 
 # GLSL's image formats, as a manifest's (CHANNELS, BITS).
-SURFACE_FORMATS = {
-    **{
-        f"{letters}{suffix}": (len(letters), bits)
-        for letters in ("r", "rg", "rgba")
-        for suffix, bits in (("8", 8), ("8_snorm", 9), ("16f", 16), ("32f", 32))
-    },
-    "r16ui": (1, 16),
-    "rgb10_a2": (4, 10),
-}
+SURFACE_FORMATS = {each.glsl: code for code, each in BY_CHANNELS_AND_BITS.items()} | {RAW_16_BITS.glsl: (1, 16)}
 _OFFSET_LISTS = "textures", "buffers", "written_buffers"
 _UNIFIED_ALIGNMENT = 256  # also the gap at the start, which keeps every pointer apart from null
 

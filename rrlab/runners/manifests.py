@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rrlab.capture.dispatch import BoundSurface, BoundTexture, Dispatch, InOut, OutBuf, image_bytes
+from rrlab.capture.dispatch import BoundSurface, BoundTexture, Dispatch, InOut, OutBuf, texels_of
 from rrlab.capture.launch import Launch, write_array
 from rrlab.errors import Error
 from rrlab.files import absolute
@@ -14,15 +14,13 @@ from rrlab.languages.spirv.code import SpirvCode
 from rrlab.languages.spirv.pipeline import AllocationPart, Descriptor, ImageArgument
 from rrlab.model import limits
 from rrlab.model.contents import Contents, InFile, InMemory, bytes_of
-from rrlab.model.images import Image, Texels
+from rrlab.model.images import Image
 from rrlab.model.memory import checked_geometry
 from rrlab.model.regions import Region
 from rrlab.numerics.formats import U8
 from rrlab.numerics.sampler import Sampler
 from rrlab.runners.bindings import ShaderBinder, read_code, whole_words
 
-# CUDA's array format for a manifest's BITS. Those of normalised bytes go on for 2 and 4 channels.
-_ARRAY_FORMATS = {8: (192, 193, 194), 9: (198, 199, 200), 10: (80, 80, 80), 16: (16, 16, 16), 32: (32, 32, 32)}
 _NO_RECORDING = "It was opened from a manifest. Use rrlab.replay to compute one."
 
 
@@ -97,10 +95,10 @@ def _contents(file: Path | None, size: int) -> Contents:
 
 
 def _image(line: BoundTexture | BoundSurface) -> Image:
-    size = image_bytes(line)
-    texels = Texels.from_codes(line.width, line.height, line.channels, _ARRAY_FORMATS[line.bits][line.channels // 2])
+    texels = texels_of(line)
     if isinstance(line, BoundSurface):
         origin = f"the manifest's {line.init.name if line.init else 'zeros'}"
-        return Image(0, "surface", 0, texels, None, origin, _contents(line.init, size))
+        return Image(0, "surface", 0, texels, None, origin, _contents(line.init, texels.size))
     sampler = Sampler(("clamp", "clamp"), "linear" if line.filter == "linear" else "point", normalized_coordinates=True)
-    return Image(0, "texture", 0, texels, sampler, f"the manifest's {line.file.name}", _contents(line.file, size))
+    origin = f"the manifest's {line.file.name}"
+    return Image(0, "texture", 0, texels, sampler, origin, _contents(line.file, texels.size))

@@ -26,15 +26,14 @@ from rrlab.display import count_text
 from rrlab.errors import Error
 from rrlab.files import atomic_folder, list_folder
 from rrlab.model.contents import Bytes, bytes_of
+from rrlab.model.images import PACKED_LARGEST, PACKED_SHIFTS
 from rrlab.runners.contract import ARENA, NO_STRAYS, PARAMETERS, SURFACE_FORMATS, WEIGHTS, Contract, is_widened
 from rrlab.runners.resources import memory_after, surface_line, texture_line
 
 _OWN_FILES = re.compile(r"manifest|(params|weights|arena|debug|oob|(tex|surf|buffer)[0-9]+)(\.in|\.out)?\.bin")
 _MANIFEST, _PARAMETERS = "manifest", "params.bin"
 _NOTHING = np.zeros(16, np.uint8)
-# The channels of a 10:10:10:2 texel.
-_SHIFTS = np.array([0, 10, 20, 30], np.uint32)
-_LARGEST = np.array([1023, 1023, 1023, 3], np.uint32)
+_SHIFTS, _LARGEST = np.array([PACKED_SHIFTS, PACKED_LARGEST], np.uint32)
 _SLACK = 1e-3  # of a code; a float division is off by less
 
 
