@@ -9,6 +9,7 @@ from rrlab.debugger.player import Player
 from rrlab.machine.effects import MEMORY, Bits, Lanewise, Product, Relation, Wire
 from rrlab.machine.registers import Register
 from rrlab.machine.state import LANES, Kind
+from rrlab.model.memory import pointer_to
 from rrlab.numerics.formats import Format, unsigned
 from rrlab.numerics.layouts import Position
 
@@ -59,9 +60,7 @@ def loaded_from(player: Player, cell: Cell) -> tuple[int, int]:
     """The allocation and offset of which a cell is a copy, or (-1, -1)."""
     original, cause = original_of(player, cell)
     if isinstance(original, Stored) and cause is None:
-        for each in player.setup.launch.allocations.values():
-            if 0 <= original.address - each.base < each.size:
-                return each.id, original.address - each.base
+        return pointer_to(original.address, player.setup.launch.allocations.values()) or (-1, -1)
     return -1, -1
 
 

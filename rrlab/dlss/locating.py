@@ -23,7 +23,7 @@ from rrlab.dlss.reference import Engine, reference
 from rrlab.errors import Error
 from rrlab.machine.registers import Register
 from rrlab.machine.state import LANES
-from rrlab.model.memory import block_numbers
+from rrlab.model.memory import block_numbers, word_at
 from rrlab.numerics.formats import U16, decode
 
 Words = NDArray[np.uint16]  # each one f16, or two neighbouring e4m3
@@ -158,7 +158,7 @@ class StageLocator:
     def _user_of(self, addresses: NDArray[np.int64]) -> str | None:
         """The stage that uses the weights among these addresses."""
         layer = self._call.layer
-        pointer = int.from_bytes(self._call.launch.args[layer.weights_argument :][:8], "little")
+        pointer = word_at(self._call.launch.args, layer.weights_argument)
         layout = weight_layout(layer)
         offsets = addresses[(addresses >= pointer) & (addresses < pointer + layout.size)] - pointer
         if not offsets.size:

@@ -5,6 +5,7 @@ As in pathlib, the pure class knows no file format. `rrlab.Launch` adds what doe
 
 from __future__ import annotations
 
+import itertools
 import re
 import reprlib
 from collections.abc import Mapping, Sequence
@@ -25,7 +26,17 @@ from rrlab.model.contents import Bytes, Contents, InFile, InMemory, bytes_of
 from rrlab.model.defaults import Defaults, default_facts
 from rrlab.model.descriptors import mapped_regions
 from rrlab.model.images import Image
-from rrlab.model.memory import Allocation, Dim3, Lookup, Pointer, checked_cluster, checked_geometry, pointer_to, word_at
+from rrlab.model.memory import (
+    Allocation,
+    Dim3,
+    Lookup,
+    Pointer,
+    allocation_at,
+    checked_cluster,
+    checked_geometry,
+    pointer_to,
+    word_at,
+)
 from rrlab.model.regions import Placement, Region, RegionFinder, RegionRule
 from rrlab.model.views import launch_tables, view
 
@@ -224,11 +235,9 @@ def has_code(launch: PureLaunch) -> bool:
 
 def explain_address(launch: PureLaunch, address: int) -> str | None:
     """A sentence on why the capture lacks the memory at a device address, or None when it gives no hint."""
-    for allocation in launch.allocations.values():
-        if 0 <= address - allocation.base < allocation.size:
-            problem = allocation.problem
-            return problem and f"The address is in alloc {allocation.id}, but {problem}"
-
+    if around := allocation_at(address, launch.allocations.values()):
+        problem = around.problem
+        return problem and f"The address is in alloc {around.id}, but {problem}"
     # Of everything that starts below the address, only the nearest can contain it.
     starts: dict[int, str | None] = {}
     for offset in range(0, len(launch.args) - 7, 8):
@@ -250,6 +259,11 @@ def explain_address(launch: PureLaunch, address: int) -> str | None:
         return cause
     parts = (each for each in launch.allocations.values() if each.is_part)
     return next((why_partial(each) for each in parts if abs(address - each.base) < _PLAUSIBLE_REACH), None)
+
+
+def unused_id(launch: PureLaunch) -> int:
+    """For one more allocation. Those that were not captured keep theirs."""
+    return max([*launch.allocations, *(lost.allocation for lost in launch.lost_pointers.values())], default=-1) + 1
 
 
 def why_partial(allocation: Allocation) -> str:
@@ -330,13 +344,12 @@ def _with_memory_of(original: AnyLaunch, port: AnyLaunch) -> AnyLaunch:
 
 def _with_arguments(launch: AnyLaunch, values: Mapping[int, object]) -> AnyLaunch:
     """The launch with values at offsets of its argument block. An array becomes a new allocation."""
-    args, allocations = bytearray(launch.args), dict(launch.allocations)
+    args, allocations, ids = bytearray(launch.args), dict(launch.allocations), itertools.count(unused_id(launch))
     for offset, value in values.items():
         if isinstance(offset, bool) or not isinstance(offset, int | np.integer):
             raise Error(f"args= takes values by their byte offset in the argument block, not by {offset!r}.")
         if is_array(value):
-            key = max([*allocations, *(lost.allocation for lost in launch.lost_pointers.values())], default=-1) + 1
-            contents = bytes_of(checked_array(offset, value).ravel("K")).copy()
+            key, contents = next(ids), bytes_of(checked_array(offset, value).ravel("K")).copy()
             allocations[key] = Allocation(key, base_after(allocations.values()), contents.size, InMemory(contents))
             data, alignment = by_value(offset, np.uint64(allocations[key].base))
         else:

@@ -54,9 +54,14 @@ class Pointer(NamedTuple):
     delta: int
 
 
+def allocation_at(address: int, allocations: Iterable[Allocation]) -> Allocation | None:
+    """An empty one is at its base, where the pointer to an empty array leads."""
+    return next((each for each in allocations if 0 <= address - each.base < max(each.size, 1)), None)
+
+
 def pointer_to(address: int, allocations: Iterable[Allocation]) -> Pointer | None:
-    around = (each for each in allocations if 0 <= address - each.base < max(each.size, 1))
-    return next((Pointer(each.id, address - each.base) for each in around), None)
+    found = allocation_at(address, allocations)
+    return found and Pointer(found.id, address - found.base)
 
 
 def word_at(args: bytes, offset: int) -> int:

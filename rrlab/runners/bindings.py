@@ -34,6 +34,7 @@ from rrlab.model.arguments import (
 )
 from rrlab.model.contents import Contents, InFile, InMemory, bytes_of
 from rrlab.model.images import Image, sampler_from
+from rrlab.model.launch import unused_id
 from rrlab.model.memory import Allocation, Pointer, checked_geometry
 from rrlab.model.regions import Region
 from rrlab.numerics.formats import U8, has_format
@@ -193,8 +194,7 @@ class ShaderBinder:
 
     def add_allocation(self, contents: Contents, size: int, delta: int = 0, offset: int | None = None) -> int:
         """Returns the offset of the argument that points `delta` bytes into it, by default a new one."""
-        launch = self.launch
-        key = max([*launch.allocations, *(each.allocation for each in launch.lost_pointers.values())], default=-1) + 1
+        launch, key = self.launch, unused_id(self.launch)
         allocation = Allocation(key, base_after(launch.allocations.values()), size, contents)
         offset = self._set_argument(allocation.base + delta, offset)
         pointers = {**launch.pointers, offset: Pointer(key, delta)}

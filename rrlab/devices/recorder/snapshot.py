@@ -21,7 +21,7 @@ from rrlab.model.contents import Absent, Bytes, InMemory
 from rrlab.model.descriptors import descriptors_in
 from rrlab.model.images import Image, Kind
 from rrlab.model.launch import why_partial
-from rrlab.model.memory import Allocation, Pointer, word_at
+from rrlab.model.memory import Allocation, Pointer, allocation_at, word_at
 
 TOO_LARGE = "Its memory does not fit in what is left of the size limit. Raise max_bytes (--max-size), or record less."
 
@@ -109,7 +109,7 @@ class Snapshot:
         return sorted({key for key, _ in pointers if self._allocations[key].is_part})
 
     def _holding(self, address: int) -> Allocation | None:
-        return next((each for each in self._allocations if 0 <= address - each.base < each.size), None)
+        return allocation_at(address, self._allocations)
 
     def _add_around(self, addresses: Iterable[int]) -> None:
         """The memory that these point into, or just past. If it does not all fit, the largest is kept in part."""
