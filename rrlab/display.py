@@ -32,11 +32,12 @@ class Table:
     columns: Sequence[str]
     rows: Sequence[Sequence[object]]
 
-    def text(self) -> str:
-        cells = [[printable(str(cell)) for cell in row] for row in (self.columns, *self.rows[:_MOST_TEXT_ROWS])]
+    def text(self, *, whole: bool = False) -> str:
+        shown = len(self.rows) if whole else _MOST_TEXT_ROWS
+        cells = [[printable(str(cell)) for cell in row] for row in (self.columns, *self.rows[:shown])]
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
-        return "\n    ".join([f"  {self.title}:", *lines, *self._remainder(_MOST_TEXT_ROWS)])
+        return "\n    ".join([f"  {self.title}:", *lines, *self._remainder(shown)])
 
     def html(self) -> str:
         head = [element("b", FAINT, escaped(column)) for column in self.columns]
@@ -63,11 +64,12 @@ class Summary:
     tables: Sequence[Table] = ()
     notes: Sequence[str] = ()
 
-    def text(self) -> str:
+    def text(self, *, whole: bool = False) -> str:
+        """Unless `whole`, long tables are cut short."""
         width = max((len(name) for name, _ in self.facts), default=0)
         lines = [f"<rrlab.{self.kind} {self.title}>"]
         lines += [f"  {name:<{width}}  {value}" for name, value in self.facts]
-        lines += [table.text() for table in self.tables if table.rows]
+        lines += [table.text(whole=whole) for table in self.tables if table.rows]
         lines += [f"  Note: {note}" for note in self.notes]
         return printable("\n".join(lines))
 

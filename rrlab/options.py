@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass
 from functools import wraps
@@ -20,6 +20,11 @@ _KEY = "_calls"
 
 def first_given(*values: Any) -> Any:
     return next((value for value in values if value is not None), None)
+
+
+def as_list(given: Any) -> list[Any]:
+    """Of an option that takes one value or several. A text is one."""
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
 def positive(name: str, value: int | None, default: int) -> int:

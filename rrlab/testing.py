@@ -1,11 +1,9 @@
 """Assertions for a port's own test suite. They fail with the whole summary, and never pass on "could not judge"."""
 
-from dataclasses import replace
 from typing import Any
 
 from rrlab.api.comparing import compare
 from rrlab.comparison.verdict import Verdict
-from rrlab.display import Table
 from rrlab.errors import Error
 from rrlab.text import printable
 
@@ -42,15 +40,6 @@ def assert_passed(verdict: Verdict) -> None:
         raise AssertionError(f"{printable(verdict.verdict)}\n{_whole_summary(verdict)}")
 
 
-class _WholeTable(Table):
-    """A test's log is all that its reader has, so no row is left out."""
-
-    def text(self) -> str:
-        cells = [[printable(str(cell)) for cell in row] for row in (self.columns, *self.rows)]
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        return "\n    ".join([f"  {self.title}:", *("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)])
-
-
 def _whole_summary(verdict: Verdict) -> str:
-    summary = verdict.describe()
-    return replace(summary, tables=[_WholeTable(each.title, each.columns, each.rows) for each in summary.tables]).text()
+    """A test's log is all that its reader has, so no row is left out."""
+    return verdict.describe().text(whole=True)

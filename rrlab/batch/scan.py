@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, fields
 from functools import cache, partial
 from pathlib import Path
@@ -20,7 +20,7 @@ from rrlab.capture.layout import refuse_inside_capture
 from rrlab.capture.manifest import BrokenLaunch
 from rrlab.comparison.comparison import Comparison
 from rrlab.comparison.elements import Tolerance
-from rrlab.comparison.pairing import IgnoreLike
+from rrlab.comparison.pairing import IgnoreLike, ignored_items
 from rrlab.dlss.layers import LAYERS_BY_KERNEL
 from rrlab.dlss.validate import Job, Row, port_folders, port_inputs, sweep, validation_row
 from rrlab.dlss.validation import RunOptions, ValidationOptions
@@ -129,8 +129,7 @@ def scan(
     _check_has_work(capture, port, (variant, port_numerics, real_capture))
     profile = IDEAL if port_numerics is None else profile_named(port_numerics)
     request = ValidationOptions(variant=variant, numerics=profile.name, real_capture=real_capture)
-    ignore = list(ignore) if isinstance(ignore, Iterator | set | frozenset) else ignore
-    options = _Options(Tolerance(atol, rtol, steps), ignore, replay, request, threads)
+    options = _Options(Tolerance(atol, rtol, steps), ignored_items(ignore), replay, request, threads)
 
     launches = list(capture.launches)
     folders = [None] * len(launches) if port is None else port_folders(capture, launches, port)

@@ -37,6 +37,13 @@ if TYPE_CHECKING:
 _SHOWN = 5
 _MOST_GAPS = 4
 _ERROR_HEADINGS = ("max_abs", "max_steps", "psnr")
+# The figures that no tolerance lets pass.
+NEVER_EXCUSED = {
+    "nonfinite_differing": "a NaN or an infinity differs",
+    "missing": "stores are missing",
+    "stray": "there are stray stores",
+    "untyped": "bytes of unknown type differ (give them a region to see values)",
+}
 _KINDS = {
     "wrong": "with a wrong value",
     "signed_zero": "only in the sign of zero (-0 against +0)",
@@ -290,13 +297,7 @@ def json_ready(value: object) -> object:
 def _needed_text(diff: Comparison) -> str:
     if needed := diff.tolerance_needed:
         return "with " + " or ".join(f"{name}={limit}" for name, limit in needed.items())
-    obstacles = {
-        "nonfinite_differing": "a NaN or an infinity differs",
-        "missing": "stores are missing",
-        "stray": "there are stray stores",
-        "untyped": "bytes of unknown type differ (give them a region to see values)",
-    }
-    reasons = [text for name, text in obstacles.items() if diff.figures[name]] or ["some memory was not compared"]
+    reasons = [text for name, text in NEVER_EXCUSED.items() if diff.figures[name]] or ["some memory was not compared"]
     return f"with no tolerance: {', and '.join(reasons)}"
 
 

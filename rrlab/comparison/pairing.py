@@ -23,6 +23,7 @@ from rrlab.errors import CaptureError, Error
 from rrlab.model.regions import Placement, Region
 from rrlab.model.result import Loss, losses_of
 from rrlab.numerics.formats import U8
+from rrlab.options import as_list
 
 Item: TypeAlias = str | tuple[int, int | range]
 IgnoreLike: TypeAlias = Item | Iterable[Item]
@@ -47,10 +48,7 @@ class Ignored:
 
     @classmethod
     def parse(cls, ignore: IgnoreLike, launch: Launch) -> "Ignored":
-        is_single = isinstance(ignore, tuple) and any(isinstance(each, int | np.integer) for each in ignore)
-        is_many = isinstance(ignore, Iterable) and not isinstance(ignore, str) and not is_single
-        items: Iterable[object] = ignore if is_many else [ignore]
-        return cls(tuple(_ignored_part(item, launch) for item in items))
+        return cls(tuple(_ignored_part(item, launch) for item in ignored_items(ignore)))
 
     @property
     def notes(self) -> list[str]:
@@ -85,6 +83,12 @@ class Ignored:
                 f"and start at {place}."
             )
         return spans.in_units(place.element_size)
+
+
+def ignored_items(ignore: IgnoreLike) -> list[Item]:
+    """A tuple with a number in it is one item, and any other is several."""
+    is_one = isinstance(ignore, tuple) and any(isinstance(each, int | np.integer) for each in ignore)
+    return as_list([ignore] if is_one else ignore)
 
 
 def _ignored_part(item: object, launch: Launch) -> tuple[Target, range]:

@@ -13,6 +13,7 @@ from rrlab.debugger.trace import Indices, Trace, lane_flags
 from rrlab.errors import Error
 from rrlab.machine.program import Origin, Step
 from rrlab.machine.state import ALL_LANES, LANES
+from rrlab.options import as_list
 
 Line: TypeAlias = int | str  # of the listing, or of a source file, as in "port.comp:19"
 
@@ -24,7 +25,7 @@ class Breakpoints(MutableSet[Line]):
         self.listeners: list[Callable[[], object]] = []
 
     def replace(self, lines: Iterable[Line]) -> None:
-        wanted = _listed(lines)
+        wanted = as_list(lines)
         if not all(isinstance(line, Integral) or (isinstance(line, str) and ":" in line) for line in wanted):
             raise Error(
                 f"A breakpoint is the number of a line of the listing, and these are {wanted!r}. "
@@ -40,7 +41,7 @@ class Breakpoints(MutableSet[Line]):
         self.update([value])
 
     def update(self, lines: Iterable[Line]) -> None:
-        self.replace([*self._lines, *_listed(lines)])
+        self.replace([*self._lines, *as_list(lines)])
 
     def discard(self, value: Line) -> None:
         self.replace(self._lines - {value})
@@ -182,7 +183,7 @@ def matching_steps(
     trace = player.trace
     steps = steps_with(trace, lambda step: not opcode or step.origin.matches(opcode), thread)
     if line is not None:
-        lines = {each if isinstance(each, str) else player.lines.statement_at(each) for each in _listed(line)}
+        lines = {each if isinstance(each, str) else player.lines.statement_at(each) for each in as_list(line)}
         on_place = player.lines.steps_on if opcode or address is not None else player.lines.arrivals
         on_lines = [steps_with(trace, lambda step: step.origin.line in lines, thread)]
         on_lines += [on_place(each, thread) for each in lines if isinstance(each, str)]
@@ -209,10 +210,6 @@ def makes_nonfinite(player: Player, entries: range, infinities: bool) -> bool:
             if found.any() and found.reshape(LANES, -1)[lane_flags(record["active"])].any():
                 return True
     return False
-
-
-def _listed(lines: Line | Iterable[Line]) -> list[Line]:
-    return list(lines) if isinstance(lines, Iterable) and not isinstance(lines, str) else [lines]
 
 
 def _makes_floats(step: Step) -> bool:

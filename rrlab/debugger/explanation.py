@@ -211,7 +211,7 @@ class Explanation(Displayed, Generic[_Debugger]):
             cell, cause, _ = found = self._start if parent is None else visible(self._player, asked)
             if (identity := (cell._replace(time=cause.entry if cause else 0), via)) not in seen:
                 seen.add(identity)
-                pending += [(each, len(links), "data") for each in _variables(cause)]
+                pending += [(each, len(links), "data") for each in _inputs_but_constants(cause)]
                 pending += [(each, len(links), how) for each, how in self._steering_of(asked, cell)]
                 depth = 0 if parent is None else links[parent].depth + 1
                 links.append(replace(link_of(self._player, *found, depth, parent), via=via))
@@ -240,7 +240,7 @@ class Explanation(Displayed, Generic[_Debugger]):
             is_temporary = isinstance(found.cell, Held) and not is_visible(found.cell.register)
             if not (is_temporary and links and link.step == links[-1].step):  # a statement stands once
                 links.append(link)
-            if not (inputs := _variables(found.cause)):
+            if not (inputs := _inputs_but_constants(found.cause)):
                 break
             if not math.isfinite(link.value):
                 inputs = [each for each in inputs if not self._is_finite(each)] or inputs
@@ -343,7 +343,7 @@ def operand_origins(run: TracedExecution, role: str) -> xr.Dataset:
     )
 
 
-def _variables(cause: Cause | None) -> list[Cell]:
+def _inputs_but_constants(cause: Cause | None) -> list[Cell]:
     return [
         each
         for each in (cause.inputs if cause else ())

@@ -20,6 +20,7 @@ from rrlab.machine.registers import TYPES, Constant, Register
 from rrlab.machine.runtime.diagnosis import Whereabouts
 from rrlab.machine.state import WINDOWS
 from rrlab.numerics.formats import U32, U64, Format
+from rrlab.options import as_list
 from rrlab.text import decode_text, printable
 
 _MOST_COPIES = 8  # to look through for a register's type
@@ -151,7 +152,7 @@ class SourceLine(NamedTuple):
 
 
 def source_paths(sources: Sources) -> list[Path]:
-    listed = list(sources) if isinstance(sources, Iterable) and not isinstance(sources, str) else [sources]
+    listed = as_list(sources)
     for each in listed:
         if not isinstance(each, str | os.PathLike) or not os.path.exists(each):
             raise Error(f"sources= takes source files or their folders, and {each!r} is neither.")

@@ -13,6 +13,7 @@ from rrlab.errors import Error, suggestion
 from rrlab.machine.effects import Passing, Relation
 from rrlab.machine.registers import TYPES, Register
 from rrlab.machine.state import LANES
+from rrlab.options import as_list
 
 Via: TypeAlias = Literal["data", "address", "condition"]
 Follow: TypeAlias = str | Iterable[str]
@@ -21,7 +22,7 @@ _VIAS: dict[str, Via] = {"addresses": "address", "conditions": "condition"}
 
 def vias_of(follow: Follow) -> frozenset[Via]:
     """What the words of `follow=` ask for."""
-    words = list(follow) if isinstance(follow, Iterable) and not isinstance(follow, str) else [follow]
+    words = as_list(follow)
     for word in words:
         if not (isinstance(word, str) and word in _VIAS):
             raise Error(f'follow= takes "addresses" and "conditions", not {word!r}.{suggestion(str(word), _VIAS)}')

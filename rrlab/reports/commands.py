@@ -14,6 +14,7 @@ from rrlab.capture.launch import Launch, Result
 from rrlab.comparison.comparison import Comparison
 from rrlab.comparison.elements import Tolerance
 from rrlab.comparison.launches import CaptureComparison, LaunchComparison
+from rrlab.comparison.pairing import ignored_items
 from rrlab.errors import Error
 from rrlab.languages.rdna.files import holds_code_object
 from rrlab.model.defaults import Opening, PtxSource, is_path, resolve_ptx
@@ -362,9 +363,8 @@ def _running_words(keywords: Any) -> list[Word]:
 def _criteria_words(tolerance: Tolerance, ignore: Any) -> list[Word]:
     # Representable values are whole ulps apart, so a fraction of one admits nothing more.
     limits = {name: int(limit) if name == "steps" else limit for name, limit in tolerance.limits.items()}
-    is_pair = isinstance(ignore, tuple) and not all(isinstance(each, str | Sequence) for each in ignore)
-    items = [ignore] if is_pair or isinstance(ignore, str) else ignore
-    return [*(f"--{name}={limit}" for name, limit in limits.items()), *(f"--ignore={_ignored(each)}" for each in items)]
+    words = [f"--{name}={limit}" for name, limit in limits.items()]
+    return [*words, *(f"--ignore={_ignored(each)}" for each in ignored_items(ignore))]
 
 
 def _ignored(item: object) -> str:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields
 from typing import Self
 
 from rrlab.errors import Error, suggestion
+from rrlab.options import as_list
 
 _WITHHELD = "[withheld, as it may quote PTX: --include ptx shows it]"
 # A message about a line of a file. What follows may quote that line, a variable's name or the kernel's printf.
@@ -49,7 +50,7 @@ class Privacy:
     @classmethod
     def including(cls, include: str | Iterable[str]) -> Self:
         known = [each.name for each in fields(cls)]
-        words = list(include) if isinstance(include, Iterable) and not isinstance(include, str) else [include]
+        words = as_list(include)
         for word in words:
             if word not in known:
                 raise Error(f"include= takes {', '.join(known)}, not {word!r}.{suggestion(str(word), known)}")

@@ -20,7 +20,7 @@ import jinja2
 from rrlab.capture.capture import Capture
 from rrlab.capture.launch import Launch
 from rrlab.comparison.elements import Tolerance
-from rrlab.comparison.pairing import IgnoreLike
+from rrlab.comparison.pairing import IgnoreLike, ignored_items
 from rrlab.errors import Error
 from rrlab.files import PathLike
 from rrlab.reports.privacy import Privacy
@@ -70,7 +70,7 @@ def report(
     if not isinstance(title, str | None):
         raise Error(f"title= takes text, not a {type(title).__name__}.")
     if isinstance(subject, Capture | Launch):
-        subject = Replays(subject, tolerance, ignore if isinstance(ignore, str | tuple) else list(ignore))
+        subject = Replays(subject, tolerance, ignored_items(ignore))
     elif tolerance or ignore:
         raise Error("atol=, rtol=, steps= and ignore= are for a Capture or a Launch. Give them to rrlab.compare.")
     extra = [] if blame is None else [blame_section(blame, privacy)]

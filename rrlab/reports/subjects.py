@@ -368,7 +368,7 @@ def builds_section(builds: Builds, privacy: Privacy) -> Section:
         plots=[baked_plot("Timings", timing_plot(builds))] if rounds else [],
         hashes=_trial_hashes(trial),
         command=command_from(lambda: candidates_command(trial)),
-        parts=[_first_difference(builds, each.label, privacy) for each in trial.builds if each.runs[-1].extents],
+        parts=[_first_difference(builds, each.label, privacy) for each in trial.builds if each.runs[-1].differences],
     )
 
 

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from rrlab.capture.launch import Launch, Result, check_is_launch, refuse_inside_its_capture
 from rrlab.comparison.advice import FIND_THE_LINE
-from rrlab.comparison.comparison import Comparison
+from rrlab.comparison.comparison import NEVER_EXCUSED, Comparison
 from rrlab.comparison.elements import bits_differ
 from rrlab.comparison.pair import Chunk, Pair, chunks
 from rrlab.comparison.pairing import targets_of
@@ -30,10 +30,7 @@ from rrlab.runners.resources import bytes_after, bytes_before, with_assumed_star
 from rrlab.runners.work_folder import debug_words, read_memory, write_dispatch
 
 _ACCESSES = "weight reads", "arena reads", "arena writes"
-_NEVER_EXCUSED = {
-    "nonfinite_differing": "a NaN or an infinity differs",
-    "missing": "stores are missing",
-    "stray": "there are stray stores",
+_NEVER_EXCUSED = NEVER_EXCUSED | {
     "untyped": "bytes of unknown type differ (--arena-type or --regions gives them a type)",
 }
 

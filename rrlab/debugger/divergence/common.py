@@ -97,9 +97,8 @@ class Relocation:
         """Also the pointers among what is stored."""
         moved, addresses = stored.copy(), stored["address"]
         moved["address"] = self.addresses(addresses)
-        words = np.flatnonzero((addresses[:-7] % 8 == 0) & (addresses[7:] - addresses[:-7] == 7))[:, None] + np.arange(
-            8
-        )
+        starts_word = (addresses[:-7] % 8 == 0) & (addresses[7:] - addresses[:-7] == 7)
+        words = np.flatnonzero(starts_word)[:, None] + np.arange(8)
         moved["byte"][words] = self.addresses(stored["byte"][words].view(np.uint64)).view(np.uint8)
         return moved
 

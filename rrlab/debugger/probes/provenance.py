@@ -45,9 +45,10 @@ def doubt_about(
     others = dict(_other_blocks(player, readings[0].block, probes))
     for block, theirs in sorted(others.items(), key=lambda other: np.count_nonzero(other[1] != actual)):
         if (theirs[first] == actual[first]).all() and np.count_nonzero(theirs != actual) < differs.sum():
+            own = player.clusters.coordinates(readings[0].block)
             raise Error(
-                f"The dump fits block {block} better than block {_block(player, readings[0].block)}: {name} has that "
-                "block's values. Compare it with the block that dumped it, or check how the port numbers its blocks."
+                f"The dump fits block {block} better than block {own}: {name} has that block's values. "
+                "Compare it with the block that dumped it, or check how the port numbers its blocks."
             )
     if place := _place_in(player, readings[first], thread):
         return f"{name} is {place}, and differs. The dump is of another block, or of a block of another shape"
@@ -124,7 +125,7 @@ def _other_blocks(
     player: Player, own: int, probes: Sequence[tuple[int, str]]
 ) -> Iterator[tuple[tuple[int, ...], Words]]:
     """What they would dump, as far as time allows. The likeliest come first."""
-    grid, (x, y, z) = player.setup.launch.grid, _block(player, own)
+    grid, (x, y, z) = player.setup.launch.grid, player.clusters.coordinates(own)
     near = [(0, 0, 0), (x - 1, y, z), (x, y - 1, z), (x + 1, y, z), (x, y + 1, z), (y, x, z)]
     near += [(x, y, z - 1), (x, y, z + 1)]
     inside = (each for each in near if all(0 <= index < size for index, size in zip(each, grid, strict=True)))
@@ -134,8 +135,4 @@ def _other_blocks(
     others = (number for number in dict.fromkeys(numbers) if number != own)
     for number in itertools.islice(others, min(max(_STEPS // cost, _FEWEST_BLOCKS), _MOST_BLOCKS)):
         lines = Lines(Player(player.setup, number, earlier_first=False, sources=()), player.clusters.rank_of(number))
-        yield _block(player, number), np.array([lines.read(*probe).bits for probe in probes])
-
-
-def _block(player: Player, number: int) -> tuple[int, ...]:
-    return tuple(int(each) for each in np.unravel_index(number, player.setup.launch.grid, order="F"))
+        yield player.clusters.coordinates(number), np.array([lines.read(*probe).bits for probe in probes])

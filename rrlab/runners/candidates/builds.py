@@ -150,7 +150,7 @@ class Builds(Verdict):
         """
         trial, case = self.trial, self.trial.runner.case
         reference, run = trial.baseline.runs[0], Lookup("build", {b.label: b.runs[-1] for b in trial.builds})[label]
-        kept = {n: [name for name in products_of_frame(n) if name in run.extents] for n in range(case.frames)}
+        kept = {n: [name for name in products_of_frame(n) if name in run.differences] for n in range(case.frames)}
         frames = [number for number, names in kept.items() if names]
         if not frames:
             raise Error(f"{label} has no differing values to compare. Its outcome is {self.outcomes[label]!r}.")
@@ -219,7 +219,7 @@ def _speed_up(build: Build, baseline: Build) -> str:
 
 
 def _difference_rows(run: BuildRun) -> Iterator[tuple[str, ...]]:
-    for name, each in run.extents.items():
+    for name, each in run.differences.items():
         axes = ("y", "x", "channel") if len(each.worst) == 3 else ("element",)
         worst = ", ".join(f"{axis} {at}" for axis, at in zip(axes, each.worst, strict=True))
         yield name, f"{each.differing:,} of {each.elements:,}", f"{each.max_abs:.4g}", f"{each.max_ulps:,.0f}", worst
@@ -268,7 +268,7 @@ def _entry(trial: BuildTrial, build: Build) -> dict[str, Any]:
         "folder": last.folder.relative_to(trial.folder).as_posix(),
         "runCount": len(build.runs),
         "nonfiniteProducts": list(last.nonfinite),
-        "differences": {name: _difference_entry(difference) for name, difference in last.extents.items()},
+        "differences": {name: _difference_entry(difference) for name, difference in last.differences.items()},
         "roundMediansUs": build.times,
     }
     if build.times:

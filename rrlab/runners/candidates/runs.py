@@ -70,7 +70,7 @@ class BuildRun:
     nonfinite: list[str] = field(default_factory=list)
     uniform: list[str] = field(default_factory=list)
     different: list[str] = field(default_factory=list)
-    extents: dict[str, ProductDifference] = field(default_factory=dict)  # of those that differ and can be compared
+    differences: dict[str, ProductDifference] = field(default_factory=dict)  # of those that can be compared
     sizes: dict[str, tuple[int, int]] = field(default_factory=dict)  # of the others: the reference's bytes, and its own
 
     @property
@@ -129,7 +129,7 @@ def _compare(run: BuildRun, reference: BuildRun, case: CaseFile) -> None:
             continue
         old, new = reference.frames / name, run.frames / name
         if are_comparable(old, new):
-            run.extents[name] = ProductDifference.between(read_product(old, case), read_product(new, case))
+            run.differences[name] = ProductDifference.between(read_product(old, case), read_product(new, case))
         else:
             run.sizes[name] = old.stat().st_size, new.stat().st_size
 
