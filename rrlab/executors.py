@@ -4,9 +4,9 @@ import os
 import socket
 import stat
 import time
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent import futures
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass
 from functools import cache, partial
 from importlib import metadata
@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from rrlab.errors import Error
 from rrlab.options import core_count
+from rrlab.progress import progress_bar
 
 T = TypeVar("T")
 
@@ -78,6 +79,21 @@ class Task(NamedTuple):
     inputs: Inputs
 
 
+class RunOptions(NamedTuple):
+    """The keywords of `replay` and `reference` that say how they run, and not what they compute."""
+
+    threads: int | None = None
+    executor: Executor | None = None
+    progress: bool | None = None
+
+
+class Job(NamedTuple):
+    """The work of one launch."""
+
+    work: Callable[[RunOptions], Any]
+    inputs: Inputs
+
+
 def check_executor(executor: object) -> None:
     if not (
         executor is None
@@ -96,9 +112,21 @@ def block_ranges(executor: Executor, count: int) -> list[slice]:
     return [slice(count * task // tasks, count * (task + 1) // tasks) for task in range(tasks)]
 
 
-def is_kept_busy(executor: Executor, tasks: int) -> bool:
-    """Whether so many tasks leave no worker idle."""
-    return tasks >= max(_worker_count(executor), 2)
+def run_jobs(label: str, jobs: Sequence[Job], running: RunOptions, keep: Callable[[int, Any], None]) -> None:
+    """Give `keep` each job's position and outcome as it finishes.
+
+    Workers take whole launches. If there are too few of those, launches take turns and workers take ranges of blocks.
+    """
+    started: AbstractContextManager[Any]
+    if running.executor is not None and len(jobs) >= max(_worker_count(running.executor), 2):
+        on_worker = RunOptions(running.threads or 1, None, progress=False)
+        started = spread(running.executor, (Task(partial(job.work, on_worker), job.inputs) for job in jobs))
+    else:
+        started = nullcontext(enumerate(job.work(running) for job in jobs))
+    with started as outcomes, progress_bar(label, len(jobs), "launch", running.progress is not False) as report:
+        for done, (position, outcome) in enumerate(outcomes, 1):
+            keep(position, outcome)
+            report(done)
 
 
 def spread(executor: Executor, tasks: Iterable[Task]) -> "closing[Generator[tuple[int, Any]]]":

@@ -22,10 +22,10 @@ from rrlab.comparison.comparison import Comparison
 from rrlab.comparison.elements import Tolerance
 from rrlab.comparison.pairing import IgnoreLike, ignored_items
 from rrlab.dlss.layers import LAYERS_BY_KERNEL
-from rrlab.dlss.validate import Job, Row, port_folders, port_inputs, sweep, validation_row
-from rrlab.dlss.validation import RunOptions, ValidationOptions
+from rrlab.dlss.validate import Row, port_folders, port_inputs, validation_row
+from rrlab.dlss.validation import ValidationOptions
 from rrlab.errors import Error, PtxError
-from rrlab.executors import Executor, Inputs, WorkerError, check_executor
+from rrlab.executors import Executor, Inputs, Job, RunOptions, WorkerError, check_executor, run_jobs
 from rrlab.files import PathLike, absolute, opened
 from rrlab.languages.replaying import ReplayOptions
 from rrlab.model.defaults import ModuleText, ptx_inputs
@@ -170,7 +170,7 @@ def _run(label: str, jobs: list[Job], keys: list[str], state: ScanState | None, 
         if state and "error" not in (row["replay"], row.get("port")):  # its cause may pass, as a lack of memory does
             state.add(key, row)
 
-    sweep(label, [jobs[position] for position in left], running, keep)
+    run_jobs(label, [jobs[position] for position in left], running, keep)
     return [rows[key] for key in keys]
 
 

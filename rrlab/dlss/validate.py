@@ -2,12 +2,11 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypedDict, Unpack, overload
+from typing import Any, Literal, TypedDict, Unpack, overload
 
 from rrlab.capture.capture import Capture
 from rrlab.capture.launch import Launch, Result, load_result
@@ -17,16 +16,15 @@ from rrlab.display import Summary, Table, count_text
 from rrlab.dlss.call import LayerCall
 from rrlab.dlss.layers import LAYERS_BY_KERNEL, layers_named
 from rrlab.dlss.scripts import fail_line
-from rrlab.dlss.validation import RunOptions, Validation, ValidationOptions, validate_call
+from rrlab.dlss.validation import Validation, ValidationOptions, validate_call
 from rrlab.errors import CaptureError, Error
-from rrlab.executors import Executor, Inputs, Task, WorkerError, check_executor, is_kept_busy, spread
+from rrlab.executors import Executor, Inputs, Job, RunOptions, WorkerError, check_executor, run_jobs
 from rrlab.files import PathLike, absolute
 from rrlab.languages.rdna.files import SUFFIX, holds_code_object
 from rrlab.model.defaults import PtxSource, portable_ptx, ptx_inputs
 from rrlab.model.launch import launch_inputs
 from rrlab.numerics.profiles import IDEAL, profile_named
 from rrlab.options import positive, remembered
-from rrlab.progress import progress_bar
 
 _STATUSES = {"passed": Status.PASSED, "failed": Status.FAILED}
 
@@ -204,28 +202,6 @@ def _cells(row: Row) -> tuple[str, ...]:
     )
 
 
-class Job(NamedTuple):
-    work: Callable[[RunOptions], Any]
-    inputs: Inputs
-
-
-def sweep(label: str, jobs: Sequence[Job], running: RunOptions, keep: Callable[[int, Any], None]) -> None:
-    """Give `keep` each job's position and outcome as it finishes.
-
-    Workers take whole launches. If there are too few of those, launches take turns and workers take ranges of blocks.
-    """
-    started: AbstractContextManager[Any]
-    if running.executor is not None and is_kept_busy(running.executor, len(jobs)):
-        on_worker = RunOptions(running.threads or 1, None, progress=False)
-        started = spread(running.executor, (Task(partial(job.work, on_worker), job.inputs) for job in jobs))
-    else:
-        started = nullcontext(enumerate(job.work(running) for job in jobs))
-    with started as outcomes, progress_bar(label, len(jobs), "launch", running.progress is not False) as report:
-        for done, (position, outcome) in enumerate(outcomes, 1):
-            keep(position, outcome)
-            report(done)
-
-
 def _validate_capture(
     capture: Capture, port: PathLike, options: ValidationOptions, running: RunOptions
 ) -> CaptureValidation:
@@ -241,7 +217,7 @@ def _validate_capture(
         for launch, folder in zip(launches, folders, strict=True)
     ]
     finished: dict[int, Row] = {}
-    sweep(capture.path.name, jobs, running, finished.__setitem__)
+    run_jobs(capture.path.name, jobs, running, finished.__setitem__)
     rows = [row for _, row in sorted(finished.items())]
     rows += [Row(str(each.path), each.kernel, "error", each.reason) for each in capture.broken]
     if all(row.outcome == "skipped" for row in rows):

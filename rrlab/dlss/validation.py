@@ -11,7 +11,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal
 
 from rrlab.capture.launch import Launch, Result
 from rrlab.comparison.advice import FIND_THE_LINE, blame_facts, file_blame_facts
@@ -24,7 +24,7 @@ from rrlab.dlss.networks import VARIANTS
 from rrlab.dlss.reference import choose_variant, reference
 from rrlab.dlss.scripts import model_lines, ptx_lines, sample_blocks, statistics
 from rrlab.errors import Error
-from rrlab.executors import Executor
+from rrlab.executors import RunOptions
 from rrlab.languages.rdna.files import holds_code_object
 from rrlab.languages.replaying import replay
 from rrlab.machine.replay import Replay
@@ -39,14 +39,6 @@ if TYPE_CHECKING:
 
 _SHOWN = 5
 _WORST = 2
-
-
-class RunOptions(NamedTuple):
-    """The keywords of `replay` and `reference` that say how they run, and not what they compute."""
-
-    threads: int | None = None
-    executor: Executor | None = None
-    progress: bool | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
