@@ -61,7 +61,7 @@ def allocation_at(address: int, allocations: Iterable[Allocation]) -> Allocation
 
 def pointer_to(address: int, allocations: Iterable[Allocation]) -> Pointer | None:
     found = allocation_at(address, allocations)
-    return found and Pointer(found.id, address - found.base)
+    return Pointer(found.id, address - found.base) if found else None
 
 
 def word_at(args: bytes, offset: int) -> int:

@@ -30,7 +30,8 @@ from rrlab.options import positive
 from rrlab.runners.resources import binding_notes, check_is_bindable, code_of, sampler_notes
 
 # GLSL's image formats, as a manifest's (CHANNELS, BITS).
-SURFACE_FORMATS = {each.glsl: code for code, each in BY_CHANNELS_AND_BITS.items()} | {RAW_16_BITS.glsl: (1, 16)}
+SURFACE_FORMATS: dict[str, tuple[int, int]] = {each.glsl: code for code, each in BY_CHANNELS_AND_BITS.items()}
+SURFACE_FORMATS[RAW_16_BITS.glsl] = 1, 16
 _OFFSET_LISTS = "textures", "buffers", "written_buffers"
 _UNIFIED_ALIGNMENT = 256  # also the gap at the start, which keeps every pointer apart from null
 
