@@ -28,9 +28,11 @@ _CAUSES = re.compile(
     r"|[\w.+-]+\.bin (?:is|has|cannot) [^.\n]*\."
     r"|[\w.+-]+ has no file of [\w ]+\."
 )
+# The notes that name something of the code, and no line of it.
 _QUOTATIONS = (
     (re.compile(r"these are approximated: .*", re.DOTALL), "the instructions that use them are approximated."),
     (re.compile(r"(The module's variables) .*? (start as zeros)"), r"\1 \2"),
+    (re.compile(r"(?<!\S)\S+ (holds addresses, so it starts)"), r"A variable \1"),
 )
 
 _ROOT = re.compile(r"(?<![\w./<~\\-])(?:(?:file://)?~?/(?![/\s])|[A-Za-z]:[\\/]+|\\{2,}(?=\w))")

@@ -1,5 +1,6 @@
 """What a report leaves out, looked for in all that the file holds, unpacked."""
 
+import dataclasses
 import shutil
 
 import numpy as np
@@ -24,6 +25,14 @@ def test_errors_and_notes_quote_ptx_only_on_request(name, tmp_path):
     launch = launch_of(body, declarations=declarations)
     assert b"hush" not in report_of(launch, tmp_path).everything
     assert "hush" in report_of(launch, tmp_path, include="ptx").text
+
+
+def test_the_recorders_note_on_a_variable_loses_its_name(tmp_path):
+    launch = dataclasses.replace(
+        launch_of(""), notes=("hush$1 holds addresses, so it starts as the PTX initialises it.",)
+    )
+    assert b"hush" not in (report := report_of(launch, tmp_path)).everything
+    assert "A variable holds addresses" in report.text
 
 
 def test_a_fault_keeps_its_place_and_loses_its_instruction(tmp_path):
