@@ -3,6 +3,7 @@
 PTX's own declarations say which forms it has. See docs/guides/fragments.md.
 """
 
+import itertools
 import re
 
 import numpy as np
@@ -11,6 +12,7 @@ from rrlab.dlss.layers import LAYERS, Weight, weight_layout
 from rrlab.errors import Error, suggestion
 from rrlab.languages.ptx.declare import Modifiers
 from rrlab.languages.ptx.decode import readings
+from rrlab.languages.ptx.fragments import layout_of, roles_of, type_of
 from rrlab.languages.ptx.sparsity import is_sparse
 from rrlab.layouts.fragment import EMPTY, Fragment, Numbers, spread
 from rrlab.machine.program import Refusal
@@ -23,13 +25,7 @@ from rrlab.numerics.layouts import (
     CooperativeMatrix,
     Layout,
     RadeonProduct,
-    Shape,
-    metadata_layout,
-    mma_layout,
-    moved_layout,
     radeon_layout,
-    wgmma_layout,
-    wmma_layout,
 )
 
 _AMD_PREFIXES = ("rdna", "v_wmma", "v_swmmac")
@@ -98,7 +94,7 @@ def matrices_of(name: str) -> list[str]:
     if name.lower().startswith(_AMD_PREFIXES):
         return list("ABCD")
     if name.split(".")[0] in PTX_MNEMONICS:
-        return _ptx_matrices(name)
+        return list(roles_of(_read_ptx(name)).upper())
     raise Error(
         f"{name!r} has no fragments.{suggestion(name, EXAMPLES)} Name a form of {', '.join(PTX_MNEMONICS)}; "
         f"one of AMD's, such as {AMD_EXAMPLES[0]}; a shader's, such as {_COOPERATIVE_EXAMPLES[0]}; "
@@ -122,17 +118,9 @@ def _chosen_matrix(instruction: str, matrix: str | None, names: list[str]) -> st
     raise Error(f"{instruction} has no matrix {matrix!r} in registers. It has {', '.join(names)}.")
 
 
-def _ptx_matrices(opcode: str) -> list[str]:
-    op = _read_ptx(opcode)
-    if "matrix" in op.named:
-        return [op.matrix.upper()]
-    matrices = {"wgmma": "ACD", "ldmatrix": "D", "stmatrix": "B", "movmatrix": "AD"}.get(op.mnemonic, "ABCD")
-    return [*matrices, "E"] if is_sparse(op) else list(matrices)
-
-
 def _ptx_fragment(opcode: str, matrix: str) -> Fragment:
     op, role = _read_ptx(opcode), matrix.lower()
-    type_name, layout = _ptx_layout(op, role)
+    type_name, layout = type_of(op, role), layout_of(op, role)
     shape, held = spread(layout)
     evidence = "measured on sm_90" + ("; PTX leaves it open" if op.mnemonic == "wmma" else ", and as PTX prescribes")
     return Fragment(opcode, matrix, type_name, shape, evidence, held, layout.bits, _ptx_notes(op, role, layout))
@@ -151,26 +139,6 @@ def _read_ptx(opcode: str) -> Modifiers:
     if op.mnemonic == "wgmma" and "shape" not in op.named:
         raise Error(f"{opcode} has no fragments.")
     return op
-
-
-def _ptx_layout(op: Modifiers, role: str) -> tuple[str, Layout]:
-    if op.mnemonic == "movmatrix":
-        return "b16", moved_layout(transposed=role == "d")
-    if op.mnemonic in ("ldmatrix", "stmatrix"):
-        return "b16", moved_layout(int(op.number[1:]), transposed=op.trans)
-    shape = Shape.named(op.shape)
-    if role == "e":
-        layout = metadata_layout(shape, op.atype)
-        return f"u{layout.bits}", layout
-    if role == "a" and is_sparse(op):
-        shape = shape.stored
-    if op.mnemonic == "wgmma":
-        type_name = op.atype if role == "a" else op.dtype
-        return type_name, wgmma_layout(shape, role, type_name)
-    type_name = op.named.get("type") or op.named.get(f"{role}type", "f16")
-    if op.mnemonic == "wmma":
-        return type_name, wmma_layout(shape, role, type_name)
-    return type_name, mma_layout(shape, role, type_name, op.named.get(f"{role}order"))
 
 
 def _ptx_notes(op: Modifiers, role: str, layout: Layout) -> list[str]:
@@ -226,13 +194,13 @@ def _read_amd(instruction: str) -> tuple[str, int, RadeonProduct, bool]:
 
 
 def _with_chip(mnemonic: str, statement: str) -> str:
-    """A statement's first factor tells the chip, as rdna3 holds it twice. Without operands, the chip is rdna4."""
-    operands = re.findall(r"\bv(?:\[(\d+):(\d+)\]|\d+)", statement)
-    form = RADEON_PRODUCTS["rdna3"].get(mnemonic)
-    if form and len(operands) > 1 and operands[1][0]:
-        first, last = map(int, operands[1])
-        if last - first + 1 == radeon_layout("rdna3", form, "a").registers:
-            return f"rdna3.wave32.{mnemonic}" + (".opsel" if "op_sel:[0,0,1" in statement else "")
+    """How many registers D and A take tells the chip and the wave. Without operands, those are rdna4 and wave32."""
+    operands = re.findall(r"\bv(?:\[(\d{1,3}):(\d{1,3})\]|\d+)", statement)
+    counts = [int(last) - int(first) + 1 if last else 1 for first, last in operands[:2]]
+    for (chip, forms), (wave, lanes) in itertools.product(RADEON_PRODUCTS.items(), _WAVES.items()):
+        form = forms.get(mnemonic)
+        if form and counts == [radeon_layout(chip, form, role, lanes).registers for role in "da"]:
+            return f"{chip}.{wave}.{mnemonic}" + (".opsel" if chip == "rdna3" and "op_sel:[0,0,1" in statement else "")
     return f"rdna4.wave32.{mnemonic}"
 
 

@@ -121,11 +121,17 @@ def test_rdna4_results_follow_the_isa_guide(form, packed):
 
 @pytest.mark.parametrize(
     ("operands", "chip"),
-    [("", "rdna4"), ("v[0:7], v[8:11], v[12:15], 0", "rdna4"), ("v[0:7], v[8:15], v[8:15], 0", "rdna3")],
+    [
+        ("", "rdna4.wave32"),
+        ("v[0:7], v[8:11], v[12:15], 0", "rdna4.wave32"),
+        ("v[0:3], v[4:5], v[6:7], 0", "rdna4.wave64"),
+        ("v[0:7], v[8:15], v[8:15], 0", "rdna3.wave32"),
+        ("v[0:3], v[8:15], v[8:15], 0", "rdna3.wave64"),
+    ],
 )
-def test_a_wmma_statement_tells_its_chip(operands, chip):
+def test_a_wmma_statement_tells_its_chip_and_its_wave(operands, chip):
     found = rrlab.fragments(f"  v_wmma_f32_16x16x16_f16 {operands}")
-    assert found.instruction == f"{chip}.wave32.v_wmma_f32_16x16x16_f16"
+    assert found.instruction == f"{chip}.v_wmma_f32_16x16x16_f16"
 
 
 @pytest.mark.parametrize(("tile", "mma"), [("k-tile", MMA), ("m-tile", "mma.m16n8k32.f32.e4m3.e4m3.f32")])

@@ -1,13 +1,12 @@
 """mma.sync, dense and sparse, and the instructions that move its 8 x 8 matrices."""
 
-import functools
 import itertools
 import operator
-from collections.abc import Callable
 from dataclasses import replace
 
 from rrlab.languages.ptx import sparsity
 from rrlab.languages.ptx.declare import Declarer, Modifiers, having, instruction
+from rrlab.languages.ptx.fragments import layout_of, roles_of, type_of
 from rrlab.machine import access
 from rrlab.machine.effects import (
     Effects,
@@ -23,7 +22,7 @@ from rrlab.numerics import fragments
 from rrlab.numerics.formats import S8, U8, U16, U32, Format, signed, unsigned
 from rrlab.numerics.fragments import SIDE
 from rrlab.numerics.lanes import Buffer, Value, concatenate, loop, scratch
-from rrlab.numerics.layouts import Layout, Position, Shape, mma_layout, moved_layout
+from rrlab.numerics.layouts import Position, Shape
 from rrlab.numerics.profiles import Aspect, Profile
 from rrlab.numerics.sums import Tiles
 from rrlab.numerics.tensor_core import bit_product, double_product, integer_product, matrix_product, shallow_product
@@ -54,24 +53,18 @@ def shown_as(**type_names: str) -> dict[str, Format]:
     return {name: element for name, each in type_names.items() if (element := element_named(each)).bits >= 8}
 
 
-def product_effects(op: Modifiers, layout_of: Callable[[Shape, str, str], Layout]) -> Effects:
-    """A wmma on f16 does not name the type of its factors."""
-    types = {role: op.named.get(f"{role}type", "f16") for role in "abcd"}
+def product_effects(op: Modifiers) -> Effects:
+    types = {role: type_of(op, role) for role in "abcd"}
 
     def product(run: Execution) -> Product:
-        layouts = {role: layout_of(Shape.named(op.shape), role, name) for role, name in types.items()}
-        a, b, c, d = (in_registers(role, layouts[role], element_named(name)) for role, name in types.items())
+        a, b, c, d = (in_registers(role, layout_of(op, role), element_named(name)) for role, name in types.items())
         return Product(a, b, c, d)
 
     return Effects(product=product, formats=shown_as(**types), is_heavy=op.mnemonic == "wmma")
 
 
-def _mma_effects(op: Modifiers) -> Effects:
-    return product_effects(op, lambda shape, role, name: mma_layout(shape, role, name, op.named.get(f"{role}order")))
-
-
 def _move_effects(op: Modifiers) -> Effects:
-    layout = moved_layout(int(op.number[1:]), transposed=op.trans)
+    layout = layout_of(op, roles_of(op))
     if op.mnemonic == "ldmatrix":
         return Effects(lambda run: fragment_loaded(run, layout), reads=True, space=op.smem, moves_matrix=True)
     return Effects(lambda run: fragment_stored(run, layout), writes=True, space=op.smem, moves_matrix=True)
@@ -89,39 +82,33 @@ _MMA = f"mma.sync.aligned.shape.row.col.{_TYPES}"
 @declare_product(_MMA + "{.satfinite}", "m8n8k16 m16n8k16 m16n8k32", "u8 s8", "s32")
 @declare_product(_MMA + "{.satfinite}", "m8n8k32 m16n8k32 m16n8k64", "u4 s4", "s32")
 @declare_product(_MMA + ".{xor,and}.popc", "m8n8k128 m16n8k128 m16n8k256", "b1", "s32")
-@having(_mma_effects)
+@having(product_effects)
 def mma(op: Modifiers, profile: Profile, a: Fragment, b: Fragment, c: Fragment) -> Fragment:
-    shape = Shape.named(op.shape)
     require(op.dtype == op.ctype, "C and D must have the same type")
-    for role, fragment in zip("abc", (a, b, c), strict=True):
-        check_fragment(role, fragment, mma_layout(shape, role, op.named[f"{role}type"]))
-    return multiply(op, profile, shape, a, b, c)
+    check_fragments(op, a=a, b=b, c=c)
+    return multiply(op, profile, Shape.named(op.shape), a, b, c)
 
 
 @declare_product(
     f"mma.sync.aligned.shape.aorder.border.{_TYPES}", "m8n8k4", "f16", "f16 f32", aorder="row col", border="row col"
 )
-@having(_mma_effects)
+@having(product_effects)
 def four_products(op: Modifiers, profile: Profile, a: Fragment, b: Fragment, c: Fragment) -> Fragment:
     """Lanes 4j to 4j + 3, with those sixteen above them, compute product j."""
     require((op.dtype, op.ctype) != ("f16", "f32"), "D must be f32 when C is")
-    layout = functools.partial(mma_layout, Shape.named(op.shape))
+    check_fragments(op, a=a, b=b, c=c)
     positions = list(itertools.starmap(Position, itertools.product(range(4), range(SIDE), range(SIDE))))
 
-    def tiles(role: str, fragment: Fragment, held: Layout, element: str) -> Buffer:
-        check_fragment(role, fragment, held)
-        return Buffer.holding(fragments.elements_at(fragment, held, TYPES[element].element, positions))
+    def tiles(role: str, fragment: Fragment) -> Buffer:
+        held = layout_of(op, role).transposed if role == "b" else layout_of(op, role)
+        return Buffer.holding(fragments.elements_at(fragment, held, element_named(type_of(op, role)), positions))
 
-    operands = (
-        tiles("a", a, layout("a", "f16", op.aorder), "f16"),
-        tiles("b", b, layout("b", "f16", op.border).transposed, "f16"),
-        tiles("c", c, layout("c", op.ctype), op.ctype),
-    )
+    operands = tiles("a", a), tiles("b", b), tiles("c", c)
     d = scratch(op.element("dtype"), len(positions))
     with loop(len(positions), SIDE * SIDE) as first:
         of_a, of_b, of_c = (each.read(first, SIDE * SIDE) for each in operands)
         d[first] = shallow_product(of_a, of_b, of_c, d.format, profile)
-    return fragments.registers_of(d.read(0, len(positions)), layout("d", op.dtype), positions)
+    return fragments.registers_of(d.read(0, len(positions)), layout_of(op, "d"), positions)
 
 
 def _sparse(shapes: str, factors: str, sums: str, modifiers: str = "") -> Declarer:
@@ -130,17 +117,13 @@ def _sparse(shapes: str, factors: str, sums: str, modifiers: str = "") -> Declar
 
 
 def _sparse_effects(op: Modifiers) -> Effects:
-    dense = product_effects(op, sparse_layout)
+    dense = product_effects(op)
 
     def product(run: Execution) -> Product:
         assert dense.product
         return dense.product(run)._replace(picks=sparsity.traced_picks(op, run))
 
     return replace(dense, product=product, controls=("e",), undefined=sparsity.undefined(op))
-
-
-def sparse_layout(shape: Shape, role: str, type_name: str) -> Layout:
-    return mma_layout(shape.stored if role == "a" else shape, role, type_name)
 
 
 @_sparse("m16n8k16 m16n8k32", "f16", "f16 f32")
@@ -154,15 +137,13 @@ def sparse_mma(
     op: Modifiers, profile: Profile, a: Fragment, b: Fragment, c: Fragment, e: Value, selector: int
 ) -> Fragment:
     """A has half of each row, and the metadata `e` say which."""
-    shape = Shape.named(op.shape)
     require(op.dtype == op.ctype, "C and D must have the same type")
-    for role, fragment in zip("abc", (a, b, c), strict=True):
-        check_fragment(role, fragment, sparse_layout(shape, role, op.named[f"{role}type"]))
-    return multiply(op, profile, shape, a, b, c, sparsity.picks(op, e, selector))
+    check_fragments(op, a=a, b=b, c=c)
+    return multiply(op, profile, Shape.named(op.shape), a, b, c, sparsity.picks(op, e, selector))
 
 
 @instruction("movmatrix.sync.aligned.m8n8.trans.b16 d:b32, a:b32", Kind.ALIGNED)
-@having(Effects(lambda run: fragment_moved(moved_layout(transposed=True), moved_layout()), moves_matrix=True))
+@having(lambda op: Effects(lambda run: fragment_moved(layout_of(op, "d"), layout_of(op, "a")), moves_matrix=True))
 def movmatrix(a: Value) -> Value:
     return fragments.transposed(a.view(U16)).view(U32)
 
@@ -188,7 +169,7 @@ def multiply(
     op: Modifiers, profile: Profile, shape: Shape, a: Fragment, b: Fragment, c: Fragment, picks: Tiles = ()
 ) -> Fragment:
     """A product of eight columns, from fragments in the layouts of mma.sync."""
-    atype, btype = (op.named.get(place, "f16") for place in ("atype", "btype"))
+    atype, btype = type_of(op, "a"), type_of(op, "b")
     if atype in _NIBBLES:
         of_a, of_b = _NIBBLES[atype], _NIBBLES[btype]
         a, b = fragments.nibbles_as_bytes(a, of_a), fragments.nibbles_as_bytes(b, of_b)
@@ -210,6 +191,7 @@ def multiply(
     return fragments.accumulator_registers(d)
 
 
-def check_fragment(role: str, fragment: Fragment, layout: Layout) -> None:
-    wanted = layout.registers
-    require(len(fragment) == wanted, f"{role.upper()} takes {wanted} registers, not {len(fragment)}")
+def check_fragments(op: Modifiers, **by_role: Fragment) -> None:
+    for role, fragment in by_role.items():
+        wanted = layout_of(op, role).registers
+        require(len(fragment) == wanted, f"{role.upper()} takes {wanted} registers, not {len(fragment)}")

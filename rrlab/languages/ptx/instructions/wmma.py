@@ -10,9 +10,10 @@ from dataclasses import replace
 from typing import TypeVar
 
 from rrlab.languages.ptx.declare import Modifiers, having, instruction
+from rrlab.languages.ptx.fragments import layout_of, type_of
 from rrlab.languages.ptx.instructions.matrix import (
     Fragment,
-    check_fragment,
+    check_fragments,
     declare_product,
     multiply,
     product_effects,
@@ -55,7 +56,7 @@ def _transfer(syntax: str, matrix: str, types_by_shape: dict[str, str]) -> Calla
 
 def _layout_in_memory(op: Modifiers) -> Layout:
     """With the rows that lie along memory."""
-    layout = wmma_layout(Shape.named(op.shape), op.matrix, op.type)
+    layout = layout_of(op, op.matrix)
     return layout if op.order == "row" else layout.transposed
 
 
@@ -84,9 +85,8 @@ def load(op: Modifiers, warp: Warp, a: Value, stride: Value | None) -> Fragment:
 @_transfer(f"wmma.store.{_TRANSFER} [a], {{b}}:b32, stride:u32?", "d", _SUMS)
 @having(_transfer_effects)
 def store(op: Modifiers, warp: Warp, a: Value, b: Fragment, stride: Value | None) -> None:
-    layout = _layout_in_memory(op)
-    check_fragment("d", b, layout)
-    store_matrix(warp, op.space, layout, b, *_addresses(op, a, stride))
+    check_fragments(op, d=b)
+    store_matrix(warp, op.space, _layout_in_memory(op), b, *_addresses(op, a, stride))
 
 
 @declare_product(_MMA + ".dtype.ctype", _SHAPES, "f16", "f16 f32")
@@ -96,13 +96,12 @@ def store(op: Modifiers, warp: Warp, a: Value, b: Fragment, stride: Value | None
 @declare_product(_MMA + _TYPES + "{.satfinite}", _SHAPES, "s8 u8", "s32")
 @declare_product(_PACKED_MMA + _TYPES + "{.satfinite}", "m8n8k32", "s4 u4", "s32")
 @declare_product(_PACKED_MMA + ".{xor,and}.popc" + _TYPES, "m8n8k128", "b1", "s32")
-@having(lambda op: product_effects(op, wmma_layout))
+@having(product_effects)
 def mma(op: Modifiers, profile: Profile, a: Fragment, b: Fragment, c: Fragment) -> Fragment:
     """One or two mma.sync of eight columns. On tf32, each adds its products in two steps of four."""
-    shape, factors = Shape.named(op.shape), op.atype or "f16"
+    shape, factors = Shape.named(op.shape), type_of(op, "a")
     require(op.atype == op.btype, "A and B must have the same type")
-    for role, fragment in zip("abc", (a, b, c), strict=True):
-        check_fragment(role, fragment, wmma_layout(shape, role, op.ctype if role == "c" else factors))
+    check_fragments(op, a=a, b=b, c=c)
     if shape.n > shape.m:
         shape, a, b = Shape(shape.n, shape.m, shape.k), b, a
     if profile.tf32_sum:
