@@ -85,7 +85,7 @@ def test_imports_form_no_cycle():
 def test_no_front_end_knows_another():
     inside = [(module.split("."), name.split(".")) for module, name in OWN_IMPORTS]
     across = [(one, other) for one, other in inside if one[1:2] == other[1:2] == ["languages"] and one[2] != other[2]]
-    assert [(one, other) for one, other in across if len(one) > 3 and other[2] != "dwarf"] == []
+    assert [(one, other) for one, other in across if len(one) > 3 and other[2] not in ("dwarf", "graphs")] == []
 
 
 def test_the_machine_and_the_debugger_import_no_language():

@@ -39,7 +39,6 @@ class Tag(IntEnum):
     BASE = 0x24
     FUNCTION = 0x2E
     VARIABLE = 0x34
-    NAMESPACE = 0x39
     RVALUE_REFERENCE = 0x42
 
 
@@ -57,7 +56,6 @@ class Attribute(IntEnum):
     COUNT = 0x37
     OFFSET = 0x38
     ENCODING = 0x3E
-    FRAME_BASE = 0x40
     TYPE = 0x49
     CALL_FILE = 0x58
     CALL_LINE = 0x59

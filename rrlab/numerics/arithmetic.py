@@ -10,6 +10,7 @@ from rrlab.numerics.floats import (
     integer_to_odd_double,
     is_nan,
     narrow,
+    ordered,
     power_of_two,
     quieted,
     replace_bits,
@@ -20,7 +21,16 @@ from rrlab.numerics.floats import (
     widen,
 )
 from rrlab.numerics.formats import F16, F32, F64, S32, S64, Format
-from rrlab.numerics.lanes import Value, clamp, fused_multiply_add, library_function, maximum, rounded, where
+from rrlab.numerics.lanes import (
+    Value,
+    clamp,
+    fused_multiply_add,
+    library_function,
+    maximum,
+    rounded,
+    to_integral,
+    where,
+)
 
 INVALID_F64 = 0xFFF8 << 48
 
@@ -70,15 +80,12 @@ def with_nan_rule(result: Value, *operands: Value) -> Value:
 
 def extreme(a: Value, b: Value, *, greatest: bool, keep_nan: bool = False) -> Value:
     """The lesser or the greater, with -0 below +0. One NaN gives the other operand, unless `keep_nan`."""
-    a_wins = _rank(a) > _rank(b) if greatest else _rank(a) < _rank(b)
+    x, y = ordered(a.signed), ordered(b.signed)
+    a_wins = x > y if greatest else x < y
     if keep_nan:
         return canonical(where(is_nan(a) | (a_wins & ~is_nan(b)), a, b))
-    return with_nan_rule_of_result(where(~is_nan(a) & (a_wins | is_nan(b)), a, b))
-
-
-def with_nan_rule_of_result(x: Value) -> Value:
-    """For operations that hand an operand on."""
-    return with_nan_rule(x, x)
+    result = where(~is_nan(a) & (a_wins | is_nan(b)), a, b)
+    return with_nan_rule(result, result)
 
 
 def integer_division(a: Value, b: Value) -> tuple[Value, Value]:
@@ -107,9 +114,9 @@ def clamped_to_integer(whole: Value, target: Format, nan: int) -> Value:
     return where(is_nan(whole), nan, where(whole >= target.highest + 1, target.highest, inside))
 
 
-def _rank(x: Value) -> Value:
-    """An integer that orders as the float does."""
-    return x.signed ^ (x.signed >> x.format.bits - 1 & x.format.sign_bit - 1)
+def normalised(x: Value, target: Format) -> Value:
+    """The nearest snorm or unorm code of an f32 or f64, which is scaled in its own format. NaN gives 0."""
+    return clamped_to_integer(to_integral(where(x < -1, -1, x) * target.highest, "rn"), target, nan=0)
 
 
 def _multiply_add_to_odd(a: Value, b: Value, c: Value) -> Value:

@@ -3,8 +3,7 @@
 import operator
 from collections.abc import Callable
 
-from rrlab.numerics.floats import is_nan, widen
-from rrlab.numerics.formats import F32, F64
+from rrlab.numerics.floats import as_wide, is_nan
 from rrlab.numerics.lanes import Value
 
 RELATIONS: dict[str, Callable[[Value, Value], Value]] = {
@@ -14,7 +13,7 @@ RELATIONS: dict[str, Callable[[Value, Value], Value]] = {
 
 def compare_floats(test: str, a: Value, b: Value) -> Value:
     """A relation fails beside a NaN, unless "u" follows its name. "nan" asks only for a NaN, and "num" for none."""
-    a, b = (widen(x, F64 if x.format is F64 else F32) for x in (a, b))
+    a, b = as_wide(a), as_wide(b)
     unordered = is_nan(a) | is_nan(b)
     if test in ("num", "nan"):
         return unordered if test == "nan" else ~unordered

@@ -26,6 +26,14 @@ def is_finite(x: Value) -> Value:
     return magnitude(x) <= x.format.largest
 
 
+def is_infinite(x: Value) -> Value:
+    return (magnitude(x) == x.format.infinity) & x.format.has_infinity
+
+
+def is_zero(x: Value) -> Value:
+    return magnitude(x) == 0
+
+
 def is_negative(x: Value) -> Value:
     """Whether the sign bit is set."""
     return x.signed < 0
@@ -38,6 +46,11 @@ def is_tiny(x: Value) -> Value:
 
 def exponent_field(x: Value) -> Value:
     return magnitude(x) >> x.format.fraction_bits
+
+
+def ordered(bits: Value) -> Value:
+    """From a float's signed bits to an integer that sorts as it does, with -0 below +0, and back."""
+    return bits ^ (bits >> bits.format.bits - 1 & bits.format.highest)
 
 
 def power_of_two(exponent: Value, element: Format) -> Value:
@@ -138,6 +151,11 @@ def narrow(x: Value, element: Format, mode: str = "rn", *, finite: bool = False)
             single = with_sign_of(on_half_grid(x), x).to(F32) if x.format is F64 else x
             return canonical(single_to_half(single))
     return _round_bits(x, element, mode, finite)
+
+
+def overflows_fp8(x: Value, element: Format) -> Value:
+    """Whether an f32 or f64 rounds to nearest beyond the largest value. A tie goes to the even code."""
+    return abs(x) > 464 if element is E4M3 else abs(x) >= 61440
 
 
 def rounded_to(x: Value, element: Format) -> Value:

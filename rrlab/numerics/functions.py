@@ -85,12 +85,13 @@ def approximate_quotient(a: Value, b: Value, profile: Profile, *, full: bool, ft
     return arithmetic.multiply(*quotient_factors(a, b, full=full, ftz=ftz), ftz=ftz)
 
 
-def quotient_factors(a: Value, b: Value, *, full: bool, ftz: bool) -> tuple[Value, Value]:
-    """The two numbers whose product the card takes for a / b."""
+def quotient_factors(a: Value, b: Value, *, full: bool, ftz: bool, folded: bool = False) -> tuple[Value, Value]:
+    """The two numbers whose product the card takes for a / b. The assembler rounds a `folded` reciprocal correctly."""
     scale = b.like(1) if ftz else where(is_tiny(b), b.like(2.0**24), 1)
     if full:
         scale = where(abs(b) > 2.0**126, 0.25, scale)
-    return arithmetic.multiply(a, scale, ftz=ftz), _unit_f32("rcp", b * scale)
+    reciprocal = correctly_rounded("rcp", b * scale, ftz=True) if folded else _unit_f32("rcp", b * scale)
+    return arithmetic.multiply(a, scale, ftz=ftz), reciprocal
 
 
 def correctly_rounded(name: str, x: Value, ftz: bool = False) -> Value:

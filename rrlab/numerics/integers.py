@@ -1,7 +1,7 @@
-"""Integer arithmetic that needs more than one operator: wide products, carries, saturation and packed fields."""
+"""Integer arithmetic that needs more than one operator: wide products, carries, saturation, fields and searches."""
 
 from rrlab.numerics.formats import Format, signed, unsigned
-from rrlab.numerics.lanes import Value, clamp, where
+from rrlab.numerics.lanes import Value, clamp, leading_zeros, trailing_zeros, where
 
 
 def widened(x: Value) -> Value:
@@ -30,6 +30,16 @@ def saturated(x: Value, element: Format) -> Value:
 def fields(x: Value, bits: int) -> list[Value]:
     """Those of a word from the lowest up, extended as its sign says."""
     return [x << 32 - bits - start >> 32 - bits for start in range(0, 32, bits)]
+
+
+def find_lsb(x: Value, element: Format) -> Value:
+    """The position of the lowest one, or -1."""
+    return where(x == 0, -1, trailing_zeros(x).to(element))
+
+
+def find_msb(x: Value, element: Format) -> Value:
+    """The position of the highest one, or of a negative number's highest zero, or -1."""
+    return x.format.bits - 1 - leading_zeros(where(x < 0, ~x, x)).to(element)
 
 
 def carried_sum(a: Value, b: Value, carry: Value | None) -> tuple[Value, Value]:

@@ -15,10 +15,10 @@ from rrlab.numerics.formats import F16, F32, F64, S8, S32, U16, U32, Format, uns
 from rrlab.numerics.lanes import Value, clamp, maximum, minimum, to_integral, where
 from rrlab.numerics.profiles import Profile
 
+LAYERED = ("a1d", "a2d")  # among the geometries
 _FARTHEST = 2.0**30  # beyond every image, and where every f32 is even
 _STEPS = 256  # of NVIDIA's weights
 _GUARD_BITS = 4
-_LAYERED = ("a1d", "a2d")
 _DEEP, _LONGEST_LAYER = 3000, 32768  # the least sizes at which a coordinate was seen to keep one more bit
 
 
@@ -87,7 +87,7 @@ def coordinate_steps(geometry: str, width: Value, height: Value, depth: Value) -
     is_large, is_huge = longer > 8192, longer > 65536
     if geometry == "3d":
         is_large |= depth >= _DEEP
-    elif geometry in _LAYERED:
+    elif geometry in LAYERED:
         is_huge = longer >= _LONGEST_LAYER
     return where(is_huge, 2.0**23, where(is_large, 2.0**22, width.like(2.0**21)))
 
@@ -96,7 +96,7 @@ def are_steps_in_doubt(geometry: str, width: int, height: int, depth: int) -> bo
     """Whether the size lies between two that were measured, and that differ."""
     if geometry == "3d":
         return 2049 < depth < _DEEP and max(width, height) <= 8192
-    return geometry in _LAYERED and 8193 < max(width, height) < _LONGEST_LAYER
+    return geometry in LAYERED and 8193 < max(width, height) < _LONGEST_LAYER
 
 
 @dataclass(frozen=True, eq=False)

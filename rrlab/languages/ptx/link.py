@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rrlab.errors import PtxError
+from rrlab.languages.graphs import post_order
 from rrlab.languages.ptx.instructions.control import HEAP_ALIGNMENT, SYSTEM_CALLS
 from rrlab.languages.ptx.special import FUNCTION_SPACING, MODULE_START, SHARED_START
 from rrlab.languages.ptx.syntax import Address, AddressOf, Arguments, Float, Function, Module, Targets, Variable, Vector
@@ -82,7 +83,7 @@ class Linked:
 
 def link(module: Module, entry: Function, captured: Iterable[Captured] = (), arguments_start: int = 0) -> Linked:
     uses = _uses(entry)
-    reached = _used_first(entry, uses)
+    reached: list[_Symbol] = post_order(entry, uses.__getitem__)
     functions = [each for each in reached if isinstance(each, Function) and each.defined]
     linked = Linked(entry, functions, set(functions[:-1]) - _never_reentered(reached, uses), _pointed_at(reached))
     for number, function in enumerate(sorted(functions, key=lambda each: each not in linked.pointed_at)):
@@ -239,20 +240,6 @@ def symbols(operands: Iterable[object]) -> Iterator[_Symbol]:
             yield from symbols((operand.base, *operand.rest))
         elif isinstance(operand, Vector | Arguments | Targets):
             yield from symbols(operand.items)
-
-
-def _used_first(start: _Symbol, uses: _Uses) -> list[_Symbol]:
-    """All that `start` reaches, in post-order."""
-    order, seen, path = [], {start}, [(start, iter(uses[start]))]
-    while path:
-        symbol, rest = path[-1]
-        if (following := next((each for each in rest if each not in seen), None)) is None:
-            order.append(symbol)
-            path.pop()
-        else:
-            seen.add(following)
-            path.append((following, iter(uses[following])))
-    return order
 
 
 def _never_reentered(used_first: list[_Symbol], uses: _Uses) -> set[_Symbol]:

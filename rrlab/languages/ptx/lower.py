@@ -23,7 +23,6 @@ from rrlab.languages.ptx.syntax import (
     Module,
     Operand,
     Statement,
-    Targets,
     Variable,
     Vector,
 )
@@ -97,8 +96,6 @@ class _Lowering:
         self.unlocated: set[Origin] = set()  # that no `.loc` applies to
         self.refused: list[tuple[Origin, str]] = []
         self.items: list[Step | Label] = []
-        self._origin: Origin
-        self._statement: Statement
         self.pointers: dict[Origin, SharedArray] = {}
         self.depths: dict[Origin, int] = {}
         self.homes = {each.name: Home(linked.generic_address(each)) for each in linked.addresses}
@@ -251,8 +248,7 @@ def _labels(function: Function) -> dict[int, list[Mark]]:
     labels: dict[int, list[Mark]] = {}
     for statement in function.statements:
         if statement.opcode.startswith("br"):
-            for operand in statement.operands:
-                for item in operand.items if isinstance(operand, Targets) else (operand,):
-                    if isinstance(item, Mark) and item not in labels.setdefault(item.index, []):
-                        labels[item.index].append(item)
+            for mark in statement.marks:
+                if mark not in labels.setdefault(mark.index, []):
+                    labels[mark.index].append(mark)
     return labels

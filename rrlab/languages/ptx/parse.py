@@ -129,7 +129,8 @@ class BodyReader:
             for name in names:
                 target = scope.resolve(name)
                 if not isinstance(target, Mark | Function) or not isinstance(target, kind):
-                    raise tokens.error(f"{name} is not a {kind.__name__.lower()}. Remove it from this list.")
+                    noun = "label" if kind is Mark else "function"
+                    raise tokens.error(f"{name} is not a {noun}. Remove it from this list.")
                 tokens.count_symbols()
                 targets.append(target)
         tokens.expect(";")

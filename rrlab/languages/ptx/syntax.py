@@ -152,6 +152,12 @@ class Statement(NamedTuple):
     guard: Register | Not | None = None
     location: Location | None = None
 
+    @property
+    def marks(self) -> list[Mark]:
+        """The labels that it names, itself or through a list."""
+        lists = (each.items if isinstance(each, Targets) else (each,) for each in self.operands)
+        return [item for items in lists for item in items if isinstance(item, Mark)]
+
 
 @dataclass(eq=False, slots=True)
 class Module:

@@ -14,8 +14,9 @@ from rrlab.numerics.floats import (
     carried_nan,
     flush,
     is_finite,
+    is_infinite,
     is_nan,
-    magnitude,
+    is_zero,
     narrow,
     quieted,
     replace_bits,
@@ -83,14 +84,6 @@ def number(value: float, like: Value) -> Value:
 def invalid(like: Value) -> Value:
     element = like.format
     return quieted(like.bits.like(element.sign_bit | element.infinity).view(element))
-
-
-def is_zero(x: Value) -> Value:
-    return magnitude(x) == 0
-
-
-def is_infinite(x: Value) -> Value:
-    return magnitude(x) == x.format.infinity
 
 
 def is_signalling(x: Value) -> Value:

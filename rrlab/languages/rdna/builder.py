@@ -131,6 +131,9 @@ class WaveBuilder(StepWriter):
     def operands(self) -> Sequence[RdnaOperand]:
         return self.statement.operands
 
+    def require_operands(self, count: int) -> None:
+        require(len(self.operands) == count, f"it takes {count} operands, not {len(self.operands)}")
+
     @property
     def first_source(self) -> int:
         return 0 if self.statement.mnemonic.startswith("v_cmpx") else 1

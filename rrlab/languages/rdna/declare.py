@@ -11,8 +11,8 @@ Most instructions compute one result from their operands, and are declared with 
 - After a semicolon come the operands that are not written: `; c=d` for an accumulator, `; c=scc`, `; e=vcc_lo`.
 - `flag=` is a second function, for the operand `flag` or else for SCC. It may take the first one's `result`.
 - `clamped=` is a function that takes the place of the first under the modifier `clamp`.
-- A function gets, if it takes them: `profile`, `form`, `generation`, `clamp`, and from the MODE register `rounding`,
-  `ftz`, `source_ftz`, `ieee` and `saturates`. A float result gets its output modifiers in any case.
+- A function gets, if it takes them: `profile`, `form`, `clamp`, and from the MODE register the whole `mode`, or
+  only `ftz`, `source_ftz` or `saturates`. A float result gets its output modifiers in any case.
 - `@meaning` declares its effects, if they are not lanewise. A machine's Operation can stand in its place.
 
 Any other instruction has a rule, which is declared with `@lowers` and takes the WaveBuilder.
@@ -26,7 +26,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from rrlab.languages.rdna.builder import WaveBuilder
 from rrlab.machine.building import Scalar, operation_of, parameters_of
-from rrlab.machine.program import Operation, require
+from rrlab.machine.program import Operation
 from rrlab.machine.registers import TYPES, Type
 from rrlab.numerics.formats import PRED
 
@@ -40,10 +40,9 @@ _BRACES = re.compile(r"\{(?:(\w+)=)?([\w,]*)\}")
 _TYPE = re.compile(r"(?<![a-z])(?:[biuf]\d+|bf16)(?:x\d)?(?![a-z\d])|mask")
 
 
-class _Place(NamedTuple):
+class _OperandSlot(NamedTuple):
     """An operand of the syntax: at a position, or in a register that the instruction does not name."""
 
-    name: str
     type: Type
     place: int | str
 
@@ -78,7 +77,7 @@ def chain(pattern: str, first: Meaning, second: Meaning) -> None:
     @lowers(pattern)
     def rule(code: WaveBuilder) -> None:
         slots, count = _slots(f"{code.statement.mnemonic} d, a, b, c")
-        require(len(code.operands) == count, f"it takes {count} operands, not {len(code.operands)}")
+        code.require_operands(count)
         a, b, c = (_read(code, slots[name]) for name in "abc")
         result = computed(code, second, a.type, {"a": computed(code, first, a.type, {"a": a, "b": b}), "b": c})
         code.write(0, code.modified(result) if result.format.is_float else result)
@@ -107,13 +106,10 @@ def _options(code: WaveBuilder, wanted: frozenset[str], result: Type, sources: M
     """Only those that are wanted, since a mode may be unknown, and asking for a modifier accepts it."""
     floats = [each for each in (result.element, *(source.format for source in sources.values())) if each.is_float]
     options: dict[str, Callable[[], object]] = {
-        "generation": lambda: code.generation,
         "clamp": lambda: code.flag("clamp"),
         "mode": lambda: code.modes.of(floats[0]),
-        "rounding": lambda: code.modes.rounding(floats[0]),
         "ftz": lambda: code.modes.flushes(floats[0]),
         "source_ftz": lambda: code.modes.flushes(sources["a"].format),
-        "ieee": lambda: code.modes.is_ieee,
         "saturates": lambda: code.modes.saturates_f16,
     }
     return {name: option() for name, option in options.items() if name in wanted}
@@ -130,22 +126,22 @@ def _lower(
     if clamped and code.flag("clamp"):
         meaning = clamped
     slots, count = _slots(syntax)
-    require(len(code.operands) == count, f"it takes {count} operands, not {len(code.operands)}")
+    code.require_operands(count)
     sources = {name: _read(code, slot) for name, slot in slots.items() if name not in ("d", "flag")}
     result = computed(code, meaning, slots["d"].type, sources, **chosen)
     if flag:
         raised = computed(code, flag, Type(PRED), {**sources, "result": result}, **chosen)
-        _write(code, slots.get("flag", _Place("flag", Type(PRED), "scc")), raised)
+        _write(code, slots.get("flag", _OperandSlot(Type(PRED), "scc")), raised)
     _write(code, slots["d"], code.modified(result) if result.format.is_float else result)
 
 
-def _read(code: WaveBuilder, slot: _Place) -> Scalar:
+def _read(code: WaveBuilder, slot: _OperandSlot) -> Scalar:
     if isinstance(slot.place, int):
         return code.read(slot.place, slot.type)
     return code.scc if slot.place == "scc" else code.flags_of(slot.place)
 
 
-def _write(code: WaveBuilder, slot: _Place, value: Scalar) -> None:
+def _write(code: WaveBuilder, slot: _OperandSlot, value: Scalar) -> None:
     if isinstance(slot.place, int):
         code.write(slot.place, value)
     else:
@@ -153,7 +149,7 @@ def _write(code: WaveBuilder, slot: _Place, value: Scalar) -> None:
 
 
 @functools.cache
-def _slots(syntax: str) -> tuple[dict[str, _Place], int]:
+def _slots(syntax: str) -> tuple[dict[str, _OperandSlot], int]:
     """By name, and how many of them are written in the instruction."""
     mnemonic, _, rest = syntax.partition(" ")
     written, _, implied = (re.findall(r"[\w:=]+", part) for part in rest.partition(";"))
@@ -165,10 +161,10 @@ def _slots(syntax: str) -> tuple[dict[str, _Place], int]:
     slots = {}
     for position, text in enumerate(written):
         name, _, kind = text.partition(":")
-        slots[name] = _Place(name, type_named(kind) if kind else usual(), position)
+        slots[name] = _OperandSlot(type_named(kind) if kind else usual(), position)
     for text in implied:
         name, _, place = text.partition("=")
-        slots[name] = slots[place]._replace(name=name) if place in slots else _Place(name, Type(PRED), place)
+        slots[name] = slots[place] if place in slots else _OperandSlot(Type(PRED), place)
     return slots, len(written)
 
 

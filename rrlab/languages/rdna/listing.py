@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
+from rrlab.languages.graphs import post_order
 from rrlab.languages.rdna.builder import WaveBuilder
 from rrlab.languages.rdna.code_object import CodeObject, KernelDescriptor
 from rrlab.languages.rdna.dwarf import DebugInformation, debug_information
@@ -97,11 +98,5 @@ class RdnaListing(Listing):
         callees = defaultdict(list)
         for source, target in sorted(self._references):
             callees[self._function_at(source)].append(self._function_at(target))
-        finished, seen, path = [], {self._kernel.entry}, [self._kernel.entry]
-        while path:
-            if not callees[path[-1]]:
-                finished.append(path.pop())
-            elif (callee := callees[path[-1]].pop()) not in seen:
-                seen.add(callee)
-                path.append(callee)
+        finished = post_order(self._kernel.entry, lambda function: reversed(callees[function]))
         return {function: depth for depth, function in enumerate(reversed(finished))}

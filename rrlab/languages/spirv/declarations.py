@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 from rrlab.languages.spirv import grammar
 from rrlab.languages.spirv.builder import RULES, Builder, components, lowers
+from rrlab.languages.spirv.instructions.arithmetic import ORDER_TESTS
 from rrlab.languages.spirv.instructions.matrices import fragment_length
 from rrlab.languages.spirv.module import Instruction
 from rrlab.languages.spirv.values import DataType, Member, Sort
@@ -59,12 +60,7 @@ _FOLDED: dict[str, tuple[str, Callable[..., int]]] = {
     **{
         f"Op{sign.upper()}{name}": (2 * sign, getattr(operator, test))
         for sign in "su"
-        for name, test in {
-            "LessThan": "lt",
-            "LessThanEqual": "le",
-            "GreaterThan": "gt",
-            "GreaterThanEqual": "ge",
-        }.items()
+        for name, test in ORDER_TESTS.items()
     },
     "OpSelect": ("", lambda condition, a, b: a if condition else b),
 }

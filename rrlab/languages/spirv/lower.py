@@ -10,12 +10,20 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from rrlab.display import list_text
+from rrlab.languages.graphs import post_order
 from rrlab.languages.spirv import grammar
 from rrlab.languages.spirv.builder import RULES, AlreadyRefused, Builder, FloatMode
 from rrlab.languages.spirv.declarations import declare_type
-from rrlab.languages.spirv.instructions import algebra, arithmetic, atomics, glsl, subgroups  # noqa: F401 (for their rules)
-from rrlab.languages.spirv.instructions.composites import as_scalars
+from rrlab.languages.spirv.instructions import (  # noqa: F401 (for their rules)
+    algebra,
+    arithmetic,
+    atomics,
+    composites,
+    glsl,
+    subgroups,
+)
 from rrlab.languages.spirv.instructions.matrices import MATRIX_RULES
+from rrlab.languages.spirv.instructions.memory import as_scalars
 from rrlab.languages.spirv.listing import SpirvListing
 from rrlab.languages.spirv.module import EntryPoint, Instruction, SpirvError, SpirvFunction, SpirvModule
 from rrlab.languages.spirv.pipeline import LaunchImage, Pipeline
@@ -114,8 +122,6 @@ class _Plan(NamedTuple):
 
 @dataclass
 class _InlinedCall:
-    """One inlined call."""
-
     function: SpirvFunction
     result: Sequence[Scalar]
     callers: Sequence[tuple[str, int]]
@@ -418,17 +424,6 @@ class _ShaderLowering:
 def _in_order(function: SpirvFunction, successors: Callable[[SpirvFunction, Instruction], Sequence[int]]) -> list[int]:
     """The blocks that can be reached, in reverse post-order, searching from a header to its merge block first."""
 
-    def search(onward: Callable[[int], Sequence[int]]) -> list[int]:
-        first = next(iter(function.blocks))
-        finished, seen, path = [], {first}, [(first, iter(onward(first)))]
-        while path:
-            if (following := next((each for each in path[-1][1] if each not in seen), None)) is None:
-                finished.append(path.pop()[0])
-            else:
-                seen.add(following)
-                path.append((following, iter(onward(following))))
-        return finished[::-1]
-
     def targets(label: int) -> Sequence[int]:
         return successors(function, function.blocks[label][-1])
 
@@ -437,5 +432,6 @@ def _in_order(function: SpirvFunction, successors: Callable[[SpirvFunction, Inst
         ends = [end for each in merges for end in each.operands[: 2 if each.name == "OpLoopMerge" else 1]]
         return [*ends, *reversed(targets(label))]
 
-    reached = set(search(targets))
-    return [label for label in search(with_constructs) if label in reached]
+    first = next(iter(function.blocks))
+    reached = set(post_order(first, targets))
+    return [label for label in reversed(post_order(first, with_constructs)) if label in reached]

@@ -60,8 +60,6 @@ def _first_literal(signature: grammar.Signature | None) -> int | None:
 
 @dataclass(eq=False)
 class SpirvFunction:
-    """A function."""
-
     head: Instruction
     parameters: list[Instruction] = field(default_factory=list)
     blocks: dict[int, list[Instruction]] = field(default_factory=dict)  # by label; each ends with its branch
@@ -160,9 +158,7 @@ class SpirvModule:
         if instruction.name == "OpFunction" and not self._function:
             self._function = self.functions[instruction.result] = SpirvFunction(instruction)
         elif not self._function:
-            key = (
-                instruction.result or -instruction.line
-            )  # what has no id is there to be refused, or is a forward pointer
+            key = instruction.result or -instruction.line  # a forward pointer has no id, nor has what is to be refused
             self.declarations[key] = instruction
         elif self._block is not None:
             self._block.append(instruction)

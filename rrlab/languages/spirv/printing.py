@@ -5,8 +5,7 @@ from collections.abc import Iterator
 
 from rrlab.languages.spirv.builder import Builder
 from rrlab.languages.spirv.instructions import arithmetic
-from rrlab.languages.spirv.instructions.composites import as_scalars
-from rrlab.languages.spirv.instructions.memory import address_of, store
+from rrlab.languages.spirv.instructions.memory import address_of, as_scalars, store
 from rrlab.languages.spirv.module import Instruction
 from rrlab.languages.spirv.values import DataType, Sort
 from rrlab.languages.spirv.variables import Variables

@@ -9,9 +9,8 @@ from typing import Any
 
 from rrlab.languages.spirv import grammar
 from rrlab.languages.spirv.builder import Builder
-from rrlab.languages.spirv.instructions.composites import as_scalars
 from rrlab.languages.spirv.instructions.images import handle_of
-from rrlab.languages.spirv.instructions.memory import advanced, store
+from rrlab.languages.spirv.instructions.memory import advanced, as_scalars, store
 from rrlab.languages.spirv.instructions.subgroups import invocation_in_subgroup
 from rrlab.languages.spirv.module import Instruction
 from rrlab.languages.spirv.pipeline import Bound, Descriptor, ImageArgument, LaunchImage

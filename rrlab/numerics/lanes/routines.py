@@ -46,10 +46,6 @@ class Routine:
     def address(self) -> int:
         return _loaded.get(self._name) or shielded(self._load)  # llvmlite's destructors would swallow a Ctrl-C
 
-    def assembly(self) -> str:
-        """The machine code as text, for tuning."""
-        return str(_target().emit_assembly(self._module()))
-
     def _load(self) -> int:
         with _lock:
             if self._name not in _loaded:

@@ -202,6 +202,7 @@ def test_the_largest_recorded_kernel():
         ("{ L: } bra L;", "L is not declared"),
         (".local .attribute(L:) .b8 x; bra L;", "expected ')'"),
         ("L: L:", "stands twice"),
+        ("T: .branchtargets %r1;", "%r1 is not a label"),
         (".reg .b32 %r3;", "declared twice"),
         (".reg .b33 x;", "Did you mean .b32"),
         (".reg .v2 .b32 v; op v.z;", "no component .z"),

@@ -15,10 +15,8 @@ from rrlab.languages.ptx.syntax import (
     Computed,
     Float,
     Function,
-    Mark,
     Operand,
     Statement,
-    Targets,
     TwoResults,
     Vector,
 )
@@ -189,9 +187,7 @@ def _blocks(statements: list[Statement]) -> tuple[list[list[int]], list[list[int
 def _targets(jump: Statement, index: int) -> Iterator[int]:
     if jump.guard is not None:
         yield index + 1
-    for operand in jump.operands:
-        items = operand.items if isinstance(operand, Targets) else (operand,)
-        yield from (item.index for item in items if isinstance(item, Mark))
+    yield from (mark.index for mark in jump.marks)
 
 
 class Constants:

@@ -23,7 +23,7 @@ from rrlab.machine.operations.warps import from_lanes, from_members
 from rrlab.machine.registers import Register
 from rrlab.machine.state import LANES, Kind
 from rrlab.machine.warp import Warp, lanes_of, mask_of
-from rrlab.numerics.floats import is_nan
+from rrlab.numerics.floats import is_nan, ordered
 from rrlab.numerics.formats import F32, S32, U32
 from rrlab.numerics.lanes import Buffer, Cell, Value, gather, loop, repeat, scratch, trailing_zeros, where
 
@@ -121,13 +121,8 @@ def redux(op: Modifiers, warp: Warp, a: Value, membermask: Value) -> Value:
 def redux_floats(op: Modifiers, warp: Warp, a: Value, membermask: Value) -> Value:
     """Floats are reduced as integers of the same order. A NaN becomes the one that always wins, or always loses."""
     nan = S32.highest if (op.operation == "max") == op.NaN else S32.lowest
-    found = redux(op, warp, where(is_nan(a), nan, _ordered((abs(a) if op.abs else a).signed)), membermask)
-    return where(found == nan, F32.nan, _ordered(found))
-
-
-def _ordered(bits: Value) -> Value:
-    """From a float's bits to an integer that sorts as it does, and back."""
-    return bits ^ bits >> 31 & S32.highest
+    found = redux(op, warp, where(is_nan(a), nan, ordered((abs(a) if op.abs else a).signed)), membermask)
+    return where(found == nan, F32.nan, ordered(found))
 
 
 @instruction("elect.sync d:b32|p:pred, membermask", Kind.COLLECTIVE)

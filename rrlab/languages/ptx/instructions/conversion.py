@@ -8,6 +8,7 @@ from rrlab.machine.operations.bits import RESIZE, converted
 from rrlab.machine.program import Operation, require
 from rrlab.numerics.arithmetic import clamped_to_integer, integer_as_float
 from rrlab.numerics.floats import (
+    as_wide,
     canonical,
     carried_nan,
     flush,
@@ -17,6 +18,7 @@ from rrlab.numerics.floats import (
     relu,
     replace_bits,
     saturate,
+    signed_zero_where,
     widen,
 )
 from rrlab.numerics.formats import BF16, F16, F32, F64, U32, Format, signed, unsigned
@@ -121,8 +123,7 @@ def pack(op: Modifiers, a: Value, b: Value, c: Value | None) -> Value:
 
 
 def _whole(op: Modifiers, a: Value) -> Value:
-    wide = widen(flush(a, op.ftz and a.format is F32), F64 if a.format is F64 else F32)
-    return to_integral(wide, op.irnd[:2])
+    return to_integral(as_wide(flush(a, op.ftz and a.format is F32)), op.irnd[:2])
 
 
 def _converted(a: Value, target: Format, mode: str) -> Value:
@@ -138,4 +139,4 @@ def _converted(a: Value, target: Format, mode: str) -> Value:
 
 def _flushed_after_rounding(a: Value, result: Value, mode: str) -> Value:
     is_subnormal = abs(narrow(a + a, F32, mode)) < 2.0**-125
-    return replace_bits(is_subnormal, result.bits & F32.sign_bit, result)
+    return signed_zero_where(is_subnormal, result)

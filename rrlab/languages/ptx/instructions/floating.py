@@ -5,9 +5,10 @@ from rrlab.numerics import arithmetic
 from rrlab.numerics.floats import (
     flush,
     is_finite,
+    is_infinite,
     is_nan,
     is_tiny,
-    magnitude,
+    is_zero,
     relu,
     saturate,
     with_sign_of,
@@ -85,10 +86,10 @@ def extreme(op: Modifiers, a: Value, b: Value, c: Value | None) -> Value:
 @instruction("testp.property.{f32,f64} p:pred, a", property="finite infinite number notanumber normal subnormal")
 def testp(op: Modifiers, a: Value) -> Value:
     """Zeros count as normal."""
-    is_subnormal = is_tiny(a) & (magnitude(a) != 0)
+    is_subnormal = is_tiny(a) & ~is_zero(a)
     return {
         "finite": is_finite(a),
-        "infinite": ~is_finite(a) & ~is_nan(a),
+        "infinite": is_infinite(a),
         "number": ~is_nan(a),
         "notanumber": is_nan(a),
         "normal": is_finite(a) & ~is_subnormal,
@@ -135,7 +136,7 @@ def factors_of_product(a: Value, b: Value) -> tuple[Value, Value]:
 
 @instruction("rrlab.factors{.folded}.div.{approx,full}{.ftz}.f32 d, q, a, b", Aspect.FUNCTIONS)
 def factors_of_quotient(op: Modifiers, a: Value, b: Value) -> tuple[Value, Value]:
-    return (_folded_factors if op.folded else quotient_factors)(a, b, full=op.full, ftz=op.ftz)
+    return quotient_factors(a, b, full=op.full, ftz=op.ftz, folded=op.folded)
 
 
 @instruction("rrlab.factors.rcp.approx.f32 d, q, a", Aspect.FUNCTIONS)
@@ -145,7 +146,7 @@ def factors_of_reciprocal(a: Value) -> tuple[Value, Value]:
 
 @instruction("rrlab.folded.div.{approx,full}{.ftz}.f32 d, a, b", Aspect.FUNCTIONS)
 def quotient_by_constant(op: Modifiers, a: Value, b: Value) -> Value:
-    return arithmetic.multiply(*_folded_factors(a, b, full=op.full, ftz=op.ftz), ftz=op.ftz)
+    return arithmetic.multiply(*quotient_factors(a, b, full=op.full, ftz=op.ftz, folded=True), ftz=op.ftz)
 
 
 @instruction("rrlab.folded.name.approx{.ftz}.f32 d, a", Aspect.FUNCTIONS, name="ex2 lg2 rcp rsqrt sqrt sin cos")
@@ -154,11 +155,3 @@ def function_of_constant(op: Modifiers, a: Value) -> Value:
         half = correctly_rounded("ex2", a * 0.5, ftz=True)
         return where(a < -126, half * half, correctly_rounded("ex2", a))
     return correctly_rounded(op.name, a, op.ftz or op.name in ("sin", "cos"))
-
-
-def _folded_factors(a: Value, b: Value, *, full: bool, ftz: bool) -> tuple[Value, Value]:
-    """Scaled as for the unit, but with a correctly rounded reciprocal."""
-    scale = b.like(1) if ftz else where(is_tiny(b), b.like(2.0**24), 1)
-    if full:
-        scale = where(abs(b) > 2.0**126, 0.25, scale)
-    return arithmetic.multiply(a, scale, ftz=ftz), correctly_rounded("rcp", b * scale, ftz=True)

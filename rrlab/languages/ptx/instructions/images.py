@@ -34,11 +34,11 @@ from rrlab.numerics.lanes import (
     where,
 )
 from rrlab.numerics.profiles import Aspect
+from rrlab.numerics.texels import LAYERED
 
 _Read = tuple[list[Value], Value]  # four channels, and that they are resident, as every texel is
 _TEX_OFFSET_BITS, _TLD4_OFFSET_BITS = 4, 6
 _AXES = {"1d": 1, "2d": 2, "3d": 3, "a1d": 1, "a2d": 2}  # by geometry; layers are no axis
-_LAYERED = ("a1d", "a2d")
 _GEOMETRIES = " ".join(_AXES)
 _CHOICES = {"geometry": _GEOMETRIES, "mode": "trap clamp zero", "vector": "v2 v4"}
 _REDUCING = _CHOICES | {"geometry": "1d 2d 3d"}
@@ -124,7 +124,7 @@ def _side(image: Record, name: str) -> Value:
 
 def _place(geometry: str, values: Sequence[Value]) -> list[Value]:
     """x, y and z."""
-    if geometry not in _LAYERED:
+    if geometry not in LAYERED:
         return _along_axes(geometry, values)
     require(len(values) in (2, 4), f".{geometry} cannot take {len(values)} values")
     x, y, _ = _along_axes(geometry, values[1 : 1 + _AXES[geometry]])
@@ -141,7 +141,7 @@ def _along_axes(geometry: str, values: Sequence[Value]) -> list[Value]:
 def _nearest_plane(geometry: str, image: Record, z: Value) -> Value:
     """A layer has no sign."""
     last = image["depth"] - 1
-    return minimum(z.bits, last.bits).signed if geometry in _LAYERED else clamp(z, 0, last)
+    return minimum(z.bits, last.bits).signed if geometry in LAYERED else clamp(z, 0, last)
 
 
 def _query(op: Modifiers) -> Use:
@@ -243,7 +243,7 @@ def _count(op: Modifiers) -> int:
 def _locate(op: Modifiers, warp: Warp, image: Record, coordinates: list[Value], size: Value) -> tuple[Warp, Value]:
     """The lanes whose access of `size` bytes takes place, and their addresses."""
     x, y, z = _place(op.geometry, coordinates)
-    if op.geometry in _LAYERED:
+    if op.geometry in LAYERED:
         z &= 0xFFFF
     column = x
     if "b" in op.words:

@@ -16,7 +16,8 @@ from rrlab.machine.effects import Bits, Effects, Execution, Relation, Wire
 from rrlab.machine.operations import bits
 from rrlab.machine.operations.bits import COMBINE, choices, field_moved
 from rrlab.numerics.formats import PRED, S16, S32, U8, U16, U32, U64, Format
-from rrlab.numerics.lanes import Value, count_ones, leading_zeros, reverse_bits, trailing_zeros, where
+from rrlab.numerics.integers import find_lsb
+from rrlab.numerics.lanes import Value, count_ones, leading_zeros, reverse_bits, where
 
 # Moves and selections.
 
@@ -279,4 +280,4 @@ def count_leading_signs(a: Value) -> Value:
 
 @instruction("s_ctz_i32_b{32,64} d:u32, a", "v_ctz_i32_b32 d, a")
 def count_trailing_zeros(a: Value) -> Value:
-    return where(a == 0, -1, trailing_zeros(a).to(U32))
+    return find_lsb(a, U32)

@@ -10,9 +10,9 @@ from rrlab.languages.rdna.mode import FormatMode
 from rrlab.machine.building import Scalar, meaning, operation_of
 from rrlab.machine.effects import Bits, Effects, Execution, Relation, Wire, inputs, part_of, whole
 from rrlab.machine.operations.bits import RESIZE, SHIFT_RIGHT, choices, converted, field_moved
-from rrlab.machine.program import Form, Operation, require
+from rrlab.machine.program import Form, Operation
 from rrlab.machine.registers import Type
-from rrlab.numerics.arithmetic import clamped_to_integer, integer_as_float
+from rrlab.numerics.arithmetic import clamped_to_integer, integer_as_float, normalised
 from rrlab.numerics.floats import (
     as_wide,
     exponent_field,
@@ -21,6 +21,7 @@ from rrlab.numerics.floats import (
     is_nan,
     is_negative,
     narrow,
+    overflows_fp8,
     power_of_two,
     quieted,
     replace_bits,
@@ -58,10 +59,6 @@ def _byte(code: WaveBuilder, word: Scalar, number: int, element: Format) -> Scal
     return (code.apply(SHIFT_RIGHT, word.format, word, Scalar.of(8 * number)) if number else word).low(element)
 
 
-def _takes(code: WaveBuilder, count: int) -> None:
-    require(len(code.operands) == count, f"it takes {count} operands, not {len(code.operands)}")
-
-
 # Among f16, f32 and f64.
 
 
@@ -74,7 +71,7 @@ def float_to_float(form: Form, a: Value, mode: FormatMode, source_ftz: bool) -> 
 @lowers("v_cvt_f32_f64")
 def from_double(code: WaveBuilder) -> None:
     """It rounds as f64 does, which is what LLVM sets for it."""
-    _takes(code, 2)
+    code.require_operands(2)
     mode = code.modes.of(F32)._replace(rounding=code.modes.rounding(F64))
     operation = operation_of(float_to_float, mode=mode, source_ftz=code.modes.flushes(F64))
     code.write(0, code.modified(code.apply(operation, F32, code.read(1, F64))))
@@ -82,7 +79,7 @@ def from_double(code: WaveBuilder) -> None:
 
 @lowers("s_cvt_hi_f32_f16")
 def from_high_half(code: WaveBuilder) -> None:
-    _takes(code, 2)
+    code.require_operands(2)
     code.write(0, computed(code, float_to_float, Type(F32), {"a": code.half(code.word(1), 1, F16)}))
 
 
@@ -111,7 +108,7 @@ def integer_to_float(form: Form, a: Value, mode: FormatMode) -> Value:
 
 @lowers("v_cvt_f32_ubyte{number=0,1,2,3}")
 def byte_to_float(code: WaveBuilder, number: str) -> None:
-    _takes(code, 2)
+    code.require_operands(2)
     byte = _byte(code, code.word(1), int(number), U8)
     code.write(0, code.modified(computed(code, integer_to_float, Type(F32), {"a": byte})))
 
@@ -144,9 +141,8 @@ def rounded_down(how: str, a: Value, ftz: bool) -> Value:
 @instruction("v_cvt_norm_i16_f16 d:i16, a", "v_cvt_norm_u16_f16 d:u16, a")
 @instruction("v_cvt_pk_norm_i16_{f16,f32} d:i16x2, a, b", "v_cvt_pk_norm_u16_{f16,f32} d:u16x2, a, b")
 @_converts
-def normalised(form: Form, a: Value, b: Value | None) -> Value:
-    x, target = widen(_together(a, b), F64), _target(form)
-    return clamped_to_integer(to_integral(where(x < -1, -1, x) * target.highest, "rn"), target, nan=0)
+def to_normalised(form: Form, a: Value, b: Value | None) -> Value:
+    return normalised(widen(_together(a, b), F64), _target(form))
 
 
 @instruction("v_cvt_pk_i16_i32 d:i16x2, a, b", "v_cvt_pk_u16_u32 d:u16x2, a, b")
@@ -167,7 +163,7 @@ def saturated_bytes(a: Value) -> Value:
 
 @lowers("v_cvt_pk_u8_f32")
 def float_to_byte(code: WaveBuilder) -> None:
-    _takes(code, 4)
+    code.require_operands(4)
     byte = computed(code, _nearest_byte, Type(U8), {"a": code.read(1, F32)})
     code.write(0, code.apply(_PUT_BYTE, U32, byte, code.read(2), code.read(3)))
 
@@ -205,34 +201,33 @@ def _from_fp8(a: Value) -> Value:
 
 @lowers("v_cvt_f32_{name=fp8,bf8}")
 def from_fp8(code: WaveBuilder, name: str) -> None:
-    _takes(code, 2)
+    code.require_operands(2)
     byte = _byte(code, code.word(1), code.number("byte_sel"), FP8[name])
     code.write(0, code.modified(code.apply(operation_of(_from_fp8), F32, byte)))
 
 
 @lowers("v_cvt_pk_f32_{name=fp8,bf8}")
 def pair_from_fp8(code: WaveBuilder, name: str) -> None:
-    _takes(code, 2)
+    code.require_operands(2)
     pair, widened = code.read(1, U16), functools.partial(code.apply, operation_of(_from_fp8), F32)
     code.write_words(0, [widened(_byte(code, pair, number, FP8[name])) for number in range(2)])
 
 
 @lowers("v_cvt_pk_{name=fp8,bf8}_f32")
 def pair_to_fp8(code: WaveBuilder, name: str) -> None:
-    _takes(code, 3)
+    code.require_operands(3)
     code.write(0, computed(code, _nearest_fp8, Type(FP8[name], 2), {"a": code.read(1, F32), "b": code.read(2, F32)}))
 
 
 @_converts
 def _nearest_fp8(form: Form, a: Value, b: Value, saturates: bool) -> Value:
     x, target = _together(a, b), _target(form)
-    overflows = abs(x) > 464 if target is E4M3 else abs(x) >= 61440  # a tie goes to the even code
-    return _as_fp8(narrow(x, target, finite=True), x, overflows, saturates)
+    return _as_fp8(narrow(x, target, finite=True), x, overflows_fp8(x, target), saturates)
 
 
 @lowers("v_cvt_sr_{name=fp8,bf8}_f32")
 def to_fp8_at_random(code: WaveBuilder, name: str) -> None:
-    _takes(code, 3)
+    code.require_operands(3)
     byte = computed(code, _random_fp8, Type(FP8[name]), {"a": code.read(1, F32), "b": code.read(2)})
     code.write(0, code.apply(_PUT_BYTE, U32, byte, Scalar.of(code.number("byte_sel")), code.word(0)))
 

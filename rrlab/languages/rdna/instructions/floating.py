@@ -4,12 +4,12 @@ import functools
 from collections.abc import Callable
 
 from rrlab.languages.rdna import arithmetic
-from rrlab.languages.rdna.arithmetic import amended, in_format, is_signalling, is_zero, number, settled
+from rrlab.languages.rdna.arithmetic import amended, in_format, is_signalling, number, settled
 from rrlab.languages.rdna.declare import Meaning, chain, instruction
 from rrlab.languages.rdna.mode import FormatMode
 from rrlab.machine.program import Form
 from rrlab.numerics.arithmetic import extreme, times_power_of_two
-from rrlab.numerics.floats import as_wide, flush, is_nan, quieted, replace_bits, split_exponent
+from rrlab.numerics.floats import as_wide, flush, is_nan, is_zero, quieted, replace_bits, split_exponent
 from rrlab.numerics.formats import F32
 from rrlab.numerics.lanes import Value, to_integral, where
 

@@ -8,8 +8,6 @@ from numpy.typing import NDArray
 from rrlab.languages.rdna.arithmetic import (
     amended,
     invalid,
-    is_infinite,
-    is_zero,
     multiply,
     multiply_add,
     number,
@@ -20,9 +18,18 @@ from rrlab.languages.rdna.declare import computed, instruction, lowers, type_nam
 from rrlab.languages.rdna.mode import FormatMode
 from rrlab.languages.rdna.sequences import is_refined
 from rrlab.machine.building import meaning
-from rrlab.machine.program import require
 from rrlab.numerics.arithmetic import times_power_of_two
-from rrlab.numerics.floats import exponent_field, flush, is_finite, is_nan, quieted, replace_bits, with_sign_of
+from rrlab.numerics.floats import (
+    exponent_field,
+    flush,
+    is_finite,
+    is_infinite,
+    is_nan,
+    is_zero,
+    quieted,
+    replace_bits,
+    with_sign_of,
+)
 from rrlab.numerics.formats import F16, F32, F64, S32, U32
 from rrlab.numerics.functions import correctly_rounded, from_unit, sine_of_turns
 from rrlab.numerics.lanes import Value, fused_multiply_add, lookup, maximum, rounded, where
@@ -38,7 +45,7 @@ _SEGMENT, _KNOWN_BITS = 53, 1201  # of 2 / pi
 @lowers("v_{function=rcp,rsq,sqrt}_{kind=f16,f32,f64}", "v_{function=exp,log}_{kind=f16,f32}")
 @lowers("v_s_{function=rcp,rsq,sqrt,exp,log}_{kind=f16,f32}", "v_{function=rcp_iflag}_{kind=f32}")
 def transcendental(code: WaveBuilder, function: str, kind: str) -> None:
-    require(len(code.operands) == 2, f"it takes 2 operands, not {len(code.operands)}")
+    code.require_operands(2)
     name, result = _NAMES.get(function, function), type_named(kind)
     is_exact = is_refined(name, code.operands[0], code.reach.following(code.instruction))
     value = computed(code, _rounded if is_exact else _estimate, result, {"a": code.read(1, result)}, name=name)

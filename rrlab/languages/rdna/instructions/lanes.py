@@ -13,7 +13,7 @@ from rrlab.languages.rdna.exchange import Pattern
 from rrlab.machine.building import Scalar, meaning, operation_of
 from rrlab.machine.effects import LANE, Effects, Execution, Relation, Wire, whole
 from rrlab.machine.operations.bits import MOVE, choices
-from rrlab.machine.program import require
+from rrlab.machine.operations.integers import add
 from rrlab.machine.state import LANES
 from rrlab.machine.warp import Warp, mask_of
 from rrlab.numerics.formats import U32, U64
@@ -140,12 +140,7 @@ def push(code: WaveBuilder) -> None:
 
 def _address(code: WaveBuilder) -> Scalar:
     offset = code.number("offset")
-    return code.apply(operation_of(_sum), U32, code.read(1), Scalar.of(offset)) if offset else code.read(1)
-
-
-@meaning(Effects(terms=(("a",), ("b",))))
-def _sum(a: Value, b: Value) -> Value:
-    return a + b
+    return code.apply(operation_of(add), U32, code.read(1), Scalar.of(offset)) if offset else code.read(1)
 
 
 def _received(run: Execution) -> Iterator[Wire]:
@@ -169,7 +164,7 @@ def _pushed(warp: Warp, a: Value, b: Value) -> Value:
 @lowers("ds_swizzle_b32")
 def swizzle(code: WaveBuilder) -> None:
     """LLVM spells the offset in many ways, so it is taken from the encoding."""
-    require(len(code.operands) == 2, f"it takes 2 operands, not {len(code.operands)}")
+    code.require_operands(2)
     code.option("offset")
     offset = int.from_bytes(code.instruction.encoding[:2], "little")
     if offset >= _FFT_MODE:

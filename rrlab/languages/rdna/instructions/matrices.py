@@ -26,7 +26,7 @@ _POSITIONS = {"d": 0, "a": 1, "b": 2, "c": 3}
 def wmma(code: WaveBuilder) -> None:
     chip, mnemonic = "rdna3" if code.generation == 11 else "rdna4", code.statement.mnemonic
     require(mnemonic in RADEON_PRODUCTS[chip], "RDNA 3 does not have it")
-    require(len(code.operands) == 4, f"it takes 4 operands, not {len(code.operands)}")
+    code.require_operands(4)
     form, code.guard = RADEON_PRODUCTS[chip][mnemonic], None
     sums = _FORMATS[form.sums]
     (of_a, a), (of_b, b) = _factor(code, "a", form.a), _factor(code, "b", form.b)

@@ -57,7 +57,7 @@ def _may_be_tie(single: Value) -> Value:
 def dot(code: WaveBuilder, total: str, first: str = "", second: str = "") -> None:
     """For the addend, neg_hi stands for `abs`."""
     accumulates, result = "acc" in code.statement.mnemonic, type_named(total)
-    require(len(code.operands) == (3 if accumulates else 4), "it has the wrong number of operands")
+    code.require_operands(3 if accumulates else 4)
     if second:
         a, b = code.word(1).view(FP8[first], 4), code.word(2).view(FP8[second], 4)
     else:

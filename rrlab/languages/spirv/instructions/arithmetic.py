@@ -23,8 +23,10 @@ from rrlab.numerics.floats import (
     flush,
     integer_to_odd_double,
     is_finite,
+    is_infinite,
     is_nan,
     narrow,
+    overflows_fp8,
     replace_bits,
     widen,
 )
@@ -32,11 +34,10 @@ from rrlab.numerics.formats import E4M3, F16, F32, PRED, Format, decode, signed,
 from rrlab.numerics.integers import high_product
 from rrlab.numerics.lanes import Value, count_ones, reverse_bits, to_integral, where
 
-_TESTS = {"LessThan": "lt", "LessThanEqual": "le", "GreaterThan": "gt", "GreaterThanEqual": "ge"}
+ORDER_TESTS = {"LessThan": "lt", "LessThanEqual": "le", "GreaterThan": "gt", "GreaterThanEqual": "ge"}
 _ROUNDINGS = {"RTE": "rn", "RTZ": "rz", "RTP": "rp", "RTN": "rm"}
 _CONVERTS = Effects(bits.converted, stays_in_lane=True)
 _CONTRACTING = frozenset(("AllowContract", "Fast"))
-_E4M3_LIMIT = 464  # the greatest number that rounds to a finite one
 
 
 def _numbers(run: Execution, operand: str) -> NDArray[Any]:
@@ -240,8 +241,8 @@ def _declare_tests(name: str, test: str, of_integers: bool) -> None:
         componentwise(f"Op{sign.upper()}{name}", takes=2 * sign)(lambda a, b: RELATIONS[test](a, b))
 
 
-for _name, _test in {**_TESTS, "Equal": "eq", "NotEqual": "ne"}.items():
-    _declare_tests(_name, _test, of_integers=_name in _TESTS)
+for _name, _test in {**ORDER_TESTS, "Equal": "eq", "NotEqual": "ne"}.items():
+    _declare_tests(_name, _test, of_integers=_name in ORDER_TESTS)
 
 
 @componentwise("OpIsNan")
@@ -250,8 +251,8 @@ def is_not_a_number(a: Value) -> Value:
 
 
 @componentwise("OpIsInf")
-def is_infinite(a: Value) -> Value:
-    return ~is_finite(a) & ~is_nan(a)
+def is_an_infinity(a: Value) -> Value:
+    return is_infinite(a)
 
 
 # Floats.
@@ -338,7 +339,7 @@ def _narrowed(wide: Value, target: Format, rounding: str, saturates: bool) -> Va
     """e4m3 has no infinity, and overflows to NaN."""
     if target is not E4M3 or saturates:
         return narrow(wide, target, rounding, finite=saturates)
-    overflows = abs(wide) > _E4M3_LIMIT if rounding == "rn" else ~is_finite(wide)
+    overflows = overflows_fp8(wide, target) if rounding == "rn" else ~is_finite(wide)
     return replace_bits(overflows, target.nan, narrow(wide, target, rounding, finite=True))
 
 

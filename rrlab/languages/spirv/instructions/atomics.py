@@ -8,6 +8,7 @@ from rrlab.languages.spirv import grammar
 from rrlab.languages.spirv.builder import Builder, lowers
 from rrlab.languages.spirv.instructions import arithmetic
 from rrlab.languages.spirv.instructions.memory import in_memory, place_of
+from rrlab.languages.spirv.instructions.subgroups import is_within_block
 from rrlab.languages.spirv.module import Instruction
 from rrlab.languages.spirv.values import MemoryPointer
 from rrlab.machine.building import At, Scalar
@@ -59,7 +60,7 @@ def _access(code: Builder, instruction: Instruction) -> Iterator[tuple[MemoryPoi
     target, flags = in_memory(code, number), grammar.flags_of("MemorySemantics", code.number(semantics))
     formats = target.type.formats
     require(len(formats) in (1, 2, 4) and len(set(formats)) == 1 and PRED not in formats, "its type cannot be atomic")
-    is_for_block = grammar.name_of("Scope", code.number(scope)) in ("Workgroup", "Subgroup", "Invocation")
+    is_for_block = is_within_block(code, scope)
     if _RELEASES.intersection(flags):
         code.emit(memory.fence_of(Order.RELEASES, is_for_block))
     yield target, place_of(code, target, target.type.size), is_for_block

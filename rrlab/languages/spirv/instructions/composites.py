@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from rrlab.languages.spirv.builder import Builder, lowers
 from rrlab.languages.spirv.instructions.arithmetic import equal
-from rrlab.languages.spirv.instructions.memory import address_of, checked_index, note_indexing
+from rrlab.languages.spirv.instructions.memory import as_scalars, checked_index, note_indexing
 from rrlab.languages.spirv.module import Instruction
-from rrlab.languages.spirv.values import Data, DataType, MemoryPointer, Reference, Sort
+from rrlab.languages.spirv.values import Data, DataType, Reference, Sort
 from rrlab.machine.building import Scalar
 from rrlab.machine.operations.bits import MOVE
 from rrlab.machine.program import require
@@ -100,12 +100,6 @@ def regrouped(code: Builder, scalars: Sequence[Scalar], element: Format) -> list
     for group in range(len(results) // made):
         code.emit(MOVE, results[group * made :][:made], a=[each.unsigned for each in scalars[group * taken :][:taken]])
     return results
-
-
-def as_scalars(code: Builder, number: int) -> Sequence[Scalar]:
-    """A pointer into memory becomes its generic address."""
-    value = code.value(number)
-    return [address_of(code, value)] if isinstance(value, MemoryPointer) else code.scalars(number)
 
 
 def _part(code: Builder, kind: DataType, indices: Sequence[int]) -> slice:

@@ -29,15 +29,14 @@ from rrlab.numerics.floats import (
 )
 from rrlab.numerics.formats import F16, F32, F64, S8, S16, U8, U16, U32, Format
 from rrlab.numerics.functions import approximate_quotient, from_unit
+from rrlab.numerics.integers import find_lsb, find_msb
 from rrlab.numerics.lanes import (
     Value,
     clamp,
-    leading_zeros,
     library_function,
     maximum,
     minimum,
     to_integral,
-    trailing_zeros,
     where,
 )
 from rrlab.numerics.profiles import Aspect, Profile
@@ -305,22 +304,18 @@ def angle(a: Value, b: Value, ftz: bool) -> Value:
 
 
 @componentwise("OpExtInst.FindILsb", takes="u")
-def lowest_bit(form: Form, a: Value) -> Value:
-    return where(a == 0, -1, trailing_zeros(a).to(form.operand("d").type.element))
+def find_lowest(form: Form, a: Value) -> Value:
+    return find_lsb(a, form.operand("d").type.element)
 
 
 @componentwise("OpExtInst.FindUMsb", takes="u")
 @componentwise("OpExtInst.FindSMsb", takes="s")
-def highest_bit(form: Form, a: Value) -> Value:
-    """Of a negative number, the highest zero."""
-    return a.format.bits - 1 - leading_zeros(where(a < 0, ~a, a)).to(form.operand("d").type.element)
+def find_highest(form: Form, a: Value) -> Value:
+    return find_msb(a, form.operand("d").type.element)
 
 
 def _normalise(form: Form, a: Value) -> Value:
-    """NaN gives 0."""
-    element = form.operand("d").type.element
-    whole = to_integral(where(a < -1, -1, a) * element.highest, "rn")
-    return arithmetic.clamped_to_integer(whole, element, nan=0)
+    return arithmetic.normalised(a, form.operand("d").type.element)
 
 
 def _denormalise(a: Value) -> Value:

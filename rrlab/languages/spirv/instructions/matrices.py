@@ -213,13 +213,8 @@ def _convert(code: Builder, instruction: Instruction) -> Sequence[Scalar] | Refe
     return RULES[instruction.name](code, replace(instruction, operands=(key,)))
 
 
-def _times_scalar(code: Builder, instruction: Instruction) -> Sequence[Scalar] | Reference | None:
-    return RULES["OpFMul" if code.type(instruction.type).format.is_float else "OpIMul"](code, instruction)
-
-
 # These take the place of the usual rules where the result is a cooperative matrix.
 MATRIX_RULES: dict[str, Rule] = {
-    "OpMatrixTimesScalar": _times_scalar,
     **{f"Op{kind}Convert": _convert for kind in "FSU"},
     **{f"OpConvert{kinds}": _convert for kinds in ("FToS", "FToU", "SToF", "UToF")},
 }

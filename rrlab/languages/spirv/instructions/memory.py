@@ -102,17 +102,9 @@ def checked_index(code: Builder, index: Scalar, count: int) -> Scalar:
 def _indexed(code: Builder, base: Scalar, index: Scalar, stride: int, count: int) -> Scalar:
     element = base.format
     operands = code.resized(index.signed, element), Scalar.of(stride, element), base
-    return (
-        code.compute(_element_of, *operands, Scalar.of(count, element)) if count else code.compute(_stepped, *operands)
-    )
-
-
-_STEPPED = ("a", "b"), ("c",)
-
-
-@meaning(Effects(terms=_STEPPED))
-def _stepped(a: Value, b: Value, c: Value) -> Value:
-    return a * b + c
+    if not count:
+        return code.compute(integers.multiply_add, *operands)
+    return code.compute(_element_of, *operands, Scalar.of(count, element))
 
 
 _PAST_THE_END = Undefined(
@@ -122,10 +114,10 @@ _PAST_THE_END = Undefined(
 )
 
 
-@meaning(Effects(undefined=_PAST_THE_END, terms=_STEPPED))
+@meaning(Effects(undefined=_PAST_THE_END, terms=(("a", "b"), ("c",))))
 def _element_of(a: Value, b: Value, c: Value) -> Value:
     """`e` is the length of the array, for the checks."""
-    return _stepped(a, b, c)
+    return integers.multiply_add(a, b, c)
 
 
 def note_indexing(code: Builder, kind: DataType) -> None:
@@ -199,6 +191,12 @@ def address_of(code: Builder, target: MemoryPointer) -> Scalar:
     return code.compute(integers.add, code.resized(base.unsigned, U64), window)
 
 
+def as_scalars(code: Builder, number: int) -> Sequence[Scalar]:
+    """A pointer into memory becomes its generic address."""
+    value = code.value(number)
+    return [address_of(code, value)] if isinstance(value, MemoryPointer) else code.scalars(number)
+
+
 @lowers("OpLoad")
 def load_rule(code: Builder, instruction: Instruction) -> Sequence[Scalar]:
     return load(code, _accessed(code, instruction.operands[0], instruction.operands[1:]))
@@ -207,8 +205,7 @@ def load_rule(code: Builder, instruction: Instruction) -> Sequence[Scalar]:
 @lowers("OpStore")
 def store_rule(code: Builder, instruction: Instruction) -> None:
     target, number, *access = instruction.operands
-    value = code.value(number)
-    scalars = [address_of(code, value)] if isinstance(value, MemoryPointer) else code.scalars(number)
+    scalars = as_scalars(code, number)
     store(code, _accessed(code, target, access), scalars)
 
 

@@ -18,11 +18,12 @@ from rrlab.machine.operations.subgroups import Span
 from rrlab.machine.program import Operation, Role, require
 from rrlab.machine.state import LANES
 from rrlab.numerics.arithmetic import add, extreme, multiply
-from rrlab.numerics.floats import as_wide, flush, is_nan
+from rrlab.numerics.comparison import compare_floats
+from rrlab.numerics.floats import flush
 from rrlab.numerics.formats import PRED, U32, U64, Format
-from rrlab.numerics.lanes import Value, count_ones, leading_zeros, maximum, minimum, trailing_zeros, where
+from rrlab.numerics.integers import find_lsb, find_msb
+from rrlab.numerics.lanes import Value, count_ones, maximum, minimum, where
 
-_WITHIN_BLOCK = ("Workgroup", "Subgroup", "Invocation")
 _SPANS = {"Reduce": Span.CLUSTER, "InclusiveScan": Span.INCLUSIVE, "ExclusiveScan": Span.EXCLUSIVE}
 
 
@@ -86,18 +87,22 @@ def _scope(code: Builder, operand: int) -> str:
     return grammar.name_of("Scope", code.number(operand))
 
 
+def is_within_block(code: Builder, scope: int) -> bool:
+    return _scope(code, scope) in ("Workgroup", "Subgroup", "Invocation")
+
+
 # Barriers.
 
 
 @lowers("OpMemoryBarrier")
 def memory_barrier(code: Builder, instruction: Instruction) -> None:
-    code.emit(memory.BLOCK_FENCE if _scope(code, instruction.operands[0]) in _WITHIN_BLOCK else memory.FENCE)
+    code.emit(memory.BLOCK_FENCE if is_within_block(code, instruction.operands[0]) else memory.FENCE)
 
 
 @lowers("OpControlBarrier")
 def control_barrier(code: Builder, instruction: Instruction) -> None:
     execution, scope, semantics = instruction.operands
-    if code.number(semantics) and _scope(code, scope) not in _WITHIN_BLOCK:
+    if code.number(semantics) and not is_within_block(code, scope):
         code.emit(memory.FENCE)
     if _scope(code, execution) == "Workgroup":
         code.role = Role.CONVERGENT
@@ -131,7 +136,7 @@ def _differs(a: Value, b: Value, ftz: bool) -> Value:
     """Floats are compared as numbers, so the zeros are equal, and a NaN differs from itself."""
     if not a.format.is_float:
         return a != b
-    return (as_wide(flush(a, ftz)) != as_wide(flush(b, ftz))) | is_nan(a)
+    return compare_floats("neu", flush(a, ftz), flush(b, ftz))
 
 
 @lowers("OpGroupNonUniformAllEqual", "OpSubgroupAllEqualKHR")
@@ -185,12 +190,12 @@ def count_of_ballot(code: Builder, instruction: Instruction) -> list[Scalar]:
 
 @meaning(_EMPTY)
 def _lowest_bit(a: Value) -> Value:
-    return where(a == 0, -1, trailing_zeros(a).to(U32))
+    return find_lsb(a, U32)
 
 
 @meaning(_EMPTY)
 def _highest_bit(a: Value) -> Value:
-    return 63 - leading_zeros(a).to(U32)
+    return find_msb(a, U32)
 
 
 @lowers("OpGroupNonUniformBallotFindLSB", "OpGroupNonUniformBallotFindMSB")
