@@ -62,8 +62,40 @@ ALL_PASS = 'assert diff.identical and "passed: of" in report.read_text(encoding=
 def test_a_notebook_works_on_another_capture(number, case, claim, tmp_path):
     notebook = nbformat.read(next(path for path in NOTEBOOKS if path.name.startswith(number)), as_version=4)
     own = f"rrlab.open_capture({str(capture_path(case))!r})"
-    [cell] = [cell for cell in notebook.cells if "rrlab.example_capture(" in cell.source]
+    cell = next(cell for cell in notebook.cells if "rrlab.example_capture(" in cell.source)
     cell.source = re.sub(r"rrlab\.example_capture\(.*?\)", lambda _: own, cell.source)
+    run(notebook, tmp_path, claim)
+
+
+BLUR = Path(__file__).parent / "data" / "ports" / "blur"
+
+
+@pytest.mark.parametrize(
+    ("number", "lines", "claim"),
+    [
+        ("03", {"launch, block": f"opened({str(capture_path('block_scan'))!r}), (1, 0)"}, "assert why is None"),
+        ("03", {"launch, block": f"opened({str(capture_path('libm'))!r}), (0, 0)"}, "assert why.chain"),
+        pytest.param(
+            "07",
+            {
+                "launch": f"opened({str(BLUR / 'capture')!r})",
+                "shader": repr(str(BLUR / "glsl" / "bug-4" / "port.spv")),
+                "port": "rrlab.open_port(launch, shader, grid=(4, 3), bindings={0: 'args', 3: 0, 4: 8, 5: 16})",
+            },
+            "assert found.suspects[0].place == 'port.comp:29'",
+            marks=needs_vulkan,
+        ),
+    ],
+    ids=["03-integers", "03-floats", "07"],
+)
+@pytest.mark.sweep
+def test_a_notebook_works_with_other_values_in_its_first_cell(number, lines, claim, tmp_path):
+    notebook = nbformat.read(next(path for path in NOTEBOOKS if path.name.startswith(number)), as_version=4)
+    cell = next(cell for cell in notebook.cells if cell.cell_type == "code")
+    for name, value in lines.items():
+        [line] = re.findall(rf"(?m)^{name} = .*", cell.source)
+        cell.source = cell.source.replace(line, f"{name} = {value}")
+    cell.source = f"opened = lambda path: rrlab.open_capture(path).launches[0]\n{cell.source}"
     run(notebook, tmp_path, claim)
 
 

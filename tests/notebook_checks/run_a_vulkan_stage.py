@@ -6,5 +6,4 @@ def check(found, correct, poisoned, diff, on_device, **_):
     assert correct.identical
     assert poisoned.identical
     assert {(each.output, each.index[1]) for each in diff.differences()} == {("surface 80", 0)}
-    assert on_device.suspects[0].source is None
-    assert "Fract" in on_device.suspects[0].statement
+    assert "fract(" in on_device.suspects[0].source.text

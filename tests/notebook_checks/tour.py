@@ -1,4 +1,4 @@
-def check(exact, rounding, run, diff, worst, tolerant, workbench, report, **_):
+def check(exact, rounding, run, diff, worst, tolerant, workbench, blamed, report, **_):
     assert exact.identical
     assert (run.numerics, run.blocks) == ("sm_90", None)
     assert (rounding.blocks.failing > 0).all()
@@ -7,4 +7,5 @@ def check(exact, rounding, run, diff, worst, tolerant, workbench, report, **_):
     assert diff.figures["psnr"] > 60
     assert int((tolerant.blocks.failing > 0).sum()) == 1
     assert workbench.map.diff.verdict == diff.verdict
+    assert blamed.suspects[0].place == "k_enc2.comp:99"
     assert diff.verdict in report.read_text(encoding="utf-8")

@@ -34,7 +34,8 @@ def frontier_clues(port: BlockValue, original: BlockValue) -> Iterator[Clue]:
             yield Clue("address", text, weight, moment, None, value.moves, value.moves)
         else:
             operands = list_text(map(str, value.inputs), most=3)
-            yield Clue("value", f"makes {value} of {operands}; the original has those, but never that", weight, moment)
+            text = f"makes {value} of {operands}; the original has the same inputs, but never this result"
+            yield Clue("value", text, weight, moment)
 
     for rank, (value, access) in enumerate(itertools.islice(_foreign_parts(ours, known), 2)):
         text = f"takes {value}, of whose inputs none plays a part in the original's value"
