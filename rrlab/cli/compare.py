@@ -36,7 +36,7 @@ _AnyComparison: TypeAlias = "rrlab.Comparison | rrlab.LaunchComparison | rrlab.C
 def compare(
     selection: Selection, folders: tuple[Path, ...], port: PortOptions, criteria: Criteria, as_json: bool
 ) -> None:
-    """Compare a port's output with a launch's recording, or two captures.
+    """Compare a port with a recording, or two captures.
 
     ACTUAL is a folder of alloc-ID.bin files. With EXPECTED, that folder takes the place of the recording. With
     --port, that code is replayed in the place of ACTUAL.

@@ -273,7 +273,7 @@ _case_folder = click.argument("folder", type=FOLDER)
 
 @click.group()
 def case() -> None:
-    """Write a launch as a manifest for a Vulkan runner, and compare its outputs later."""
+    """Write a launch as files for a runner, and compare later."""
 
 
 @case.command()
