@@ -49,10 +49,10 @@ class Question:
 
 
 def find_blame(question: Question) -> Blame:
-    return _Search(question).blame()
+    return _BlameSearch(question).blame()
 
 
-class _Search:
+class _BlameSearch:
     """The port always runs on past an access out of range, so that its output shows what else is wrong."""
 
     def __init__(self, question: Question) -> None:
