@@ -161,8 +161,7 @@ class Player:
 
     def thread_at(self, thread: int) -> tuple[Dim3, int]:
         """A thread of the cluster as users know it: its block, and its number there."""
-        rank, own = divmod(int(thread), self.first_thread(1))
-        return self.clusters.coordinates(self.blocks[rank]), own
+        return self.clusters.thread_at(self.blocks[0], int(thread))
 
     def variable_at(self, address: int) -> str | None:
         return variable_at(self.program.listing, self.place(address), address)

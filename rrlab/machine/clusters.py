@@ -70,6 +70,11 @@ class Clusters(NamedTuple):
         width, height, _ = self.grid
         return block % width, block // width % height, block // (width * height)
 
+    def thread_at(self, first: int, thread: int) -> tuple[Dim3, int]:
+        """A thread of the cluster that begins with a block, as users know it: its block, and its number there."""
+        rank, own = divmod(thread, self.warps * LANES)
+        return self.coordinates(first + int(self.distances[rank])), own
+
     def _numbers(self, places: NDArray[np.int64]) -> NDArray[np.int64]:
         width, height, _ = self.grid
         return np.asarray(places @ np.array([1, width, width * height]))

@@ -184,6 +184,14 @@ class Strength(IntEnum):
     ATOMIC = 4  # it reads and writes in one, and its one access counts as a write
 
 
+class Scope(IntEnum):
+    """The threads among which an operation's strength and its order hold."""
+
+    BLOCK = 0
+    CLUSTER = 1
+    DEVICE = 2
+
+
 class Order(IntFlag):
     """How an operation orders accesses to memory."""
 
@@ -195,7 +203,10 @@ class Order(IntFlag):
     COMMITS = auto()  # closes a group of its `flight`
     AWAITS = auto()  # all groups but as many as its immediate `pending` says. If it posts, its mailbox does the waiting
     MEETS = auto()  # a barrier for the lanes that run it together, in both halves of a subgroup
-    FENCES_PROXY = auto()  # shows the writes so far to bulk copies and products
+    RELAXED = auto()  # it posts only that its threads have come: what they wrote takes a release of its own
+    FENCES_SHARED_PROXY = auto()  # shows the writes so far to bulk copies and products
+    FENCES_GLOBAL_PROXY = auto()
+    FENCES_REGISTERS = auto()  # shows the writes to registers so far to products that run in the background
     FENCES = RELEASES | ACQUIRES
 
 
@@ -238,12 +249,12 @@ class Effects:
 
     reads: bool = False
     writes: bool = False
-    space: str | None = None  # that it writes, or else reads; None for generic addresses
+    space: str | None = None  # that it writes, or else reads or fences; None for generic addresses
     strength: Strength = Strength.WEAK
     update: str = ""  # of an atomic operation on one element: "add", "min" or the like
     image: Use | None = None
     order: Order = Order.NONE
-    is_for_block: bool = False  # its strength and its order hold only among the threads of one block
+    scope: Scope = Scope.DEVICE
     mailbox: Mailbox = Mailbox.ADDRESS
     flight: Flight = Flight.NONE  # that its accesses are, or that it commits or awaits
 

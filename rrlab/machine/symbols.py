@@ -89,6 +89,8 @@ class Conventions(NamedTuple):
     has_libraries: bool = False  # code that is inlined from other files is not the user's
     cites_source: bool = False  # users do not read the listing, so messages name the line of source
     needs_uniform_barriers: bool = False  # all threads of a block must reach the very same barrier
+    barriers_skip_buffers: bool = False  # a barrier shows writes to global memory only with a fence for them
+    hides_arrays: bool = False  # the code does not say which shared array an address is made from
     hides_atomic_stores: bool = False  # an atomic store is the same instruction as a plain one
     runs_in_step: bool = False  # a warp never parts, so each instruction is over for all its lanes before the next
     copies_unwritten: bool = False  # compilers copy variables that are not yet written, as a matter of course

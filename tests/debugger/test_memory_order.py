@@ -8,6 +8,7 @@ import pytest
 import rrlab
 from rrlab.machine import superinstructions
 from tests.support import rdna
+from tests.support.clusters import RING, in_clusters
 from tests.support.kernels import FIRST_LINE, launch_of
 from tests.support.shaders import compiled, glsl, needs_compilers, shader_launch
 
@@ -17,6 +18,7 @@ def kinds(launch, **options):
 
 
 RACE, WARNING = [("race", "error")], [("race", "warning")]
+UNFENCED, UNFENCED_WARNING = [("missing fence", "error")], [("missing fence", "warning")]
 # Block 0 waits for block 1, which comes later, and so is parked. out[0] is the flag and out[1] the data.
 MESSAGE = """setp.eq.u32 %p0, %b, 0; @%p0 bra RECEIVE;
 st.global.u32 [%out+4], 7; {send} ret;
@@ -36,8 +38,10 @@ RECEIVE: {poll} %r1, [%out]; setp.eq.u32 %p1, %r1, 0; @%p1 bra RECEIVE;
         ("membar.cta; st.relaxed.gpu.u32 [%out], 1;", "ld.acquire.gpu.u32", "ld.u32", RACE),
         ("membar.gl; st.u32 [%out], 1;", "ld.acquire.gpu.u32", "ld.u32", RACE),
         ("st.release.gpu.u32 [%out], 1;", "ld.acquire.cta.u32", "membar.gl; ld.u32", RACE),
-        ("st.release.gpu.u32 [%out], 1;", "ld.relaxed.gpu.u32", "ld.u32", [("missing fence", "warning")]),
-        ("st.release.gpu.u32 [%out], 1;", "ld.relaxed.gpu.u32", "membar.cta; ld.u32", [("missing fence", "warning")]),
+        ("st.release.gpu.u32 [%out], 1;", "ld.relaxed.gpu.u32", "ld.u32", UNFENCED_WARNING),
+        ("st.release.gpu.u32 [%out], 1;", "ld.relaxed.gpu.u32", "membar.cta; ld.u32", UNFENCED_WARNING),
+        ("fence.cluster; st.relaxed.gpu.u32 [%out], 1;", "ld.acquire.gpu.u32", "ld.u32", RACE),
+        ("st.release.cluster.u32 [%out], 1;", "ld.acquire.gpu.u32", "ld.u32", RACE),
     ],
 )
 def test_a_message_between_blocks(send, poll, then, expected):
@@ -127,7 +131,9 @@ def shader_kinds(declarations, main, *, grid=1, width=32, subgroup=32, extension
 
 
 @needs_compilers
-@pytest.mark.parametrize(("fence", "expected"), [("memoryBarrierBuffer();", []), ("", RACE)])
+@pytest.mark.parametrize(
+    ("fence", "expected"), [("memoryBarrierBuffer();", []), ("memoryBarrierShared();", RACE), ("", RACE)]
+)
 def test_the_last_workgroup_of_a_shader(fence, expected):
     main = f"""o[1 + gl_WorkGroupID.x] = 5; {fence}
     if (atomicAdd(o[0], 1) == 3) o[9] = o[1] + o[2] + o[3] + o[4];"""
@@ -173,7 +179,196 @@ def test_a_finished_product_vouches_for_the_loads_before_it(access, expected):
     body = f"""mov.u32 %r0, tile; mad.lo.u32 %r1, %t, 16, %r0; st.shared.v4.u32 [%r1], {{0, 0, 0, 0}};
         st.shared.v4.u32 [%r1+2048], {{0, 0, 0, 0}}; fence.proxy.async; bar.sync 0; mov.u32 %r4, 0; {access}
         add.u32 %r2, %r0, 2048; cvt.u64.u32 %rd1, %r2; shr.u64 %rd1, %rd1, 4; or.b64 %rd1, %rd1, 0x1000080000;
+        wgmma.fence.sync.aligned;
         wgmma.mma_async.sync.aligned.m64n8k16.f16.f16.f16 {{%r5, %r6}}, {{%r4, %r4, %r4, %r4}}, %rd1, 0, 1, 1, 0;
         wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;
         setp.eq.u32 %p0, %t, 0; @%p0 st.shared.u32 [%r0+1600], 7;"""
     assert kinds(launch_of(body, block=128, declarations=".shared .align 128 .b8 tile[4096];")) == expected
+
+
+PRODUCT = "wgmma.mma_async.sync.aligned.m64n8k16.f16.f16.f16 {%r5, %r6}, {%r4, %r4, %r4, %r4}, %rd1, 1, 1, 1, 0;"
+FENCE, COMMIT, WAIT = (
+    "wgmma.fence.sync.aligned;",
+    "wgmma.commit_group.sync.aligned;",
+    "wgmma.wait_group.sync.aligned 0;",
+)
+NEW_FACTOR, NEW_SUM = "add.u32 %r4, %r4, 1;", "add.u32 %r5, %r5, 1;"
+
+
+@pytest.mark.parametrize(
+    ("steps", "expected"),
+    [
+        ([FENCE, PRODUCT, COMMIT, WAIT, NEW_FACTOR, NEW_SUM, FENCE, PRODUCT], []),
+        ([FENCE, PRODUCT, COMMIT, WAIT, PRODUCT], []),
+        ([FENCE, PRODUCT, COMMIT, "add.u32 %r7, %r4, 1;"], []),
+        ([FENCE, PRODUCT, COMMIT, NEW_FACTOR], WARNING),
+        ([FENCE, PRODUCT, COMMIT, NEW_SUM], RACE),
+        ([PRODUCT], UNFENCED_WARNING),
+        ([FENCE, PRODUCT, COMMIT, WAIT, NEW_SUM, PRODUCT], UNFENCED_WARNING),
+        ([FENCE, PRODUCT, COMMIT, WAIT, NEW_FACTOR, PRODUCT], UNFENCED_WARNING),
+    ],
+)
+def test_the_registers_of_a_product(steps, expected):
+    start = """mov.u32 %r0, tile; mad.lo.u32 %r1, %t, 16, %r0; st.shared.v4.u32 [%r1], {0, 0, 0, 0};
+        fence.proxy.async; bar.sync 0; mov.u32 %r4, 0; mov.u32 %r5, 0; mov.u32 %r6, 0;
+        cvt.u64.u32 %rd1, %r0; shr.u64 %rd1, %rd1, 4; or.b64 %rd1, %rd1, 0x1000080000;"""
+    body = "\n".join([start, *steps, COMMIT, WAIT, "st.global.u32 [%mine], %r5;"])
+    assert kinds(launch_of(body, block=128, declarations=".shared .align 128 .b8 tile[2048];")) == expected
+
+
+BULK_LOAD = """mbarrier.init.shared.b64 [bar], 1; mbarrier.arrive.expect_tx.shared.b64 _, [bar], 16;
+cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [tile], [%out], 16, [bar];
+COPYING: mbarrier.try_wait.parity.shared.b64 %p2, [bar], 0; @!%p2 bra COPYING;"""
+TILE_AND_BARRIER = ".shared .align 16 .b32 tile[32]; .shared .align 8 .b64 bar;"
+
+
+@pytest.mark.parametrize(
+    ("fence", "expected"),
+    [
+        ("fence.proxy.async;", []),
+        ("fence.proxy.async.global;", []),
+        ("fence.proxy.async.shared::cta;", UNFENCED_WARNING),
+        ("membar.gl;", UNFENCED_WARNING),
+    ],
+)
+@pytest.mark.parametrize("who", ["the same thread", "the sender", "the receiver"])
+def test_a_bulk_copy_of_what_was_stored_to_global_memory(who, fence, expected):
+    sent, received = (fence, "") if who == "the sender" else ("", fence)
+    message = f"""setp.eq.u32 %p0, %b, 0; @%p0 bra RECEIVE;
+    st.global.u32 [%out], 7; {sent} st.release.gpu.u32 [%out+16], 1; ret;
+    RECEIVE: ld.acquire.gpu.u32 %r1, [%out+16]; setp.eq.u32 %p1, %r1, 0; @%p1 bra RECEIVE; {received}"""
+    start, grid = (f"st.global.u32 [%out], 7; {fence}", 1) if who == "the same thread" else (message, 2)
+    assert kinds(launch_of(start + BULK_LOAD, grid=grid, block=1, words=8, declarations=TILE_AND_BARRIER)) == expected
+
+
+@pytest.mark.parametrize(
+    ("before", "expected"),
+    [("", UNFENCED), ("fence.cta;", UNFENCED), ("bar.sync 0;", UNFENCED), ("fence.cluster;", []), ("membar.gl;", [])],
+)
+def test_a_relaxed_arrival_in_a_cluster_releases_nothing(before, expected):
+    meeting = f"{before} barrier.cluster.arrive.relaxed; barrier.cluster.wait;"
+    assert kinds(in_clusters(*RING[:3], meeting, *RING[4:])) == expected
+
+
+def test_a_relaxed_arrival_is_enough_to_wait_for_readers():
+    assert kinds(in_clusters(*RING[:5], "barrier.cluster.arrive.relaxed; barrier.cluster.wait;", RING[6])) == []
+
+
+@pytest.mark.parametrize(("scope", "expected"), [("", UNFENCED), (".release.cta", UNFENCED), (".release.cluster", [])])
+def test_an_arrival_at_the_mbarrier_of_another_block(scope, expected):
+    launch = in_clusters(
+        "setp.eq.u32 %p0, %t, 0; @%p0 mbarrier.init.shared.b64 [bar], 40; fence.mbarrier_init.release.cluster;",
+        "barrier.cluster.arrive.relaxed; barrier.cluster.wait;",
+        "st.shared::cluster.u32 [%far], %i; mapa.shared::cluster.u32 %r0, bar, %next;",
+        f"mbarrier.arrive{scope}.shared::cluster.b64 _, [%r0];",
+        "WAIT: mbarrier.try_wait.parity.acquire.cluster.shared.b64 %p1, [bar], 0; @!%p1 bra WAIT;",
+        "ld.shared.u32 %r1, [%own]; barrier.cluster.arrive.relaxed; barrier.cluster.wait;",
+    )
+    assert kinds(launch) == expected
+
+
+@pytest.mark.parametrize(
+    ("scope", "grid", "expected"), [("cta", 4, RACE), ("cluster", 4, []), ("cluster", 8, RACE), ("gpu", 8, [])]
+)
+def test_the_scope_of_atomics_in_clusters(scope, grid, expected):
+    assert kinds(in_clusters(f"red.{scope}.global.add.u32 [%out], 1;", grid=grid)) == expected
+
+
+@pytest.mark.parametrize(
+    ("arrival", "expected"),
+    [
+        ("mbarrier.arrive", []),
+        ("mbarrier.arrive.relaxed.cta", UNFENCED),
+        ("fence.cta; mbarrier.arrive.relaxed.cta", []),
+    ],
+)
+def test_a_relaxed_arrival_in_a_block_releases_nothing(arrival, expected):
+    body = f"""setp.eq.u32 %p0, %t, 0; @%p0 mbarrier.init.shared.b64 [bar], 1; bar.sync 0; @!%p0 bra WAIT;
+    st.shared.u32 [tile], 7; {arrival}.shared.b64 _, [bar];
+    WAIT: mbarrier.try_wait.parity.shared.b64 %p1, [bar], 0; @!%p1 bra WAIT; ld.shared.u32 %r1, [tile];"""
+    assert kinds(launch_of(body, block=64, declarations=TILE_AND_BARRIER)) == expected
+
+
+@pytest.mark.parametrize("absent", range(8))
+def test_one_reader_of_many_that_does_not_arrive(absent):
+    """Warps 0 to 6 read a word, which warp 7 overwrites once they have arrived."""
+    count = 32 * (7 if absent == 7 else 6)
+    body = f"""setp.eq.u32 %p0, %t, 224; @%p0 mbarrier.init.shared.b64 [bar], {count}; @%p0 st.shared.u32 [tile], 1;
+    bar.sync 0; shr.u32 %r0, %t, 5; setp.eq.u32 %p1, %r0, 7; @%p1 bra WAIT;
+    ld.shared.u32 %r1, [tile]; setp.ne.u32 %p2, %r0, {absent}; @%p2 mbarrier.arrive.shared.b64 _, [bar]; ret;
+    WAIT: mbarrier.try_wait.parity.shared.b64 %p1, [bar], 0; @!%p1 bra WAIT; @%p0 st.shared.u32 [tile], 2;"""
+    findings = rrlab.check(launch_of(body, block=256, declarations=TILE_AND_BARRIER))
+    assert [each.kind for each in findings] == ([] if absent == 7 else ["race"])
+
+
+@needs_compilers
+@pytest.mark.parametrize(
+    ("between", "expected"),
+    [
+        ("memoryBarrierBuffer(); barrier();", []),
+        ("groupMemoryBarrier(); barrier();", []),
+        ("barrier();", UNFENCED_WARNING),
+        ("memoryBarrierShared(); barrier();", UNFENCED_WARNING),
+        ("memoryBarrierBuffer();", RACE),
+    ],
+)
+def test_the_barrier_of_a_shader_is_only_for_shared_memory(between, expected):
+    main = f"o[i] = i + 1; {between} o[64 + i] = o[i ^ 32] + o[i];"
+    assert shader_kinds("layout(binding = 0) coherent buffer Out { uint o[]; };", main, width=64) == expected
+
+
+TWO_ARRAYS = """extern "C" __attribute__((global)) void test(int* o, int turns) {{
+  __attribute__((shared)) int a[64], b[64];
+  int t = __builtin_amdgcn_workitem_id_x(), *from = a, *to = b;
+  a[t] = o[t], b[t] = o[63 - t];
+  SYNC;
+  {}
+}}""".replace("SYNC", '__builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "workgroup"); __builtin_amdgcn_s_barrier()')
+IN_TURN = """for (int turn = 0; turn < turns; turn++) {
+    to[t] = from[t] + (t > turn ? from[t - turn - 1] : 0);
+    __builtin_amdgcn_s_barrier();
+    int* last = to; to = from; from = last;
+  }
+  o[t] = from[t];"""
+OUT_OF_RANGE = [("out of range", "warning")]
+
+
+@rdna.needs_clang
+@pytest.mark.parametrize("target", ["gfx1100", "gfx1201"])
+@pytest.mark.parametrize(
+    ("use", "expected"),
+    [
+        ("o[t] = a[t ^ 1] + b[t ^ 2];", []),
+        (IN_TURN, []),
+        ("o[t] = a[t + 1] + b[t ^ 2];", OUT_OF_RANGE),
+        ("o[t] = a[t ^ 1] + b[t - 1];", OUT_OF_RANGE),
+    ],
+    ids=["right", "in turn", "after", "before"],
+)
+def test_an_index_of_hip_that_runs_into_the_next_array(target, use, expected):
+    code = rdna.compiled(TWO_ARRAYS.format(use), target, "-O2", "-g")
+    findings = rrlab.check(rdna.port_of(code, [np.arange(64, dtype=np.int32), np.int32(4)], block=64))
+    assert [(each.kind, each.severity) for each in findings] == expected
+    assert all("the end of a and the start of b" in each.message for each in findings)
+    assert not any("shared arrays" in each for each in findings.notes)
+
+
+@rdna.needs_clang
+def test_hip_without_debug_information_says_that_its_arrays_are_not_judged():
+    code = rdna.compiled(TWO_ARRAYS.format("o[t] = a[t + 1] + b[t ^ 2];"), "gfx1100", "-O2")
+    findings = rrlab.check(rdna.port_of(code, [np.arange(64, dtype=np.int32), np.int32(4)], block=64))
+    assert any("Not judged" in each and "shared arrays" in each for each in findings.notes)
+
+
+@rdna.needs_clang
+@pytest.mark.parametrize(("block", "expected"), [(32, []), (33, OUT_OF_RANGE)])
+def test_a_store_of_hip_that_runs_into_the_next_region(block, expected):
+    source = """extern "C" __attribute__((global)) void test(int* own, int* next) {
+      own[__builtin_amdgcn_workitem_id_x()] = 1;
+    }"""
+    arena = np.zeros(64, np.uint32)
+    regions = rrlab.Region("own", 0, "u32", 32), rrlab.Region("next", 8, "u32", 32)
+    launch = dataclasses.replace(
+        rrlab.Launch.from_arrays(None, "test", [arena, arena[32:]], 1, block), declared_regions=regions
+    )
+    assert kinds(rrlab.open_port(launch, rdna.compiled(source, "gfx1201", "-O2"))) == expected

@@ -21,7 +21,6 @@ from rrlab.errors import Error, ReplayError
 from rrlab.machine import limits
 from rrlab.machine.assemble import Executable
 from rrlab.machine.clusters import Blocks, Clusters
-from rrlab.machine.effects import Flight
 from rrlab.machine.program import Program
 from rrlab.machine.setup import Setup, announce_compiling
 from rrlab.machine.state import Kind, window_of
@@ -134,14 +133,14 @@ def _coverage(checked: int, total: int, is_sampled: bool) -> str:
 def _not_judged(program: Program) -> list[str]:
     """What this kernel does that the checks take on trust."""
     effects, conventions = [form.operation.effects for form in program.forms], program.listing.conventions
-    flights = {flight for each in effects for flight in each.flight}
+    has_shared_arrays = any(window_of(each.start) == "shared" for each in program.listing.variables_in_memory())
     matters = {
-        "proxy fences for global memory": flights - {Flight.COPY, Flight.PRODUCT},
-        "the fence before a product, and its operands in registers": Flight.PRODUCT in flights,
-        "scopes and relaxed arrivals within a cluster": math.prod(program.cluster or ()) > 1,
         "whether a texture shows what the launch writes": any(each.image is not None for each in effects)
         and any(each.image is not None and each.writes for each in effects),
-        "waits for the counters of memory instructions, and the bounds of arrays and regions": conventions.runs_in_step,
+        "waits for the counters of memory instructions": conventions.runs_in_step,
+        "the bounds of shared arrays, whose places are not known": conventions.hides_arrays
+        and program.memory.shared
+        and not has_shared_arrays,
     }
     listed = "; ".join(what for what, applies in matters.items() if applies)
     return [f"Not judged: {listed}."] if listed else []

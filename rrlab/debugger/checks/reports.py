@@ -7,7 +7,7 @@ import numpy as np
 
 from rrlab.debugger.checks.findings import Finding, FindingLog, Severity
 from rrlab.debugger.checks.sweep.flows import region_extents
-from rrlab.debugger.checks.sweep.records import WRITES, Hazard
+from rrlab.debugger.checks.sweep.records import WRITES, Fence, Hazard
 from rrlab.debugger.checks.sweep.run import Incident, Sweep
 from rrlab.debugger.names import SourceMap, place_name
 from rrlab.machine.clusters import Clusters
@@ -15,7 +15,6 @@ from rrlab.machine.effects import Flight
 from rrlab.machine.program import Origin
 from rrlab.machine.setup import Setup
 from rrlab.machine.state import LANES, window_of
-from rrlab.model.memory import Dim3
 from rrlab.text import printable
 
 # For two accesses: the kind of finding, its severity, and how its message ends.
@@ -26,7 +25,7 @@ _PAIRS: dict[Hazard, tuple[str, Severity, str]] = {
         "error",
         "and that may be in flight: it takes a wait, and between threads a barrier.",
     ),
-    Hazard.NARROW_SCOPE: ("race", "error", "but the scope of one of them is only its own block."),
+    Hazard.NARROW_SCOPE: ("race", "error", "but the scope of one of them does not reach the other."),
     Hazard.VOLATILE: ("race", "warning", "with no barrier between them. Being volatile does not put them in order."),
     Hazard.IN_STEP: ("race", "warning", "with no barrier between them. That relies on the {group} running in step."),
     Hazard.NO_ACQUIRE: (
@@ -39,11 +38,29 @@ _PAIRS: dict[Hazard, tuple[str, Severity, str]] = {
         "error",
         "but no fence or acquire follows the read of their flag, and a cache may hold the older value.",
     ),
-    Hazard.NO_PROXY_FENCE: ("missing fence", "error", "with no proxy fence between them, which such a read needs."),
 }
-_BY_OTHER_ROW = (Hazard.EARLY_EXIT, Hazard.RESULT_IN_FLIGHT)  # whose cause that is
+_NO_PROXY_FENCE = "with no proxy fence between them, which such a read needs."
+_FENCES: dict[Fence, tuple[Severity, str]] = {
+    Fence.SHARED_PROXY: ("error", _NO_PROXY_FENCE),
+    Fence.GLOBAL_PROXY: ("warning", _NO_PROXY_FENCE),
+    Fence.CLUSTER: ("error", "but nothing releases that write with the scope of the cluster."),
+    Fence.BLOCK: ("error", "but only a relaxed arrival lies between them, which releases nothing."),
+    Fence.BUFFERS: ("warning", "but their barrier is only for shared memory. Put memoryBarrierBuffer() before it."),
+}
+_OF_TWO_ACCESSES = (*_PAIRS, Hazard.NO_FENCE)
+_BY_OTHER_ROW = (Hazard.EARLY_EXIT, Hazard.RESULT_IN_FLIGHT, Hazard.OPERAND_IN_FLIGHT)  # whose cause that is
 _WHERE = ["row", "cluster", "thread", "step"]
 _BETWEEN_BLOCKS = "and nothing orders them: blocks hand data over only by a fence and then an atomic or volatile flag."
+
+
+def _words_for(pair: np.void) -> tuple[str, Severity, str]:
+    if pair["kind"] == Hazard.NO_FENCE:
+        return "missing fence", *_FENCES[Fence(pair["detail"])]
+    return _PAIRS[Hazard(pair["kind"])]
+
+
+def _verb(stamp: int) -> str:
+    return "writes" if stamp & WRITES else "reads"
 
 
 class Reporter:
@@ -56,7 +73,7 @@ class Reporter:
     def report(self, only_faults: bool = False) -> None:
         sweep = self._sweep
         sightings = sweep.sightings[: 0 if only_faults else None]
-        for group in self._by_cause([each for each in sightings if Hazard(each["kind"]) in _PAIRS]):
+        for group in self._by_cause([each for each in sightings if each["kind"] in _OF_TWO_ACCESSES]):
             self._report_pair(group)
         for each in sightings:
             if words := self._describe(each):
@@ -76,7 +93,7 @@ class Reporter:
         """Races of one kind have one cause if they share a line or their first place, or follow the same barrier."""
         groups: list[tuple[set[Hashable], list[np.void]]] = []
         for pair in pairs:
-            sort = _PAIRS[Hazard(pair["kind"])][:2], self._is_apart(pair)
+            sort = _words_for(pair)[:2], self._is_apart(pair)
             marks: set[Hashable] = {(sort, mark) for mark in self._marks(pair)}
             same = [group for group in groups if not marks.isdisjoint(group[0])]
             groups = [group for group in groups if marks.isdisjoint(group[0])]
@@ -96,11 +113,10 @@ class Reporter:
 
     def _report_pair(self, group: list[np.void]) -> None:
         first = group[0]
-        seen = Hazard(first["kind"])
-        kind, severity, ending = _PAIRS[seen]
-        if seen is Hazard.RACE and self._is_apart(first):
+        kind, severity, ending = _words_for(first)
+        if first["kind"] == Hazard.RACE and self._is_apart(first):
             ending = _BETWEEN_BLOCKS
-        own, theirs = ("writes" if first[name] & WRITES else "reads" for name in ("stamp", "other_stamp"))
+        own, theirs = _verb(first["stamp"]), _verb(first["other_stamp"])
         message = (
             f"It {own} {self._name_at(first['address'])}, which {self._other_party(first)} {theirs} on "
             f"{self._cited(first['other_row'])}, {ending.format(group=self._conventions.group)}"
@@ -110,7 +126,7 @@ class Reporter:
     def _other_party(self, pair: np.void) -> str:
         flight, thread = self._sweep.maker_of(int(pair["other_stamp"]))
         effects = self._program.steps[pair["other_row"]].effects
-        block, own = self._thread_at(int(pair["other_cluster"]), 0 if flight is Flight.SIGNALLED else thread)
+        block, own = self._clusters.thread_at(int(pair["other_cluster"]), 0 if flight is Flight.SIGNALLED else thread)
         if flight is Flight.SIGNALLED:
             return f"a copy in the cluster of block {block}" if self._is_apart(pair) else "a copy"
         is_joint = flight is Flight.PRODUCT or effects.moves_matrix
@@ -125,6 +141,18 @@ class Reporter:
         match Hazard(seen["kind"]):
             case Hazard.RESULT_IN_FLIGHT:
                 return "race", "error", f"It uses a result of the product on {other} before the wait for that."
+            case Hazard.OPERAND_IN_FLIGHT:
+                return "race", "warning", f"It changes a factor of the product on {other} before the wait for that."
+            case Hazard.NO_PRODUCT_FENCE:
+                return (
+                    "missing fence",
+                    "warning",
+                    "No fence for products lies between it and the writes to its registers.",
+                )
+            case Hazard.SEAM if crossed := self._sweep.crossed_by(int(seen["row"])):
+                lower, upper = (printable(each.name) for each in crossed)
+                touches = f"It {_verb(seen['stamp'])} both the end of {lower} and the start of {upper}"
+                return "out of range", "warning", f"{touches}, so its index seems to run from one into the other."
             case Hazard.BAD_MEMBERMASK:
                 lane = seen["thread"] % LANES
                 return "bad membermask", "error", f"Lane {lane} runs it, but is not in its mask {seen['detail']:#010x}."
@@ -162,7 +190,7 @@ class Reporter:
         )
 
     def _neighbour(self, seen: np.void) -> tuple[str, Severity, str]:
-        address, verb = int(seen["address"]), "writes" if seen["stamp"] & WRITES else "reads"
+        address, verb = int(seen["address"]), _verb(seen["stamp"])
         name, own = self._sweep.extents[int(seen["row"])]
         place = self._name_at(address)
         if window_of(address) == "shared":
@@ -174,7 +202,7 @@ class Reporter:
         return "out of range", "warning", message
 
     def _report_stop(self, stop: Incident) -> None:
-        block, _ = self._thread_at(stop.cluster, stop.thread)
+        block, _ = self._clusters.thread_at(stop.cluster, stop.thread)
         if stop.kind == "limit":
             self._log.gaps.append(
                 f"block {block} reached a limit after {stop.step + 1:,} steps, which max_steps= lifts"
@@ -209,7 +237,11 @@ class Reporter:
     ) -> None:
         row, cluster, thread, step = where
         origin = self._origin(row)
-        own = origin.line, printable(self._program.listing.instruction(origin)), *self._thread_at(cluster, thread)
+        own = (
+            origin.line,
+            printable(self._program.listing.instruction(origin)),
+            *self._clusters.thread_at(cluster, thread),
+        )
         self._log.add(Finding(kind, severity, *own, step, message, self._source_map.line_of(origin), **rest), cause)
 
     def _origin(self, row: int) -> Origin:
@@ -220,7 +252,3 @@ class Reporter:
 
     def _name_at(self, address: int) -> str:
         return place_name(self._program.listing, self._sweep.diagnosis.place(int(address)), int(address))
-
-    def _thread_at(self, cluster: int, thread: int) -> tuple[Dim3, int]:
-        rank, own = divmod(thread, self._clusters.warps * LANES)
-        return self._clusters.coordinates(cluster + int(self._clusters.distances[rank])), own

@@ -27,6 +27,7 @@ class RdnaListing(Listing):
         has_libraries=True,
         cites_source=True,
         copies_unwritten=True,
+        hides_arrays=True,
         hides_atomic_stores=True,
         runs_in_step=True,
     )

@@ -40,6 +40,7 @@ class SpirvListing(Listing):
         has_dynamic_shared=False,
         cites_source=True,
         needs_uniform_barriers=True,
+        barriers_skip_buffers=True,
         copies_unwritten=True,
     )
 

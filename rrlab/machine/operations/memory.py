@@ -15,6 +15,7 @@ from rrlab.machine.effects import (
     Execution,
     Order,
     Relation,
+    Scope,
     Strength,
     Wire,
     inputs,
@@ -51,7 +52,7 @@ def load(
     *,
     polls: bool = False,
     acquires: bool = False,
-    is_for_block: bool = False,
+    scope: Scope = Scope.DEVICE,
     aligned: bool = True,
 ) -> Operation:
     """Of `count` neighbouring elements."""
@@ -65,7 +66,7 @@ def load(
         return values
 
     order = Order.ACQUIRES if acquires else Order.NONE
-    effects = Effects(loaded, reads=True, space=space, strength=strength, order=order, is_for_block=is_for_block)
+    effects = Effects(loaded, reads=True, space=space, strength=strength, order=order, scope=scope)
     return Operation(meaning, effects, polls=polls)
 
 
@@ -82,7 +83,7 @@ def store(
     strength: Strength = Strength.WEAK,
     *,
     releases: bool = False,
-    is_for_block: bool = False,
+    scope: Scope = Scope.DEVICE,
     aligned: bool = True,
 ) -> Operation:
     def meaning(warp: Warp, a: Value, b: list[Value]) -> None:
@@ -92,7 +93,7 @@ def store(
         access.store(warp, space, a, b, aligned=aligned)
 
     order = Order.RELEASES if releases else Order.NONE
-    effects = Effects(stored, writes=True, space=space, strength=strength, order=order, is_for_block=is_for_block)
+    effects = Effects(stored, writes=True, space=space, strength=strength, order=order, scope=scope)
     return Operation(meaning, effects)
 
 
@@ -139,7 +140,7 @@ def atomic(
     *,
     returns: bool,
     order: Order = Order.NONE,
-    is_for_block: bool = False,
+    scope: Scope = Scope.DEVICE,
     name: str = "",
     update_with_c: Callable[[Value, Value, Value], Value] = _swapped_if_equal,
 ) -> Operation:
@@ -185,7 +186,7 @@ def atomic(
         strength=Strength.ATOMIC,
         update=name if count == 1 else "",
         order=order,
-        is_for_block=is_for_block,
+        scope=scope,
     )
     return Operation(meaning, effects, polls=returns)
 
@@ -212,9 +213,6 @@ def updated(run: Execution, first: int = 0, *, returns_old: bool = True, forgets
 
 
 @functools.cache
-def fence_of(order: Order, is_for_block: bool) -> Operation:
-    """One host thread runs a block, so only a fence for all blocks has anything to do."""
-    return Operation(lambda: None if is_for_block else fence(), Effects(order=order, is_for_block=is_for_block))
-
-
-FENCE, BLOCK_FENCE = fence_of(Order.FENCES, is_for_block=False), fence_of(Order.FENCES, is_for_block=True)
+def fence_of(order: Order, scope: Scope, space: access.Space = None) -> Operation:
+    """One host thread runs a cluster, so only a fence for the whole device has anything to do."""
+    return Operation(lambda: fence() if scope is Scope.DEVICE else None, Effects(order=order, scope=scope, space=space))

@@ -5,6 +5,7 @@ from typing import Any
 from rrlab.debugger.checks.sweep.clocks import collect, end_phase, mailbox_of, post, post_flight
 from rrlab.debugger.checks.sweep.records import (
     COLUMN_SHIFT,
+    NEVER,
     OF_MATRIX,
     PAGE_SHIFT,
     RANK_PAGES,
@@ -57,6 +58,8 @@ def see_access(sweep: Any, cluster: Any, access: Any, signal: Any, is_signal: bo
     sweep.changed = 0 if is_signal else access.outcome
     _find_pasts(sweep, cluster, writes and not is_signal, strength, lanes)
 
+    if sweep.edge_count and not rule.high:
+        _see_edges(sweep, cluster, access, stamp)
     addresses, follows, repeats = access.addresses, 0, 0
     for lane in range(1, LANES):
         step = as_int(addresses[lane]) - as_int(addresses[lane - 1])
@@ -67,7 +70,7 @@ def see_access(sweep: Any, cluster: Any, access: Any, signal: Any, is_signal: bo
     lanes &= ~sweep.twins
     is_signalled = stream > 0 and stream == sweep.signalled_stream
     follows &= 0 if size & size - 1 or is_signalled else lanes & lanes << 1
-    sweep.is_plain = not (stamp & UNUSUAL or rule.listens or sweep.past or sweep.block_past)
+    sweep.is_plain = not (stamp & UNUSUAL or rule.listens or sweep.past or sweep.narrow_past)
     while lanes:  # from the top, as the machine stores
         lanes = _see_single_lanes(sweep, cluster, access, stamp, lanes, follows) if sweep.is_plain else lanes
         if lanes == 0:
@@ -111,13 +114,13 @@ def _see_single_lanes(sweep: Any, cluster: Any, access: Any, stamp: int, lanes: 
 @native
 def _find_pasts(sweep: Any, cluster: Any, writes: int, strength: int, lanes: int) -> None:
     """What the write hands over, to all blocks and to its own."""
-    sweep.past = sweep.block_past = 0
+    sweep.past = sweep.narrow_past = 0
     is_strong = strength > Strength.WEAK or (sweep.plain_stores_publish and lanes & lanes - 1 == 0)
     if writes and is_strong and sweep.publishes:
         if cluster.last_release > cluster.start:
             sweep.past = keep_past(sweep, cluster, cluster.released)
-        if cluster.last_block_release > cluster.start:
-            sweep.block_past = keep_past(sweep, cluster, cluster.block_released)
+        if cluster.last_narrow_release > cluster.start:
+            sweep.narrow_past = keep_past(sweep, cluster, cluster.narrowly_released)
 
 
 @native
@@ -182,9 +185,9 @@ def _see_cell(sweep: Any, cluster: Any, page: Any, cell: int, is_first: bool, is
     touch(sweep, cluster, page, cell, stamp | sweep.stream << sweep.thread_bits + COLUMN_SHIFT, changes, is_unwritten)
     if is_first and (changes or not rule.waits):  # a compare that fails releases nothing
         if sweep.past:
-            publish(sweep, cluster, cell, sweep.past, rule.is_for_block)
-        if sweep.block_past:
-            publish(sweep, cluster, cell, sweep.block_past, 1)
+            publish(sweep, cluster, cell, sweep.past, rule.is_narrow)
+        if sweep.narrow_past:
+            publish(sweep, cluster, cell, sweep.narrow_past, 1)
 
 
 @native
@@ -215,6 +218,26 @@ def _check_bounds(sweep: Any, cluster: Any, stamp: int, start: int, size: int, c
         if stray < low + size and is_in_another:
             sweep.address, sweep.stamp = stray + start - own, stamp
             sight(sweep, cluster, Hazard.NEIGHBOUR.value, sweep.row, -1, sweep.warp, 1 << first + lane)
+
+
+@native
+def _see_edges(sweep: Any, cluster: Any, access: Any, stamp: int) -> None:
+    """Where the array that a pointer was made from is not known, note the rows that touch both sides of a seam."""
+    rule, edges, low, high = rule_at(sweep.rules, sweep.row), integers_at(sweep.edges), NEVER, 0
+    for lane in range(LANES):
+        is_active, address = access.mask >> lane & 1, as_int(access.addresses[lane])
+        low, high = min(low, address if is_active else NEVER), max(high, address if is_active else 0)
+    for edge in range(sweep.edge_count):
+        if not low <= edges[edge] < high + access.size or rule.edges >> edge & 1:
+            continue
+        lanes = 0
+        for lane in range(LANES):
+            lanes |= (0 <= edges[edge] - as_int(access.addresses[lane]) < access.size) << lane
+        if lanes & access.mask:
+            rule.edges |= 1 << edge
+            if rule.edges & rule.edges >> 1 & sweep.seams:
+                sweep.address, sweep.stamp = edges[edge], stamp
+                sight(sweep, cluster, Hazard.SEAM.value, sweep.row, -1, sweep.warp, lanes & access.mask)
 
 
 @native

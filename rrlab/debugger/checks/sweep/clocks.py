@@ -191,7 +191,7 @@ def wait_for_products(sweep: Any, cluster: Any, number: int, pending: int) -> No
     warp, commits = warp_at(cluster.warps, number), integers_at(cluster.commits)
     stream, own = sweep.product_stream << sweep.thread_bits, number % sweep.block_warps
     done = commits[stream + number * LANES] - pending
-    warp.products_done = max(warp.products_done, done)
+    warp.products_done, warp.is_fenced = max(warp.products_done, done), 0
     sweep.now += 1
     first = number - own % WARPGROUP
     for other in range(first, min(first + WARPGROUP, number - own + sweep.block_warps)):

@@ -10,7 +10,7 @@ from rrlab.machine.assemble import lasting_registers
 from rrlab.machine.effects import Effects, Passing, Strength
 from rrlab.machine.program import Program, Role, Step
 from rrlab.machine.registers import Constant, Label, Register
-from rrlab.machine.state import JUMPS, WINDOWS, Kind
+from rrlab.machine.state import JUMPS, WINDOWS, Kind, window_of
 
 _FOLLOWED_STEPS = 256  # from a load to the test of its value
 
@@ -142,6 +142,18 @@ def extents_by_row(program: Program, launch: Launch) -> dict[int, NamedRange]:
             if len(found) == 1 and (extent := next(iter(found))):
                 extents[row] = extent
     return extents
+
+
+def neighbours(program: Program, launch: Launch) -> list[list[NamedRange]]:
+    """The shared arrays of code that hides them, and for each allocation its arguments' regions, in rising order."""
+    listing, by_allocation = program.listing, defaultdict(list)
+    variables = listing.variables_in_memory() if listing.conventions.hides_arrays else ()
+    shared = [each for each in variables if window_of(each.start) == "shared"]
+    for argument, extent in _extents_of_arguments(launch).items():
+        by_allocation[launch.pointers[argument].allocation].append(extent)
+    arrays = [NamedRange(each.name, range(each.start, each.start + each.type.size)) for each in shared]
+    groups = [arrays, *by_allocation.values()]
+    return [sorted(each, key=lambda extent: extent.addresses.start) for each in groups if len(each) > 1]
 
 
 def _extents_of_arguments(launch: Launch) -> dict[int, NamedRange]:

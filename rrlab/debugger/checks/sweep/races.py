@@ -73,11 +73,13 @@ def compare(sweep: Any, cluster: Any, earlier: int, before_that: int) -> None:
 
 
 @native
-def report(sweep: Any, cluster: Any, kind: int, earlier: int) -> None:
+def report(sweep: Any, cluster: Any, kind: int, earlier: int) -> Any:
+    """Returns the record for the details."""
     lane = thread_of(sweep, sweep.stamp) % LANES
     found = sight(sweep, cluster, kind, sweep.row, row_of(sweep, earlier), sweep.warp, 1 << lane)
     found.other_stamp = earlier
     found.other_cluster = owner_at(owner_of(sweep, cluster, time_of(sweep, earlier)), 0).number
+    return found
 
 
 @native
@@ -87,7 +89,9 @@ def _fault_between(sweep: Any, earlier: int, is_own: bool) -> int:
     ours, theirs, column = strength_of(sweep.stamp), strength_of(earlier), column_of(sweep, earlier)
     weaker, stronger = min(ours, theirs), max(ours, theirs)
     if weaker >= Strength.COHERENT:
-        return Hazard.NARROW_SCOPE.value if not is_own and (rule.is_for_block or other.is_for_block) else _IN_ORDER
+        is_in_block = thread_of(sweep, earlier) // LANES // sweep.block_warps == sweep.warp // sweep.block_warps
+        is_apart = rule.is_for_block or other.is_for_block if is_own else rule.is_narrow or other.is_narrow
+        return Hazard.NARROW_SCOPE.value if is_apart and not (is_own and is_in_block) else _IN_ORDER
     if stronger == Strength.ATOMIC and (rule.retries or other.retries):
         return _IN_ORDER
     if is_own and column >> sweep.thread_bits:

@@ -30,12 +30,12 @@ UNUSUAL = 1 << 62  # a strong write or work in flight, which a barrier alone doe
 PAGE_SHIFT = 10
 RANK_PAGES = 512  # cover the shared memory of one block
 CELLS = (1 << 21) + 72  # in one plane of a chunk. Planes that lay a power of two apart would evict each other
-PLANES = 6
+PLANES = 7
 SIGHTINGS = 1 << 14
 
 
 class Hazard(IntEnum):
-    """The kinds of sighting. Up to NO_PROXY_FENCE they are of two accesses to one place."""
+    """The kinds of sighting. Up to NO_FENCE they are of two accesses to one place."""
 
     RACE = 1
     IN_FLIGHT = 2
@@ -44,18 +44,34 @@ class Hazard(IntEnum):
     IN_STEP = 5
     NO_ACQUIRE = 6
     STALE = 7
-    NO_PROXY_FENCE = 8
+    NO_FENCE = 8
     RESULT_IN_FLIGHT = 9
-    BAD_MEMBERMASK = 10
-    EARLY_EXIT = 11
-    PARTED_WARP = 12
-    DIVERGENT_BARRIER = 13
-    NEIGHBOUR = 14
-    UNWRITTEN_GLOBAL = 15
+    OPERAND_IN_FLIGHT = 10
+    NO_PRODUCT_FENCE = 11
+    BAD_MEMBERMASK = 12
+    EARLY_EXIT = 13
+    PARTED_WARP = 14
+    DIVERGENT_BARRIER = 15
+    NEIGHBOUR = 16
+    SEAM = 17
+    UNWRITTEN_GLOBAL = 18
     # These are only suspects: it takes a recording of the block to tell whether their values matter.
-    UNWRITTEN = 16  # a register, or local memory
-    UNWRITTEN_SHARED = 17
-    PARTIAL_COLLECTIVE = 18
+    UNWRITTEN = 19  # a register, or local memory
+    UNWRITTEN_SHARED = 20
+    PARTIAL_COLLECTIVE = 21
+
+
+class Fence(IntEnum):
+    """What a read may need, besides order, to see a plain write. Each has a clock of the writes that have had it."""
+
+    SHARED_PROXY = 0  # for a bulk copy or a product
+    GLOBAL_PROXY = 1
+    CLUSTER = 2  # for another block
+    BLOCK = 3  # for another warp, where arrivals are relaxed
+    BUFFERS = 4  # for another thread, where barriers skip them
+
+
+FENCES = len(Fence)
 
 
 class Need(IntEnum):
@@ -78,14 +94,19 @@ RULE = record(
     "reads",
     "writes",
     "undefines",
-    "sums",  # a number for the results of a product that it makes or touches, or -1
+    "sums",  # a number for the registers of a product that it touches, or -1. A product has that of its results
+    "factors",  # the number for a product's other registers, or -1. It is also `sums` in a row that overwrites one
+    "is_product",
+    "overwrites",  # a register of one
     "acts",  # whether it does anything besides its accesses and its registers
     "kind",
     "is_convergent",
     "is_for_all",  # a barrier that every thread of the block must reach at this very step
     "is_doubtful",  # a collective whose result is undefined if it reads a lane that is missing
     "order",
-    "is_for_block",
+    "fences",  # a bit for each Fence that it gives, of those that the program may need
+    "is_narrow",  # its scope is less than the device
+    "is_for_block",  # and less than the cluster
     "is_for_cluster",  # its mailbox
     "streams",  # a bit for each that it commits or awaits
     "pending",
@@ -96,6 +117,7 @@ RULE = record(
     "uses_proxy",
     "low",  # the addresses of the array or the regions that its pointer was made from
     "high",
+    "edges",  # where those are not known: a bit for each of the sweep's that it has touched
     "is_simple",  # it makes one access, in all its lanes
     "missed",  # then, how many of those were out of range
     strength=(np.int64, 2),  # these two of its reads, and of its writes
@@ -126,13 +148,13 @@ AREA = record("start", "stop", "pages", "keeps_reads", "was_read", "is_unwritten
 PAGE = record("cells", "shift", "has_reads")  # a cell stands for 2^shift bytes
 
 # One run of a cluster. RELEASE and RECEIPT are linked lists, with the newest first.
-OWNER = record("number", "releases", "receipts")
+OWNER = record("number", "releases", "receipts", "last_proxy_fence")
 STINT = record("time", "owner")  # who ran from then on
 RELEASE = record(
     "time",
     "owner",
     "past",  # a clock, as a count of runs and then the end and the time of each
-    "is_for_block",
+    "is_narrow",
     "older",  # of the same owner
     "previous",  # at the same place, which an atomic operation carries on
     "first",  # of those
@@ -142,6 +164,7 @@ RELEASE = record(
     "next_to_see",
 )
 RECEIPT = record("time", "column", "release", "older")
+READER = record("stamp", "next")  # of a cell, besides its own two
 MAILBOX = record("address", "number", "gathered", "completed", "next")
 
 WARP_VIEW = record(
@@ -158,6 +181,8 @@ WARP_VIEW = record(
     "half_lanes",
     "cluster_phase",  # a bit for each lane
     "products_done",  # in groups
+    "is_fenced",  # for products, since its last wait for them
+    "needs_fence",
     "groups",  # of lanes that know the same, as `holders` and `clocks`
     holders=(np.int64, LANES),
     clocks=(np.int64, LANES),
@@ -177,7 +202,7 @@ CLUSTER = record(
     "last_warp",
     "last_acquire",  # this and the next two are times
     "last_release",
-    "last_block_release",
+    "last_narrow_release",
     "last_past",  # that a release has kept
     "mailboxes",
     "local_used",
@@ -185,9 +210,9 @@ CLUSTER = record(
     "over",  # by column, what its own thread knows
     "commits",  # by column
     "commit_times",  # [column][depth], as rings
-    "released",  # clocks of what has been fenced for all blocks, for this one, and for the asynchronous proxy
-    "block_released",
-    "proxied",
+    "released",  # clocks of what has been released for the device, and with a narrow scope
+    "narrowly_released",
+    "fenced",  # a clock for each Fence
     "cluster_posts",  # two clocks, for alternate phases
     "barrier_posts",  # a clock's address for each barrier, once a warp has arrived there without waiting
     "pages",
@@ -219,7 +244,7 @@ SWEEP = record(
     "stream",
     "column",  # within the stream, or -1 for each lane's own
     "past",  # that the write hands over to all blocks, or 0
-    "block_past",
+    "narrow_past",
     "warps",  # this and the following are constant
     "block_warps",
     "thread_bits",
@@ -236,6 +261,8 @@ SWEEP = record(
     "runs_in_step",
     "needs_uniform_barriers",
     "has_narrow_scopes",
+    "fences",  # a bit for each Fence that a read may need
+    "keeps_readers",  # of shared memory, since not all order there is that of whole blocks and warps
     "publishes",  # some row listens
     "plain_stores_publish",
     "rules",
@@ -244,6 +271,9 @@ SWEEP = record(
     "area_count",
     "regions",  # the start and the stop of each
     "region_count",
+    "edges",  # the first and the last byte of each array or region that lies next to another, in rising order
+    "edge_count",
+    "seams",  # a bit for each last byte that has the next edge as its neighbour
     "scratch",  # a clock
     "sightings",
     "sighting_count",
@@ -260,7 +290,7 @@ as_int: Callable[[Any], int] = np.int64  # type: ignore[assignment]  # Numba wou
 entry_at, access_at = records_of(TRACED), records_of(ACCESSED)
 rule_at, sighting_at = records_of(RULE), records_of(SIGHTING)
 area_at, page_at = records_of(AREA), records_of(PAGE)
-owner_at, stint_at = records_of(OWNER), records_of(STINT)
+owner_at, stint_at, reader_at = records_of(OWNER), records_of(STINT), records_of(READER)
 release_at, receipt_at, mailbox_at = records_of(RELEASE), records_of(RECEIPT), records_of(MAILBOX)
 warp_at, cluster_at, sweep_at = records_of(WARP_VIEW), records_of(CLUSTER), records_of(SWEEP)
 

@@ -87,13 +87,13 @@ def _covers(release: Any, column: int, time: int) -> bool:
 
 
 @native
-def add_release(sweep: Any, cluster: Any, previous: int, past: int, is_for_block: int) -> int:
-    if previous and release_at(previous, 0).past == past and release_at(previous, 0).is_for_block <= is_for_block:
+def add_release(sweep: Any, cluster: Any, previous: int, past: int, is_narrow: int) -> int:
+    if previous and release_at(previous, 0).past == past and release_at(previous, 0).is_narrow <= is_narrow:
         return previous
     at, owner = allocate(sweep, _RELEASE_SIZE), owner_at(cluster.owner, 0)
     release = release_at(at, 0)
     sweep.now += 1
-    release.time, release.owner, release.past, release.is_for_block = sweep.now, cluster.owner, past, is_for_block
+    release.time, release.owner, release.past, release.is_narrow = sweep.now, cluster.owner, past, is_narrow
     release.previous, release.first = previous, release_at(previous, 0).first if previous else at
     release.older, owner.releases = owner.releases, at
     return at
@@ -117,7 +117,7 @@ def is_handed_over(sweep: Any, cluster: Any, stamp: int, owner: int, before: int
     at, is_released = owner_at(owner, 0).releases, False
     while at and release_at(at, 0).time > time:
         release = release_at(at, 0)
-        if _covers(release, column, time) and (owner == cluster.owner or not release.is_for_block):
+        if _covers(release, column, time) and (owner == cluster.owner or not release.is_narrow):
             first = release_at(release.first, 0)
             first.wanted, first.wanted_by, is_released = release.time, sweep.searches, True
         at = release.older
@@ -149,7 +149,7 @@ def _search(sweep: Any, cluster: Any, to_see: int, time: int) -> bool:
         if release.time <= time:
             continue
         to_see = _put_off(sweep, to_see, release.previous)
-        if release.is_for_block and release.owner != cluster.owner:
+        if release.is_narrow and release.owner != cluster.owner:
             continue
         at = owner_at(release.owner, 0).receipts
         while at and receipt_at(at, 0).time > time:

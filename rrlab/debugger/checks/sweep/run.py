@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rrlab.debugger.checks.sweep import records
-from rrlab.debugger.checks.sweep.flows import extents_by_row, region_extents
+from rrlab.debugger.checks.sweep.flows import NamedRange, extents_by_row, neighbours, region_extents
 from rrlab.debugger.checks.sweep.records import CELLS, PAGE_SHIFT, PLANES, RANK_PAGES, SIGHTINGS, WORD, Hazard, Need
 from rrlab.debugger.checks.sweep.rules import rules_of
 from rrlab.debugger.checks.sweep.sightings import MOST_SIGHTINGS
@@ -32,6 +33,7 @@ _CELLS_PER_EVENT = 1 << 19  # at most, for a copy of all shared memory
 _CLOCKS_PER_EVENT = 128
 _WORDS_PER_EVENT = 1 << 12
 _LEAST_MAILBOX_BITS = 8
+_MOST_NEIGHBOURS = 31  # whose edges fit in a word
 
 
 class Incident(NamedTuple):
@@ -59,6 +61,14 @@ class Sweep(Run):
     ) -> None:
         self.executable, self._rules = executable, rules_of(executable)
         self.extents = extents_by_row(executable.program, setup.launch)
+        groups = [] if self.extents else neighbours(executable.program, setup.launch)
+        self._neighbours = [each for group in groups for each in group][:_MOST_NEIGHBOURS]
+        self._seams = [  # by the number of the lower neighbour
+            self._neighbours.index(lower)
+            for group in groups
+            for lower, upper in pairwise(group)
+            if upper in self._neighbours and lower.addresses.stop <= upper.addresses.start
+        ]
         self._unwritten = [setup.launch.allocations[each].base for each in unwritten]
         self._written = list(self._unwritten)  # the areas whose reads are kept from the start
         self._entries = np.empty(_ROWS, TRACED)
@@ -78,7 +88,9 @@ class Sweep(Run):
 
     @property
     def has_findings(self) -> bool:
-        return bool(self.stop or self.strays or (self.sightings["kind"] < Hazard.UNWRITTEN).any())
+        seen = self.sightings[self.sightings["kind"] < Hazard.UNWRITTEN]
+        are_real = (each["kind"] != Hazard.SEAM or self.crossed_by(each["row"]) for each in seen)
+        return bool(self.stop or self.strays or any(are_real))
 
     @property
     def blocks_may_talk(self) -> bool:
@@ -96,6 +108,12 @@ class Sweep(Run):
     def stray_count(self, row: int) -> int:
         """Of threads, or else of warps."""
         return int(self._table["missed"][row] or sum(machine.strays[row] for machine in self._machines))
+
+    def crossed_by(self, row: int) -> tuple[NamedRange, NamedRange] | None:
+        """Two neighbours, if the row touches the ends at which they meet. One that touches all four ends uses both."""
+        edges = int(self._table["edges"][row])
+        lower = next((each for each in self._seams if edges >> 2 * each & 0b1111 in (0b0110, 0b0111, 0b1110)), None)
+        return None if lower is None else (self._neighbours[lower], self._neighbours[lower + 1])
 
     def maker_of(self, stamp: int) -> tuple[Flight, int]:
         """What kind of work a stamp's access is, and the thread of its column."""
@@ -135,6 +153,7 @@ class Sweep(Run):
         row_shift = records.COLUMN_SHIFT + thread_bits + len(rules.streams).bit_length()
         regions = [(each.start, each.stop) for _, (_, each) in region_extents(self._launch)] if self.extents else []
         self._kept.append(bounds := np.array(regions, np.int64))
+        self._kept.append(edges := np.array([(each[0], each[-1]) for _, each in self._neighbours], np.int64))
         return {
             "warps": warps,
             "block_warps": self._clusters.warps,
@@ -151,7 +170,9 @@ class Sweep(Run):
             "subgroup": program.subgroup,
             "runs_in_step": conventions.runs_in_step,
             "needs_uniform_barriers": conventions.needs_uniform_barriers,
-            "has_narrow_scopes": (table["is_for_block"] & table["strength"].any(axis=1)).any(),
+            "has_narrow_scopes": (table["is_narrow"] & table["strength"].any(axis=1)).any(),
+            "fences": rules.fences,
+            "keeps_readers": rules.has_partial_order,
             "publishes": table["listens"].any(),
             "plain_stores_publish": conventions.hides_atomic_stores and table["waits"].any(),
             "rules": table.ctypes.data,
@@ -160,6 +181,9 @@ class Sweep(Run):
             "area_count": len(self._areas),
             "regions": bounds.ctypes.data,
             "region_count": len(bounds),
+            "edges": edges.ctypes.data,
+            "edge_count": edges.size,
+            "seams": sum(2 << 2 * each for each in self._seams),
             "sightings": self._sightings.ctypes.data,
         }
 
@@ -188,6 +212,7 @@ class Sweep(Run):
         state = self._state
         if state["free"] >= state["free_limit"]:
             spare = _CLOCKS_PER_EVENT * state["width"] + _WORDS_PER_EVENT
+            spare += state["keeps_readers"] * _CELLS_PER_EVENT * records.READER.itemsize // WORD
             state["free"] = self._zeros(8 * spare)
             state["free_limit"] = state["free"] + 7 * spare * WORD
         if state["free_cells"] >= state["cells_limit"]:
@@ -208,7 +233,8 @@ class Sweep(Run):
             self._zeros(count * width) + np.arange(count) * width * WORD,
         )
         sizes = {
-            **dict.fromkeys(("over", "commits", "released", "block_released", "proxied"), width),
+            **dict.fromkeys(("over", "commits", "released", "narrowly_released"), width),
+            "fenced": records.FENCES * width,
             "commit_times": width * state["depth"] * (state["streams"] > 1),
             "cluster_posts": 2 * width,
             "barrier_posts": self._clusters.size * BARRIERS,

@@ -5,25 +5,32 @@ has a word in several planes, so that the neighbouring cells of a warp's access 
 
 Of the reads since a write, two are kept: the last, and the last of those that lie farthest from it, as another block
 is farther than another warp, and that than another lane. Where barriers are all the order there is, a write that comes
-after those two comes after all. A store of the value that is already there counts as a read.
+after those two comes after all. Elsewhere a cell of shared memory also lists a read of each other warp.
+
+A store of the value that is already there counts as a read.
 """
 
 from typing import Any, NamedTuple
 
 from rrlab.debugger.checks.sweep.clocks import clock_of
-from rrlab.debugger.checks.sweep.races import comes_after, compare, report
+from rrlab.debugger.checks.sweep.fences import check_fences
+from rrlab.debugger.checks.sweep.races import comes_after, compare
 from rrlab.debugger.checks.sweep.records import (
     CELLS,
     COLUMN_SHIFT,
     OF_MATRIX,
     PAGE_SHIFT,
     PLANES,
+    READER,
     REPEATED,
     UNUSUAL,
     WORD,
     WRITES,
+    Fence,
     Hazard,
+    allocate,
     column_of,
+    reader_at,
     row_of,
     rule_at,
     strength_of,
@@ -44,7 +51,9 @@ _BEFORE = CELLS  # the last access before the value changed
 _LAST, _FAR = 2 * CELLS, 3 * CELLS  # reads
 _WRITERS = 4 * CELLS  # of a write that is REPEATED: a bit for each warp
 _RELEASE = 5 * CELLS  # of a write that is UNUSUAL
+_READERS = 6 * CELLS  # the first READER
 _WIDEST = 16
+_READER_SIZE = READER.itemsize
 _ANOTHER_BLOCK = 5  # as a distance
 
 
@@ -54,7 +63,9 @@ class _View(NamedTuple):
     oldest: int  # an earlier access may be another block's
     floor: int
     threads: int
+    streams: int
     is_shared: bool
+    keeps_readers: bool
 
 
 @native
@@ -63,7 +74,7 @@ def fit(sweep: Any, page: Any, alignment: int) -> None:
     alignment |= _WIDEST
     shift = highest_bit(alignment & -alignment)
     old, new, count = integers_at(page.cells), integers_at(sweep.free_cells), 1 << PAGE_SHIFT - shift
-    for plane in range(PLANES if page.cells else 0):
+    for plane in range(PLANES - 1 if page.cells else 0):  # the parts of a cell cannot share its readers
         for cell in range(count):
             if old[plane * CELLS + (cell >> page.shift - shift)]:  # the host gives no memory to what stays untouched
                 new[plane * CELLS + cell] = old[plane * CELLS + (cell >> page.shift - shift)]
@@ -78,9 +89,12 @@ def read_plainly(sweep: Any, cluster: Any, cells: int, count: int, stamp: int, s
     The stamp is of the lane that began `skipped` cells earlier, and each lane has 2^per_lane cells.
     """
     words, view, doubts = integers_at(cells), view_of(sweep, cluster), 0
+    floor = 0 if sweep.fences >> Fence.BUFFERS.value & 1 and not view.is_shared else view.floor
     for cell in range(count):
         own = stamp + (skipped + cell >> per_lane << COLUMN_SHIFT)
-        doubts += (not _is_settled(own, words[cell], view)) | (view.is_shared & (words[cell] < view.oldest))
+        doubts += (not _is_settled(own, words[cell], floor, view)) | (view.is_shared & (words[cell] < view.oldest))
+    for cell in range(count if view.keeps_readers else 0):
+        doubts += _displaced(stamp, words[_LAST + cell], words[_FAR + cell], view) != 0
     if doubts:
         return False
     for cell in range(count):
@@ -108,14 +122,18 @@ def touch_plainly(page: Any, at: int, stamp: int, changed: int, view: _View) -> 
     """Note a plain read or write of one cell, if all that it must come after is settled. Returns whether that is so."""
     cell = integers_at(at)
     write, last = cell[_WRITE], cell[_LAST] if page.has_reads else 0
-    if not _is_settled(stamp, write, view):
+    if not _is_settled(stamp, write, view.floor, view):
         return False
     if stamp & WRITES and (write < view.oldest or changed >> (stamp >> COLUMN_SHIFT & LANES - 1) & 1):
-        if last and not (_is_settled(stamp, last, view) and _is_settled(stamp, cell[_FAR], view)):
+        if last and not (
+            _is_settled(stamp, last, view.floor, view) and _is_settled(stamp, cell[_FAR], view.floor, view)
+        ):
             return False
         _overwrite(cell, stamp, write, last)
         return True
-    if write < view.oldest or (stamp & WRITES and not _is_settled(stamp, cell[_BEFORE], view)):
+    if write < view.oldest or (stamp & WRITES and not _is_settled(stamp, cell[_BEFORE], view.floor, view)):
+        return False
+    if view.keeps_readers and _displaced(stamp, last, cell[_FAR], view):
         return False
     _remember(cell, stamp, view)
     page.has_reads = 1
@@ -125,15 +143,17 @@ def touch_plainly(page: Any, at: int, stamp: int, changed: int, view: _View) -> 
 @native
 def view_of(sweep: Any, cluster: Any) -> _View:
     oldest, threads = cluster.start if sweep.is_shared else cluster.stint, (1 << sweep.thread_bits) - 1 << COLUMN_SHIFT
-    return _View(oldest << sweep.time_shift, cluster.floor << sweep.time_shift, threads, sweep.is_shared != 0)
+    streams, is_shared = (1 << sweep.row_shift) - (1 << COLUMN_SHIFT + sweep.thread_bits), sweep.is_shared != 0
+    times = oldest << sweep.time_shift, cluster.floor << sweep.time_shift
+    return _View(times[0], times[1], threads, streams, is_shared, is_shared & (sweep.keeps_readers != 0))
 
 
 @native
-def _is_settled(own: int, other: int, view: _View) -> bool:
+def _is_settled(own: int, other: int, floor: int, view: _View) -> bool:
     """Whether there is no other access, or it is the same thread's, or a barrier of the whole block lies between."""
     is_same_thread = (own ^ other) & view.threads | (own | other) & (OF_MATRIX | UNUSUAL) == 0
     is_own_block = (other >= view.oldest) | view.is_shared
-    return (other == 0) | (is_own_block & ((other < view.floor) | is_same_thread))
+    return (other == 0) | (is_own_block & ((other < floor) | is_same_thread))
 
 
 @native
@@ -149,6 +169,33 @@ def _distance(own: int, other: int, view: _View) -> int:
     if is_older:
         return 0 if view.is_shared | (other == 0) else _ANOTHER_BLOCK
     return within if other >= view.floor else 0
+
+
+@native
+def _is_same_warp(one: int, other: int, view: _View) -> bool:
+    """And the same stream."""
+    return (one ^ other) & (view.threads | view.streams) < LANES << COLUMN_SHIFT
+
+
+@native
+def _displaced(own: int, last: int, far: int, view: _View) -> int:
+    """The plain read that would give way to a new one, if it may not be over and its warp has no other; or else 0."""
+    kept = _farther(own, last, far, view)
+    lost = last ^ far ^ kept
+    is_stood_for = _is_same_warp(lost, own, view) | _is_same_warp(lost, kept, view)
+    return lost * ((_distance(own, lost, view) > 0) & (strength_of(lost) == Strength.WEAK) & (not is_stood_for))
+
+
+@native
+def _keep_reader(sweep: Any, cell: Any, stamp: int, view: _View) -> None:
+    """Each warp has one place in the cell's list, for good."""
+    at = cell[_READERS]
+    while at and not _is_same_warp(reader_at(at, 0).stamp, stamp, view):
+        at = reader_at(at, 0).next
+    if at == 0:
+        at = allocate(sweep, _READER_SIZE)
+        reader_at(at, 0).next, cell[_READERS] = cell[_READERS], at
+    reader_at(at, 0).stamp = stamp
 
 
 @native
@@ -185,7 +232,10 @@ def touch(sweep: Any, cluster: Any, page: Any, at: int, stamp: int, changes: int
     if not stamp & WRITES:
         if write:
             _read(sweep, cluster, cell, write)
-        _remember(cell, stamp, view_of(sweep, cluster))
+        view = view_of(sweep, cluster)
+        if view.keeps_readers and _displaced(stamp, cell[_LAST], cell[_FAR], view):
+            _keep_reader(sweep, cell, _displaced(stamp, cell[_LAST], cell[_FAR], view), view)
+        _remember(cell, stamp, view)
     elif write and not changes and strength != Strength.ATOMIC:
         _repeat(sweep, cluster, cell, write, stamp)
     else:
@@ -200,15 +250,13 @@ def _read(sweep: Any, cluster: Any, cell: Any, write: int) -> None:
         return
     if not (write & REPEATED and cell[_WRITERS] >> (sweep.warp & 63) & 1):
         compare(sweep, cluster, write, cell[_BEFORE])
-    column = column_of(sweep, write)
     if strength_of(write) > Strength.WEAK:  # such writes need not be in order among themselves
         for plane in (_BEFORE, _LAST, _FAR):
             if _kept(sweep, cluster, cell[plane]) & WRITES:
                 compare(sweep, cluster, cell[plane], 0)
-    elif sweep.is_shared and rule_at(sweep.rules, sweep.row).uses_proxy and column >> sweep.thread_bits == 0:
-        is_fenced = time_of(sweep, write) < integers_at(cluster.proxied)[column]
-        if not is_fenced and comes_after(sweep, cluster, write):
-            report(sweep, cluster, Hazard.NO_PROXY_FENCE.value, write)
+    is_plain = strength_of(write) < Strength.VOLATILE and column_of(sweep, write) >> sweep.thread_bits == 0
+    if sweep.fences and is_plain and not write & REPEATED and strength_of(sweep.stamp) < Strength.COHERENT:
+        check_fences(sweep, cluster, write)
 
 
 @native
@@ -250,6 +298,12 @@ def _change(sweep: Any, cluster: Any, page: Any, cell: Any, write: int, stamp: i
     for earlier in (write, last, far):
         if earlier and not (is_current and earlier & WRITES):
             compare(sweep, cluster, earlier, 0)
+    at = cell[_READERS] if far and sweep.keeps_readers else 0
+    while at:
+        reader = reader_at(at, 0)
+        if _kept(sweep, cluster, reader.stamp) and time_of(sweep, reader.stamp) >= time_of(sweep, write):
+            compare(sweep, cluster, reader.stamp, 0)
+        at = reader.next
     cell[_WRITE] = stamp
     if stamp & UNUSUAL and not (write & UNUSUAL and strength_of(stamp) == Strength.ATOMIC) and cell[_RELEASE]:
         cell[_RELEASE] = 0
@@ -276,9 +330,9 @@ def listen(sweep: Any, cluster: Any, at: int, lane: int) -> None:
 
 
 @native
-def publish(sweep: Any, cluster: Any, at: int, past: int, is_for_block: int) -> None:
+def publish(sweep: Any, cluster: Any, at: int, past: int, is_narrow: int) -> None:
     """With the write that a cell has just had."""
     cell = integers_at(at)
     previous = cell[_RELEASE] if cell[_WRITE] & UNUSUAL else 0
-    cell[_RELEASE] = add_release(sweep, cluster, previous, past, is_for_block)
+    cell[_RELEASE] = add_release(sweep, cluster, previous, past, is_narrow)
     cell[_WRITE] |= UNUSUAL

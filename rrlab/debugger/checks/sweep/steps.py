@@ -4,6 +4,7 @@ from typing import Any
 
 from rrlab.debugger.checks.sweep import barriers, clocks
 from rrlab.debugger.checks.sweep.accesses import see_access
+from rrlab.debugger.checks.sweep.fences import give_fences
 from rrlab.debugger.checks.sweep.records import (
     UNUSUAL,
     WORD,
@@ -136,15 +137,18 @@ def _act(sweep: Any, cluster: Any, rule: Any) -> None:
     if rule.sums >= 0:
         _see_sums(sweep, cluster, rule)
     if order & Order.RELEASES.value and sweep.publishes:
-        clocks.post(sweep, cluster, cluster.block_released if rule.is_for_block else cluster.released, number, active)
-        if rule.is_for_block:
-            cluster.last_block_release = sweep.now
+        clocks.post(sweep, cluster, cluster.narrowly_released if rule.is_narrow else cluster.released, number, active)
+        if rule.is_narrow:
+            cluster.last_narrow_release = sweep.now
         else:
             cluster.last_release = sweep.now
     if order & Order.ACQUIRES.value:
         _acquire(sweep, cluster, rule)
-    if order & Order.FENCES_PROXY.value:
-        clocks.post(sweep, cluster, cluster.proxied, number, active)
+    if rule.fences:
+        give_fences(sweep, cluster, rule.fences)
+    if order & Order.FENCES_REGISTERS.value:
+        warp = warp_at(cluster.warps, number)
+        warp.is_fenced, warp.needs_fence = 1, 0
     if rule.is_for_cluster:
         _use_cluster_barrier(sweep, cluster, order & Order.POSTS.value)
     for stream in range(sweep.streams):
@@ -159,7 +163,7 @@ def _act(sweep: Any, cluster: Any, rule: Any) -> None:
 
 @native
 def _acquire(sweep: Any, cluster: Any, rule: Any) -> None:
-    if not rule.is_for_block:
+    if not rule.is_narrow:
         sweep.now += 1
         cluster.last_acquire = sweep.now
 
@@ -181,13 +185,24 @@ def _use_cluster_barrier(sweep: Any, cluster: Any, posts: int) -> None:
 
 @native
 def _see_sums(sweep: Any, cluster: Any, rule: Any) -> None:
-    """Until the wait for a product, only further products may touch its results."""
-    sums = integers_at(cluster.sums + 2 * (sweep.warp * sweep.sum_count + rule.sums) * WORD)
-    if rule.stream[0] == sweep.product_stream:
+    """Until the wait for a product, only further products may touch its results, and nothing may change its factors.
+
+    A fence must come before the first product, and before one that follows other work on those registers.
+    """
+    warp, sums = warp_at(cluster.warps, sweep.warp), integers_at(cluster.sums + 2 * sweep.warp * sweep.sum_count * WORD)
+    if rule.is_product:
         column = (sweep.product_stream << sweep.thread_bits) + sweep.warp * LANES
-        sums[0], sums[1] = integers_at(cluster.commits)[column] + 1, sweep.row
-    elif sums[0] > warp_at(cluster.warps, sweep.warp).products_done:
-        sight(sweep, cluster, Hazard.RESULT_IN_FLIGHT.value, sweep.row, sums[1], sweep.warp, sweep.active)
+        for number in (rule.sums, rule.factors):
+            if number >= 0:
+                sums[2 * number], sums[2 * number + 1] = integers_at(cluster.commits)[column] + 1, sweep.row
+        if warp.needs_fence:
+            sight(sweep, cluster, Hazard.NO_PRODUCT_FENCE.value, sweep.row, -1, sweep.warp, sweep.active)
+        warp.needs_fence = 0
+    elif sums[2 * rule.sums] > warp.products_done:
+        kind = Hazard.OPERAND_IN_FLIGHT.value if rule.sums == rule.factors else Hazard.RESULT_IN_FLIGHT.value
+        sight(sweep, cluster, kind, sweep.row, sums[2 * rule.sums + 1], sweep.warp, sweep.active)
+    elif rule.overwrites and not warp.is_fenced:
+        warp.needs_fence = 1
 
 
 @native
@@ -226,6 +241,7 @@ def _start(sweep: Any, cluster: Any, number: int) -> None:
         warp = warp_at(cluster.warps, index)
         warp.alive = warp.holders[0] = warp.lanes
         warp.groups, warp.barrier_row, warp.waits_at = 1, -1, -1
+        warp.is_fenced, warp.needs_fence = 0, 1
         warp.meeting = warp.is_arriving = warp.arrived = warp.cluster_phase = warp.products_done = warp.half_lanes = 0
         for lane in range(LANES if sweep.publishes else 0):
             warp.received[lane] = 0

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from rrlab.languages.ptx.declare import Emitter, Modifiers, expansion, having, instruction
-from rrlab.languages.ptx.instructions.mbarrier import complete_copy
+from rrlab.languages.ptx.instructions.mbarrier import complete_copy, posting
 from rrlab.languages.ptx.syntax import Address, Operand
 from rrlab.machine import access
 from rrlab.machine.effects import Effects, Flight, Mailbox, Order, Strength
@@ -112,7 +112,7 @@ def check_receivers(warp: Warp, mask: Value) -> None:
 
 @expansion("barrier.cluster.arrive{.release,.relaxed}{.aligned}")
 def cluster_arrive(code: Emitter, op: Modifiers) -> None:
-    code.emit("rrlab.cluster.post")
+    code.emit("rrlab.cluster.post.relaxed" if op.relaxed else "rrlab.cluster.post")
     code.control(Kind.CLUSTER_ARRIVE)
 
 
@@ -122,7 +122,7 @@ def cluster_wait(code: Emitter, op: Modifiers) -> None:
     code.emit("rrlab.cluster.collect")
 
 
-@instruction("rrlab.cluster.{post,collect}")
-@having(lambda op: Effects(order=Order.POSTS if op.post else Order.COLLECTS, mailbox=Mailbox.CLUSTER))
+@instruction("rrlab.cluster.{post,collect}{.relaxed}")
+@having(lambda op: Effects(order=posting(op) if op.post else Order.COLLECTS, mailbox=Mailbox.CLUSTER))
 def order_cluster() -> None:
     """Only for the checks: one host thread runs a cluster."""

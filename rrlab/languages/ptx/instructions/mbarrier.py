@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from rrlab.languages.ptx.declare import Modifiers, having, instruction
+from rrlab.languages.ptx.instructions.movement import scope_of
 from rrlab.machine import access
 from rrlab.machine.access_logs import note_outcome
 from rrlab.machine.effects import (
@@ -17,6 +18,7 @@ from rrlab.machine.effects import (
     Flight,
     Order,
     Relation,
+    Scope,
     Strength,
     Wire,
     inputs,
@@ -47,6 +49,10 @@ _UPDATES = Effects(
     strength=Strength.ATOMIC,
     order=Order.POSTS,
 )
+
+
+def posting(op: Modifiers) -> Order:
+    return Order.POSTS | Order.RELAXED if op.relaxed else Order.POSTS
 
 
 def _initialised(run: Execution) -> list[Wire]:
@@ -100,7 +106,7 @@ def inval(op: Modifiers, warp: Warp, a: Value) -> None:
 
 @instruction(f"{_ARRIVE}{{.noComplete}}{{.space}}.b64 d, [a], count:u32?", space=_ANY_BLOCK)
 @instruction(f"{_ARRIVE}.expect_tx{{.space}}.b64 d, [a], size:u32", space=_ANY_BLOCK)
-@having(_UPDATES, _OVERRUN)
+@having(lambda op: replace(_UPDATES, order=posting(op), scope=scope_of(op, Scope.BLOCK)), _OVERRUN)
 def arrive(op: Modifiers, warp: Warp, a: Value, count: Value | None, size: Value | None) -> Value:
     """The state is the upper half of the barrier as it was. A card leaves the lower half undefined."""
     return _arrive(warp, access.shared_address(warp, op.space, a), count, size, drops=op.arrive_drop) & -1 << 32

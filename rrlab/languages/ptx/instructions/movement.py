@@ -10,6 +10,7 @@ from rrlab.machine.effects import (
     Execution,
     Order,
     Relation,
+    Scope,
     Strength,
     Wire,
     whole,
@@ -24,6 +25,7 @@ from rrlab.numerics.lanes import Value, constant
 
 _TYPES = "b8 b16 b32 b64 b128 u8 u16 u32 u64 s8 s16 s32 s64 f32 f64"
 _SPACES = "global shared shared::cta shared::cluster local const param param::entry"
+_SCOPES = {"cta": Scope.BLOCK, "cluster": Scope.CLUSTER}
 _HINTS = "{.l1}{.l2}{.L2::cache_hint}{.prefetch}"
 _WORDS = {
     "type": _TYPES,
@@ -71,9 +73,7 @@ def ld(op: Modifiers) -> Operation:
 @_transfer("ld{.mmio}.{relaxed,acquire}.scope {d}, [a]")
 def ld_coherent(op: Modifiers) -> Operation:
     """The loads with which a thread can wait for another."""
-    return memory.load(
-        op.space, _length(op), _strength(op), polls=True, acquires=op.acquire, is_for_block=op.scope == "cta"
-    )
+    return memory.load(op.space, _length(op), _strength(op), polls=True, acquires=op.acquire, scope=scope_of(op))
 
 
 @_transfer("st{.weak}{.wb,.cg,.cs,.wt} [a], {b}")
@@ -81,7 +81,7 @@ def ld_coherent(op: Modifiers) -> Operation:
 @_transfer("st{.mmio}.{relaxed,release}.scope [a], {b}")
 @_transfer("st.async{.mmio}.release.scope [a], {b}")
 def st(op: Modifiers) -> Operation:
-    return memory.store(op.space, _length(op), _strength(op), releases=op.release, is_for_block=op.scope == "cta")
+    return memory.store(op.space, _length(op), _strength(op), releases=op.release, scope=scope_of(op))
 
 
 def store_around_sinks(code: Emitter, opcode: str, address: Address, values: Vector, *policy: Operand) -> None:
@@ -174,23 +174,29 @@ def atom(op: Modifiers) -> Operation:
         functools.partial(memory.combine, op.operation),
         returns=returns,
         order=_order(op, Order.NONE),
-        is_for_block=op.scope == "cta",
+        scope=scope_of(op),
         name=op.operation,
     )
 
 
-@reuse("membar.{gl,sys}")
-@reuse("fence{.sc,.acq_rel,.acquire,.release}.{gpu,sys,cluster}")
-def device_fence(op: Modifiers) -> Operation:
-    return memory.fence_of(_order(op, Order.FENCES), is_for_block=False)
-
-
-@reuse("membar.cta")
+@reuse("membar.{cta,gl,sys}")
+@reuse("fence{.sc,.acq_rel,.acquire,.release}.scope")
 @reuse("fence.acquire.sync_restrict::shared::cluster.cluster")
 @reuse("fence.release.sync_restrict::shared::cta.cluster")
-@reuse("fence{.sc,.acq_rel,.acquire,.release}.cta")
-def block_fence(op: Modifiers) -> Operation:
-    return memory.fence_of(_order(op, Order.FENCES), is_for_block=True)
+def fence(op: Modifiers) -> Operation:
+    return memory.fence_of(_order(op, Order.FENCES), scope_of(op))
+
+
+def scope_of(op: Modifiers, default: Scope = Scope.DEVICE) -> Scope:
+    return next((_SCOPES[word] for word in op.words if word in _SCOPES), default)
+
+
+def _proxy_order(op: Modifiers) -> Order:
+    if op.alias or op.mbarrier_init:
+        return Order.NONE
+    if any("shared" in word for word in op.words):
+        return Order.FENCES_SHARED_PROXY
+    return Order.FENCES_GLOBAL_PROXY if "global" in op.words else Order.FENCES_GLOBAL_PROXY | Order.FENCES_SHARED_PROXY
 
 
 @instruction("{fence,membar}.proxy.{alias,async}{.global,.shared::cta,.shared::cluster}")
@@ -198,11 +204,7 @@ def block_fence(op: Modifiers) -> Operation:
 @instruction(
     "fence.proxy.async::generic.{acquire,release}.{sync_restrict::shared::cta,sync_restrict::shared::cluster}.cluster"
 )
-@having(
-    lambda op: Effects(
-        order=Order.NONE if op.alias or op.mbarrier_init or op.words[-1] == "global" else Order.FENCES_PROXY
-    )
-)
+@having(lambda op: Effects(order=_proxy_order(op)))
 def proxy_fence() -> None:
     """Asynchronous work is done at once, so all is in order already."""
 

@@ -388,5 +388,6 @@ def publish(warp: Warp, target: Value, source: Value, size: int) -> None:
 @instruction("fence.proxy.tensormap::generic.acquire.scope [a], #size")
 @instruction("prefetch{.const,.param}.tensormap [a]")
 @_modes("cp.async.bulk.prefetch.tensor.rank.L2.global", _PLACE, "im2col")
+@having(lambda op: Effects(order=Order.FENCES_GLOBAL_PROXY if op.acquire else Order.NONE))
 def order_tensor_maps() -> None:
     """Every copy reads its map anew, and there is no cache."""

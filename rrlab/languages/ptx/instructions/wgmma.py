@@ -31,6 +31,7 @@ from rrlab.numerics.tensor_core import integer_product, matrix_product
 
 _WARPS = 4  # of a warpgroup
 _ROWS = 16  # of each warp
+_FENCES = Effects(order=Order.FENCES_REGISTERS)
 _FP8, _BYTES = "e4m3 e5m2", "u8 s8"
 
 
@@ -151,7 +152,7 @@ def wgmma(
 
 
 @instruction("wgmma.{fence,commit_group}.sync.aligned", Kind.ALIGNED)
-@having(lambda op: Effects(order=Order.COMMITS, flight=Flight.PRODUCT) if op.commit_group else Effects())
+@having(lambda op: Effects(order=Order.COMMITS, flight=Flight.PRODUCT) if op.commit_group else _FENCES)
 def order_products() -> None:
     """None of the warp's own products is ever pending."""
 

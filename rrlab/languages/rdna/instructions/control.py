@@ -10,7 +10,7 @@ from rrlab.languages.rdna.declare import lowers
 from rrlab.languages.rdna.mode import HardwareField
 from rrlab.machine import limits
 from rrlab.machine.building import Scalar, TooLarge, operation_of
-from rrlab.machine.effects import Order
+from rrlab.machine.effects import Order, Scope
 from rrlab.machine.operations.bits import COMBINE, INVERT, extract_field
 from rrlab.machine.operations.integers import add
 from rrlab.machine.operations.memory import fence_of
@@ -47,7 +47,7 @@ def pace(code: WaveBuilder) -> None:
 def wait_for_stores(code: WaveBuilder) -> None:
     """That is all there is to a release, since the caches write through."""
     pace(code)
-    code.emit(fence_of(Order.RELEASES, is_for_block=False))
+    code.emit(fence_of(Order.RELEASES, Scope.DEVICE))
 
 
 @lowers("s_sendmsg")

@@ -15,7 +15,7 @@ from rrlab.languages.rdna.buffers import checked_load, checked_store
 from rrlab.languages.rdna.builder import WaveBuilder
 from rrlab.languages.rdna.declare import lowers, type_named
 from rrlab.machine.building import Scalar
-from rrlab.machine.effects import LANE, Bits, Effects, Execution, Relation, Strength, Wire
+from rrlab.machine.effects import LANE, Bits, Effects, Execution, Order, Relation, Scope, Strength, Wire
 from rrlab.machine.operations import memory
 from rrlab.machine.program import Operation, require
 from rrlab.machine.state import LANES
@@ -153,7 +153,7 @@ def store_pair(code: WaveBuilder, stride: str, kind: str) -> None:
 def fence(code: WaveBuilder) -> None:
     reaches_far = code.option("scope") in ("SCOPE_DEV", "SCOPE_SYS") or "gl1" in code.statement.mnemonic
     code.option("th")
-    code.emit(memory.FENCE if reaches_far else memory.BLOCK_FENCE)
+    code.emit(memory.fence_of(Order.FENCES, Scope.DEVICE if reaches_far else Scope.BLOCK))
 
 
 @lowers("ds_nop", "s_atc_probe{,_buffer}")

@@ -9,11 +9,11 @@ import numpy as np
 
 from rrlab.languages.spirv import grammar
 from rrlab.languages.spirv.builder import Builder, FloatMode, lowers
-from rrlab.languages.spirv.instructions import arithmetic
+from rrlab.languages.spirv.instructions import arithmetic, atomics
 from rrlab.languages.spirv.module import Instruction
 from rrlab.machine.building import Scalar, meaning, operation_of
-from rrlab.machine.effects import Effects, Undefined
-from rrlab.machine.operations import bits, memory, subgroups
+from rrlab.machine.effects import Effects, Order, Undefined
+from rrlab.machine.operations import bits, subgroups
 from rrlab.machine.operations.subgroups import Span
 from rrlab.machine.program import Operation, Role, require
 from rrlab.machine.state import LANES
@@ -87,23 +87,19 @@ def _scope(code: Builder, operand: int) -> str:
     return grammar.name_of("Scope", code.number(operand))
 
 
-def is_within_block(code: Builder, scope: int) -> bool:
-    return _scope(code, scope) in ("Workgroup", "Subgroup", "Invocation")
-
-
 # Barriers.
 
 
 @lowers("OpMemoryBarrier")
 def memory_barrier(code: Builder, instruction: Instruction) -> None:
-    code.emit(memory.BLOCK_FENCE if is_within_block(code, instruction.operands[0]) else memory.FENCE)
+    code.emit(atomics.fence(code, Order.FENCES, *instruction.operands))
 
 
 @lowers("OpControlBarrier")
 def control_barrier(code: Builder, instruction: Instruction) -> None:
     execution, scope, semantics = instruction.operands
-    if code.number(semantics) and not is_within_block(code, scope):
-        code.emit(memory.FENCE)
+    if atomics.names_global_memory(code, semantics):
+        code.emit(atomics.fence(code, Order.FENCES, scope, semantics))
     if _scope(code, execution) == "Workgroup":
         code.role = Role.CONVERGENT
         code.block_barrier()
