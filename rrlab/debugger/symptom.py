@@ -151,7 +151,7 @@ def last_store(
     if not blocks:
         raise Error(f"No block {'' if run is None or run.blocks is None else 'that ran '}writes {name}.")
 
-    search = _Search(open_block, setup, element, bits)
+    search = _WriterSearch(open_block, setup, element, bits)
     if run is not None and search.may_have_other_writers(blocks):
         with suppress(ReplayError):  # the run may have been made with options that were not passed on
             blocks = all_writers(setup, element, run.blocks, progress=False).blocks or blocks
@@ -178,7 +178,7 @@ def explain_element(
     return explanation
 
 
-class _Search:
+class _WriterSearch:
     """For the run of a block that leaves an element as the replay holds it."""
 
     def __init__(self, open_block: OpenBlock, setup: Setup, element: Element, bits: int) -> None:

@@ -1,5 +1,6 @@
 """The seam between the languages and the machine: what a front end makes of a kernel."""
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -57,6 +58,11 @@ class Operation:
     failure: Failure | list[Failure] | None = None  # for Fault.OWN
     polls: bool = False  # a waiting thread may repeat it. Its step has a last source, to remember what it saw
     in_place: bool = False  # its first operand is a RegisterList, which it reads and writes itself
+
+    @cached_property
+    def needs_only_registers(self) -> bool:
+        """Without `warp`, a meaning can neither fail, nor reach memory, nor tell which lanes run."""
+        return not (self.polls or self.in_place or "warp" in inspect.signature(self.meaning).parameters)
 
 
 class Form(NamedTuple):

@@ -6,7 +6,6 @@ off until it would have paid for itself, and a short replay never waits for it.
 """
 
 import functools
-import inspect
 import threading
 from collections import defaultdict
 from collections.abc import Iterator
@@ -145,13 +144,12 @@ def _goes_on(first: Step, last: Step, step: Step) -> bool:
 
 def _only_computes(step: Step) -> bool:
     has_slots = all(isinstance(each, Register | Constant) for each in step.sources)
-    return step.kind is Kind.COMPUTE and step.form is not None and has_slots and _needs_only_registers(step.form)
+    return step.kind is Kind.COMPUTE and step.form is not None and has_slots and _can_join(step.form)
 
 
 @functools.cache
-def _needs_only_registers(form: Form) -> bool:
-    """Without `warp` a meaning can neither fail nor reach memory. A fence has no result."""
-    operation, effects = form.operation, form.operation.effects
-    is_special = operation.polls or operation.in_place or effects.reads_other_half or effects.product or effects.order
+def _can_join(form: Form) -> bool:
+    effects = form.operation.effects
+    is_special = effects.reads_other_half or effects.product or effects.order
     takes_values = all(each.passing is not Passing.ADDRESS for each in form.operands)
-    return takes_values and not is_special and "warp" not in inspect.signature(operation.meaning).parameters
+    return takes_values and not is_special and form.operation.needs_only_registers

@@ -97,6 +97,11 @@ def lanes_of(mask: Value) -> Value:
     return mask.view(PRED)
 
 
+def abort(warp: Warp) -> None:
+    """The meaning of an operation that only has a Failure."""
+    warp.fail_in(warp.mask, Fault.OWN)
+
+
 def mask_of(predicates: Value) -> Value:
     return predicates.joined().to(U32)
 

@@ -16,12 +16,11 @@ from rrlab.display import count_text
 from rrlab.dlss.locating import StageLocator
 from rrlab.errors import Error
 from rrlab.languages.replaying import ReplayOptions, replay
-from rrlab.machine.program import file_name
 from rrlab.machine.replay import Replay
 from rrlab.machine.setup import Setup
 from rrlab.model.launch import has_code
 from rrlab.widgets.debug import blame
-from rrlab.widgets.pickers import SidePicker, file_of_port
+from rrlab.widgets.pickers import SidePicker
 
 
 class Stepping:
@@ -71,7 +70,7 @@ class Stepping:
         port = self.launch
         assert port.original is not None
         asked = () if element is None else (element[0], self._stored(*element))
-        options = {"numerics": self.numerics, "sources": self._sources_of(self._setup()), **self._sides.tolerance}
+        options = {"numerics": self.numerics, "sources": self._sources, **self._sides.tolerance}
         return partial(blame, port.original, port, *asked, progress=False, **options)
 
     def is_wrong(self, output: str, index: tuple[int, ...]) -> bool:
@@ -116,15 +115,6 @@ class Stepping:
         )
         return (*index[:2], 0) if is_packed else index
 
-    def _sources_of(self, setup: Setup) -> list[Path]:
-        """Those that were given; and for a file whose text a port names but lacks, the one of that name beside it."""
-        if (code := file_of_port(setup.launch)) is None:
-            return list(self._sources)
-        program = setup.executable(keep_registers=True).program
-        named = {file for origin in program.origins for file, _ in program.listing.source_lines(origin)}
-        lacking = {file_name(file) for file in named if not program.listing.source_text(file)}
-        return [*self._sources, *(each for each in code.parent.glob("*") if each.name in lacking and each.is_file())]
-
     @property
     def _diff(self) -> Comparison:
         assert self._sides.diff is not None
@@ -156,5 +146,5 @@ class Stepping:
         """The last debugger if it fits, since recording a block takes a while."""
         wanted = setup.launch, setup.profile, setup.fuse, tuple(block), earlier_first
         if self._debugger is None or wanted != self._opened_with:
-            self._debugger, self._opened_with = Debugger(setup, block, earlier_first, self._sources_of(setup)), wanted
+            self._debugger, self._opened_with = Debugger(setup, block, earlier_first, self._sources), wanted
         return self._debugger

@@ -1,7 +1,6 @@
 """The operations that an edit may bring into a port, whichever language that is in."""
 
 import functools
-import inspect
 import operator
 from collections.abc import Callable, Iterator
 
@@ -53,11 +52,9 @@ _SPANS = {Span.CLUSTER: "", Span.INCLUSIVE: "inclusive ", Span.EXCLUSIVE: "exclu
 
 @functools.cache
 def is_pure(form: Form) -> bool:
-    """Whether it makes registers of registers. Without `warp` a meaning can reach nothing else."""
-    operation = form.operation
+    """Whether it makes registers of registers."""
     has_result = any(each.is_written and each.widths for each in form.operands)
-    is_alone = "warp" not in inspect.signature(operation.meaning).parameters
-    return operation.kind is Kind.COMPUTE and has_result and is_alone and not (operation.polls or operation.in_place)
+    return form.operation.kind is Kind.COMPUTE and has_result and form.operation.needs_only_registers
 
 
 @functools.cache

@@ -15,6 +15,7 @@ from rrlab.machine.effects import Flight
 from rrlab.machine.program import Origin
 from rrlab.machine.setup import Setup
 from rrlab.machine.state import LANES, window_of
+from rrlab.model.memory import allocation_at
 from rrlab.text import printable
 
 # For two accesses: the kind of finding, its severity, and how its message ends.
@@ -217,10 +218,8 @@ class Reporter:
 
     def _unusable_allocation(self, address: int) -> str | None:
         """An access to an allocation whose file is damaged is no fault of the kernel's."""
-        for each in self._launch.allocations.values():
-            if each.problem and 0 <= address - each.base < each.size:
-                return f"alloc {each.id}, which is left out: {each.problem}"
-        return None
+        found = allocation_at(address, self._launch.allocations.values())
+        return f"alloc {found.id}, which is left out: {found.problem}" if found and found.problem else None
 
     def _rest(self, group: Sequence[np.void]) -> dict[str, Any]:
         """The fields of a finding that tell of its other statements."""

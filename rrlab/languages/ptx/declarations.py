@@ -11,7 +11,7 @@ from rrlab.languages.ptx import limits
 from rrlab.languages.ptx.constants import constant, integer, natural, starts_constant
 from rrlab.languages.ptx.directives import skip_attribute
 from rrlab.languages.ptx.operands import offset
-from rrlab.languages.ptx.scopes import Bank, Scope, Symbol
+from rrlab.languages.ptx.scopes import Bank, LexicalScope, Symbol
 from rrlab.languages.ptx.syntax import TYPE_SIZES, AddressOf, Float, Function, Variable, Vector
 from rrlab.languages.ptx.tokens import Tokens
 from rrlab.machine.registers import Register
@@ -25,7 +25,7 @@ _OPAQUE_TYPES = ("texref", "samplerref", "surfref")
 _VECTOR_LENGTHS = {".v2": 2, ".v4": 4, ".v8": 8}
 
 
-def initialiser(tokens: Tokens, scope: Scope, shape: Sequence[int]) -> tuple[list[Element], int]:
+def initialiser(tokens: Tokens, scope: LexicalScope, shape: Sequence[int]) -> tuple[list[Element], int]:
     """The elements in order, and how many rows were given. A first extent of 0 means any number.
 
     Measured with ptxas 13.0: a short row is not padded as in C; the next row's elements follow it directly.
@@ -45,7 +45,7 @@ def initialiser(tokens: Tokens, scope: Scope, shape: Sequence[int]) -> tuple[lis
     return elements, rows
 
 
-def _element(tokens: Tokens, scope: Scope) -> Element:
+def _element(tokens: Tokens, scope: LexicalScope) -> Element:
     if not starts_constant(tokens.peek()):
         return _address(tokens, scope)
     value = constant(tokens)
@@ -63,7 +63,7 @@ def _element(tokens: Tokens, scope: Scope) -> Element:
     return masked
 
 
-def _address(tokens: Tokens, scope: Scope) -> AddressOf:
+def _address(tokens: Tokens, scope: LexicalScope) -> AddressOf:
     name = tokens.name()
     generic = name == "generic" and tokens.accept("(")
     if generic:
@@ -86,7 +86,7 @@ class _Specifiers:
     extern: bool = False
 
 
-def declare_variables(tokens: Tokens, scope: Scope, owned: list[Variable], *, extern: bool = False) -> None:
+def declare_variables(tokens: Tokens, scope: LexicalScope, owned: list[Variable], *, extern: bool = False) -> None:
     """One declaration, from its state space to its `;`. What takes memory is added to `owned`."""
     specifiers = _specifiers(tokens)
     specifiers.extern = extern
@@ -104,7 +104,7 @@ def declare_variables(tokens: Tokens, scope: Scope, owned: list[Variable], *, ex
     tokens.expect(";")
 
 
-def declare_parameters(tokens: Tokens, scope: Scope) -> list[Variable | Register]:
+def declare_parameters(tokens: Tokens, scope: LexicalScope) -> list[Variable | Register]:
     """A list in parentheses, or nothing. A vector register counts as its components."""
     parameters: list[Variable | Register] = []
     if not tokens.accept("("):
@@ -141,7 +141,7 @@ def _maker(tokens: Tokens, specifiers: _Specifiers, owned: list[Variable]) -> Ca
     return partial(make, tokens.line)
 
 
-def _variable(tokens: Tokens, specifiers: _Specifiers, name: str, scope: Scope, owned: list[Variable]) -> None:
+def _variable(tokens: Tokens, specifiers: _Specifiers, name: str, scope: LexicalScope, owned: list[Variable]) -> None:
     line = tokens.line
     shape = _shape(tokens)
     variable = _memory(specifiers, name, line, math.prod(shape))

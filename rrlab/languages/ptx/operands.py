@@ -1,7 +1,7 @@
 """Parses the operands of an instruction."""
 
 from rrlab.languages.ptx.constants import constant, integer, starts_constant
-from rrlab.languages.ptx.scopes import Scope
+from rrlab.languages.ptx.scopes import LexicalScope
 from rrlab.languages.ptx.syntax import (
     TYPE_SIZES,
     Address,
@@ -21,7 +21,7 @@ _COMPONENTS = {letter: index for letters in ("xyzw", "rgba") for index, letter i
 _ENDS_OPERAND = frozenset(",;}")
 
 
-def operand_list(tokens: Tokens, scope: Scope, *, is_call: bool = False) -> tuple[Operand, ...]:
+def operand_list(tokens: Tokens, scope: LexicalScope, *, is_call: bool = False) -> tuple[Operand, ...]:
     """Operands separated by commas. Parentheses hold arguments in a call, and an expression anywhere else."""
     items = tokens.items
     operands: list[Operand] = []
@@ -42,7 +42,7 @@ def operand_list(tokens: Tokens, scope: Scope, *, is_call: bool = False) -> tupl
         tokens.at += 1
 
 
-def predicate(tokens: Tokens, scope: Scope) -> Register | Not:
+def predicate(tokens: Tokens, scope: LexicalScope) -> Register | Not:
     """`p` or `!p`."""
     negated = tokens.accept("!")
     name = tokens.name()
@@ -57,14 +57,14 @@ def offset(tokens: Tokens) -> int:
     return integer(tokens) if tokens.peek() in ("+", "-") else 0
 
 
-def _arguments(tokens: Tokens, scope: Scope) -> Arguments:
+def _arguments(tokens: Tokens, scope: LexicalScope) -> Arguments:
     tokens.expect("(")
     items = () if tokens.peek() == ")" else operand_list(tokens, scope)
     tokens.expect(")")
     return Arguments(items)
 
 
-def _address(tokens: Tokens, scope: Scope) -> Address:
+def _address(tokens: Tokens, scope: LexicalScope) -> Address:
     tokens.expect("[")
     base = None
     if starts_constant(tokens.peek()):
@@ -81,7 +81,7 @@ def _address(tokens: Tokens, scope: Scope) -> Address:
     return Address(base, displacement, tuple(rest))
 
 
-def _value(tokens: Tokens, scope: Scope) -> Operand:
+def _value(tokens: Tokens, scope: LexicalScope) -> Operand:
     if not tokens.accept("{"):
         return _scalar(tokens, scope)
     items = [_scalar(tokens, scope)]
@@ -91,7 +91,7 @@ def _value(tokens: Tokens, scope: Scope) -> Operand:
     return Vector(tuple(items))
 
 
-def _scalar(tokens: Tokens, scope: Scope) -> Operand:
+def _scalar(tokens: Tokens, scope: LexicalScope) -> Operand:
     token = tokens.peek()
     symbol: Operand = scope.find(token)
     if symbol is not None:
@@ -118,7 +118,7 @@ def _scalar(tokens: Tokens, scope: Scope) -> Operand:
     return symbol
 
 
-def _element(tokens: Tokens, scope: Scope, array: Variable) -> Operand:
+def _element(tokens: Tokens, scope: LexicalScope, array: Variable) -> Operand:
     """`name[3]` or `name[%r1+3]`. The index counts elements."""
     tokens.expect("[")
     element: Operand
@@ -130,7 +130,7 @@ def _element(tokens: Tokens, scope: Scope, array: Variable) -> Operand:
     return element
 
 
-def _named(tokens: Tokens, scope: Scope) -> Operand:
+def _named(tokens: Tokens, scope: LexicalScope) -> Operand:
     """A name, perhaps with a vector component (`v.x`) or a video selector (`%r1.b0`)."""
     name, _, suffix = tokens.peek().partition(".")
     if not is_name(name):

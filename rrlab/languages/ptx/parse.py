@@ -16,7 +16,7 @@ from rrlab.languages.ptx.directives import (
 )
 from rrlab.languages.ptx.legacy import modernise
 from rrlab.languages.ptx.operands import operand_list, predicate
-from rrlab.languages.ptx.scopes import Scope
+from rrlab.languages.ptx.scopes import LexicalScope
 from rrlab.languages.ptx.syntax import Function, Location, Mark, Module, Operand, Statement, Targets
 from rrlab.languages.ptx.tokens import END, Tokens, is_name
 
@@ -30,7 +30,7 @@ class BodyReader:
         self._labels = _labels_by_scope(tokens.items)
         self._location: Location | None = None
 
-    def read(self, function: Function, parameters: Scope) -> None:
+    def read(self, function: Function, parameters: LexicalScope) -> None:
         """From the body's `{` to its `}`."""
         tokens = self._tokens
         items = tokens.items
@@ -52,16 +52,16 @@ class BodyReader:
             else:
                 function.statements.append(self._statement(scope))
 
-    def _open_scope(self, parent: Scope) -> Scope:
+    def _open_scope(self, parent: LexicalScope) -> LexicalScope:
         """Labels are declared at once, since a branch may come before its target."""
         tokens = self._tokens
-        scope = Scope(tokens, parent)
+        scope = LexicalScope(tokens, parent)
         for name in self._labels.get(tokens.at, ()):
             scope.names[name] = Mark(name, -1)
         tokens.at += 1
         return scope
 
-    def _statement(self, scope: Scope) -> Statement:
+    def _statement(self, scope: LexicalScope) -> Statement:
         tokens = self._tokens
         items = tokens.items
         line = tokens.lines[tokens.at]
@@ -90,7 +90,7 @@ class BodyReader:
             tokens.at += 1
         return "".join(tokens.items[start : tokens.at])
 
-    def _label(self, function: Function, scope: Scope) -> None:
+    def _label(self, function: Function, scope: LexicalScope) -> None:
         tokens = self._tokens
         line = tokens.line
         name = tokens.name()
@@ -106,10 +106,10 @@ class BodyReader:
         else:
             raise tokens.error(f"the label {name} stands twice in one scope. Rename one.")
 
-    def _prototype(self, name: str, line: int, scope: Scope) -> Function:
+    def _prototype(self, name: str, line: int, scope: LexicalScope) -> Function:
         tokens = self._tokens
         prototype = Function(name, line)
-        parameters = Scope(tokens, scope)
+        parameters = LexicalScope(tokens, scope)
         prototype.returns = declare_parameters(tokens, parameters)
         tokens.expect("_")
         prototype.parameters = declare_parameters(tokens, parameters)
@@ -117,7 +117,7 @@ class BodyReader:
         tokens.expect(";")
         return prototype
 
-    def _targets(self, scope: Scope, kind: type[Mark] | type[Function]) -> Targets:
+    def _targets(self, scope: LexicalScope, kind: type[Mark] | type[Function]) -> Targets:
         tokens = self._tokens
         targets: list[Mark | Function] = []
         while not targets or tokens.accept(","):
@@ -136,7 +136,7 @@ class BodyReader:
         tokens.expect(";")
         return Targets(tuple(targets))
 
-    def _directive(self, function: Function, scope: Scope) -> None:
+    def _directive(self, function: Function, scope: LexicalScope) -> None:
         tokens = self._tokens
         word = tokens.peek()
         if word in SPACES or word in LINKAGES:
@@ -178,7 +178,7 @@ class _ModuleReader:
     def __init__(self, text: str, name: str) -> None:
         self._module = Module(name, text)
         self._tokens = Tokens(text, name)
-        self._scope = Scope(self._tokens)
+        self._scope = LexicalScope(self._tokens)
         self._bodies = BodyReader(self._tokens, self._module)
         self._aliases: list[tuple[Function, Function]] = []
 
@@ -247,7 +247,7 @@ class _ModuleReader:
         is_entry = tokens.take() == ".entry"
         if tokens.accept(".attribute"):
             skip_attribute(tokens)
-        scope = Scope(tokens, self._scope)
+        scope = LexicalScope(tokens, self._scope)
         returns = [] if is_entry else declare_parameters(tokens, scope)
         name = tokens.name()
         function = self._module.functions.get(name)

@@ -23,12 +23,12 @@ class Bank(NamedTuple):
     make: Callable[[str], Symbol]
 
 
-class Scope:
+class LexicalScope:
     """The names declared between one pair of braces, or in the module."""
 
     __slots__ = ("banks", "depth", "names", "parent", "tokens")
 
-    def __init__(self, tokens: Tokens, parent: Scope | None = None) -> None:
+    def __init__(self, tokens: Tokens, parent: LexicalScope | None = None) -> None:
         self.tokens = tokens
         self.parent = parent
         self.depth: int = parent.depth + 1 if parent else 0
@@ -49,7 +49,7 @@ class Scope:
         self.banks[prefix] = bank
 
     def find(self, name: str) -> Symbol | None:
-        scope: Scope | None = self
+        scope: LexicalScope | None = self
         while scope is not None:
             symbol = scope.names.get(name)
             if symbol is None and scope.banks:
@@ -82,8 +82,8 @@ class Scope:
             self._add(name, bank.make(name))
         return self.names[name]
 
-    def _outwards(self) -> Iterator[Scope]:
-        scope: Scope | None = self
+    def _outwards(self) -> Iterator[LexicalScope]:
+        scope: LexicalScope | None = self
         while scope is not None:
             yield scope
             scope = scope.parent

@@ -34,8 +34,8 @@ from rrlab.languages.spirv.variables import Variables
 from rrlab.machine.building import Scalar, TooLarge
 from rrlab.machine.program import Failure, Operation, Origin, Program, Refusal, Role, Step, require
 from rrlab.machine.registers import Label, Not, Register
-from rrlab.machine.state import Fault, Kind
-from rrlab.machine.warp import Warp
+from rrlab.machine.state import Kind
+from rrlab.machine.warp import abort
 from rrlab.numerics.formats import PRED
 
 DEEPEST_CALL = 64
@@ -54,11 +54,7 @@ _HARMLESS_MODES = (
 MALFORMED = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
 
 
-def _abort(warp: Warp) -> None:
-    warp.fail_in(warp.mask, Fault.OWN)
-
-
-_UNREACHABLE = Operation(_abort, failure=Failure("is reached", "The shader runs where it says that it cannot."))
+_UNREACHABLE = Operation(abort, failure=Failure("is reached", "The shader runs where it says that it cannot."))
 
 
 def entry_point(module: SpirvModule, name: str | None) -> EntryPoint:

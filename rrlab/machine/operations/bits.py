@@ -78,6 +78,20 @@ def extract_field(a: Value, start: Value, length: Value) -> Value:
     return shift_right(shift_left(shift_right(a, start), unused), unused)
 
 
+def insert_field(base: Value, field: Value, start: Value, length: Value) -> Value:
+    """The low bits of `field`, as far as they fit."""
+    mask = shift_left(~shift_left(base.like(-1), length), start)
+    return base & ~mask | shift_left(field, start) & mask
+
+
+def field_inserted(run: Execution, base: str, field: str, start: Lanewise, length: Lanewise) -> Iterator[Wire]:
+    """The operands `c` and `e` gave the start and the length."""
+    yield field_moved(run, base, 0, 0, start)
+    yield field_moved(run, field, 0, start, length)
+    yield field_moved(run, base, start + length, start + length, whole(run, "d").width)
+    yield from choices(run, "c", "e")
+
+
 def field_moved(run: Execution, operand: str, low: Lanewise, to: Lanewise, width: Lanewise) -> Wire:
     """`width` bits of an operand from `low` on are those of `d` from `to` on, as far as both have them."""
     target, source = whole(run, "d"), whole(run, operand)

@@ -45,6 +45,7 @@ UPDATES: dict[str, Callable[[Value, Value], Value]] = {
 }
 
 
+@functools.cache
 def load(
     space: access.Space,
     count: int,
@@ -77,6 +78,7 @@ def loaded(run: Execution) -> Iterator[Wire]:
             yield Wire(Relation.COPY, target, part_of(whole(run, MEMORY, number), part, len(targets)), made.lanes)
 
 
+@functools.cache
 def store(
     space: access.Space,
     count: int,

@@ -1,7 +1,6 @@
 """What the passes ask about a step, all of it from the declared effects."""
 
 import functools
-import inspect
 from typing import TypeAlias
 
 from rrlab.machine.effects import Operand, lanewise
@@ -19,13 +18,13 @@ def is_pure(step: Step) -> bool:
 
 @functools.cache
 def _is_pure(operation: Operation) -> bool:
-    """Without `warp`, a meaning can neither fail nor tell which lanes run. One with an aspect is noted if it runs."""
+    """One with an aspect is noted if it runs."""
     effects = operation.effects
     return (
         _is_ordinary(operation)
         and (effects.flow is lanewise or effects.stays_in_lane)
         and not (effects.reads or effects.writes or effects.controls or effects.order or operation.aspect)
-        and "warp" not in inspect.signature(operation.meaning).parameters
+        and operation.needs_only_registers
     )
 
 

@@ -12,7 +12,7 @@ from rrlab.machine.images import IMAGE, SURFACE_ADDRESSES, Channels, geometry_nu
 from rrlab.machine.program import Program
 from rrlab.machine.state import Use
 from rrlab.model.contents import bytes_of
-from rrlab.model.images import EXAMPLE, GEOMETRIES, Image, Texels
+from rrlab.model.images import EXAMPLE, GEOMETRIES, PACKED_BITS, Image, Texels
 from rrlab.numerics.formats import unsigned
 from rrlab.numerics.profiles import Profile
 from rrlab.numerics.texels import Channel, are_steps_in_doubt
@@ -172,7 +172,7 @@ def _store(images: dict[int, Image], address: int) -> Store:
 
 def _channels(image: Image, texels: Texels) -> Channels:
     if texels.format.is_packed:
-        return tuple(Channel(unsigned(bits), is_normalised=True) for bits in (10, 10, 10, 2))
+        return tuple(Channel(unsigned(bits), is_normalised=True) for bits in PACKED_BITS)
     reads_floats = image.sampler is not None and not image.sampler.read_as_integer
     is_normalised = _can_be_normalised(texels) and (texels.is_normalised or reads_floats)
     return (Channel(texels.format.element, is_normalised),) * texels.shape[2]

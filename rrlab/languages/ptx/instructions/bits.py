@@ -16,7 +16,7 @@ from rrlab.machine.effects import (
     whole,
 )
 from rrlab.machine.operations import bits
-from rrlab.machine.operations.bits import LOGIC, choices, field_moved, shift_left
+from rrlab.machine.operations.bits import LOGIC, choices, shift_left
 from rrlab.machine.program import Operation, require
 from rrlab.numerics.formats import S32, U32, U64
 from rrlab.numerics.lanes import Value, count_ones, leading_zeros, minimum, reverse_bits, where
@@ -119,18 +119,14 @@ def bfe(a: Value, b: Value, c: Value) -> Value:
 def _inserted(run: Execution) -> Iterator[Wire]:
     width = whole(run, "d").width
     start, length = (run.values(name) & 0xFF if width == 32 else run.values(name) for name in "ce")
-    yield field_moved(run, "b", 0, 0, start)
-    yield field_moved(run, "a", 0, start, length)
-    yield field_moved(run, "b", start + length, start + length, width)
-    yield from choices(run, "c", "e")
+    return bits.field_inserted(run, "b", "a", start, length)
 
 
 @instruction("bfi.{b32,b64} d, a, b, c:u32, e:u32")
 @having(Effects(_inserted))
 def bfi(a: Value, b: Value, c: Value, e: Value) -> Value:
     """Put the low `e` bits of `a` into `b` at bit `c`."""
-    field = shift_left(_low_bits(a, _bit_count(a, e)), _bit_count(a, c))
-    return b & ~field | shift_left(a, _bit_count(a, c)) & field
+    return bits.insert_field(b, a, _bit_count(a, c), _bit_count(a, e))
 
 
 @instruction("szext.{clamp,wrap}.{u32,s32} d, a, b:u32")

@@ -7,7 +7,7 @@ from rrlab.machine.effects import Effects
 from rrlab.machine.operations.printing import printed
 from rrlab.machine.program import Failure, Refusal, Role, require
 from rrlab.machine.state import SEGMENT, VOTERS, VOTES, Fault, Kind
-from rrlab.machine.warp import Warp, mask_of
+from rrlab.machine.warp import Warp, abort, mask_of
 from rrlab.numerics.formats import S64, U32, U64
 from rrlab.numerics.lanes import Record, Value, load, maximum, minimum, where
 
@@ -61,7 +61,7 @@ def exit_(code: Emitter, op: Modifiers) -> None:
 @instruction("brkpt")
 @having(Effects(), Failure("aborts the kernel"))
 def trap(warp: Warp) -> None:
-    warp.fail_in(warp.mask, Fault.OWN)
+    abort(warp)
 
 
 @expansion("{bar,barrier}{.cta}.sync{.aligned} a, b?")

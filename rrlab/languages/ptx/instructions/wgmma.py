@@ -12,6 +12,7 @@ import numpy as np
 
 from rrlab.languages.ptx import sparsity
 from rrlab.languages.ptx.declare import Declarer, Emitter, Modifiers, Trait, expansion, having, instruction
+from rrlab.languages.ptx.fragments import layout_of
 from rrlab.languages.ptx.instructions.matrix import element_named, shown_as
 from rrlab.languages.ptx.syntax import Operand
 from rrlab.machine import access
@@ -24,7 +25,7 @@ from rrlab.numerics import fragments
 from rrlab.numerics.formats import S32, U16, U32, Format
 from rrlab.numerics.fragments import SIDE
 from rrlab.numerics.lanes import Value, concatenate, count_ones, loop, where
-from rrlab.numerics.layouts import Shape, wgmma_layout
+from rrlab.numerics.layouts import Shape
 from rrlab.numerics.profiles import Aspect, Profile
 from rrlab.numerics.sums import Tiles
 from rrlab.numerics.tensor_core import integer_product, matrix_product
@@ -79,7 +80,7 @@ def _matrices(op: Modifiers, run: Execution) -> Product:
     of_a = shape.stored if op.sp else shape
 
     def held(role: str, type_name: str) -> Matrix:
-        layout = wgmma_layout(of_a, role, type_name)
+        layout = layout_of(op, role)
         return in_registers(role, replace(layout, lane_steps=layout.lane_steps[:5]), element_named(type_name))
 
     def in_shared(role: str, first_access: int, count: int, each: int, element: Format) -> Matrix:

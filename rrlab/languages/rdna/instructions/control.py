@@ -17,7 +17,7 @@ from rrlab.machine.operations.memory import fence_of
 from rrlab.machine.program import Failure, Operation, Refusal, Role, require
 from rrlab.machine.registers import Not, Register
 from rrlab.machine.state import Fault, Kind
-from rrlab.machine.warp import Warp, mask_of
+from rrlab.machine.warp import Warp, abort, mask_of
 from rrlab.numerics.formats import PRED, U32, U64
 from rrlab.numerics.lanes import Value, lookup, minimum
 
@@ -63,11 +63,7 @@ def end(code: WaveBuilder) -> None:
     code.control(Kind.EXIT)
 
 
-def _abort(warp: Warp) -> None:
-    warp.fail_in(warp.mask, Fault.OWN)
-
-
-_ABORT = Operation(_abort, failure=Failure("aborts the kernel"))
+_ABORT = Operation(abort, failure=Failure("aborts the kernel"))
 
 
 @lowers("s_{trap,sethalt,code_end}")

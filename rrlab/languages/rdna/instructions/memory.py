@@ -26,8 +26,6 @@ _VECTOR = "{family=global,flat,scratch,buffer}"
 _ANY = "{family=ds,global,flat,scratch,buffer}"
 _SIDE = 8  # of the blocks that a transposing load turns
 
-_plain_load, _plain_store = functools.cache(memory.load), functools.cache(memory.store)
-
 
 def _layout(kind: str) -> tuple[Format, int]:
     """The element and the count of a suffix such as i8 or b96."""
@@ -39,7 +37,7 @@ def _load(code: WaveBuilder, place: Place, kind: str, register: Format = U32) ->
     """Into new registers. A narrower value is extended as its sign says."""
     (element, count), strength = _layout(kind), strength_of(code, stores=False)
     if place.room is None:
-        operation = _plain_load(place.space, count, strength, polls=strength is not Strength.WEAK, aligned=False)
+        operation = memory.load(place.space, count, strength, polls=strength is not Strength.WEAK, aligned=False)
     else:
         operation = checked_load(count, strength)
     results = [code.fresh(register) for _ in range(count)]
@@ -51,7 +49,7 @@ def _store(code: WaveBuilder, place: Place, kind: str, words: list[Scalar]) -> N
     (element, count), strength = _layout(kind), strength_of(code, stores=True)
     require(len(words) == count, f"it stores {count} registers, not {len(words)}")
     if place.room is None:
-        operation = _plain_store(place.space, count, strength, aligned=False)
+        operation = memory.store(place.space, count, strength, aligned=False)
     else:
         operation = checked_store(count, strength)
     code.emit(operation, **place.operands, b=[each.low(element) for each in words])

@@ -183,18 +183,13 @@ def _field_outside(offset: str, count: str) -> Undefined:
 
 
 def _inserted(run: Execution) -> Iterator[Wire]:
-    start, length, width = run.values("c"), run.values("e"), whole(run, "d").width
-    yield bits.field_moved(run, "a", 0, 0, start)
-    yield bits.field_moved(run, "b", 0, start, length)
-    yield bits.field_moved(run, "a", start + length, start + length, width)
-    yield from bits.choices(run, "c", "e")
+    return bits.field_inserted(run, "a", "b", run.values("c"), run.values("e"))
 
 
 @componentwise("OpBitFieldInsert", takes="uuuu")
 @meaning(Effects(_inserted, undefined=_field_outside("c", "e")))
 def insert_field(a: Value, b: Value, c: Value, e: Value) -> Value:
-    field = bits.shift_left(~bits.shift_left(a.like(-1), e), c)
-    return a & ~field | bits.shift_left(b, c) & field
+    return bits.insert_field(a, b, c, e)
 
 
 @componentwise("OpBitFieldUExtract", takes="uuu")

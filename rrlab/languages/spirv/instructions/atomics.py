@@ -41,9 +41,6 @@ _UPDATES: dict[str, tuple[str, Callable[[int], Format] | None]] = {
 }
 _STEPS = {"OpAtomicIIncrement": 1, "OpAtomicIDecrement": -1}
 
-_load = functools.cache(memory.load)
-_store = functools.cache(memory.store)
-
 
 @functools.cache
 def _atomic(space: str | None, count: int, update: str, scope: Scope) -> Operation:
@@ -87,7 +84,7 @@ def _access(code: Builder, instruction: Instruction) -> Iterator[tuple[MemoryPoi
 def atomic_load(code: Builder, instruction: Instruction) -> Sequence[Scalar]:
     with _access(code, instruction) as (target, place, scope):
         loaded = [code.fresh(each) for each in target.type.formats]
-        code.emit(_load(target.space, len(loaded), Strength.COHERENT, polls=True, scope=scope), loaded, a=place)
+        code.emit(memory.load(target.space, len(loaded), Strength.COHERENT, polls=True, scope=scope), loaded, a=place)
     return loaded
 
 
@@ -95,7 +92,7 @@ def atomic_load(code: Builder, instruction: Instruction) -> Sequence[Scalar]:
 def atomic_store(code: Builder, instruction: Instruction) -> None:
     with _access(code, instruction) as (target, place, scope):
         stored = _fitting(code.scalars(instruction.operands[3]), target)
-        code.emit(_store(target.space, len(stored), Strength.COHERENT, scope=scope), a=place, b=stored)
+        code.emit(memory.store(target.space, len(stored), Strength.COHERENT, scope=scope), a=place, b=stored)
 
 
 @lowers(*_UPDATES)

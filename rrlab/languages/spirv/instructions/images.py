@@ -29,7 +29,7 @@ from rrlab.machine.images import (
 from rrlab.machine.program import Operation, Refusal, require
 from rrlab.machine.state import LANES, Use
 from rrlab.machine.warp import Warp, mask_of
-from rrlab.model.images import EXAMPLE, GEOMETRIES, Texels
+from rrlab.model.images import EXAMPLE, GEOMETRIES, PACKED_BITS, Texels
 from rrlab.numerics.floats import is_nan
 from rrlab.numerics.formats import F16, F32, S32, U32, U64, signed, unsigned
 from rrlab.numerics.lanes import Cell, Record, Value, clamp, constant, to_integral, where
@@ -37,7 +37,6 @@ from rrlab.numerics.profiles import Aspect, Profile
 from rrlab.numerics.sampler import Sampler
 from rrlab.numerics.texels import Channel
 
-_PACKED_BITS = 10, 10, 10, 2
 _FORMAT_NAME = re.compile(r"(R|Rg|Rgba)(8|16|32)(f|i|ui|Snorm|)|Rgb10[Aa]2(ui)?")
 _HINTS = ("NonPrivateTexel", "VolatileTexel", "SignExtend", "ZeroExtend", "Nontemporal")
 _IGNORED = ("Grad", "MinLod", "MakeTexelAvailable", "MakeTexelVisible")  # there is one level, and no cache
@@ -130,7 +129,7 @@ def _check_shape(shape: _ImageShape, texels: Texels, what: str) -> None:
 def _channels(kind: DataType, texels: Texels, what: str) -> Channels:
     """Integers of the shader are the image's bits. A format of integers may also divide a texel anew."""
     element, stored = kind.inner.format, texels.format.element
-    widths = _PACKED_BITS if texels.format.is_packed else (stored.bits,) * texels.shape[2]
+    widths = PACKED_BITS if texels.format.is_packed else (stored.bits,) * texels.shape[2]
     held = f"{texels.shape[2]} x {stored}" if not texels.format.is_packed else texels.format.name
     if not element.is_float:
         natural = _integer_channels(widths, element.is_signed)
@@ -153,7 +152,7 @@ def _declared_channels(name: str) -> Channels:
         raise Refusal(f"rrlab does not implement the image format {name}")
     letters, bits, suffix, packed_integers = parts.groups()
     if letters is None:
-        return _integer_channels(_PACKED_BITS, is_signed=False, is_normalised=not packed_integers)
+        return _integer_channels(PACKED_BITS, is_signed=False, is_normalised=not packed_integers)
     if suffix == "f":
         return (Channel(F16 if bits == "16" else F32),) * len(letters)
     return _integer_channels([int(bits)] * len(letters), suffix in ("i", "Snorm"), suffix in ("", "Snorm"))

@@ -27,9 +27,6 @@ from rrlab.numerics.lanes import Value, where
 _WIDEST_ACCESS = 16  # bytes
 _LOCAL_STORAGE = ("Function", "Private", "Workgroup")
 
-_load = functools.cache(memory.load)
-_store = functools.cache(memory.store)
-
 
 def pointer(code: Builder, number: int) -> Reference:
     """A pointer that is a value, such as a buffer reference, is a generic address."""
@@ -233,7 +230,9 @@ def load(code: Builder, source: Reference) -> Sequence[Scalar]:
     scalars = [code.fresh(U8 if each is PRED else each) for each in formats]
     for span, place in _accesses(code, source):
         code.emit(
-            _load(source.space, len(scalars[span]), _strength(source), polls=source.is_coherent), scalars[span], a=place
+            memory.load(source.space, len(scalars[span]), _strength(source), polls=source.is_coherent),
+            scalars[span],
+            a=place,
         )
     return [
         code.compute(arithmetic.unequal, each, Scalar.of(0, U8), result=PRED) if element is PRED else each
@@ -264,7 +263,7 @@ def store(code: Builder, target: Reference, scalars: Sequence[Scalar]) -> None:
         code.select(each, Scalar.of(1, U8), Scalar.of(0, U8)) if each.format is PRED else each for each in scalars
     ]
     for span, place in _accesses(code, target):
-        code.emit(_store(target.space, len(stored[span]), _strength(target)), a=place, b=stored[span])
+        code.emit(memory.store(target.space, len(stored[span]), _strength(target)), a=place, b=stored[span])
 
 
 def _strength(target: MemoryPointer) -> Strength:
