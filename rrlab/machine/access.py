@@ -301,7 +301,8 @@ def locate(
             host += thread * segment["stride"].view(U64)
         hosts.value = where(lanes_of(inside)[: len(address)], host, hosts.value)
         if space in (None, "global"):
-            note_lanes(warp, segment, offset, size, inside, write)
+            noted = _new_reductions(warp, segment, host, inside) if reduction else inside
+            note_lanes(warp, segment, offset, size, noted, write)
         with when(inside >> lane & 1 == 0, likely=False):
             _go_astray(warp, Fault.WRITE if write else Fault.READ, lane, each[lane], size)
             found.value &= ~(1 << lane)
@@ -309,6 +310,20 @@ def locate(
     traced = found.value if len(address) == LANES else where(found.value != 0, warp.mask, 0)
     trace_access(warp, address, size, write, traced)
     return Located(hosts.value, found.value)
+
+
+def _new_reductions(warp: Warp, segment: Record, hosts: Value, mask: Value) -> Value:
+    """In a machine's own copy, the lanes that are the first at their element. A mark for each byte follows the copy.
+
+    Only those need logging, since the lowest block owns a byte, and outside clusters a machine's blocks rise.
+    """
+    new = Cell(mask)
+    with when((segment["allows"] & Allows.ONLY_REDUCTIONS != 0) & (warp.field("blocks") == 1)):
+        marks = Buffer.holding(hosts + segment["size"].view(U64))
+        with each_lane(mask) as lane:
+            new.value ^= lanes.load(marks[lane], U8).to(U32) << lane
+            lanes.store(marks[lane], constant(1, U8))
+    return new.value
 
 
 def locate_range(

@@ -122,7 +122,8 @@ def test_unwritten_shared_memory_reaches_one_row_through_wgmma():
     findings = check(
         "mad.lo.u32 %r5, %t, 16, %r0; setp.ne.u32 %p2, %t, 16; @%p2 st.shared.v4.u32 [%r5], {0, 0, 0, 0}; bar.sync 0;",
         "fence.proxy.async; cvt.u64.u32 %rd1, %r0; shr.u64 %rd1, %rd1, 4; or.b64 %rd1, %rd1, 0x1000080000;",
-        "wgmma.fence.sync.aligned; wgmma.mma_async.sync.aligned.m64n8k16.f16.f16.f16 {%r4, %r3}, %rd1, %rd1, 0, 1, 1, 0, 0;",
+        "wgmma.fence.sync.aligned; "
+        "wgmma.mma_async.sync.aligned.m64n8k16.f16.f16.f16 {%r4, %r3}, %rd1, %rd1, 0, 1, 1, 0, 0;",
         "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;" + OUT,
         block=128,
     )

@@ -82,3 +82,16 @@ def test_a_result_owns_an_array_that_was_only_read(monkeypatch):
     result.buffers[0][0] = 6
     assert (result.buffers[0][0], launch.view("arg0").item()) == (6, 5)
     assert (output(result) == 5).all()
+
+
+@pytest.mark.parametrize("cluster", [None, 4])
+def test_each_bin_of_a_histogram_has_its_lowest_block(cluster):
+    bins = np.random.default_rng(0).integers(0, 5000, (64, 96), np.uint32)
+    body = """mad.wide.u32 %rd0, %i, 4, %in; ld.global.u32 %r0, [%rd0];
+    mad.wide.u32 %rd1, %r0, 4, %out; red.global.add.u32 [%rd1], 1;"""
+    launch = launch_of(body, bins.ravel(), grid=64, block=96, words=5000)
+    result = rrlab.replay(launch.replace(cluster=cluster) if cluster else launch, threads=3)
+    expected = np.full(5000, 64)
+    np.minimum.at(expected, bins, np.arange(64)[:, None])
+    owners = result.writes.of_buffer(1).owners(4 * np.arange(5000))
+    np.testing.assert_array_equal(owners, np.where(expected < 64, expected, -1))

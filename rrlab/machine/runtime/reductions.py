@@ -24,7 +24,7 @@ class Reductions:
     """Of one run. What it has learnt outlasts a new start, and the copies do not."""
 
     def __init__(self, program: Program, threads: int) -> None:
-        self._rows, self._room = reduction_rows(program), limits.STARTED_BYTES // threads
+        self._rows, self._room = reduction_rows(program), limits.STARTED_BYTES // (2 * threads)
         self._kinds: dict[int, Reduction] = {}  # by the base of a segment
 
     def start(self, memory: Memory) -> None:
@@ -38,7 +38,9 @@ class Reductions:
         machine.block["lock"] = machine.block["own_lock"].ctypes.data
         for segment in machine.segments:
             if (base := int(segment["base"])) in self._copies:  # another thread may have learnt more since the start
-                self._copies[base].append(copy := view_of(segment).copy())
+                copy = np.zeros(2 * segment["size"], np.uint8)[: segment["size"]]  # its marks follow
+                copy[:] = view_of(segment)
+                self._copies[base].append(copy)
                 segment["host"] = copy.ctypes.data
                 segment["allows"] |= Allows.ONLY_REDUCTIONS | REFUSES_REDUCTIONS & ~self._kinds[base].refusal
             elif base in self._shared:
