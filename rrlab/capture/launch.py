@@ -72,7 +72,8 @@ class Launch(PureLaunch):
         A `Texture` or a `Surface` is copied and passed as a handle, and a `TensorMap` by value.
         `grid` counts blocks, with a `cluster` too.
         """
-        packed = pack_arguments(args, lambda: [] if ptx is None else parameter_alignments(resolve_ptx(ptx), kernel))
+        code = None if ptx is None else resolve_ptx(ptx)
+        packed = pack_arguments(args, lambda: [] if code is None else parameter_alignments(code, kernel))
         return cls(
             checked_name(kernel),
             *checked_geometry(grid, block, shared),
@@ -80,10 +81,11 @@ class Launch(PureLaunch):
             packed.allocations,
             packed.pointers,
             packed.images,
-            defaults=Defaults(None if ptx is None else resolve_ptx(ptx)),
+            defaults=Defaults(code),
             declared_regions=tuple(packed.regions),
             find_regions=cls.region_finder,
             cluster=checked_cluster(cluster),
+            code_folder=code.parent if isinstance(code, Path) else None,
         )
 
     @property

@@ -24,6 +24,8 @@ from rrlab.debugger.views import as_matrix
 from rrlab.display import Displayed, Summary, Table, count_text, list_text
 from rrlab.machine.registers import Constant, Register
 from rrlab.machine.state import window_of
+from rrlab.model.regions import Region
+from rrlab.numerics.formats import Format, signed, unsigned
 from rrlab.text import printable
 
 _MOST_LINKS = 300
@@ -119,6 +121,7 @@ def link_of(
     register = cell.register if isinstance(cell, Held) else None
     block, thread = player.thread_at(cause.thread if cause else cell.thread)
     element, fraction = _element_at(player, cell, bits) if isinstance(cell, Stored) else (None, None)
+    shown_as = _signed_as_stored(player.setup.launch, cell) if isinstance(cell, Stored) else cell.format
     return Link(
         step=cause and trace.step_number(cause.entry),
         line=origin.line if origin else None,
@@ -130,9 +133,9 @@ def link_of(
         memory=str(player.place(cell.address)) if isinstance(cell, Stored) else None,
         element=element,
         variable=variable and printable(variable),
-        format=cell.format.name,
+        format=shown_as.name,
         bits=bits,
-        value=value_of(bits, cell.format),
+        value=value_of(bits, shown_as),
         depth=depth,
         parent=parent,
         block=block,
@@ -153,16 +156,25 @@ def _element_at(player: Player, cell: Stored, bits: int) -> tuple[str | None, fl
             is_fraction = kind.full_scale and cell.format.bits == stored.bits
             fraction = kind.values(np.array([bits], f"u{stored.size}"), np.array([0])).item() if is_fraction else None
             return f"surface {store.surfaces[0]}{[row, column, channel]}", fraction
-    return _region_element_at(player.setup.launch, cell.address), None
+    region, index = _region_at(player.setup.launch, cell.address)
+    return f"{region.name}{index}" if region else None, None
 
 
-def _region_element_at(launch: Launch, address: int) -> str | None:
-    for name, region in launch.regions.items():
+def _signed_as_stored(launch: Launch, cell: Stored) -> Format:
+    """Compilers load and store signed integers as unsigned ones, and only a region knows better."""
+    region, _ = _region_at(launch, cell.address)
+    is_signed = region is not None and region.dtype == f"s{cell.format.bits}" and cell.bit % cell.format.bits == 0
+    return signed(cell.format.bits) if is_signed and cell.format is unsigned(cell.format.bits) else cell.format
+
+
+def _region_at(launch: Launch, address: int) -> tuple[Region | None, list[int]]:
+    """With the index of the element there."""
+    for region in launch.regions.values():
         placement = region.place(launch)
         offset = address - launch.allocations[placement.allocation].base
         if placement.start <= offset < placement.stop and (flat := int(placement.elements(offset))) >= 0:
-            return f"{name}{[int(each) for each in np.unravel_index(flat, region.shape)]}"
-    return None
+            return region, [int(each) for each in np.unravel_index(flat, region.shape)]
+    return None, []
 
 
 def _without_cause(player: Player, cell: Cell) -> str:

@@ -105,9 +105,10 @@ class StepWriter:
         """A temporary."""
         raise NotImplementedError
 
-    def preset(self, name: str, preset: Preset) -> Scalar:
+    def preset(self, name: str, preset: Preset, is_visible: bool = True) -> Scalar:
         """A u32 register that the geometry decides."""
-        register = next((each for each in self.presets if each.name == name), None) or Register(name, "u32", True)
+        known = next((each for each in self.presets if each.name == name), None)
+        register = known or Register(name, "u32", is_visible)
         self.presets[register] = preset
         return Scalar(register, U32)
 

@@ -107,7 +107,7 @@ class PureLaunch(Displayed):
     capture_folders: tuple[Path, ...] = ()
     find_regions: RegionFinder | None = None  # asked when none are declared
     cluster: Dim3 | None = None  # in blocks. None leaves it to the kernel, whose code may require one
-    code_folder: Path | None = None  # of a port that was opened from a file, where its source may lie too
+    code_folder: Path | None = None  # of code that was given as a file, where its source may lie too
 
     def __post_init__(self) -> None:
         vars(self).update(

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -235,17 +236,22 @@ class Explorer(View):
     def _show_comparison(self, _: object = None) -> None:
         self._stepping.forget()
         self.blocks = self.map = self.detail = self._map_picture = None
-        self._is_turning = True
+        with self._turning(), self.hold_sync():
+            self._empty("blocks", "map", "Elements")
+            with self.sides.errors_in_place():  # a file may have changed since it was compared
+                self._aim_at_blocks()
+                self._offer_tabs()
+            self._renew("Images", "Stages")
+            self._leave_element()
+
+    @contextmanager
+    def _turning(self) -> Iterator[None]:
+        """The views do not follow each other meanwhile."""
+        was_turning, self._is_turning = self._is_turning, True
         try:
-            with self.hold_sync():
-                self._empty("blocks", "map", "Elements")
-                with self.sides.errors_in_place():  # a file may have changed since it was compared
-                    self._aim_at_blocks()
-                    self._offer_tabs()
-                self._renew("Images", "Stages")
-                self._leave_element()
+            yield
         finally:
-            self._is_turning = False
+            self._is_turning = was_turning
 
     def _aim_at_blocks(self) -> None:
         if self.sides.diff is not None and self.diff.outputs:
@@ -447,13 +453,22 @@ class Explorer(View):
         with self.hold_sync():
             stepper = self._show_debugger(suspect.debug_port())
             stepper.thread = suspect.thread
-            stepper.mark("the suspect", role="Port")
+            stepper.mark("the suspect", role="Port", source=suspect.source)
+            self._turn_to_block(stepper.debugger.block)
             if suspect.original_stop is None:
                 self._empty("original")
             else:
                 original = self._aim("original", Stepper, suspect.original_stop.debugger())
                 original.thread = suspect.original_stop.thread
                 original.mark("the match", role="Original")
+
+    def _turn_to_block(self, block: tuple[int, ...]) -> None:
+        """Blame for the whole output chooses its own block. A picked element stays in view."""
+        if self.explanation is None and self.blocks and self.blocks.block != block:
+            with self._turning():
+                for view in filter(None, (self.detail, self.map, self.blocks)):
+                    view.block = block
+            self._renew("Stages")
 
     # What a saved notebook keeps
 

@@ -7,6 +7,7 @@ import traitlets
 
 from rrlab.debugger.debugger import Debugger
 from rrlab.debugger.explanation import Explanation
+from rrlab.debugger.names import SourceLine
 from rrlab.display import Summary
 from rrlab.errors import Error, suggestion
 from rrlab.machine.state import LANES
@@ -90,10 +91,14 @@ class Stepper(View):
                 self._send_listing()
             self._draw()
 
-    def mark(self, name: str, text: str = "", role: str = "") -> None:
-        """Make this step and thread a landmark to come back to. `text` shows there, and only there."""
+    def mark(self, name: str, text: str = "", role: str = "", source: SourceLine | None = None) -> None:
+        """Make this step and thread a landmark to come back to. `text` shows there, and only there.
+
+        `source` is the line to mark, if that has no step of its own.
+        """
         debugger, self._role = self.debugger, role
-        where = {"step": self.step, "thread": self.thread, "line": debugger.line, "place": data.place(debugger)}
+        place = data.place(debugger, source)
+        where = {"step": self.step, "thread": self.thread, "line": debugger.line, "place": place}
         self._landmark = {"name": name, "text": text, **where} if name else {}
 
     def explain(self, register: str, thread: int | None = None, *, part: int = 0) -> Explanation[Debugger]:

@@ -10,6 +10,7 @@ import numpy as np
 from rrlab.debugger.cells import Cell, TracedExecution, bits_of, matrix_cells, matrix_values, value_of
 from rrlab.debugger.debugger import Debugger
 from rrlab.debugger.explanation import Explanation, Link
+from rrlab.debugger.names import SourceLine
 from rrlab.debugger.player import Player
 from rrlab.debugger.variables import cell_of, find_variable, in_scope, variable_named
 from rrlab.display import size_text
@@ -171,9 +172,9 @@ def group_name(debugger: Debugger) -> str:
     return name if player.clusters.size == 1 else f"block {debugger.block}, {name}"
 
 
-def place(debugger: Debugger) -> Json | None:
-    """The line of source, with its file named as in a breakpoint."""
-    if (source := debugger.source) is None:
+def place(debugger: Debugger, source: SourceLine | None = None) -> Json | None:
+    """A line of source, by default the current one, with its file named as in a breakpoint."""
+    if (source := source or debugger.source) is None:
         return None
     return {"file": printable(debugger.cursor.player.lines.short_name(source.file)), "line": source.line}
 

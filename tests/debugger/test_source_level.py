@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import rrlab
+from tests.support import kernels
 from tests.support.shaders import compiled, glsl, needs_compilers, shader_launch
 
 SHADER = """#version 460
@@ -209,3 +210,11 @@ def test_ptx_with_lines_alone_says_how_to_get_variables():
     assert debugger.statement.startswith("bar.sync")
     with pytest.raises(rrlab.Error, match="nvcc -G"):
         debugger.variable("i")
+
+
+def test_the_source_beside_the_ptx_of_a_launch_from_arrays_is_found(tmp_path):
+    body = ".loc 1 2 0\nst.global.u32 [%mine], %i;"
+    (tmp_path / "k.ptx").write_text(kernels.launch_of(body).defaults.ptx + '\n.file 1 "/elsewhere/k.cu"\n')
+    (tmp_path / "k.cu").write_text("// first\nout[i] = i;\n")
+    launch = rrlab.Launch.from_arrays(tmp_path / "k.ptx", "k", [None, np.zeros(32, np.uint32)], 1, 32)
+    assert rrlab.why(launch, "arg1", 3).chain[0].source.text == "out[i] = i;"

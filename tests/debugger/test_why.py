@@ -188,3 +188,8 @@ def test_a_comparison_or_a_difference_names_the_element():
             rrlab.why(launch, *arguments)
     with pytest.raises(rrlab.Error, match="not 'address'"):
         rrlab.why(launch, diff, follow="address")
+
+
+def test_an_unsigned_load_of_a_signed_element_shows_its_sign():
+    launch = launch_of("ld.global.u32 %r0, [%in]; st.global.u32 [%mine], %r0;", np.array([-4], np.int32))
+    assert [(link.where, link.value) for link in rrlab.why(launch, "arg1", 0).chain[-1:]] == [("arg0[0]", -4)]

@@ -117,7 +117,7 @@ class DissolvedLines:
         is_in_function = True
         for number in range(host.line, 0, -1) if names else ():
             text = texts.get(number, "")
-            is_in_function &= not text[:1].isalpha()
+            is_in_function &= not text[:1].isidentifier()
             found = {macro or variable for macro, variable in _DEFINITION.findall(text)} & names
             is_visible = not _LOOP.search(text) if is_in_function else _CONSTANT.match(text)
             if found and is_visible and (free := self._without_steps(host, number)):

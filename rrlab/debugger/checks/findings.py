@@ -52,12 +52,14 @@ class Finding:
 
     def lines(self) -> list[str]:
         source = [f"From {self.source}"] if self.source else []
-        other = [f"With line {self.other_line}: {self.other_statement}"] if self.other_statement else []
+        of = " of the listing" if self.source else ""
+        other = [f"With line {self.other_line}{of}: {self.other_statement}"] if self.other_statement else []
         other += [f"From {self.other_source}"] if self.other_source else []
         if self.further_lines:
             listed, more = self.further_lines[:_LISTED_LINES], len(self.further_lines) - _LISTED_LINES
-            other.append(f"Also on lines {', '.join(map(str, listed))}" + (f" and {more:,} more" if more > 0 else ""))
-        return [f"{self.kind} on line {self.line}: {self.statement}", *source, *other, self.story(), self.when()]
+            numbers = ", ".join(map(str, listed)) + (f" and {more:,} more" if more > 0 else "")
+            other.append(f"Also on lines {numbers}{of}")
+        return [f"{self.kind} on line {self.line}{of}: {self.statement}", *source, *other, self.story(), self.when()]
 
     def where(self) -> str:
         """In a table there is room for one text, and the user's own comes first."""

@@ -69,7 +69,7 @@ def vector_place(code: WaveBuilder, family: str, position: int) -> Place:
 
 def place_by_lane(code: WaveBuilder, family: str) -> Place:
     """Of the addtid forms, whose lanes take successive words."""
-    steps = code.preset("lane_offset", lambda geometry: 4 * geometry.lane)
+    steps = code.preset("lane_offset", lambda geometry: 4 * geometry.lane, is_visible=False)
     if family == "ds":
         base = code.apply(operation_of(_low_half_plus), U32, code.register("m0"), steps)
     else:

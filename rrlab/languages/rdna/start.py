@@ -74,7 +74,7 @@ def start_wave(code: WaveBuilder, kernel: KernelDescriptor) -> dict[Register, in
 
     axes = range(min(kernel.resources_2 >> 11 & 3, 2) + 1)
     code.assign("v0", code.preset("workitem_id", lambda at: sum(at.thread_index(axis) << 10 * axis for axis in axes)))
-    exists = code.preset("is_workitem", lambda at: (at.thread < at.block[0] * at.block[1] * at.block[2]).astype(int))
+    exists = code.preset("is_workitem", lambda at: (at.thread < np.prod(at.block)).astype(int), is_visible=False)
     code.assign("exec_lo", code.apply(operation_of(_is_set), PRED, exists))
     code.finish()
     return {each.item: axis for axis, each in enumerate(block) if isinstance(each.item, Register)}
