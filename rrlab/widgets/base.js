@@ -4,12 +4,13 @@
 /** A new element. Strings among the children stay text. `dataset` and `style` are merged; "aria-*" are attributes. */
 export function element(tag, properties = {}, ...children) {
   const node = document.createElement(tag);
-  for (const [name, value] of Object.entries(properties)) {
+  for (const name in properties) {
+    const value = properties[name];
     if (name === "dataset" || name === "style") Object.assign(node[name], value);
     else if (name.includes("-")) node.setAttribute(name, value);
     else node[name] = value;
   }
-  node.append(...children.flat().filter((child) => child !== null && child !== undefined && child !== false));
+  node.append(...children.flat().filter((child) => child !== null && child !== undefined && child !== false && child !== ""));
   return node;
 }
 
@@ -99,7 +100,13 @@ export function view(build) {
       };
       const listeners = [];
       const watch = (names, draw) => {
-        const listener = guarded(draw);
+        let drawn = null; // one message may change several of the traits, and each has its event
+        const listener = guarded(() => {
+          const values = [names].flat().map((name) => model.get(name));
+          if (drawn?.every((value, at) => value === values[at])) return;
+          drawn = values;
+          draw();
+        });
         for (const name of [names].flat()) {
           model.on(`change:${name}`, listener);
           listeners.push([`change:${name}`, listener]);

@@ -97,12 +97,12 @@ function buildStepper(given) {
       if (Number.isInteger(input.valueAsNumber)) take(input.valueAsNumber);
       input.value = model.get(field);
     };
-    watch(field, () => (input.value = model.get(field)));
     return input;
   };
   const goTo = (step) => change({ step: Math.min(Math.max(step, program().first), program().last) });
   const stepInput = numberInput("step", goTo);
   const threadInput = numberInput("thread", (thread) => change({ thread }));
+  watch("thread", () => (threadInput.value = model.get("thread")));
 
   const timeline = createTimeline(goTo);
   const code = codePane(context);
@@ -169,7 +169,11 @@ function buildStepper(given) {
     layOut();
   });
   watch("_role", () => Object.assign(role, { textContent: model.get("_role") ?? "", hidden: !model.get("_role") }));
-  watch(["_program", "step"], () => timeline.setStep(model.get("step")));
+  // The step shows together with its values. To draw it sooner would keep the page busy just when those arrive.
+  watch(["_program", ...context.frameTraits], () => {
+    stepInput.value = context.frame().step ?? model.get("step");
+    timeline.setStep(stepInput.valueAsNumber);
+  });
   watch(["_program", "_landmark"], () => timeline.setLandmark(model.get("_landmark")?.step));
   watch(context.frameTraits, () => context.frame().groups && (root.dataset.step = context.frame().step));
   if (hasKernel) change({ _shown: true });

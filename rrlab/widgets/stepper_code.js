@@ -33,10 +33,10 @@ export function codePane(context) {
     source.setText(file().text ?? "", file().runs);
     tabs.offer(file().text ? ["Source", "Instructions", "Both"] : ["Instructions"]);
   });
-  watch([...frameTraits, "_source"], () => {
-    const { line, lastLine, place } = frame();
+  watch([...frameTraits, "_source", "_landmark"], () => {
+    const { step, line, lastLine, place } = frame();
     listing.mark({ current: line, currentEnd: lastLine });
-    source.mark({ current: isOfFile(place) ? place.line : undefined });
+    source.mark({ current: isOfFile(place) ? place.line : undefined, isAtLandmark: step === model.get("_landmark")?.step });
     const isMissing = place && hasKernel && !isOfFile(place);
     where.textContent = place ? `${place.file}:${place.line}${isMissing ? " (text not found)" : ""}` : line ? `line ${line}` : "";
     where.title = isMissing ? "To see the source, pass its file or folder as sources=." : "";

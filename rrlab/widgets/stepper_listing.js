@@ -67,6 +67,8 @@ export function createListing(className, syntax, { onToggle, onVisit, lookUp }) 
   let runs = null;
   let marks = { breakpoints: [] };
   let height = 0;
+  let revealedTop = null; // after a leap, the spare lines wait until the user scrolls
+  const inView = () => (marks.isAtLandmark && marks.landmark) || marks.current;
 
   function rowOf(line) {
     const count = runs?.[line];
@@ -76,16 +78,16 @@ export function createListing(className, syntax, { onToggle, onVisit, lookUp }) 
       {
         className: runs && !count ? "rr-line rr-never" : "rr-line",
         dataset: { line },
-        style: { top: `${(line - 1) * LINE_HEIGHT}px` },
       },
       element("span", { className: "rr-gutter", title }, String(line)),
       highlighted(lines[line - 1], syntax),
     );
   }
 
-  function draw(top = node.scrollTop) {
-    const first = Math.max(1, Math.floor(top / LINE_HEIGHT) - SPARE_LINES);
-    const last = Math.min(lines.length, Math.ceil((top + height) / LINE_HEIGHT) + SPARE_LINES);
+  function draw(top = node.scrollTop, spare = SPARE_LINES) {
+    const first = Math.max(1, Math.floor(top / LINE_HEIGHT) - spare);
+    const last = Math.min(lines.length, Math.ceil((top + height) / LINE_HEIGHT) + spare);
+    sheet.style.paddingTop = `${(first - 1) * LINE_HEIGHT}px`;
     for (const [line, row] of rows) {
       if (line < first || line > last) {
         row.remove();
@@ -105,19 +107,24 @@ export function createListing(className, syntax, { onToggle, onVisit, lookUp }) 
   function reveal({ inMiddle = false } = {}) {
     if (!height) return;
     let top = node.scrollTop;
-    if (marks.current) {
-      const own = (marks.current - 1) * LINE_HEIGHT;
+    if (inView()) {
+      const own = (inView() - 1) * LINE_HEIGHT;
       const margin = Math.min(MARGIN_LINES * LINE_HEIGHT, (height - LINE_HEIGHT) / 2);
       const nearest = Math.min(Math.max(top, own + LINE_HEIGHT + margin - height), own - margin);
       const wanted = !inMiddle && Math.abs(nearest - top) < MARGIN_LINES * LINE_HEIGHT ? nearest : own - (height - LINE_HEIGHT) / 2;
       if (wanted !== top) [node.scrollTop, top] = [wanted, Math.min(wanted, lines.length * LINE_HEIGHT - height)];
     }
-    draw(Math.max(top, 0));
+    revealedTop = node.scrollTop;
+    draw(Math.max(top, 0), rows.has(inView()) ? SPARE_LINES : 1);
   }
 
   const lineAt = (event) => Number(event.target.closest(".rr-line")?.dataset.line);
   const isInGutter = (event) => event.target.matches(".rr-gutter");
-  node.onscroll = () => draw();
+  node.onscroll = () => {
+    node.classList.toggle("rr-panned", node.scrollLeft > 0);
+    if (node.scrollTop !== revealedTop) draw();
+    revealedTop = null;
+  };
   node.onclick = (event) => isInGutter(event) && onToggle(lineAt(event));
   node.ondblclick = (event) => !isInGutter(event) && lineAt(event) && onVisit(lineAt(event), event.shiftKey);
 
@@ -143,12 +150,12 @@ export function createListing(className, syntax, { onToggle, onVisit, lookUp }) 
       rows.clear();
       reveal();
     },
-    /** Lines: the `current` one, perhaps up to `currentEnd`; the `landmark`; and a list of `breakpoints`. */
+    /** Lines: the `current` one, perhaps up to `currentEnd`; the `landmark`, which stays in view while it `isAtLandmark`; and `breakpoints`. */
     mark(changed) {
-      const hasMoved = "current" in changed && changed.current !== marks.current;
+      const before = inView();
       marks = { ...marks, ...changed };
       hideValue();
-      if (hasMoved) reveal();
+      if (inView() !== before) reveal();
       else if (height) draw();
     },
   };

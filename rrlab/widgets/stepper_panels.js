@@ -36,6 +36,7 @@ function memoryTable(rows) {
 /** A box that keeps its place when its content is replaced. */
 export function scrollBox(className) {
   const node = element("div", { className: `${className} rr-box rr-mono`, tabIndex: -1 });
+  node.onscroll = () => node.classList.toggle("rr-panned", node.scrollLeft > 0);
   return { node, show: (...content) => node.replaceChildren(...content) };
 }
 

@@ -34,14 +34,21 @@ export function createTimeline(onSeek) {
   }
 
   const stepAt = (event) => course.first + Math.round(fractionAt(event) * (course.last - course.first));
+  const seek = (event) => {
+    cursor.style.left = leftOf(stepAt(event));
+    onSeek(stepAt(event));
+  };
+  let isHeld = false;
+  node.onlostpointercapture = () => (isHeld = false);
   node.onpointerdown = (event) => {
     node.setPointerCapture(event.pointerId);
-    onSeek(stepAt(event));
+    isHeld = true;
+    seek(event);
   };
   node.onpointermove = (event) => {
     const warp = course.warps[Math.round(fractionAt(event) * (course.warps.length - 1))];
     node.title = `Step ${stepAt(event).toLocaleString("en")}, warp ${warp}. Lines go down; the colour changes with the warp.`;
-    if (node.hasPointerCapture(event.pointerId)) onSeek(stepAt(event));
+    if (isHeld) seek(event);
   };
 
   const observer = new ResizeObserver(draw);
@@ -62,7 +69,7 @@ export function createTimeline(onSeek) {
     },
     setStep(step) {
       node.ariaValueNow = step;
-      cursor.style.left = leftOf(step);
+      if (!isHeld) cursor.style.left = leftOf(step);
     },
     setLandmark(step) {
       landmark.hidden = step === undefined;

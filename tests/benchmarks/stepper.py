@@ -18,7 +18,8 @@ _WINDOW = "import rrlab; debugger = rrlab.debug(rrlab.example_capture().launches
 _LISTING = f"""import sys; sys.path.insert(0, {str(Path(__file__).parents[2])!r})
 from tests.support.kernels import launch_of
 rrlab.debug(launch_of("add.u32 %r0, %r0, %t;\\n" * {LINES}))"""
-# Each gives milliseconds: from typing a step until its registers are laid out, and between frames while scrolling.
+# Each gives milliseconds: from an arrow key, or from typing a step that is further away, until its registers are laid
+# out; and between frames while scrolling.
 _TIME_MOVES = """async (root, steps) => {
     const input = root.querySelector("[data-field=step]"), times = [];
     for (const step of steps) {
@@ -26,6 +27,8 @@ _TIME_MOVES = """async (root, steps) => {
         await new Promise((resolve) => {
             const observer = new MutationObserver(() => root.dataset.step == step && resolve(observer.disconnect()));
             observer.observe(root, { attributeFilter: ["data-step"] });
+            const key = { 1: "ArrowDown", "-1": "ArrowUp" }[step - root.dataset.step];
+            if (key) return root.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
             input.value = step;
             input.dispatchEvent(new Event("change"));
         });
@@ -53,7 +56,7 @@ def moves(steps):
     middle = steps // 2
     return {
         "step": list(range(middle, middle + MOVES)),
-        "step back": list(range(middle, middle - MOVES, -1)),
+        "step back": list(range(middle + MOVES - 2, middle - 2, -1)),
         "jump": np.random.default_rng(0).choice(steps, MOVES, replace=False).tolist(),
     }
 
@@ -81,7 +84,7 @@ def report_browser(steps):
     with tempfile.TemporaryDirectory() as folder, jupyter_lab(folder) as lab:
         root = lab.run(_WINDOW).locator(".rr-stepper[data-step]")
         for kind, chosen in moves(steps).items():
-            print_times(f"`window_f16`, {kind}, in JupyterLab", root.evaluate(_TIME_MOVES, chosen[:60]))
+            print_times(f"`window_f16`, {kind}, in JupyterLab", root.evaluate(_TIME_MOVES, chosen))
         listing = lab.run(_LISTING).locator(".rr-stepper[data-step] .rr-listing")
         listing.scroll_into_view_if_needed()
         for pixels in (50, 5000):
