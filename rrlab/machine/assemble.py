@@ -47,6 +47,19 @@ class Slots:
                 self.offsets[item] = self.reserve(item.width)
         self.size += -self.size % _CACHE_LINE
 
+    @functools.cached_property
+    def constants(self) -> NDArray[np.uint8]:
+        """The start of a warp's registers, up to the last constant, with zeros in the other slots."""
+        filled = {ALWAYS: ALL_LANES.to_bytes(4, "little")}
+        for item, offset in self.offsets.items():
+            if isinstance(item, Constant):
+                size, times = (4, 1) if item.width == 1 else (item.width // 8, LANES)
+                filled[offset] = item.bits.to_bytes(size, "little") * times
+        data = bytearray(max(offset + len(lanes) for offset, lanes in filled.items()))
+        for offset, lanes in filled.items():
+            data[offset : offset + len(lanes)] = lanes
+        return np.frombuffer(data, np.uint8)
+
 
 def allocate(program: Program, keep_all: bool) -> Slots:
     steps = program.steps

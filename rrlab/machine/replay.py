@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -127,5 +127,11 @@ class _Buffers(Mapping[int, Bytes]):
 def _statements_per_block(program: Program, runs: NDArray[np.int64], blocks: int, launch: Launch) -> int:
     """A statement counts as often as the average warp ran it, rounded up."""
     warps = blocks * -(-math.prod(launch.block) // LANES)
+    return int((-(-runs[_last_rows(program)] // warps)).sum())
+
+
+@lru_cache(maxsize=32)
+def _last_rows(program: Program) -> NDArray[np.intp]:
+    """Of each instruction."""
     last_rows = {step.origin: row for row, step in enumerate(program.steps) if step.kind not in JUMPS}
-    return int((-(-runs[list(last_rows.values())] // warps)).sum())
+    return np.array(list(last_rows.values()), np.intp)

@@ -41,6 +41,13 @@ class _Site(NamedTuple):
     slots: list[int]
 
 
+class _Candidates(NamedTuple):
+    bodies: list[Superinstruction]
+    numbers: Numbers  # for each site: its body, and its first row
+    rows: Numbers
+    lengths: Numbers  # for each body
+
+
 class Superinstructions:
     """Those of one Executable. It remembers how often the rows have run, so that repeated replays get hot too."""
 
@@ -58,16 +65,15 @@ class Superinstructions:
         runs = self._past_runs + expected_runs
         if runs.sum() < _TO_COMPILE + _TO_FIND_FOR_A_STEP * len(runs):
             return False
-
-        def gain(body: Superinstruction) -> int:
-            saved = (len(body.members) - 1) * int(runs[[site.row for site in self._waiting[body]]].sum())
-            return saved - _TO_COMPILE - _TO_COMPILE_FOR_A_STEP * len(body.members)
-
         with self._lock:
-            if (best := max(self._waiting, key=gain, default=None)) is None or gain(best) <= 0:
+            bodies, numbers, rows, lengths = self._candidates
+            saved = (lengths - 1) * np.bincount(numbers, runs[rows], len(bodies))
+            gains = saved - _TO_COMPILE - _TO_COMPILE_FOR_A_STEP * lengths
+            if gains.max(initial=0) <= 0:
                 return False
-            self._install(best, self._waiting[best])
-            del self._waiting[best]
+            best = int(gains.argmax())
+            self._install(bodies[best], self._sites[bodies[best]])
+            lengths[best] = 1  # so that it saves nothing more
         return True
 
     def all_runs(self, runs: Numbers, super_runs: Numbers) -> Numbers:
@@ -89,8 +95,15 @@ class Superinstructions:
         self.table = RowTable(rows, np.append(operands, given).view(np.int32))
 
     @functools.cached_property
-    def _waiting(self) -> dict[Superinstruction, list[_Site]]:
-        """The sequences that are not compiled yet, each with its copies."""
+    def _candidates(self) -> _Candidates:
+        bodies = list(self._sites)
+        sites = [(number, site.row) for number, copies in enumerate(self._sites.values()) for site in copies]
+        numbers, rows = np.array(sites, np.int64).reshape(-1, 2).T
+        return _Candidates(bodies, numbers, rows, np.array([len(each.members) for each in bodies], np.int64))
+
+    @functools.cached_property
+    def _sites(self) -> dict[Superinstruction, list[_Site]]:
+        """The copies of each sequence."""
         steps, slots = self._executable.program.steps, self._executable.slots
         last_reads = {item: row for row, step in enumerate(steps) for item in registers_read(step)}
         found = defaultdict(list)

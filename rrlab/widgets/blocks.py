@@ -10,6 +10,7 @@ from rrlab.comparison.comparison import Comparison
 from rrlab.comparison.excerpts import both_sides_text, excerpt, owner_of, pair_of
 from rrlab.comparison.partition import Label
 from rrlab.comparison.verdict import Status
+from rrlab.display import count_text
 from rrlab.errors import Error
 from rrlab.widgets.base import SheetView, View, checks, one_of, script, stylesheet
 from rrlab.widgets.error_map import Panel, check_is_drawable, default_metric, error_map, panels_of
@@ -217,8 +218,8 @@ class BlockDetail(SheetView):
         layout = pair_of(self.diff, self.output).layout
         *outer, last = layout.dims
         axes = (", ".join(outer), last) if outer else ("position at the left", "offset in the row")
-        amount = f"{shown:,} of its {total:,}" if shown < total else f"{total:,}"
-        self._show(self.output, layout.shape, self.values, axes, f"{title}, {amount} elements")
+        amount = (f"{shown:,} of its " if shown < total else "") + count_text(total, "element")
+        self._show(self.output, layout.shape, self.values, axes, f"{title}, {amount}")
 
     def _picture(self) -> str:
         return self.diff.differences(self.block, limit=5)._repr_html_()

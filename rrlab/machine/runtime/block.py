@@ -15,7 +15,6 @@ from rrlab.machine.runtime.memory import Memory
 from rrlab.machine.runtime.repeatability import reduction_rows
 from rrlab.machine.state import (
     ALL_LANES,
-    ALWAYS,
     BLOCK,
     LANES,
     LOG_LENGTH,
@@ -131,15 +130,8 @@ def _new_warps(clusters: Clusters, threads: int) -> NDArray[np.void]:
 
 def _preset(registers: NDArray[np.uint8], executable: Executable, geometry: Geometry) -> None:
     """Fill the slots that no block changes."""
-
-    def fill(offset: int, lanes: bytes) -> None:
-        registers[:, offset : offset + len(lanes)] = np.frombuffer(lanes, np.uint8)
-
-    fill(ALWAYS, ALL_LANES.to_bytes(4, "little"))
-    for item, offset in executable.slots.offsets.items():
-        if isinstance(item, Constant):
-            size, times = (4, 1) if item.width == 1 else (item.width // 8, LANES)
-            fill(offset, item.bits.to_bytes(size, "little") * times)
+    constants = executable.slots.constants
+    registers[:, : len(constants)] = constants
     for register, preset in executable.program.presets.items():
         size = 4 if register.width == 1 else register.width // 8  # a predicate's value is its mask of lanes
         offset = executable.slots.offsets[register]

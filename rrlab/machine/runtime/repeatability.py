@@ -1,7 +1,7 @@
 """Where a card may give other bits than a replay: the order of blocks, and its arithmetic."""
 
 import functools
-from itertools import compress
+from collections import defaultdict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -61,13 +61,23 @@ def repeatability_notes(
 
 def approximation_notes(program: Program, runs: NDArray[np.int64], profile: Profile) -> list[str]:
     """List the executed instructions whose bits come from a rule that was not measured."""
-    ran = {(step.form.operation.aspect, step.origin.opcode) for step in compress(program.steps, runs) if step.form}
+    ran = [kind for kind, rows in _rows_with_aspects(program).items() if runs[rows].any()]
     notes = []
     for aspect in Aspect:
         opcodes = sorted({opcode for own, opcode in ran if own is aspect})
         if opcodes and (doubt := _doubt(program, profile, aspect)):
             notes.append(f"{doubt}, so these are approximated: {', '.join(opcodes)}.")
     return notes
+
+
+@functools.lru_cache(maxsize=32)
+def _rows_with_aspects(program: Program) -> dict[tuple[Aspect, str], NDArray[np.intp]]:
+    """By aspect and opcode."""
+    found = defaultdict(list)
+    for row, step in enumerate(program.steps):
+        if step.form and (aspect := step.form.operation.aspect):
+            found[aspect, step.origin.opcode].append(row)
+    return {kind: np.array(rows) for kind, rows in found.items()}
 
 
 def _doubt(program: Program, profile: Profile, aspect: Aspect) -> str | None:
