@@ -114,7 +114,8 @@ def all_writers(setup: Setup, element: Element, blocks: NDArray[np.int64] | None
     run = Run(setup, setup.executable(), blocks, log, may_borrow=True)
     with progress_bar(launch.kernel, run.total, "block", progress) as report:
         run.execute(report)
-    if len(log.writers) > 1 and run.threads > 1:
+    is_reduced = any(start <= log.positions.start < stop for start, stop in run.memory.reduced)  # most go unlogged
+    if (len(log.writers) > 1 or is_reduced) and run.threads > 1:
         return all_writers(replace(setup, threads=1), element, blocks, progress)
     targets = run.memory.images.surfaces() if element.is_surface else run.memory.buffers
     return Writers(sorted(log.writers), element.bits_of(targets[element.key]) if element.key in targets else 0)
@@ -128,14 +129,14 @@ class _WriterLog:
 
     def start(self, memory: Memory) -> None:
         self.writers: set[int] = set()
-        self._positions, element = range(0), self._element
+        self.positions, element = range(0), self._element
         for area in memory.logged_areas:
             if element.key in (area.surfaces if element.is_surface else area.allocations):
                 first = area.position + area.padded(element.offset)
-                self._positions = range(first, first + element.format.size)
+                self.positions = range(first, first + element.format.size)
 
     def add(self, entries: NDArray[np.void], machine: Machine) -> None:
-        overlaps = (entries["start"] < self._positions.stop) & (entries["stop"] > self._positions.start)
+        overlaps = (entries["start"] < self.positions.stop) & (entries["stop"] > self.positions.start)
         self.writers.update(entries["block"][overlaps].tolist())
 
 
