@@ -151,8 +151,9 @@ def _unlisted_output(entry: Entry, parts: CaptureParts) -> Path | None:
     unused = next(key for key in itertools.count() if key not in manifest.allocations)
     has_unlisted_input = os.path.exists(entry.path / allocation_file(unused))
     if os.path.isdir(output := entry.path / OUTPUT_FOLDER) and not parts.dump_was_named:
-        bound = {binding.image for binding in manifest.bindings.values()}
-        names = [image_file(key) for key in manifest.images if key not in bound]
+        bound = {image_file(binding.image) for binding in manifest.bindings.values() if binding.image is not None}
+        images = {*map(image_file, manifest.images), *(each.name for each in entry.path.glob("image-*.bin"))}
+        names = sorted(images - bound)
         names += [allocation_file(unused)] if has_unlisted_input else []
         return next((output / name for name in names if os.path.exists(output / name)), None)
     dump = parts.dumped(entry)

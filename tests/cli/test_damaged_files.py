@@ -215,6 +215,19 @@ def test_the_descriptions_of_a_capture_that_differs(write, wrong, tmp_path):
 
 
 @layouts
+def test_a_manifest_that_ends_after_any_line_gives_no_pass(write, tmp_path):
+    scene, audit = write(tmp_path), Audit(tmp_path)
+    scene.recorded["surface"].write_bytes(flipped(scene.recorded["surface"].read_bytes()))
+    manifest = next(scene.capture.rglob("manifest.txt"))
+    lines = manifest.read_text().splitlines(keepends=True)
+    for count in range(len(lines)):
+        manifest.write_text("".join(lines[:count]))
+        audit.after(manifest, f"cut to {count} lines")
+        audit.run("compare", scene.capture, scene.port, allowed={DIFFERENT, UNJUDGED})
+    audit.finish()
+
+
+@layouts
 def test_a_recording_of_which_every_file_is_damaged(write, tmp_path):
     scene, audit = write(tmp_path), Audit(tmp_path)
     for damage in ("halved", "emptied", "removed"):
