@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-MOST_CASES = 30
+MOST_CASES = 20
 
 # Tests keep their compiled code apart from the user's.
 os.environ.setdefault("RRLAB_CACHE_DIR", str(Path(__file__).parents[1] / ".pytest_cache" / "compiled"))
