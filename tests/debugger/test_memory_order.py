@@ -360,15 +360,24 @@ def test_hip_without_debug_information_says_that_its_arrays_are_not_judged():
     assert any("Not judged" in each and "shared arrays" in each for each in findings.notes)
 
 
+def two_regions(block):
+    arena, regions = np.zeros(64, np.uint32), (rrlab.Region("own", 0, "u32", 32), rrlab.Region("next", 8, "u32", 32))
+    launch = rrlab.Launch.from_arrays(None, "test", [arena, arena[32:]], 1, block)
+    return dataclasses.replace(launch, declared_regions=regions)
+
+
 @rdna.needs_clang
 @pytest.mark.parametrize(("block", "expected"), [(32, []), (33, OUT_OF_RANGE)])
 def test_a_store_of_hip_that_runs_into_the_next_region(block, expected):
     source = """extern "C" __attribute__((global)) void test(int* own, int* next) {
       own[__builtin_amdgcn_workitem_id_x()] = 1;
     }"""
-    arena = np.zeros(64, np.uint32)
-    regions = rrlab.Region("own", 0, "u32", 32), rrlab.Region("next", 8, "u32", 32)
-    launch = dataclasses.replace(
-        rrlab.Launch.from_arrays(None, "test", [arena, arena[32:]], 1, block), declared_regions=regions
-    )
-    assert kinds(rrlab.open_port(launch, rdna.compiled(source, "gfx1201", "-O2"))) == expected
+    assert kinds(rrlab.open_port(two_regions(block), rdna.compiled(source, "gfx1201", "-O2"))) == expected
+
+
+@needs_compilers
+@pytest.mark.parametrize(("count", "expected"), [(32, []), (33, OUT_OF_RANGE)])
+def test_a_store_of_a_shader_that_runs_into_the_next_region(count, expected, tmp_path):
+    source = glsl("layout(binding = 0) buffer Out { uint o[]; };", f"if (i < {count}) o[i] = 1;", width=64)
+    (tmp_path / "port.spv").write_bytes(compiled(source, "-g"))
+    assert kinds(rrlab.open_port(two_regions(64), tmp_path / "port.spv", bindings={0: 0})) == expected
