@@ -19,8 +19,8 @@ function valueCells({ name, step, values, before, bits }, lane) {
   });
 }
 
-/** A row for each lane, and a column for each part of each register. */
-function laneTable({ shownWarp, active, groups }, chosen, threads) {
+/** A row for each of the first `most` lanes, with room for the others, and a column for each part of each register. */
+function laneTable({ shownWarp, active, groups }, chosen, threads, most) {
   const registers = groups.flatMap((group) => group.registers);
   const heading = (spanned, ...content) => {
     const colSpan = spanned.reduce((sum, { values }) => sum + values[0].length, 0);
@@ -28,7 +28,8 @@ function laneTable({ shownWarp, active, groups }, chosen, threads) {
   };
   const titles = groups.map((group) => heading(group.registers, group.title));
   const names = registers.map((each) => heading([each], each.label, " ", element("small", {}, each.format)));
-  const rows = Array.from({ length: Math.min(LANES, threads - shownWarp * LANES) }, (_, lane) => {
+  const lanes = Math.min(LANES, threads - shownWarp * LANES);
+  const rows = Array.from({ length: Math.min(lanes, most) }, (_, lane) => {
     const thread = shownWarp * LANES + lane;
     const isActive = (active >>> lane) & 1;
     const title = `Lane ${lane} ${isActive ? "runs" : "does not run"} this step`;
@@ -40,7 +41,8 @@ function laneTable({ shownWarp, active, groups }, chosen, threads) {
     );
   });
   const head = [element("tr", {}, element("th"), titles), element("tr", {}, element("th", {}, "thread"), names)];
-  return element("table", {}, element("thead", {}, head), element("tbody", {}, rows));
+  const style = { marginBottom: `${(lanes - rows.length) * ROW_HEIGHT}px` };
+  return element("table", { style }, element("thead", {}, head), element("tbody", {}, rows));
 }
 
 /** For each element [r, g, b, a]: blue below zero and orange above, as strong as it is large. It suits either theme. */
@@ -93,6 +95,7 @@ export function registersPage(context, explain) {
   const node = element("div", { className: "rr-page", hidden: true }, toolbar, box.node);
   let chosenMatrix = "D";
   let revealed = null; // the thread that was last scrolled to
+  let inSight = LANES; // from the first lane on. To lay out the others would slow every step
 
   function drawMatrices(matrices) {
     const chosen = matrices.find(({ name }) => name === chosenMatrix) ?? matrices[0];
@@ -116,7 +119,7 @@ export function registersPage(context, explain) {
     laneChoice.hidden = !shown.isOnMatrices;
     if (!shown.groups) return;
     if (shown.matrices.length) return drawMatrices(shown.matrices);
-    box.show(laneTable(shown, thread, model.get("_program").threads));
+    box.show(laneTable(shown, thread, model.get("_program").threads, Math.max(inSight, (thread % LANES) + 1)));
     if (thread % LANES === revealed || !box.node.clientHeight) return;
     revealed = thread % LANES;
     const [row, room] = [(revealed + 2) * ROW_HEIGHT - box.node.scrollTop, box.node.clientHeight];
@@ -133,8 +136,14 @@ export function registersPage(context, explain) {
     if (register) explain("explain", register, thread, Number(part), Number(step));
   };
   watchPage(context, node, [...frameTraits, "thread"], draw);
+  const lanesInSight = () => (box.node.scrollTop ? LANES : Math.ceil(box.node.clientHeight / ROW_HEIGHT) - 1);
+  box.node.addEventListener("scroll", () => {
+    const before = inSight;
+    inSight = lanesInSight();
+    if (inSight > before && !frame().matrices?.length) draw();
+  });
   const observer = new ResizeObserver(() => {
-    revealed = null;
+    [revealed, inSight] = [null, lanesInSight()];
     if (box.node.clientHeight) draw();
   });
   observer.observe(box.node);
