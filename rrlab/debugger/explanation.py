@@ -120,8 +120,9 @@ def link_of(
     bits = bits_of(player, cell._replace(time=made if isinstance(cell, Held) else cell.time))
     register = cell.register if isinstance(cell, Held) else None
     block, thread = player.thread_at(cause.thread if cause else cell.thread)
-    element, fraction = _element_at(player, cell, bits) if isinstance(cell, Stored) else (None, None)
-    shown_as = _signed_as_stored(player.setup.launch, cell) if isinstance(cell, Stored) else cell.format
+    element, fraction, shown_as = None, None, cell.format
+    if isinstance(cell, Stored):
+        element, fraction, shown_as = _element_at(player, cell, bits)
     return Link(
         step=cause and trace.step_number(cause.entry),
         line=origin.line if origin else None,
@@ -143,27 +144,28 @@ def link_of(
     )
 
 
-def _element_at(player: Player, cell: Stored, bits: int) -> tuple[str | None, float | None]:
-    """Its name, and its value if it is one channel of a normalised texel."""
+def _element_at(player: Player, cell: Stored, bits: int) -> tuple[str | None, float | None, Format]:
+    """Its name, its value if it is one channel of a normalised texel, and the format to show it in."""
     for store in player.memory.images.writable:
         if 0 <= cell.address - store.address < store.rows.size:
             row, inside = divmod(cell.address - store.address, store.rows.shape[1])
             stored = store.texels.format.element
             column, channel = divmod(inside // stored.size, store.texels.shape[2])
             if store.texels.format.is_packed:
-                return f"surface {store.surfaces[0]}{[row, column]}", None
+                return f"surface {store.surfaces[0]}{[row, column]}", None, cell.format
             kind = channel_type(store.texels)
             is_fraction = kind.full_scale and cell.format.bits == stored.bits
             fraction = kind.values(np.array([bits], f"u{stored.size}"), np.array([0])).item() if is_fraction else None
-            return f"surface {store.surfaces[0]}{[row, column, channel]}", fraction
+            return f"surface {store.surfaces[0]}{[row, column, channel]}", fraction, cell.format
     region, index = _region_at(player.setup.launch, cell.address)
-    return f"{region.name}{index}" if region else None, None
+    if region is None:
+        return None, None, cell.format
+    return f"{region.name}{index}", None, _signed_as_stored(region, cell)
 
 
-def _signed_as_stored(launch: Launch, cell: Stored) -> Format:
+def _signed_as_stored(region: Region, cell: Stored) -> Format:
     """Compilers load and store signed integers as unsigned ones, and only a region knows better."""
-    region, _ = _region_at(launch, cell.address)
-    is_signed = region is not None and region.dtype == f"s{cell.format.bits}" and cell.bit % cell.format.bits == 0
+    is_signed = region.dtype == f"s{cell.format.bits}" and cell.bit % cell.format.bits == 0
     return signed(cell.format.bits) if is_signed and cell.format is unsigned(cell.format.bits) else cell.format
 
 
