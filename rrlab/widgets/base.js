@@ -69,7 +69,8 @@ const REPEATED_COMMANDS = 32; // see `View.set_state`
  * A module's default export. `build(context)` fills `context.root`, and may return how to clean up. It may run many
  * times for one model, as after a reload, so what must last belongs in a trait. The context has:
  *
- * - `model`, and `watch(names, draw)`, which draws now and whenever one of those traits changes.
+ * - `model`, and `watch(names, draw)`, which draws now and whenever one of those traits changes. A third
+ *   argument gives what the drawing depends on, as a list, if that changes less often than the traits.
  * - `change({ trait: value })`, and `pick(trait, value)`, which Python's observers hear of even if the value is the same.
  * - `command(name, ...values)`, in order with the changes, and `ask(name, ...values)`. Both need `hasKernel`.
  * - `fills`: the view is in a pane, so `root` is a flex column of a given height. Otherwise it chooses its own.
@@ -99,10 +100,10 @@ export function view(build) {
         }
       };
       const listeners = [];
-      const watch = (names, draw) => {
+      const watch = (names, draw, read = () => [names].flat().map((name) => model.get(name))) => {
         let drawn = null; // one message may change several of the traits, and each has its event
         const listener = guarded(() => {
-          const values = [names].flat().map((name) => model.get(name));
+          const values = read();
           if (drawn?.every((value, at) => value === values[at])) return;
           drawn = values;
           draw();

@@ -7,6 +7,7 @@
 import { element, view } from "./base.js";
 import { asScreen, iconButton, split, tabbedPane } from "./panes.js";
 import { codePane } from "./stepper_code.js";
+import { followFrames } from "./stepper_frames.js";
 import { labelled, memoryPage, variablesPage, whyPage } from "./stepper_panels.js";
 import { LANES, registersPage } from "./stepper_registers.js";
 import { createTimeline } from "./stepper_timeline.js";
@@ -59,14 +60,14 @@ function buttonOf({ label, keys, help, run, isSpare, needsLines }) {
 }
 
 /** The statement, what it gives in the chosen thread, and what there is to say of this step. */
-function statusLine({ model, watch, change, frame, frameTraits }) {
+function statusLine({ model, watchFrame, change, frame }) {
   const statement = element("span", { className: "rr-mono rr-clipped" });
   const result = element("span", { className: "rr-mono rr-clipped rr-result" });
   const group = element("span", { className: "rr-muted rr-group" });
   const notice = element("div", { className: "rr-notice", role: "status" });
   const landmark = () => model.get("_landmark") ?? {};
   const back = element("button", { onclick: (event) => (event.target.closest(".rr-stepper").focus(), change({ step: landmark().step, thread: landmark().thread })) });
-  watch([...frameTraits, "thread", "_notice", "_landmark"], () => {
+  watchFrame(["thread", "_notice", "_landmark"], () => {
     const shown = frame();
     const lane = model.get("thread") % LANES;
     const written = (shown.active >>> lane) & 1 ? (shown.groups.find(({ title }) => title === "will write")?.registers ?? []) : [];
@@ -74,7 +75,8 @@ function statusLine({ model, watch, change, frame, frameTraits }) {
     result.textContent = result.title = written.map(({ label, values }) => `${label} ← ${values[lane].join(" ")}`).join(", ");
     group.textContent = shown.group ? `${shown.group} · ${shown.mask}` : "";
     const isAtLandmark = shown.step === landmark().step;
-    notice.textContent = model.get("_notice") || shown.ending || (isAtLandmark && landmark().text) || "";
+    const ifHere = (said) => said?.step === shown.step && said?.text;
+    notice.textContent = ifHere(model.get("_notice")) || shown.ending || ifHere(landmark()) || "";
     notice.hidden = !notice.textContent;
     Object.assign(back, { hidden: isAtLandmark || !landmark().name, textContent: `Back to ${landmark().name}` });
   });
@@ -84,12 +86,8 @@ function statusLine({ model, watch, change, frame, frameTraits }) {
 function buildStepper(given) {
   const { model, root, watch, change, hasKernel } = given;
   const program = () => model.get("_program");
-  const context = {
-    ...given,
-    command: hasKernel ? given.command : () => {},
-    frame: () => (hasKernel ? model.get("_frame") : model.get("_frames")[model.get("step")]) ?? {},
-    frameTraits: [hasKernel ? "_frame" : "step"],
-  };
+  const frames = followFrames(given);
+  const context = { ...given, frame: frames.frame, watchFrame: frames.watchFrame, command: hasKernel ? given.command : () => {} };
 
   const numberInput = (field, take) => {
     const input = element("input", { type: "number", min: 0, title: field, dataset: { field } });
@@ -114,7 +112,7 @@ function buildStepper(given) {
     if (hasKernel) for (const pane of [values, details]) pane.reveal("Why");
   };
   const registers = registersPage(context, explain);
-  const variables = hasKernel && variablesPage(context, (name) => explain("explain", name, model.get("thread"), 0, model.get("step")));
+  const variables = hasKernel && variablesPage(context, (name) => explain("explain", name, frames.frame().thread, 0, frames.frame().step));
   const further = hasKernel ? { Why: whyPage(context), Memory: memoryPage(context) } : {};
   const both = split(context, "values and details", [values.node, details.node], { down: 0.6 });
   const panes = split(context, "code and values", [code.node, both.node], { across: 0.54, down: 0.64 });
@@ -170,16 +168,17 @@ function buildStepper(given) {
   });
   watch("_role", () => Object.assign(role, { textContent: model.get("_role") ?? "", hidden: !model.get("_role") }));
   // The step shows together with its values. To draw it sooner would keep the page busy just when those arrive.
-  watch(["_program", ...context.frameTraits], () => {
-    stepInput.value = context.frame().step ?? model.get("step");
+  frames.watchFrame(["_program"], () => {
+    const { step } = frames.frame();
+    stepInput.value = step ?? model.get("step");
     timeline.setStep(stepInput.valueAsNumber);
+    if (step !== undefined) root.dataset.step = step;
   });
   watch(["_program", "_landmark"], () => timeline.setLandmark(model.get("_landmark")?.step));
-  watch(context.frameTraits, () => context.frame().groups && (root.dataset.step = context.frame().step));
   if (hasKernel) change({ _shown: true });
   return () => {
     observer.disconnect();
-    for (const part of [code, registers, timeline]) part.close();
+    for (const part of [frames, code, registers, timeline]) part.close();
   };
 }
 

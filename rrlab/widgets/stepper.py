@@ -46,17 +46,16 @@ class Stepper(View):
     _text = traitlets.Bytes().tag(sync=True)
     _runs = traitlets.Bytes().tag(sync=True)
     _frame = traitlets.Dict().tag(sync=True)
+    _neighbours = traitlets.List(traitlets.Dict()).tag(sync=True)  # frames: stepper_frames.js says what for
     _source = traitlets.Dict().tag(sync=True)
-    _variables = traitlets.List(traitlets.Dict()).tag(sync=True)
     _chain = traitlets.Dict().tag(sync=True)
-    _memory = traitlets.Dict().tag(sync=True)
-    _notice = traitlets.Unicode().tag(sync=True)
+    _notice = traitlets.Dict().tag(sync=True)
     _landmark = traitlets.Dict().tag(sync=True)
     _role = traitlets.Unicode().tag(sync=True)
 
     def __init__(self, debugger: Debugger, **traits: Any) -> None:
         self.debugger, self._cursor = _checked(debugger), debugger.cursor
-        self._drawn: object = None  # what `_frame` is of
+        self._frames: dict[object, data.Json] = {}  # those last sent, by all that they depend on
         self._file: str | None = None  # that `_source` is of
         self._is_turning = False
         self._kept: dict[str, tuple[list[int | str], list[str]]] = {}  # by listing: breakpoints, and what was watched
@@ -80,7 +79,7 @@ class Stepper(View):
             try:
                 if self._memory_view and debugger.launch is not self.debugger.launch:
                     self._memory_view = {}
-                self.debugger, self._cursor, self._drawn = debugger, debugger.cursor, None
+                self.debugger, self._cursor, self._frames = debugger, debugger.cursor, {}
                 self.explanation, self.watched, self._landmark, self._error = None, watched, {}, ""
                 if not is_same_run:
                     self._program, self._source, self._file = data.program(debugger, 0, debugger.steps), {}, None
@@ -183,10 +182,12 @@ class Stepper(View):
 
     def _follow(self) -> None:
         """Take the Debugger's position, and send all that changes in one message."""
-        debugger = self.debugger
         with self.hold_sync(), self.hold_trait_notifications():
-            self.step, self._notice = debugger.step, ""
-            self.thread = min(LANES * debugger.warp + self.thread % LANES, debugger.threads - 1)
+            self.step, self.thread, self._notice = self.debugger.step, self._thread_at(self.debugger), {}
+
+    def _thread_at(self, debugger: Debugger) -> int:
+        """The same lane of the warp that runs there."""
+        return int(min(LANES * debugger.warp + self.thread % LANES, debugger.threads - 1))
 
     def _follow_breakpoints(self) -> None:
         self.breakpoints = list(self.debugger.breakpoints)
@@ -194,9 +195,9 @@ class Stepper(View):
     @traitlets.observe("step")
     def _move(self, _: Any) -> None:
         with self.hold_sync():
-            if self.step != self.debugger.step:
+            if distance := self.step - self.debugger.step:
                 self.debugger.goto(self.step)
-            self._draw()
+            self._draw(with_neighbours=abs(distance) == 1)  # the browser has this frame already, and wants the next
 
     @traitlets.observe("breakpoints")
     def _set_breakpoints(self, change: Any) -> None:
@@ -208,16 +209,34 @@ class Stepper(View):
         self._cursor.player.warm_up()
 
     @traitlets.observe("_shown", "thread", "format", "watched", "_by_lane", "_memory_view")
-    def _draw(self, _: Any = None) -> None:
-        if self._shown and not self._is_turning:
-            with self.hold_sync(), self.errors_in_place():
-                choice = self.thread // LANES, self.format, tuple(self.watched), self._by_lane
-                if self._drawn != (wanted := (self.debugger.step, choice)):
-                    self._frame, self._drawn = data.frame(self.debugger, *choice), wanted
-                    self._draw_source()
-                self._variables = data.variables(self.debugger, self.thread, self.format)
-                view = self._memory_view
-                self._memory = data.memory_page(self.debugger, self.thread, **view) if view else {}
+    def _draw(self, _: Any = None, *, with_neighbours: bool = False) -> None:
+        if not self._shown or self._is_turning:
+            return
+        with self.hold_sync(), self.errors_in_place():
+            self._neighbours = []  # whatever goes wrong, the old ones must not show
+            self._draw_source()
+            places = [(self.debugger, self.thread)]
+            if with_neighbours:
+                places += [(twin, self._thread_at(twin)) for twin in self._twins_beside()]
+            earlier, self._frames = self._frames, {}
+            choices = self.format, tuple(self.watched), self._by_lane, tuple(self._memory_view.items())
+            for debugger, thread in places:
+                key = debugger.block, debugger.step, thread, choices
+                self._frames[key] = earlier.get(key) or self._frame_of(debugger, thread)
+            self._frame, *self._neighbours = self._frames.values()
+
+    def _frame_of(self, debugger: Debugger, thread: int) -> data.Json:
+        return data.frame(debugger, thread // LANES, self.format, self.watched, self._by_lane) | {
+            "thread": thread,
+            "variables": data.variables(debugger, thread, self.format),
+            "memory": data.memory_page(debugger, thread, **self._memory_view) if self._memory_view else {},
+        }
+
+    def _twins_beside(self) -> list[Debugger]:
+        """One step back and one on, but not in another file of source, which the browser does not have."""
+        steps = [step for step in (self.step - 1, self.step + 1) if 0 <= step <= self.debugger.steps]
+        twins = map(self.debugger.twin_at, steps)
+        return [twin for twin in twins if twin.source is None or twin.source.file == self._file]
 
     def _draw_source(self) -> None:
         """A step that has no text of its own leaves the last file open. Before the first, that is the kernel's."""
@@ -229,6 +248,13 @@ class Stepper(View):
     def _draw_chain(self, _: Any) -> None:
         if self._shown:
             self._chain = data.chain(self.explanation, self._branching) if self.explanation else {}
+
+    def _say(self, notice: str) -> None:
+        self._notice = {"step": self.step, "text": notice}
+
+    @command
+    def _send_neighbours(self) -> None:
+        self._draw(with_neighbours=True)
 
     @command
     def _resume(self, backwards: bool) -> None:
@@ -249,7 +275,7 @@ class Stepper(View):
         with suppress(Error):  # no code comes from that line of source
             if self.debugger.run_to(line, backwards=backwards):
                 return
-        self._notice = f"Line {line} does not run {'before' if backwards else 'after'} this step."
+        self._say(f"Line {line} does not run {'before' if backwards else 'after'} this step.")
 
     @command
     def _explain(self, name: str, thread: int, part: int, step: int) -> None:
@@ -268,9 +294,9 @@ class Stepper(View):
         twin = self.debugger.twin_at(self._cursor.first_step)
         if twin.run_to_nonfinite():
             self.debugger.goto(twin.step)
-            self._notice = "This step makes the block's first NaN or infinity."
+            self._say("This step makes the block's first NaN or infinity.")
         else:
-            self._notice = "The block makes no NaN or infinity."
+            self._say("The block makes no NaN or infinity.")
 
 
 def _checked(debugger: object) -> Debugger:

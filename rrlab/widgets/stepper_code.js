@@ -8,7 +8,7 @@ const textOf = (data) => (typeof data === "string" ? data : new TextDecoder().de
 const wordsOf = (data) => (data?.byteLength ? new Uint32Array(data.buffer.slice(data.byteOffset, data.byteOffset + data.byteLength)) : null);
 
 export function codePane(context) {
-  const { model, watch, command, ask, hasKernel, frame, frameTraits } = context;
+  const { model, watch, watchFrame, command, ask, hasKernel, frame } = context;
   const file = () => model.get("_source") ?? {};
   const listingOf = (className, syntax, place) =>
     createListing(className, syntax, {
@@ -33,7 +33,7 @@ export function codePane(context) {
     source.setText(file().text ?? "", file().runs);
     tabs.offer(file().text ? ["Source", "Instructions", "Both"] : ["Instructions"]);
   });
-  watch([...frameTraits, "_source", "_landmark"], () => {
+  watchFrame(["_source", "_landmark"], () => {
     const { step, line, lastLine, place } = frame();
     listing.mark({ current: line, currentEnd: lastLine });
     source.mark({ current: isOfFile(place) ? place.line : undefined, isAtLandmark: step === model.get("_landmark")?.step });

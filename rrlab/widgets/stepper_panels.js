@@ -40,6 +40,9 @@ export function scrollBox(className) {
   return { node, show: (...content) => node.replaceChildren(...content) };
 }
 
+/** As `watchPage`, and it also draws whenever another frame is to show. */
+export const watchFrameOn = ({ watchFrame }, node, names, draw) => watchPage({ watch: watchFrame }, node, names, draw);
+
 const page = (...content) => element("div", { className: "rr-page", hidden: true }, content);
 
 export function whyPage(context) {
@@ -72,14 +75,14 @@ export function whyPage(context) {
 }
 
 export function memoryPage(context) {
-  const { model, watch, change } = context;
+  const { model, watch, change, frame } = context;
   const space = element("select", { "aria-label": "Space" });
   const format = element("select", {}, optionsOf(model.get("_program").memoryFormats));
   const start = element("input", { className: "rr-mono", size: 8, dataset: { field: "_memory_view" } });
   const request = () => change({ _memory_view: { space: space.value, format: format.value, start: start.value } });
   const pageButton = (label, name) => {
     const onclick = () => {
-      start.value = model.get("_memory")[name] ?? start.value;
+      start.value = frame().memory?.[name] ?? start.value;
       request();
     };
     return element("button", { onclick, "aria-label": `The ${name} page` }, label);
@@ -95,9 +98,9 @@ export function memoryPage(context) {
     [space.value, format.value] = [shown.space ?? spaces[0], shown.format ?? "hex"];
     if (!start.ariaInvalid) start.value = shown.start ?? "0x0";
   });
-  watchPage(context, node, ["_memory", "_memory_view"], () => {
+  watchFrameOn(context, node, ["_memory_view"], () => {
     if (!model.get("_memory_view").space) request();
-    const { rows = [], note = "" } = model.get("_memory");
+    const { rows = [], note = "" } = frame().memory ?? {};
     extent.textContent = note;
     box.show(memoryTable(rows));
   });
@@ -120,9 +123,8 @@ export function variablesPage(context, onAsk) {
     const className = classes({ "rr-nonfinite": NONFINITE.test(value), "rr-changed": old !== value });
     return element("span", { className, title: old === value ? name : `${name}, was ${old}`, dataset: { name } }, value);
   };
-  watchPage(context, node, ["_variables", "_frame"], () => {
-    const variables = model.get("_variables");
-    const [step, thread] = [frame().step, model.get("thread")];
+  watchFrameOn(context, node, [], () => {
+    const { step, thread, variables = [] } = frame();
     if (step !== moment.step || thread !== moment.thread) before = thread === moment.thread ? now : new Map();
     [now, moment] = [new Map(variables.flatMap(({ parts }) => parts)), { step, thread }];
     const named = new Set(currentSource().match(/\w+/g));

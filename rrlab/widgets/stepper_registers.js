@@ -1,8 +1,7 @@
 // The stepper's page of registers: a row for each lane or, on a matrix instruction, its operands as matrices.
 
 import { element } from "./base.js";
-import { watchPage } from "./panes.js";
-import { NONFINITE, classes, labelled, optionsOf, scrollBox } from "./stepper_panels.js";
+import { NONFINITE, classes, labelled, optionsOf, scrollBox, watchFrameOn } from "./stepper_panels.js";
 
 export const LANES = 32;
 const ROW_HEIGHT = 15;
@@ -20,7 +19,7 @@ function valueCells({ name, step, values, before, bits }, lane) {
 }
 
 /** A row for each of the first `most` lanes, with room for the others, and a column for each part of each register. */
-function laneTable({ shownWarp, active, groups }, chosen, threads, most) {
+function laneTable({ shownWarp, active, groups }, chosenLane, threads, most) {
   const registers = groups.flatMap((group) => group.registers);
   const heading = (spanned, ...content) => {
     const colSpan = spanned.reduce((sum, { values }) => sum + values[0].length, 0);
@@ -35,7 +34,7 @@ function laneTable({ shownWarp, active, groups }, chosen, threads, most) {
     const title = `Lane ${lane} ${isActive ? "runs" : "does not run"} this step`;
     return element(
       "tr",
-      { className: classes({ "rr-idle": !isActive, "rr-chosen": thread === chosen }), dataset: { thread } },
+      { className: classes({ "rr-idle": !isActive, "rr-chosen": lane === chosenLane }), dataset: { thread } },
       element("th", { title }, `${thread} ${isActive ? "●" : "○"}`),
       registers.flatMap((register) => valueCells(register, lane)),
     );
@@ -84,7 +83,7 @@ function matrixTable(matrix) {
 
 /** `explain(command, ...values)` is called for a click on a value. */
 export function registersPage(context, explain) {
-  const { model, watch, change, hasKernel, frame, frameTraits } = context;
+  const { model, watch, change, hasKernel, frame } = context;
   const format = element("select", { onchange: () => change({ format: format.value }) }, optionsOf(model.get("_program").formats));
   const watched = element("input", { className: "rr-mono", size: 10, placeholder: "names", dataset: { field: "watched" } });
   watched.onchange = () => change({ watched: watched.value.split(/[\s,]+/).filter(Boolean) });
@@ -94,7 +93,7 @@ export function registersPage(context, explain) {
   const box = scrollBox("rr-lanes");
   const node = element("div", { className: "rr-page", hidden: true }, toolbar, box.node);
   let chosenMatrix = "D";
-  let revealed = null; // the thread that was last scrolled to
+  let revealed = null; // the lane that was last scrolled to
   let inSight = LANES; // from the first lane on. To lay out the others would slow every step
 
   function drawMatrices(matrices) {
@@ -115,13 +114,13 @@ export function registersPage(context, explain) {
   }
 
   function draw() {
-    const [shown, thread] = [frame(), model.get("thread")];
+    const [shown, lane] = [frame(), model.get("thread") % LANES];
     laneChoice.hidden = !shown.isOnMatrices;
     if (!shown.groups) return;
     if (shown.matrices.length) return drawMatrices(shown.matrices);
-    box.show(laneTable(shown, thread, model.get("_program").threads, Math.max(inSight, (thread % LANES) + 1)));
-    if (thread % LANES === revealed || !box.node.clientHeight) return;
-    revealed = thread % LANES;
+    box.show(laneTable(shown, lane, model.get("_program").threads, Math.max(inSight, lane + 1)));
+    if (lane === revealed || !box.node.clientHeight) return;
+    revealed = lane;
     const [row, room] = [(revealed + 2) * ROW_HEIGHT - box.node.scrollTop, box.node.clientHeight];
     if (row < 2 * ROW_HEIGHT || row + ROW_HEIGHT > room) box.node.scrollTop += row - (room + ROW_HEIGHT) / 2;
   }
@@ -135,7 +134,7 @@ export function registersPage(context, explain) {
     change({ thread });
     if (register) explain("explain", register, thread, Number(part), Number(step));
   };
-  watchPage(context, node, [...frameTraits, "thread"], draw);
+  watchFrameOn(context, node, ["thread"], draw);
   const lanesInSight = () => (box.node.scrollTop ? LANES : Math.ceil(box.node.clientHeight / ROW_HEIGHT) - 1);
   box.node.addEventListener("scroll", () => {
     const before = inSight;

@@ -155,7 +155,7 @@ def test_the_stepper_follows_lines_and_variables():
         "name": "l",
         "parts": [("l.at.x", "3.0"), ("l.at.y", "1.0"), ("l.w", "0.0")],
         "isCut": False,
-    } in stepper._variables
+    } in stepper._frame["variables"]
     assert stepper._frame["groups"][0]["registers"][0]["values"][3] == ["3.0", "1.0"]
     stepper.set_state({"_commands": [[2, "next_line", True, False]]})
     assert stepper._frame["place"]["line"] == 15

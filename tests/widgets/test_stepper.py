@@ -71,6 +71,39 @@ def test_the_mask_leaves_out_lanes_whose_guard_is_false(stepper):
     assert (stepper._frame["active"], columns(stepper, "watched")["%t"][31]) == (0, ["31"])
 
 
+@pytest.mark.parametrize("direction", [1, -1])
+def test_the_frame_that_is_sent_ahead_is_the_one_that_a_leap_there_gives(direction):
+    view = {"space": "shared", "format": "f32", "start": "0"}
+    stepper = shown(rrlab.debug(flip_launch()), watched=["%t"], _memory_view=view)
+    first, *others = range(stepper.debugger.steps + 1)[::direction]
+    stepper.step, stepper.thread = first, 5
+    command(stepper, "send_neighbours")
+    for step in others:
+        (ahead,) = (each for each in stepper._neighbours if each["step"] == step)
+        stepper.set_state({"step": step})
+        fresh = shown(stepper.debugger.twin_at(step), watched=["%t"], _memory_view=view, thread=stepper.thread)
+        assert ahead == fresh._frame == stepper._frame
+        assert ahead["thread"] == 32 * stepper.debugger.warp + 5
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"step": 9},
+        {"thread": 1},
+        {"format": "hex"},
+        {"watched": ["%t"]},
+        {"_by_lane": True},
+        {"_memory_view": {"space": "shared", "format": "f32", "start": "0"}},
+    ],
+)
+def test_frames_that_were_sent_ahead_are_taken_back_once_they_are_outdated(stepper, change):
+    stepper.set_state({"step": 1})
+    assert [each["step"] for each in stepper._neighbours] == [0, 2]
+    stepper.set_state(change)
+    assert stepper._neighbours == []
+
+
 def test_breakpoints_from_both_sides_are_kept(stepper):
     stepper.debugger.breakpoints.add(line_of("rcp"))
     stepper.set_state({"breakpoints": [*stepper.breakpoints, line_of("ld.global")]})
@@ -95,9 +128,9 @@ def test_the_first_infinity_is_found_from_anywhere_and_explained(stepper):
 
 def test_memory_is_shown_as_it_is_at_the_step(stepper):
     stepper.set_state({"_memory_view": {"space": "alloc 1", "format": "f32", "start": "0x4"}})
-    assert stepper._memory["rows"][0][:4] == ["0x4", "0.0", "0.0", "0.0"]
+    assert stepper._frame["memory"]["rows"][0][:4] == ["0x4", "0.0", "0.0", "0.0"]
     stepper.step = stepper.debugger.steps
-    assert stepper._memory["rows"][0][:4] == ["0x4", "0.5", "1.0", "inf"]
+    assert stepper._frame["memory"]["rows"][0][:4] == ["0x4", "0.5", "1.0", "inf"]
     stepper.set_state({"_memory_view": {"space": "shared", "format": "hex", "start": "ten"}})
     assert "'ten' is not an offset" in stepper._error
 

@@ -81,6 +81,30 @@ def test_a_statement_of_two_lines_has_one_breakpoint_and_the_step_box_keeps_to_t
         assert box.input_value() == str(lab.value("debugger.steps"))
 
 
+def test_a_step_shows_before_the_kernel_answers_and_no_key_is_lost(lab):
+    lab.run("from tests.support.stepped import flip_launch")
+    view = lab.run("debugger = rrlab.debug(flip_launch()); debugger.goto(3); debugger")
+    root = view.locator(".rr-stepper[data-step='3']")
+    line(view, "ld.global").dblclick(modifiers=["Shift"])
+    view.get_by_text("does not run before this step").wait_for()
+    lab.wait_for("debugger.stepper._neighbours")
+    root.focus()
+
+    # No message can arrive in the middle of a script.
+    at_once = """(root) => {
+        root.dispatchEvent(new KeyboardEvent("keydown", { key: "ArrowDown", bubbles: true }));
+        const text = (selector) => root.querySelector(selector).textContent;
+        return [root.dataset.step, text("[data-thread='1'] [data-register='%x']"), text(".rr-notice")];
+    }"""
+    assert root.evaluate(at_once) == ["4", "-59.0", ""]
+    for key in ["ArrowDown"] * 12 + ["ArrowUp"] * 3:
+        lab.page.keyboard.press(key)
+    lab.wait_for("debugger.step == 13")
+    view.locator(".rr-stepper[data-step='13']").wait_for()
+    assert view.locator(".rr-statement > span").first.inner_text() == lab.value("debugger.statement")
+    assert lab.errors == []
+
+
 def test_an_excerpt_steps_without_a_kernel():
     state = json.loads(json.dumps(excerpt(rrlab.debug(flip_launch()), range(2, 6))))
     with browser_page() as page:
