@@ -3,6 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
 import traitlets
 
 from rrlab.debugger.debugger import Debugger
@@ -13,6 +14,9 @@ from rrlab.errors import Error, suggestion
 from rrlab.machine.state import LANES
 from rrlab.widgets import stepper_data as data
 from rrlab.widgets.base import View, checks, command, script, stylesheet
+
+_FRAMES_AHEAD = 4  # a held key takes about that many steps while the kernel answers one
+_LARGEST_PRODUCT_AHEAD = 2048  # values. To send a larger one ahead would slow the steps before it
 
 
 class Stepper(View):
@@ -197,7 +201,8 @@ class Stepper(View):
         with self.hold_sync():
             if distance := self.step - self.debugger.step:
                 self.debugger.goto(self.step)
-            self._draw(with_neighbours=abs(distance) == 1)  # the browser has this frame already, and wants the next
+            # After a short move the browser had the frame already. After a leap it waits, and the others can wait too.
+            self._draw(direction=int(np.sign(distance)) if abs(distance) <= _FRAMES_AHEAD else 0)
 
     @traitlets.observe("breakpoints")
     def _set_breakpoints(self, change: Any) -> None:
@@ -209,15 +214,15 @@ class Stepper(View):
         self._cursor.player.warm_up()
 
     @traitlets.observe("_shown", "thread", "format", "watched", "_by_lane", "_memory_view")
-    def _draw(self, _: Any = None, *, with_neighbours: bool = False) -> None:
+    def _draw(self, _: Any = None, *, direction: int = 0) -> None:
+        """With the neighbours' frames, if the steps have a direction: 1 or -1."""
         if not self._shown or self._is_turning:
             return
         with self.hold_sync(), self.errors_in_place():
             self._neighbours = []  # whatever goes wrong, the old ones must not show
             self._draw_source()
             places = [(self.debugger, self.thread)]
-            if with_neighbours:
-                places += [(twin, self._thread_at(twin)) for twin in self._twins_beside()]
+            places += [(twin, self._thread_at(twin)) for twin in self._twins_along(direction)]
             earlier, self._frames = self._frames, {}
             choices = self.format, tuple(self.watched), self._by_lane, tuple(self._memory_view.items())
             for debugger, thread in places:
@@ -232,11 +237,13 @@ class Stepper(View):
             "memory": data.memory_page(debugger, thread, **self._memory_view) if self._memory_view else {},
         }
 
-    def _twins_beside(self) -> list[Debugger]:
-        """One step back and one on, but not in another file of source, which the browser does not have."""
-        steps = [step for step in (self.step - 1, self.step + 1) if 0 <= step <= self.debugger.steps]
+    def _twins_along(self, direction: int) -> list[Debugger]:
+        """One step behind and some ahead. The browser has only one file of source, so none is in another."""
+        near = [self.step + direction * distance for distance in range(-1, _FRAMES_AHEAD + 1)]
+        steps = [step for step in near if step != self.step and 0 <= step <= self.debugger.steps]
         twins = map(self.debugger.twin_at, steps)
-        return [twin for twin in twins if twin.source is None or twin.source.file == self._file]
+        in_file = (twin for twin in twins if twin.source is None or twin.source.file == self._file)
+        return [twin for twin in in_file if data.product_size(twin) <= _LARGEST_PRODUCT_AHEAD]
 
     def _draw_source(self) -> None:
         """A step that has no text of its own leaves the last file open. Before the first, that is the kernel's."""
@@ -254,7 +261,7 @@ class Stepper(View):
 
     @command
     def _send_neighbours(self) -> None:
-        self._draw(with_neighbours=True)
+        self._draw(direction=1)
 
     @command
     def _resume(self, backwards: bool) -> None:

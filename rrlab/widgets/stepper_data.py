@@ -278,6 +278,12 @@ def matrices(debugger: Debugger) -> list[Json]:
     ]
 
 
+def product_size(debugger: Debugger) -> int:
+    """How many values `matrices` has for the product that is about to run, if any. It reads none of them."""
+    product = live.opcode(debugger) and TracedExecution(debugger.cursor.player, debugger.cursor.entries[-1]).product
+    return sum(getattr(product, role).item.size for role in "abcd") if product else 0
+
+
 def _moved_matrices(debugger: Debugger) -> dict[str, tuple[list[Cell], int]]:
     """By name, the cells and how many make a row. None are given where the layout is not known."""
     opcode = live.opcode(debugger) or ""

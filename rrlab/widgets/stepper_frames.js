@@ -1,7 +1,7 @@
 // Which frame the stepper shows. A frame is all that depends on the step: see `frame` in stepper_data.py.
 //
 // The way to the kernel and back takes longer than to draw a frame. So the kernel also sends the frames of the steps
-// before and after its own, and a step to one of those shows at once. Whatever the kernel sends afterwards replaces it.
+// around its own, and a step to one of those shows at once. Whatever the kernel sends afterwards replaces it.
 
 const REST_MILLISECONDS = 120; // after a leap. Its neighbours would only slow down a drag along the timeline
 

@@ -2,6 +2,7 @@
 
 import { element } from "./base.js";
 import { watchPage } from "./panes.js";
+import { textTable } from "./text_table.js";
 
 const DEEPEST = 24; // levels of indentation
 export const NONFINITE = /nan|inf/i;
@@ -27,10 +28,8 @@ function chainTable(links) {
   return element("table", {}, element("thead", {}, element("tr", {}, titles)), element("tbody", {}, rows));
 }
 
-function memoryTable(rows) {
-  const cell = (value) => element("td", { className: classes({ "rr-nonfinite": NONFINITE.test(value) }) }, value);
-  const row = ([offset, ...values]) => element("tr", {}, element("th", {}, offset), values.map(cell));
-  return element("table", {}, element("tbody", {}, rows.map(row)));
+function memoryRow([offset, ...values]) {
+  return { cells: [{ text: offset }, ...values.map((text) => ({ text, className: classes({ "rr-nonfinite": NONFINITE.test(text) }) }))] };
 }
 
 /** A box that keeps its place when its content is replaced. */
@@ -89,7 +88,8 @@ export function memoryPage(context) {
   };
   const extent = element("span", { className: "rr-muted rr-clipped" });
   const controls = [space, labelled("at", start), labelled("as", format), pageButton("‹", "previous"), pageButton("›", "next")];
-  const box = scrollBox("rr-bytes");
+  const [box, table] = [scrollBox("rr-bytes"), textTable("rr-memory")];
+  box.show(table.node);
   const node = page(element("div", { className: "rr-toolbar", onchange: request }, controls, extent), box.node);
   space.onchange = () => (start.value = "0x0");
   watch(["_program", "_memory_view"], () => {
@@ -102,7 +102,7 @@ export function memoryPage(context) {
     if (!model.get("_memory_view").space) request();
     const { rows = [], note = "" } = frame().memory ?? {};
     extent.textContent = note;
-    box.show(memoryTable(rows));
+    table.show([], rows.map(memoryRow));
   });
   return node;
 }

@@ -2,6 +2,7 @@
 
 import { element } from "./base.js";
 import { NONFINITE, classes, labelled, optionsOf, scrollBox, watchFrameOn } from "./stepper_panels.js";
+import { refill, textTable } from "./text_table.js";
 
 export const LANES = 32;
 const ROW_HEIGHT = 15;
@@ -9,39 +10,30 @@ const THUMBNAIL_SIDE = 48;
 const SIGNS = { B: "×", C: "+", D: "=" };
 
 /** The cells of one lane's register, lowest part first. */
-function valueCells({ name, step, values, before, bits }, lane) {
-  return values[lane].map((value, part) => {
-    const old = before?.[lane][part] ?? value;
-    const className = classes({ "rr-opens": !part, "rr-changed": old !== value, "rr-nonfinite": NONFINITE.test(value) });
-    const title = old === value ? bits[lane] : `${bits[lane]}, was ${old}`;
-    return element("td", { className, title, dataset: { register: name, part, step } }, value);
+function valueCells({ values, before, bits }, lane) {
+  return values[lane].map((text, part) => {
+    const old = before?.[lane][part] ?? text;
+    const className = classes({ "rr-opens": !part, "rr-changed": old !== text, "rr-nonfinite": NONFINITE.test(text) });
+    return { text, className, title: old === text ? bits[lane] : `${bits[lane]}, was ${old}` };
   });
 }
 
-/** A row for each of the first `most` lanes, with room for the others, and a column for each part of each register. */
-function laneTable({ shownWarp, active, groups }, chosenLane, threads, most) {
-  const registers = groups.flatMap((group) => group.registers);
-  const heading = (spanned, ...content) => {
-    const colSpan = spanned.reduce((sum, { values }) => sum + values[0].length, 0);
-    return element("th", { colSpan, className: "rr-opens" }, content);
-  };
-  const titles = groups.map((group) => heading(group.registers, group.title));
-  const names = registers.map((each) => heading([each], each.label, " ", element("small", {}, each.format)));
-  const lanes = Math.min(LANES, threads - shownWarp * LANES);
-  const rows = Array.from({ length: Math.min(lanes, most) }, (_, lane) => {
-    const thread = shownWarp * LANES + lane;
+const registersOf = ({ groups }) => groups.flatMap((group) => group.registers);
+
+/** The head and the body of a table with a row for each lane, and a column for each part of each register. */
+function laneRows(frame, chosenLane, threads) {
+  const { shownWarp, active, groups } = frame;
+  const registers = registersOf(frame);
+  const spanOf = (spanned) => spanned.reduce((sum, { values }) => sum + values[0].length, 0);
+  const titles = groups.map((group) => ({ text: group.title, span: spanOf(group.registers), className: "rr-opens", isLeft: true }));
+  const names = registers.map((each) => ({ text: `${each.label} ${each.format}`.trim(), span: spanOf([each]), className: "rr-opens rr-label" }));
+  const body = Array.from({ length: Math.min(LANES, threads - shownWarp * LANES) }, (_, lane) => {
     const isActive = (active >>> lane) & 1;
-    const title = `Lane ${lane} ${isActive ? "runs" : "does not run"} this step`;
-    return element(
-      "tr",
-      { className: classes({ "rr-idle": !isActive, "rr-chosen": lane === chosenLane }), dataset: { thread } },
-      element("th", { title }, `${thread} ${isActive ? "●" : "○"}`),
-      registers.flatMap((register) => valueCells(register, lane)),
-    );
+    const heading = { text: `${shownWarp * LANES + lane} ${isActive ? "●" : "○"}`, title: `Lane ${lane} ${isActive ? "runs" : "does not run"} this step` };
+    const className = classes({ "rr-idle": !isActive, "rr-chosen": lane === chosenLane });
+    return { className, cells: [heading, ...registers.flatMap((register) => valueCells(register, lane))] };
   });
-  const head = [element("tr", {}, element("th"), titles), element("tr", {}, element("th", {}, "thread"), names)];
-  const style = { marginBottom: `${(lanes - rows.length) * ROW_HEIGHT}px` };
-  return element("table", { style }, element("thead", {}, head), element("tbody", {}, rows));
+  return [[{ cells: [{ text: "" }, ...titles] }, { cells: [{ text: "thread" }, ...names] }], body];
 }
 
 /** For each element [r, g, b, a]: blue below zero and orange above, as strong as it is large. It suits either theme. */
@@ -53,32 +45,32 @@ function shadesOf({ values }) {
   );
 }
 
-function thumbnail(matrix) {
+function drawThumbnail(canvas, matrix) {
   const { columns, values } = matrix;
   const rows = values.length / columns;
   const scale = THUMBNAIL_SIDE / Math.max(rows, columns / 2);
-  const style = { width: `${columns * scale}px`, height: `${rows * scale}px` };
-  const canvas = element("canvas", { width: columns, height: rows, style });
+  Object.assign(canvas, { width: columns, height: rows });
+  Object.assign(canvas.style, { width: `${columns * scale}px`, height: `${rows * scale}px` });
   canvas.getContext("2d").putImageData(new ImageData(Uint8ClampedArray.from(shadesOf(matrix).flat()), columns), 0, 0);
-  return canvas;
 }
 
-function matrixTable(matrix) {
+/** The head and the body of a table. */
+function matrixRows(matrix) {
   const { name, columns, values } = matrix;
   const shades = shadesOf(matrix);
-  const cell = (index) => {
-    const [red, green, blue, strength] = shades[index];
-    const style = { background: `rgb(${red} ${green} ${blue} / ${strength / 600})` };
-    const title = `${name}[${Math.floor(index / columns)}, ${index % columns}] = ${values[index]}`;
-    const brief = Number.isFinite(Number(values[index])) && /[.e]/.test(values[index]) ? String(Number(Number(values[index]).toPrecision(3))) : values[index];
-    return element("td", { title, style, className: classes({ "rr-nonfinite": NONFINITE.test(values[index]) }), dataset: { matrix: name, index } }, brief);
+  const cell = (row, column) => {
+    const value = values[row * columns + column];
+    const [red, green, blue, strength] = shades[row * columns + column];
+    return {
+      text: Number.isFinite(Number(value)) && /[.e]/.test(value) ? String(Number(Number(value).toPrecision(3))) : value,
+      className: classes({ "rr-nonfinite": NONFINITE.test(value) }),
+      title: `${name}[${row}, ${column}] = ${value}`,
+      background: `rgb(${red} ${green} ${blue} / ${strength / 600})`,
+    };
   };
-  const across = (make) => Array.from({ length: columns }, (_, column) => make(column));
-  const head = element("tr", {}, element("th", {}, name), across((column) => element("th", {}, String(column))));
-  const rows = Array.from({ length: values.length / columns }, (_, row) =>
-    element("tr", {}, element("th", {}, String(row)), across((column) => cell(row * columns + column))),
-  );
-  return element("table", { className: "rr-matrix" }, element("thead", {}, head), element("tbody", {}, rows));
+  const rowOf = (text, make) => ({ cells: [{ text }, ...Array.from({ length: columns }, (_, column) => make(column))] });
+  const body = Array.from({ length: values.length / columns }, (_, row) => rowOf(String(row), (column) => cell(row, column)));
+  return [[rowOf(name, (column) => ({ text: String(column) }))], body];
 }
 
 /** `explain(command, ...values)` is called for a click on a value. */
@@ -96,21 +88,41 @@ export function registersPage(context, explain) {
   let revealed = null; // the lane that was last scrolled to
   let inSight = LANES; // from the first lane on. To lay out the others would slow every step
 
-  function drawMatrices(matrices) {
-    const chosen = matrices.find(({ name }) => name === chosenMatrix) ?? matrices[0];
-    const button = (matrix) => {
-      const onclick = () => {
-        chosenMatrix = matrix.name;
-        box.node.focus({ preventScroll: true });
-        draw();
-      };
-      const caption = `${matrix.name} ${matrix.values.length / matrix.columns}×${matrix.columns} ${matrix.format}`;
-      return element("button", { onclick, ariaPressed: matrix === chosen }, thumbnail(matrix), element("small", {}, caption));
+  const lanes = textTable("rr-lane-table", (lane, column) => {
+    const thread = frame().shownWarp * LANES + lane;
+    const parts = registersOf(frame()).flatMap(({ name, step, values }) => values[0].map((_, part) => [name, thread, part, step]));
+    change({ thread });
+    if (column) explain("explain", ...parts[column - 1]);
+  });
+  const shownMatrix = () => frame().matrices.find(({ name }) => name === chosenMatrix) ?? frame().matrices[0];
+  const elements = textTable("rr-matrix", (row, column) => {
+    const { name, columns } = shownMatrix();
+    if (column) explain("explain_element", name, row * columns + column - 1);
+  });
+  const formula = element("div", { className: "rr-formula" });
+
+  function createOperand(index) {
+    const onclick = () => {
+      chosenMatrix = frame().matrices[index].name;
+      box.node.focus({ preventScroll: true });
+      draw();
     };
-    const formula = matrices.flatMap((matrix, at) => [at > 0 && (SIGNS[matrix.name] ?? ""), button(matrix)]);
-    if (!box.node.querySelector(".rr-formula")) box.node.scrollTo(0, 0); // it has shown lanes until now
+    return element("span", {}, element("button", { onclick }, element("canvas"), element("small")));
+  }
+
+  function drawMatrices(matrices) {
+    refill(formula, matrices, createOperand, (operand, matrix, index) => {
+      const button = operand.firstChild;
+      operand.dataset.sign = (index > 0 && SIGNS[matrix.name]) || "";
+      button.ariaPressed = matrix === shownMatrix();
+      button.lastChild.textContent = `${matrix.name} ${matrix.values.length / matrix.columns}×${matrix.columns} ${matrix.format}`;
+      drawThumbnail(button.firstChild, matrix);
+    });
+    elements.show(...matrixRows(shownMatrix()));
+    if (formula.parentNode) return;
     revealed = null;
-    box.show(element("div", { className: "rr-formula" }, formula), matrixTable(chosen));
+    box.show(formula, elements.node);
+    box.node.scrollTo(0, 0);
   }
 
   function draw() {
@@ -118,22 +130,14 @@ export function registersPage(context, explain) {
     laneChoice.hidden = !shown.isOnMatrices;
     if (!shown.groups) return;
     if (shown.matrices.length) return drawMatrices(shown.matrices);
-    box.show(laneTable(shown, lane, model.get("_program").threads, Math.max(inSight, lane + 1)));
+    lanes.show(...laneRows(shown, lane, model.get("_program").threads), Math.max(inSight, lane + 1));
+    if (!lanes.node.parentNode) box.show(lanes.node);
     if (lane === revealed || !box.node.clientHeight) return;
     revealed = lane;
     const [row, room] = [(revealed + 2) * ROW_HEIGHT - box.node.scrollTop, box.node.clientHeight];
     if (row < 2 * ROW_HEIGHT || row + ROW_HEIGHT > room) box.node.scrollTop += row - (room + ROW_HEIGHT) / 2;
   }
 
-  box.node.onclick = ({ target }) => {
-    const { register, part, step, matrix, index } = target.dataset;
-    if (matrix) explain("explain_element", matrix, Number(index));
-    const row = target.closest("[data-thread]");
-    if (!row) return;
-    const thread = Number(row.dataset.thread);
-    change({ thread });
-    if (register) explain("explain", register, thread, Number(part), Number(step));
-  };
   watchFrameOn(context, node, ["thread"], draw);
   const lanesInSight = () => (box.node.scrollTop ? LANES : Math.ceil(box.node.clientHeight / ROW_HEIGHT) - 1);
   box.node.addEventListener("scroll", () => {

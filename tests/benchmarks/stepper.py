@@ -13,6 +13,9 @@ from tests.support.browser import jupyter_lab
 from tests.support.kernels import launch_of
 
 MOVES = 200
+PAUSE = 60  # milliseconds between moves in the browser: a little less than between quick taps on a key
+FIRST_PAUSE = 300  # milliseconds from the jump to where a series starts until its first move
+KEY_REPEAT = 33  # milliseconds from one step to the next while a key is held
 LINES = 70_000
 _WINDOW = "import rrlab; debugger = rrlab.debug(rrlab.example_capture().launches[0], (3, 1)); debugger"
 _LISTING = f"""import sys; sys.path.insert(0, {str(Path(__file__).parents[2])!r})
@@ -20,7 +23,7 @@ from tests.support.kernels import launch_of
 rrlab.debug(launch_of("add.u32 %r0, %r0, %t;\\n" * {LINES}))"""
 # Each gives milliseconds: from an arrow key, or from typing a step that is further away, until its registers are laid
 # out; and between frames while scrolling.
-_TIME_MOVES = """async (root, steps) => {
+_TIME_MOVES = """async (root, [steps, pause, period]) => {
     const input = root.querySelector("[data-field=step]"), times = [];
     for (const step of steps) {
         const start = performance.now();
@@ -34,7 +37,7 @@ _TIME_MOVES = """async (root, steps) => {
         });
         root.offsetHeight;
         times.push(performance.now() - start);
-        await new Promise((resolve) => setTimeout(resolve, 60));
+        await new Promise((resolve) => setTimeout(resolve, Math.max(pause, period - times.at(-1))));
     }
     return times;
 }"""
@@ -83,8 +86,11 @@ def report_long_block():
 def report_browser(steps):
     with tempfile.TemporaryDirectory() as folder, jupyter_lab(folder) as lab:
         root = lab.run(_WINDOW).locator(".rr-stepper[data-step]")
-        for kind, chosen in moves(steps).items():
-            print_times(f"`window_f16`, {kind}, in JupyterLab", root.evaluate(_TIME_MOVES, chosen))
+        series = {kind: (chosen, PAUSE, 0) for kind, chosen in moves(steps).items()}
+        series["step with the key held"] = (moves(steps)["step"], 0, KEY_REPEAT)
+        for kind, ((start, *chosen), *pace) in series.items():
+            root.evaluate(_TIME_MOVES, [[start], FIRST_PAUSE, 0])
+            print_times(f"`window_f16`, {kind}, in JupyterLab", root.evaluate(_TIME_MOVES, [chosen, *pace]))
         listing = lab.run(_LISTING).locator(".rr-stepper[data-step] .rr-listing")
         listing.scroll_into_view_if_needed()
         for pixels in (50, 5000):

@@ -5,13 +5,15 @@ import random
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import rrlab
 from rrlab.widgets.stepper import Stepper
 from rrlab.widgets.stepper_data import excerpt
 from tests.support.kernels import FIRST_LINE, launch_of
-from tests.support.stepped import flip_launch, line_of
+from tests.support.recordings import capture_path
+from tests.support.stepped import PTX, flip_launch, line_of
 
 
 def shown(debugger, **traits):
@@ -99,9 +101,28 @@ def test_the_frame_that_is_sent_ahead_is_the_one_that_a_leap_there_gives(directi
 )
 def test_frames_that_were_sent_ahead_are_taken_back_once_they_are_outdated(stepper, change):
     stepper.set_state({"step": 1})
-    assert [each["step"] for each in stepper._neighbours] == [0, 2]
+    assert [each["step"] for each in stepper._neighbours] == [0, 2, 3, 4, 5]
     stepper.set_state(change)
     assert stepper._neighbours == []
+
+
+def test_no_frame_of_another_source_file_is_sent_ahead():
+    ptx = PTX.replace(".loc 1 9 0", ".loc 2 9 0").replace(".entry", '.file 2 "other.cu"\n.entry')
+    stepper = shown(rrlab.debug(rrlab.Launch.from_arrays(ptx, "flip", [np.ones(64, "f4"), np.zeros(64, "f4")], 1, 32)))
+    stepper.debugger.run_to(opcode="rcp")
+    stepper.step -= 2
+    command(stepper, "send_neighbours")
+    assert [each["step"] - stepper.step for each in stepper._neighbours] == [-1, 1]
+
+
+@pytest.mark.parametrize(
+    ("case", "opcode", "is_sent"), [("mma_f16", "mma", True), ("triton_attention_wgmma", "wgmma.mma_async", False)]
+)
+def test_only_a_small_product_is_sent_ahead(case, opcode, is_sent):
+    stepper = shown(rrlab.debug(rrlab.open_capture(capture_path(case)).launches[0]))
+    assert stepper.debugger.run_to(opcode=opcode)
+    stepper.step -= 1
+    assert any(each["step"] == stepper.step + 1 for each in stepper._neighbours) == is_sent
 
 
 def test_breakpoints_from_both_sides_are_kept(stepper):

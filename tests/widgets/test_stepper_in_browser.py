@@ -1,6 +1,9 @@
 """The stepper in real JupyterLab, and in a page without a kernel."""
 
 import json
+import re
+
+import pytest
 
 import rrlab
 from rrlab.widgets.base import script, stylesheet
@@ -26,6 +29,10 @@ def line(view, text, marked=""):
     return view.locator(f".rr-listing .rr-line{marked}[data-line='{line_of(text)}']")
 
 
+def lane_row(view, thread):
+    return view.locator(".rr-lanes [role=row]", has_text=re.compile(rf"^ +{thread} [●○]"))
+
+
 def test_from_an_infinity_back_to_its_load(lab):
     lab.run("from tests.support.stepped import flip_launch")
     view = lab.run("import rrlab; debugger = rrlab.debug(flip_launch()); debugger")
@@ -47,14 +54,14 @@ def test_from_an_infinity_back_to_its_load(lab):
     lab.wait_for(f"(debugger.line, debugger.warp, debugger.stepper.thread) == ({line_of('ld.global')}, 1, 60)")
 
     view.get_by_label("format").select_option("hex")
-    view.locator("[data-thread='61'] td", has_text="0x3f800000").wait_for()
+    lane_row(view, 61).get_by_role("cell", name="0x3f800000").wait_for()
     view.get_by_label("watch").fill("%nothing")
     keyboard.press("Enter")
     view.locator(".rr-error", has_text="no register '%nothing'").wait_for()
 
     view.get_by_role("tab", name="Memory").click()
     lab.value("debugger.goto(debugger.steps)")
-    view.locator(".rr-bytes td", has_text="c2700000").wait_for()  # -60
+    view.locator(".rr-bytes").get_by_role("cell", name="c2700000").wait_for()  # -60
     view.locator(".rr-timeline").click(position={"x": 1, "y": 10})
     lab.wait_for("debugger.step == 0")
     assert lab.errors == []
@@ -94,7 +101,7 @@ def test_a_step_shows_before_the_kernel_answers_and_no_key_is_lost(lab):
     at_once = """(root) => {
         root.dispatchEvent(new KeyboardEvent("keydown", { key: "ArrowDown", bubbles: true }));
         const text = (selector) => root.querySelector(selector).textContent;
-        return [root.dataset.step, text("[data-thread='1'] [data-register='%x']"), text(".rr-notice")];
+        return [root.dataset.step, text(".rr-body > :nth-child(2) [role=cell]").trim(), text(".rr-notice")];
     }"""
     assert root.evaluate(at_once) == ["4", "-59.0", ""]
     for key in ["ArrowDown"] * 12 + ["ArrowUp"] * 3:
@@ -102,6 +109,34 @@ def test_a_step_shows_before_the_kernel_answers_and_no_key_is_lost(lab):
     lab.wait_for("debugger.step == 13")
     view.locator(".rr-stepper[data-step='13']").wait_for()
     assert view.locator(".rr-statement > span").first.inner_text() == lab.value("debugger.statement")
+    assert lab.errors == []
+
+
+def test_each_value_stands_below_its_heading_and_a_click_explains_that_value(lab):
+    view = lab.run("debugger = rrlab.debug(rrlab.example_capture().launches[0]); debugger.stepper")
+    assert lab.value("debugger.run_to(opcode='mma')")
+    operands = view.locator(".rr-formula button")
+    operands.nth(1).click()
+    cell = view.locator(".rr-matrix [title^='B[3, 5] =']")
+    cell.click()
+    lab.wait_for("debugger.stepper.explanation")
+    expected = lab.value("float(debugger.matrices()['B'].values.reshape(16, 8)[3, 5])")
+    assert lab.value("debugger.stepper.explanation.chain[0].value") == expected
+    assert float(cell.inner_text()) == pytest.approx(expected, rel=5e-3)
+
+    view.get_by_label("by lane").check()
+    for opcode in ("mma", "st.global"):  # the second table is made of the first one's elements
+        assert lab.value(f"debugger.run_to(opcode={opcode!r})")
+        view.locator(f".rr-stepper[data-step='{lab.value('debugger.step')}'] .rr-lane-table").wait_for()
+        edges = "(cells) => cells.map((each) => each.getBoundingClientRect().left)"
+        headings = view.locator(".rr-lanes .rr-label").evaluate_all(edges)
+        assert len(headings) > 1
+        thread = lab.value("32 * debugger.warp + 2")
+        assert lane_row(view, thread).locator(".rr-opens").evaluate_all(edges) == pytest.approx(headings, abs=1)
+    name = lab.value("debugger.operands()[0]")
+    assert name in view.locator(".rr-lanes .rr-label").first.inner_text()
+    lane_row(view, thread).get_by_role("cell").first.click()
+    lab.wait_for(f"(link := debugger.stepper.explanation.chain[0]).thread == {thread} and link.where == {name!r}")
     assert lab.errors == []
 
 
@@ -114,6 +149,6 @@ def test_an_excerpt_steps_without_a_kernel():
         for _ in range(2):
             page.keyboard.press("ArrowDown")
         line(page, "ld.global", ".rr-current").wait_for()
-        assert page.locator("[data-thread='1'] [data-register='%x']").inner_text() == "-59.0"
+        assert lane_row(page, 1).get_by_role("cell").first.inner_text().strip() == "-59.0"
         assert page.get_by_role("button", name="Continue").count() == 0
         assert page.locator(".rr-error").is_hidden()
