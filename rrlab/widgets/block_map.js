@@ -100,7 +100,7 @@ export default view(({ model, root, watch, change, fills }) => {
       rows: panel.rows,
       columns: panel.columns,
       height: numbers.length > 1000 ? 440 : 200,
-      stretch: 2,
+      stretch: panel.rows === 1 ? 8 : 2,
       colour: (cell) => (Number.isNaN(shades[cell]) ? fixed[layer.states[numbers[cell]]] : palette.ramp(shades[cell])),
       label: (cell) => (Number.isNaN(shades[cell]) ? "" : figureText(layer.figure(metric, numbers[cell]), 3)),
       marks: [...numbers.keys()].filter((cell) => severity(cell) >= DIFFERS).sort((a, b) => severity(a) - severity(b)),

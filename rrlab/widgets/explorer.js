@@ -96,7 +96,12 @@ export default view((context) => {
   const programs = split(context, "port and original", [stepper, original], { across: 0.52 });
   const code = split(context, "suspects and code", [suspectsOf(context), programs.node], { down: 0.17 });
   const causes = tabbedPane(context, "causes");
-  causes.offer({ Code: code.node, Fragments: slot("Fragments") });
+  const fragments = slot("Fragments");
+  watch(["_panes", "_has_fragments"], () => {
+    const hasFragments = model.get("_panes").stepper && model.get("_has_fragments");
+    causes.offer({ Code: code.node, ...(hasFragments && { Fragments: fragments }) });
+    causes.node.firstChild.hidden = !hasFragments; // one tab is no choice, and the code needs the room
+  });
 
   root.classList.add("rr-explorer", "tex2jax_ignore", "mathjax_ignore");
   root.append(

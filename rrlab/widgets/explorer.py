@@ -16,6 +16,7 @@ from rrlab.capture.launch import Launch, Result
 from rrlab.comparison.comparison import Comparison
 from rrlab.comparison.elements import Tolerance
 from rrlab.comparison.excerpts import owner_of
+from rrlab.comparison.partition import Label
 from rrlab.comparison.tally import Difference
 from rrlab.debugger.blame.verdict import Blame, Suspect
 from rrlab.debugger.debugger import Debugger
@@ -23,6 +24,7 @@ from rrlab.debugger.explanation import Explanation
 from rrlab.debugger.names import Sources, source_paths
 from rrlab.display import Summary, Table
 from rrlab.errors import Error
+from rrlab.layouts.live import own_opcodes
 from rrlab.model.launch import has_code
 from rrlab.widgets.base import View, checks, command, one_of, script, stylesheet
 from rrlab.widgets.blocks import BlockDetail, ErrorMap
@@ -101,6 +103,7 @@ class Explorer(View):
     suspect = traitlets.Int(None, allow_none=True).tag(sync=True)
     _panes = traitlets.Dict().tag(sync=True)  # by name: the id of a view, or the message that stands in its place
     _tabs = traitlets.List(traitlets.Unicode()).tag(sync=True)  # those beside the elements that this launch can fill
+    _has_fragments = traitlets.Bool().tag(sync=True)  # whether the stepper's block runs a matrix instruction
     _lead = traitlets.Dict().tag(sync=True)  # what shows in the stepper's place
     _suspects = traitlets.Dict().tag(sync=True)
     _note = traitlets.Unicode().tag(sync=True)
@@ -275,8 +278,7 @@ class Explorer(View):
     def _follow_block(self, change: Any) -> None:
         if change.new is None or self._is_turning:
             return
-        for view in filter(None, (self.detail, self.map, self.blocks)):
-            view.block = change.new
+        self._set_block(change.new)
         if change.owner is (self.detail or self.blocks) and change.new != change.old:
             was_stepping = self._shown("stepper") and not (self.explanation or self.blame is not None)
             with self.hold_sync():
@@ -284,6 +286,10 @@ class Explorer(View):
                 self._leave_element()
                 if was_stepping and not self._shown("stepper"):
                     self._open_block()
+
+    def _set_block(self, block: Label) -> None:
+        for view in filter(None, (self.detail, self.map, self.blocks)):
+            view.block = block
 
     def _follow_output(self, change: Any) -> None:
         if self.detail and change.new is not None and not self._is_turning:
@@ -353,6 +359,7 @@ class Explorer(View):
         is_other = not self._shown("stepper") or debugger is not self._views["stepper"].debugger
         stepper = self._aim("stepper", Stepper, debugger)
         if is_other:
+            self._has_fragments = bool(own_opcodes(debugger))
             self._renew("Fragments")
         return stepper
 
@@ -466,8 +473,7 @@ class Explorer(View):
         """Blame for the whole output chooses its own block. A picked element stays in view."""
         if self.explanation is None and self.blocks and self.blocks.block != block:
             with self._turning():
-                for view in filter(None, (self.detail, self.map, self.blocks)):
-                    view.block = block
+                self._set_block(block)
             self._renew("Stages")
 
     # What a saved notebook keeps

@@ -97,6 +97,7 @@ def test_two_clicks_lead_from_a_faulty_hip_port_that_is_typed_in_to_its_line(lab
     field.press("Enter")
     shown.get_by_text("elements differ in 8 of 8 blocks").first.wait_for()
     assert_two_clicks_mark(lab, shown, "port.cu", 5)
+    assert shown.get_by_role("tab", name="Fragments").count() == 0  # the kernel has no matrices
 
 
 def test_from_a_bad_block_to_its_store_and_the_fragments(lab):
