@@ -1,13 +1,13 @@
 // The stepper: its buttons and keys, and the panes of code and values.
 //
 // Without a kernel, give it a stand-in model over the JSON of `excerpt` in stepper_data.py, whose `set` calls the
-// listeners of "change:NAME". That state has `step`, `thread`, `_program`, `_text` and `_frames`, a frame for
+// listeners of "change:NAME". That state has `step`, `thread`, `_program`, `_text` and `_scenes`, a scene for
 // each step of the excerpt. The controls that need a kernel are then left out.
 
 import { element, view } from "./base.js";
 import { asScreen, iconButton, split, tabbedPane } from "./panes.js";
 import { codePane } from "./stepper_code.js";
-import { followFrames } from "./stepper_frames.js";
+import { followScenes } from "./stepper_scenes.js";
 import { labelled, memoryPage, variablesPage, whyPage } from "./stepper_panels.js";
 import { LANES, registersPage } from "./stepper_registers.js";
 import { createTimeline } from "./stepper_timeline.js";
@@ -60,15 +60,15 @@ function buttonOf({ label, keys, help, run, isSpare, needsLines }) {
 }
 
 /** The statement, what it gives in the chosen thread, and what there is to say of this step. */
-function statusLine({ model, watchFrame, change, frame }) {
+function statusLine({ model, watchScene, change, scene }) {
   const statement = element("span", { className: "rr-mono rr-clipped" });
   const result = element("span", { className: "rr-mono rr-clipped rr-result" });
   const group = element("span", { className: "rr-muted rr-group" });
   const notice = element("div", { className: "rr-notice", role: "status" });
   const landmark = () => model.get("_landmark") ?? {};
   const back = element("button", { onclick: (event) => (event.target.closest(".rr-stepper").focus(), change({ step: landmark().step, thread: landmark().thread })) });
-  watchFrame(["thread", "_notice", "_landmark"], () => {
-    const shown = frame();
+  watchScene(["thread", "_notice", "_landmark"], () => {
+    const shown = scene();
     const lane = model.get("thread") % LANES;
     const written = (shown.active >>> lane) & 1 ? (shown.groups.find(({ title }) => title === "will write")?.registers ?? []) : [];
     statement.textContent = statement.title = shown.statement ?? "";
@@ -86,8 +86,8 @@ function statusLine({ model, watchFrame, change, frame }) {
 function buildStepper(given) {
   const { model, root, watch, change, hasKernel } = given;
   const program = () => model.get("_program");
-  const frames = followFrames(given);
-  const context = { ...given, frame: frames.frame, watchFrame: frames.watchFrame, command: hasKernel ? given.command : () => {} };
+  const scenes = followScenes(given);
+  const context = { ...given, scene: scenes.scene, watchScene: scenes.watchScene, command: hasKernel ? given.command : () => {} };
 
   const numberInput = (field, take) => {
     const input = element("input", { type: "number", min: 0, title: field, dataset: { field } });
@@ -112,7 +112,7 @@ function buildStepper(given) {
     if (hasKernel) for (const pane of [values, details]) pane.reveal("Why");
   };
   const registers = registersPage(context, explain);
-  const variables = hasKernel && variablesPage(context, (name) => explain("explain", name, frames.frame().thread, 0, frames.frame().step));
+  const variables = hasKernel && variablesPage(context, (name) => explain("explain", name, scenes.scene().thread, 0, scenes.scene().step));
   const further = hasKernel ? { Why: whyPage(context), Memory: memoryPage(context) } : {};
   const both = split(context, "values and details", [values.node, details.node], { down: 0.6 });
   const panes = split(context, "code and values", [code.node, both.node], { across: 0.54, down: 0.64 });
@@ -168,8 +168,8 @@ function buildStepper(given) {
   });
   watch("_role", () => Object.assign(role, { textContent: model.get("_role") ?? "", hidden: !model.get("_role") }));
   // The step shows together with its values. To draw it sooner would keep the page busy just when those arrive.
-  frames.watchFrame(["_program"], () => {
-    const { step } = frames.frame();
+  scenes.watchScene(["_program"], () => {
+    const { step } = scenes.scene();
     stepInput.value = step ?? model.get("step");
     timeline.setStep(stepInput.valueAsNumber);
     if (step !== undefined) root.dataset.step = step;
@@ -178,7 +178,7 @@ function buildStepper(given) {
   if (hasKernel) change({ _shown: true });
   return () => {
     observer.disconnect();
-    for (const part of [frames, code, registers, timeline]) part.close();
+    for (const part of [scenes, code, registers, timeline]) part.close();
   };
 }
 

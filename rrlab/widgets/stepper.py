@@ -15,7 +15,7 @@ from rrlab.machine.state import LANES
 from rrlab.widgets import stepper_data as data
 from rrlab.widgets.base import View, checks, command, script, stylesheet
 
-_FRAMES_AHEAD = 4  # a held key takes about that many steps while the kernel answers one
+_SCENES_AHEAD = 4  # a held key takes about that many steps while the kernel answers one
 _LARGEST_PRODUCT_AHEAD = 2048  # values. To send a larger one ahead would slow the steps before it
 
 
@@ -49,8 +49,8 @@ class Stepper(View):
     _program = traitlets.Dict().tag(sync=True)
     _text = traitlets.Bytes().tag(sync=True)
     _runs = traitlets.Bytes().tag(sync=True)
-    _frame = traitlets.Dict().tag(sync=True)
-    _neighbours = traitlets.List(traitlets.Dict()).tag(sync=True)  # frames: stepper_frames.js says what for
+    _scene = traitlets.Dict().tag(sync=True)
+    _neighbours = traitlets.List(traitlets.Dict()).tag(sync=True)  # scenes: stepper_scenes.js says what for
     _source = traitlets.Dict().tag(sync=True)
     _chain = traitlets.Dict().tag(sync=True)
     _notice = traitlets.Dict().tag(sync=True)
@@ -59,7 +59,7 @@ class Stepper(View):
 
     def __init__(self, debugger: Debugger, **traits: Any) -> None:
         self.debugger, self._cursor = _checked(debugger), debugger.cursor
-        self._frames: dict[object, data.Json] = {}  # those last sent, by all that they depend on
+        self._scenes: dict[object, data.Json] = {}  # those last sent, by all that they depend on
         self._file: str | None = None  # that `_source` is of
         self._is_turning = False
         self._kept: dict[str, tuple[list[int | str], list[str]]] = {}  # by listing: breakpoints, and what was watched
@@ -83,7 +83,7 @@ class Stepper(View):
             try:
                 if self._memory_view and debugger.launch is not self.debugger.launch:
                     self._memory_view = {}
-                self.debugger, self._cursor, self._frames = debugger, debugger.cursor, {}
+                self.debugger, self._cursor, self._scenes = debugger, debugger.cursor, {}
                 self.explanation, self.watched, self._landmark, self._error = None, watched, {}, ""
                 if not is_same_run:
                     self._program, self._source, self._file = data.program(debugger, 0, debugger.steps), {}, None
@@ -201,8 +201,8 @@ class Stepper(View):
         with self.hold_sync():
             if distance := self.step - self.debugger.step:
                 self.debugger.goto(self.step)
-            # After a short move the browser had the frame already. After a leap it waits, and the others can wait too.
-            self._draw(direction=int(np.sign(distance)) if abs(distance) <= _FRAMES_AHEAD else 0)
+            # After a short move the browser had the scene already. After a leap it waits, and the others can wait too.
+            self._draw(direction=int(np.sign(distance)) if abs(distance) <= _SCENES_AHEAD else 0)
 
     @traitlets.observe("breakpoints")
     def _set_breakpoints(self, change: Any) -> None:
@@ -215,7 +215,7 @@ class Stepper(View):
 
     @traitlets.observe("_shown", "thread", "format", "watched", "_by_lane", "_memory_view")
     def _draw(self, _: Any = None, *, direction: int = 0) -> None:
-        """With the neighbours' frames, if the steps have a direction: 1 or -1."""
+        """With the neighbours' scenes, if the steps have a direction: 1 or -1."""
         if not self._shown or self._is_turning:
             return
         with self.hold_sync(), self.errors_in_place():
@@ -223,15 +223,15 @@ class Stepper(View):
             self._draw_source()
             places = [(self.debugger, self.thread)]
             places += [(twin, self._thread_at(twin)) for twin in self._twins_along(direction)]
-            earlier, self._frames = self._frames, {}
+            earlier, self._scenes = self._scenes, {}
             choices = self.format, tuple(self.watched), self._by_lane, tuple(self._memory_view.items())
             for debugger, thread in places:
                 key = debugger.block, debugger.step, thread, choices
-                self._frames[key] = earlier.get(key) or self._frame_of(debugger, thread)
-            self._frame, *self._neighbours = self._frames.values()
+                self._scenes[key] = earlier.get(key) or self._scene_of(debugger, thread)
+            self._scene, *self._neighbours = self._scenes.values()
 
-    def _frame_of(self, debugger: Debugger, thread: int) -> data.Json:
-        return data.frame(debugger, thread // LANES, self.format, self.watched, self._by_lane) | {
+    def _scene_of(self, debugger: Debugger, thread: int) -> data.Json:
+        return data.scene(debugger, thread // LANES, self.format, self.watched, self._by_lane) | {
             "thread": thread,
             "variables": data.variables(debugger, thread, self.format),
             "memory": data.memory_page(debugger, thread, **self._memory_view) if self._memory_view else {},
@@ -239,7 +239,7 @@ class Stepper(View):
 
     def _twins_along(self, direction: int) -> list[Debugger]:
         """One step behind and some ahead. The browser has only one file of source, so none is in another."""
-        near = [self.step + direction * distance for distance in range(-1, _FRAMES_AHEAD + 1)]
+        near = [self.step + direction * distance for distance in range(-1, _SCENES_AHEAD + 1)]
         steps = [step for step in near if step != self.step and 0 <= step <= self.debugger.steps]
         twins = map(self.debugger.twin_at, steps)
         in_file = (twin for twin in twins if twin.source is None or twin.source.file == self._file)

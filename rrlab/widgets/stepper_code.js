@@ -8,7 +8,7 @@ const textOf = (data) => (typeof data === "string" ? data : new TextDecoder().de
 const wordsOf = (data) => (data?.byteLength ? new Uint32Array(data.buffer.slice(data.byteOffset, data.byteOffset + data.byteLength)) : null);
 
 export function codePane(context) {
-  const { model, watch, watchFrame, command, ask, hasKernel, frame } = context;
+  const { model, watch, watchScene, command, ask, hasKernel, scene } = context;
   const file = () => model.get("_source") ?? {};
   const listingOf = (className, syntax, place) =>
     createListing(className, syntax, {
@@ -33,8 +33,8 @@ export function codePane(context) {
     source.setText(file().text ?? "", file().runs);
     tabs.offer(file().text ? ["Source", "Instructions", "Both"] : ["Instructions"]);
   });
-  watchFrame(["_source", "_landmark"], () => {
-    const { step, line, lastLine, place } = frame();
+  watchScene(["_source", "_landmark"], () => {
+    const { step, line, lastLine, place } = scene();
     listing.mark({ current: line, currentEnd: lastLine });
     source.mark({ current: isOfFile(place) ? place.line : undefined, isAtLandmark: step === model.get("_landmark")?.step });
     const isMissing = place && hasKernel && !isOfFile(place);
@@ -52,7 +52,7 @@ export function codePane(context) {
   return {
     node: element("div", { className: "rr-pane" }, tabs.node, both.node),
     /** The current line as a breakpoint: of the source if only that shows. */
-    currentLine: () => (listing.node.hidden && frame().place ? `${frame().place.file}:${frame().place.line}` : frame().line),
+    currentLine: () => (listing.node.hidden && scene().place ? `${scene().place.file}:${scene().place.line}` : scene().line),
     reveal: () => [source, listing].forEach((each) => each.reveal()),
     close: () => [source, listing].forEach((each) => each.close()),
   };

@@ -179,7 +179,7 @@ def place(debugger: Debugger, source: SourceLine | None = None) -> Json | None:
     return {"file": printable(debugger.cursor.player.lines.short_name(source.file)), "line": source.line}
 
 
-def frame(debugger: Debugger, warp: int, format: str, watched: Sequence[str] = (), by_lane: bool = False) -> Json:
+def scene(debugger: Debugger, warp: int, format: str, watched: Sequence[str] = (), by_lane: bool = False) -> Json:
     """The current step, and the registers around it in the lanes of one warp; or else its matrices."""
     step = debugger.step
     is_running = step < debugger.steps and warp == debugger.warp
@@ -360,17 +360,17 @@ def excerpt(debugger: Debugger, steps: range, format: str = "auto") -> Json:
     if not steps:
         raise Error(f"The excerpt has none of the block's {debugger.steps:,} steps.")
     twins = (debugger.twin_at(step) for step in steps)
-    frames = {each.step: frame(each, each.warp, format) for each in twins}
-    near = {each["line"] + offset for each in frames.values() for offset in range(-_CONTEXT_LINES, _CONTEXT_LINES + 1)}
+    scenes = {each.step: scene(each, each.warp, format) for each in twins}
+    near = {each["line"] + offset for each in scenes.values() for offset in range(-_CONTEXT_LINES, _CONTEXT_LINES + 1)}
     lines = debugger.text.split("\n")[: max(near)]
     kept = (line if number in near and ".file" not in line else "" for number, line in enumerate(lines, 1))
     step = debugger.step if debugger.step in steps else steps[0]
     return {
         "step": step,
-        "thread": LANES * frames[step]["warp"],
+        "thread": LANES * scenes[step]["warp"],
         "_program": program(debugger, steps[0], steps[-1]),
         "_text": "\n".join(kept),
-        "_frames": frames,
+        "_scenes": scenes,
     }
 
 

@@ -39,8 +39,8 @@ export function scrollBox(className) {
   return { node, show: (...content) => node.replaceChildren(...content) };
 }
 
-/** As `watchPage`, and it also draws whenever another frame is to show. */
-export const watchFrameOn = ({ watchFrame }, node, names, draw) => watchPage({ watch: watchFrame }, node, names, draw);
+/** As `watchPage`, and it also draws whenever another scene is to show. */
+export const watchSceneOn = ({ watchScene }, node, names, draw) => watchPage({ watch: watchScene }, node, names, draw);
 
 const page = (...content) => element("div", { className: "rr-page", hidden: true }, content);
 
@@ -74,14 +74,14 @@ export function whyPage(context) {
 }
 
 export function memoryPage(context) {
-  const { model, watch, change, frame } = context;
+  const { model, watch, change, scene } = context;
   const space = element("select", { "aria-label": "Space" });
   const format = element("select", {}, optionsOf(model.get("_program").memoryFormats));
   const start = element("input", { className: "rr-mono", size: 8, dataset: { field: "_memory_view" } });
   const request = () => change({ _memory_view: { space: space.value, format: format.value, start: start.value } });
   const pageButton = (label, name) => {
     const onclick = () => {
-      start.value = frame().memory?.[name] ?? start.value;
+      start.value = scene().memory?.[name] ?? start.value;
       request();
     };
     return element("button", { onclick, "aria-label": `The ${name} page` }, label);
@@ -98,9 +98,9 @@ export function memoryPage(context) {
     [space.value, format.value] = [shown.space ?? spaces[0], shown.format ?? "hex"];
     if (!start.ariaInvalid) start.value = shown.start ?? "0x0";
   });
-  watchFrameOn(context, node, ["_memory_view"], () => {
+  watchSceneOn(context, node, ["_memory_view"], () => {
     if (!model.get("_memory_view").space) request();
-    const { rows = [], note = "" } = frame().memory ?? {};
+    const { rows = [], note = "" } = scene().memory ?? {};
     extent.textContent = note;
     table.show([], rows.map(memoryRow));
   });
@@ -109,12 +109,12 @@ export function memoryPage(context) {
 
 /** The variables in scope, in the chosen thread, with those of the current line first. `onAsk(name)` hears of a click on a value. */
 export function variablesPage(context, onAsk) {
-  const { model, frame } = context;
+  const { model, scene } = context;
   const box = scrollBox("rr-variables");
   const node = page(box.node);
   let [now, before, moment] = [new Map(), new Map(), {}]; // values by name, at this step and at the one shown before it
   const currentSource = () => {
-    const [{ place }, { name, text }] = [frame(), model.get("_source")];
+    const [{ place }, { name, text }] = [scene(), model.get("_source")];
     return (place && place.file === name && text.split("\n", place.line)[place.line - 1]) || "";
   };
   box.node.onclick = ({ target }) => target.dataset.name && onAsk(target.dataset.name);
@@ -123,8 +123,8 @@ export function variablesPage(context, onAsk) {
     const className = classes({ "rr-nonfinite": NONFINITE.test(value), "rr-changed": old !== value });
     return element("span", { className, title: old === value ? name : `${name}, was ${old}`, dataset: { name } }, value);
   };
-  watchFrameOn(context, node, [], () => {
-    const { step, thread, variables = [] } = frame();
+  watchSceneOn(context, node, [], () => {
+    const { step, thread, variables = [] } = scene();
     if (step !== moment.step || thread !== moment.thread) before = thread === moment.thread ? now : new Map();
     [now, moment] = [new Map(variables.flatMap(({ parts }) => parts)), { step, thread }];
     const named = new Set(currentSource().match(/\w+/g));

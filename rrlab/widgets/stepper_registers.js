@@ -1,7 +1,7 @@
 // The stepper's page of registers: a row for each lane or, on a matrix instruction, its operands as matrices.
 
 import { element } from "./base.js";
-import { NONFINITE, classes, labelled, optionsOf, scrollBox, watchFrameOn } from "./stepper_panels.js";
+import { NONFINITE, classes, labelled, optionsOf, scrollBox, watchSceneOn } from "./stepper_panels.js";
 import { refill, textTable } from "./text_table.js";
 
 export const LANES = 32;
@@ -21,9 +21,9 @@ function valueCells({ values, before, bits }, lane) {
 const registersOf = ({ groups }) => groups.flatMap((group) => group.registers);
 
 /** The head and the body of a table with a row for each lane, and a column for each part of each register. */
-function laneRows(frame, chosenLane, threads) {
-  const { shownWarp, active, groups } = frame;
-  const registers = registersOf(frame);
+function laneRows(scene, chosenLane, threads) {
+  const { shownWarp, active, groups } = scene;
+  const registers = registersOf(scene);
   const spanOf = (spanned) => spanned.reduce((sum, { values }) => sum + values[0].length, 0);
   const titles = groups.map((group) => ({ text: group.title, span: spanOf(group.registers), className: "rr-opens", isLeft: true }));
   const names = registers.map((each) => ({ text: `${each.label} ${each.format}`.trim(), span: spanOf([each]), className: "rr-opens rr-label" }));
@@ -75,7 +75,7 @@ function matrixRows(matrix) {
 
 /** `explain(command, ...values)` is called for a click on a value. */
 export function registersPage(context, explain) {
-  const { model, watch, change, hasKernel, frame } = context;
+  const { model, watch, change, hasKernel, scene } = context;
   const format = element("select", { onchange: () => change({ format: format.value }) }, optionsOf(model.get("_program").formats));
   const watched = element("input", { className: "rr-mono", size: 10, placeholder: "names", dataset: { field: "watched" } });
   watched.onchange = () => change({ watched: watched.value.split(/[\s,]+/).filter(Boolean) });
@@ -89,12 +89,12 @@ export function registersPage(context, explain) {
   let inSight = LANES; // from the first lane on. To lay out the others would slow every step
 
   const lanes = textTable("rr-lane-table", (lane, column) => {
-    const thread = frame().shownWarp * LANES + lane;
-    const parts = registersOf(frame()).flatMap(({ name, step, values }) => values[0].map((_, part) => [name, thread, part, step]));
+    const thread = scene().shownWarp * LANES + lane;
+    const parts = registersOf(scene()).flatMap(({ name, step, values }) => values[0].map((_, part) => [name, thread, part, step]));
     change({ thread });
     if (column) explain("explain", ...parts[column - 1]);
   });
-  const shownMatrix = () => frame().matrices.find(({ name }) => name === chosenMatrix) ?? frame().matrices[0];
+  const shownMatrix = () => scene().matrices.find(({ name }) => name === chosenMatrix) ?? scene().matrices[0];
   const elements = textTable("rr-matrix", (row, column) => {
     const { name, columns } = shownMatrix();
     if (column) explain("explain_element", name, row * columns + column - 1);
@@ -103,7 +103,7 @@ export function registersPage(context, explain) {
 
   function createOperand(index) {
     const onclick = () => {
-      chosenMatrix = frame().matrices[index].name;
+      chosenMatrix = scene().matrices[index].name;
       box.node.focus({ preventScroll: true });
       draw();
     };
@@ -126,7 +126,7 @@ export function registersPage(context, explain) {
   }
 
   function draw() {
-    const [shown, lane] = [frame(), model.get("thread") % LANES];
+    const [shown, lane] = [scene(), model.get("thread") % LANES];
     laneChoice.hidden = !shown.isOnMatrices;
     if (!shown.groups) return;
     if (shown.matrices.length) return drawMatrices(shown.matrices);
@@ -138,12 +138,12 @@ export function registersPage(context, explain) {
     if (row < 2 * ROW_HEIGHT || row + ROW_HEIGHT > room) box.node.scrollTop += row - (room + ROW_HEIGHT) / 2;
   }
 
-  watchFrameOn(context, node, ["thread"], draw);
+  watchSceneOn(context, node, ["thread"], draw);
   const lanesInSight = () => (box.node.scrollTop ? LANES : Math.ceil(box.node.clientHeight / ROW_HEIGHT) - 1);
   box.node.addEventListener("scroll", () => {
     const before = inSight;
     inSight = lanesInSight();
-    if (inSight > before && !frame().matrices?.length) draw();
+    if (inSight > before && !scene().matrices?.length) draw();
   });
   const observer = new ResizeObserver(() => {
     [revealed, inSight] = [null, lanesInSight()];

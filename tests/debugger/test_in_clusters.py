@@ -51,10 +51,10 @@ def test_why_follows_a_value_into_the_block_that_made_it():
 def test_the_stepper_shows_the_registers_of_its_block():
     debugger = rrlab.debug(in_clusters(*RING), (2, 0))
     debugger.run_to(PRODUCT)
-    frame = stepper_data.frame(debugger, 0, "u32")
-    first_lanes = {group["title"]: group["registers"][0]["values"][0] for group in frame["groups"]}
+    scene = stepper_data.scene(debugger, 0, "u32")
+    first_lanes = {group["title"]: group["registers"][0]["values"][0] for group in scene["groups"]}
     assert first_lanes == {"will write": ["3240"], "reads": ["1080"], "last step wrote": ["1080"]}
-    assert frame["group"] == "block (2, 0, 0), warp 0"
+    assert scene["group"] == "block (2, 0, 0), warp 0"
 
 
 def test_probes_and_divergences_are_of_the_right_block():

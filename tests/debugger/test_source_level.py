@@ -155,10 +155,10 @@ def test_the_stepper_follows_lines_and_variables():
         "name": "l",
         "parts": [("l.at.x", "3.0"), ("l.at.y", "1.0"), ("l.w", "0.0")],
         "isCut": False,
-    } in stepper._frame["variables"]
-    assert stepper._frame["groups"][0]["registers"][0]["values"][3] == ["3.0", "1.0"]
+    } in stepper._scene["variables"]
+    assert stepper._scene["groups"][0]["registers"][0]["values"][3] == ["3.0", "1.0"]
     stepper.set_state({"_commands": [[2, "next_line", True, False]]})
-    assert stepper._frame["place"]["line"] == 15
+    assert stepper._scene["place"]["line"] == 15
     assert stepper.explain("l.w").chain[0].value == 6
 
 

@@ -32,7 +32,7 @@ def command(stepper, name, *values):
 
 
 def columns(stepper, title):
-    groups = [group for group in stepper._frame["groups"] if group["title"] == title]
+    groups = [group for group in stepper._scene["groups"] if group["title"] == title]
     return {each["name"]: each["values"] for group in groups for each in group["registers"]}
 
 
@@ -42,17 +42,17 @@ def test_the_stepper_and_the_debugger_follow_each_other(stepper):
     assert debugger.step == 3
     stepper.thread = 5
     debugger.run_to(line_of("ld.global"), thread=32)
-    assert (stepper.step, stepper.thread, stepper._frame["line"]) == (debugger.step, 37, line_of("ld.global"))
+    assert (stepper.step, stepper.thread, stepper._scene["line"]) == (debugger.step, 37, line_of("ld.global"))
     stepper.close()
     assert debugger.cursor.listeners == []
 
 
-def test_a_frame_has_the_registers_around_the_step(stepper):
+def test_a_scene_has_the_registers_around_the_step(stepper):
     stepper.debugger.run_to(line_of("rcp"), thread=0)
     assert columns(stepper, "reads")["%y"][:5] == [["3.0"], ["2.0"], ["1.0"], ["0.0"], ["-1.0"]]
     assert columns(stepper, "will write")["%z"][:4] == [["0.33333334"], ["0.5"], ["1.0"], ["inf"]]
     assert list(columns(stepper, "last step wrote")) == ["%y"]
-    assert stepper._frame["place"] == {"file": "flip.cu", "line": 9}
+    assert stepper._scene["place"] == {"file": "flip.cu", "line": 9}
 
 
 @pytest.mark.parametrize(
@@ -67,14 +67,14 @@ def test_formats(stepper, format, three):
 
 def test_the_mask_leaves_out_lanes_whose_guard_is_false(stepper):
     stepper.debugger.run_to(line_of("st.global"), thread=32)
-    assert stepper._frame["active"] == 0xFF
+    assert stepper._scene["active"] == 0xFF
     assert columns(stepper, "reads")["%p"][7:9] == [["true"], ["false"]]
     stepper.thread, stepper.watched = 0, ["%t"]
-    assert (stepper._frame["active"], columns(stepper, "watched")["%t"][31]) == (0, ["31"])
+    assert (stepper._scene["active"], columns(stepper, "watched")["%t"][31]) == (0, ["31"])
 
 
 @pytest.mark.parametrize("direction", [1, -1])
-def test_the_frame_that_is_sent_ahead_is_the_one_that_a_leap_there_gives(direction):
+def test_the_scene_that_is_sent_ahead_is_the_one_that_a_leap_there_gives(direction):
     view = {"space": "shared", "format": "f32", "start": "0"}
     stepper = shown(rrlab.debug(flip_launch()), watched=["%t"], _memory_view=view)
     first, *others = range(stepper.debugger.steps + 1)[::direction]
@@ -84,7 +84,7 @@ def test_the_frame_that_is_sent_ahead_is_the_one_that_a_leap_there_gives(directi
         (ahead,) = (each for each in stepper._neighbours if each["step"] == step)
         stepper.set_state({"step": step})
         fresh = shown(stepper.debugger.twin_at(step), watched=["%t"], _memory_view=view, thread=stepper.thread)
-        assert ahead == fresh._frame == stepper._frame
+        assert ahead == fresh._scene == stepper._scene
         assert ahead["thread"] == 32 * stepper.debugger.warp + 5
 
 
@@ -99,14 +99,14 @@ def test_the_frame_that_is_sent_ahead_is_the_one_that_a_leap_there_gives(directi
         {"_memory_view": {"space": "shared", "format": "f32", "start": "0"}},
     ],
 )
-def test_frames_that_were_sent_ahead_are_taken_back_once_they_are_outdated(stepper, change):
+def test_scenes_that_were_sent_ahead_are_taken_back_once_they_are_outdated(stepper, change):
     stepper.set_state({"step": 1})
     assert [each["step"] for each in stepper._neighbours] == [0, 2, 3, 4, 5]
     stepper.set_state(change)
     assert stepper._neighbours == []
 
 
-def test_no_frame_of_another_source_file_is_sent_ahead():
+def test_no_scene_of_another_source_file_is_sent_ahead():
     ptx = PTX.replace(".loc 1 9 0", ".loc 2 9 0").replace(".entry", '.file 2 "other.cu"\n.entry')
     stepper = shown(rrlab.debug(rrlab.Launch.from_arrays(ptx, "flip", [np.ones(64, "f4"), np.zeros(64, "f4")], 1, 32)))
     stepper.debugger.run_to(opcode="rcp")
@@ -149,9 +149,9 @@ def test_the_first_infinity_is_found_from_anywhere_and_explained(stepper):
 
 def test_memory_is_shown_as_it_is_at_the_step(stepper):
     stepper.set_state({"_memory_view": {"space": "alloc 1", "format": "f32", "start": "0x4"}})
-    assert stepper._frame["memory"]["rows"][0][:4] == ["0x4", "0.0", "0.0", "0.0"]
+    assert stepper._scene["memory"]["rows"][0][:4] == ["0x4", "0.0", "0.0", "0.0"]
     stepper.step = stepper.debugger.steps
-    assert stepper._frame["memory"]["rows"][0][:4] == ["0x4", "0.5", "1.0", "inf"]
+    assert stepper._scene["memory"]["rows"][0][:4] == ["0x4", "0.5", "1.0", "inf"]
     stepper.set_state({"_memory_view": {"space": "shared", "format": "hex", "start": "ten"}})
     assert "'ten' is not an offset" in stepper._error
 
@@ -192,7 +192,7 @@ def test_every_step_of_a_faulting_block_with_a_short_warp_is_drawn():
     for step in range(stepper.debugger.steps + 1):
         stepper.step = step
         assert stepper._error == ""
-    assert (stepper._frame["line"], stepper._frame["ending"]) == (FIRST_LINE, stepper.debugger.error)
+    assert (stepper._scene["line"], stepper._scene["ending"]) == (FIRST_LINE, stepper.debugger.error)
 
 
 def test_a_saved_notebook_gets_no_ptx_and_no_path():
@@ -206,7 +206,7 @@ def test_a_saved_notebook_gets_no_ptx_and_no_path():
 
 def test_an_excerpt_is_json_without_paths_and_moves_nothing(stepper):
     state = json.loads(text := json.dumps(excerpt(stepper.debugger, range(2, 6))))
-    assert (list(state["_frames"]), state["step"], stepper.step) == (["2", "3", "4", "5"], 2, 0)
+    assert (list(state["_scenes"]), state["step"], stepper.step) == (["2", "3", "4", "5"], 2, 0)
     assert "ld.global" in text
     assert "secret" not in text
 
