@@ -469,7 +469,7 @@ class Explorer(View):
                 original.thread = suspect.original_stop.thread
                 original.mark("the match", role="Original")
 
-    def _turn_to_block(self, block: tuple[int, ...]) -> None:
+    def _turn_to_block(self, block: Label) -> None:
         """Blame for the whole output chooses its own block. A picked element stays in view."""
         if self.explanation is None and self.blocks and self.blocks.block != block:
             with self._turning():

@@ -90,7 +90,7 @@ def test_edits_to_an_instruction_and_to_the_scheduler_are_noticed(tmp_path):
     assert python(COUNT, tmp_path / "cache", tmp_path)[0] == str(32 + 3)
     edit("languages/ptx/instructions/integer.py", "return a + b if", "return a * b if")
     assert python(COUNT, tmp_path / "cache", tmp_path)[0] == str(32 * 3)
-    edit("machine/runtime/scheduler.py", "count += 1", "count += 2")
+    edit("machine/runtime/groups.py", "count += 1", "count += 2")
     assert python(COUNT, tmp_path / "cache", tmp_path)[0] == str(64 * 3)
 
 

@@ -6,7 +6,7 @@ from rrlab.debugger.checks.sweep.clocks import clear, join, meet, post, replace
 from rrlab.debugger.checks.sweep.records import WORD, Hazard, allocate, as_int, rule_at, warp_at
 from rrlab.debugger.checks.sweep.sightings import sight
 from rrlab.machine.effects import Order
-from rrlab.machine.runtime.scheduler import first_lane
+from rrlab.machine.runtime.groups import first_lane
 from rrlab.machine.state import ALL_LANES, BARRIERS, LANES, Kind
 from rrlab.numerics.lanes.routines import highest_bit, integers_at
 from rrlab.numerics.native import native

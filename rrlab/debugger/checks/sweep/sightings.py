@@ -3,7 +3,7 @@
 from typing import Any
 
 from rrlab.debugger.checks.sweep.records import SIGHTINGS, owner_at, sighting_at, warp_at
-from rrlab.machine.runtime.scheduler import count_lanes, first_lane
+from rrlab.machine.runtime.groups import count_lanes, first_lane
 from rrlab.machine.state import LANES
 from rrlab.numerics.native import native
 

@@ -22,7 +22,7 @@ from rrlab.debugger.checks.sweep.records import (
 from rrlab.debugger.checks.sweep.releases import begin_stint, new_owner
 from rrlab.debugger.checks.sweep.sightings import sight
 from rrlab.machine.effects import Order
-from rrlab.machine.runtime.scheduler import count_lanes
+from rrlab.machine.runtime.groups import count_lanes
 from rrlab.machine.state import ACCESSED, LANES, SUPER_TURNS_SHIFT, TRACED, Kind, Notice
 from rrlab.numerics.lanes.routines import integers_at
 from rrlab.numerics.native import native, native_entry
