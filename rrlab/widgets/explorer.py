@@ -16,7 +16,6 @@ from rrlab.capture.launch import Launch, Result
 from rrlab.comparison.comparison import Comparison
 from rrlab.comparison.elements import Tolerance
 from rrlab.comparison.excerpts import owner_of
-from rrlab.comparison.partition import Label
 from rrlab.comparison.tally import Difference
 from rrlab.debugger.blame.verdict import Blame, Suspect
 from rrlab.debugger.debugger import Debugger
@@ -287,7 +286,7 @@ class Explorer(View):
                 if was_stepping and not self._shown("stepper"):
                     self._open_block()
 
-    def _set_block(self, block: Label) -> None:
+    def _set_block(self, block: tuple[int, ...] | str) -> None:
         for view in filter(None, (self.detail, self.map, self.blocks)):
             view.block = block
 
@@ -469,7 +468,7 @@ class Explorer(View):
                 original.thread = suspect.original_stop.thread
                 original.mark("the match", role="Original")
 
-    def _turn_to_block(self, block: Label) -> None:
+    def _turn_to_block(self, block: tuple[int, ...]) -> None:
         """Blame for the whole output chooses its own block. A picked element stays in view."""
         if self.explanation is None and self.blocks and self.blocks.block != block:
             with self._turning():
