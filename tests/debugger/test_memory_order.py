@@ -381,3 +381,18 @@ def test_a_store_of_a_shader_that_runs_into_the_next_region(count, expected, tmp
     source = glsl("layout(binding = 0) buffer Out { uint o[]; };", f"if (i < {count}) o[i] = 1;", width=64)
     (tmp_path / "port.spv").write_bytes(compiled(source, "-g"))
     assert kinds(rrlab.open_port(two_regions(64), tmp_path / "port.spv", bindings={0: 0})) == expected
+
+
+@needs_compilers
+@pytest.mark.parametrize(("lengths", "is_judged"), [((32, 0, 32), True), ((32,) * 31, True), ((32,) * 32, False)])
+def test_seams_beside_an_empty_region_and_beyond_the_last_that_is_watched(lengths, is_judged, tmp_path):
+    starts, arena = np.cumsum([0, *lengths[:-1]]), np.zeros(sum(lengths), np.uint32)
+    regions = [rrlab.Region(f"r{number}", 8 * number, "u32", length) for number, length in enumerate(lengths)]
+    launch = rrlab.Launch.from_arrays(None, "test", [arena[start:] for start in starts], 1, 64)
+    launch = dataclasses.replace(launch, declared_regions=tuple(regions))
+    store = f"if (i < 33) o[{starts[-2] - 32 * (0 in lengths)} + i] = 1;"  # one word into the last region
+    source = glsl("layout(binding = 0) buffer Out { uint o[]; };", store, width=64)
+    (tmp_path / "port.spv").write_bytes(compiled(source, "-g"))
+    findings = rrlab.check(rrlab.open_port(launch, tmp_path / "port.spv", bindings={0: 0}))
+    assert [(each.kind, each.severity) for each in findings] == (OUT_OF_RANGE if is_judged else [])
+    assert any("Not judged" in each and "r31" in each for each in findings.notes) != is_judged

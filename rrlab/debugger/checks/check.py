@@ -21,11 +21,11 @@ from rrlab.errors import Error, ReplayError
 from rrlab.machine import limits
 from rrlab.machine.assemble import Executable
 from rrlab.machine.clusters import Blocks, Clusters
-from rrlab.machine.program import Program
 from rrlab.machine.setup import Setup, announce_compiling
 from rrlab.machine.state import Kind, window_of
 from rrlab.model.memory import Dim3, block_numbers
 from rrlab.progress import progress_bar
+from rrlab.text import printable
 
 _MOST_SUSPECT_BLOCKS = 4  # that are followed besides the first, a middle one and the last
 _RACES = (Hazard.RACE, Hazard.IN_FLIGHT, Hazard.VOLATILE)
@@ -58,7 +58,7 @@ def check_blocks(
             detailed = _swept(setup, executable, followed, shown, unwritten)
     numbers = np.add.outer(clusters.firsts(chosen)[: sweep.started], clusters.distances).ravel()
     log.note(_coverage(len(numbers), math.prod(launch.grid), is_sampled=blocks is None and chosen is not None))
-    for text in _not_judged(executable.program):
+    for text in _not_judged(sweep):
         log.note(text)
     if suspects := _suspects(detailed):
         _follow(setup, detailed, suspects, followed, earlier_first, sources, log)
@@ -130,8 +130,9 @@ def _coverage(checked: int, total: int, is_sampled: bool) -> str:
     return f"{what} {checked:,} of {total:,} blocks, so a race with another is not found.{why}"
 
 
-def _not_judged(program: Program) -> list[str]:
+def _not_judged(sweep: Sweep) -> list[str]:
     """What this kernel does that the checks take on trust."""
+    program, unwatched = sweep.executable.program, ", ".join(printable(each.name) for each in sweep.unwatched)
     effects, conventions = [form.operation.effects for form in program.forms], program.listing.conventions
     has_shared_arrays = any(window_of(each.start) == "shared" for each in program.listing.variables_in_memory())
     matters = {
@@ -141,6 +142,7 @@ def _not_judged(program: Program) -> list[str]:
         "the bounds of shared arrays, whose places are not known": conventions.hides_arrays
         and program.memory.shared
         and not has_shared_arrays,
+        f"an index that runs into or out of {unwatched}, as there are too many arrays and regions": unwatched,
     }
     listed = "; ".join(what for what, applies in matters.items() if applies)
     return [f"Not judged: {listed}."] if listed else []

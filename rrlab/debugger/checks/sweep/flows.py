@@ -152,7 +152,7 @@ def neighbours(program: Program, launch: Launch) -> list[list[NamedRange]]:
     for argument, extent in _extents_of_arguments(launch).items():
         by_allocation[launch.pointers[argument].allocation].append(extent)
     arrays = [NamedRange(each.name, range(each.start, each.start + each.type.size)) for each in shared]
-    groups = [arrays, *by_allocation.values()]
+    groups = ([each for each in group if each.addresses] for group in (arrays, *by_allocation.values()))
     return [sorted(each, key=lambda extent: extent.addresses.start) for each in groups if len(each) > 1]
 
 

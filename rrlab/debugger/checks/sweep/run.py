@@ -51,7 +51,8 @@ class Incident(NamedTuple):
 class Sweep(Run):
     """After `watch`, `sightings` and `strays` hold what was seen, and `stop` why the run ended early, if it did.
 
-    `unwritten` has the ids of the allocations that nothing has written before the launch.
+    `unwritten` has the ids of the allocations that nothing has written before the launch. `unwatched` has the arrays
+    and regions whose seams there is no room to watch.
     """
 
     most_rows = _ROWS
@@ -62,7 +63,8 @@ class Sweep(Run):
         self.executable, self._rules = executable, rules_of(executable)
         self.extents = extents_by_row(executable.program, setup.launch)
         groups = [] if self.extents else neighbours(executable.program, setup.launch)
-        self._neighbours = [each for group in groups for each in group][:_MOST_NEIGHBOURS]
+        in_order = [each for group in groups for each in group]
+        self._neighbours, self.unwatched = in_order[:_MOST_NEIGHBOURS], in_order[_MOST_NEIGHBOURS:]
         self._seams = [  # by the number of the lower neighbour
             self._neighbours.index(lower)
             for group in groups
