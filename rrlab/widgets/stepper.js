@@ -60,7 +60,7 @@ function buttonOf({ label, keys, help, run, isSpare, needsLines }) {
 }
 
 /** The statement, what it gives in the chosen thread, and what there is to say of this step. */
-function statusLine({ model, watchScene, change, scene }) {
+function statusLine({ model, watchScene, change, scene, chosenThread }) {
   const statement = element("span", { className: "rr-mono rr-clipped" });
   const result = element("span", { className: "rr-mono rr-clipped rr-result" });
   const group = element("span", { className: "rr-muted rr-group" });
@@ -69,7 +69,7 @@ function statusLine({ model, watchScene, change, scene }) {
   const back = element("button", { onclick: (event) => (event.target.closest(".rr-stepper").focus(), change({ step: landmark().step, thread: landmark().thread })) });
   watchScene(["thread", "_notice", "_landmark"], () => {
     const shown = scene();
-    const lane = model.get("thread") % LANES;
+    const lane = chosenThread() % LANES;
     const written = (shown.active >>> lane) & 1 ? (shown.groups.find(({ title }) => title === "will write")?.registers ?? []) : [];
     statement.textContent = statement.title = shown.statement ?? "";
     result.textContent = result.title = written.map(({ label, values }) => `${label} ← ${values[lane].join(" ")}`).join(", ");
@@ -86,8 +86,8 @@ function statusLine({ model, watchScene, change, scene }) {
 function buildStepper(given) {
   const { model, root, watch, change, hasKernel } = given;
   const program = () => model.get("_program");
-  const scenes = followScenes(given);
-  const context = { ...given, scene: scenes.scene, watchScene: scenes.watchScene, command: hasKernel ? given.command : () => {} };
+  const { close: stopFollowing, ...scenes } = followScenes(given);
+  const context = { ...given, ...scenes, command: hasKernel ? given.command : () => {} };
 
   const numberInput = (field, take) => {
     const input = element("input", { type: "number", min: 0, title: field, dataset: { field } });
@@ -100,7 +100,7 @@ function buildStepper(given) {
   const goTo = (step) => change({ step: Math.min(Math.max(step, program().first), program().last) });
   const stepInput = numberInput("step", goTo);
   const threadInput = numberInput("thread", (thread) => change({ thread }));
-  watch("thread", () => (threadInput.value = model.get("thread")));
+  scenes.watchScene(["thread"], () => (threadInput.value = scenes.chosenThread()));
 
   const timeline = createTimeline(goTo);
   const code = codePane(context);
@@ -112,7 +112,7 @@ function buildStepper(given) {
     if (hasKernel) for (const pane of [values, details]) pane.reveal("Why");
   };
   const registers = registersPage(context, explain);
-  const variables = hasKernel && variablesPage(context, (name) => explain("explain", name, scenes.scene().thread, 0, scenes.scene().step));
+  const variables = hasKernel && variablesPage(context, (name) => explain("explain", name, scenes.chosenThread(), 0, scenes.scene().step));
   const further = hasKernel ? { Why: whyPage(context), Memory: memoryPage(context) } : {};
   const both = split(context, "values and details", [values.node, details.node], { down: 0.6 });
   const panes = split(context, "code and values", [code.node, both.node], { across: 0.54, down: 0.64 });
@@ -178,7 +178,8 @@ function buildStepper(given) {
   if (hasKernel) change({ _shown: true });
   return () => {
     observer.disconnect();
-    for (const part of [scenes, code, registers, timeline]) part.close();
+    stopFollowing();
+    for (const part of [code, registers, timeline]) part.close();
   };
 }
 

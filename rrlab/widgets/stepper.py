@@ -221,14 +221,17 @@ class Stepper(View):
         with self.hold_sync(), self.errors_in_place():
             self._neighbours = []  # whatever goes wrong, the old ones must not show
             self._draw_source()
-            places = [(self.debugger, self.thread)]
-            places += [(twin, self._thread_at(twin)) for twin in self._twins_along(direction)]
             earlier, self._scenes = self._scenes, {}
-            choices = self.format, tuple(self.watched), self._by_lane, tuple(self._memory_view.items())
-            for debugger, thread in places:
-                key = debugger.block, debugger.step, thread, choices
-                self._scenes[key] = earlier.get(key) or self._scene_of(debugger, thread)
-            self._scene, *self._neighbours = self._scenes.values()
+            self._scene = self._kept_scene(self.debugger, self.thread, earlier)
+            with suppress(Error):  # it shows if the user gets to that step
+                twins = self._twins_along(direction)
+                self._neighbours = [self._kept_scene(twin, self._thread_at(twin), earlier) for twin in twins]
+
+    def _kept_scene(self, debugger: Debugger, thread: int, earlier: dict[object, data.Json]) -> data.Json:
+        choices = self.format, tuple(self.watched), self._by_lane, tuple(self._memory_view.items())
+        key = debugger.block, debugger.step, thread, choices
+        self._scenes[key] = earlier.get(key) or self._scene_of(debugger, thread)
+        return self._scenes[key]
 
     def _scene_of(self, debugger: Debugger, thread: int) -> data.Json:
         return data.scene(debugger, thread // LANES, self.format, self.watched, self._by_lane) | {
@@ -284,17 +287,19 @@ class Stepper(View):
                 return
         self._say(f"Line {line} does not run {'before' if backwards else 'after'} this step.")
 
+    # The browser names the step that it showed, since it may be ahead of the kernel or behind.
+
     @command
     def _explain(self, name: str, thread: int, part: int, step: int) -> None:
         self.explanation = data.explain(self.debugger.twin_at(step), name, thread, self.format, part)
 
     @command
-    def _explain_element(self, matrix: str, index: int) -> None:
-        self.explanation = data.explain_element(self.debugger.twin_at(self.step), matrix, index)
+    def _explain_element(self, matrix: str, index: int, step: int) -> None:
+        self.explanation = data.explain_element(self.debugger.twin_at(step), matrix, index)
 
     @command
-    def _value_of(self, names: list[str]) -> str:
-        return "\n".join(data.hover_text(self.debugger, name, self.thread, self.format) for name in names)
+    def _value_of(self, names: list[str], thread: int, step: int) -> str:
+        return "\n".join(data.hover_text(self.debugger.twin_at(step), name, thread, self.format) for name in names)
 
     @command
     def _find_nonfinite(self) -> None:

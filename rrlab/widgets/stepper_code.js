@@ -8,13 +8,13 @@ const textOf = (data) => (typeof data === "string" ? data : new TextDecoder().de
 const wordsOf = (data) => (data?.byteLength ? new Uint32Array(data.buffer.slice(data.byteOffset, data.byteOffset + data.byteLength)) : null);
 
 export function codePane(context) {
-  const { model, watch, watchScene, command, ask, hasKernel, scene } = context;
+  const { model, watch, watchScene, command, ask, hasKernel, scene, chosenThread } = context;
   const file = () => model.get("_source") ?? {};
   const listingOf = (className, syntax, place) =>
     createListing(className, syntax, {
       onToggle: (line) => command("toggle_breakpoint", place(line)),
       onVisit: (line, backwards) => command("visit", place(line), backwards),
-      lookUp: hasKernel && ((names) => ask("value_of", names)),
+      lookUp: hasKernel && ((names) => ask("value_of", names, chosenThread(), scene().step)),
     });
   const source = listingOf("rr-source", SOURCE, (line) => `${file().name}:${line}`);
   const listing = listingOf("rr-listing", INSTRUCTIONS, (line) => line);

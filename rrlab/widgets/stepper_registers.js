@@ -75,7 +75,7 @@ function matrixRows(matrix) {
 
 /** `explain(command, ...values)` is called for a click on a value. */
 export function registersPage(context, explain) {
-  const { model, watch, change, hasKernel, scene } = context;
+  const { model, watch, change, hasKernel, scene, chosenThread } = context;
   const format = element("select", { onchange: () => change({ format: format.value }) }, optionsOf(model.get("_program").formats));
   const watched = element("input", { className: "rr-mono", size: 10, placeholder: "names", dataset: { field: "watched" } });
   watched.onchange = () => change({ watched: watched.value.split(/[\s,]+/).filter(Boolean) });
@@ -97,7 +97,7 @@ export function registersPage(context, explain) {
   const shownMatrix = () => scene().matrices.find(({ name }) => name === chosenMatrix) ?? scene().matrices[0];
   const elements = textTable("rr-matrix", (row, column) => {
     const { name, columns } = shownMatrix();
-    if (column) explain("explain_element", name, row * columns + column - 1);
+    if (column) explain("explain_element", name, row * columns + column - 1, scene().step);
   });
   const formula = element("div", { className: "rr-formula" });
 
@@ -126,7 +126,7 @@ export function registersPage(context, explain) {
   }
 
   function draw() {
-    const [shown, lane] = [scene(), model.get("thread") % LANES];
+    const [shown, lane] = [scene(), chosenThread() % LANES];
     laneChoice.hidden = !shown.isOnMatrices;
     if (!shown.groups) return;
     if (shown.matrices.length) return drawMatrices(shown.matrices);

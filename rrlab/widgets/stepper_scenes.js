@@ -35,6 +35,8 @@ export function followScenes({ model, watch, ask, hasKernel }) {
 
   return {
     scene,
+    /** That of the scene in sight, which the trait may be ahead of or behind. An excerpt's scenes have none. */
+    chosenThread: () => scene().thread ?? model.get("thread"),
     /** As `watch`, and it also draws whenever another scene is to show. */
     watchScene: (names, draw) => watch([...traits, ...names], draw, () => [scene(), ...names.map((name) => model.get(name))]),
     close: () => clearTimeout(timer),

@@ -112,6 +112,37 @@ def test_a_step_shows_before_the_kernel_answers_and_no_key_is_lost(lab):
     assert lab.errors == []
 
 
+_KEYS_AND_CLICKS = """(root, actions) => {
+    const press = (key) => root.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
+    for (const action of actions) action.startsWith("Arrow") ? press(action) : root.querySelector(action).click();
+    return [root.querySelector("[data-field=thread]").value, root.querySelector(".rr-chosen")?.firstChild.textContent];
+}"""
+
+
+def test_a_click_explains_the_step_in_sight_wherever_the_kernel_is_by_then(lab):
+    view = lab.run(
+        "debugger = rrlab.debug(rrlab.example_capture().launches[0]); debugger.run_to(opcode='mma'); debugger"
+    )
+    expected = lab.value("float(debugger.matrices()['D'].values.reshape(16, 8)[3, 5])")
+    lab.wait_for("debugger.stepper._neighbours")
+    actions = ["ArrowDown", "ArrowUp", "[title^='D[3, 5] =']", "ArrowDown"]
+    view.locator(".rr-stepper[data-step]").evaluate(_KEYS_AND_CLICKS, actions)
+    lab.wait_for("debugger.stepper.explanation or debugger.stepper.error")
+    assert lab.value("debugger.stepper.error") == ""
+    assert lab.value("debugger.stepper.explanation.chain[0].value") == expected
+
+
+def test_a_step_into_a_short_warp_names_its_thread_at_once(lab):
+    view = lab.run(
+        "from tests.support.kernels import launch_of\n"
+        'debugger = rrlab.debug(launch_of("add.u32 %r0, %t, 1;", block=40))\n'
+        "debugger.goto(debugger.steps // 2 - 1); debugger.stepper.thread = 20; debugger"
+    )
+    lab.wait_for("debugger.stepper._neighbours")
+    box, row = view.locator(".rr-stepper[data-step]").evaluate(_KEYS_AND_CLICKS, ["ArrowDown"])
+    assert (box, row.split()) == ("39", ["39", "●"])
+
+
 def test_each_value_stands_below_its_heading_and_a_click_explains_that_value(lab):
     view = lab.run("debugger = rrlab.debug(rrlab.example_capture().launches[0]); debugger.stepper")
     assert lab.value("debugger.run_to(opcode='mma')")
