@@ -26,10 +26,11 @@ export function followScenes({ model, watch, ask, hasKernel }) {
 
   let timer;
   if (hasKernel) {
-    watch(["_scene", "_neighbours"], () => {
+    watch(traits, () => {
       clearTimeout(timer);
+      if (model.get("_neighbours").length || model.get("step") !== model.get("_scene").step) return;
       // Not as a command, which would clear an error that the user has yet to read.
-      if (!model.get("_neighbours").length) timer = setTimeout(() => model.comm_live && ask("send_neighbours"), REST_MILLISECONDS);
+      timer = setTimeout(() => model.comm_live && ask("send_neighbours"), REST_MILLISECONDS);
     });
   }
 
