@@ -58,6 +58,18 @@ def assert_no_errors(lab):
     assert lab.page.locator(".rr-error:visible").all_inner_texts() == lab.errors == []
 
 
+def assert_menus_are_whole(shown):
+    """A menu that is cut short hides its end, which is where the count or the number of the head stands."""
+    cut_short = """(menus) => menus.filter((menu) => {
+        const width = menu.offsetWidth;
+        menu.style.minWidth = "max-content";
+        const needed = menu.offsetWidth;
+        menu.style.minWidth = "";
+        return width < needed;
+    }).map((menu) => menu.title)"""
+    assert shown.locator(".rr-plot select:visible").evaluate_all(cut_short) == []
+
+
 def assert_two_clicks_mark(lab, shown, source, line):
     from playwright.sync_api import expect
 
@@ -149,6 +161,7 @@ def test_stages_follow_the_sides_and_lead_to_a_step(lab):
     menu = shown.get_by_label("Stage", exact=True)
     counted = menu.get_by_text("differ").first
     counted.wait_for(state="attached")
+    assert_menus_are_whole(shown)
     shown.get_by_label("Actual", exact=True).select_option("reference ideal")
     counted.wait_for(state="detached")
 
